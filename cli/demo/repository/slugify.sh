@@ -1,0 +1,2 @@
+# Prints its argument as a URL slug.
+echo "$1"

@@ -1,0 +1,2 @@
+# Prints the plural of an English noun.
+echo "${1}s"

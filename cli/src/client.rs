@@ -1,0 +1,92 @@
+//! Calls the control plane, as a person over mTLS or as a member through its gateway, and retries.
+
+use std::{path::Path, time::Duration};
+
+use harness_proto::{Code, Result, Rpc, backoff::Backoff, identity::CAPABILITY_HEADER, login::Login, tls};
+use tokio::time::Instant;
+use tonic::{Request, metadata::AsciiMetadataValue, transport::Channel};
+
+use crate::{home::Home, input::variable, output, stack};
+
+const PATIENCE_VARIABLE: &str = "HARNESS_RETRY_SECONDS";
+const PATIENCE: Duration = Duration::from_secs(30);
+/// A person who is only looking would rather hear soon that the server is down.
+const PERSON_READ_PATIENCE: Duration = Duration::from_secs(2);
+/// A blip shorter than this is not worth a line.
+const QUIET: Duration = Duration::from_secs(3);
+
+pub struct Client {
+    channel: Channel,
+    capability: Option<AsciiMetadataValue>,
+    patience: Duration,
+}
+
+/// How long to keep trying while the server is unreachable.
+pub fn patience() -> Result<Duration> {
+    let Some(text) = variable(PATIENCE_VARIABLE) else { return Ok(PATIENCE) };
+    text.parse::<u32>().map(|seconds| Duration::from_secs(seconds.into())).map_err(|_| {
+        Code::InvalidArgument
+            .because(format!("{PATIENCE_VARIABLE} is {text:?}"), "Set it to a whole number of seconds.")
+    })
+}
+
+impl Client {
+    pub async fn for_person(home: &Home) -> Result<Self> {
+        let mut login = Login::load(&home.login())?.ok_or_else(|| {
+            Code::Unavailable.because(
+                format!("there is no control plane to call: {} holds no login", home.0.display()),
+                "Start one on this machine with `harness up`, or log in to one with `harness login TOKEN`.",
+            )
+        })?;
+        let patience = if stack::was_stopped(home)? { Duration::ZERO } else { patience()? };
+        let channel = retry(patience, async || login.connect().await).await?;
+        Ok(Self { channel, capability: None, patience })
+    }
+
+    pub fn for_member(socket: &Path, capability: &str) -> Result<Self> {
+        let capability = capability.parse().map_err(|_| {
+            Code::NotAuthorized.because("HARNESS_CAPABILITY is not a capability", "Keep it as it was given.")
+        })?;
+        Ok(Self { channel: tls::local_channel(socket), capability: Some(capability), patience: patience()? })
+    }
+
+    /// A call that changes something. Its idempotency key makes it safe to repeat.
+    pub async fn call<R: Rpc>(&self, request: R) -> Result<R::Response> {
+        self.send(request, self.patience).await
+    }
+
+    pub async fn read<R: Rpc>(&self, request: R) -> Result<R::Response> {
+        let most = if self.capability.is_some() { self.patience } else { PERSON_READ_PATIENCE };
+        self.send(request, self.patience.min(most)).await
+    }
+
+    async fn send<R: Rpc>(&self, message: R, patience: Duration) -> Result<R::Response> {
+        retry(patience, async || {
+            let mut request = Request::new(message.clone());
+            if let Some(capability) = &self.capability {
+                request.metadata_mut().insert(CAPABILITY_HEADER, capability.clone());
+            }
+            harness_proto::call(&self.channel, request).await
+        })
+        .await
+    }
+}
+
+async fn retry<T>(patience: Duration, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    let mut backoff = Backoff::up_to(Duration::from_secs(1));
+    let (mut failing_since, mut said) = (None, false);
+    loop {
+        let error = match attempt().await {
+            Err(error) if error.retryable() => error,
+            outcome => return outcome,
+        };
+        let waited = failing_since.get_or_insert_with(Instant::now).elapsed();
+        if waited >= patience {
+            return Err(error);
+        }
+        if waited >= QUIET && !std::mem::replace(&mut said, true) {
+            output::note(format!("{}; trying for up to {} s", error.message, patience.as_secs()));
+        }
+        backoff.wait().await;
+    }
+}

@@ -1,0 +1,101 @@
+//! The commands, a file for each noun.
+
+mod member;
+mod node;
+mod person;
+mod project;
+mod provider;
+mod run;
+mod server;
+mod team;
+mod work;
+
+use clap::Subcommand;
+use harness_proto::Result;
+
+pub use self::server::load_or_create_secret;
+use crate::{context::Context, demo, stack};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Watch a scripted Team fix a sample repository. It needs no model key, and leaves your own state alone.
+    Demo(demo::Demo),
+    /// Start PostgreSQL, a control plane and a Node on this machine, and log in. It starts only what is missing.
+    Up(stack::Up),
+    /// Stop what `harness up` started. Nothing is deleted.
+    Down,
+    /// Teams and their rosters.
+    #[command(subcommand)]
+    Team(team::Command),
+    /// A Team's runs.
+    #[command(subcommand)]
+    TeamRun(run::Command),
+    /// The board; short for `harness team-run work`.
+    #[command(subcommand)]
+    Work(work::Command),
+    /// What a member does: take up Work, report on it, submit it.
+    #[command(subcommand)]
+    Member(member::Command),
+    /// The programs that may run agents on this machine.
+    #[command(subcommand)]
+    Provider(provider::Command),
+    /// The folders that Teams on this machine may work in.
+    #[command(subcommand)]
+    Project(project::Command),
+    /// Machines.
+    #[command(subcommand)]
+    Node(node::Command),
+    /// People.
+    #[command(subcommand)]
+    Person(person::Command),
+    /// Spend a person's invitation, and keep the login in HARNESS_HOME.
+    Login(person::Join),
+    /// Say who your credential names.
+    Whoami,
+    /// Set up and run a control plane on your own PostgreSQL.
+    #[command(subcommand)]
+    Server(server::Command),
+}
+
+impl Command {
+    /// Whether it runs until it is stopped.
+    pub fn is_service(&self) -> bool {
+        matches!(self, Self::Server(server::Command::Run(_)) | Self::Node(node::Command::Run))
+    }
+
+    pub async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::Demo(demo) => demo.run(context).await,
+            Self::Up(up) => up.run(context).await,
+            Self::Down => stack::down(context).await,
+            Self::Team(command) => command.run(context).await,
+            Self::TeamRun(command) => command.run(context).await,
+            Self::Work(command) => command.run(context).await,
+            Self::Member(command) => command.run(context).await,
+            Self::Provider(command) => command.run(context).await,
+            Self::Project(command) => command.run(context).await,
+            Self::Node(command) => command.run(context).await,
+            Self::Person(command) => command.run(context).await,
+            Self::Login(join) => person::login(join, context).await,
+            Self::Whoami => person::whoami(context).await,
+            Self::Server(command) => command.run(context).await,
+        }
+    }
+}
+
+/// Every page of a list. `$advance` moves the request on past the last item.
+macro_rules! all_pages {
+    ($client:expr, $first:expr, $items:ident, |$request:ident, $last:ident| $advance:expr) => {{
+        let (client, mut $request) = ($client, $first);
+        let mut all = client.read($request.clone()).await?;
+        while let (true, Some($last)) = (all.has_more, all.$items.last()) {
+            $advance;
+            let mut page = client.read($request.clone()).await?;
+            all.$items.append(&mut page.$items);
+            page.$items = all.$items;
+            all = page;
+        }
+        all
+    }};
+}
+use all_pages;

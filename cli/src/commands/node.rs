@@ -1,0 +1,105 @@
+//! `harness node`: adding machines, running this one's daemon, and managing them.
+
+use clap::Subcommand;
+use harness_proto::{
+    Result, file,
+    v1::{self, InvitationKind},
+};
+
+use super::{
+    all_pages,
+    person::{Join, show_enrolled, show_invitation},
+};
+use crate::{
+    context::{self, Context},
+    output::render,
+    stack::{self, service},
+    telemetry,
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print an invitation for a machine. You become its operator.
+    Invite,
+    /// Make this machine a Node.
+    Join {
+        #[command(flatten)]
+        join: Join,
+        /// The Node's name [default: the machine's].
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Run this machine's daemon in the foreground.
+    Run,
+    /// List the Nodes that you operate; for an administrator, all of them.
+    List,
+    /// Show a Node, and what it offers.
+    Show {
+        /// Its name or id [default: this machine's].
+        node: Option<String>,
+    },
+    /// Let running turns finish, and start no new turns or Teams on a Node.
+    Drain {
+        node: String,
+        /// End the drain.
+        #[arg(long)]
+        undo: bool,
+    },
+    /// Let another person place Teams on a Node.
+    AddOperator { node: String, person: String },
+    /// End a Node's credential for good.
+    Revoke { node: String },
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (client, idempotency_key) = (async || context.client().await, context.key());
+        let node = match self {
+            Self::Join { join, name } => return join_space(context, join, name).await,
+            Self::Run => return run_daemon(context).await,
+            Self::Invite => {
+                let reply = client().await?.call(v1::InviteNodeRequest { idempotency_key }).await?;
+                return show_invitation(context, &reply.invitation.unwrap_or_default());
+            }
+            Self::List => {
+                let first = v1::ListNodesRequest::default();
+                let all = all_pages!(client().await?, first, nodes, |request, last| request
+                    .after
+                    .clone_from(&last.name));
+                return context.out.show(&all, |all| render::nodes(&all.nodes));
+            }
+            Self::Show { node } => {
+                let node =
+                    node.map_or_else(|| context.own_node(), |node| Ok(Some(node)))?.unwrap_or_default();
+                client().await?.read(v1::GetNodeRequest { node }).await?.node
+            }
+            Self::Drain { node, undo } => {
+                client().await?.call(v1::DrainNodeRequest { idempotency_key, node, undo }).await?.node
+            }
+            Self::AddOperator { node, person } => {
+                client().await?.call(v1::AddNodeOperatorRequest { idempotency_key, node, person }).await?.node
+            }
+            Self::Revoke { node } => {
+                client().await?.call(v1::RevokeNodeRequest { idempotency_key, node }).await?.node
+            }
+        };
+        context.out.show(&node.unwrap_or_default(), render::node)
+    }
+}
+
+async fn join_space(context: &Context, join: Join, name: Option<String>) -> Result<()> {
+    let node = context.home()?.node();
+    file::private_folder(&node.0)?;
+    let login = join.enrol(context, InvitationKind::Node, &node.login(), stack::node_naming(name)).await?;
+    show_enrolled(context, &login, "This machine is now the Node");
+    context.out.hint("Next: `harness project add PATH`, and `harness node run` to start its daemon.");
+    Ok(())
+}
+
+async fn run_daemon(context: &Context) -> Result<()> {
+    let (stop, home) = (service::termination()?, context.home()?);
+    file::private_folder(&home.node().0)?;
+    let _running = service::hold(&home.daemon_pid(), "this Node's daemon").await?;
+    let _telemetry = telemetry::start("harness-node-daemon")?;
+    harness_node_daemon::run(home.node(), context::program()?, stop).await
+}

@@ -1,0 +1,164 @@
+//! `harness person`, `login` and `whoami`.
+
+use std::path::Path;
+
+use clap::{Args, Subcommand};
+use harness_proto::{
+    Code, Result,
+    invitation::Invitation,
+    login::Login,
+    tls,
+    v1::{self, InvitationKind},
+};
+use serde_json::json;
+
+use super::all_pages;
+use crate::{client, context::Context, input, output::render};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Print an invitation for a person. Invite yourself to log in on another machine.
+    Invite {
+        name: String,
+        /// Let them invite, revoke, and read every Team.
+        #[arg(long)]
+        admin: bool,
+    },
+    /// List everyone.
+    List,
+    /// Say what you are working on, and what you like to be asked about.
+    Update {
+        #[arg(long, value_name = "TEXT")]
+        focus: Option<String>,
+        /// Replaces your topics; an empty one clears them.
+        #[arg(long)]
+        topic: Vec<String>,
+    },
+    /// End all of a person's logins at once.
+    Revoke { name: String },
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (client, idempotency_key) = (context.client().await?, context.key());
+        let person = match self {
+            Self::Invite { name, admin } => {
+                let reply = client.call(v1::InvitePersonRequest { idempotency_key, name, admin }).await?;
+                return show_invitation(context, &reply.invitation.unwrap_or_default());
+            }
+            Self::List => {
+                let first = v1::ListPeopleRequest::default();
+                let all =
+                    all_pages!(client, first, people, |request, last| request.after.clone_from(&last.name));
+                return context.out.show(&all, |all| render::people(&all.people));
+            }
+            Self::Update { focus, topic } => {
+                let topic_preferences = input::replacement(topic);
+                client
+                    .call(v1::UpdatePersonRequest { idempotency_key, focus, topic_preferences })
+                    .await?
+                    .person
+            }
+            Self::Revoke { name } => {
+                client.call(v1::RevokePersonRequest { idempotency_key, person: name }).await?.person
+            }
+        };
+        context.out.show(&person.unwrap_or_default(), |person| render::people(std::slice::from_ref(person)))
+    }
+}
+
+pub fn show_invitation(context: &Context, invitation: &v1::Invitation) -> Result<()> {
+    context.out.show(invitation, |invitation| invitation.token.clone())?;
+    let until = render::time(invitation.expires_at);
+    context.out.hint(format!(
+        "It works once, until {until}. Spend it with `{} TOKEN`.",
+        spent_by(invitation.kind())
+    ));
+    Ok(())
+}
+
+fn spent_by(kind: InvitationKind) -> &'static str {
+    if kind == InvitationKind::Node { "harness node join" } else { "harness login" }
+}
+
+#[derive(Args)]
+pub struct Join {
+    /// The invitation, or `-` to read it from standard input.
+    token: String,
+    /// Reach the control plane here instead of where the invitation says.
+    #[arg(long, value_name = "HOST:PORT")]
+    address: Option<String>,
+    /// Discard the credential that this home already has.
+    #[arg(long)]
+    replace: bool,
+}
+
+impl Join {
+    /// Spends the invitation, and keeps the credential in `folder`.
+    pub async fn enrol(
+        self,
+        context: &Context,
+        kind: InvitationKind,
+        folder: &Path,
+        naming: v1::EnrolRequest,
+    ) -> Result<Login> {
+        let token = if self.token == "-" { input::read(Path::new("-"), 4096)? } else { self.token };
+        let mut invitation: Invitation = token.parse()?;
+        if invitation.kind != kind {
+            let whose = if kind == InvitationKind::Node { "a person" } else { "a Node" };
+            return Err(Code::InvalidArgument.because(
+                format!("this invitation is for {whose}"),
+                format!("Spend it with `{}`.", spent_by(invitation.kind)),
+            ));
+        }
+        if let Some(address) = self.address {
+            tls::check_address(&address)?;
+            invitation.address = address;
+        }
+        if !self.replace
+            && let Some(Login { profile, .. }) = Login::load(folder)?
+        {
+            return Err(Code::AlreadyExists.because(
+                format!(
+                    "this home already has the credential of {} in the space {}",
+                    profile.name, profile.space
+                ),
+                "Set HARNESS_HOME to another folder, or pass --replace to discard that credential.",
+            ));
+        }
+        context.home()?.create()?;
+        Login::enrol(folder, &invitation, naming, client::patience()?).await
+    }
+}
+
+pub async fn login(join: Join, context: &Context) -> Result<()> {
+    let login = join
+        .enrol(context, InvitationKind::Person, &context.home()?.login(), v1::EnrolRequest::default())
+        .await?;
+    show_enrolled(context, &login, "Logged in as");
+    context.out.hint(
+        "Next: `harness team list`, or add this machine with `harness node invite` and `harness node join`.",
+    );
+    Ok(())
+}
+
+pub fn show_enrolled(context: &Context, login: &Login, as_what: &str) {
+    let profile = &login.profile;
+    let object =
+        json!({ "id": profile.id, "name": profile.name, "space": profile.space, "address": profile.address });
+    context.out.report(
+        &object,
+        format!("{as_what} {}, in the space {} at {}.", profile.name, profile.space, profile.address),
+    );
+}
+
+pub async fn whoami(context: &Context) -> Result<()> {
+    context.out.show(&context.client().await?.read(v1::WhoAmIRequest {}).await?, |me| {
+        format!(
+            "{} ({}) in the space {}",
+            me.name,
+            if me.admin { "administrator" } else { &me.kind },
+            me.space
+        )
+    })
+}

@@ -1,0 +1,202 @@
+//! `harness server`: a control plane on the operator's own PostgreSQL.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use clap::{Args, Subcommand, value_parser};
+use harness_control_plane::{Database, Secret, Timing};
+use harness_proto::{Code, Name, Result, file, identity::random_secret, tls};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tracing::info;
+
+use super::person::show_invitation;
+use crate::{
+    context::Context,
+    input::variable,
+    stack::{self, service},
+    telemetry,
+};
+
+const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make the schema and the CA, and print the first administrator's invitation.
+    Init {
+        #[command(flatten)]
+        access: Access,
+        /// Where people and Nodes will reach the control plane. Invitations carry it.
+        #[arg(long, value_name = "HOST:PORT", default_value = DEFAULT_ADDRESS)]
+        address: String,
+        /// The Execution Space's name.
+        #[arg(long, default_value = "default")]
+        space: String,
+        /// The administrator's name [default: your user name].
+        #[arg(long)]
+        name: Option<String>,
+    },
+    /// Serve as one replica, after bringing the schema up to date.
+    Run(Run),
+    /// Bring the schema up to date.
+    Migrate {
+        #[command(flatten)]
+        access: Access,
+    },
+    /// Print an administrator's invitation. It needs the database and the secret, and no login.
+    Invite {
+        #[command(flatten)]
+        access: Access,
+        /// The administrator's name [default: your user name].
+        #[arg(long)]
+        name: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct Access {
+    /// The PostgreSQL database.
+    #[arg(long, env = "HARNESS_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: String,
+    /// The file with the secret that seals the CA's key [default: the value of HARNESS_SECRET, or else
+    /// server/secret in HARNESS_HOME].
+    #[arg(long, value_name = "FILE")]
+    secret_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    access: Access,
+    /// Where to listen [default: the address in invitations if that is loopback, or else its port on every interface].
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Change the address that new invitations carry.
+    #[arg(long, value_name = "HOST:PORT")]
+    address: Option<String>,
+    /// The most connections to PostgreSQL.
+    #[arg(long, default_value_t = 16, value_parser = value_parser!(u16).range(1..), value_name = "N")]
+    database_connections: u16,
+    /// The time between a Node's heartbeats. It is offline after three are missed.
+    #[arg(long, env = "HARNESS_HEARTBEAT_MS", default_value_t = 5000, value_parser = value_parser!(u32).range(10..), value_name = "MS")]
+    heartbeat_ms: u32,
+    /// How long a certificate lasts. It renews itself halfway.
+    #[arg(long, env = "HARNESS_CERTIFICATE_SECONDS", default_value_t = 7 * 24 * 3600, value_parser = value_parser!(u32).range(2..), value_name = "S")]
+    certificate_seconds: u32,
+    /// Hold this file, with the process id in it, while running.
+    #[arg(long, value_name = "FILE")]
+    pid_file: Option<PathBuf>,
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::Init { access, address, space, name } => {
+                let (space, name) = (Name::parse("space name", &space)?, administrator(name)?);
+                let (database, _) = Database::migrate(&access.database_url, 2).await?;
+                let fresh = database.address().await?.is_none();
+                let secret = access.secret(context, fresh)?;
+                database.initialize(space, &address, &secret).await?;
+                context
+                    .out
+                    .hint(format!("Invitations lead to {address}. Start serving with `harness server run`."));
+                let invitation =
+                    database.open(secret, Timing::default()).await?.invite_administrator(&name).await?;
+                show_invitation(context, &invitation)
+            }
+            Self::Run(run) => run.serve(context).await,
+            Self::Migrate { access } => {
+                let (_, version) = Database::migrate(&access.database_url, 1).await?;
+                context.out.report(
+                    &json!({ "schema_version": version }),
+                    format!("The schema is at version {version}."),
+                );
+                Ok(())
+            }
+            Self::Invite { access, name } => {
+                let (database, _) = Database::migrate(&access.database_url, 2).await?;
+                let control_plane = database.open(access.secret(context, false)?, Timing::default()).await?;
+                show_invitation(context, &control_plane.invite_administrator(&administrator(name)?).await?)
+            }
+        }
+    }
+}
+
+impl Run {
+    async fn serve(self, context: &Context) -> Result<()> {
+        let stop = service::termination()?;
+        let _running = match &self.pid_file {
+            Some(path) => Some(service::hold(path, "a control plane").await?),
+            None => None,
+        };
+        let _telemetry = telemetry::start("harness-control-plane")?;
+        let (database, _) =
+            Database::migrate(&self.access.database_url, self.database_connections.into()).await?;
+        let stored = database.address().await?.ok_or_else(Database::uninitialized)?;
+        let secret = self.access.secret(context, false)?;
+        let listen = self.listen.unwrap_or_else(|| default_listen(self.address.as_ref().unwrap_or(&stored)));
+        tls::check_address(&listen)?;
+        let timing = Timing {
+            heartbeat_interval: Duration::from_millis(self.heartbeat_ms.into()),
+            certificate_lifetime: Duration::from_secs(self.certificate_seconds.into()),
+        };
+        let control_plane = database.open(secret, timing).await?;
+        let listener = TcpListener::bind(&listen).await.map_err(|error| {
+            Code::InvalidArgument.because(
+                format!("cannot listen on {listen}: {error}"),
+                "Choose another address with --listen.",
+            )
+        })?;
+        if let Some(address) = &self.address {
+            control_plane.set_address(address).await?;
+        }
+        info!(%listen, "the control plane is serving");
+        control_plane.serve(listener, stop).await
+    }
+}
+
+impl Access {
+    fn secret(&self, context: &Context, may_create: bool) -> Result<Secret> {
+        let path = match (&self.secret_file, variable("HARNESS_SECRET")) {
+            (Some(path), _) => path.clone(),
+            (None, Some(text)) => return Secret::new(&text),
+            (None, None) => context.home()?.server().join("secret"),
+        };
+        if may_create && !path.exists() {
+            context
+                .out
+                .hint(format!("The secret is in {}. Back it up: every replica needs it.", path.display()));
+        }
+        load_or_create_secret(&path, may_create)
+    }
+}
+
+pub fn load_or_create_secret(path: &Path, may_create: bool) -> Result<Secret> {
+    if may_create && !path.exists() {
+        path.parent().map_or(Ok(()), file::private_folder)?;
+        file::replace(path, &(hex::encode(random_secret()?) + "\n"))?;
+    }
+    let text = fs::read_to_string(path).map_err(|error| {
+        Code::NotFound.because(
+            format!("cannot read the control plane's secret from {}: {error}", path.display()),
+            "Give the secret that this database was set up with, with --secret-file or HARNESS_SECRET.",
+        )
+    })?;
+    Secret::new(&text)
+}
+
+fn administrator(name: Option<String>) -> Result<Name> {
+    name.map_or_else(|| Ok(stack::user_name()), |name| Name::parse("person's name", &name))
+}
+
+fn default_listen(address: &str) -> String {
+    match address.rsplit_once(':') {
+        Some((host, port)) if !(host == "localhost" || host == "[::1]" || host.starts_with("127.")) => {
+            format!("0.0.0.0:{port}")
+        }
+        _ => address.to_owned(),
+    }
+}

@@ -1,0 +1,215 @@
+//! `harness team`: Teams and their rosters.
+
+use std::path::Path;
+
+use clap::{Args, Subcommand};
+use harness_proto::{
+    Result,
+    v1::{self, add_member_request::Member},
+};
+
+use super::all_pages;
+use crate::{
+    context::Context,
+    input::{Scope, spec, words_of},
+    output::{self, render},
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Place a new Team on a Node. You become its owner and, unless you name one, its Host.
+    Create {
+        name: String,
+        #[command(flatten)]
+        placement: Placement,
+        /// A managed member: name:role:provider[:model][@path1,path2].
+        #[arg(long, value_name = "SPEC")]
+        member: Vec<String>,
+    },
+    /// List your Teams; for an administrator, all of them.
+    List {
+        /// Include archived Teams.
+        #[arg(long)]
+        all: bool,
+    },
+    /// Show a Team and its roster.
+    Show(Named),
+    /// Add an agent or a person.
+    AddMember {
+        /// A managed member: name:role:provider[:model][@path1,path2].
+        #[arg(required_unless_present = "person")]
+        spec: Option<String>,
+        /// The agent's ceiling: read_only, workspace_write or full_access [default: the Team's].
+        #[arg(long, value_name = "LEVEL", value_parser = words_of("Permission"))]
+        permission: Option<i32>,
+        /// A person, instead of an agent.
+        #[arg(long, value_name = "NAME", conflicts_with_all = ["spec", "permission"])]
+        person: Option<String>,
+        /// The person's role [default: member].
+        #[arg(long, conflicts_with = "spec")]
+        role: Option<String>,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Remove a member. Its unfinished Work returns to the board, and its uncommitted files are saved.
+    RemoveMember(Someone),
+    /// Make a person an owner, who can do whatever the Host can.
+    AddOwner(Someone),
+    /// Make another member the Host.
+    SetHost(Someone),
+    /// Make a Team read-only for good, and remove its worktrees. Its branches stay.
+    Archive(Named),
+}
+
+/// Where and how a new Team runs.
+#[derive(Args)]
+#[group(id = "placement")]
+pub struct Placement {
+    /// The Node that it runs on, for ever [default: this machine's].
+    #[arg(long)]
+    node: Option<String>,
+    /// A project on that Node [default: the one that the current folder is in].
+    #[arg(long)]
+    pub project: Option<String>,
+    /// A managed Host, as a member SPEC.
+    #[arg(long, value_name = "SPEC")]
+    host: Option<String>,
+    /// The agents' ceiling: read_only, workspace_write or full_access [default: full_access].
+    #[arg(long, value_name = "LEVEL", value_parser = words_of("Permission"))]
+    permission: Option<i32>,
+}
+
+#[derive(Args)]
+pub struct Named {
+    /// The Team.
+    #[arg(conflicts_with = "team")]
+    name: Option<String>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+#[derive(Args)]
+pub struct Someone {
+    /// The member or person.
+    #[arg(required_unless_present = "member")]
+    name: Option<String>,
+    /// The same, as a flag.
+    #[arg(long, visible_alias = "person", value_name = "NAME", conflicts_with = "name")]
+    member: Option<String>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (client, idempotency_key) = (async || context.client().await, context.key());
+        let team = match self {
+            Self::Create { name, placement, member } => {
+                let request = v1::CreateTeamRequest { name, ..placement.request(context, &member)? };
+                let team = client().await?.call(request).await?.team.unwrap_or_default();
+                context.out.show(&team, render::team)?;
+                warn_of_full_access(&team);
+                context
+                    .out
+                    .hint(format!("Next: `harness team-run create --team {} --objective TEXT`.", team.name));
+                return Ok(());
+            }
+            Self::List { all } => {
+                let first = v1::ListTeamsRequest { archived: all, ..Default::default() };
+                let all = all_pages!(client().await?, first, teams, |request, last| request
+                    .after
+                    .clone_from(&last.name));
+                return context.out.show(&all, |all| render::teams(&all.teams));
+            }
+            Self::Show(named) => {
+                client().await?.read(v1::GetTeamRequest { scope: named.scope(context) }).await?.team
+            }
+            Self::AddMember { spec, permission, person, role, scope } => {
+                let request = v1::AddMemberRequest {
+                    scope: scope.resolve(context),
+                    idempotency_key,
+                    member: spec
+                        .as_deref()
+                        .map(spec::parse)
+                        .transpose()?
+                        .map(Member::Spec)
+                        .or(person.map(Member::Person)),
+                    permission: permission.unwrap_or_default(),
+                    role: role.unwrap_or_default(),
+                };
+                client().await?.call(request).await?.team
+            }
+            Self::RemoveMember(someone) => {
+                let (scope, member) = someone.split(context);
+                client().await?.call(v1::RemoveMemberRequest { scope, idempotency_key, member }).await?.team
+            }
+            Self::AddOwner(someone) => {
+                let (scope, person) = someone.split(context);
+                client().await?.call(v1::AddOwnerRequest { scope, idempotency_key, person }).await?.team
+            }
+            Self::SetHost(someone) => {
+                let (scope, member) = someone.split(context);
+                client().await?.call(v1::SetHostRequest { scope, idempotency_key, member }).await?.team
+            }
+            Self::Archive(named) => {
+                client()
+                    .await?
+                    .call(v1::ArchiveTeamRequest { scope: named.scope(context), idempotency_key })
+                    .await?
+                    .team
+            }
+        };
+        context.out.show(&team.unwrap_or_default(), render::team)
+    }
+}
+
+impl Placement {
+    pub fn is_on_this_machine(&self) -> bool {
+        self.node.is_none()
+    }
+
+    pub fn request(self, context: &Context, members: &[String]) -> Result<v1::CreateTeamRequest> {
+        let here = self.is_on_this_machine().then(|| context.current_project()).flatten();
+        // `.` or `../app` means a folder on this machine, which the Node knows by its absolute path.
+        let absolute = |project: String| match project
+            .starts_with(['.', '/'])
+            .then(|| Path::new(&project).canonicalize())
+        {
+            Some(Ok(path)) => path.display().to_string(),
+            _ => project,
+        };
+        Ok(v1::CreateTeamRequest {
+            idempotency_key: context.key(),
+            name: String::new(),
+            host: self.host.as_deref().map(spec::parse).transpose()?,
+            members: spec::parse_all(members)?,
+            node: self.node.map_or_else(|| context.own_node(), |node| Ok(Some(node)))?.unwrap_or_default(),
+            project: self.project.map(absolute).or(here.map(|id| id.to_string())).unwrap_or_default(),
+            permission: self.permission.unwrap_or_default(),
+            objective: None,
+        })
+    }
+}
+
+pub fn warn_of_full_access(team: &v1::Team) {
+    if team.permission() == v1::Permission::FullAccess {
+        output::note(format!(
+            "This Team's agents have full_access: they can do whatever the daemon's user can on {}, including read \
+             that user's login, so Harness's rules on who may do what are only advisory for them.",
+            team.node
+        ));
+    }
+}
+
+impl Named {
+    fn scope(mut self, context: &Context) -> Option<v1::Scope> {
+        self.scope.team = self.name.or(self.scope.team);
+        self.scope.resolve(context)
+    }
+}
+
+impl Someone {
+    fn split(self, context: &Context) -> (Option<v1::Scope>, String) {
+        (self.scope.resolve(context), self.name.or(self.member).unwrap_or_default())
+    }
+}

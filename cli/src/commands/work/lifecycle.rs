@@ -1,0 +1,178 @@
+//! Moving Work from one status to the next.
+
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use harness_proto::{Result, v1};
+
+use super::read::Which;
+use crate::{
+    context::Context,
+    input::{self, words_of},
+    output::render,
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Give open Work to a member. It is delivered when it is ready and the member is free.
+    Assign(ToOwner),
+    /// Take unowned, ready Work, and start it.
+    Claim(Target),
+    /// Start your own Work. Your worktree is put on its branch.
+    Start(Target),
+    /// Say that Work cannot go on, and why.
+    Block(Explained),
+    /// Let blocked Work go on.
+    Resume(Explained),
+    /// Record progress, a finding or a failure. Status and version stay as they are.
+    Report {
+        /// progress, finding or failure.
+        #[arg(long, default_value = "progress", value_parser = words_of("ReportKind"))]
+        kind: i32,
+        #[arg(long, value_name = "TEXT", required_unless_present = "body_file")]
+        body: Option<String>,
+        /// The body from a file, or `-` for standard input.
+        #[arg(long, value_name = "FILE", conflicts_with = "body")]
+        body_file: Option<PathBuf>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Hand your Work in for review.
+    Submit {
+        /// What came of it: free text, or the report form.
+        #[arg(long, value_name = "TEXT", required_unless_present = "result_summary_file")]
+        result_summary: Option<String>,
+        /// The same, from a file, or `-` for standard input.
+        #[arg(long, value_name = "FILE", conflicts_with = "result_summary")]
+        result_summary_file: Option<PathBuf>,
+        /// The commit to submit [default for an agent: its worktree's HEAD].
+        #[arg(long, value_name = "REV")]
+        candidate_revision: Option<String>,
+        /// Something that you made.
+        #[arg(long, value_name = "REF")]
+        artifact_ref: Vec<String>,
+        /// Something that you ran.
+        #[arg(long, value_name = "TEXT")]
+        check_ref: Vec<String>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Return submitted Work to its owner, with what must change.
+    RequestChanges(Explained),
+    /// Make submitted Work done.
+    Accept {
+        /// Passed on to the owner.
+        #[arg(long, value_name = "TEXT")]
+        feedback: Option<String>,
+        #[command(flatten)]
+        target: Target,
+    },
+    /// Return Work to the board, unowned.
+    Release(Explained),
+    /// Give unfinished Work, with its branch, to another member.
+    Rebind(ToOwner),
+    /// Give up unfinished Work. A turn that is working on it is interrupted.
+    Cancel(Explained),
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// Refuse if the Work is not at this version. An agent must give it.
+    #[arg(long, value_name = "V")]
+    expected_version: Option<i64>,
+    #[command(flatten)]
+    which: Which,
+}
+
+#[derive(Args)]
+pub struct ToOwner {
+    /// The member.
+    #[arg(long, value_name = "NAME")]
+    owner: String,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Args)]
+pub struct Explained {
+    /// Why. Blocking and requesting changes need one.
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    /// The same, from a file, or `-` for standard input.
+    #[arg(long, value_name = "FILE", conflicts_with = "reason")]
+    reason_file: Option<PathBuf>,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Target {
+    pub fn command(self, context: &Context) -> Option<v1::WorkCommand> {
+        let (scope, work) = self.which.split(context);
+        Some(v1::WorkCommand {
+            scope,
+            work,
+            expected_version: self.expected_version,
+            idempotency_key: context.key(),
+        })
+    }
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let client = context.client().await?;
+        macro_rules! send {
+            ($Request:ident, $target:expr $(, $field:ident: $value:expr)*) => {
+                client.call(v1::$Request { $($field: $value,)* command: $target.command(context) }).await?.work
+            };
+        }
+        let reason = |given: &Explained| {
+            input::text(given.reason.clone(), given.reason_file.as_deref()).map(Option::unwrap_or_default)
+        };
+        let work = match self {
+            Self::Assign(to) => send!(AssignWorkRequest, to.target, owner: to.owner),
+            Self::Claim(target) => send!(ClaimWorkRequest, target),
+            Self::Start(target) => send!(StartWorkRequest, target),
+            Self::Block(given) => send!(BlockWorkRequest, given.target, reason: reason(&given)?),
+            Self::Resume(given) => send!(ResumeWorkRequest, given.target, reason: reason(&given)?),
+            Self::Report { kind, body, body_file, target } => {
+                send!(ReportWorkRequest, target, kind: kind, body: input::text(body, body_file.as_deref())?.unwrap_or_default())
+            }
+            Self::Submit {
+                result_summary,
+                result_summary_file,
+                candidate_revision,
+                artifact_ref,
+                check_ref,
+                target,
+            } => {
+                let request = v1::SubmitWorkRequest {
+                    command: target.command(context),
+                    result_summary: input::text(result_summary, result_summary_file.as_deref())?
+                        .unwrap_or_default(),
+                    candidate_revision: candidate_revision.unwrap_or_default(),
+                    artifact_refs: artifact_ref,
+                    check_refs: check_ref,
+                    worktree: None,
+                };
+                client.call(request).await?.work
+            }
+            Self::RequestChanges(given) => {
+                send!(RequestChangesRequest, given.target, reason: reason(&given)?)
+            }
+            Self::Accept { feedback, target } => {
+                send!(AcceptWorkRequest, target, feedback: feedback.unwrap_or_default())
+            }
+            Self::Release(given) => send!(ReleaseWorkRequest, given.target, reason: reason(&given)?),
+            Self::Rebind(to) => send!(RebindWorkRequest, to.target, owner: to.owner),
+            Self::Cancel(given) => send!(CancelWorkRequest, given.target, reason: reason(&given)?),
+        };
+        let work = work.unwrap_or_default();
+        context.out.show(&work, render::work_line)?;
+        if let (v1::WorkStatus::Done, Some(_), Some(commit)) =
+            (work.status(), &work.branch, &work.candidate_revision)
+        {
+            context.out.hint(format!("Next: bring it into your own branch with `git merge {commit:.12}`."));
+        }
+        Ok(())
+    }
+}

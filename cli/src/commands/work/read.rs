@@ -1,0 +1,122 @@
+//! Reading the board.
+
+use std::collections::BTreeMap;
+
+use clap::{Args, Subcommand};
+use harness_proto::{Result, ids::Handle, v1};
+
+use crate::{
+    commands::all_pages,
+    context::Context,
+    input::{Scope, words_of},
+    output::render,
+};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List a run's Work.
+    List(List),
+    /// Show one Work in full.
+    Show(Which),
+    /// Show everything that has happened to one Work, with its reports.
+    History(Which),
+}
+
+#[derive(Args)]
+pub struct Which {
+    /// A handle such as W12, or an id [default: your current Work].
+    #[arg(long, value_name = "W")]
+    work_id: Option<String>,
+    /// The same, without the flag.
+    #[arg(value_name = "W", conflicts_with = "work_id")]
+    work: Option<String>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl Which {
+    pub fn split(self, context: &Context) -> (Option<v1::Scope>, String) {
+        (self.scope.resolve(context), self.work_id.or(self.work).unwrap_or_default())
+    }
+}
+
+#[derive(Args)]
+pub struct List {
+    /// One short line for each Work.
+    #[arg(long)]
+    brief: bool,
+    /// Only what has changed since an earlier list gave this cursor.
+    #[arg(long, default_value_t = 0, value_name = "CURSOR")]
+    since: i64,
+    /// open, in_progress, blocked, review, done or cancelled.
+    #[arg(long, value_delimiter = ',', value_parser = words_of("WorkStatus"))]
+    status: Vec<i32>,
+    /// Only this member's Work.
+    #[arg(long, value_name = "NAME")]
+    owner: Option<String>,
+    /// Only open Work whose dependencies are done.
+    #[arg(long)]
+    ready: bool,
+    /// Print one page of at most this many; its cursor leads to the next.
+    #[arg(long, value_name = "N")]
+    limit: Option<u32>,
+    #[command(flatten)]
+    scope: Scope,
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::List(list) => list.run(context).await,
+            Self::Show(which) => {
+                let (scope, work) = which.split(context);
+                let reply = context.client().await?.read(v1::GetWorkRequest { scope, work }).await?;
+                context.out.show(&reply.work.unwrap_or_default(), render::work)
+            }
+            Self::History(which) => {
+                let (scope, work) = which.split(context);
+                let first = v1::GetWorkHistoryRequest { scope, work, after_seq: 0 };
+                let all = all_pages!(context.client().await?, first, events, |request, last| request
+                    .after_seq =
+                    last.seq);
+                context.out.show(&all, |all| render::history(&all.events))
+            }
+        }
+    }
+}
+
+impl List {
+    async fn run(self, context: &Context) -> Result<()> {
+        let client = context.client().await?;
+        let mut request = v1::ListWorksRequest {
+            scope: self.scope.resolve(context),
+            since: self.since,
+            statuses: self.status,
+            owner: self.owner.unwrap_or_default(),
+            ready: self.ready,
+            brief: self.brief || !context.out.json,
+            limit: self.limit.unwrap_or(0),
+        };
+        // Work that changes between pages comes again, and the later copy wins.
+        let mut works: BTreeMap<Option<Handle>, v1::Work> = BTreeMap::new();
+        let list = loop {
+            let page = client.read(request.clone()).await?;
+            works.extend(page.works.into_iter().map(|work| (Handle::parse(&work.handle), work)));
+            if !page.has_more || self.limit.is_some() {
+                break v1::ListWorksResponse { works: works.into_values().collect(), ..page };
+            }
+            request.since = page.cursor;
+        };
+        context.out.show(&list, |list| match self.brief {
+            true => render::works_briefly(&list.works),
+            false if list.works.is_empty() => "No Work matches.".to_owned(),
+            false => render::works(&list.works),
+        })?;
+        context.out.hint(format!(
+            "cursor: {}{}",
+            list.cursor,
+            if list.has_more { " (more follows)" } else { "" }
+        ));
+        Ok(())
+    }
+}

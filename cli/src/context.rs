@@ -1,0 +1,71 @@
+//! What every command is given: where it prints, its idempotency key, and who and where it is.
+
+use std::path::PathBuf;
+
+use harness_node_daemon::config::Config;
+use harness_proto::{Code, Error, Result, identity::envelope, ids::ProjectId, login::Login};
+use uuid::Uuid;
+
+use crate::{client::Client, home::Home, input::variable, output::Output};
+
+pub struct Context {
+    pub out: Output,
+    key: String,
+}
+
+impl Context {
+    pub fn new(out: Output, key: Option<String>) -> Self {
+        Self { out, key: key.filter(|key| !key.is_empty()).unwrap_or_else(|| Uuid::now_v7().to_string()) }
+    }
+
+    pub fn key(&self) -> String {
+        self.key.clone()
+    }
+
+    /// Whether this process belongs to a managed member.
+    pub fn has_envelope(&self) -> bool {
+        [envelope::SOCKET, envelope::CAPABILITY].iter().any(|name| std::env::var_os(name).is_some())
+    }
+
+    /// The user's own state, which a managed member never falls back to.
+    pub fn home(&self) -> Result<Home> {
+        if self.has_envelope() {
+            return Err(Code::NotAuthorized.because(
+                "this command is for the machine's owner, not for a Team's member",
+                "Ask an owner of the Team.",
+            ));
+        }
+        Home::find()
+    }
+
+    pub async fn client(&self) -> Result<Client> {
+        if !self.has_envelope() {
+            return Client::for_person(&self.home()?).await;
+        }
+        let socket = variable(envelope::SOCKET).ok_or_else(|| {
+            Code::NotAuthorized.because(
+                "the envelope has no HARNESS_SOCKET",
+                "Keep the HARNESS_ variables as they were given.",
+            )
+        })?;
+        Client::for_member(&PathBuf::from(socket), &variable(envelope::CAPABILITY).unwrap_or_default())
+    }
+
+    /// The id of the Node in this home.
+    pub fn own_node(&self) -> Result<Option<String>> {
+        Ok(Login::load(&self.home()?.node().login())?.map(|login| login.profile.id.to_string()))
+    }
+
+    /// The innermost of this Node's projects that the current folder is in.
+    pub fn current_project(&self) -> Option<ProjectId> {
+        let (config, here) = (Config::load(&self.home().ok()?.node()).ok()?, std::env::current_dir().ok()?);
+        let around = config.projects.into_values().filter(|project| here.starts_with(&project.path));
+        around.max_by_key(|project| project.path.as_os_str().len()).map(|project| project.id)
+    }
+}
+
+/// This binary, by its absolute path.
+pub fn program() -> Result<PathBuf> {
+    std::env::current_exe()
+        .map_err(|error| Error::internal(format!("cannot find the harness binary: {error}")))
+}

@@ -1,0 +1,66 @@
+//! `HARNESS_HOME`: a user's login, their Node and the local stack.
+
+use std::path::{self, PathBuf};
+
+use harness_node_daemon::NodeHome;
+use harness_proto::{Code, Result, file};
+use serde::{Deserialize, Serialize};
+
+use crate::input::variable;
+
+pub const VARIABLE: &str = "HARNESS_HOME";
+/// The version of the folder's layout.
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Layout {
+    version: u32,
+}
+
+#[derive(Clone)]
+pub struct Home(pub PathBuf);
+
+impl Home {
+    /// Makes nothing: a command that only reads leaves no trace.
+    pub fn find() -> Result<Self> {
+        let path = variable(VARIABLE).map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("harness")));
+        let path =
+            path.ok_or_else(|| Code::NotFound.because("there is no home folder", "Set HARNESS_HOME."))?;
+        let home = Self(path::absolute(&path).map_err(file::at(&path))?);
+        file::read_toml::<Layout>(&home.layout(), VERSION)?;
+        Ok(home)
+    }
+
+    pub fn create(&self) -> Result<()> {
+        if self.layout().exists() {
+            return Ok(());
+        }
+        std::fs::create_dir_all(&self.0).map_err(file::at(&self.0))?;
+        file::write_toml(&self.layout(), &Layout { version: VERSION })
+    }
+
+    fn layout(&self) -> PathBuf {
+        self.0.join("home.toml")
+    }
+
+    pub fn login(&self) -> PathBuf {
+        self.0.join("login")
+    }
+
+    pub fn node(&self) -> NodeHome {
+        NodeHome(self.0.join("node"))
+    }
+
+    pub fn daemon_pid(&self) -> PathBuf {
+        self.node().0.join("daemon.pid")
+    }
+
+    /// The control plane's secret and, for the local stack, its settings and log.
+    pub fn server(&self) -> PathBuf {
+        self.0.join("server")
+    }
+
+    pub fn postgres(&self) -> PathBuf {
+        self.0.join("postgres")
+    }
+}

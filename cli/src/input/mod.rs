@@ -1,0 +1,111 @@
+//! What users type and write: scopes, long text, member SPECs and plan files.
+
+pub mod plan;
+pub mod spec;
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use clap::Args;
+use harness_proto::{Code, Result, file, identity::envelope, json, limits, v1};
+
+use crate::context::Context;
+
+/// An environment variable, unless it is unset or empty.
+pub fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// Which Team and run a command is about.
+#[derive(Args, Default)]
+#[command(next_help_heading = "Which Team")]
+pub struct Scope {
+    /// The Team's name or id. May be left out if you have only one, or one on the current folder's project.
+    #[arg(long, value_name = "TEAM")]
+    pub team: Option<String>,
+    /// A run's id, or a Team's name for its latest run.
+    #[arg(long, visible_alias = "id", value_name = "RUN")]
+    team_run_id: Option<String>,
+    /// Who you believe you are. It is only checked against your credential.
+    #[arg(long, alias = "from", value_name = "SELF")]
+    as_member_run_id: Option<String>,
+}
+
+impl Scope {
+    pub fn of_team(team: Option<String>) -> Self {
+        Self { team, ..Self::default() }
+    }
+
+    pub fn resolve(&self, context: &Context) -> Option<v1::Scope> {
+        let given = |flag: &Option<String>| flag.clone().filter(|text| !text.is_empty());
+        let (team, named_run) = (given(&self.team), given(&self.team_run_id));
+        let inherited_run =
+            variable(envelope::TEAM_RUN_ID).filter(|_| team.is_none() || context.has_envelope());
+        let run = named_run.or(inherited_run);
+        let project = (team.is_none() && run.is_none()).then(|| context.current_project()).flatten();
+        Some(v1::Scope {
+            team: team.unwrap_or_default(),
+            run: run.unwrap_or_default(),
+            acting_as: given(&self.as_member_run_id)
+                .into_iter()
+                .chain(variable(envelope::MEMBER_RUN_ID))
+                .collect(),
+            project_id: project.map(|id| id.to_string()).unwrap_or_default(),
+        })
+    }
+}
+
+/// Text from a flag, or from the file that its `-file` twin names.
+pub fn text(literal: Option<String>, path: Option<&Path>) -> Result<Option<String>> {
+    path.map_or(Ok(literal), |path| read(path, limits::TEXT_BYTES).map(Some))
+}
+
+/// A text file, or standard input for `-`, as the same text however it was saved. It stops reading at the limit.
+pub fn read(path: &Path, most_bytes: usize) -> Result<String> {
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path).map_err(file::at(path))?)
+    };
+    let mut bytes = Vec::new();
+    source.take(most_bytes as u64 + 1).read_to_end(&mut bytes).map_err(file::at(path))?;
+    if bytes.len() > most_bytes {
+        let cause = format!("{} has more than {most_bytes} bytes, which is the limit", path.display());
+        return Err(Code::LimitExceeded.because(cause, "Cut it down, or split it."));
+    }
+    let text = String::from_utf8(bytes).map_err(|error| {
+        Code::InvalidArgument
+            .because(format!("{} is not UTF-8 text: {error}", path.display()), "Save it as UTF-8.")
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// The number of the API enum's value that `text` stands for, in any letter case and with `-` for `_`.
+pub fn word(enum_name: &str, text: &str) -> Result<i32, String> {
+    let all =
+        json::descriptors().ok().and_then(|pool| pool.get_enum_by_name(&format!("harness.v1.{enum_name}")));
+    let values = all.iter().flat_map(|all| all.values()).skip(1);
+    let words: Vec<(String, i32)> =
+        values.map(|value| (json::word(enum_name, value.name()), value.number())).collect();
+    let wanted = text.trim().to_lowercase().replace('-', "_");
+    words.iter().find(|(word, _)| *word == wanted).map(|(_, number)| *number).ok_or_else(|| {
+        format!(
+            "{text:?} is not one of {}",
+            words.iter().map(|(word, _)| &**word).collect::<Vec<&str>>().join(", ")
+        )
+    })
+}
+
+/// A clap parser for [`word`].
+pub fn words_of(enum_name: &'static str) -> impl Fn(&str) -> Result<i32, String> + Clone {
+    move |text| word(enum_name, text)
+}
+
+/// The list to store, if the flag was given at all. A lone empty value clears it.
+pub fn replacement(values: Vec<String>) -> Option<v1::TextList> {
+    let given = !values.is_empty();
+    given.then(|| v1::TextList { values: values.into_iter().filter(|value| !value.is_empty()).collect() })
+}

@@ -1,0 +1,58 @@
+//! A member SPEC: `name:role:provider[:model][@path1,path2]`.
+
+use harness_proto::{Code, Error, Name, Result, text::clip, v1::MemberSpec};
+
+pub fn parse_all(specs: &[String]) -> Result<Vec<MemberSpec>> {
+    specs.iter().map(|spec| parse(spec)).collect()
+}
+
+/// The model may contain `:` and `/`. Paths start at the first `@`.
+pub fn parse(spec: &str) -> Result<MemberSpec> {
+    let malformed = |fault: &str| -> Error {
+        Code::InvalidArgument.because(
+            format!("the member SPEC {:?} {fault}", clip(spec, 200)),
+            "Write name:role:provider[:model][@path1,path2], as in dev:backend:claude@src/api.",
+        )
+    };
+    let (head, paths) = spec.split_once('@').map_or((spec, None), |(head, paths)| (head, Some(paths)));
+    let mut parts = head.splitn(4, ':').map(str::trim);
+    let mut name = |what: &str| match parts.next() {
+        None | Some("") => Err(malformed(&format!("has no {what}"))),
+        Some(text) => {
+            Name::parse(what, text).map(|name| name.to_string()).map_err(|e| e.within(clip(spec, 200)))
+        }
+    };
+    let (name, role, provider) = (name("name")?, name("role")?, name("provider")?);
+    let model = parts.next().map(str::to_owned);
+    let owned_paths: Vec<String> =
+        paths.iter().flat_map(|paths| paths.split(',')).map(|p| p.trim().to_owned()).collect();
+    if model.as_deref() == Some("") {
+        return Err(malformed("has an empty model"));
+    }
+    if owned_paths.iter().any(String::is_empty) {
+        return Err(malformed("has an empty path"));
+    }
+    Ok(MemberSpec { name, role, provider, model, owned_paths })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_may_hold_colons_and_a_path_an_at_sign() {
+        let spec = parse("dev:backend:claude:ollama/qwen:7b@src/api,packages/@acme/ui").unwrap();
+        assert_eq!(spec.model.as_deref(), Some("ollama/qwen:7b"));
+        assert_eq!(spec.owned_paths, ["src/api", "packages/@acme/ui"]);
+    }
+
+    #[test]
+    fn a_malformed_spec_says_what_it_lacks() {
+        let cases =
+            [("", "no name"), ("dev", "no role"), ("dev::claude", "no role"), ("dev:x@src", "no provider")];
+        for (spec, fault) in cases.into_iter().chain([("a:b:c:", "empty model"), ("a:b:c@x,", "empty path")])
+        {
+            assert!(parse(spec).unwrap_err().message.ends_with(fault), "{spec}");
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! `harness`: the one binary. It is the client, and it starts the control plane and the Node daemon.
+
+mod client;
+mod commands;
+mod context;
+mod demo;
+mod home;
+mod input;
+mod output;
+mod stack;
+mod telemetry;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser};
+use harness_proto::{Code, Error, Result};
+use tokio::runtime;
+
+use crate::{commands::Command, context::Context, output::Output};
+
+const REFUSED: u8 = 1;
+const USAGE: u8 = 2;
+const UNREACHABLE: u8 = 3;
+
+/// Runs coding agents and people as durable Teams across machines.
+#[derive(Parser)]
+#[command(
+    name = "harness",
+    version,
+    after_help = "New here? `harness demo` shows a Team at work, and needs no model key."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON document.
+    #[arg(long, global = true, help_heading = "Global options")]
+    json: bool,
+    /// Make a repeat of this command return the first result instead of acting again.
+    #[arg(long, global = true, value_name = "KEY", help_heading = "Global options")]
+    idempotency_key: Option<String>,
+}
+
+fn main() -> ExitCode {
+    let parsed =
+        literal_values(Cli::command()).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
+    let cli = match parsed {
+        Ok(cli) => cli,
+        Err(usage) => return explain_usage(&usage),
+    };
+    let output = Output { json: cli.json };
+    match run(cli, output) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            output.error(&error);
+            ExitCode::from(if error.code == Code::Unavailable { UNREACHABLE } else { REFUSED })
+        }
+    }
+}
+
+fn run(cli: Cli, output: Output) -> Result<()> {
+    // Most commands make one call and exit, and would only pay for a pool of threads.
+    let mut builder = if cli.command.is_service() {
+        runtime::Builder::new_multi_thread()
+    } else {
+        runtime::Builder::new_current_thread()
+    };
+    let runtime = builder.enable_all().build().map_err(Error::internal)?;
+    runtime.block_on(cli.command.run(&Context::new(output, cli.idempotency_key)))
+}
+
+/// Lets every flag's value start with `-`, as a Markdown list does.
+fn literal_values(command: clap::Command) -> clap::Command {
+    let command = command.mut_args(|arg| {
+        let is_flag_with_value = !arg.is_positional() && arg.get_action().takes_values();
+        if is_flag_with_value { arg.allow_hyphen_values(true) } else { arg }
+    });
+    command.mut_subcommands(literal_values)
+}
+
+fn explain_usage(usage: &clap::Error) -> ExitCode {
+    usage.print().ok();
+    if !usage.use_stderr() {
+        return ExitCode::SUCCESS;
+    }
+    if std::env::args_os().any(|argument| argument == "--json") {
+        let text = usage.to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let error = Code::InvalidArgument.because(cause, "Add --help to see how the command is used.");
+        output::print_json(&harness_proto::json::error_to_json(&error));
+    }
+    ExitCode::from(USAGE)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_line_is_consistent() {
+        literal_values(Cli::command()).debug_assert();
+    }
+}

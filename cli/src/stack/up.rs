@@ -1,0 +1,279 @@
+//! `harness up`. Every step looks before it acts, so it is also how the stack recovers from any crash.
+
+use std::{net::TcpListener, process::Command, time::Duration};
+
+use clap::Args;
+use harness_control_plane::{ControlPlane, Database, Timing};
+use harness_proto::{Code, Error, Name, Result, file, invitation::Invitation, login::Login, tls, v1};
+use serde_json::json;
+use tokio::time::{Instant, sleep};
+use tonic_health::pb::{
+    HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
+};
+
+use super::{
+    postgres::Cluster,
+    service::{self, Started},
+    settings::{self, Settings},
+};
+use crate::{
+    client::{self, Client},
+    commands::load_or_create_secret,
+    context::{self, Context},
+    home::{self, Home},
+    output::fields,
+};
+
+/// Long enough for PostgreSQL to replay its log after a crash.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Args)]
+pub struct Up {
+    /// Where the control plane listens; 0.0.0.0:PORT lets other machines join [default: a free port on loopback,
+    /// and the same one from then on].
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// Where other machines reach it, for invitations [default: from --listen].
+    #[arg(long, value_name = "HOST:PORT")]
+    address: Option<String>,
+    /// Use this PostgreSQL database instead of a private cluster.
+    #[arg(long, env = "HARNESS_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+}
+
+impl Up {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let home = context.home()?;
+        home.create()?;
+        let _alone = settings::take_turn(&home)?;
+        let settings = self.settle(&home)?;
+        let stack = Stack { context, home: &home, settings: &settings };
+
+        let (database, database_url) = stack.database().await?;
+        let control_plane = stack.space(database).await?;
+        settings.save(&home)?;
+        stack.start_server(&database_url, &control_plane).await?;
+        let (person, node) = stack.enrol(&control_plane).await?;
+        let offer = stack.start_daemon().await?;
+
+        let (address, person, node) = (settings.public_address(), person.profile, node.profile);
+        let object = json!({
+            "address": address, "console_url": null, "database_url": database_url,
+            "space": person.space, "person": person.name, "node": node.name,
+        });
+        let providers =
+            harness_proto::text::some_of(offer.providers.iter().map(|provider| &provider.name), 20);
+        let facts =
+            [("address", address), ("you", person.name), ("node", node.name), ("providers", providers)];
+        let facts = fields(facts.into_iter().chain([("home", home.0.display().to_string())]));
+        context.out.report(&object, format!("Harness is up.\n{facts}"));
+        context.out.hint(match offer.providers.first() {
+            Some(provider) => format!("Next, in a repository: `harness team-run create --objective TEXT --member dev:developer:{}`.", provider.name),
+            None => "Next: install Claude Code, or add a provider with `harness provider add`.".to_owned(),
+        });
+        Ok(())
+    }
+
+    /// The remembered settings, with the flags on top.
+    fn settle(self, home: &Home) -> Result<Settings> {
+        let old = Settings::load(home)?;
+        for credential in [home.login(), home.node().login()] {
+            if let (None, Some(Login { profile, .. })) = (&old, Login::load(&credential)?) {
+                return Err(belongs_elsewhere(&profile.space, &profile.address));
+            }
+        }
+        [&self.listen, &self.address]
+            .into_iter()
+            .flatten()
+            .try_for_each(|address| tls::check_address(address))?;
+        let running = service::holder(&settings::server_pid(home)).is_some();
+        let listen = match (self.listen, &old) {
+            (Some(any_port), Some(old)) if running && any_port.ends_with(":0") => old.listen.clone(),
+            (Some(listen), _) if !running => free_address([listen])?,
+            (Some(listen), _) => listen,
+            (None, Some(old)) => old.listen.clone(),
+            // Below the ports that the system hands to outgoing connections, so that it is still free next time.
+            (None, None) => {
+                free_address((0..50).map(|_| format!("127.0.0.1:{}", fastrand::u16(10_000..20_000))))?
+            }
+        };
+        let (address, database_url) =
+            old.clone().map(|old| (old.address, old.database_url)).unwrap_or_default();
+        let (address, database_url) =
+            (self.address.or(address), self.database_url.filter(|url| !url.is_empty()).or(database_url));
+        if running && old.is_some_and(|old| old.listen != listen || old.database_url != database_url) {
+            return Err(Code::InvalidTransition.because(
+                "the local stack is running with other settings",
+                "Stop it first, with `harness down`.",
+            ));
+        }
+        Ok(Settings { version: settings::VERSION, listen, address, database_url, stopped: false })
+    }
+}
+
+struct Stack<'a> {
+    context: &'a Context,
+    home: &'a Home,
+    settings: &'a Settings,
+}
+
+impl Stack<'_> {
+    async fn database(&self) -> Result<(Database, String)> {
+        if let Some(url) = &self.settings.database_url {
+            return Ok((Database::migrate(url, 2).await?.0, url.clone()));
+        }
+        if !self.home.postgres().exists() {
+            self.context.out.hint("Making a PostgreSQL cluster…");
+        }
+        let cluster = Cluster::open(self.home)?;
+        let url = cluster.url();
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match bring_up(|| cluster.start(), async || Database::migrate(&url, 2).await).await {
+                // The processes of a killed server take a moment to notice.
+                Err(error) if error.message.contains("still in use") && Instant::now() < deadline => {}
+                outcome => return Ok((outcome?.0, url)),
+            }
+        }
+    }
+
+    async fn space(&self, database: Database) -> Result<ControlPlane> {
+        let (address, fresh) = (self.settings.public_address(), database.address().await?.is_none());
+        let login = Login::load(&self.home.login())?;
+        let elsewhere = |login: &Login| belongs_elsewhere(&login.profile.space, &login.profile.address);
+        if let Some(login) = login.as_ref().filter(|_| fresh) {
+            return Err(elsewhere(login));
+        }
+        let secret = load_or_create_secret(&self.home.server().join("secret"), fresh)?;
+        if fresh {
+            database.initialize(Name::parse("space name", "local")?, &address, &secret).await?;
+        }
+        let control_plane = database.open(secret, Timing::default()).await?;
+        if let Some(login) = login.filter(|login| !login.trusts(control_plane.ca_fingerprint())) {
+            return Err(elsewhere(&login));
+        }
+        control_plane.set_address(&address).await?;
+        Ok(control_plane)
+    }
+
+    async fn start_server(&self, database_url: &str, control_plane: &ControlPlane) -> Result<()> {
+        let (folder, pid_file) = (self.home.server(), settings::server_pid(self.home));
+        let mut command = self.harness(["server", "run", "--listen", &self.settings.listen])?;
+        command.arg("--pid-file").arg(&pid_file).arg("--secret-file").arg(folder.join("secret"));
+        command.env("HARNESS_DATABASE_URL", database_url);
+        let start = || match service::holder(&pid_file) {
+            Some(_) => Ok(None),
+            None => Started::spawn("the control plane", &mut command, folder.join("server.log")).map(Some),
+        };
+        let channel = tls::channel(&self.settings.local_address(), control_plane.ca_fingerprint(), None)?;
+        bring_up(start, async || {
+            match HealthClient::new(channel.clone())
+                .check(HealthCheckRequest::default())
+                .await?
+                .get_ref()
+                .status()
+            {
+                ServingStatus::Serving => Ok(()),
+                _ => Err(Error::unavailable("the control plane cannot reach PostgreSQL")),
+            }
+        })
+        .await
+    }
+
+    /// This home's login and Node.
+    async fn enrol(&self, control_plane: &ControlPlane) -> Result<(Login, Login)> {
+        let administrator = async || control_plane.invite_administrator(&super::user_name()).await;
+        let person = self.credential(&self.home.login(), v1::EnrolRequest::default(), administrator).await?;
+        let machine = async || {
+            let request = v1::InviteNodeRequest { idempotency_key: uuid::Uuid::now_v7().to_string() };
+            Ok(Client::for_person(self.home).await?.call(request).await?.invitation.unwrap_or_default())
+        };
+        file::private_folder(&self.home.node().0)?;
+        Ok((person, self.credential(&self.home.node().login(), super::node_naming(None), machine).await?))
+    }
+
+    async fn credential(
+        &self,
+        folder: &std::path::Path,
+        naming: v1::EnrolRequest,
+        invite: impl AsyncFnOnce() -> Result<v1::Invitation>,
+    ) -> Result<Login> {
+        let address = self.settings.local_address();
+        match Login::load(folder)? {
+            Some(login) if login.profile.address == address => Ok(login),
+            Some(mut login) => login.set_address(&address).map(|()| login),
+            None => {
+                let invitation = Invitation { address, ..invite().await?.token.parse()? };
+                Login::enrol(folder, &invitation, naming, client::patience()?).await
+            }
+        }
+    }
+
+    async fn start_daemon(&self) -> Result<v1::Offer> {
+        let mut command = self.harness(["node", "run"])?;
+        let start = || match service::holder(&self.home.daemon_pid()) {
+            Some(_) => Ok(None),
+            None => {
+                Started::spawn("the daemon", &mut command, self.home.node().0.join("daemon.log")).map(Some)
+            }
+        };
+        bring_up(start, async || match super::offer(self.home).await? {
+            v1::RefreshResponse { offer, published: true } => Ok(offer.unwrap_or_default()),
+            _ => Err(Code::Unavailable
+                .because("the daemon has not connected", "Look at node/daemon.log in HARNESS_HOME.")),
+        })
+        .await
+    }
+
+    fn harness<const N: usize>(&self, arguments: [&str; N]) -> Result<Command> {
+        let mut command = Command::new(context::program()?);
+        command
+            .args(arguments)
+            .env(home::VARIABLE, &self.home.0)
+            .env_remove("HARNESS_DATABASE_URL")
+            .env_remove("HARNESS_SECRET");
+        Ok(command)
+    }
+}
+
+/// Calls `start` until it has started something, and `ready` until it succeeds. `start` is asked again because a
+/// process that was killed just now can still look alive.
+async fn bring_up<T>(
+    mut start: impl FnMut() -> Result<Option<Started>>,
+    ready: impl AsyncFn() -> Result<T>,
+) -> Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    let mut started: Option<Started> = None;
+    loop {
+        match &mut started {
+            Some(process) => process.check()?,
+            None => started = start()?,
+        }
+        match ready().await {
+            Err(error) if error.retryable() && Instant::now() < deadline => {
+                sleep(Duration::from_millis(40)).await
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+/// The first candidate that can be listened on, with the real port in place of 0.
+fn free_address(candidates: impl IntoIterator<Item = String>) -> Result<String> {
+    let mut cause = String::new();
+    for candidate in candidates {
+        match TcpListener::bind(&candidate).and_then(|listener| listener.local_addr()) {
+            Ok(bound) if candidate.ends_with(":0") => return Ok(bound.to_string()),
+            Ok(_) => return Ok(candidate),
+            Err(error) => cause = format!("cannot listen on {candidate}: {error}"),
+        }
+    }
+    Err(Code::InvalidArgument.because(cause, "Choose another address with --listen."))
+}
+
+fn belongs_elsewhere(space: &str, address: &str) -> Error {
+    Code::AlreadyExists.because(
+        format!("this home belongs to the space {space} at {address}, which is not in this database"),
+        "Set HARNESS_HOME to another folder for a new local stack.",
+    )
+}

@@ -1,0 +1,316 @@
+-- `team_id` leads the key of everything that a Team owns. Each `name_key` is its name in lower case,
+-- computed by Harness so that it does not depend on the database's locale.
+
+CREATE TABLE space (
+    only_row       boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+    name           text NOT NULL,
+    address        text NOT NULL,
+    ca_certificate text NOT NULL,
+    ca_key_sealed  bytea NOT NULL
+);
+
+CREATE TABLE person (
+    id         uuid PRIMARY KEY,
+    name       text NOT NULL,
+    name_key   text COLLATE "C" NOT NULL CONSTRAINT person_name_taken UNIQUE,
+    admin      boolean NOT NULL,
+    focus      text NOT NULL DEFAULT '',
+    topics     text[] NOT NULL DEFAULT '{}',
+    revoked_at timestamptz
+);
+
+CREATE TABLE node (
+    id             uuid PRIMARY KEY,
+    name           text NOT NULL,
+    name_key       text COLLATE "C" NOT NULL CONSTRAINT node_name_taken UNIQUE,
+    generation     bigint NOT NULL DEFAULT 0,
+    instance_id    uuid,
+    link_id        uuid,
+    last_heartbeat timestamptz,
+    online_until   timestamptz,
+    draining       boolean NOT NULL DEFAULT false,
+    revoked_at     timestamptz
+);
+
+CREATE TABLE node_operator (
+    node_id   uuid REFERENCES node,
+    person_id uuid REFERENCES person,
+    PRIMARY KEY (node_id, person_id)
+);
+CREATE INDEX ON node_operator (person_id);
+
+CREATE TABLE provider (
+    node_id     uuid REFERENCES node,
+    name        text,
+    kind        text NOT NULL,
+    permissions text[] NOT NULL,
+    PRIMARY KEY (node_id, name)
+);
+
+-- A project that is no longer offered keeps its row, because Teams refer to it.
+CREATE TABLE project (
+    node_id uuid REFERENCES node,
+    id      uuid,
+    name    text NOT NULL,
+    path    text NOT NULL,
+    base    text,
+    offered boolean NOT NULL,
+    PRIMARY KEY (node_id, id)
+);
+
+CREATE TABLE credential (
+    key_hash   bytea PRIMARY KEY,
+    person_id  uuid REFERENCES person,
+    node_id    uuid REFERENCES node,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    revoked_at timestamptz,
+    CHECK (num_nonnulls(person_id, node_id) = 1)
+);
+CREATE INDEX ON credential (person_id);
+CREATE INDEX ON credential (node_id);
+
+CREATE TABLE invitation (
+    id          uuid PRIMARY KEY,
+    secret_hash bytea NOT NULL UNIQUE,
+    -- Whom it logs in. NULL for a Node's invitation.
+    person_id   uuid REFERENCES person,
+    -- NULL if it was made with the database and the secret, by `harness server`.
+    inviter_id  uuid REFERENCES person,
+    expires_at  timestamptz NOT NULL,
+    used_by     bytea REFERENCES credential,
+    CHECK (num_nonnulls(person_id, inviter_id) > 0)
+);
+
+CREATE TABLE team (
+    id            uuid PRIMARY KEY,
+    name          text NOT NULL,
+    name_key      text COLLATE "C" NOT NULL CONSTRAINT team_name_taken UNIQUE,
+    node_id       uuid NOT NULL REFERENCES node,
+    project_id    uuid,
+    permission    text NOT NULL CHECK (permission IN ('read_only', 'workspace_write', 'full_access')),
+    host_id       uuid NOT NULL,
+    seq           bigint NOT NULL DEFAULT 0,
+    last_handle   bigint NOT NULL DEFAULT 0,
+    latest_run_id uuid,
+    run_is_open   boolean NOT NULL DEFAULT false,
+    archived      boolean NOT NULL DEFAULT false,
+    FOREIGN KEY (node_id, project_id) REFERENCES project,
+    CHECK (NOT run_is_open OR (latest_run_id IS NOT NULL AND NOT archived))
+) WITH (fillfactor = 50);
+
+CREATE FUNCTION refuse_to_move_team() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION 'a Team''s Node never changes';
+END $$;
+CREATE TRIGGER team_stays_on_its_node BEFORE UPDATE OF node_id ON team
+    FOR EACH ROW WHEN (OLD.node_id <> NEW.node_id) EXECUTE FUNCTION refuse_to_move_team();
+
+CREATE TABLE agent (
+    id   uuid PRIMARY KEY,
+    kind text NOT NULL CHECK (kind IN ('managed'))
+);
+
+CREATE TABLE membership (
+    team_id     uuid REFERENCES team,
+    id          uuid,
+    name        text NOT NULL,
+    name_key    text NOT NULL,
+    role        text NOT NULL,
+    person_id   uuid REFERENCES person,
+    agent_id    uuid REFERENCES agent,
+    owned_paths text[] NOT NULL,
+    is_owner    boolean NOT NULL,
+    removed_at  timestamptz,
+    PRIMARY KEY (team_id, id),
+    CHECK (num_nonnulls(person_id, agent_id) = 1),
+    CHECK (NOT is_owner OR person_id IS NOT NULL)
+);
+CREATE UNIQUE INDEX ON membership (team_id, name_key) WHERE removed_at IS NULL;
+CREATE UNIQUE INDEX ON membership (person_id, team_id) WHERE removed_at IS NULL;
+CREATE UNIQUE INDEX ON membership (agent_id) WHERE removed_at IS NULL;
+ALTER TABLE team ADD FOREIGN KEY (id, host_id) REFERENCES membership DEFERRABLE INITIALLY DEFERRED;
+
+CREATE TABLE agent_session (
+    id                uuid PRIMARY KEY,
+    agent_id          uuid NOT NULL UNIQUE REFERENCES agent,
+    node_id           uuid NOT NULL REFERENCES node,
+    team_id           uuid NOT NULL,
+    member_id         uuid NOT NULL,
+    provider          text NOT NULL,
+    model             text,
+    permission        text NOT NULL CHECK (permission IN ('read_only', 'workspace_write', 'full_access')),
+    generation        bigint NOT NULL DEFAULT 0,
+    -- The daemon that opened this generation. A later daemon fences it.
+    node_generation   bigint NOT NULL DEFAULT 0,
+    capability_hash   bytea,
+    native_session_id text,
+    -- A turn has ended normally in the native session, so the provider has it on disk.
+    native_confirmed  boolean NOT NULL DEFAULT false,
+    -- False at first and after a crash: the next turn opens with the briefing.
+    briefed           boolean NOT NULL DEFAULT false,
+    ended_at          timestamptz,
+    FOREIGN KEY (team_id, member_id) REFERENCES membership
+);
+CREATE INDEX ON agent_session (node_id) WHERE ended_at IS NULL;
+CREATE INDEX ON agent_session (team_id) WHERE ended_at IS NULL;
+
+CREATE TABLE team_run (
+    team_id         uuid REFERENCES team,
+    id              uuid UNIQUE,
+    number          bigint NOT NULL,
+    objective       text NOT NULL,
+    status          text NOT NULL CHECK (status IN ('running', 'completed', 'cancelled')),
+    -- The Team's seq when it ended. A run's events are those after its predecessor's end.
+    ended_seq       bigint,
+    -- Kept here so that counting never reads finished Work.
+    done_count      bigint NOT NULL DEFAULT 0,
+    cancelled_count bigint NOT NULL DEFAULT 0,
+    created_at      timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (team_id, id),
+    UNIQUE (team_id, number),
+    CHECK ((status = 'running') = (ended_seq IS NULL))
+);
+CREATE UNIQUE INDEX one_open_run_per_team ON team_run (team_id) WHERE ended_seq IS NULL;
+
+CREATE TABLE member_run (
+    team_id           uuid,
+    run_id            uuid,
+    member_id         uuid,
+    id                uuid NOT NULL,
+    status            text NOT NULL DEFAULT 'active' CHECK (status IN ('active', 'retired')),
+    turns             bigint NOT NULL DEFAULT 0,
+    tokens            bigint NOT NULL DEFAULT 0,
+    last_outcome      text CHECK (last_outcome IN ('completed', 'interrupted', 'failed', 'lost')),
+    -- Continuations given since the last progress on this Work at this version.
+    continuations     bigint NOT NULL DEFAULT 0,
+    continued_work_id uuid,
+    continued_version bigint,
+    -- Turns that failed in a row, and the last of them.
+    failures          bigint NOT NULL DEFAULT 0,
+    failure           text,
+    failed_seq        bigint,
+    failed_at         timestamptz,
+    PRIMARY KEY (team_id, run_id, member_id),
+    FOREIGN KEY (team_id, run_id) REFERENCES team_run (team_id, id),
+    FOREIGN KEY (team_id, member_id) REFERENCES membership,
+    CHECK (num_nonnulls(failure, failed_seq, failed_at) = CASE WHEN failures > 0 THEN 3 ELSE 0 END)
+);
+
+CREATE TABLE work (
+    team_id             uuid,
+    id                  uuid PRIMARY KEY,
+    handle              bigint NOT NULL,
+    run_id              uuid NOT NULL,
+    version             bigint NOT NULL CHECK (version > 0),
+    -- The event that last changed it.
+    seq                 bigint NOT NULL,
+    status              text NOT NULL
+        CHECK (status IN ('open', 'in_progress', 'blocked', 'review', 'done', 'cancelled')),
+    owner_id            uuid,
+    -- The WorkExecutionBinding: the session of the managed member that started it.
+    session_id          uuid,
+    reason              text NOT NULL DEFAULT '',
+    result_summary      text NOT NULL DEFAULT '',
+    candidate_revision  text,
+    artifact_refs       text[] NOT NULL DEFAULT '{}',
+    check_refs          text[] NOT NULL DEFAULT '{}',
+    title               text NOT NULL,
+    context             text NOT NULL,
+    completion_criteria text NOT NULL,
+    priority            text NOT NULL,
+    claim_mode          text NOT NULL,
+    eligible_roles      text[] NOT NULL,
+    paths               text[] NOT NULL,
+    parent_handle       bigint,
+    creator_id          uuid NOT NULL,
+    creator             text NOT NULL,
+    UNIQUE (team_id, handle),
+    FOREIGN KEY (team_id, run_id) REFERENCES team_run (team_id, id),
+    FOREIGN KEY (team_id, owner_id) REFERENCES membership,
+    CHECK (owner_id IS NOT NULL OR status IN ('open', 'cancelled'))
+);
+CREATE UNIQUE INDEX one_work_in_progress_per_member ON work (team_id, owner_id) WHERE status = 'in_progress';
+CREATE INDEX work_changes ON work (team_id, run_id, seq);
+CREATE INDEX work_unfinished ON work (team_id, owner_id, status) WHERE status NOT IN ('done', 'cancelled');
+
+CREATE TABLE work_dependency (
+    team_id       uuid,
+    work_id       uuid REFERENCES work DEFERRABLE INITIALLY DEFERRED,
+    depends_on_id uuid REFERENCES work DEFERRABLE INITIALLY DEFERRED,
+    PRIMARY KEY (team_id, work_id, depends_on_id),
+    CHECK (work_id <> depends_on_id)
+);
+CREATE INDEX ON work_dependency (team_id, depends_on_id);
+
+CREATE TABLE turn (
+    team_id       uuid,
+    id            uuid,
+    run_id        uuid NOT NULL,
+    member_id     uuid NOT NULL,
+    work_id       uuid REFERENCES work,
+    work_handle   bigint,
+    work_version  bigint,
+    delivers_work boolean NOT NULL,
+    delivery_ids  uuid[] NOT NULL,
+    -- Emptied when the turn ends: the provider's session is the only transcript.
+    prompt        text NOT NULL,
+    interrupt     boolean NOT NULL DEFAULT false,
+    started_at    timestamptz,
+    outcome       text CHECK (outcome IN ('completed', 'interrupted', 'failed', 'lost')),
+    PRIMARY KEY (team_id, id),
+    FOREIGN KEY (team_id, run_id, member_id) REFERENCES member_run
+);
+CREATE UNIQUE INDEX one_open_turn_per_member ON turn (team_id, member_id) WHERE outcome IS NULL;
+
+CREATE TABLE work_delivery (
+    team_id     uuid,
+    id          uuid,
+    seq         bigint NOT NULL,
+    member_id   uuid NOT NULL,
+    work_id     uuid NOT NULL REFERENCES work,
+    kind        text NOT NULL,
+    -- Whether it asks its recipient to act on the Work. The other kinds only inform.
+    gives_work  boolean NOT NULL,
+    sender      text NOT NULL,
+    reason      text NOT NULL,
+    state       text NOT NULL DEFAULT 'queued'
+        CHECK (state IN ('queued', 'delivered', 'acknowledged', 'expired', 'uncertain')),
+    proof       text CHECK (proof IN ('receipt', 'pull')),
+    created_at  timestamptz NOT NULL DEFAULT now(),
+    outstanding boolean NOT NULL GENERATED ALWAYS AS
+        (state = 'queued' OR (gives_work AND state IN ('delivered', 'uncertain'))) STORED,
+    PRIMARY KEY (team_id, id),
+    FOREIGN KEY (team_id, member_id) REFERENCES membership,
+    CHECK (state <> 'delivered' OR proof IS NOT NULL)
+);
+CREATE INDEX ON work_delivery (team_id, member_id, seq);
+CREATE INDEX ON work_delivery (team_id, member_id) WHERE outstanding;
+CREATE INDEX ON work_delivery (team_id, work_id) WHERE outstanding;
+
+-- Every command appends to the next two tables, so they do without foreign keys.
+CREATE TABLE event (
+    team_id     uuid,
+    seq         bigint,
+    kind        text NOT NULL,
+    actor       text NOT NULL,
+    work_id     uuid,
+    work_handle bigint,
+    version     bigint,
+    detail      text NOT NULL,
+    at          timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (team_id, seq)
+);
+CREATE INDEX ON event (team_id, work_id, seq) WHERE work_id IS NOT NULL;
+
+CREATE TABLE receipt (
+    -- The nil UUID for a command that belongs to no Team.
+    team_id      uuid,
+    caller_id    uuid,
+    key          text COLLATE "C",
+    object_id    uuid,
+    payload_hash bytea NOT NULL,
+    reply        bytea NOT NULL,
+    created_at   timestamptz NOT NULL DEFAULT now(),
+    PRIMARY KEY (team_id, caller_id, key, object_id)
+);
+CREATE INDEX ON receipt USING brin (created_at);

@@ -1,0 +1,68 @@
+//! The record of what happened in a Team.
+
+use std::time::SystemTime;
+
+use harness_proto::ids::{Handle, Seq, Version, WorkId};
+
+use super::{words, work::Work};
+
+words! {
+    pub enum EventKind {
+        TeamCreated,
+        TeamArchived,
+        MemberAdded,
+        MemberRemoved,
+        OwnerAdded,
+        HostChanged,
+        RunCreated,
+        RunCompleted,
+        RunCancelled,
+        WorkCreated,
+        WorkAssigned,
+        WorkClaimed,
+        WorkStarted,
+        WorkBlocked,
+        WorkResumed,
+        WorkSubmitted,
+        WorkChangesRequested,
+        WorkAccepted,
+        WorkReleased,
+        WorkRebound,
+        WorkCancelled,
+        WorkUpdated,
+        WorkDependenciesChanged,
+        WorkReady,
+        WorkDependencyCancelled,
+        WorkProgress,
+        WorkFinding,
+        WorkFailure,
+        WorkFilesSaved,
+        TurnStarted,
+        TurnEnded,
+    }
+}
+
+/// The Work that an event is about, as it stood afterwards.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Subject {
+    pub id: WorkId,
+    pub handle: Handle,
+    pub version: Version,
+}
+
+impl From<&Work> for Subject {
+    fn from(work: &Work) -> Self {
+        Self { id: work.id, handle: work.handle, version: work.version }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub seq: Seq,
+    pub kind: EventKind,
+    pub actor: String,
+    pub subject: Option<Subject>,
+    pub detail: String,
+    /// The database's time, once it is stored.
+    pub at: Option<SystemTime>,
+}

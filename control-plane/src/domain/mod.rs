@@ -1,0 +1,34 @@
+//! The rules. Nothing here does I/O, reads a clock or knows protobuf.
+
+pub mod delivery;
+pub mod event;
+pub mod node;
+pub mod paths;
+pub mod prompt;
+pub mod roster;
+pub mod run;
+pub mod summary;
+pub mod team;
+pub mod turn;
+pub mod work;
+
+#[cfg(test)]
+mod examples;
+
+/// An enum whose variants are stored and shown as snake_case words.
+macro_rules! words {
+    ($(#[$meta:meta])* pub enum $name:ident { $($body:tt)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+        #[strum(serialize_all = "snake_case")]
+        pub enum $name { $($body)* }
+
+        impl $name {
+            pub fn word(self) -> &'static str {
+                self.into()
+            }
+        }
+    };
+}
+use words;

@@ -1,0 +1,110 @@
+//! A Node, what it offers, and what may be placed on it.
+
+use std::time::SystemTime;
+
+use harness_proto::{
+    Code, Name, Result,
+    ids::{NodeGeneration, NodeId, PersonId, ProjectId},
+    text::{clip, some_of},
+};
+
+use super::team::Permission;
+
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub id: NodeId,
+    pub name: Name,
+    pub generation: NodeGeneration,
+    pub online: bool,
+    pub last_heartbeat: Option<SystemTime>,
+    pub draining: bool,
+    pub revoked: bool,
+    pub operators: Vec<(PersonId, Name)>,
+    pub offer: Offer,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Offer {
+    pub providers: Vec<Provider>,
+    pub projects: Vec<Project>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Provider {
+    pub name: Name,
+    pub kind: String,
+    /// The ceilings that the Node can enforce on it.
+    pub permissions: Vec<Permission>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Project {
+    pub id: ProjectId,
+    pub name: Name,
+    pub path: String,
+    /// `None` for a folder that is not a git repository.
+    pub base: Option<String>,
+}
+
+impl Node {
+    /// `act` completes "only an operator can …".
+    pub fn require_operator(&self, person: PersonId, act: &str) -> Result<()> {
+        if self.operators.iter().any(|(id, _)| *id == person) {
+            return Ok(());
+        }
+        Err(Code::NotAuthorized.because(
+            format!("only an operator of Node {} can {act}", self.name),
+            "Ask one of them to run `harness node add-operator` for you.",
+        ))
+    }
+
+    pub fn admit_team(&self, creator: PersonId) -> Result<()> {
+        self.require_operator(creator, "place a Team on it")?;
+        let (state, next_step) = match (self.revoked, self.draining) {
+            (true, _) => ("revoked", "Choose another with --node.".to_owned()),
+            (_, true) => {
+                ("draining", format!("Run `harness node drain {} --undo`, or choose another.", self.name))
+            }
+            _ => return Ok(()),
+        };
+        Err(Code::InvalidTransition.because(format!("Node {} is {state}", self.name), next_step))
+    }
+
+    /// The project with this id, name or path.
+    pub fn project(&self, text: &str) -> Result<&Project> {
+        let projects = &self.offer.projects;
+        let found =
+            projects.iter().find(|p| p.name.matches(text) || p.path == text || text.parse() == Ok(p.id));
+        found.ok_or_else(|| {
+            let offered = some_of(projects.iter().map(|project| &project.name), 20);
+            Code::NotFound.because(
+                format!("Node {} has no project {:?} (it offers: {offered})", self.name, clip(text, 200)),
+                self.how_to_offer("harness project add PATH"),
+            )
+        })
+    }
+
+    /// The provider with this name, if the Node can hold it to `ceiling`.
+    pub fn provider(&self, name: &Name, ceiling: Permission) -> Result<&Provider> {
+        let providers = &self.offer.providers;
+        let provider = providers.iter().find(|provider| provider.name.matches(name)).ok_or_else(|| {
+            let offered = some_of(providers.iter().map(|provider| &provider.name), 20);
+            Code::NotFound.because(
+                format!("Node {} has no provider \"{name}\" (it offers: {offered})", self.name),
+                self.how_to_offer("harness provider add NAME --kind KIND -- COMMAND"),
+            )
+        })?;
+        if !provider.permissions.contains(&ceiling) {
+            return Err(Code::CapabilityUnsupported.because(
+                format!("Node {} cannot enforce {ceiling} on provider {name}", self.name),
+                format!("Use one of these with --permission: {}.", some_of(&provider.permissions, 3)),
+            ));
+        }
+        Ok(provider)
+    }
+
+    fn how_to_offer(&self, command: &str) -> String {
+        let daemon = if self.online { "" } else { ", and start its daemon with `harness node run`" };
+        format!("On that machine, run `{command}`{daemon}.")
+    }
+}

@@ -1,0 +1,163 @@
+//! Who may join, leave and lead a Team.
+
+use harness_proto::{
+    Code, Name, Result,
+    ids::{MemberRunId, MembershipId, PersonId, SessionId},
+    limits,
+};
+
+use super::{
+    node::Node,
+    paths::OwnedPath,
+    team::{HOST, Member, Party, Permission, Session, Team},
+};
+
+/// Stands for every member wherever recipients are named.
+const ALL: &str = "all";
+/// The actor of events that no member caused.
+pub const HARNESS: &str = "harness";
+
+/// A managed member to be created.
+#[derive(Clone, Debug)]
+pub struct Spec {
+    pub name: Name,
+    pub role: Name,
+    pub provider: Name,
+    pub model: Option<String>,
+    pub owned_paths: Vec<OwnedPath>,
+}
+
+pub fn person(id: PersonId, name: Name, role: Name, is_owner: bool) -> Member {
+    newcomer(name, role, Party::Person { id, is_owner }, Vec::new())
+}
+
+/// The agent that `spec` describes, if `sponsor` may create it and `node` can run it.
+pub fn agent(spec: Spec, ceiling: Permission, sponsor: &Member, node: &Node) -> Result<Member> {
+    if sponsor.session().is_some_and(|own| ceiling > own.permission) {
+        return Err(Code::NotAuthorized.because(
+            format!("an agent cannot add a member with more permission ({ceiling}) than its own"),
+            "Ask an owner of the Team.",
+        ));
+    }
+    let provider = node.provider(&spec.provider, ceiling)?.name.clone();
+    let session = Session { id: SessionId::generate(), provider, model: spec.model, permission: ceiling };
+    Ok(newcomer(spec.name, spec.role, Party::Managed(session), spec.owned_paths))
+}
+
+fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<OwnedPath>) -> Member {
+    Member {
+        id: MembershipId::generate(),
+        name,
+        role,
+        party,
+        owned_paths,
+        member_run: None,
+        working_on: None,
+    }
+}
+
+/// Puts `member` on the roster, and into the open run if there is one.
+pub fn admit(team: &mut Team, mut member: Member) -> Result<Member> {
+    limits::at_most("the Team", team.members.len() + 1, limits::TEAM_MEMBERS, "members")?;
+    let name = &member.name;
+    if name.matches(ALL) || name.matches(HARNESS) || (name.matches(HOST) && member.id != team.host) {
+        return Err(Code::InvalidArgument
+            .because(format!("the member name \"{name}\" is reserved"), "Choose another name."));
+    }
+    for other in &team.members {
+        if other.name.matches(name) {
+            return Err(Code::AlreadyExists.because(
+                format!("Team {} already has a member named {}", team.name, other.name),
+                "Choose another name; letter case does not tell names apart.",
+            ));
+        }
+        for theirs in &other.owned_paths {
+            if let Some(path) = member.owned_paths.iter().find(|path| path.overlaps(theirs)) {
+                return Err(Code::PathsOverlap.because(
+                    format!("{name}'s path {path} overlaps {}'s path {theirs}", other.name),
+                    "Give each member paths of its own.",
+                ));
+            }
+        }
+    }
+    member.member_run = team.open_run().map(|_| MemberRunId::generate());
+    team.members.push(member.clone());
+    Ok(member)
+}
+
+pub fn check_removal(team: &Team, actor: &Member, member: &Member) -> Result<()> {
+    team.require_host(actor, "remove a member")?;
+    if member.id == team.host {
+        return Err(Code::InvalidTransition.because(
+            format!("{} is the Host", member.name),
+            "Choose another first, with `harness team set-host`.",
+        ));
+    }
+    if member.is_owner() {
+        team.require_owner(actor, "remove an owner")?;
+        if team.owners().count() == 1 {
+            return Err(Code::InvalidTransition.because(
+                format!("{} is the Team's only owner", member.name),
+                "Add another first, with `harness team add-owner`.",
+            ));
+        }
+    }
+    Ok(())
+}
+
+pub fn set_host(team: &mut Team, actor: &Member, successor: &str) -> Result<()> {
+    team.require_owner(actor, "choose the Host")?;
+    let successor = team.named(successor)?.id;
+    if team.members.iter().any(|member| member.name.matches(HOST) && member.id != successor) {
+        return Err(Code::InvalidTransition.because(
+            "the Host's own name is `host`, which would then stand for two members",
+            "Keep this Host, or make a new Team.",
+        ));
+    }
+    team.host = successor;
+    Ok(())
+}
+
+pub fn archive(team: &mut Team, actor: &Member) -> Result<()> {
+    team.require_owner(actor, "archive it")?;
+    if team.run_is_open {
+        return Err(Code::InvalidTransition.because(
+            format!("Team {} has an open run", team.name),
+            "End it first, with `harness team-run complete` or `harness team-run cancel`.",
+        ));
+    }
+    team.archived = true;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::examples::{self, name};
+
+    #[test]
+    fn a_full_team_takes_nobody_else() {
+        let mut team = examples::team();
+        while team.members.len() < limits::TEAM_MEMBERS {
+            let next = examples::agent(&format!("m{}", team.members.len()), "dev");
+            admit(&mut team, next).unwrap();
+        }
+        assert_eq!(admit(&mut team, examples::agent("late", "dev")).unwrap_err().code, Code::LimitExceeded);
+    }
+
+    #[test]
+    fn an_agent_cannot_add_a_member_above_its_own_ceiling() {
+        let mut sponsor = examples::agent("lead", "lead");
+        let Party::Managed(session) = &mut sponsor.party else { panic!() };
+        session.permission = Permission::WorkspaceWrite;
+        let spec = Spec {
+            name: name("x"),
+            role: name("dev"),
+            provider: name("sh"),
+            model: None,
+            owned_paths: vec![],
+        };
+        let refusal = agent(spec, Permission::FullAccess, &sponsor, &examples::node()).unwrap_err();
+        assert_eq!(refusal.code, Code::NotAuthorized);
+    }
+}

@@ -1,0 +1,187 @@
+//! A Team and its members, and who among them may govern it.
+
+use harness_proto::{
+    Code, Name, Result,
+    ids::{Handle, MemberRunId, MembershipId, NodeId, PersonId, RunId, Seq, SessionId, TeamId, WorkId},
+    text::{clip, some_of},
+};
+
+use super::{node::Project, paths::OwnedPath, words};
+
+words! {
+    /// The most that an agent may do, from least to most.
+    pub enum Permission { ReadOnly, WorkspaceWrite, FullAccess }
+}
+
+/// Stands for the Host wherever a member is named.
+pub const HOST: &str = "host";
+
+#[derive(Clone, Debug)]
+pub struct Team {
+    pub id: TeamId,
+    pub name: Name,
+    pub node: NodeId,
+    pub node_name: Name,
+    pub project: Option<Project>,
+    pub permission: Permission,
+    pub host: MembershipId,
+    /// The number of its last event.
+    pub seq: Seq,
+    pub last_handle: Handle,
+    pub latest_run: Option<RunId>,
+    pub run_is_open: bool,
+    pub archived: bool,
+    /// Active members only.
+    pub members: Vec<Member>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub id: MembershipId,
+    pub name: Name,
+    pub role: Name,
+    pub party: Party,
+    pub owned_paths: Vec<OwnedPath>,
+    /// Its part in the Team's latest run.
+    pub member_run: Option<MemberRunId>,
+    /// Its one `in_progress` Work.
+    pub working_on: Option<Handle>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Party {
+    Person { id: PersonId, is_owner: bool },
+    Managed(Session),
+}
+
+/// What never changes about an AgentSession.
+#[derive(Clone, Debug)]
+pub struct Session {
+    pub id: SessionId,
+    pub provider: Name,
+    pub model: Option<String>,
+    pub permission: Permission,
+}
+
+impl Member {
+    pub fn session(&self) -> Option<&Session> {
+        match &self.party {
+            Party::Managed(session) => Some(session),
+            Party::Person { .. } => None,
+        }
+    }
+
+    pub fn person(&self) -> Option<PersonId> {
+        match self.party {
+            Party::Person { id, .. } => Some(id),
+            Party::Managed(_) => None,
+        }
+    }
+
+    pub fn is_agent(&self) -> bool {
+        self.person().is_none()
+    }
+
+    pub fn is_owner(&self) -> bool {
+        matches!(self.party, Party::Person { is_owner: true, .. })
+    }
+}
+
+impl Team {
+    pub fn member(&self, id: MembershipId) -> Option<&Member> {
+        self.members.iter().find(|member| member.id == id)
+    }
+
+    /// The member with this name, membership id or MemberRun id, or the Host for `host`.
+    pub fn named(&self, text: &str) -> Result<&Member> {
+        self.members.iter().find(|member| self.answers_to(member, text)).ok_or_else(|| {
+            Code::NotFound.because(
+                format!("Team {} has no member {:?}", self.name, clip(text, 80)),
+                format!("Name one of: {}.", some_of(self.members.iter().map(|member| &member.name), 20)),
+            )
+        })
+    }
+
+    fn answers_to(&self, member: &Member, text: &str) -> bool {
+        match text.parse::<MembershipId>() {
+            Ok(id) => member.id == id || member.member_run.is_some_and(|run| run.0 == id.0),
+            Err(_) => {
+                member.name.matches(text) || (member.id == self.host && text.eq_ignore_ascii_case(HOST))
+            }
+        }
+    }
+
+    /// Holds what a caller says about itself against what its credential says.
+    pub fn check_acting_as(&self, actor: &Member, claims: &[String]) -> Result<()> {
+        match claims.iter().find(|claim| !self.answers_to(actor, claim)) {
+            None => Ok(()),
+            Some(claim) => Err(Code::NotAuthorized.because(
+                format!("your credential says that you are {}, not {:?}", actor.name, clip(claim, 80)),
+                "Leave out --as-member-run-id and HARNESS_MEMBER_RUN_ID, or give your own.",
+            )),
+        }
+    }
+
+    pub fn host_name(&self) -> &str {
+        self.member(self.host).map_or(HOST, |host| &host.name)
+    }
+
+    pub fn governed_by(&self, member: &Member) -> bool {
+        member.id == self.host || member.is_owner()
+    }
+
+    /// `act` completes "only the Host can …".
+    pub fn require_host(&self, actor: &Member, act: &str) -> Result<()> {
+        if self.governed_by(actor) {
+            return Ok(());
+        }
+        Err(Code::NotAuthorized
+            .because(format!("only the Host or an owner can {act}"), format!("Ask {}.", self.host_name())))
+    }
+
+    pub fn require_owner(&self, actor: &Member, act: &str) -> Result<()> {
+        if actor.is_owner() {
+            return Ok(());
+        }
+        let owners = some_of(self.owners().map(|owner| &owner.name), 5);
+        Err(Code::NotAuthorized
+            .because(format!("only an owner of the Team can {act}"), format!("Ask {owners}.")))
+    }
+
+    pub fn owners(&self) -> impl Iterator<Item = &Member> {
+        self.members.iter().filter(|member| member.is_owner())
+    }
+
+    pub fn require_active(&self) -> Result<()> {
+        if !self.archived {
+            return Ok(());
+        }
+        Err(Code::InvalidTransition
+            .because(format!("Team {} is archived", self.name), "Make a new one with `harness team create`."))
+    }
+
+    pub fn open_run(&self) -> Option<RunId> {
+        self.latest_run.filter(|_| self.run_is_open)
+    }
+
+    /// The open run, provided that it is the one that the caller means.
+    pub fn require_open(&self, meant: Option<RunId>) -> Result<RunId> {
+        let start_one =
+            || format!("Open one with `harness team-run create --team {} --objective …`.", self.name);
+        match (self.open_run(), meant) {
+            (Some(open), Some(meant)) if open != meant => Err(Code::InvalidTransition
+                .because(format!("run {meant} has ended"), format!("Use the Team's open run, {open}."))),
+            (Some(open), _) => Ok(open),
+            (None, _) => {
+                Err(Code::InvalidTransition
+                    .because(format!("Team {} has no open run", self.name), start_one()))
+            }
+        }
+    }
+
+    /// A Work's branch. The suffix keeps it apart from that of an earlier Team with the same name.
+    pub fn branch(&self, work: WorkId, handle: Handle) -> Option<String> {
+        self.project.as_ref()?.base.as_ref()?;
+        Some(format!("harness/{}/{handle}-{}", self.name, work.suffix()))
+    }
+}

@@ -1,0 +1,189 @@
+//! Creating Work, one at a time or as a plan whose parts refer to each other.
+
+use std::collections::{HashMap, HashSet};
+
+use harness_proto::{
+    Code, Error, Result,
+    ids::{Handle, MembershipId, RunId, Version, WorkId},
+    limits,
+    text::clip,
+};
+
+use super::{Change, Link, State, Status, Submission, Terms, Work, WorkRef, graph, offer};
+use crate::domain::{
+    delivery::Kind,
+    event::EventKind,
+    team::{Member, Team},
+};
+
+#[derive(Clone, Debug)]
+pub struct Draft {
+    /// What other drafts call it; may be empty.
+    pub key: String,
+    pub terms: Terms,
+    pub owner: Option<String>,
+    /// Keys of drafts, or ids or handles of existing Work.
+    pub parent: Option<String>,
+    pub depends_on: Vec<String>,
+}
+
+/// Existing Work that a draft may refer to, and its owner.
+pub type Existing = (Link, Option<MembershipId>);
+
+/// Everything in `drafts` that could name existing Work.
+pub fn references(drafts: &[Draft]) -> Vec<WorkRef> {
+    let texts = drafts.iter().flat_map(|draft| draft.depends_on.iter().chain(&draft.parent));
+    texts.filter_map(|text| text.parse().ok()).collect::<HashSet<WorkRef>>().into_iter().collect()
+}
+
+/// Creates all of `drafts`, in order, or none.
+pub fn create(
+    team: &mut Team,
+    actor: &Member,
+    meant: Option<RunId>,
+    drafts: Vec<Draft>,
+    existing: &[Existing],
+) -> Result<Vec<Change>> {
+    let plan = Plan::new(team, actor, team.require_open(meant)?, &drafts, existing)?;
+    let mut changes = Vec::with_capacity(drafts.len());
+    for (index, draft) in drafts.iter().enumerate() {
+        changes
+            .push(plan.build(index, draft).map_err(|error| locate(error, index, &draft.key, drafts.len()))?);
+    }
+    check_acyclic(&drafts, &changes, "depends on", |work| {
+        work.dependencies.iter().map(|l| l.handle).collect()
+    })?;
+    check_acyclic(&drafts, &changes, "is part of", |work| work.parent.into_iter().collect())?;
+    team.last_handle = changes.last().map_or(team.last_handle, |change| change.work.handle);
+    Ok(changes)
+}
+
+/// Says which of a plan's Works an error is about.
+pub fn locate(error: Error, index: usize, key: &str, plan_size: usize) -> Error {
+    match key {
+        "" if plan_size == 1 => error,
+        "" => error.within(format!("[[work]] number {}", index + 1)),
+        key => error.within(format!("[[work]] number {} (key {:?})", index + 1, clip(key, 80))),
+    }
+}
+
+struct Plan<'a> {
+    team: &'a Team,
+    actor: &'a Member,
+    run: RunId,
+    links: Vec<Link>,
+    /// From a key, in lower case, to its place in `links`.
+    keys: HashMap<String, usize>,
+    existing: HashMap<WorkRef, Existing>,
+}
+
+impl<'a> Plan<'a> {
+    fn new(
+        team: &'a Team,
+        actor: &'a Member,
+        run: RunId,
+        drafts: &[Draft],
+        existing: &[Existing],
+    ) -> Result<Self> {
+        let mut keys = HashMap::new();
+        for (index, draft) in drafts.iter().enumerate().filter(|(_, draft)| !draft.key.is_empty()) {
+            if let Some(first) = keys.insert(draft.key.to_lowercase(), index) {
+                let cause = format!("[[work]] number {} has the same key", first + 1);
+                let error = Code::InvalidArgument.because(cause, "Give each Work a key of its own.");
+                return Err(locate(error, index, &draft.key, drafts.len()));
+            }
+        }
+        let handles = (team.last_handle.next().0..).map(Handle).take(drafts.len());
+        let links =
+            handles.map(|handle| Link { id: WorkId::generate(), handle, status: Status::Open }).collect();
+        let by_ref =
+            |found: &Existing| [(WorkRef::Id(found.0.id), *found), (WorkRef::Handle(found.0.handle), *found)];
+        Ok(Self { team, actor, run, links, keys, existing: existing.iter().flat_map(by_ref).collect() })
+    }
+
+    /// A key in the plan wins over a handle. The plan's own Work counts as the actor's.
+    fn resolve(&self, text: &str) -> Result<Existing> {
+        if let Some(&index) = self.keys.get(&text.to_lowercase()) {
+            return Ok((self.links[index], Some(self.actor.id)));
+        }
+        text.parse().ok().and_then(|reference: WorkRef| self.existing.get(&reference).copied()).ok_or_else(
+            || {
+                Code::NotFound.because(
+                format!("there is no Work {:?} to refer to", clip(text, 80)),
+                "Give a handle or id from `harness work list`, or the key of another Work in the same plan.",
+            )
+            },
+        )
+    }
+
+    fn build(&self, index: usize, draft: &Draft) -> Result<Change> {
+        let (team, actor) = (self.team, self.actor);
+        let owner = draft.owner.as_deref().map(|name| team.named(name)).transpose()?;
+        if owner.is_some_and(|owner| owner.id != actor.id) {
+            team.require_host(actor, "give Work to another member")?;
+        }
+        let parent = draft.parent.as_deref().map(|text| self.resolve(text)).transpose()?;
+        if parent.is_some_and(|(_, owner)| owner != Some(actor.id)) {
+            team.require_host(actor, "add a child to Work that is not their own")?;
+        }
+        let links = draft.depends_on.iter().map(|text| Ok(self.resolve(text)?.0));
+        let work = Work {
+            id: self.links[index].id,
+            handle: self.links[index].handle,
+            run: self.run,
+            version: Version(1),
+            state: State::Open(owner.map(Into::into)),
+            binding: None,
+            reason: String::new(),
+            submission: Submission::default(),
+            terms: draft.terms.clone(),
+            parent: parent.map(|(link, _)| link.handle),
+            dependencies: with_added(Vec::new(), &links.collect::<Result<Vec<Link>>>()?)?,
+            creator: actor.into(),
+        };
+        Ok(Change {
+            event: EventKind::WorkCreated,
+            detail: work.terms.title.clone(),
+            notices: owner.and_then(|owner| offer(owner, actor, &work, Kind::Assigned)).into_iter().collect(),
+            settles: None,
+            interrupts: None,
+            work,
+        })
+    }
+}
+
+/// The dependencies with `added` among them, once each and in order of handle.
+pub(super) fn with_added(mut dependencies: Vec<Link>, added: &[Link]) -> Result<Vec<Link>> {
+    if let Some(cancelled) = added.iter().find(|link| link.status == Status::Cancelled) {
+        return Err(Code::InvalidArgument.because(
+            format!("{} is cancelled, so Work that depends on it would never be ready", cancelled.handle),
+            "Leave that dependency out.",
+        ));
+    }
+    dependencies.extend(added);
+    dependencies.sort_by_key(|link| link.handle);
+    dependencies.dedup();
+    limits::at_most("the Work", dependencies.len(), limits::DEPENDENCIES, "dependencies")?;
+    Ok(dependencies)
+}
+
+fn check_acyclic(
+    drafts: &[Draft],
+    changes: &[Change],
+    relation: &str,
+    targets: fn(&Work) -> Vec<Handle>,
+) -> Result<()> {
+    let handles = || changes.iter().map(|change| change.work.handle);
+    let edges = changes.iter().map(|change| (change.work.handle, targets(&change.work))).collect();
+    let Some(cycle) = graph::cycle(handles(), &edges) else { return Ok(()) };
+    let keys: HashMap<Handle, &str> = handles().zip(drafts.iter().map(|draft| draft.key.as_str())).collect();
+    Err(cycle_error(cycle.iter().filter_map(|handle| keys.get(handle)), relation))
+}
+
+pub(super) fn cycle_error<T: ToString>(cycle: impl Iterator<Item = T>, relation: &str) -> Error {
+    let steps: Vec<String> = cycle.map(|step| step.to_string()).collect();
+    Code::DependencyCycle.because(
+        format!("this makes a cycle: {}", steps.join(&format!(" {relation} "))),
+        "Drop one of those links.",
+    )
+}

@@ -1,0 +1,123 @@
+//! Changing what a Work asks for and what it waits for, without moving it.
+
+use std::collections::HashMap;
+
+use harness_proto::{
+    Code, Name, Result,
+    ids::{Handle, Version},
+    text::some_of,
+};
+
+use super::{
+    Change, ClaimMode, Link, Priority, Status, Work,
+    draft::{cycle_error, with_added},
+    graph,
+};
+use crate::domain::{
+    delivery::{Kind, Notice},
+    event::EventKind,
+    paths::OwnedPath,
+    team::{Member, Team},
+};
+
+/// The terms to replace.
+#[derive(Clone, Debug, Default)]
+pub struct Edit {
+    pub title: Option<String>,
+    pub context: Option<String>,
+    pub completion_criteria: Option<String>,
+    pub priority: Option<Priority>,
+    pub claim_mode: Option<ClaimMode>,
+    pub eligible_roles: Option<Vec<Name>>,
+    pub paths: Option<Vec<OwnedPath>>,
+}
+
+/// `None` means that the Work already reads that way.
+pub fn update(
+    team: &Team,
+    actor: &Member,
+    work: &Work,
+    expected: Option<Version>,
+    edit: Edit,
+) -> Result<Option<Change>> {
+    fn set<T: PartialEq>(name: &'static str, field: &mut T, value: Option<T>) -> Option<&'static str> {
+        *field = value.filter(|value| value != field)?;
+        Some(name)
+    }
+
+    check_editable(team, actor, work, expected)?;
+    let mut edited = work.clone();
+    let terms = &mut edited.terms;
+    let changed = [
+        set("title", &mut terms.title, edit.title),
+        set("context", &mut terms.context, edit.context),
+        set("completion_criteria", &mut terms.completion_criteria, edit.completion_criteria),
+        set("priority", &mut terms.priority, edit.priority),
+        set("claim_mode", &mut terms.claim_mode, edit.claim_mode),
+        set("eligible_roles", &mut terms.eligible_roles, edit.eligible_roles),
+        set("paths", &mut terms.paths, edit.paths),
+    ];
+    let detail = changed.into_iter().flatten().collect::<Vec<&str>>().join(", ");
+    Ok((!detail.is_empty()).then(|| change(actor, edited, EventKind::WorkUpdated, detail)))
+}
+
+/// Dependencies to add and drop.
+#[derive(Clone, Debug, Default)]
+pub struct Rewiring {
+    pub add: Vec<Link>,
+    pub remove: Vec<Link>,
+    /// Every dependency that can be reached from `add`, as (Work, what it depends on).
+    pub reachable: Vec<(Handle, Handle)>,
+}
+
+/// `None` means that the Work already has those dependencies.
+pub fn depend(
+    team: &Team,
+    actor: &Member,
+    work: &Work,
+    expected: Option<Version>,
+    Rewiring { add, remove, reachable }: Rewiring,
+) -> Result<Option<Change>> {
+    check_editable(team, actor, work, expected)?;
+    let kept = work.dependencies.iter().filter(|link| !remove.contains(link)).copied().collect();
+    let edited = Work { dependencies: with_added(kept, &add)?, ..work.clone() };
+
+    let mut edges: HashMap<Handle, Vec<Handle>> = HashMap::new();
+    for (from, to) in reachable {
+        edges.entry(from).or_default().push(to);
+    }
+    edges.insert(work.handle, edited.dependencies.iter().map(|link| link.handle).collect());
+    if let Some(cycle) = graph::cycle([work.handle], &edges) {
+        return Err(cycle_error(cycle.into_iter(), "depends on"));
+    }
+    if !edited.is_ready() && matches!(work.status(), Status::InProgress | Status::Review) {
+        return Err(Code::InvalidTransition.because(
+            format!("{} is {}, so it cannot begin to wait for unfinished Work", work.handle, work.status()),
+            "Block or rebind it first.",
+        ));
+    }
+    let detail = format!("depends on {}", some_of(edited.dependencies.iter().map(|link| link.handle), 20));
+    Ok((edited != *work).then(|| change(actor, edited, EventKind::WorkDependenciesChanged, detail)))
+}
+
+fn check_editable(team: &Team, actor: &Member, work: &Work, expected: Option<Version>) -> Result<()> {
+    if work.creator.id != actor.id || work.status() != Status::Open {
+        team.require_host(actor, "edit Work that somebody else created, or that is no longer open")?;
+    }
+    work.check_version(expected)?;
+    if work.status().is_final() {
+        return Err(Code::InvalidTransition.because(
+            format!("cannot edit {}: it is {}", work.handle, work.status()),
+            "That is final. Create new Work for what remains.",
+        ));
+    }
+    Ok(())
+}
+
+fn change(actor: &Member, mut work: Work, event: EventKind, detail: String) -> Change {
+    work.version = work.version.next();
+    // An owner that has not started yet reads the new terms when it does.
+    let told = work.owner().filter(|owner| owner.id != actor.id && work.status() != Status::Open);
+    let notices = told.map(|owner| Notice { to: owner.id, kind: Kind::Updated }).into_iter().collect();
+    Change { work, event, detail, notices, settles: None, interrupts: None }
+}

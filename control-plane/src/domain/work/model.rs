@@ -1,0 +1,214 @@
+//! What a Work is made of.
+
+use std::{fmt, str::FromStr};
+
+use harness_proto::{
+    Code, Error, Name, Result,
+    ids::{Handle, MembershipId, RunId, SessionId, Version, WorkId},
+    text::clip,
+};
+
+use crate::domain::{paths::OwnedPath, team::Member, words};
+
+words! {
+    pub enum Status { Open, InProgress, Blocked, Review, Done, Cancelled }
+}
+
+impl Status {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Done | Self::Cancelled)
+    }
+}
+
+words! {
+    pub enum Priority { Low, Normal, High, Urgent }
+}
+
+words! {
+    pub enum ClaimMode { TeamClaim, HostAssign }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Work {
+    pub id: WorkId,
+    pub handle: Handle,
+    pub run: RunId,
+    pub version: Version,
+    pub state: State,
+    /// The WorkExecutionBinding: the session of the managed owner that started it.
+    pub binding: Option<SessionId>,
+    /// The reason or feedback that came with its latest change of status.
+    pub reason: String,
+    pub submission: Submission,
+    pub terms: Terms,
+    pub parent: Option<Handle>,
+    pub dependencies: Vec<Link>,
+    pub creator: Holder,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Open(Option<Holder>),
+    InProgress(Holder),
+    Blocked(Holder),
+    Review(Holder),
+    Done(Holder),
+    Cancelled(Option<Holder>),
+}
+
+/// A member as Work remembers it, also after it has left the Team.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Holder {
+    pub id: MembershipId,
+    pub name: Name,
+}
+
+/// What is asked for: the part that `update` edits.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Terms {
+    pub title: String,
+    pub context: String,
+    pub completion_criteria: String,
+    pub priority: Priority,
+    pub claim_mode: ClaimMode,
+    pub eligible_roles: Vec<Name>,
+    pub paths: Vec<OwnedPath>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Submission {
+    pub summary: String,
+    pub candidate: Option<String>,
+    pub artifact_refs: Vec<String>,
+    pub check_refs: Vec<String>,
+}
+
+/// Another Work, seen from one that refers to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub id: WorkId,
+    pub handle: Handle,
+    pub status: Status,
+}
+
+/// How a caller names a Work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum WorkRef {
+    Id(WorkId),
+    Handle(Handle),
+    /// The one that the caller is on.
+    Current,
+}
+
+impl Work {
+    pub fn status(&self) -> Status {
+        match self.state {
+            State::Open(_) => Status::Open,
+            State::InProgress(_) => Status::InProgress,
+            State::Blocked(_) => Status::Blocked,
+            State::Review(_) => Status::Review,
+            State::Done(_) => Status::Done,
+            State::Cancelled(_) => Status::Cancelled,
+        }
+    }
+
+    pub fn owner(&self) -> Option<&Holder> {
+        match &self.state {
+            State::Open(owner) | State::Cancelled(owner) => owner.as_ref(),
+            State::InProgress(owner) | State::Blocked(owner) | State::Review(owner) | State::Done(owner) => {
+                Some(owner)
+            }
+        }
+    }
+
+    pub fn is_owned_by(&self, member: &Member) -> bool {
+        self.owner().is_some_and(|owner| owner.id == member.id)
+    }
+
+    pub fn waits_for(&self) -> impl Iterator<Item = &Link> {
+        self.dependencies.iter().filter(|dependency| dependency.status != Status::Done)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.waits_for().next().is_none()
+    }
+
+    #[cfg(test)]
+    pub fn link(&self) -> Link {
+        Link { id: self.id, handle: self.handle, status: self.status() }
+    }
+
+    pub fn check_version(&self, expected: Option<Version>) -> Result<()> {
+        match expected {
+            Some(expected) if expected != self.version => Err(Code::VersionConflict
+                .because(
+                    format!("{} is at version {}, not {expected}", self.handle, self.version),
+                    format!(
+                        "Reread it with `harness work show --work-id {}`, then decide again.",
+                        self.handle
+                    ),
+                )
+                .with("current_version", self.version.0)),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl State {
+    /// `None` for a status that needs an owner and has none.
+    pub fn from_parts(status: Status, owner: Option<Holder>) -> Option<Self> {
+        Some(match status {
+            Status::Open => Self::Open(owner),
+            Status::InProgress => Self::InProgress(owner?),
+            Status::Blocked => Self::Blocked(owner?),
+            Status::Review => Self::Review(owner?),
+            Status::Done => Self::Done(owner?),
+            Status::Cancelled => Self::Cancelled(owner),
+        })
+    }
+}
+
+impl From<&Member> for Holder {
+    fn from(member: &Member) -> Self {
+        Self { id: member.id, name: member.name.clone() }
+    }
+}
+
+impl WorkRef {
+    pub fn names(self, link: &Link) -> bool {
+        self == Self::Id(link.id) || self == Self::Handle(link.handle)
+    }
+
+    pub fn not_found(self) -> Error {
+        match self {
+            Self::Current => Code::NotFound.because("you have no current Work", "Name one with --work-id."),
+            _ => Code::NotFound.because(format!("there is no Work {self}"), "See `harness work list`."),
+        }
+    }
+}
+
+impl FromStr for WorkRef {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text.is_empty() {
+            return Ok(Self::Current);
+        }
+        Handle::parse(text).map(Self::Handle).or_else(|| text.parse().ok().map(Self::Id)).ok_or_else(|| {
+            Code::NotFound.because(
+                format!("there is no Work {:?}", clip(text, 80)),
+                "Give a handle such as W12, or an id; `harness work list` shows them.",
+            )
+        })
+    }
+}
+
+impl fmt::Display for WorkRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Id(id) => id.fmt(f),
+            Self::Handle(handle) => handle.fmt(f),
+            Self::Current => f.write_str("(current)"),
+        }
+    }
+}

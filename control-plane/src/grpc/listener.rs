@@ -1,0 +1,95 @@
+//! Accepts TLS 1.3 connections. tonic's own TLS cannot change its certificate, and this one renews itself.
+
+use std::{
+    convert::Infallible,
+    fmt,
+    sync::{Arc, Mutex},
+    time::{Duration, SystemTime},
+};
+
+use futures::{Stream, StreamExt};
+use harness_proto::{Error, Result, tls};
+use rustls::{
+    RootCertStore, ServerConfig,
+    server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier},
+    sign::CertifiedKey,
+};
+use tokio::{
+    net::{TcpListener, TcpStream},
+    time::{sleep, timeout},
+};
+use tokio_rustls::{TlsAcceptor, server::TlsStream};
+use tokio_stream::wrappers::TcpListenerStream;
+use tracing::{info, warn};
+
+use crate::service::Service;
+
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const HANDSHAKES_AT_ONCE: usize = 512;
+
+pub fn accept(
+    service: Arc<Service>,
+    listener: TcpListener,
+) -> Result<impl Stream<Item = Result<TlsStream<TcpStream>, Infallible>>> {
+    let mut roots = RootCertStore::empty();
+    roots.add(service.authority.der.clone()).map_err(Error::internal)?;
+    // Enrolment comes without a certificate, so every other RPC checks for one itself.
+    let clients =
+        WebPkiClientVerifier::builder_with_provider(Arc::new(roots), tls::crypto()).allow_unauthenticated();
+    let mut config = ServerConfig::builder_with_provider(tls::crypto())
+        .with_protocol_versions(&[&rustls::version::TLS13])
+        .map_err(Error::internal)?
+        .with_client_cert_verifier(clients.build().map_err(Error::internal)?)
+        .with_cert_resolver(Arc::new(SelfRenewing { service, current: Mutex::new(None) }));
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    config.send_tls13_tickets = 0;
+
+    let acceptor = TlsAcceptor::from(Arc::new(config));
+    let handshakes =
+        TcpListenerStream::new(listener).map(move |accepted| handshake(acceptor.clone(), accepted));
+    Ok(handshakes.buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(async |stream| stream.map(Ok)))
+}
+
+async fn handshake(
+    acceptor: TlsAcceptor,
+    accepted: std::io::Result<TcpStream>,
+) -> Option<TlsStream<TcpStream>> {
+    let tcp = match accepted {
+        Ok(tcp) => tcp,
+        Err(error) => {
+            warn!(%error, "cannot accept a connection");
+            sleep(Duration::from_secs(1)).await;
+            return None;
+        }
+    };
+    tcp.set_nodelay(true).ok()?;
+    let peer = tcp.peer_addr().ok()?;
+    let outcome = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(tcp)).await.ok()?;
+    outcome.inspect_err(|error| info!(%peer, %error, "a TLS handshake failed")).ok()
+}
+
+struct SelfRenewing {
+    service: Arc<Service>,
+    /// The certificate, and when half of its life is over.
+    current: Mutex<Option<(Arc<CertifiedKey>, SystemTime)>>,
+}
+
+impl ResolvesServerCert for SelfRenewing {
+    fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
+        let mut current = self.current.lock().ok()?;
+        if current.as_ref().is_none_or(|(_, renew_at)| *renew_at <= SystemTime::now()) {
+            let lifetime = self.service.timing.certificate_lifetime;
+            match self.service.authority.certify_server(lifetime) {
+                Ok(key) => *current = Some((key, SystemTime::now() + lifetime / 2)),
+                Err(error) => warn!(%error, "cannot renew the server's certificate"),
+            }
+        }
+        current.as_ref().map(|(key, _)| key.clone())
+    }
+}
+
+impl fmt::Debug for SelfRenewing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("SelfRenewing")
+    }
+}

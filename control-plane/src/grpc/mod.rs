@@ -1,0 +1,92 @@
+//! The gRPC edge: it reads the credential off the connection, and hands each call to the service.
+
+mod listener;
+mod rpc;
+
+use std::{sync::Arc, time::Duration};
+
+use harness_proto::{DESCRIPTORS, Error, Result, limits::MESSAGE_BYTES, v1};
+use tokio::{net::TcpListener, time::sleep};
+use tonic::{
+    Request, Status,
+    service::{Routes, interceptor::InterceptedService},
+    transport::Server,
+};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+use self::rpc::Edge;
+use crate::{service::Service, store};
+
+/// Frees what a vanished peer holds. The Nodes' streams have their own, shorter, deadline.
+const KEEPALIVE: Duration = Duration::from_secs(20);
+const CALLS_PER_CONNECTION: u32 = 1024;
+const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Serves until the service is stopping and the calls under way have ended.
+pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
+    macro_rules! routes {
+        ($($module:ident::$server:ident),+) => {
+            Routes::default()$(.add_service(
+                v1::$module::$server::new(Edge(service.clone())).max_decoding_message_size(MESSAGE_BYTES)
+            ))+
+        };
+    }
+    let (reporter, health) = tonic_health::server::health_reporter();
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let routes = routes!(
+        link_service_server::LinkServiceServer,
+        member_service_server::MemberServiceServer,
+        node_service_server::NodeServiceServer,
+        person_service_server::PersonServiceServer,
+        run_service_server::RunServiceServer,
+        team_service_server::TeamServiceServer,
+        work_service_server::WorkServiceServer
+    )
+    // Anyone can call this one, so it takes no more than a signing request needs.
+    .add_service(
+        v1::enrolment_service_server::EnrolmentServiceServer::new(Edge(service.clone()))
+            .max_decoding_message_size(16 << 10),
+    )
+    .add_service(health)
+    .add_service(InterceptedService::new(
+        reflection().build_v1().map_err(Error::internal)?,
+        needs_certificate,
+    ))
+    .add_service(InterceptedService::new(
+        reflection().build_v1alpha().map_err(Error::internal)?,
+        needs_certificate,
+    ));
+
+    let serving = Server::builder()
+        .http2_keepalive_interval(Some(KEEPALIVE))
+        .max_concurrent_streams(CALLS_PER_CONNECTION)
+        .add_routes(routes)
+        .serve_with_incoming_shutdown(
+            listener::accept(service.clone(), listener)?,
+            service.stopping.cancelled(),
+        );
+    tokio::select! {
+        served = serving => served.map_err(Error::internal),
+        () = report_health(&service, reporter) => Ok(()),
+    }
+}
+
+fn needs_certificate(request: Request<()>) -> Result<Request<()>, Status> {
+    rpc::credential(&request)?;
+    Ok(request)
+}
+
+/// A replica is serving while it can reach PostgreSQL.
+async fn report_health(service: &Service, reporter: HealthReporter) {
+    loop {
+        let reached = async { store::space::get(&service.db.connect().await?).await }.await.is_ok();
+        reporter
+            .set_service_status("", if reached { ServingStatus::Serving } else { ServingStatus::NotServing })
+            .await;
+        sleep(HEALTH_INTERVAL).await;
+    }
+}

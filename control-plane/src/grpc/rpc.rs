@@ -1,0 +1,162 @@
+//! Each RPC, handed to the service method of the same name.
+
+use std::{str::FromStr, sync::Arc, time::Duration};
+
+use futures::{StreamExt, future::ready, stream::BoxStream};
+use harness_proto::{
+    Code, Error, Result,
+    identity::{NODE_GENERATION_HEADER, SESSION_HEADER},
+    v1,
+};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, Streaming};
+use tracing::{Instrument, debug, error, field, info_span};
+
+use crate::{identity::Credential, service::Service};
+
+/// Only a database that has stopped answering takes this long.
+const CALL_DEADLINE: Duration = Duration::from_secs(60);
+
+pub struct Edge(pub Arc<Service>);
+
+pub fn credential<T>(request: &Request<T>) -> Result<Credential> {
+    fn header<T, V: FromStr<Err = Error>>(request: &Request<T>, name: &str) -> Result<Option<V>> {
+        request.metadata().get(name).map(|value| value.to_str().unwrap_or_default().parse()).transpose()
+    }
+    let chain = request.peer_certs().unwrap_or_default();
+    let certificate = chain.first().ok_or_else(|| {
+        Code::NotAuthorized
+            .because("this call needs a client certificate", "Get one with `harness login TOKEN`.")
+    })?;
+    Credential::read(certificate, header(request, NODE_GENERATION_HEADER)?, header(request, SESSION_HEADER)?)
+}
+
+/// Gives every call its span, its deadline and its line in the log.
+async fn answer<R>(rpc: &'static str, call: impl Future<Output = Result<R>>) -> Result<Response<R>, Status> {
+    let span =
+        info_span!("rpc", otel.name = rpc, otel.kind = "server", rpc.method = rpc, error.code = field::Empty);
+    let outcome = tokio::time::timeout(CALL_DEADLINE, call.instrument(span.clone())).await;
+    let refusal = match outcome {
+        Ok(Ok(reply)) => return Ok(Response::new(reply)),
+        Ok(Err(refusal)) => refusal,
+        Err(_) => Error::unavailable("the control plane ran out of time"),
+    };
+    span.record("error.code", field::display(refusal.code));
+    match refusal.code {
+        Code::Internal => error!(parent: &span, cause = refusal.message, "a call failed"),
+        _ => debug!(parent: &span, "a call was refused"),
+    }
+    Err(refusal.into())
+}
+
+/// Implements a gRPC service whose calls all need a certificate, plus any methods given in full.
+macro_rules! service {
+    ($module:ident::$service:ident { $($rpc:ident($Request:ident) -> $Response:ident;)+ } $($rest:tt)*) => {
+        #[tonic::async_trait]
+        impl v1::$module::$service for Edge {
+            $(async fn $rpc(&self, request: Request<v1::$Request>) -> Result<Response<v1::$Response>, Status> {
+                answer(stringify!($rpc), async { self.0.$rpc(credential(&request)?, request.into_inner()).await }).await
+            })+
+            $($rest)*
+        }
+    };
+}
+
+#[tonic::async_trait]
+impl v1::enrolment_service_server::EnrolmentService for Edge {
+    async fn enrol(&self, request: Request<v1::EnrolRequest>) -> Result<Response<v1::EnrolResponse>, Status> {
+        answer("enrol", self.0.enrol(request.into_inner())).await
+    }
+
+    async fn renew_certificate(
+        &self,
+        request: Request<v1::RenewCertificateRequest>,
+    ) -> Result<Response<v1::RenewCertificateResponse>, Status> {
+        answer("renew_certificate", self.0.renew_certificate(request.into_inner())).await
+    }
+}
+
+service! { link_service_server::LinkService {
+        publish_offer(PublishOfferRequest) -> PublishOfferResponse;
+        open_session(OpenSessionRequest) -> OpenSessionResponse;
+        report(ReportRequest) -> ReportResponse;
+    }
+
+    type LinkStream = BoxStream<'static, Result<v1::LinkResponse, Status>>;
+
+    async fn link(&self, request: Request<Streaming<v1::LinkRequest>>) -> Result<Response<Self::LinkStream>, Status> {
+        let credential = credential(&request)?;
+        // A frame that this version does not know is skipped; a broken stream has ended.
+        let inbound = request.into_inner().take_while(|item| ready(item.is_ok()));
+        let inbound = inbound.filter_map(|item| ready(item.ok().and_then(|request| request.frame)));
+        let frames = answer("link", self.0.clone().link(credential, inbound)).await?;
+        Ok(frames.map(|frames| {
+            ReceiverStream::new(frames).map(|frame| Ok(v1::LinkResponse { frame: Some(frame?) })).boxed()
+        }))
+    }
+}
+
+service! { person_service_server::PersonService {
+    who_am_i(WhoAmIRequest) -> WhoAmIResponse;
+    invite_person(InvitePersonRequest) -> InvitePersonResponse;
+    list_people(ListPeopleRequest) -> ListPeopleResponse;
+    update_person(UpdatePersonRequest) -> UpdatePersonResponse;
+    revoke_person(RevokePersonRequest) -> RevokePersonResponse;
+} }
+
+service! { node_service_server::NodeService {
+    invite_node(InviteNodeRequest) -> InviteNodeResponse;
+    list_nodes(ListNodesRequest) -> ListNodesResponse;
+    get_node(GetNodeRequest) -> GetNodeResponse;
+    drain_node(DrainNodeRequest) -> DrainNodeResponse;
+    add_node_operator(AddNodeOperatorRequest) -> AddNodeOperatorResponse;
+    revoke_node(RevokeNodeRequest) -> RevokeNodeResponse;
+} }
+
+service! { team_service_server::TeamService {
+    create_team(CreateTeamRequest) -> CreateTeamResponse;
+    list_teams(ListTeamsRequest) -> ListTeamsResponse;
+    get_team(GetTeamRequest) -> GetTeamResponse;
+    add_member(AddMemberRequest) -> AddMemberResponse;
+    remove_member(RemoveMemberRequest) -> RemoveMemberResponse;
+    add_owner(AddOwnerRequest) -> AddOwnerResponse;
+    set_host(SetHostRequest) -> SetHostResponse;
+    archive_team(ArchiveTeamRequest) -> ArchiveTeamResponse;
+} }
+
+service! { run_service_server::RunService {
+    create_run(CreateRunRequest) -> CreateRunResponse;
+    list_runs(ListRunsRequest) -> ListRunsResponse;
+    get_run(GetRunRequest) -> GetRunResponse;
+    get_board_summary(GetBoardSummaryRequest) -> GetBoardSummaryResponse;
+    list_events(ListEventsRequest) -> ListEventsResponse;
+    complete_run(CompleteRunRequest) -> CompleteRunResponse;
+    cancel_run(CancelRunRequest) -> CancelRunResponse;
+} }
+
+service! { work_service_server::WorkService {
+    create_work(CreateWorkRequest) -> CreateWorkResponse;
+    import_works(ImportWorksRequest) -> ImportWorksResponse;
+    list_works(ListWorksRequest) -> ListWorksResponse;
+    get_work(GetWorkRequest) -> GetWorkResponse;
+    get_work_history(GetWorkHistoryRequest) -> GetWorkHistoryResponse;
+    assign_work(AssignWorkRequest) -> AssignWorkResponse;
+    claim_work(ClaimWorkRequest) -> ClaimWorkResponse;
+    start_work(StartWorkRequest) -> StartWorkResponse;
+    block_work(BlockWorkRequest) -> BlockWorkResponse;
+    resume_work(ResumeWorkRequest) -> ResumeWorkResponse;
+    submit_work(SubmitWorkRequest) -> SubmitWorkResponse;
+    request_changes(RequestChangesRequest) -> RequestChangesResponse;
+    accept_work(AcceptWorkRequest) -> AcceptWorkResponse;
+    release_work(ReleaseWorkRequest) -> ReleaseWorkResponse;
+    rebind_work(RebindWorkRequest) -> RebindWorkResponse;
+    cancel_work(CancelWorkRequest) -> CancelWorkResponse;
+    update_work(UpdateWorkRequest) -> UpdateWorkResponse;
+    depend_work(DependWorkRequest) -> DependWorkResponse;
+    report_work(ReportWorkRequest) -> ReportWorkResponse;
+} }
+
+service! { member_service_server::MemberService {
+    read_inbox(ReadInboxRequest) -> ReadInboxResponse;
+    get_brief(GetBriefRequest) -> GetBriefResponse;
+} }

@@ -1,0 +1,176 @@
+//! Wake-ups for the streams of Nodes. A hint says only that a Team may have changed; whoever gets it rereads.
+//!
+//! It goes to this replica's own streams directly, and to other replicas by a coalesced `NOTIFY`.
+//! A slow sweep covers any that are lost.
+
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    time::Duration,
+};
+
+use harness_proto::{
+    Result,
+    backoff::Backoff,
+    ids::{InstanceId, NodeId, TeamId},
+};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+use tracing::{debug, warn};
+
+use crate::store::{self, Db, session::Mark};
+
+/// The longest that a lost hint delays a turn. Each sweep is one query.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
+/// Bounds how often a replica takes PostgreSQL's `NOTIFY` lock; a hint for another replica may wait this long.
+const NOTIFY_PAUSE: Duration = Duration::from_millis(2);
+
+/// A set that can be waited on. Adding what is already in it changes nothing, which is what bounds it.
+pub struct Mailbox<T> {
+    items: Mutex<HashSet<T>>,
+    changed: Notify,
+}
+
+impl<T: Eq + std::hash::Hash> Mailbox<T> {
+    fn new() -> Self {
+        Self { items: Mutex::default(), changed: Notify::new() }
+    }
+
+    fn put(&self, item: T) {
+        lock(&self.items).insert(item);
+        self.changed.notify_one();
+    }
+
+    pub fn take(&self) -> HashSet<T> {
+        std::mem::take(&mut lock(&self.items))
+    }
+
+    pub async fn changed(&self) {
+        self.changed.notified().await;
+    }
+}
+
+pub struct Hints {
+    replica: InstanceId,
+    /// A Node can have two streams here for a moment, and the one that subscribed last need not be the live one.
+    streams: Mutex<HashMap<NodeId, Vec<Weak<Mailbox<TeamId>>>>>,
+    outgoing: Mailbox<(NodeId, TeamId)>,
+    sweep: Notify,
+}
+
+/// Sends its hint when it is dropped.
+pub struct Hint<'a>(&'a Hints, NodeId, TeamId);
+
+impl Drop for Hint<'_> {
+    fn drop(&mut self) {
+        let Self(hints, node, team) = *self;
+        hints.poke(node, team);
+        hints.outgoing.put((node, team));
+    }
+}
+
+impl Hints {
+    pub fn new() -> Self {
+        Self {
+            replica: InstanceId::generate(),
+            streams: Mutex::default(),
+            outgoing: Mailbox::new(),
+            sweep: Notify::new(),
+        }
+    }
+
+    /// Collects hints about a Node's Teams for as long as the mailbox lives.
+    pub fn subscribe(&self, node: NodeId) -> Arc<Mailbox<TeamId>> {
+        let mailbox = Arc::new(Mailbox::new());
+        lock(&self.streams).entry(node).or_default().push(Arc::downgrade(&mailbox));
+        mailbox
+    }
+
+    pub fn on_drop(&self, node: NodeId, team: TeamId) -> Hint<'_> {
+        Hint(self, node, team)
+    }
+
+    pub fn sweep_now(&self) {
+        self.sweep.notify_one();
+    }
+
+    fn poke(&self, node: NodeId, team: TeamId) {
+        for mailbox in lock(&self.streams).get(&node).into_iter().flatten().filter_map(Weak::upgrade) {
+            mailbox.put(team);
+        }
+    }
+
+    pub async fn run(&self, db: &Db) -> Infallible {
+        futures::join!(self.publish(db), self.listen(db), self.sweep(db)).0
+    }
+
+    async fn publish(&self, db: &Db) -> Infallible {
+        loop {
+            self.outgoing.changed().await;
+            let payloads = self
+                .outgoing
+                .take()
+                .into_iter()
+                .map(|(node, team)| format!("{} {node} {team}", self.replica));
+            if let Err(error) = db.execute(store::hint::notify(payloads.collect())).await {
+                debug!(%error, "hints were lost; the other replicas' sweeps will cover them");
+            }
+            sleep(NOTIFY_PAUSE).await;
+        }
+    }
+
+    async fn listen(&self, db: &Db) -> Infallible {
+        let heard = |payload: &str| {
+            if let [replica, node, team] = payload.split(' ').collect::<Vec<&str>>()[..]
+                && replica.parse() != Ok(self.replica)
+                && let (Ok(node), Ok(team)) = (node.parse(), team.parse())
+            {
+                self.poke(node, team);
+            }
+        };
+        let mut backoff = Backoff::up_to(SWEEP_INTERVAL);
+        loop {
+            let listening = || {
+                backoff.reset();
+                self.sweep_now();
+            };
+            let Err(error) = store::hint::listen(db, listening, heard).await;
+            warn!(%error, "not listening for hints; trying again");
+            backoff.wait().await;
+        }
+    }
+
+    async fn sweep(&self, db: &Db) -> Infallible {
+        let mut seen: HashSet<Mark> = HashSet::new();
+        loop {
+            timeout(SWEEP_INTERVAL, self.sweep.notified()).await.ok();
+            match self.marks(db).await {
+                Ok(marks) => {
+                    marks.difference(&seen).for_each(|mark| self.poke(mark.node, mark.team));
+                    seen = marks;
+                }
+                Err(error) => debug!(%error, "a sweep failed"),
+            }
+        }
+    }
+
+    async fn marks(&self, db: &Db) -> Result<HashSet<Mark>> {
+        let nodes: Vec<NodeId> = {
+            let mut streams = lock(&self.streams);
+            streams.retain(|_, mailboxes| {
+                mailboxes.retain(|mailbox| mailbox.strong_count() > 0);
+                !mailboxes.is_empty()
+            });
+            streams.keys().copied().collect()
+        };
+        Ok(store::session::marks(&db.connect().await?, nodes).await?.into_iter().collect())
+    }
+}
+
+/// Nothing here can leave a set half-changed, so a panic elsewhere is no reason to stop.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

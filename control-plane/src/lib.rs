@@ -1,0 +1,138 @@
+//! The Harness control plane: stateless replicas that keep Teams, memberships and Work in PostgreSQL.
+//!
+//! A call goes from `grpc` to `service`, which asks `domain` what may happen and `store` to make it so.
+
+mod domain;
+mod grpc;
+mod hints;
+mod identity;
+mod service;
+mod store;
+
+use std::{sync::Arc, time::Duration};
+
+use harness_proto::{Code, Error, Name, Result, tls, v1};
+use tokio::{net::TcpListener, time::sleep};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tracing::warn;
+
+use crate::{
+    hints::Hints,
+    identity::Authority,
+    service::Service,
+    store::{Db, Isolation, space::Space},
+};
+pub use crate::{identity::Secret, service::Timing};
+
+/// How long calls under way get to finish when a replica stops.
+const DRAIN: Duration = Duration::from_secs(3);
+
+/// A database, and what can be done with it before serving from it.
+pub struct Database(Db);
+
+impl Database {
+    /// Connects, and brings the schema up to date. Returns the schema's version too.
+    pub async fn migrate(url: &str, connections: usize) -> Result<(Self, i32)> {
+        let db = Db::new(url, connections)?;
+        let version = store::migrate::run(&db).await?;
+        Ok((Self(db), version))
+    }
+
+    /// The address that invitations carry, or `None` before [`Self::initialize`].
+    pub async fn address(&self) -> Result<Option<String>> {
+        Ok(store::space::get(&self.0.connect().await?).await?.map(|space| space.address))
+    }
+
+    /// Makes the Execution Space and its CA.
+    pub async fn initialize(&self, name: Name, address: &str, secret: &Secret) -> Result<()> {
+        tls::check_address(address)?;
+        let mut tx = self.0.connect().await?;
+        tx.begin(Isolation::Command, store::space::lock()).await?.await?;
+        if let Some(existing) = store::space::get(&tx).await? {
+            return Err(Code::AlreadyExists.because(
+                format!("this database already holds the Execution Space {}", existing.name),
+                "Serve it with `harness server run`; `harness server invite` makes another administrator's invitation.",
+            ));
+        }
+        let (ca_certificate, ca_key_sealed) = Authority::generate(&name, secret)?;
+        tx.write(store::space::insert(Space {
+            name,
+            address: address.to_owned(),
+            ca_certificate,
+            ca_key_sealed,
+        }));
+        tx.commit().await
+    }
+
+    pub fn uninitialized() -> Error {
+        Code::NotFound
+            .because("this database holds no Execution Space", "Make one with `harness server init`.")
+    }
+
+    pub async fn open(self, secret: Secret, timing: Timing) -> Result<ControlPlane> {
+        let space = store::space::get(&self.0.connect().await?).await?.ok_or_else(Self::uninitialized)?;
+        Ok(ControlPlane(Arc::new(Service {
+            db: self.0,
+            space: space.name,
+            authority: Authority::open(space.ca_certificate, &space.ca_key_sealed, &secret)?,
+            secret,
+            hints: Hints::new(),
+            timing,
+            stopping: CancellationToken::new(),
+            streams: TaskTracker::new(),
+        })))
+    }
+}
+
+/// A database and the secret that opens its CA.
+pub struct ControlPlane(Arc<Service>);
+
+impl ControlPlane {
+    pub fn ca_fingerprint(&self) -> [u8; 32] {
+        self.0.authority.fingerprint()
+    }
+
+    /// Changes the address that new invitations carry.
+    pub async fn set_address(&self, address: &str) -> Result<()> {
+        tls::check_address(address)?;
+        self.0.db.execute(store::space::set_address(address.to_owned())).await
+    }
+
+    /// Needs no login: holding the database and the secret is all the authority there is.
+    pub async fn invite_administrator(&self, name: &Name) -> Result<v1::Invitation> {
+        let tx = self.0.db.connect().await?;
+        let person = store::person::welcome(&tx, name, true).await?;
+        let invitation = self.0.invite(&tx, Some(person), None).await?;
+        drop(tx);
+        self.0.with_token(invitation).await
+    }
+
+    /// Serves as one replica until `stop` completes.
+    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<()> {
+        let service = self.0;
+        let drained = async {
+            stop.await;
+            service.stopping.cancel();
+            sleep(DRAIN).await;
+        };
+        let outcome = tokio::select! {
+            served = grpc::serve(service.clone(), listener) => served,
+            () = drained => Ok(()),
+            never = service.hints.run(&service.db) => match never {},
+            () = expire_receipts(&service.db) => Ok(()),
+        };
+        service.stopping.cancel();
+        service.streams.close();
+        tokio::time::timeout(DRAIN, service.streams.wait()).await.ok();
+        outcome
+    }
+}
+
+async fn expire_receipts(db: &Db) {
+    loop {
+        if let Err(error) = db.execute(store::receipt::expire()).await {
+            warn!(%error, "cannot delete old receipts");
+        }
+        sleep(Duration::from_mins(10)).await;
+    }
+}

@@ -1,0 +1,153 @@
+//! Putting Work on the board, and reading it.
+
+use harness_proto::{Code, Result, ids::Seq, limits, v1};
+use prost::Message;
+
+use super::{
+    Service,
+    command::{About, Call},
+    parse, view,
+};
+use crate::{
+    domain::{
+        team::Team,
+        work::{
+            Change,
+            draft::{self, Draft},
+        },
+    },
+    identity::Credential,
+    store::{self, work::Filter},
+};
+
+impl Service {
+    pub async fn create_work(
+        &self,
+        credential: Credential,
+        mut request: v1::CreateWorkRequest,
+    ) -> Result<v1::CreateWorkResponse> {
+        let call = Call::new(credential, request.scope.take(), About::Run)
+            .once(&request.idempotency_key, &request)?;
+        let draft = parse::draft(request.work.ok_or_else(|| parse::missing("work"))?)?;
+        self.create(call, vec![draft], |team, mut created| v1::CreateWorkResponse {
+            work: created.pop().map(|change| view::work(team, change.work)),
+        })
+        .await
+    }
+
+    pub async fn import_works(
+        &self,
+        credential: Credential,
+        mut request: v1::ImportWorksRequest,
+    ) -> Result<v1::ImportWorksResponse> {
+        let call = Call::new(credential, request.scope.take(), About::Run)
+            .once(&request.idempotency_key, &request)?;
+        let size = request.works.len();
+        limits::at_most("the plan", size, limits::IMPORT_WORKS, "Works")?;
+        limits::at_most(
+            "the plan",
+            request.works.iter().map(Message::encoded_len).sum(),
+            limits::IMPORT_BYTES,
+            "bytes",
+        )?;
+        if size == 0 {
+            return Err(Code::InvalidArgument
+                .because("the plan has no Work", "Start each Work with a [[work]] line."));
+        }
+        let keys: Vec<String> = request.works.iter().map(|work| work.key.clone()).collect();
+        let numbered = request.works.into_iter().enumerate();
+        let drafts = numbered
+            .map(|(index, work)| parse::draft(work).map_err(|e| draft::locate(e, index, &keys[index], size)));
+        self.create(call, drafts.collect::<Result<_>>()?, |_, created| {
+            let imported = created.into_iter().zip(keys).map(|(Change { work, .. }, key)| v1::ImportedWork {
+                key,
+                id: work.id.to_string(),
+                handle: work.handle.to_string(),
+                title: work.terms.title,
+            });
+            v1::ImportWorksResponse { works: imported.collect() }
+        })
+        .await
+    }
+
+    async fn create<R: Message + Default>(
+        &self,
+        call: Call,
+        drafts: Vec<Draft>,
+        reply: impl FnOnce(&Team, Vec<Change>) -> R,
+    ) -> Result<R> {
+        let references = draft::references(&drafts);
+        self.command(
+            call,
+            async |tx, team| store::work::links(tx, team, &references).await,
+            async |unit, actor, existing| {
+                let created = draft::create(&mut unit.team, actor, unit.run, drafts, &existing)?;
+                for change in &created {
+                    unit.save(actor, None, change);
+                }
+                Ok(reply(&unit.team, created))
+            },
+        )
+        .await
+    }
+
+    pub async fn list_works(
+        &self,
+        credential: Credential,
+        request: v1::ListWorksRequest,
+    ) -> Result<v1::ListWorksResponse> {
+        let (unit, _) = self.query(Call::new(credential, request.scope, About::Run)).await?;
+        let team = &unit.team;
+        let Some(run) = unit.run else {
+            return Ok(v1::ListWorksResponse { cursor: team.seq.0, ..Default::default() });
+        };
+        let filter = Filter {
+            run,
+            since: Seq(request.since),
+            statuses: request
+                .statuses
+                .into_iter()
+                .filter_map(|n| parse::status(n).transpose())
+                .collect::<Result<_>>()?,
+            owner: parse::non_empty(request.owner)
+                .map(|name| team.named(&name).map(|owner| owner.id))
+                .transpose()?,
+            ready: request.ready,
+            brief: request.brief,
+            limit: parse::limit(request.limit),
+        };
+        let (page, last) = store::work::list(&unit.tx, team.id, filter).await?;
+        Ok(v1::ListWorksResponse {
+            cursor: last.filter(|_| page.has_more).unwrap_or(team.seq).0,
+            works: page.items.into_iter().map(|work| view::work(team, work)).collect(),
+            has_more: page.has_more,
+        })
+    }
+
+    pub async fn get_work(
+        &self,
+        credential: Credential,
+        request: v1::GetWorkRequest,
+    ) -> Result<v1::GetWorkResponse> {
+        let (mut unit, _) =
+            self.query(Call::new(credential, request.scope, About::Work(request.work.parse()?))).await?;
+        let work = unit.work()?;
+        Ok(v1::GetWorkResponse { work: Some(view::work(&unit.team, work)) })
+    }
+
+    pub async fn get_work_history(
+        &self,
+        credential: Credential,
+        request: v1::GetWorkHistoryRequest,
+    ) -> Result<v1::GetWorkHistoryResponse> {
+        let (mut unit, _) =
+            self.query(Call::new(credential, request.scope, About::Work(request.work.parse()?))).await?;
+        let (work, after) = (unit.work()?, Seq(request.after_seq));
+        let page = store::event::of_work(&unit.tx, unit.team.id, work.id, after, parse::limit(0)).await?;
+        Ok(v1::GetWorkHistoryResponse {
+            cursor: page.items.last().map_or(after, |event| event.seq).0,
+            events: page.items.into_iter().map(view::event).collect(),
+            has_more: page.has_more,
+        })
+    }
+}

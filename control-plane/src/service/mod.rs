@@ -1,0 +1,60 @@
+//! The use cases: each parses a request, asks the rules, and says what to store and to answer.
+//! All of them take the path in [`command`].
+
+mod attempt;
+mod board;
+mod command;
+mod enrolment;
+mod journal;
+mod lifecycle;
+mod link;
+mod locate;
+mod member;
+mod node;
+mod parse;
+mod person;
+mod reconcile;
+mod run;
+mod team;
+mod view;
+
+use std::time::Duration;
+
+use harness_proto::Name;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{
+    hints::Hints,
+    identity::{Authority, Secret},
+    store::Db,
+};
+
+/// One replica. It keeps nothing that another replica would need.
+pub struct Service {
+    pub db: Db,
+    pub space: Name,
+    pub authority: Authority,
+    pub secret: Secret,
+    pub hints: Hints,
+    pub timing: Timing,
+    /// Ends the Nodes' streams, which `streams` owns.
+    pub stopping: CancellationToken,
+    pub streams: TaskTracker,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// Three missed heartbeats end a stream. Shorter notices a dead Node sooner, and costs a write each time.
+    pub heartbeat_interval: Duration,
+    /// Longer means fewer renewals. Revocation does not wait for it.
+    pub certificate_lifetime: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            heartbeat_interval: Duration::from_secs(5),
+            certificate_lifetime: Duration::from_hours(7 * 24),
+        }
+    }
+}

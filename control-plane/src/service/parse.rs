@@ -1,0 +1,173 @@
+//! Turns requests into the rules' own types, refusing what is malformed or past a limit.
+
+use harness_proto::{Code, Error, Name, Result, limits, v1};
+
+use crate::domain::{
+    node::{Offer, Project, Provider},
+    paths::OwnedPath,
+    roster::Spec,
+    team::Permission,
+    work::{
+        ClaimMode, Priority, Status, Submission, Terms,
+        candidate::{Finding, Proposal},
+        draft::Draft,
+        edit::Edit,
+    },
+};
+
+/// An enum of the rules and its twin in the API: `From` the one to the other, and a function back.
+macro_rules! twins {
+    ($($parse:ident: $own:ident = $wire:ident { $($variant:ident),+ })+) => {$(
+        impl From<$own> for v1::$wire {
+            fn from(value: $own) -> Self {
+                match value { $($own::$variant => Self::$variant),+ }
+            }
+        }
+
+        /// `None` if unspecified.
+        pub fn $parse(number: i32) -> Result<Option<$own>> {
+            match v1::$wire::try_from(number).map_err(|_| unknown_value(stringify!($wire), number))? {
+                v1::$wire::Unspecified => Ok(None),
+                $(v1::$wire::$variant => Ok(Some($own::$variant))),+
+            }
+        }
+    )+};
+}
+
+twins! {
+    permission: Permission = Permission { ReadOnly, WorkspaceWrite, FullAccess }
+    priority: Priority = Priority { Low, Normal, High, Urgent }
+    claim_mode: ClaimMode = ClaimMode { TeamClaim, HostAssign }
+    status: Status = WorkStatus { Open, InProgress, Blocked, Review, Done, Cancelled }
+}
+
+pub fn unknown_value(kind: &str, number: i32) -> Error {
+    Code::InvalidArgument
+        .because(format!("{number} is not a {kind}"), "Use one of the values in the protobuf files.")
+}
+
+pub fn missing(field: &str) -> Error {
+    Code::InvalidArgument.because(format!("the request has no {field}"), "Fill it in.")
+}
+
+/// A page's size, from a caller's `limit`.
+pub fn limit(asked: u32) -> i64 {
+    let most = limits::PAGE_ROWS as i64;
+    if asked == 0 { most } else { most.min(asked.into()) }
+}
+
+pub fn non_empty(text: String) -> Option<String> {
+    (!text.is_empty()).then_some(text)
+}
+
+pub fn objective(text: String) -> Result<String> {
+    limits::required_text("the objective", "--objective", text)
+}
+
+pub fn specs(specs: Vec<v1::MemberSpec>) -> Result<Vec<Spec>> {
+    limits::at_most("the Team", specs.len(), limits::TEAM_MEMBERS, "members")?;
+    specs.into_iter().map(spec).collect()
+}
+
+pub fn spec(spec: v1::MemberSpec) -> Result<Spec> {
+    Ok(Spec {
+        name: Name::parse("member name", &spec.name)?,
+        role: Name::parse("role", &spec.role)?,
+        provider: Name::parse("provider name", &spec.provider)?,
+        model: spec
+            .model
+            .and_then(non_empty)
+            .map(|model| limits::sized("the model", model, 256))
+            .transpose()?,
+        owned_paths: OwnedPath::parse_all(spec.owned_paths)?,
+    })
+}
+
+pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
+    let offer = offer.unwrap_or_default();
+    limits::at_most(
+        "the offer",
+        offer.providers.len() + offer.projects.len(),
+        1000,
+        "providers and projects",
+    )?;
+    let providers = offer.providers.into_iter().map(|provider| {
+        Ok(Provider {
+            name: Name::parse("provider name", &provider.name)?,
+            kind: limits::sized("a provider's kind", provider.kind, limits::NAME_CHARS)?,
+            // A newer daemon may know ceilings that this control plane does not.
+            permissions: provider
+                .permissions
+                .into_iter()
+                .filter_map(|number| permission(number).ok()?)
+                .collect(),
+        })
+    });
+    let projects = offer.projects.into_iter().map(|project| {
+        Ok(Project {
+            id: project.id.parse()?,
+            name: Name::parse("project name", &project.name)?,
+            path: limits::sized("a project's path", project.path, limits::ENTRY_BYTES)?,
+            base: project
+                .base
+                .map(|base| limits::sized("a project's base", base, limits::ENTRY_BYTES))
+                .transpose()?,
+        })
+    });
+    Ok(Offer { providers: providers.collect::<Result<_>>()?, projects: projects.collect::<Result<_>>()? })
+}
+
+pub fn draft(draft: v1::WorkDraft) -> Result<Draft> {
+    limits::at_most("the Work", draft.depends_on.len(), limits::DEPENDENCIES, "dependencies")?;
+    Ok(Draft {
+        key: limits::sized("the key", draft.key, 256)?,
+        terms: Terms {
+            title: limits::title(draft.title)?,
+            context: limits::text("the context", draft.context)?,
+            completion_criteria: criteria(draft.completion_criteria)?,
+            priority: priority(draft.priority)?.unwrap_or(Priority::Normal),
+            claim_mode: claim_mode(draft.claim_mode)?.unwrap_or(ClaimMode::TeamClaim),
+            eligible_roles: roles(draft.eligible_roles)?,
+            paths: OwnedPath::parse_all(draft.paths)?,
+        },
+        owner: non_empty(draft.owner),
+        parent: non_empty(draft.parent),
+        depends_on: draft.depends_on,
+    })
+}
+
+pub fn edit(request: v1::UpdateWorkRequest) -> Result<Edit> {
+    Ok(Edit {
+        title: request.title.map(limits::title).transpose()?,
+        context: request.context.map(|context| limits::text("the context", context)).transpose()?,
+        completion_criteria: request.completion_criteria.map(criteria).transpose()?,
+        priority: priority(request.priority)?,
+        claim_mode: claim_mode(request.claim_mode)?,
+        eligible_roles: request.eligible_roles.map(|list| roles(list.values)).transpose()?,
+        paths: request.paths.map(|list| OwnedPath::parse_all(list.values)).transpose()?,
+    })
+}
+
+pub fn proposal(request: v1::SubmitWorkRequest, worktree: Option<v1::WorktreeFinding>) -> Result<Proposal> {
+    let revision = limits::sized("the candidate revision", request.candidate_revision, 256)?;
+    let submission = Submission {
+        summary: limits::required_text("the result summary", "--result-summary", request.result_summary)?,
+        candidate: non_empty(revision),
+        artifact_refs: limits::list("the list of artifact refs", request.artifact_refs)?,
+        check_refs: limits::list("the list of check refs", request.check_refs)?,
+    };
+    let worktree = worktree.map(|found| Finding {
+        on_work: found.work_id.parse().ok(),
+        commit: non_empty(found.commit),
+        dirty_files: found.dirty_files,
+    });
+    Ok(Proposal { submission, worktree })
+}
+
+fn criteria(text: String) -> Result<String> {
+    limits::text("the text of the completion criteria", text)
+}
+
+fn roles(roles: Vec<String>) -> Result<Vec<Name>> {
+    limits::list("the list of roles", roles)?.iter().map(|role| Name::parse("role", role)).collect()
+}

@@ -1,0 +1,140 @@
+//! Registered keys, and the invitations that register them.
+
+use std::time::{Duration, SystemTime};
+
+use harness_proto::{
+    Name, Result,
+    identity::Principal,
+    ids::{InvitationId, NodeGeneration, NodeId, PersonId, SessionGeneration, SessionId, TeamId},
+};
+
+use super::{Row, Statement, Tx, sql};
+
+/// What the database says now about a key, and about a session that its Node speaks for.
+pub struct Registration {
+    pub principal: Principal,
+    pub name: Name,
+    pub revoked: bool,
+    pub admin: bool,
+    pub node_generation: Option<NodeGeneration>,
+    /// `None` if that Node holds no such session.
+    pub session: Option<HeldSession>,
+}
+
+pub struct HeldSession {
+    pub team: TeamId,
+    pub generation: SessionGeneration,
+    pub opened_by: NodeGeneration,
+}
+
+pub async fn registration(
+    tx: &Tx,
+    key_hash: [u8; 32],
+    session: Option<SessionId>,
+) -> Result<Option<Registration>> {
+    let statement = sql!(
+        "SELECT c.person_id, c.node_id, c.revoked_at IS NOT NULL AS revoked, coalesce(p.name, n.name) AS name,
+                coalesce(p.admin, false) AS admin, n.generation AS node_generation,
+                s.team_id, s.generation, s.node_generation AS opened_by
+         FROM credential c
+         LEFT JOIN person p ON p.id = c.person_id
+         LEFT JOIN node n ON n.id = c.node_id
+         LEFT JOIN agent_session s ON s.id = $2 AND s.node_id = c.node_id
+         WHERE c.key_hash = $1",
+        key_hash,
+        session,
+    );
+    tx.optional(statement, |row| {
+        let session = match row.get("team_id")? {
+            Some(team) => Some(HeldSession {
+                team,
+                generation: row.get("generation")?,
+                opened_by: row.get("opened_by")?,
+            }),
+            None => None,
+        };
+        Ok(Registration {
+            principal: match row.get("person_id")? {
+                Some(person) => Principal::Person(person),
+                None => Principal::Node(row.get("node_id")?),
+            },
+            name: row.get("name")?,
+            revoked: row.get("revoked")?,
+            admin: row.get("admin")?,
+            node_generation: row.get("node_generation")?,
+            session,
+        })
+    })
+    .await
+}
+
+pub fn register(key_hash: [u8; 32], principal: Principal) -> Statement {
+    let (person, node) = match principal {
+        Principal::Person(id) => (Some(id), None),
+        Principal::Node(id) => (None, Some(id)),
+    };
+    sql!("INSERT INTO credential (key_hash, person_id, node_id) VALUES ($1, $2, $3)", key_hash, person, node)
+}
+
+/// Ends a person's logins, and the unspent invitations for them or by them.
+pub fn revoke_person(person: PersonId) -> [Statement; 2] {
+    [
+        sql!("DELETE FROM invitation WHERE used_by IS NULL AND $1 IN (person_id, inviter_id)", person),
+        sql!("UPDATE credential SET revoked_at = now() WHERE person_id = $1 AND revoked_at IS NULL", person),
+    ]
+}
+
+pub fn revoke_node(node: NodeId) -> Statement {
+    sql!("UPDATE credential SET revoked_at = now() WHERE node_id = $1 AND revoked_at IS NULL", node)
+}
+
+pub struct Invitation {
+    pub id: InvitationId,
+    /// `None` for a Node's invitation.
+    pub person: Option<PersonId>,
+    pub inviter: Option<PersonId>,
+    pub expired: bool,
+    pub used_by: Option<[u8; 32]>,
+}
+
+pub fn lock_invitation(secret_hash: [u8; 32]) -> Statement {
+    sql!(
+        "SELECT id, person_id, inviter_id, expires_at < now() AS expired, used_by
+         FROM invitation WHERE secret_hash = $1 FOR UPDATE",
+        secret_hash,
+    )
+}
+
+pub fn invitation(row: &Row) -> Result<Invitation> {
+    Ok(Invitation {
+        id: row.get("id")?,
+        person: row.get("person_id")?,
+        inviter: row.get("inviter_id")?,
+        expired: row.get("expired")?,
+        used_by: row.get::<Option<&[u8]>>("used_by")?.and_then(|hash| hash.try_into().ok()),
+    })
+}
+
+/// Returns when it expires.
+pub async fn invite(
+    tx: &Tx,
+    id: InvitationId,
+    secret_hash: [u8; 32],
+    (person, inviter): (Option<PersonId>, Option<PersonId>),
+    lifetime: Duration,
+) -> Result<SystemTime> {
+    let statement = sql!(
+        "INSERT INTO invitation (id, secret_hash, person_id, inviter_id, expires_at)
+         VALUES ($1, $2, $3, $4, now() + make_interval(secs => $5)) RETURNING expires_at",
+        id,
+        secret_hash,
+        person,
+        inviter,
+        lifetime.as_secs_f64(),
+    );
+    tx.one(statement, |row| row.get("expires_at")).await
+}
+
+pub fn spend(invitation: InvitationId, key_hash: [u8; 32]) -> Statement {
+    sql!("UPDATE invitation SET used_by = $2 WHERE id = $1", invitation, key_hash)
+}

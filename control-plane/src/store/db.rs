@@ -1,0 +1,275 @@
+//! Connections to PostgreSQL, and transactions whose statements are pipelined.
+
+use std::{
+    error::Error as _,
+    fmt::Display,
+    str::FromStr,
+    sync::atomic::{AtomicBool, Ordering},
+    task::Poll,
+    time::Duration,
+};
+
+use deadpool_postgres::{Manager, Object, Pool, PoolError, Runtime};
+use harness_proto::{Code, Error, Result};
+use tokio_postgres::{
+    Client, Config, Connection, NoTls, Socket,
+    error::SqlState,
+    tls::NoTlsStream,
+    types::{FromSql, ToSql},
+};
+
+use super::sql;
+
+const WAIT: Duration = Duration::from_secs(10);
+
+/// The timeouts keep a stopped replica from holding a Team's lock for ever. Every query here has one good
+/// plan whatever its parameters, and planning it afresh would cost more than running it.
+const SESSION_SETTINGS: &str = "-c idle_in_transaction_session_timeout=30s -c lock_timeout=10s \
+                                -c plan_cache_mode=force_generic_plan -c jit=off";
+
+pub struct Statement {
+    pub(super) text: &'static str,
+    pub(super) parameters: Vec<Box<dyn ToSql + Send + Sync>>,
+}
+
+#[derive(Clone)]
+pub struct Db {
+    pool: Pool,
+    config: Config,
+}
+
+impl Db {
+    /// Connects on first use.
+    pub fn new(url: &str, connections: usize) -> Result<Self> {
+        let mut config: Config = url.parse().map_err(|error: tokio_postgres::Error| {
+            Code::InvalidArgument.because(
+                format!("the database URL is not valid: {}", error.source().unwrap_or(&error)),
+                "Give one like postgres://USER:PASSWORD@HOST/DATABASE.",
+            )
+        })?;
+        let options = format!("{SESSION_SETTINGS} {}", config.get_options().unwrap_or_default());
+        config.options(options).application_name("harness").connect_timeout(WAIT).keepalives_idle(WAIT);
+        let pool = Pool::builder(Manager::new(config.clone(), NoTls))
+            .max_size(connections)
+            .runtime(Runtime::Tokio1)
+            .wait_timeout(Some(WAIT))
+            .create_timeout(Some(WAIT))
+            .build()
+            .map_err(Error::internal)?;
+        Ok(Self { pool, config })
+    }
+
+    /// A pooled connection. Until [`Tx::begin`], each statement on it commits by itself.
+    pub async fn connect(&self) -> Result<Tx> {
+        let client = self.pool.get().await.map_err(|error| match error {
+            PoolError::Backend(error) => cannot_connect(&error),
+            other => unavailable(other),
+        })?;
+        Ok(Tx { client: Some(client), open: AtomicBool::new(false), writes: Vec::new() })
+    }
+
+    /// Runs one statement in a transaction of its own.
+    pub async fn execute(&self, statement: Statement) -> Result<()> {
+        self.connect().await?.all(statement, |_| Ok(())).await.map(drop)
+    }
+
+    /// A connection of its own, for what outlasts a transaction: `LISTEN`, or a session's lock.
+    pub(super) async fn dedicated(&self) -> Result<(Client, Connection<Socket, NoTlsStream>)> {
+        self.config.connect(NoTls).await.map_err(|error| cannot_connect(&error))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Isolation {
+    /// Each statement sees what was committed before it, so what follows a lock sees what the lock waited for.
+    Command,
+    /// Every statement sees the same moment.
+    Snapshot,
+}
+
+/// A connection and the writes that it has yet to send. Dropping it rolls back.
+pub struct Tx {
+    /// Taken only by `drop`.
+    client: Option<Object>,
+    open: AtomicBool,
+    writes: Vec<Statement>,
+}
+
+impl Tx {
+    fn client(&self) -> Result<&Object> {
+        self.client.as_ref().ok_or_else(|| Error::internal("a transaction was used after its end"))
+    }
+
+    /// Sends `BEGIN` and `first` without waiting. Reads joined with the returned future, which gives the
+    /// row of `first`, share their round trip.
+    pub async fn begin(
+        &self,
+        isolation: Isolation,
+        first: Statement,
+    ) -> Result<impl Future<Output = Result<Option<Row>>>> {
+        let begin = match isolation {
+            Isolation::Command => sql!("BEGIN ISOLATION LEVEL READ COMMITTED"),
+            Isolation::Snapshot => sql!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
+        };
+        self.open.store(true, Ordering::Relaxed);
+        let last_rows = self.send_in_order(vec![begin, first]).await?;
+        Ok(async { Ok(last_rows.await?.pop()) })
+    }
+
+    pub async fn all<T>(&self, statement: Statement, read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
+        self.send_in_order(vec![statement]).await?.await?.iter().map(read).collect()
+    }
+
+    pub async fn optional<T>(
+        &self,
+        statement: Statement,
+        read: impl Fn(&Row) -> Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.all(statement, read).await?.pop())
+    }
+
+    pub async fn one<T>(&self, statement: Statement, read: impl Fn(&Row) -> Result<T>) -> Result<T> {
+        let text = statement.text;
+        self.optional(statement, read).await?.ok_or_else(|| Error::internal(format!("no row from: {text}")))
+    }
+
+    pub fn write(&mut self, statement: Statement) {
+        self.writes.push(statement);
+    }
+
+    pub fn write_all(&mut self, statements: impl IntoIterator<Item = Statement>) {
+        self.writes.extend(statements);
+    }
+
+    pub fn has_writes(&self) -> bool {
+        !self.writes.is_empty()
+    }
+
+    /// Sends the writes so far, for a later read to see.
+    pub async fn flush(&mut self) -> Result<()> {
+        let writes = std::mem::take(&mut self.writes);
+        self.send_in_order(writes).await?.await.map(drop)
+    }
+
+    /// Sends the writes and the `COMMIT` in one round trip. If a write fails, PostgreSQL rolls back instead.
+    pub async fn commit(mut self) -> Result<()> {
+        self.write(sql!("COMMIT"));
+        self.flush().await?;
+        *self.open.get_mut() = false;
+        Ok(())
+    }
+
+    /// tokio-postgres sends a prepared statement when its future is first polled. So everything is prepared
+    /// first, and then each is polled once, in order; one that cannot be encoded stops the rest from going.
+    async fn send_in_order(
+        &self,
+        statements: Vec<Statement>,
+    ) -> Result<impl Future<Output = Result<Vec<Row>>>> {
+        let client = self.client()?;
+        let mut queries = Vec::with_capacity(statements.len());
+        for Statement { text, parameters } in statements {
+            let prepared = client.prepare_cached(text).await.map_err(failure)?;
+            queries.push(Box::pin(async move {
+                let parameters: Vec<&(dyn ToSql + Sync)> =
+                    parameters.iter().map(|value| &**value as _).collect();
+                client.query(&prepared, &parameters).await.map_err(failure)
+            }));
+        }
+        let mut sent = Vec::with_capacity(queries.len());
+        for mut query in queries {
+            let early = match futures::poll!(&mut query) {
+                Poll::Ready(rows) => Some(rows?),
+                Poll::Pending => None,
+            };
+            sent.push((early, query));
+        }
+        Ok(async move {
+            let mut last = Vec::new();
+            for (early, query) in sent {
+                last = match early {
+                    Some(rows) => rows,
+                    None => query.await?,
+                };
+            }
+            Ok(last.into_iter().map(Row).collect())
+        })
+    }
+}
+
+impl Drop for Tx {
+    fn drop(&mut self) {
+        let (true, Some(client)) = (*self.open.get_mut(), self.client.take()) else { return };
+        let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
+        runtime.spawn(async move {
+            if !matches!(tokio::time::timeout(WAIT, client.batch_execute("ROLLBACK")).await, Ok(Ok(()))) {
+                drop(Object::take(client));
+            }
+        });
+    }
+}
+
+pub struct Row(tokio_postgres::Row);
+
+impl Row {
+    pub fn get<'a, T: FromSql<'a>>(&'a self, column: &str) -> Result<T> {
+        self.0.try_get(column).map_err(|error| Error::internal(format!("column {column}: {error}")))
+    }
+
+    /// A column that holds one of an enum's words.
+    pub fn word<T: FromStr>(&self, column: &str) -> Result<T> {
+        parse_word(self.get(column)?)
+    }
+
+    pub fn optional_word<T: FromStr>(&self, column: &str) -> Result<Option<T>> {
+        self.get::<Option<&str>>(column)?.map(parse_word).transpose()
+    }
+
+    pub fn words<T: FromStr>(&self, column: &str) -> Result<Vec<T>> {
+        self.get::<Vec<&str>>(column)?.into_iter().map(parse_word).collect()
+    }
+}
+
+fn parse_word<T: FromStr>(word: &str) -> Result<T> {
+    word.parse().map_err(|_| Error::internal(format!("the database holds the unknown word {word:?}")))
+}
+
+pub(super) fn failure(error: tokio_postgres::Error) -> Error {
+    let Some(refusal) = error.as_db_error() else {
+        let lost = error.is_closed() || error.source().is_some_and(|source| source.is::<std::io::Error>());
+        return if lost { unavailable(cause(&error)) } else { Error::internal(cause(&error)) };
+    };
+    let state = refusal.code();
+    if let Some(noun) = refusal.constraint().and_then(|name| name.strip_suffix("_name_taken")) {
+        Code::AlreadyExists.because(
+            format!("that {noun} name is taken"),
+            "Choose another; letter case does not tell names apart.",
+        )
+    } else if *state == SqlState::CHARACTER_NOT_IN_REPERTOIRE {
+        Code::InvalidArgument
+            .because("the request contains a NUL character", "Remove it; text cannot hold NUL.")
+    } else if *state == SqlState::LOCK_NOT_AVAILABLE
+        || *state == SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT
+        // Lost connections, deadlocks, exhausted resources and shutdowns.
+        || ["08", "40", "53", "57"].iter().any(|class| state.code().starts_with(class))
+    {
+        unavailable(refusal)
+    } else {
+        Error::internal(refusal)
+    }
+}
+
+fn cannot_connect(error: &tokio_postgres::Error) -> Error {
+    Code::Unavailable.because(
+        format!("cannot connect to PostgreSQL: {}", cause(error)),
+        "Check that PostgreSQL is running, and that the control plane's database URL is right.",
+    )
+}
+
+fn unavailable(cause: impl Display) -> Error {
+    Code::Unavailable
+        .because(format!("PostgreSQL did not answer: {cause}"), "Check that it is running, then try again.")
+}
+
+fn cause(error: &tokio_postgres::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"))
+}

@@ -1,0 +1,90 @@
+//! A Team's events. They are written with the Team's row, which numbers them.
+
+use harness_proto::{
+    Result,
+    ids::{Seq, TeamId, WorkId},
+    limits::PAGE_BYTES,
+};
+
+use super::{Page, Row, Statement, Tx, sql};
+use crate::domain::{
+    event::{Event, Subject},
+    team::Team,
+};
+
+/// Stores everything about the Team that can change, and the events that brought it there.
+pub fn append(team: &Team, events: &[Event]) -> Statement {
+    fn column<T>(events: &[Event], field: impl Fn(&Event) -> T) -> Vec<T> {
+        events.iter().map(field).collect()
+    }
+    sql!(
+        "WITH saved AS (
+             UPDATE team SET seq = $2, last_handle = $3, host_id = $4, latest_run_id = $5, run_is_open = $6,
+                             archived = $7
+             WHERE id = $1)
+         INSERT INTO event (team_id, seq, kind, actor, work_id, work_handle, version, detail)
+         SELECT $1, * FROM unnest($8::bigint[], $9::text[], $10::text[], $11::uuid[], $12::bigint[], $13::bigint[],
+                                  $14::text[])",
+        team.id,
+        team.seq,
+        team.last_handle,
+        team.host,
+        team.latest_run,
+        team.run_is_open,
+        team.archived,
+        column(events, |event| event.seq),
+        column(events, |event| event.kind.word()),
+        column(events, |event| event.actor.clone()),
+        column(events, |event| event.subject.map(|work| work.id)),
+        column(events, |event| event.subject.map(|work| work.handle)),
+        column(events, |event| event.subject.map(|work| work.version)),
+        column(events, |event| event.detail.clone()),
+    )
+}
+
+/// Up to `$2` events that match, stopping early once their details pass `$3` bytes.
+macro_rules! page_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT * FROM (
+                 SELECT *, sum(octet_length(detail)) OVER earlier - octet_length(detail) AS bytes_before,
+                        lead(true, 1, false) OVER earlier AS followed
+                 FROM event WHERE team_id = $1 AND ",
+            $condition,
+            " WINDOW earlier AS (ORDER BY seq) ORDER BY seq LIMIT $2) page
+             WHERE bytes_before < $3::bigint ORDER BY seq"
+        )
+    };
+}
+
+pub async fn between(tx: &Tx, team: TeamId, after: Seq, through: Seq, limit: i64) -> Result<Page<Event>> {
+    page(tx, sql!(page_where!("seq > $4 AND seq <= $5"), team, limit, PAGE_BYTES as i64, after, through))
+        .await
+}
+
+pub async fn of_work(tx: &Tx, team: TeamId, work: WorkId, after: Seq, limit: i64) -> Result<Page<Event>> {
+    page(tx, sql!(page_where!("work_id = $4 AND seq > $5"), team, limit, PAGE_BYTES as i64, work, after))
+        .await
+}
+
+async fn page(tx: &Tx, statement: Statement) -> Result<Page<Event>> {
+    let rows: Vec<(Event, bool)> = tx.all(statement, |row| Ok((read(row)?, row.get("followed")?))).await?;
+    let has_more = rows.last().is_some_and(|(_, followed)| *followed);
+    Ok(Page { items: rows.into_iter().map(|(event, _)| event).collect(), has_more })
+}
+
+fn read(row: &Row) -> Result<Event> {
+    Ok(Event {
+        seq: row.get("seq")?,
+        kind: row.word("kind")?,
+        actor: row.get("actor")?,
+        subject: row.get::<Option<WorkId>>("work_id")?.map(|_| subject(row)).transpose()?,
+        detail: row.get("detail")?,
+        at: row.get("at")?,
+    })
+}
+
+/// From the columns `work_id`, `work_handle` and `version`.
+pub(super) fn subject(row: &Row) -> Result<Subject> {
+    Ok(Subject { id: row.get("work_id")?, handle: row.get("work_handle")?, version: row.get("version")? })
+}

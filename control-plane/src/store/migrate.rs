@@ -1,0 +1,49 @@
+//! Brings the schema up to date.
+
+use harness_proto::{Code, Error, Result};
+use refinery::error::Kind;
+
+use super::{Db, db::failure};
+
+mod embedded {
+    refinery::embed_migrations!("migrations");
+}
+
+/// "harness" in ASCII.
+const LOCK: i64 = 0x68_6172_6e65_7373;
+
+/// Applies what is missing, in one transaction, and returns the schema's version.
+/// Replicas that start together take turns.
+pub async fn run(db: &Db) -> Result<i32> {
+    let (mut client, connection) = db.dedicated().await?;
+    let migrate = async {
+        client
+            .batch_execute(&format!("SET lock_timeout = 0; SELECT pg_advisory_lock({LOCK})"))
+            .await
+            .map_err(failure)?;
+        let encoding: String = client.query_one("SHOW server_encoding", &[]).await.map_err(failure)?.get(0);
+        if encoding != "UTF8" {
+            return Err(Code::InvalidArgument.because(
+                format!("the database's encoding is {encoding}, which cannot hold text in every script"),
+                "Create it with `createdb --encoding=UTF8 --template=template0`.",
+            ));
+        }
+        let mut runner = embedded::migrations::runner().set_grouped(true);
+        runner.set_migration_table_name("schema_history");
+        runner.run_async(&mut client).await.map_err(|error| match error.kind() {
+            Kind::MissingVersion(newer) => Code::CapabilityUnsupported.because(
+                format!(
+                    "the database has schema version {}, which this Harness does not know",
+                    newer.version()
+                ),
+                "Upgrade Harness.",
+            ),
+            _ => Error::internal(format!("cannot migrate the database: {error}")),
+        })?;
+        Ok(runner.get_migrations().iter().map(|migration| migration.version()).max().unwrap_or_default())
+    };
+    tokio::select! {
+        version = migrate => version,
+        lost = connection => Err(lost.map_or_else(failure, |()| Error::internal("PostgreSQL hung up"))),
+    }
+}

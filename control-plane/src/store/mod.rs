@@ -1,0 +1,56 @@
+//! SQL, a file for each table or small group of tables. A read is an `async fn`; a write returns a
+//! [`Statement`], which its transaction sends together with the others and the `COMMIT`.
+
+pub mod credential;
+mod db;
+pub mod delivery;
+pub mod event;
+pub mod hint;
+pub mod migrate;
+pub mod node;
+pub mod person;
+pub mod receipt;
+pub mod run;
+pub mod session;
+pub mod space;
+pub mod team;
+pub mod turn;
+pub mod work;
+
+pub use db::{Db, Isolation, Row, Statement, Tx};
+
+/// A [`Statement`] from its text and its parameters, `$1` first.
+macro_rules! sql {
+    ($text:expr $(, $parameter:expr)* $(,)?) => {
+        $crate::store::Statement { text: $text, parameters: vec![$(Box::new($parameter)),*] }
+    };
+}
+use sql;
+
+/// Whether the Work called `w` in the surrounding query has all its dependencies done.
+macro_rules! is_ready {
+    () => {
+        "NOT EXISTS (SELECT FROM work_dependency edge JOIN work needed ON needed.id = edge.depends_on_id
+                     WHERE edge.team_id = w.team_id AND edge.work_id = w.id AND needed.status <> 'done')"
+    };
+}
+use is_ready;
+
+/// Part of a list, and whether more follows.
+#[derive(Debug)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    pub has_more: bool,
+}
+
+impl<T> Page<T> {
+    /// From a query that asked for one row more than `size`.
+    fn of(mut items: Vec<T>, size: i64) -> Self {
+        let has_more = items.len() as i64 > size;
+        items.truncate(size as usize);
+        Self { items, has_more }
+    }
+}
+
+/// The page size of lists of people, Nodes, Teams and runs.
+const DIRECTORY_PAGE: i64 = 50;

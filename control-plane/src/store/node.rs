@@ -1,0 +1,202 @@
+//! Nodes: their operators, offers, generations and heartbeats.
+
+use std::time::Duration;
+
+use harness_proto::{
+    Code, Name, Result,
+    ids::{InstanceId, LinkId, NodeGeneration, NodeId, PersonId},
+    text::clip,
+};
+
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
+use crate::domain::node::{Node, Offer, Project, Provider};
+
+pub async fn get(tx: &Tx, id: NodeId) -> Result<Node> {
+    let node = sql!(
+        "SELECT name, generation, last_heartbeat, coalesce(online_until > now(), false) AS online, draining,
+                revoked_at IS NOT NULL AS revoked
+         FROM node WHERE id = $1",
+        id,
+    );
+    let operators = sql!(
+        "SELECT p.id, p.name FROM node_operator o JOIN person p ON p.id = o.person_id
+         WHERE o.node_id = $1 ORDER BY p.name_key",
+        id,
+    );
+    let providers = sql!("SELECT name, kind, permissions FROM provider WHERE node_id = $1 ORDER BY name", id);
+    let projects = sql!(
+        "SELECT id AS project_id, name AS project, path, base FROM project WHERE node_id = $1 AND offered ORDER BY name",
+        id,
+    );
+    let (node, operators, providers, projects) = futures::try_join!(
+        tx.one(node, |row| {
+            Ok(Node {
+                id,
+                name: row.get("name")?,
+                generation: row.get("generation")?,
+                online: row.get("online")?,
+                last_heartbeat: row.get("last_heartbeat")?,
+                draining: row.get("draining")?,
+                revoked: row.get("revoked")?,
+                operators: Vec::new(),
+                offer: Offer::default(),
+            })
+        }),
+        tx.all(operators, |row| Ok((row.get("id")?, row.get("name")?))),
+        tx.all(providers, |row| {
+            Ok(Provider {
+                name: row.get("name")?,
+                kind: row.get("kind")?,
+                permissions: row.words("permissions")?,
+            })
+        }),
+        tx.all(projects, project),
+    )?;
+    Ok(Node { operators, offer: Offer { providers, projects }, ..node })
+}
+
+pub(super) fn project(row: &Row) -> Result<Project> {
+    Ok(Project {
+        id: row.get("project_id")?,
+        name: row.get("project")?,
+        path: row.get("path")?,
+        base: row.get("base")?,
+    })
+}
+
+/// By id or name.
+pub async fn find(tx: &Tx, text: &str) -> Result<Node> {
+    let statement = sql!(
+        "SELECT id FROM node WHERE id = $1 OR name_key = $2",
+        text.parse::<NodeId>().ok(),
+        text.to_lowercase()
+    );
+    let id = tx.optional(statement, |row| row.get("id")).await?.ok_or_else(|| {
+        Code::NotFound.because(format!("there is no Node {:?}", clip(text, 80)), "See `harness node list`.")
+    })?;
+    get(tx, id).await
+}
+
+/// The Nodes that `operator` operates, or all of them.
+pub async fn list(tx: &Tx, operator: Option<PersonId>, after: &str) -> Result<Page<Node>> {
+    let statement = sql!(
+        "SELECT id FROM node
+         WHERE name_key > $2 AND ($1::uuid IS NULL OR id IN (SELECT node_id FROM node_operator WHERE person_id = $1))
+         ORDER BY name_key LIMIT $3",
+        operator,
+        after.to_lowercase(),
+        DIRECTORY_PAGE + 1,
+    );
+    let ids = Page::of(tx.all(statement, |row| row.get("id")).await?, DIRECTORY_PAGE);
+    let items = futures::future::try_join_all(ids.items.into_iter().map(|id| get(tx, id))).await?;
+    Ok(Page { items, has_more: ids.has_more })
+}
+
+pub async fn names_starting(tx: &Tx, stem: &Name) -> Result<Vec<String>> {
+    tx.all(sql!("SELECT name_key FROM node WHERE name_key ^@ $1", stem.key()), |row| row.get("name_key"))
+        .await
+}
+
+pub async fn is_draining(tx: &Tx, id: NodeId) -> Result<bool> {
+    tx.one(sql!("SELECT draining FROM node WHERE id = $1", id), |row| row.get("draining")).await
+}
+
+pub fn insert(id: NodeId, name: &Name) -> Statement {
+    sql!("INSERT INTO node (id, name, name_key) VALUES ($1, $2, $3)", id, name.clone(), name.key())
+}
+
+pub fn add_operator(node: NodeId, person: PersonId) -> Statement {
+    sql!("INSERT INTO node_operator VALUES ($1, $2) ON CONFLICT DO NOTHING", node, person)
+}
+
+pub fn set_draining(id: NodeId, draining: bool) -> Statement {
+    sql!("UPDATE node SET draining = $2 WHERE id = $1", id, draining)
+}
+
+pub fn revoke(id: NodeId) -> Statement {
+    sql!(
+        "UPDATE node SET revoked_at = coalesce(revoked_at, now()), link_id = NULL, online_until = NULL WHERE id = $1",
+        id
+    )
+}
+
+pub fn lock(id: NodeId) -> Statement {
+    sql!("SELECT FROM node WHERE id = $1 FOR NO KEY UPDATE", id)
+}
+
+/// Needs the Node's lock.
+pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
+    let cleared = [
+        sql!("DELETE FROM provider WHERE node_id = $1", id),
+        sql!("UPDATE project SET offered = false WHERE node_id = $1 AND offered", id),
+    ];
+    let providers = offer.providers.into_iter().map(|provider| {
+        let permissions: Vec<&str> =
+            provider.permissions.iter().map(|permission| permission.word()).collect();
+        sql!(
+            "INSERT INTO provider VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+            id,
+            provider.name,
+            provider.kind,
+            permissions
+        )
+    });
+    let projects = offer.projects.into_iter().map(|project| {
+        sql!(
+            "INSERT INTO project (node_id, id, name, path, base, offered) VALUES ($1, $2, $3, $4, $5, true)
+             ON CONFLICT (node_id, id) DO UPDATE SET name = $3, path = $4, base = $5, offered = true",
+            id,
+            project.id,
+            project.name,
+            project.path,
+            project.base,
+        )
+    });
+    cleared.into_iter().chain(providers).chain(projects).collect()
+}
+
+/// One stream of one daemon.
+#[derive(Clone, Copy, Debug)]
+pub struct Link {
+    pub id: LinkId,
+    pub node: NodeId,
+    pub generation: NodeGeneration,
+    pub instance: InstanceId,
+    /// How long a heartbeat keeps the Node online.
+    pub deadline: Duration,
+}
+
+/// Makes `link` the Node's stream, and gives a row, unless a later daemon has connected.
+pub fn take_over(link: Link) -> Statement {
+    sql!(
+        "UPDATE node SET generation = $2, instance_id = $3, link_id = $4, last_heartbeat = now(),
+                         online_until = now() + make_interval(secs => $5)
+         WHERE id = $1 AND (generation < $2 OR (generation = $2 AND instance_id = $3))
+         RETURNING id",
+        link.node,
+        link.generation,
+        link.instance,
+        link.id,
+        link.deadline.as_secs_f64(),
+    )
+}
+
+/// False if `link` is no longer the Node's stream.
+pub async fn heartbeat(tx: &Tx, link: Link) -> Result<bool> {
+    let statement = sql!(
+        "UPDATE node SET last_heartbeat = now(), online_until = now() + make_interval(secs => $3)
+         WHERE id = $1 AND link_id = $2 RETURNING id",
+        link.node,
+        link.id,
+        link.deadline.as_secs_f64(),
+    );
+    Ok(tx.optional(statement, |_| Ok(())).await?.is_some())
+}
+
+pub fn hang_up(link: Link) -> Statement {
+    sql!(
+        "UPDATE node SET link_id = NULL, online_until = NULL WHERE id = $1 AND link_id = $2",
+        link.node,
+        link.id
+    )
+}

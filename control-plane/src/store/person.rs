@@ -1,0 +1,82 @@
+//! People.
+
+use harness_proto::{Code, Name, Result, ids::PersonId, text::clip};
+
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
+
+pub struct Person {
+    pub id: PersonId,
+    pub name: Name,
+    pub admin: bool,
+    pub focus: String,
+    pub topics: Vec<String>,
+    pub revoked: bool,
+}
+
+fn read(row: &Row) -> Result<Person> {
+    Ok(Person {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        admin: row.get("admin")?,
+        focus: row.get("focus")?,
+        topics: row.get("topics")?,
+        revoked: row.get::<Option<std::time::SystemTime>>("revoked_at")?.is_some(),
+    })
+}
+
+/// By id or name.
+pub async fn find(tx: &Tx, text: &str) -> Result<Person> {
+    let statement = sql!(
+        "SELECT * FROM person WHERE id = $1 OR name_key = $2",
+        text.parse::<PersonId>().ok(),
+        text.to_lowercase()
+    );
+    tx.optional(statement, read).await?.ok_or_else(|| {
+        Code::NotFound.because(
+            format!("there is no person {:?}", clip(text, 80)),
+            "See `harness person list`; an administrator adds people with `harness person invite`.",
+        )
+    })
+}
+
+pub async fn list(tx: &Tx, after: &str) -> Result<Page<Person>> {
+    let statement = sql!(
+        "SELECT * FROM person WHERE name_key > $1 ORDER BY name_key LIMIT $2",
+        after.to_lowercase(),
+        DIRECTORY_PAGE + 1
+    );
+    Ok(Page::of(tx.all(statement, read).await?, DIRECTORY_PAGE))
+}
+
+/// Makes the person if they are new. One who was revoked starts again without their old rank or logins.
+pub async fn welcome(tx: &Tx, name: &Name, admin: bool) -> Result<PersonId> {
+    let statement = sql!(
+        "INSERT INTO person (id, name, name_key, admin) VALUES ($1, $2, $3, $4)
+         ON CONFLICT (name_key) DO UPDATE
+         SET admin = $4 OR (person.admin AND person.revoked_at IS NULL), revoked_at = NULL
+         RETURNING id",
+        PersonId::generate(),
+        name.clone(),
+        name.key(),
+        admin,
+    );
+    tx.one(statement, |row| row.get("id")).await
+}
+
+/// Puts one person's commands outside any Team in order.
+pub fn lock(id: PersonId) -> Statement {
+    sql!("SELECT FROM person WHERE id = $1 FOR NO KEY UPDATE", id)
+}
+
+pub fn describe(person: &Person) -> Statement {
+    sql!(
+        "UPDATE person SET focus = $2, topics = $3 WHERE id = $1",
+        person.id,
+        person.focus.clone(),
+        person.topics.clone()
+    )
+}
+
+pub fn revoke(id: PersonId) -> Statement {
+    sql!("UPDATE person SET revoked_at = coalesce(revoked_at, now()) WHERE id = $1", id)
+}

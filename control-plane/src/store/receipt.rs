@@ -1,0 +1,55 @@
+//! Idempotency receipts: the first reply to each key.
+
+use harness_proto::Result;
+use uuid::Uuid;
+
+use super::{Statement, Tx, sql};
+
+/// Whose key it is, and where.
+#[derive(Clone)]
+pub struct Key {
+    /// Nil outside any Team.
+    pub team: Uuid,
+    pub caller: Uuid,
+    pub text: String,
+}
+
+pub struct Receipt {
+    pub object: Uuid,
+    pub payload_hash: Vec<u8>,
+    pub reply: Vec<u8>,
+}
+
+/// The receipts for this key, whatever object they are about.
+pub async fn find(tx: &Tx, key: Key) -> Result<Vec<Receipt>> {
+    let statement = sql!(
+        "SELECT object_id, payload_hash, reply FROM receipt WHERE team_id = $1 AND caller_id = $2 AND key = $3",
+        key.team,
+        key.caller,
+        key.text,
+    );
+    tx.all(statement, |row| {
+        Ok(Receipt {
+            object: row.get("object_id")?,
+            payload_hash: row.get("payload_hash")?,
+            reply: row.get("reply")?,
+        })
+    })
+    .await
+}
+
+pub fn insert(key: Key, receipt: Receipt) -> Statement {
+    sql!(
+        "INSERT INTO receipt (team_id, caller_id, key, object_id, payload_hash, reply) VALUES ($1, $2, $3, $4, $5, $6)",
+        key.team,
+        key.caller,
+        key.text,
+        receipt.object,
+        receipt.payload_hash,
+        receipt.reply,
+    )
+}
+
+pub fn expire() -> Statement {
+    sql!("DELETE FROM receipt WHERE created_at < now() - interval '7 days'")
+}

@@ -1,0 +1,178 @@
+//! Runs, and each member's part in them.
+
+use harness_proto::{
+    Result,
+    ids::{MembershipId, RunId, Seq, TeamId},
+};
+
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
+use crate::domain::{
+    run::{Counts, Run, Status},
+    summary::{MemberRun, OpenTurn},
+    team::{Member, Team},
+    work,
+};
+
+fn read(row: &Row) -> Result<Run> {
+    Ok(Run {
+        id: row.get("id")?,
+        number: row.get("number")?,
+        objective: row.get("objective")?,
+        status: row.word("status")?,
+        created_at: row.get("created_at")?,
+    })
+}
+
+pub async fn get(tx: &Tx, id: RunId) -> Result<Run> {
+    tx.one(sql!("SELECT * FROM team_run WHERE id = $1", id), read).await
+}
+
+pub async fn team_of(tx: &Tx, id: RunId) -> Result<Option<TeamId>> {
+    tx.optional(sql!("SELECT team_id FROM team_run WHERE id = $1", id), |row| row.get("team_id")).await
+}
+
+/// Newest first, each with only the start of its objective.
+pub async fn list(tx: &Tx, team: TeamId, before: Option<i64>) -> Result<Page<Run>> {
+    let statement = sql!(
+        "SELECT id, number, left(objective, 200) AS objective, status, created_at FROM team_run
+         WHERE team_id = $1 AND number < $2 ORDER BY number DESC LIMIT $3",
+        team,
+        before.unwrap_or(i64::MAX),
+        DIRECTORY_PAGE + 1,
+    );
+    Ok(Page::of(tx.all(statement, read).await?, DIRECTORY_PAGE))
+}
+
+/// The events that belong to a run are those after the first number, up to the second.
+/// The latest run has no end, so the runs of a Team share out all its events between them.
+pub async fn event_range(tx: &Tx, id: RunId) -> Result<(Seq, Seq)> {
+    let statement = sql!(
+        "SELECT (SELECT ended_seq FROM team_run WHERE team_id = r.team_id AND number = r.number - 1) AS after,
+                (SELECT r.ended_seq FROM team_run WHERE team_id = r.team_id AND number = r.number + 1) AS through
+         FROM team_run r WHERE id = $1",
+        id,
+    );
+    tx.one(statement, |row| {
+        let (after, through): (Option<Seq>, Option<Seq>) = (row.get("after")?, row.get("through")?);
+        Ok((after.unwrap_or_default(), through.unwrap_or(Seq(i64::MAX))))
+    })
+    .await
+}
+
+pub async fn counts(tx: &Tx, id: RunId) -> Result<Counts> {
+    let statement = sql!(
+        "SELECT unfinished.*, r.done_count, r.cancelled_count
+         FROM team_run r, LATERAL (
+             SELECT count(*) FILTER (WHERE status = 'open') AS open,
+                    count(*) FILTER (WHERE status = 'in_progress') AS in_progress,
+                    count(*) FILTER (WHERE status = 'blocked') AS blocked,
+                    count(*) FILTER (WHERE status = 'review') AS review
+             FROM work WHERE team_id = r.team_id AND status NOT IN ('done', 'cancelled') AND run_id = r.id) unfinished
+         WHERE r.id = $1",
+        id,
+    );
+    tx.one(statement, |row| {
+        Ok(Counts {
+            open: row.get("open")?,
+            in_progress: row.get("in_progress")?,
+            blocked: row.get("blocked")?,
+            review: row.get("review")?,
+            done: row.get("done_count")?,
+            cancelled: row.get("cancelled_count")?,
+        })
+    })
+    .await
+}
+
+pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>> {
+    let statement = sql!(
+        "SELECT r.id, m.name, m.role, s.provider, s.native_session_id, r.status = 'retired' AS retired, r.failure,
+                r.turns, r.tokens, t.id IS NOT NULL AS in_turn, t.started_at IS NOT NULL AS turn_started,
+                t.work_handle AS turn_work, w.handle, w.status,
+                (SELECT count(*) FROM work_delivery d
+                 WHERE d.team_id = $1 AND d.member_id = m.id AND d.outstanding AND d.gives_work) AS unacknowledged
+         FROM member_run r
+         JOIN membership m ON m.team_id = $1 AND m.id = r.member_id
+         LEFT JOIN agent_session s ON s.agent_id = m.agent_id
+         LEFT JOIN turn t ON t.team_id = $1 AND t.member_id = m.id AND t.outcome IS NULL AND t.run_id = $2
+         LEFT JOIN LATERAL (
+             SELECT handle, status FROM work
+             WHERE team_id = $1 AND owner_id = m.id AND status IN ('in_progress', 'blocked', 'review') AND run_id = $2
+             ORDER BY status = 'in_progress' DESC, status = 'blocked' DESC, seq DESC LIMIT 1) w ON true
+         WHERE r.team_id = $1 AND r.run_id = $2
+         ORDER BY m.id",
+        team,
+        run,
+    );
+    tx.all(statement, |row| {
+        let turn = OpenTurn { started: row.get("turn_started")?, work: row.get("turn_work")? };
+        Ok(MemberRun {
+            id: row.get("id")?,
+            name: row.get("name")?,
+            role: row.get("role")?,
+            provider: row.get("provider")?,
+            native_session_id: row.get("native_session_id")?,
+            retired: row.get("retired")?,
+            turn: row.get::<bool>("in_turn")?.then_some(turn),
+            started_work: row.get::<Option<_>>("handle")?.zip(row.optional_word("status")?),
+            failure: row.get("failure")?,
+            unacknowledged: row.get("unacknowledged")?,
+            turns: row.get("turns")?,
+            tokens: row.get("tokens")?,
+        })
+    })
+    .await
+}
+
+/// Stores the Team's newly opened run, and moves the unfinished Work into it.
+pub fn open(team: &Team, id: RunId, objective: String) -> Vec<Statement> {
+    let opened = [
+        sql!(
+            "INSERT INTO team_run (team_id, id, number, objective, status)
+             SELECT $1, $2, coalesce(max(number), 0) + 1, $3, 'running' FROM team_run WHERE team_id = $1",
+            team.id,
+            id,
+            objective,
+        ),
+        sql!(
+            "UPDATE work SET run_id = $2 WHERE team_id = $1 AND status NOT IN ('done', 'cancelled')",
+            team.id,
+            id
+        ),
+    ];
+    opened.into_iter().chain(team.members.iter().filter_map(|member| join(team, member))).collect()
+}
+
+/// `None` outside a run.
+pub fn join(team: &Team, member: &Member) -> Option<Statement> {
+    Some(sql!(
+        "INSERT INTO member_run (team_id, run_id, member_id, id) VALUES ($1, $2, $3, $4)",
+        team.id,
+        team.open_run()?,
+        member.id,
+        member.member_run?,
+    ))
+}
+
+pub fn retire(team: TeamId, run: RunId, member: MembershipId) -> Statement {
+    sql!(
+        "UPDATE member_run SET status = 'retired' WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
+        team,
+        run,
+        member
+    )
+}
+
+pub fn end(id: RunId, status: Status, seq: Seq) -> Statement {
+    sql!("UPDATE team_run SET status = $2, ended_seq = $3 WHERE id = $1", id, status.word(), seq)
+}
+
+pub fn count_finished(id: RunId, status: work::Status) -> Statement {
+    sql!(
+        "UPDATE team_run SET done_count = done_count + ($2 = 'done')::int,
+                             cancelled_count = cancelled_count + ($2 = 'cancelled')::int
+         WHERE id = $1",
+        id,
+        status.word(),
+    )
+}

@@ -1,0 +1,198 @@
+//! Teams and their memberships.
+
+use harness_proto::{
+    Name, Result,
+    ids::{AgentId, MembershipId, PersonId, ProjectId, TeamId},
+};
+
+use super::{DIRECTORY_PAGE, Isolation, Page, Row, Statement, Tx, node, sql};
+use crate::domain::{
+    paths::{self, OwnedPath},
+    team::{Member, Party, Session, Team},
+};
+
+macro_rules! select_team {
+    () => {
+        "SELECT t.id, t.name, t.node_id, n.name AS node, t.permission, t.host_id, t.seq, t.last_handle,
+                t.latest_run_id, t.run_is_open, t.archived, t.project_id, p.name AS project, p.path, p.base
+         FROM team t
+         JOIN node n ON n.id = t.node_id
+         LEFT JOIN project p ON p.node_id = t.node_id AND p.id = t.project_id "
+    };
+}
+
+/// Selects the Team's row for [`read`]. A command locks it, and so takes its turn among the Team's commands.
+pub fn select(id: TeamId, isolation: Isolation) -> Statement {
+    match isolation {
+        Isolation::Command => sql!(concat!(select_team!(), "WHERE t.id = $1 FOR NO KEY UPDATE OF t"), id),
+        Isolation::Snapshot => sql!(concat!(select_team!(), "WHERE t.id = $1"), id),
+    }
+}
+
+pub fn read(row: &Row, members: Vec<Member>) -> Result<Team> {
+    Ok(Team {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        node: row.get("node_id")?,
+        node_name: row.get("node")?,
+        project: row.get::<Option<ProjectId>>("project_id")?.map(|_| node::project(row)).transpose()?,
+        permission: row.word("permission")?,
+        host: row.get("host_id")?,
+        seq: row.get("seq")?,
+        last_handle: row.get("last_handle")?,
+        latest_run: row.get("latest_run_id")?,
+        run_is_open: row.get("run_is_open")?,
+        archived: row.get("archived")?,
+        members,
+    })
+}
+
+pub async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
+    let statement = sql!(
+        "SELECT m.id, m.name, m.role, m.person_id, m.is_owner, m.owned_paths,
+                s.id AS session_id, s.provider, s.model, s.permission,
+                (SELECT r.id FROM member_run r
+                 WHERE r.team_id = $1 AND r.member_id = m.id
+                   AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)) AS member_run_id,
+                (SELECT w.handle FROM work w
+                 WHERE w.team_id = $1 AND w.owner_id = m.id AND w.status = 'in_progress') AS working_on
+         FROM membership m LEFT JOIN agent_session s ON s.agent_id = m.agent_id
+         WHERE m.team_id = $1 AND m.removed_at IS NULL
+         ORDER BY m.id",
+        team,
+    );
+    tx.all(statement, |row| {
+        let party = match row.get("person_id")? {
+            Some(id) => Party::Person { id, is_owner: row.get("is_owner")? },
+            None => Party::Managed(Session {
+                id: row.get("session_id")?,
+                provider: row.get("provider")?,
+                model: row.get("model")?,
+                permission: row.word("permission")?,
+            }),
+        };
+        Ok(Member {
+            id: row.get("id")?,
+            name: row.get("name")?,
+            role: row.get("role")?,
+            party,
+            owned_paths: OwnedPath::parse_all(row.get("owned_paths")?)?,
+            member_run: row.get("member_run_id")?,
+            working_on: row.get("working_on")?,
+        })
+    })
+    .await
+}
+
+/// The Teams that `member` is in, or all of them.
+pub async fn list(tx: &Tx, member: Option<PersonId>, archived: bool, after: &str) -> Result<Page<Team>> {
+    let statement = sql!(
+        concat!(
+            select_team!(),
+            "WHERE t.name_key > $3 AND ($2 OR NOT t.archived)
+               AND ($1::uuid IS NULL
+                    OR t.id IN (SELECT team_id FROM membership WHERE person_id = $1 AND removed_at IS NULL))
+             ORDER BY t.name_key LIMIT $4"
+        ),
+        member,
+        archived,
+        after.to_lowercase(),
+        DIRECTORY_PAGE + 1,
+    );
+    let page = Page::of(tx.all(statement, |row| read(row, Vec::new())).await?, DIRECTORY_PAGE);
+    let filled = page
+        .items
+        .into_iter()
+        .map(|team| async move { Ok(Team { members: members(tx, team.id).await?, ..team }) });
+    let items: Result<Vec<Team>> = futures::future::try_join_all(filled).await;
+    Ok(Page { items: items?, has_more: page.has_more })
+}
+
+pub async fn named(tx: &Tx, name: &str) -> Result<Option<TeamId>> {
+    tx.optional(sql!("SELECT id FROM team WHERE name_key = $1", name.to_lowercase()), |row| row.get("id"))
+        .await
+}
+
+pub async fn names_starting(tx: &Tx, stem: &Name) -> Result<Vec<String>> {
+    tx.all(sql!("SELECT name_key FROM team WHERE name_key ^@ $1", stem.key()), |row| row.get("name_key"))
+        .await
+}
+
+/// One of a person's Teams, with what tells it from the others.
+pub struct Choice {
+    pub id: TeamId,
+    pub name: Name,
+    pub project: Option<ProjectId>,
+    pub run_is_open: bool,
+}
+
+pub async fn of_person(tx: &Tx, person: PersonId) -> Result<Vec<Choice>> {
+    let statement = sql!(
+        "SELECT t.id, t.name, t.project_id, t.run_is_open FROM membership m JOIN team t ON t.id = m.team_id
+         WHERE m.person_id = $1 AND m.removed_at IS NULL AND NOT t.archived ORDER BY t.name_key",
+        person,
+    );
+    tx.all(statement, |row| {
+        Ok(Choice {
+            id: row.get("id")?,
+            name: row.get("name")?,
+            project: row.get("project_id")?,
+            run_is_open: row.get("run_is_open")?,
+        })
+    })
+    .await
+}
+
+pub fn insert(team: &Team) -> Statement {
+    sql!(
+        "INSERT INTO team (id, name, name_key, node_id, project_id, permission, host_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7)",
+        team.id,
+        team.name.clone(),
+        team.name.key(),
+        team.node,
+        team.project.as_ref().map(|project| project.id),
+        team.permission.word(),
+        team.host,
+    )
+}
+
+/// A membership; for an agent, also its AgentMember and AgentSession.
+pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
+    let agent = member.session().map(|session| (AgentId::generate(), session.clone()));
+    let membership = sql!(
+        "INSERT INTO membership (team_id, id, name, name_key, role, person_id, agent_id, owned_paths, is_owner)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+        team.id,
+        member.id,
+        member.name.clone(),
+        member.name.key(),
+        member.role.clone(),
+        member.person(),
+        agent.as_ref().map(|(id, _)| *id),
+        paths::strings(&member.owned_paths),
+        member.is_owner(),
+    );
+    let Some((agent, session)) = agent else { return vec![membership] };
+    let session = sql!(
+        "INSERT INTO agent_session (id, agent_id, node_id, team_id, member_id, provider, model, permission)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+        session.id,
+        agent,
+        team.node,
+        team.id,
+        member.id,
+        session.provider,
+        session.model,
+        session.permission.word(),
+    );
+    vec![sql!("INSERT INTO agent (id, kind) VALUES ($1, 'managed')", agent), membership, session]
+}
+
+pub fn remove_member(team: TeamId, member: MembershipId) -> Statement {
+    sql!("UPDATE membership SET removed_at = now() WHERE team_id = $1 AND id = $2", team, member)
+}
+
+pub fn make_owner(team: TeamId, member: MembershipId) -> Statement {
+    sql!("UPDATE membership SET is_owner = true WHERE team_id = $1 AND id = $2", team, member)
+}

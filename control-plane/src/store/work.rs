@@ -1,0 +1,320 @@
+//! Work and its dependencies.
+
+use harness_proto::{
+    Error, Result,
+    ids::{Handle, MembershipId, RunId, Seq, TeamId, WorkId},
+    limits::PAGE_BYTES,
+};
+use uuid::Uuid;
+
+use super::{Page, Row, Statement, Tx, event, is_ready, sql};
+use crate::domain::{
+    event::Subject,
+    paths::{self, OwnedPath},
+    work::{Holder, Link, State, Status, Submission, Terms, Work, WorkRef, draft::Existing},
+};
+
+/// Selects Work for [`read`], without its long texts if the SQL expression `$brief` is true.
+macro_rules! select_work {
+    ($brief:literal) => {
+        concat!(
+            "SELECT w.id, w.handle, w.run_id, w.version, w.status, w.owner_id, w.session_id, w.candidate_revision,
+                    w.artifact_refs, w.check_refs, w.title, w.priority, w.claim_mode, w.eligible_roles, w.paths,
+                    w.parent_handle, w.creator_id, w.creator, needs.*,
+                    (SELECT name FROM membership WHERE team_id = w.team_id AND id = w.owner_id) AS owner,
+                    CASE WHEN ", $brief, " THEN '' ELSE w.context END AS context,
+                    CASE WHEN ", $brief, " THEN '' ELSE w.completion_criteria END AS completion_criteria,
+                    CASE WHEN ", $brief, " THEN '' ELSE w.result_summary END AS result_summary,
+                    CASE WHEN ", $brief, " THEN '' ELSE w.reason END AS reason
+             FROM work w, LATERAL (
+                 SELECT coalesce(array_agg(d.id), '{}') AS needed_ids,
+                        coalesce(array_agg(d.handle), '{}') AS needed_handles,
+                        coalesce(array_agg(d.status), '{}') AS needed_statuses
+                 FROM work_dependency edge JOIN work d ON d.id = edge.depends_on_id
+                 WHERE edge.team_id = w.team_id AND edge.work_id = w.id) needs
+             WHERE w.team_id = $1 AND "
+        )
+    };
+}
+
+fn read(row: &Row) -> Result<Work> {
+    let owner =
+        row.get::<Option<_>>("owner_id")?.zip(row.get("owner")?).map(|(id, name)| Holder { id, name });
+    let (ids, handles): (Vec<WorkId>, Vec<Handle>) = (row.get("needed_ids")?, row.get("needed_handles")?);
+    let links = ids.into_iter().zip(handles).zip(row.words("needed_statuses")?);
+    let mut dependencies: Vec<Link> =
+        links.map(|((id, handle), status)| Link { id, handle, status }).collect();
+    dependencies.sort_by_key(|link| link.handle);
+    Ok(Work {
+        id: row.get("id")?,
+        handle: row.get("handle")?,
+        run: row.get("run_id")?,
+        version: row.get("version")?,
+        state: State::from_parts(row.word("status")?, owner)
+            .ok_or_else(|| Error::internal("started Work has no owner"))?,
+        binding: row.get("session_id")?,
+        reason: row.get("reason")?,
+        submission: Submission {
+            summary: row.get("result_summary")?,
+            candidate: row.get("candidate_revision")?,
+            artifact_refs: row.get("artifact_refs")?,
+            check_refs: row.get("check_refs")?,
+        },
+        terms: Terms {
+            title: row.get("title")?,
+            context: row.get("context")?,
+            completion_criteria: row.get("completion_criteria")?,
+            priority: row.word("priority")?,
+            claim_mode: row.word("claim_mode")?,
+            eligible_roles: row.get("eligible_roles")?,
+            paths: OwnedPath::parse_all(row.get("paths")?)?,
+        },
+        parent: row.get("parent_handle")?,
+        dependencies,
+        creator: Holder { id: row.get("creator_id")?, name: row.get("creator")? },
+    })
+}
+
+/// `caller` is a person's or a session's id. Their current Work is the one in progress; failing that, the one
+/// that their turn is about; failing that, the one that they last touched; failing that, their oldest.
+pub async fn find(tx: &Tx, team: TeamId, reference: WorkRef, caller: Uuid) -> Result<Option<Work>> {
+    let statement = match reference {
+        WorkRef::Id(id) => sql!(concat!(select_work!("false"), "w.id = $2"), team, id),
+        WorkRef::Handle(handle) => sql!(concat!(select_work!("false"), "w.handle = $2"), team, handle),
+        WorkRef::Current => sql!(
+            concat!(
+                select_work!("false"),
+                "w.id = (SELECT own.id FROM membership m
+                         LEFT JOIN agent_session s ON s.agent_id = m.agent_id
+                         LEFT JOIN turn t ON t.team_id = $1 AND t.member_id = m.id AND t.outcome IS NULL
+                         JOIN work own ON own.team_id = $1 AND own.owner_id = m.id
+                         WHERE m.team_id = $1 AND m.removed_at IS NULL AND $2 IN (m.person_id, s.id)
+                           AND own.status NOT IN ('done', 'cancelled')
+                         ORDER BY own.status = 'in_progress' DESC, own.id IS NOT DISTINCT FROM t.work_id DESC,
+                                  CASE WHEN own.status = 'open' THEN -own.handle ELSE own.seq END DESC
+                         LIMIT 1)"
+            ),
+            team,
+            caller,
+        ),
+    };
+    tx.optional(statement, read).await
+}
+
+pub async fn get(tx: &Tx, team: TeamId, id: WorkId) -> Result<Work> {
+    tx.one(sql!(concat!(select_work!("false"), "w.id = $2"), team, id), read).await
+}
+
+pub async fn team_of(tx: &Tx, id: WorkId) -> Result<Option<TeamId>> {
+    tx.optional(sql!("SELECT team_id FROM work WHERE id = $1", id), |row| row.get("team_id")).await
+}
+
+/// A member's unfinished Work, started Work first.
+pub async fn owned_by(tx: &Tx, team: TeamId, member: MembershipId, limit: Option<i64>) -> Result<Vec<Work>> {
+    let statement = sql!(
+        concat!(
+            select_work!("false"),
+            "w.owner_id = $2 AND w.status NOT IN ('done', 'cancelled') ORDER BY w.status = 'open', w.handle LIMIT $3"
+        ),
+        team,
+        member,
+        limit,
+    );
+    tx.all(statement, read).await
+}
+
+pub struct Filter {
+    pub run: RunId,
+    pub since: Seq,
+    /// Empty for any.
+    pub statuses: Vec<Status>,
+    pub owner: Option<MembershipId>,
+    pub ready: bool,
+    pub brief: bool,
+    pub limit: i64,
+}
+
+/// The Work that changed first after `since`, and the number of the page's last change.
+pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, Option<Seq>)> {
+    let statuses: Vec<&str> = filter.statuses.iter().map(|status| status.word()).collect();
+    let sizes = sql!(
+        concat!(
+            "SELECT id, seq,
+                    octet_length(concat(title, artifact_refs, check_refs, paths, eligible_roles))
+                    + 64 * (SELECT count(*) FROM work_dependency WHERE team_id = $1 AND work_id = w.id)
+                    + CASE WHEN $7 THEN 0 ELSE octet_length(context) + octet_length(completion_criteria)
+                                               + octet_length(result_summary) + octet_length(reason) END AS bytes
+             FROM work w
+             WHERE team_id = $1 AND run_id = $2 AND seq > $3 AND (cardinality($4::text[]) = 0 OR status = ANY($4))
+               AND ($5::uuid IS NULL OR owner_id = $5) AND (NOT $6 OR (status = 'open' AND ",
+            is_ready!(),
+            ")) ORDER BY seq LIMIT $8"
+        ),
+        team,
+        filter.run,
+        filter.since,
+        statuses,
+        filter.owner,
+        filter.ready,
+        filter.brief,
+        filter.limit + 1,
+    );
+    let found: Vec<(WorkId, Seq, i64)> =
+        tx.all(sizes, |row| Ok((row.get("id")?, row.get("seq")?, row.get("bytes")?))).await?;
+
+    let (mut ids, mut last, mut bytes) = (Vec::new(), None, 0);
+    for &(id, seq, size) in found.iter().take(filter.limit as usize) {
+        bytes += size;
+        if bytes > PAGE_BYTES as i64 && last.is_some() {
+            break;
+        }
+        ids.push(id);
+        last = Some(seq);
+    }
+    let has_more = ids.len() < found.len();
+    let works =
+        sql!(concat!(select_work!("$3"), "w.id = ANY($2) ORDER BY w.handle"), team, ids, filter.brief);
+    Ok((Page { items: tx.all(works, read).await?, has_more }, last))
+}
+
+pub async fn links(tx: &Tx, team: TeamId, references: &[WorkRef]) -> Result<Vec<Existing>> {
+    let (mut ids, mut handles) = (Vec::new(), Vec::new());
+    for reference in references {
+        match *reference {
+            WorkRef::Id(id) => ids.push(id),
+            WorkRef::Handle(handle) => handles.push(handle),
+            WorkRef::Current => {}
+        }
+    }
+    if ids.is_empty() && handles.is_empty() {
+        return Ok(Vec::new());
+    }
+    let statement = sql!(
+        "SELECT id, handle, status, owner_id FROM work WHERE team_id = $1 AND id = ANY($2)
+         UNION SELECT id, handle, status, owner_id FROM work WHERE team_id = $1 AND handle = ANY($3)",
+        team,
+        ids,
+        handles,
+    );
+    tx.all(statement, |row| {
+        Ok((
+            Link { id: row.get("id")?, handle: row.get("handle")?, status: row.word("status")? },
+            row.get("owner_id")?,
+        ))
+    })
+    .await
+}
+
+/// Every dependency that can be reached from `starts`. Done Work leads only to done Work, so the walk stops there.
+pub async fn reachable(tx: &Tx, team: TeamId, starts: Vec<WorkId>) -> Result<Vec<(Handle, Handle)>> {
+    let statement = sql!(
+        "WITH RECURSIVE reached (id, handle) AS (
+             SELECT id, handle FROM work WHERE team_id = $1 AND id = ANY($2)
+             UNION
+             SELECT w.id, w.handle FROM reached
+             JOIN work_dependency edge ON edge.team_id = $1 AND edge.work_id = reached.id
+             JOIN work w ON w.id = edge.depends_on_id AND w.status <> 'done')
+         SELECT reached.handle, w.handle AS needed FROM reached
+         JOIN work_dependency edge ON edge.team_id = $1 AND edge.work_id = reached.id
+         JOIN work w ON w.id = edge.depends_on_id",
+        team,
+        starts,
+    );
+    tx.all(statement, |row| Ok((row.get("handle")?, row.get("needed")?))).await
+}
+
+/// The unfinished Work that depends on `work`, each with whether it waits for nothing else.
+pub async fn dependents(tx: &Tx, team: TeamId, work: WorkId) -> Result<Vec<(Subject, bool)>> {
+    let statement = sql!(
+        "SELECT w.id AS work_id, w.handle AS work_handle, w.version,
+                NOT EXISTS (SELECT FROM work_dependency other JOIN work needed ON needed.id = other.depends_on_id
+                            WHERE other.team_id = $1 AND other.work_id = w.id AND needed.id <> $2
+                              AND needed.status <> 'done') AS otherwise_ready
+         FROM work_dependency edge JOIN work w ON w.id = edge.work_id
+         WHERE edge.team_id = $1 AND edge.depends_on_id = $2 AND w.status NOT IN ('done', 'cancelled')
+         ORDER BY w.handle",
+        team,
+        work,
+    );
+    tx.all(statement, |row| Ok((event::subject(row)?, row.get("otherwise_ready")?))).await
+}
+
+pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
+    let terms = work.terms.clone();
+    sql!(
+        "INSERT INTO work (team_id, id, handle, run_id, version, seq, status, owner_id, parent_handle, creator_id,
+                           creator, title, context, completion_criteria, priority, claim_mode, eligible_roles, paths)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
+        team,
+        work.id,
+        work.handle,
+        work.run,
+        work.version,
+        seq,
+        work.status().word(),
+        work.owner().map(|owner| owner.id),
+        work.parent,
+        work.creator.id,
+        work.creator.name.clone(),
+        terms.title,
+        terms.context,
+        terms.completion_criteria,
+        terms.priority.word(),
+        terms.claim_mode.word(),
+        terms.eligible_roles,
+        paths::strings(&terms.paths),
+    )
+}
+
+/// Stores where the Work stands. Its terms, which may be long, are left as they are.
+pub fn save_state(work: &Work, seq: Seq) -> Statement {
+    let submission = work.submission.clone();
+    sql!(
+        "UPDATE work SET version = $2, seq = $3, status = $4, owner_id = $5, session_id = $6, reason = $7,
+                         result_summary = $8, candidate_revision = $9, artifact_refs = $10, check_refs = $11
+         WHERE id = $1",
+        work.id,
+        work.version,
+        seq,
+        work.status().word(),
+        work.owner().map(|owner| owner.id),
+        work.binding,
+        work.reason.clone(),
+        submission.summary,
+        submission.candidate,
+        submission.artifact_refs,
+        submission.check_refs,
+    )
+}
+
+pub fn save_terms(work: &Work) -> Statement {
+    let terms = work.terms.clone();
+    sql!(
+        "UPDATE work SET title = $2, context = $3, completion_criteria = $4, priority = $5, claim_mode = $6,
+                         eligible_roles = $7, paths = $8
+         WHERE id = $1",
+        work.id,
+        terms.title,
+        terms.context,
+        terms.completion_criteria,
+        terms.priority.word(),
+        terms.claim_mode.word(),
+        terms.eligible_roles,
+        paths::strings(&terms.paths),
+    )
+}
+
+pub fn save_dependencies(team: TeamId, work: &Work) -> Statement {
+    sql!(
+        "WITH dropped AS (DELETE FROM work_dependency WHERE team_id = $1 AND work_id = $2 AND depends_on_id <> ALL($3))
+         INSERT INTO work_dependency SELECT $1, $2, unnest($3::uuid[]) ON CONFLICT DO NOTHING",
+        team,
+        work.id,
+        work.dependencies.iter().map(|link| link.id).collect::<Vec<WorkId>>(),
+    )
+}
+
+/// Makes `list --since` show Work whose readiness changed, though it keeps its version.
+pub fn touch(work: WorkId, seq: Seq) -> Statement {
+    sql!("UPDATE work SET seq = $2 WHERE id = $1", work, seq)
+}

@@ -1,0 +1,43 @@
+//! The socket on which the machine's owner talks to the daemon.
+
+use std::sync::Arc;
+
+use harness_proto::{
+    Error, Result,
+    v1::{
+        self,
+        daemon_service_server::{DaemonService, DaemonServiceServer},
+    },
+};
+use tonic::{Request, Response, Status, transport::Server};
+
+use crate::{Daemon, config::Config, home};
+
+pub async fn serve(daemon: Arc<Daemon>) -> Result<()> {
+    let incoming = home::listen(&daemon.home.control_socket()?)?;
+    let service = DaemonServiceServer::new(Control(daemon));
+    Server::builder().serve_with_incoming(service, incoming).await.map_err(Error::internal)
+}
+
+struct Control(Arc<Daemon>);
+
+#[tonic::async_trait]
+impl DaemonService for Control {
+    async fn refresh(&self, _: Request<v1::RefreshRequest>) -> Result<Response<v1::RefreshResponse>, Status> {
+        let uplink = &self.0.uplink;
+        let _in_order = uplink.publishing.lock().await;
+        let offer = Some(Config::load(&self.0.home)?.offer());
+        let published = async {
+            let connection = uplink.current()?;
+            connection
+                .within(connection.client().publish_offer(v1::PublishOfferRequest { offer: offer.clone() }))
+                .await
+        };
+        let published = match published.await {
+            Ok(_) => true,
+            Err(error) if error.retryable() => false,
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Response::new(v1::RefreshResponse { offer, published }))
+    }
+}

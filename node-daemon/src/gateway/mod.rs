@@ -1,0 +1,46 @@
+//! The agents' socket. It turns a capability into a session, and forwards the call over the Node's connection.
+//!
+//! It forwards bytes, and so knows nothing of most RPCs. The control plane decides what a session may do.
+
+mod capability;
+mod worktree_calls;
+
+use std::{convert::Infallible, sync::Arc};
+
+use harness_proto::{Error, Result, identity::CAPABILITY_HEADER};
+use http::{Request, Response};
+use tonic::{Status, body::Body, transport::Server};
+use tower::ServiceExt;
+
+pub use self::capability::{Capabilities, Capability, Grant, Granted};
+use self::worktree_calls::Caller;
+use crate::{Daemon, home};
+
+pub async fn serve(daemon: Arc<Daemon>) -> Result<()> {
+    let incoming = home::listen(&daemon.home.gateway_socket()?)?;
+    let service = tower::service_fn(move |request| {
+        let daemon = daemon.clone();
+        async move {
+            Ok::<_, Infallible>(
+                forward(daemon, request).await.unwrap_or_else(|e| Status::from(e).into_http()),
+            )
+        }
+    });
+    Server::builder().serve_with_incoming(service, incoming).await.map_err(Error::internal)
+}
+
+async fn forward(daemon: Arc<Daemon>, mut request: Request<Body>) -> Result<Response<Body>> {
+    let capability = request.headers_mut().remove(CAPABILITY_HEADER);
+    let grant = daemon.capabilities.look_up(capability.as_ref().map_or(&[], |value| value.as_bytes()))?;
+    let connection = daemon.uplink.current()?;
+    let channel = connection.stamped(Some(grant.claim));
+    let caller = Caller { daemon, grant, connection: connection.clone() };
+    match caller.step_in(request).await {
+        Ok(response) => Ok(response),
+        Err(request) => {
+            let forwarded =
+                async { channel.oneshot(*request).await.map_err(|error| Error::from_transport(&error)) };
+            Ok(connection.within(forwarded).await?.map(Body::new))
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! The Node's one outbound connection: its stream, its heartbeats, and reconnecting.
+
+mod uplink;
+
+use std::{convert::Infallible, time::Duration};
+
+use harness_proto::{
+    Code, Error, Result,
+    backoff::Backoff,
+    ids::{InstanceId, NodeGeneration},
+    login::Login,
+    v1::{
+        self, link_request::Frame as Up, link_response::Frame as Down, link_service_client::LinkServiceClient,
+    },
+};
+use tokio::{sync::mpsc, time::timeout};
+use tokio_stream::{StreamExt, wrappers::ReceiverStream};
+use tonic::Streaming;
+use tracing::{info, warn};
+
+pub use self::uplink::{Connection, Stamped, Uplink};
+use crate::{Daemon, config::Config};
+
+/// How long the control plane gets to answer a Hello. After that it sets the deadline itself.
+const WELCOME_DEADLINE: Duration = Duration::from_secs(10);
+/// The longest wait between attempts: how late a Node can be in noticing that the control plane is back.
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+
+/// Returns only when this daemon must stop: it has been fenced or revoked.
+pub async fn keep_connected(
+    daemon: &Daemon,
+    login: Login,
+    desired: mpsc::Sender<v1::DesiredSession>,
+) -> Result<()> {
+    let generation = daemon.journal.next_generation(NodeGeneration::default()).await?;
+    let mut link =
+        Link { daemon, login, desired, generation, instance: InstanceId::generate(), welcomed: false };
+    let mut backoff = Backoff::up_to(LONGEST_BACKOFF);
+    loop {
+        let Err(end) = link.connect_and_follow(&mut backoff).await;
+        match (end.code, end.number("current_generation")) {
+            // The journal is behind, as after a restore from backup. A daemon that has just started is the newest.
+            (Code::GenerationFenced, Some(current)) if !link.welcomed => {
+                link.generation = daemon.journal.next_generation(NodeGeneration(current)).await?;
+            }
+            (Code::GenerationFenced | Code::NotAuthorized, _) => return Err(end),
+            _ => warn!(cause = end.message, "not connected to the control plane; trying again"),
+        }
+        backoff.wait().await;
+    }
+}
+
+struct Link<'a> {
+    daemon: &'a Daemon,
+    login: Login,
+    desired: mpsc::Sender<v1::DesiredSession>,
+    generation: NodeGeneration,
+    instance: InstanceId,
+    /// Whether the control plane has ever accepted this generation.
+    welcomed: bool,
+}
+
+impl Link<'_> {
+    async fn connect_and_follow(&mut self, backoff: &mut Backoff) -> Result<Infallible> {
+        let uplink = &self.daemon.uplink;
+        let in_order = uplink.publishing.lock().await;
+        let hello = v1::Hello {
+            generation: self.generation.0,
+            instance_id: self.instance.to_string(),
+            offer: Some(Config::load(&self.daemon.home)?.offer()),
+        };
+        let (outbound, frames) = mpsc::channel(4);
+        let frames = tokio_stream::once(Up::Hello(hello)).chain(ReceiverStream::new(frames));
+        let greeting = async {
+            // Always a new connection: the last one may look open and be dead.
+            let channel = self.login.connect().await?;
+            let requests = frames.map(|frame| v1::LinkRequest { frame: Some(frame) });
+            let mut inbound = LinkServiceClient::new(channel.clone()).link(requests).await?.into_inner();
+            match next(&mut inbound).await? {
+                Some(Down::Welcome(welcome)) => Ok((channel, inbound, welcome)),
+                _ => Err(Error::unavailable("the control plane did not begin with a Welcome")),
+            }
+        };
+        let (channel, mut inbound, welcome) = timeout(WELCOME_DEADLINE, greeting)
+            .await
+            .map_err(|_| Error::unavailable("the control plane did not answer"))??;
+        let _connected = uplink.connected(channel, self.generation);
+        drop(in_order);
+        self.welcomed = true;
+        backoff.reset();
+        info!(generation = %self.generation, address = self.login.profile.address, "connected to the control plane");
+
+        let deadline = Duration::from_millis(welcome.heartbeat_deadline_ms.into());
+        loop {
+            let frame = timeout(deadline, next(&mut inbound)).await;
+            match frame.map_err(|_| Error::unavailable("the control plane's heartbeats stopped"))?? {
+                // If the queue is full, the other end has stopped reading, and will soon hang up.
+                Some(Down::Heartbeat(beat)) => drop(outbound.try_send(Up::Heartbeat(beat))),
+                Some(Down::Session(session)) => self.desired.send(*session).await.map_err(Error::internal)?,
+                Some(Down::Welcome(_)) | None => {}
+            }
+        }
+    }
+}
+
+/// `None` for a frame that this version does not know.
+async fn next(inbound: &mut Streaming<v1::LinkResponse>) -> Result<Option<Down>> {
+    Ok(inbound
+        .message()
+        .await?
+        .ok_or_else(|| Error::unavailable("the control plane closed the stream"))?
+        .frame)
+}
+
+/// Sends the journal's reports in order, keeping each until the control plane has it.
+pub async fn report(daemon: &Daemon) -> Result<()> {
+    let mut backoff = Backoff::up_to(LONGEST_BACKOFF);
+    loop {
+        let (place, request) = daemon.journal.next_report().await?;
+        let connection = daemon.uplink.wait().await;
+        match connection.within(connection.client().report(request.clone())).await {
+            Ok(_) => {}
+            Err(error) if matches!(error.code, Code::NotFound | Code::InvalidArgument) => {
+                warn!(%error, ?request, "the control plane has no use for this report");
+            }
+            Err(error) => {
+                warn!(%error, "a report did not get through; trying again");
+                backoff.wait().await;
+                continue;
+            }
+        }
+        backoff.reset();
+        daemon.journal.confirm(place).await?;
+    }
+}

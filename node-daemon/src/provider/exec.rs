@@ -1,0 +1,55 @@
+//! Any command as a provider: one process for each turn, the prompt on its standard input, exit 0 for success.
+
+use harness_proto::{Result, ids::TurnId, v1::TurnOutcome};
+use tokio::io::AsyncWriteExt;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{Ending, Event, Launch, Process, Provider};
+
+pub struct Exec {
+    process: Process,
+    /// Writes the prompt, for as long as the command takes to read it.
+    feeder: Option<AbortOnDropHandle<()>>,
+    receipt_is_due: bool,
+}
+
+impl Exec {
+    pub fn open(launch: &Launch) -> Result<Self> {
+        Ok(Self { process: launch.spawn(&[], false)?, feeder: None, receipt_is_due: false })
+    }
+}
+
+#[tonic::async_trait]
+impl Provider for Exec {
+    fn start_turn(&mut self, _: TurnId, prompt: String) {
+        self.receipt_is_due = true;
+        self.feeder = self.process.child.stdin.take().map(|mut stdin| {
+            // A command that goes by its envelope need not read its prompt, so a closed pipe is no failure.
+            AbortOnDropHandle::new(tokio::spawn(
+                async move { drop(stdin.write_all(prompt.as_bytes()).await) },
+            ))
+        });
+    }
+
+    fn interrupt(&mut self) -> bool {
+        false
+    }
+
+    async fn next_event(&mut self) -> Event {
+        if std::mem::take(&mut self.receipt_is_due) {
+            return Event::Accepted { native_session_id: None };
+        }
+        let status = self.process.child.wait().await;
+        match status.as_ref().ok().and_then(|status| status.code()) {
+            Some(0) => Event::Ended(Ending::new(TurnOutcome::Completed, "")),
+            Some(_) => Event::Ended(Ending::new(TurnOutcome::Failed, self.process.last_words(status))),
+            None => Event::Died(self.process.last_words(status)),
+        }
+    }
+
+    fn outlives_turns(&self) -> bool {
+        false
+    }
+
+    async fn close(&mut self) {}
+}

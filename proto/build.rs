@@ -1,0 +1,33 @@
+//! Compiles the protobuf files with protox, so that building needs no `protoc`.
+
+use std::{env, error::Error, fs, path::PathBuf};
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo:rerun-if-changed=harness");
+    let mut files: Vec<PathBuf> =
+        fs::read_dir("harness/v1")?.map(|entry| entry.map(|entry| entry.path())).collect::<Result<_, _>>()?;
+    files.retain(|file| file.extension().is_some_and(|extension| extension == "proto"));
+    files.sort();
+
+    let mut compiler = protox::Compiler::new(["."])?;
+    compiler.include_imports(true).include_source_info(true).open_files(files)?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+
+    let mut rpcs = String::new();
+    for service in compiler.file_descriptor_set().file.iter().flat_map(|file| &file.service) {
+        for method in service.method.iter().filter(|method| !method.server_streaming()) {
+            let (service, name) = (service.name(), method.name());
+            rpcs += &format!("rpc!({name}Request, {name}Response, \"/harness.v1.{service}/{name}\");\n");
+        }
+    }
+    fs::write(out.join("rpcs.rs"), rpcs)?;
+
+    let mut config = prost_build::Config::new();
+    config.enable_type_names();
+    tonic_prost_build::configure()
+        .build_transport(false)
+        .boxed(".harness.v1.LinkResponse.frame.session")
+        .compile_fds_with_config(compiler.file_descriptor_set(), config)?;
+    Ok(())
+}

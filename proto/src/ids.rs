@@ -1,0 +1,103 @@
+//! A type for each kind of id and counter, so that one cannot be passed for another.
+
+use std::{fmt, str::FromStr};
+
+use uuid::Uuid;
+
+use crate::{Code, Error};
+
+macro_rules! ids {
+    ($($name:ident: $noun:literal),+ $(,)?) => {$(
+        #[doc = concat!("The id of ", $noun, ".")]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[cfg_attr(feature = "postgres", derive(postgres_types::ToSql, postgres_types::FromSql), postgres(transparent))]
+        pub struct $name(pub Uuid);
+
+        impl $name {
+            pub fn generate() -> Self {
+                Self(Uuid::now_v7())
+            }
+
+            /// A few random characters, to keep apart files and branches that share a name.
+            pub fn suffix(self) -> String {
+                format!("{:06x}", self.0.as_u128() & 0xff_ffff)
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = Error;
+
+            fn from_str(text: &str) -> Result<Self, Error> {
+                text.parse().map(Self).map_err(|_| {
+                    Code::InvalidArgument.because(format!("{text:?} is not the id of {}", $noun), "Give a UUID.")
+                })
+            }
+        }
+    )+};
+}
+
+ids! {
+    AgentId: "an AgentMember",
+    DeliveryId: "a delivery",
+    InstanceId: "a daemon process",
+    InvitationId: "an invitation",
+    LinkId: "a Node's stream",
+    MemberRunId: "a MemberRun",
+    MembershipId: "a membership",
+    NodeId: "a Node",
+    PersonId: "a person",
+    ProjectId: "a project",
+    RunId: "a run",
+    SessionId: "a session",
+    TeamId: "a Team",
+    TurnId: "a turn",
+    WorkId: "a Work",
+}
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident: $prefix:literal),+ $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[cfg_attr(feature = "postgres", derive(postgres_types::ToSql, postgres_types::FromSql), postgres(transparent))]
+        pub struct $name(pub i64);
+
+        impl $name {
+            #[must_use]
+            pub fn next(self) -> Self {
+                Self(self.0.saturating_add(1))
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{}{}", $prefix, self.0)
+            }
+        }
+    )+};
+}
+
+counters! {
+    /// A Work's short name within its Team.
+    Handle: "W",
+    /// Rises with each start of a Node's daemon.
+    NodeGeneration: "",
+    /// An event's number within its Team.
+    Seq: "",
+    /// Rises with each provider process of a session.
+    SessionGeneration: "",
+    /// Rises by one with each change of a Work.
+    Version: "",
+}
+
+impl Handle {
+    pub fn parse(text: &str) -> Option<Self> {
+        let digits = text.strip_prefix(['W', 'w']).filter(|rest| rest.bytes().all(|b| b.is_ascii_digit()))?;
+        digits.parse().ok().map(Self)
+    }
+}

@@ -1,0 +1,91 @@
+//! The JSON form of API messages: snake_case keys, enums as lower-case words, integers as numbers,
+//! and every field present, as `null` if it is unset.
+
+use std::sync::LazyLock;
+
+use prost::{Message, Name};
+use prost_reflect::{DescriptorError, DescriptorPool, DynamicMessage, Kind, ReflectMessage, Value};
+use serde_json::{Value as Json, json};
+
+use crate::{DESCRIPTORS, Error, Result};
+
+pub fn descriptors() -> Result<&'static DescriptorPool> {
+    static POOL: LazyLock<Result<DescriptorPool, DescriptorError>> =
+        LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS));
+    POOL.as_ref().map_err(Error::internal)
+}
+
+pub fn to_json<M: Message + Name>(message: &M) -> Result<Json> {
+    let descriptor = descriptors()?.get_message_by_name(&M::full_name());
+    let mut dynamic = DynamicMessage::new(descriptor.ok_or_else(|| Error::internal("no such message type"))?);
+    dynamic.transcode_from(message).map_err(Error::internal)?;
+    Ok(object(&dynamic))
+}
+
+pub fn error_to_json(error: &Error) -> Json {
+    let mut fields = json!({
+        "code": error.code.to_string(),
+        "message": error.message,
+        "next_step": error.next_step,
+        "retryable": error.retryable(),
+    });
+    for (name, number) in &error.numbers {
+        fields[name] = json!(number);
+    }
+    json!({ "error": fields })
+}
+
+/// The word for an enum value: `in_progress` for `WorkStatus` and `WORK_STATUS_IN_PROGRESS`.
+pub fn word(enum_name: &str, value_name: &str) -> String {
+    let prefix_words = enum_name.matches(char::is_uppercase).count();
+    value_name.splitn(prefix_words + 1, '_').last().unwrap_or_default().to_lowercase()
+}
+
+fn object(message: &DynamicMessage) -> Json {
+    let descriptor = message.descriptor();
+    if descriptor.full_name() == "google.protobuf.Timestamp" {
+        return serde_json::to_value(message).unwrap_or_default();
+    }
+    let fields = descriptor.fields().map(|field| {
+        let unset = field.supports_presence() && !message.has_field(&field);
+        let json = if unset { Json::Null } else { value(&field.kind(), &message.get_field(&field)) };
+        (field.name().to_owned(), json)
+    });
+    Json::Object(fields.collect())
+}
+
+fn value(kind: &Kind, field: &Value) -> Json {
+    match field {
+        Value::Bool(flag) => json!(flag),
+        Value::I32(number) => json!(number),
+        Value::I64(number) => json!(number),
+        Value::U32(number) => json!(number),
+        Value::U64(number) => json!(number),
+        Value::F32(number) => json!(number),
+        Value::F64(number) => json!(number),
+        Value::String(text) => json!(text),
+        Value::Message(message) => object(message),
+        Value::List(items) => items.iter().map(|item| value(kind, item)).collect(),
+        Value::EnumNumber(number) => {
+            json!(kind.as_enum().and_then(|all| Some(word(all.name(), all.get_value(*number)?.name()))))
+        }
+        // No message that is shown to anyone has either.
+        Value::Bytes(_) | Value::Map(_) => Json::Null,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::v1::{Work, WorkStatus};
+
+    #[test]
+    fn scripts_get_words_numbers_and_every_key() {
+        let work =
+            to_json(&Work { status: WorkStatus::InProgress.into(), version: 3, ..Work::default() }).unwrap();
+        assert_eq!(work["status"], "in_progress");
+        assert_eq!(work["version"], 3);
+        assert_eq!(work.get("owner"), Some(&Json::Null));
+        assert_eq!(work["artifact_refs"], json!([]));
+    }
+}

@@ -1,0 +1,29 @@
+//! What every part of Harness agrees on: the `harness.v1` API, its errors, limits and identities,
+//! and the mTLS client that the CLI and the Node daemon share.
+
+pub mod backoff;
+mod error;
+pub mod file;
+pub mod identity;
+pub mod ids;
+pub mod invitation;
+pub mod json;
+pub mod limits;
+pub mod login;
+mod name;
+mod rpc;
+pub mod text;
+pub mod tls;
+
+pub use error::{Code, Error, Result};
+pub use name::Name;
+pub use rpc::{Rpc, call};
+
+/// The messages, clients and servers generated from the protobuf files.
+#[allow(clippy::all, unused_qualifications)]
+pub mod v1 {
+    tonic::include_proto!("harness.v1");
+}
+
+/// The encoded `FileDescriptorSet` of [`v1`], with its comments.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

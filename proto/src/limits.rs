@@ -1,0 +1,69 @@
+//! The stated limits, and the checks that refuse what is past them.
+
+use crate::{Code, Result};
+
+pub const NAME_CHARS: usize = 64;
+pub const TITLE_CHARS: usize = 500;
+/// A context, summary, reason or objective.
+pub const TEXT_BYTES: usize = 256 << 10;
+/// One entry of a list, such as a path or an artifact ref.
+pub const ENTRY_BYTES: usize = 4 << 10;
+pub const LIST_ENTRIES: usize = 100;
+pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
+pub const TEAM_MEMBERS: usize = 256;
+pub const DEPENDENCIES: usize = 1000;
+pub const IMPORT_WORKS: usize = 10_000;
+pub const IMPORT_BYTES: usize = 16 << 20;
+pub const BRIEFING_BYTES: usize = 6000;
+pub const PROMPT_BYTES: usize = 64 << 10;
+pub const BOARD_SUMMARY_CHARS: usize = 500;
+pub const PAGE_ROWS: usize = 500;
+/// A page ends once it holds this much text, so that it fits a gRPC client's default of 4 MiB.
+pub const PAGE_BYTES: usize = 2 << 20;
+/// The largest gRPC message: an import, with room for its framing.
+pub const MESSAGE_BYTES: usize = IMPORT_BYTES + (8 << 20);
+
+/// Refuses `found` `unit`s of `what` if that is more than `most`.
+pub fn at_most(what: &str, found: usize, most: usize, unit: &str) -> Result<()> {
+    if found <= most {
+        return Ok(());
+    }
+    Err(Code::LimitExceeded.because(
+        format!("{what} has {found} {unit}, and the limit is {most}"),
+        format!("Cut it down to {most} {unit}, or split it."),
+    ))
+}
+
+/// Accepts text that may be empty.
+pub fn text(what: &str, text: String) -> Result<String> {
+    sized(what, text, TEXT_BYTES)
+}
+
+/// Accepts text that says something; `flag` is how to give it.
+pub fn required_text(what: &str, flag: &str, value: String) -> Result<String> {
+    if value.trim().is_empty() {
+        return Err(
+            Code::InvalidArgument.because(format!("{what} is empty"), format!("Give one with {flag}."))
+        );
+    }
+    text(what, value)
+}
+
+pub fn title(value: String) -> Result<String> {
+    at_most("the title", value.chars().count(), TITLE_CHARS, "characters")?;
+    required_text("the title", "--title", value)
+}
+
+pub fn list(what: &str, entries: Vec<String>) -> Result<Vec<String>> {
+    at_most(what, entries.len(), LIST_ENTRIES, "entries")?;
+    entries.into_iter().map(|entry| sized(&format!("an entry of {what}"), entry, ENTRY_BYTES)).collect()
+}
+
+pub fn sized(what: &str, text: String, most_bytes: usize) -> Result<String> {
+    at_most(what, text.len(), most_bytes, "bytes")?;
+    if text.contains('\0') {
+        return Err(Code::InvalidArgument
+            .because(format!("{what} contains a NUL character"), "Remove it; text cannot hold NUL."));
+    }
+    Ok(text)
+}

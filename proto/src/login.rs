@@ -1,0 +1,152 @@
+//! A person's or a Node's stored credential: getting one, keeping it fresh, and connecting with it.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use rcgen::{CertificateParams, KeyPair};
+use rustls::pki_types::{CertificateDer, pem::PemObject};
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
+use tonic::transport::Channel;
+use uuid::Uuid;
+use x509_parser::time::ASN1Time;
+
+use crate::{
+    Error, Result,
+    backoff::Backoff,
+    file,
+    identity::sha256,
+    invitation::Invitation,
+    tls,
+    v1::{EnrolRequest, RenewCertificateRequest, enrolment_service_client::EnrolmentServiceClient},
+};
+
+const VERSION: u32 = 1;
+/// Written last: a folder without it holds no login.
+const PROFILE: &str = "login.toml";
+/// The private key and the certificate, in one file so that they change together.
+const IDENTITY: &str = "identity.pem";
+const CA: &str = "ca.pem";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Profile {
+    version: u32,
+    /// The control plane, as `host:port`.
+    pub address: String,
+    pub space: String,
+    /// The person's or Node's id.
+    pub id: Uuid,
+    pub name: String,
+}
+
+#[derive(Clone)]
+pub struct Login {
+    pub profile: Profile,
+    folder: PathBuf,
+    identity: String,
+    ca_fingerprint: [u8; 32],
+}
+
+impl Login {
+    pub fn load(folder: &Path) -> Result<Option<Self>> {
+        let Some(profile) = file::read_toml(&folder.join(PROFILE), VERSION)? else { return Ok(None) };
+        let read = |name: &str| fs::read_to_string(folder.join(name)).map_err(file::at(&folder.join(name)));
+        let ca_fingerprint = sha256(&certificate_in(&read(CA)?)?);
+        Ok(Some(Self { profile, folder: folder.to_owned(), identity: read(IDENTITY)?, ca_fingerprint }))
+    }
+
+    /// Makes a key, spends the invitation on it, and stores the result in `folder`. `naming` names a Node.
+    /// It keeps trying for `patience`, with the same key, so that a lost reply does not waste the invitation.
+    pub async fn enrol(
+        folder: &Path,
+        invitation: &Invitation,
+        naming: EnrolRequest,
+        patience: Duration,
+    ) -> Result<Self> {
+        file::private_folder(folder)?;
+        let key = KeyPair::generate().map_err(Error::internal)?;
+        let request = EnrolRequest {
+            secret: invitation.secret.to_vec(),
+            signing_request: signing_request(&key)?,
+            ..naming
+        };
+        let channel = tls::channel(&invitation.address, invitation.ca_fingerprint, None)?;
+        let (deadline, mut backoff) = (Instant::now() + patience, Backoff::up_to(Duration::from_secs(1)));
+        let reply = loop {
+            match EnrolmentServiceClient::new(channel.clone())
+                .enrol(request.clone())
+                .await
+                .map_err(Error::from)
+            {
+                Err(error) if error.retryable() && Instant::now() < deadline => backoff.wait().await,
+                outcome => break outcome?.into_inner(),
+            }
+        };
+
+        let profile = Profile {
+            version: VERSION,
+            address: invitation.address.clone(),
+            space: reply.space,
+            id: reply.id.parse().map_err(Error::internal)?,
+            name: reply.name,
+        };
+        let identity = key.serialize_pem() + &reply.certificate;
+        file::replace(&folder.join(CA), &reply.ca_certificate)?;
+        file::replace(&folder.join(IDENTITY), &identity)?;
+        file::write_toml(&folder.join(PROFILE), &profile)?;
+        Ok(Self { profile, folder: folder.to_owned(), identity, ca_fingerprint: invitation.ca_fingerprint })
+    }
+
+    pub fn set_address(&mut self, address: &str) -> Result<()> {
+        address.clone_into(&mut self.profile.address);
+        file::write_toml(&self.folder.join(PROFILE), &self.profile)
+    }
+
+    pub fn trusts(&self, ca_fingerprint: [u8; 32]) -> bool {
+        self.ca_fingerprint == ca_fingerprint
+    }
+
+    /// A new connection, after renewing the certificate if half of its life is over.
+    pub async fn connect(&mut self) -> Result<Channel> {
+        if self.renewal_is_due()? {
+            self.renew().await?;
+        }
+        tls::channel(&self.profile.address, self.ca_fingerprint, Some(&self.identity))
+    }
+
+    fn renewal_is_due(&self) -> Result<bool> {
+        let der = certificate_in(&self.identity)?;
+        let (_, certificate) = x509_parser::parse_x509_certificate(&der).map_err(Error::internal)?;
+        let validity = certificate.validity();
+        Ok(ASN1Time::now().timestamp()
+            >= validity.not_before.timestamp().midpoint(validity.not_after.timestamp()))
+    }
+
+    async fn renew(&mut self) -> Result<()> {
+        let key = KeyPair::from_pem(&self.identity).map_err(Error::internal)?;
+        let request = RenewCertificateRequest { signing_request: signing_request(&key)? };
+        let anonymous = tls::channel(&self.profile.address, self.ca_fingerprint, None)?;
+        let reply = EnrolmentServiceClient::new(anonymous).renew_certificate(request).await?.into_inner();
+        let identity = key.serialize_pem() + &reply.certificate;
+        // Building a channel proves that the certificate parses and fits the key, before the old one goes.
+        tls::channel(&self.profile.address, self.ca_fingerprint, Some(&identity))?;
+        file::replace(&self.folder.join(IDENTITY), &identity)?;
+        self.identity = identity;
+        Ok(())
+    }
+}
+
+fn signing_request(key: &KeyPair) -> Result<String> {
+    CertificateParams::default()
+        .serialize_request(key)
+        .and_then(|request| request.pem())
+        .map_err(Error::internal)
+}
+
+fn certificate_in(pem: &str) -> Result<CertificateDer<'static>> {
+    CertificateDer::from_pem_slice(pem.as_bytes())
+        .map_err(|error| Error::internal(format!("a stored certificate is damaged: {error}")))
+}

@@ -1,0 +1,29 @@
+//! Calls a unary RPC given only its request, so that retrying and the like can be written once.
+
+use prost::Message;
+use tonic::{Request, client::Grpc, codegen::http::uri::PathAndQuery, transport::Channel};
+use tonic_prost::ProstCodec;
+
+use crate::{Error, Result, limits::MESSAGE_BYTES, v1};
+
+/// The request of a unary RPC.
+pub trait Rpc: Message + Clone + 'static {
+    type Response: Message + Default + 'static;
+    const PATH: &'static str;
+}
+
+macro_rules! rpc {
+    ($request:ident, $response:ident, $path:literal) => {
+        impl Rpc for v1::$request {
+            type Response = v1::$response;
+            const PATH: &'static str = $path;
+        }
+    };
+}
+include!(concat!(env!("OUT_DIR"), "/rpcs.rs"));
+
+pub async fn call<R: Rpc>(channel: &Channel, request: Request<R>) -> Result<R::Response> {
+    let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MESSAGE_BYTES);
+    grpc.ready().await.map_err(|error| Error::from_transport(&error))?;
+    Ok(grpc.unary(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await?.into_inner())
+}

@@ -1,0 +1,58 @@
+//! Shows other parties' text without letting it act on a terminal or outgrow its place.
+
+use std::borrow::Cow;
+
+/// Writes control characters and bidirectional overrides as visible escapes. Tabs and line ends stay.
+pub fn inert(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        let acts = c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if acts && c != '\n' && c != '\t' {
+            shown.extend(c.escape_unicode());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+/// [`inert`] text on one line.
+pub fn one_line(text: &str) -> String {
+    inert(text).split_whitespace().collect::<Vec<&str>>().join(" ")
+}
+
+/// At most `most_bytes` of `text`, ending in `…` if anything was cut.
+pub fn clip(text: &str, most_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= most_bytes {
+        return Cow::Borrowed(text);
+    }
+    let end = text.floor_char_boundary(most_bytes.saturating_sub('…'.len_utf8()));
+    Cow::Owned(format!("{}…", &text[..end]))
+}
+
+/// The first `most` items, and a count of the rest.
+pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> String {
+    let mut items = items.into_iter();
+    let shown: Vec<String> = items.by_ref().take(most).map(|item| item.to_string()).collect();
+    match (shown.is_empty(), items.count()) {
+        (true, 0) => "none".to_owned(),
+        (true, rest) => rest.to_string(),
+        (false, 0) => shown.join(", "),
+        (false, rest) => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_become_visible_and_other_text_stays() {
+        assert_eq!(inert("a\u{1b}[2J\r\n\tб\r"), "a\\u{1b}[2J\n\tб\\u{d}");
+    }
+
+    #[test]
+    fn clipping_never_splits_a_character() {
+        assert_eq!(clip("日本語のテキスト", 10), "日本…");
+    }
+}

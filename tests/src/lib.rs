@@ -1,1 +1,58 @@
+//! The fixture. It runs the built `harness` binary as users do, on real PostgreSQL, TLS, git and processes.
+//!
+//! Every process that it starts gets a HOME and a PATH made for the test, so none can find the machine's own
+//! agents, settings or credentials.
 
+mod binary;
+mod database;
+mod machine;
+pub mod model;
+mod proxy;
+mod puppet;
+mod shell;
+mod space;
+
+use std::{
+    sync::LazyLock,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use tokio::runtime::Runtime;
+
+pub use crate::{
+    binary::binary,
+    database::Database,
+    machine::{Machine, Process, free_address, is_alive, signal},
+    proxy::{Direction, Proxy},
+    puppet::{Puppet, Turn},
+    shell::{Outcome, Shell, each, text},
+    space::Space,
+};
+
+/// How long anything may take. Only a failing test waits this long, so it can be generous.
+pub const DEADLINE: Duration = Duration::from_secs(90);
+
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+pub fn block_on<T>(future: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(future)
+}
+
+/// Waits until `probe` finds something.
+#[track_caller]
+pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < DEADLINE, "gave up waiting for {what}");
+        sleep((began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)));
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    wait_for(what, || holds().then_some(()));
+}

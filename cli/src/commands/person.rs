@@ -82,6 +82,7 @@ fn spent_by(kind: InvitationKind) -> &'static str {
 }
 
 #[derive(Args)]
+#[group(id = "invitation")]
 pub struct Join {
     /// The invitation, or `-` to read it from standard input.
     token: String,

@@ -1,0 +1,118 @@
+//! Claude Code as a member.
+
+use harness_tests::{
+    Machine, Space, is_alive,
+    model::{Conversation, INPUT_TOKENS, Model, OUTPUT_TOKENS, Reply},
+    text, wait_for, wait_until,
+};
+use serde_json::{Value, json};
+
+use crate::add_claude;
+
+const OPENING: [&str; 4] = [
+    r#""$HARNESS_BIN" team-run work show --work-id "$HARNESS_WORK_ID" --json"#,
+    r#""$HARNESS_BIN" member work start --work-id "$HARNESS_WORK_ID" --expected-version "$HARNESS_WORK_VERSION" --idempotency-key "start-$(date +%s)""#,
+    r#""$HARNESS_BIN" member inbox --all --json"#,
+    r#""$HARNESS_BIN" team-run board-summary --id "$HARNESS_TEAM_RUN_ID""#,
+];
+
+/// Opens as the briefing says, commits a line for this turn, and submits at the version that `start` printed.
+fn diligent(conversation: &Conversation) -> Reply {
+    let started = conversation.turn().results.get(1).cloned().and_then(Result::ok).unwrap_or_default();
+    let version =
+        started.split("at version ").nth(1).and_then(|rest| rest.split(' ').next()).unwrap_or_default();
+    let closing = [
+        format!(
+            "echo 'turn {}' >> log && git add log && git commit -qm 'Extend the log'",
+            conversation.0.len()
+        ),
+        format!(
+            r#""$HARNESS_BIN" member work submit --expected-version {version} --result-summary 'RESULT: done'"#
+        ),
+    ];
+    conversation.follow(&[&OPENING.map(str::to_owned)[..], &closing].concat())
+}
+
+fn team_with_claude(script: fn(&Conversation) -> Reply) -> (Space, Model) {
+    let (space, model) = (Space::up(), Model::start(script));
+    add_claude(&space, &model);
+    space.project("app");
+    space.open_run("--project app --member dev:developer:claude");
+    (space, model)
+}
+
+#[test]
+fn on_each_of_two_nodes_it_submits_resubmits_in_the_same_session_and_is_accepted() {
+    let space = Space::up();
+    let second = space.node("second", &space.address);
+    let _daemon = second.start_daemon();
+    let first_name = text(&space.ok("node show")["name"]).to_owned();
+    let sites: [(&Machine, &str, &str); 2] = [(&space, &first_name, "alpha"), (&second, "second", "beta")];
+
+    let teams = sites.map(|(machine, node, team)| {
+        let model = Model::start(diligent);
+        add_claude(machine, &model);
+        let repository = machine.project("app");
+        space.ok(&format!("team create {team} --node {node} --project app --member dev:developer:claude"));
+        let run = space.ok(&format!("team-run create --team {team} --objective 'Keep a log'"));
+        let host = space.with("HARNESS_TEAM_RUN_ID", text(&run["id"]));
+        host.ok("work create --title 'Start the log' --owner dev");
+        (model, repository, host)
+    });
+
+    for (model, repository, host) in teams {
+        host.wait_for_events("turn_ended", 1);
+        assert_eq!(host.ok("work show W1")["status"], "review", "{:#?}", model.heard().last());
+        let session = host.member("dev")["native_session_id"].clone();
+        host.ok("work request-changes W1 --reason 'Add a second line'");
+        host.wait_for_events("turn_ended", 2);
+        let accepted = host.ok("work accept W1");
+
+        let log = repository.sh(&format!("git show {}:log", text(&accepted["candidate_revision"])));
+        assert_eq!((&accepted["status"], &*log), (&json!("done"), "turn 1\nturn 2"));
+        let member = host.member("dev");
+        assert!(session.is_string() && member["native_session_id"] == session);
+        let requests = model.heard();
+        assert_eq!(member["usage"]["tokens"], requests.len() as i64 * (INPUT_TOKENS + OUTPUT_TOKENS));
+
+        let [first, second] = &requests.last().unwrap().0[..] else { panic!("{requests:#?}") };
+        assert!(first.prompt.contains("Start the log") && second.prompt.contains("> Add a second line"));
+        for (turn, kind) in [(first, "assigned"), (second, "changes_requested")] {
+            let outputs: Vec<String> = turn.results.iter().cloned().collect::<Result<_, _>>().unwrap();
+            let [work, inbox] = [0, 2].map(|step| serde_json::from_str::<Value>(&outputs[step]).unwrap());
+            assert_eq!(work["id"], accepted["id"]);
+            assert_eq!(inbox["work_deliveries"].as_array().unwrap().last().unwrap()["kind"], kind);
+            assert!(outputs[3].contains("working: dev (W1)"), "{}", outputs[3]);
+        }
+    }
+}
+
+#[test]
+fn cancelling_its_work_ends_the_command_that_it_is_running() {
+    let (space, _model) = team_with_claude(|conversation| {
+        conversation.follow(&[OPENING[1], r#"sh -c 'echo $$ > "$HOME/pid"; exec sleep 600'"#])
+    });
+    space.ok("work create --title Wait --owner dev");
+    let pid = wait_for("the command to start", || {
+        std::fs::read_to_string(space.directory.join("user/pid")).ok()?.trim().parse().ok()
+    });
+    space.ok("work cancel W1");
+    assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "interrupted");
+    assert!(!is_alive(pid));
+}
+
+#[test]
+fn a_native_session_that_has_gone_is_never_replaced_in_silence() {
+    let (space, model) = team_with_claude(diligent);
+    space.ok("work create --title 'Start the log' --owner dev");
+    space.wait_for_events("turn_ended", 1);
+    let requests = model.heard().len();
+    space.ok("down");
+    space.sh("rm -r user/.claude/projects");
+    space.ok("up");
+
+    space.ok("work request-changes W1 --reason More");
+    wait_until("the turn to fail", || space.member("dev")["failure"].is_string());
+    assert!(text(&space.member("dev")["failure"]).starts_with("NATIVE_SESSION_MISSING"));
+    assert_eq!(model.heard().len(), requests);
+}

@@ -1,0 +1,256 @@
+//! Who is refused by each RPC. The table must name every RPC in the protobuf files.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use harness_proto::{
+    Code, Error, Rpc, call,
+    invitation::Invitation,
+    json::descriptors,
+    tls,
+    v1::{self, link_request::Frame, link_service_client::LinkServiceClient},
+};
+use harness_tests::{Puppet, Space, block_on, text};
+use prost::Message;
+use prost_reflect::{DynamicMessage, Value};
+use rcgen::{CertificateParams, KeyPair};
+use serde_json::json;
+use tonic::{Request, metadata::MetadataMap, transport::Channel};
+
+/// Everyone who calls the Team `alpha` without the right to do everything there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Who {
+    /// No certificate.
+    Anonymous,
+    Revoked,
+    /// A person with a login, who is in no Team.
+    Outsider,
+    /// The daemon of a Node other than `alpha`'s.
+    OtherNode,
+    /// The same, claiming to speak for `alpha`'s agent.
+    Impostor,
+    /// An agent of another Team.
+    Stranger,
+    /// A person in `alpha`.
+    Member,
+    /// An agent in `alpha`.
+    Agent,
+}
+
+use Who::*;
+
+const NO_LOGIN: &[Who] = &[Anonymous, Revoked, Impostor];
+const NOT_IN_DIRECTORY: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode];
+const NOT_A_PERSON: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Agent];
+const NOT_A_DAEMON: &[Who] = &[Anonymous, Revoked, Impostor, Outsider, Stranger, Member, Agent];
+const NOT_IN_TEAM: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Outsider];
+const ALL: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Outsider, Member, Agent];
+
+type Caller = (Channel, MetadataMap);
+
+struct Case {
+    path: &'static str,
+    refused: &'static [Who],
+    send: Box<dyn Fn(&Caller) -> Result<(), Error>>,
+}
+
+/// A request that is sound in itself, so that only its caller can be why it is refused. It is about `alpha`, and
+/// about W1 if it takes a Work.
+fn case<R: Rpc + Default + prost::Name>(refused: &'static [Who], fields: serde_json::Value) -> Case {
+    let descriptor = descriptors().unwrap().get_message_by_name(&R::full_name()).unwrap();
+    let mut defaults = json!({});
+    for field in descriptor.fields() {
+        match field.name() {
+            "scope" => defaults["scope"] = json!({"team": "alpha"}),
+            "command" => {
+                defaults["command"] = json!({"scope": {"team": "alpha"}, "work": "W1", "expected_version": 1})
+            }
+            _ => {}
+        }
+    }
+    let mut message = DynamicMessage::deserialize(descriptor.clone(), defaults).unwrap();
+    message.merge(&*DynamicMessage::deserialize(descriptor, fields).unwrap().encode_to_vec()).unwrap();
+    message.try_set_field_by_name("idempotency_key", Value::String("key".to_owned())).ok();
+    let request: R = message.transcode_to().unwrap();
+    let send = move |(channel, metadata): &Caller| {
+        block_on(call(channel, Request::from_parts(metadata.clone(), Default::default(), request.clone())))
+            .map(drop)
+    };
+    Case { path: R::PATH, refused, send: Box::new(send) }
+}
+
+fn link() -> Case {
+    let send = |(channel, metadata): &Caller| {
+        let hello = v1::Hello { generation: 99, instance_id: uuid::Uuid::new_v4().to_string(), offer: None };
+        let frames = tokio_stream::once(v1::LinkRequest { frame: Some(Frame::Hello(hello)) });
+        let request = Request::from_parts(metadata.clone(), Default::default(), frames);
+        block_on(LinkServiceClient::new(channel.clone()).link(request)).map(drop).map_err(Error::from)
+    };
+    Case { path: "/harness.v1.LinkService/Link", refused: NOT_A_DAEMON, send: Box::new(send) }
+}
+
+fn table(node: &str, team_id: &str, session_id: &str) -> Vec<Case> {
+    macro_rules! cases {
+        ($($request:ident $fields:tt $refused:ident;)+) => { vec![$(case::<v1::$request>($refused, json!($fields))),+] };
+    }
+    let csr =
+        CertificateParams::default().serialize_request(&KeyPair::generate().unwrap()).unwrap().pem().unwrap();
+    let mut cases = cases! {
+        // These two go by a secret and a key, which nobody here has.
+        EnrolRequest {"secret": "Z3Vlc3M=", "signing_request": csr, "node_name": "x"} ALL;
+        RenewCertificateRequest {"signing_request": csr} ALL;
+
+        PublishOfferRequest {} NOT_A_DAEMON;
+        OpenSessionRequest {"team_id": team_id, "session_id": session_id, "generation": 99} ALL;
+        ReportRequest {"team_id": team_id, "session_id": session_id, "session_retired": {}} ALL;
+
+        WhoAmIRequest {} NO_LOGIN;
+        ListPeopleRequest {} NOT_IN_DIRECTORY;
+        UpdatePersonRequest {"focus": "x"} NOT_A_PERSON;
+        InvitePersonRequest {"name": "admin"} ALL;
+        RevokePersonRequest {"person": "admin"} ALL;
+
+        InviteNodeRequest {} NOT_A_PERSON;
+        ListNodesRequest {} NOT_A_PERSON;
+        GetNodeRequest {"node": node} ALL;
+        DrainNodeRequest {"node": node} ALL;
+        AddNodeOperatorRequest {"node": node, "person": "outsider"} ALL;
+        RevokeNodeRequest {"node": node} ALL;
+
+        CreateTeamRequest {"name": "gamma", "node": node} ALL;
+        ListTeamsRequest {} NOT_A_PERSON;
+        GetTeamRequest {} NOT_IN_TEAM;
+        AddMemberRequest {"person": "outsider"} ALL;
+        RemoveMemberRequest {"member": "dev"} ALL;
+        AddOwnerRequest {"person": "member"} ALL;
+        SetHostRequest {"member": "member"} ALL;
+        ArchiveTeamRequest {} ALL;
+
+        CreateRunRequest {"objective": "x"} ALL;
+        ListRunsRequest {} NOT_IN_TEAM;
+        GetRunRequest {} NOT_IN_TEAM;
+        GetBoardSummaryRequest {} NOT_IN_TEAM;
+        ListEventsRequest {} NOT_IN_TEAM;
+        CompleteRunRequest {} ALL;
+        CancelRunRequest {} ALL;
+
+        CreateWorkRequest {"work": {"title": "x"}} NOT_IN_TEAM;
+        ImportWorksRequest {"works": [{"title": "x"}]} NOT_IN_TEAM;
+        ListWorksRequest {} NOT_IN_TEAM;
+        GetWorkRequest {"work": "W1"} NOT_IN_TEAM;
+        GetWorkHistoryRequest {"work": "W1"} NOT_IN_TEAM;
+        ClaimWorkRequest {} NOT_IN_TEAM;
+        ReportWorkRequest {"kind": "REPORT_KIND_FINDING", "body": "x"} NOT_IN_TEAM;
+        AssignWorkRequest {"owner": "member"} ALL;
+        StartWorkRequest {} ALL;
+        BlockWorkRequest {"reason": "x"} ALL;
+        ResumeWorkRequest {} ALL;
+        SubmitWorkRequest {"result_summary": "x"} ALL;
+        RequestChangesRequest {"reason": "x"} ALL;
+        AcceptWorkRequest {} ALL;
+        ReleaseWorkRequest {} ALL;
+        RebindWorkRequest {"owner": "member"} ALL;
+        CancelWorkRequest {} ALL;
+        UpdateWorkRequest {"title": "x"} ALL;
+        DependWorkRequest {"add": ["W2"]} ALL;
+
+        ReadInboxRequest {} NOT_IN_TEAM;
+        GetBriefRequest {} NOT_IN_TEAM;
+
+        // Served only on the socket of the machine's owner.
+        RefreshRequest {} ALL;
+    };
+    cases.push(link());
+    cases
+}
+
+#[test]
+fn every_rpc_has_a_denial_test() {
+    let tested: BTreeSet<&str> =
+        table("", "", "").iter().filter(|case| !case.refused.is_empty()).map(|c| c.path).collect();
+    for service in descriptors().unwrap().services() {
+        for method in service.methods() {
+            let path = format!("/{}/{}", service.full_name(), method.name());
+            assert!(tested.contains(&*path), "{path} is not in the table of denials");
+        }
+    }
+}
+
+#[test]
+fn every_rpc_refuses_those_who_may_not_call_it_and_changes_nothing() {
+    let space = Space::up();
+    let node = text(&space.ok("node show")["name"]).to_owned();
+    let (dev, stranger) = (Puppet::on(&space, "dev"), Puppet::on(&space, "stranger"));
+    space.open_run(&format!("--member {}", dev.spec()));
+    space.ok("work create --title Theirs --owner admin");
+    space.ok("work create --title Mine --owner dev");
+    let (member, revoked, outsider) =
+        (space.teammate("member"), space.teammate("revoked"), space.person("outsider"));
+    space.ok("team add-owner revoked");
+    space.ok("person revoke revoked");
+    space.ok(&format!("team create beta --member {}", stranger.spec()));
+    space.ok("team-run create --team beta --objective Other");
+    space.ok("work create --team beta --title Other --owner stranger");
+    let other = space.node("other", &space.address);
+    let _daemon = other.start_daemon();
+
+    let database = space.database();
+    let session = database
+        .column("SELECT team_id || '/' || id || '/1' FROM agent_session WHERE provider = 'dev'")
+        .remove(0);
+    let metadata = |pairs: &[(&'static str, &str)]| {
+        let mut map = MetadataMap::new();
+        for (name, value) in pairs {
+            map.insert(*name, value.parse().unwrap());
+        }
+        map
+    };
+    let person = |machine: &harness_tests::Machine| (machine.channel("login"), MetadataMap::new());
+    let agent = |puppet: &Puppet| {
+        let envelope = puppet.next_turn().variables.clone();
+        let gateway = block_on(async { tls::local_channel(envelope["HARNESS_SOCKET"].as_ref()) });
+        (gateway, metadata(&[("harness-capability", &envelope["HARNESS_CAPABILITY"])]))
+    };
+    let generation = ("harness-node-generation", "1");
+    let callers = BTreeMap::from([
+        (Anonymous, (anonymous(&space), MetadataMap::new())),
+        (Revoked, person(&revoked)),
+        (Outsider, person(&outsider)),
+        (Member, person(&member)),
+        (OtherNode, (other.channel("node/login"), metadata(&[generation]))),
+        (Impostor, (other.channel("node/login"), metadata(&[generation, ("harness-session", &session)]))),
+        (Stranger, agent(&stranger)),
+        (Agent, agent(&dev)),
+    ]);
+    harness_tests::wait_until("both turns to start", || {
+        database.column("SELECT id FROM turn WHERE started_at IS NOT NULL").len() == 2
+    });
+
+    let ids: Vec<&str> = session.split('/').collect();
+    for case in table(&node, ids[0], ids[1]) {
+        let expected = if case.path.contains("DaemonService") {
+            Code::CapabilityUnsupported
+        } else {
+            Code::NotAuthorized
+        };
+        database.unchanged_by(|| {
+            for who in case.refused {
+                let outcome = (case.send)(&callers[who]);
+                assert_eq!(
+                    outcome.clone().map_err(|error| error.code),
+                    Err(expected),
+                    "{who:?}, {}: {outcome:?}",
+                    case.path
+                );
+            }
+        });
+    }
+}
+
+pub fn invitation(space: &Space) -> Invitation {
+    text(&space.ok("node invite")["token"]).parse().unwrap()
+}
+
+pub fn anonymous(space: &Space) -> Channel {
+    let fingerprint = invitation(space).ca_fingerprint;
+    block_on(async { tls::channel(&space.address, fingerprint, None) }).unwrap()
+}

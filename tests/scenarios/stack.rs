@@ -1,0 +1,99 @@
+//! `up`, `down`, `demo` and `server`.
+
+use std::fs;
+
+use harness_tests::{Machine, Puppet, Space, each, free_address, is_alive, text};
+
+const PID_FILES: [&str; 3] = ["postgres/data/postmaster.pid", "server/server.pid", "node/daemon.pid"];
+
+#[test]
+fn the_demo_makes_the_samples_tests_pass_and_leaves_the_users_state_alone() {
+    let machine = Machine::default();
+    let demo = machine.ok("demo");
+    assert_eq!((&demo["tests_passed_before"], &demo["tests_passed_after"]), (&false.into(), &true.into()));
+    assert_eq!(each(&demo["works"], "status"), ["done"; 3]);
+    assert_eq!(demo["run"]["status"], "completed");
+    assert_eq!(machine.sh("ls -A . user"), ".:\nbin\nuser\n\nuser:");
+}
+
+#[test]
+fn up_starts_only_what_is_missing_and_down_deletes_nothing() {
+    let space = Space::with_run();
+    let work = space.ok("work create --title One");
+    let pids = PID_FILES.map(|file| space.pid(file));
+    assert_eq!(space.ok("up")["address"], space.address);
+    assert_eq!(PID_FILES.map(|file| space.pid(file)), pids);
+    assert_eq!(space.database().column("SHOW fsync"), ["on"]);
+    space.refused("node run", "ALREADY_EXISTS");
+
+    space.ok("down");
+    assert!(!pids.into_iter().any(is_alive));
+    assert_eq!(space.ok("up")["address"], space.address);
+    assert_eq!(space.ok("work show W1"), work);
+}
+
+#[test]
+fn a_home_may_be_long_and_oddly_named() {
+    let mut machine = Machine::default();
+    let home = machine.directory.join(format!("it's, \"a\" home é%20&{}", "x".repeat(120)));
+    machine.set("HARNESS_HOME", &home.display().to_string());
+    machine.ok(&format!("up --listen {}", free_address()));
+    let dev = Puppet::on(&machine, "dev");
+    machine.repository("app").ok(&format!("team-run create --objective X --member {}", dev.spec()));
+    machine.ok("work create --title One --owner dev");
+    dev.next_turn().finish();
+    assert_eq!(machine.ok("work accept W1")["status"], "done");
+}
+
+#[test]
+fn up_can_use_somebody_elses_postgresql() {
+    let (space, machine) = (Space::up(), Machine::default());
+    space.database().column("CREATE DATABASE second");
+    let url = space.database_url().replace("///postgres?", "///second?");
+    assert_eq!(
+        machine.ok(&format!("up --listen {} --database-url '{url}'", free_address()))["database_url"],
+        url
+    );
+    assert_eq!(machine.ok("node show")["online"], true);
+    assert!(!machine.home().join("postgres").exists());
+
+    let nowhere = format!("up --database-url postgres://harness@{}/x", free_address());
+    assert!(
+        text(&Machine::default().refused(&nowhere, "UNAVAILABLE")["message"])
+            .contains("cannot connect to PostgreSQL")
+    );
+}
+
+#[test]
+fn an_operator_sets_up_a_server_and_needs_its_secret_for_it() {
+    let (space, mut server, admin) = (Space::up(), Machine::default(), Machine::default());
+    space.database().column("CREATE DATABASE org");
+    server.set("HARNESS_DATABASE_URL", &space.database_url().replace("///postgres?", "///org?"));
+    server.refused("server run", "NOT_FOUND");
+    let invitation = server.ok(&format!("server init --space org --name root --address {}", free_address()));
+    server.refused("server init", "ALREADY_EXISTS");
+    server.with("HARNESS_SECRET", &"x".repeat(32)).refused("server invite", "NOT_AUTHORIZED");
+
+    let _replica = server.spawn("server run");
+    admin.ok(&format!("login {}", text(&invitation["token"])));
+    assert_eq!(admin.read("whoami"), "root (administrator) in the space org\n");
+    admin.ok(&format!("login --replace {}", text(&server.ok("server invite --name deputy")["token"])));
+    assert_eq!(each(&admin.ok("person list")["people"], "admin"), [true; 2]);
+}
+
+#[test]
+fn formats_from_a_later_release_are_refused() {
+    let space = Space::up();
+    space.database().column(
+        "INSERT INTO schema_history SELECT 99, 'later', applied_on, checksum FROM schema_history LIMIT 1",
+    );
+    let migrate = format!("server migrate --database-url '{}'", space.database_url());
+    assert!(
+        text(&space.refused(&migrate, "CAPABILITY_UNSUPPORTED")["message"]).contains("schema version 99")
+    );
+
+    let machine = Machine::default();
+    fs::create_dir(machine.home()).unwrap();
+    machine.write("harness/home.toml", "version = 99");
+    assert_eq!(machine.refused("up", "CAPABILITY_UNSUPPORTED")["next_step"], "Upgrade Harness.");
+}

@@ -1,0 +1,198 @@
+//! A pretend machine: a folder with its own HOME, PATH and Harness home, and the processes started on it.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, Permissions},
+    net::TcpListener,
+    ops::Deref,
+    os::unix::fs::{PermissionsExt, symlink},
+    path::PathBuf,
+    process::{Child, Command, Stdio},
+    sync::atomic::{AtomicU32, Ordering},
+};
+
+use harness_proto::login::Login;
+use nix::{
+    sys::signal::{Signal, kill},
+    unistd::Pid,
+};
+use tempfile::TempDir;
+use tonic::transport::Channel;
+
+use crate::{Outcome, Shell, block_on, wait_for, wait_until};
+
+/// All that is on a machine's PATH.
+const TOOLS: &str =
+    "bash cat chmod cp date env git grep head ln ls mkdir mkfifo mktemp mv ps rm sed sh sleep touch tr true";
+
+pub struct Machine {
+    shell: Shell,
+    folder: TempDir,
+}
+
+impl Deref for Machine {
+    type Target = Shell;
+
+    fn deref(&self) -> &Shell {
+        &self.shell
+    }
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        // Open to all, because root's PostgreSQL runs as another user.
+        let permissions = Permissions::from_mode(0o755);
+        let folder = tempfile::Builder::new().prefix("harness-").permissions(permissions).tempdir().unwrap();
+        let root = folder.path().canonicalize().unwrap();
+        for name in ["bin", "user"] {
+            fs::create_dir(root.join(name)).unwrap();
+        }
+        for tool in TOOLS.split(' ') {
+            symlink(which::which(tool).expect(tool), root.join("bin").join(tool)).unwrap();
+        }
+        let folders = [("PATH", "bin"), ("HOME", "user"), ("HARNESS_HOME", "harness")];
+        let mut variables: BTreeMap<String, String> =
+            folders.map(|(name, path)| (name.to_owned(), root.join(path).display().to_string())).into();
+        variables.insert("USER".to_owned(), "admin".to_owned());
+        variables.insert("GIT_CONFIG_NOSYSTEM".to_owned(), "1".to_owned());
+        variables.extend(postgres_programs().map(|folder| ("HARNESS_POSTGRES_BIN".to_owned(), folder)));
+        Self { shell: Shell { variables, directory: root }, folder }
+    }
+}
+
+impl Machine {
+    /// Sets a variable for everything that is started from now on.
+    pub fn set(&mut self, name: &str, value: &str) {
+        self.shell = self.shell.with(name, value);
+    }
+
+    pub fn home(&self) -> PathBuf {
+        self.variables["HARNESS_HOME"].clone().into()
+    }
+
+    /// A git repository with one commit on `main`, added as a project.
+    pub fn project(&self, name: &str) -> Shell {
+        let repository = self.repository(name);
+        repository.ok("project add .");
+        repository
+    }
+
+    pub fn repository(&self, name: &str) -> Shell {
+        fs::create_dir(self.directory.join(name)).unwrap();
+        let repository = self.within(name);
+        repository.sh("git init -q -b main && echo hello > README && git add .
+            git -c user.name=admin -c user.email=admin@harness.invalid commit -qm 'Say hello'");
+        repository
+    }
+
+    /// A connection with the credential in this folder of the home: `login`, or `node/login`.
+    pub fn channel(&self, credential: &str) -> Channel {
+        block_on(self.login(credential).connect()).unwrap()
+    }
+
+    pub fn login(&self, credential: &str) -> Login {
+        Login::load(&self.home().join(credential)).unwrap().unwrap()
+    }
+
+    /// Starts a command that runs until it is stopped. Its output goes to a log.
+    pub fn spawn(&self, line: &str) -> Process {
+        let (log, path) =
+            tempfile::Builder::new().suffix(".log").tempfile_in(&self.folder).unwrap().keep().unwrap();
+        let mut command = self.harness(line);
+        command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        Process { child: command.spawn().unwrap(), log: path }
+    }
+
+    /// Starts this machine's daemon, and waits until it has connected.
+    pub fn start_daemon(&self) -> Process {
+        let daemon = self.spawn("node run");
+        daemon.wait_for_log("connected to the control plane ", 1);
+        daemon
+    }
+
+    /// The process in one of the home's pid files.
+    pub fn pid(&self, file: &str) -> i32 {
+        fs::read_to_string(self.home().join(file)).unwrap().lines().next().unwrap().parse().unwrap()
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        self.run("down");
+        if std::thread::panicking() {
+            self.folder.disable_cleanup(true);
+            eprintln!("The files and logs of this test are kept in {}.", self.directory.display());
+        }
+    }
+}
+
+/// A PostgreSQL that Harness would find only on the real PATH, or by the real environment.
+fn postgres_programs() -> Option<String> {
+    let on_path = || Some(which::which("initdb").ok()?.canonicalize().ok()?.parent()?.display().to_string());
+    std::env::var("HARNESS_POSTGRES_BIN").ok().or_else(on_path)
+}
+
+/// It is asked to stop when this is dropped.
+pub struct Process {
+    child: Child,
+    log: PathBuf,
+}
+
+impl Process {
+    pub fn pid(&self) -> i32 {
+        self.child.id() as i32
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    #[track_caller]
+    pub fn wait_for_log(&self, words: &str, times: usize) {
+        let what = format!("{words:?} in {}", self.log.display());
+        wait_until(&what, || self.log().matches(words).count() >= times);
+    }
+
+    pub fn sigkill(&mut self) {
+        self.child.kill().and_then(|()| self.child.wait()).unwrap();
+    }
+
+    #[track_caller]
+    pub fn exit_status(&mut self) -> Option<i32> {
+        wait_for("a process to exit", || self.child.try_wait().unwrap()).code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if let Ok(None) = self.child.try_wait() {
+            signal(self.pid(), Signal::SIGCONT);
+            signal(self.pid(), Signal::SIGTERM);
+            self.child.wait().ok();
+        }
+    }
+}
+
+pub fn signal(pid: i32, signal: Signal) {
+    kill(Pid::from_raw(pid), signal).ok();
+}
+
+/// A zombie is not: in a container, nobody may be there to reap it.
+pub fn is_alive(pid: i32) -> bool {
+    let state = Outcome::of(Command::new("ps").args(["-o", "stat=", "-p", &pid.to_string()])).stdout;
+    state.trim_start().starts_with(|first| first != 'Z')
+}
+
+/// An address that nobody listens on. It is below the ports that the system hands out, and is given out only once,
+/// so it stays free while its server restarts.
+pub fn free_address() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    loop {
+        let port =
+            20_000 + (std::process::id() * 397 % 12_000 + NEXT.fetch_add(1, Ordering::Relaxed)) % 12_000;
+        let address = format!("127.0.0.1:{port}");
+        if TcpListener::bind(&address).is_ok() {
+            return address;
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! An agent played by the test. It is a real `exec` provider, and the test types its commands with its envelope.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    ops::Deref,
+    path::PathBuf,
+};
+
+use serde_json::Value;
+
+use crate::{Machine, Shell, is_alive, wait_for, wait_until};
+
+pub struct Puppet {
+    name: String,
+    folder: PathBuf,
+}
+
+/// A turn in progress. Its commands run as the agent, in the agent's folder.
+pub struct Turn {
+    shell: Shell,
+    pub prompt: String,
+    pub pid: i32,
+    pipe: PathBuf,
+}
+
+impl Puppet {
+    /// Adds the provider `name` to a machine.
+    pub fn on(machine: &Machine, name: &str) -> Self {
+        let folder = machine.directory.join(format!("puppet-{name}"));
+        fs::create_dir(&folder).unwrap();
+        let script = folder.join("puppet.sh");
+        fs::write(&script, include_str!("puppet.sh")).unwrap();
+        machine.ok(&format!(
+            "provider add {name} --kind exec -- sh {} {}",
+            script.display(),
+            folder.display()
+        ));
+        Self { name: name.to_owned(), folder }
+    }
+
+    /// The SPEC of a member that it plays, with the same name.
+    pub fn spec(&self) -> String {
+        format!("{0}:developer:{0}", self.name)
+    }
+
+    #[track_caller]
+    pub fn next_turn(&self) -> Turn {
+        let waiting = wait_for(&format!("a turn of {}", self.name), || self.folders("turn").pop());
+        let folder = self.folder.join(format!("seen.{}", self.folders("seen").len()));
+        fs::rename(waiting, &folder).unwrap();
+        let read = |name: &str| fs::read_to_string(folder.join(name)).unwrap();
+        let environment = read("environment");
+        let pairs = environment.split('\0').filter_map(|entry| entry.split_once('='));
+        let mut shell = Shell {
+            variables: pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(),
+            directory: PathBuf::new(),
+        };
+        // With the mark, the daemon would end the test's commands along with the turn.
+        shell.variables.remove("HARNESS_PROCESS_MARK");
+        shell.directory = shell.variables["PWD"].clone().into();
+        Turn {
+            shell,
+            prompt: read("prompt"),
+            pid: read("pid").trim().parse().unwrap(),
+            pipe: folder.join("end"),
+        }
+    }
+
+    /// How many turns it has been given, whether or not the test has looked at them.
+    pub fn turns(&self) -> usize {
+        self.folders("turn").len() + self.folders("seen").len()
+    }
+
+    fn folders(&self, stem: &str) -> Vec<PathBuf> {
+        let paths = fs::read_dir(&self.folder).unwrap().map(|entry| entry.unwrap().path());
+        paths.filter(|path| path.file_stem().is_some_and(|found| found == stem)).collect()
+    }
+}
+
+impl Deref for Turn {
+    type Target = Shell;
+
+    fn deref(&self) -> &Shell {
+        &self.shell
+    }
+}
+
+impl Turn {
+    /// Has the provider's own process run a line of shell.
+    pub fn tell(&self, line: &str) {
+        // Opened for reading too, so that it cannot block on a provider that has gone.
+        let mut pipe = File::options().read(true).write(true).open(&self.pipe).unwrap();
+        pipe.write_all(format!("{line}\n").as_bytes()).unwrap();
+    }
+
+    pub fn end(&self) {
+        self.tell("exit 0");
+        self.wait_until_over();
+    }
+
+    #[track_caller]
+    pub fn wait_until_over(&self) {
+        wait_until("a turn's process to end", || !is_alive(self.pid));
+    }
+
+    /// A lifecycle command on its current Work, at the current version.
+    #[track_caller]
+    pub fn act(&self, verb_and_flags: &str) -> Value {
+        let work = self.ok("work show");
+        self.ok(&format!(
+            "member work {verb_and_flags} --work-id {} --expected-version {}",
+            work["id"], work["version"]
+        ))
+    }
+
+    /// Commits a new file, and returns the commit.
+    pub fn commit(&self, file: &str) -> String {
+        self.sh(&format!(
+            "echo done > {file} && git add . && git commit -qm 'Add {file}' && git rev-parse HEAD"
+        ))
+    }
+
+    /// Starts its Work, submits it and ends the turn.
+    #[track_caller]
+    pub fn finish(&self) {
+        self.act("start");
+        self.act("submit --result-summary Done");
+        self.end();
+    }
+}

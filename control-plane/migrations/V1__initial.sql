@@ -1,6 +1,10 @@
 -- `team_id` leads the key of everything that a Team owns. Each `name_key` is its name in lower case,
 -- computed by Harness so that it does not depend on the database's locale.
 
+-- PostgreSQL parses a table's CHECK constraints anew for each statement, and a domain's only once.
+CREATE DOMAIN permission AS text CHECK (VALUE IN ('read_only', 'workspace_write', 'full_access'));
+CREATE DOMAIN work_status AS text CHECK (VALUE IN ('open', 'in_progress', 'blocked', 'review', 'done', 'cancelled'));
+
 CREATE TABLE space (
     only_row       boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     name           text NOT NULL,
@@ -87,8 +91,10 @@ CREATE TABLE team (
     name_key      text COLLATE "C" NOT NULL CONSTRAINT team_name_taken UNIQUE,
     node_id       uuid NOT NULL REFERENCES node,
     project_id    uuid,
-    permission    text NOT NULL CHECK (permission IN ('read_only', 'workspace_write', 'full_access')),
+    permission    permission NOT NULL,
     host_id       uuid NOT NULL,
+    -- Replaced whenever its members, or their MemberRuns, change.
+    roster_id     uuid NOT NULL DEFAULT gen_random_uuid(),
     seq           bigint NOT NULL DEFAULT 0,
     last_handle   bigint NOT NULL DEFAULT 0,
     latest_run_id uuid,
@@ -138,7 +144,7 @@ CREATE TABLE agent_session (
     member_id         uuid NOT NULL,
     provider          text NOT NULL,
     model             text,
-    permission        text NOT NULL CHECK (permission IN ('read_only', 'workspace_write', 'full_access')),
+    permission        permission NOT NULL,
     generation        bigint NOT NULL DEFAULT 0,
     -- The daemon that opened this generation. A later daemon fences it.
     node_generation   bigint NOT NULL DEFAULT 0,
@@ -201,11 +207,10 @@ CREATE TABLE work (
     id                  uuid PRIMARY KEY,
     handle              bigint NOT NULL,
     run_id              uuid NOT NULL,
-    version             bigint NOT NULL CHECK (version > 0),
+    version             bigint NOT NULL,
     -- The event that last changed it.
     seq                 bigint NOT NULL,
-    status              text NOT NULL
-        CHECK (status IN ('open', 'in_progress', 'blocked', 'review', 'done', 'cancelled')),
+    status              work_status NOT NULL,
     owner_id            uuid,
     -- The WorkExecutionBinding: the session of the managed member that started it.
     session_id          uuid,
@@ -226,7 +231,6 @@ CREATE TABLE work (
     creator             text NOT NULL,
     UNIQUE (team_id, handle),
     FOREIGN KEY (team_id, run_id) REFERENCES team_run (team_id, id),
-    FOREIGN KEY (team_id, owner_id) REFERENCES membership,
     CHECK (owner_id IS NOT NULL OR status IN ('open', 'cancelled'))
 );
 CREATE UNIQUE INDEX one_work_in_progress_per_member ON work (team_id, owner_id) WHERE status = 'in_progress';

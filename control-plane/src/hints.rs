@@ -6,7 +6,7 @@
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
-    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
+    sync::{Arc, Mutex, Weak},
     time::Duration,
 };
 
@@ -21,7 +21,10 @@ use tokio::{
 };
 use tracing::{debug, warn};
 
-use crate::store::{self, Db, session::Mark};
+use crate::{
+    lock,
+    store::{self, Db, session::Mark},
+};
 
 /// The longest that a lost hint delays a turn. Each sweep is one query.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -168,9 +171,4 @@ impl Hints {
         };
         Ok(store::session::marks(&db.connect().await?, nodes).await?.into_iter().collect())
     }
-}
-
-/// Nothing here can leave a set half-changed, so a panic elsewhere is no reason to stop.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -9,7 +9,10 @@ mod identity;
 mod service;
 mod store;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use harness_proto::{Code, Error, Name, Result, tls, v1};
 use tokio::{net::TcpListener, time::sleep};
@@ -20,7 +23,7 @@ use crate::{
     hints::Hints,
     identity::Authority,
     service::Service,
-    store::{Db, Isolation, space::Space},
+    store::{Db, Isolation, roster::Rosters, space::Space},
 };
 pub use crate::{identity::Secret, service::Timing};
 
@@ -77,6 +80,7 @@ impl Database {
             authority: Authority::open(space.ca_certificate, &space.ca_key_sealed, &secret)?,
             secret,
             hints: Hints::new(),
+            rosters: Rosters::default(),
             timing,
             stopping: CancellationToken::new(),
             streams: TaskTracker::new(),
@@ -135,4 +139,9 @@ async fn expire_receipts(db: &Db) {
         }
         sleep(Duration::from_mins(10)).await;
     }
+}
+
+/// Nothing that is locked this way can be left half-changed, so a panic elsewhere is no reason to stop.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

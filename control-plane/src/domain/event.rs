@@ -42,6 +42,12 @@ words! {
     }
 }
 
+impl EventKind {
+    pub fn changes_roster(self) -> bool {
+        matches!(self, Self::MemberAdded | Self::MemberRemoved | Self::OwnerAdded | Self::RunCreated)
+    }
+}
+
 /// The Work that an event is about, as it stood afterwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Subject {

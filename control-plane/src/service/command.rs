@@ -201,15 +201,19 @@ impl Service {
             let found = store::work::find(&tx, id, reference, credential.caller_id()).await?;
             Ok(Some(found.ok_or_else(|| reference.not_found())))
         };
-        let (row, caller, members, recalled, work, loaded) = futures::try_join!(
+        let (row, caller, busy, recalled, work, loaded) = futures::try_join!(
             tx.begin(isolation, store::team::select(id, isolation)).await?,
             credential.verify(&tx),
-            store::team::members(&tx, id),
+            store::work::in_progress(&tx, id),
             attempt.recall(&tx, id.0, credential),
             work,
             load(&tx, id),
         )?;
-        let team = store::team::read(&row.ok_or_else(|| locate::no_team(&id.to_string()))?, members)?;
+        let row = row.ok_or_else(|| locate::no_team(&id.to_string()))?;
+        let mut team = store::team::read(&row, self.rosters.of(&tx, &row).await?)?;
+        for member in &mut team.members {
+            member.working_on = busy.iter().find(|(owner, _)| *owner == member.id).map(|(_, handle)| *handle);
+        }
         if matches!(credential.claim, Claim::Node(node, _) if node != team.node) {
             return Err(
                 Code::NotAuthorized.because("that Team is on another Node", "Act for this Node's own Teams.")

@@ -26,7 +26,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     hints::Hints,
     identity::{Authority, Secret},
-    store::Db,
+    store::{Db, roster::Rosters},
 };
 
 /// One replica. It keeps nothing that another replica would need.
@@ -36,6 +36,7 @@ pub struct Service {
     pub authority: Authority,
     pub secret: Secret,
     pub hints: Hints,
+    pub rosters: Rosters,
     pub timing: Timing,
     /// Ends the Nodes' streams, which `streams` owns.
     pub stopping: CancellationToken,

@@ -23,9 +23,10 @@ use super::sql;
 const WAIT: Duration = Duration::from_secs(10);
 
 /// The timeouts keep a stopped replica from holding a Team's lock for ever. Every query here has one good
-/// plan whatever its parameters, and planning it afresh would cost more than running it.
+/// plan whatever its parameters, and planning it afresh would cost more than running it. That plan is by index,
+/// also when it is made while a table is still small.
 const SESSION_SETTINGS: &str = "-c idle_in_transaction_session_timeout=30s -c lock_timeout=10s \
-                                -c plan_cache_mode=force_generic_plan -c jit=off";
+                                -c plan_cache_mode=force_generic_plan -c enable_seqscan=off -c enable_bitmapscan=off -c jit=off";
 
 pub struct Statement {
     pub(super) text: &'static str,

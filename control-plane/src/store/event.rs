@@ -20,7 +20,7 @@ pub fn append(team: &Team, events: &[Event]) -> Statement {
     sql!(
         "WITH saved AS (
              UPDATE team SET seq = $2, last_handle = $3, host_id = $4, latest_run_id = $5, run_is_open = $6,
-                             archived = $7
+                             archived = $7, roster_id = CASE WHEN $15 THEN gen_random_uuid() ELSE roster_id END
              WHERE id = $1)
          INSERT INTO event (team_id, seq, kind, actor, work_id, work_handle, version, detail)
          SELECT $1, * FROM unnest($8::bigint[], $9::text[], $10::text[], $11::uuid[], $12::bigint[], $13::bigint[],
@@ -39,6 +39,7 @@ pub fn append(team: &Team, events: &[Event]) -> Statement {
         column(events, |event| event.subject.map(|work| work.handle)),
         column(events, |event| event.subject.map(|work| work.version)),
         column(events, |event| event.detail.clone()),
+events.iter().any(|event| event.kind.changes_roster()),
     )
 }
 

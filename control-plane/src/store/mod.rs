@@ -10,6 +10,7 @@ pub mod migrate;
 pub mod node;
 pub mod person;
 pub mod receipt;
+pub mod roster;
 pub mod run;
 pub mod session;
 pub mod space;

@@ -13,7 +13,7 @@ use crate::domain::{
 
 macro_rules! select_team {
     () => {
-        "SELECT t.id, t.name, t.node_id, n.name AS node, t.permission, t.host_id, t.seq, t.last_handle,
+        "SELECT t.id, t.name, t.node_id, n.name AS node, t.permission, t.host_id, t.roster_id, t.seq, t.last_handle,
                 t.latest_run_id, t.run_is_open, t.archived, t.project_id, p.name AS project, p.path, p.base
          FROM team t
          JOIN node n ON n.id = t.node_id
@@ -47,15 +47,14 @@ pub fn read(row: &Row, members: Vec<Member>) -> Result<Team> {
     })
 }
 
+/// The active members, without what they are working on.
 pub async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
     let statement = sql!(
         "SELECT m.id, m.name, m.role, m.person_id, m.is_owner, m.owned_paths,
                 s.id AS session_id, s.provider, s.model, s.permission,
                 (SELECT r.id FROM member_run r
                  WHERE r.team_id = $1 AND r.member_id = m.id
-                   AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)) AS member_run_id,
-                (SELECT w.handle FROM work w
-                 WHERE w.team_id = $1 AND w.owner_id = m.id AND w.status = 'in_progress') AS working_on
+                   AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)) AS member_run_id
          FROM membership m LEFT JOIN agent_session s ON s.agent_id = m.agent_id
          WHERE m.team_id = $1 AND m.removed_at IS NULL
          ORDER BY m.id",
@@ -78,7 +77,7 @@ pub async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
             party,
             owned_paths: OwnedPath::parse_all(row.get("owned_paths")?)?,
             member_run: row.get("member_run_id")?,
-            working_on: row.get("working_on")?,
+            working_on: None,
         })
     })
     .await
@@ -146,7 +145,7 @@ pub async fn of_person(tx: &Tx, person: PersonId) -> Result<Vec<Choice>> {
 pub fn insert(team: &Team) -> Statement {
     sql!(
         "INSERT INTO team (id, name, name_key, node_id, project_id, permission, host_id)
-         VALUES ($1, $2, $3, $4, $5, $6, $7)",
+         VALUES ($1, $2, $3, $4, $5, $6::text, $7)",
         team.id,
         team.name.clone(),
         team.name.key(),
@@ -176,7 +175,7 @@ pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
     let Some((agent, session)) = agent else { return vec![membership] };
     let session = sql!(
         "INSERT INTO agent_session (id, agent_id, node_id, team_id, member_id, provider, model, permission)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8)",
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text)",
         session.id,
         agent,
         team.node,

@@ -29,7 +29,7 @@ macro_rules! select_work {
              FROM work w, LATERAL (
                  SELECT coalesce(array_agg(d.id), '{}') AS needed_ids,
                         coalesce(array_agg(d.handle), '{}') AS needed_handles,
-                        coalesce(array_agg(d.status), '{}') AS needed_statuses
+                        coalesce(array_agg(d.status::text), '{}') AS needed_statuses
                  FROM work_dependency edge JOIN work d ON d.id = edge.depends_on_id
                  WHERE edge.team_id = w.team_id AND edge.work_id = w.id) needs
              WHERE w.team_id = $1 AND "
@@ -107,6 +107,13 @@ pub async fn get(tx: &Tx, team: TeamId, id: WorkId) -> Result<Work> {
 
 pub async fn team_of(tx: &Tx, id: WorkId) -> Result<Option<TeamId>> {
     tx.optional(sql!("SELECT team_id FROM work WHERE id = $1", id), |row| row.get("team_id")).await
+}
+
+/// Each busy member's one Work in progress.
+pub async fn in_progress(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Handle)>> {
+    let statement =
+        sql!("SELECT owner_id, handle FROM work WHERE team_id = $1 AND status = 'in_progress'", team);
+    tx.all(statement, |row| Ok((row.get("owner_id")?, row.get("handle")?))).await
 }
 
 /// A member's unfinished Work, started Work first.
@@ -244,7 +251,7 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
     sql!(
         "INSERT INTO work (team_id, id, handle, run_id, version, seq, status, owner_id, parent_handle, creator_id,
                            creator, title, context, completion_criteria, priority, claim_mode, eligible_roles, paths)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
+         VALUES ($1, $2, $3, $4, $5, $6, $7::text, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
         team,
         work.id,
         work.handle,
@@ -270,7 +277,7 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
 pub fn save_state(work: &Work, seq: Seq) -> Statement {
     let submission = work.submission.clone();
     sql!(
-        "UPDATE work SET version = $2, seq = $3, status = $4, owner_id = $5, session_id = $6, reason = $7,
+        "UPDATE work SET version = $2, seq = $3, status = $4::text, owner_id = $5, session_id = $6, reason = $7,
                          result_summary = $8, candidate_revision = $9, artifact_refs = $10, check_refs = $11
          WHERE id = $1",
         work.id,

@@ -7,6 +7,7 @@ mod demo;
 mod home;
 mod input;
 mod output;
+mod retired;
 mod stack;
 mod telemetry;
 
@@ -78,11 +79,16 @@ fn literal_values(command: clap::Command) -> clap::Command {
 }
 
 fn explain_usage(usage: &clap::Error) -> ExitCode {
+    let json = std::env::args_os().any(|argument| argument == "--json");
+    if let Some(answer) = retired::explain(usage) {
+        Output { json }.error(&answer);
+        return ExitCode::from(REFUSED);
+    }
     usage.print().ok();
     if !usage.use_stderr() {
         return ExitCode::SUCCESS;
     }
-    if std::env::args_os().any(|argument| argument == "--json") {
+    if json {
         let text = usage.to_string();
         let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
         let error = Code::InvalidArgument.because(cause, "Add --help to see how the command is used.");

@@ -48,6 +48,8 @@ CREATE TABLE provider (
     name        text,
     kind        text NOT NULL,
     permissions text[] NOT NULL,
+    reports_tokens boolean NOT NULL,
+    reports_cost   boolean NOT NULL,
     PRIMARY KEY (node_id, name)
 );
 
@@ -100,9 +102,19 @@ CREATE TABLE team (
     latest_run_id uuid,
     run_is_open   boolean NOT NULL DEFAULT false,
     archived      boolean NOT NULL DEFAULT false,
+    -- The counters of the loop breakers; `domain/pace.rs` says what each means.
+    mail_turns      bigint NOT NULL DEFAULT 0,
+    loop_reported   boolean NOT NULL DEFAULT false,
+    fruitless_turns bigint NOT NULL DEFAULT 0,
+    stall_told      text NOT NULL DEFAULT 'nobody',
+    finish_told     text NOT NULL DEFAULT 'nobody',
+    -- The time of its last event, and when a reminder or a stall alert may next be due.
+    moved_at      timestamptz NOT NULL DEFAULT now(),
+    due_at        timestamptz,
     FOREIGN KEY (node_id, project_id) REFERENCES project,
     CHECK (NOT run_is_open OR (latest_run_id IS NOT NULL AND NOT archived))
 ) WITH (fillfactor = 50);
+CREATE INDEX ON team (due_at) WHERE due_at IS NOT NULL;
 
 CREATE FUNCTION refuse_to_move_team() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -165,16 +177,22 @@ CREATE TABLE team_run (
     id              uuid UNIQUE,
     number          bigint NOT NULL,
     objective       text NOT NULL,
-    status          text NOT NULL CHECK (status IN ('running', 'completed', 'cancelled')),
+    status          text NOT NULL CHECK (status IN ('running', 'paused', 'completed', 'cancelled')),
+    pause_reason    text,
     -- The Team's seq when it ended. A run's events are those after its predecessor's end.
     ended_seq       bigint,
     -- Kept here so that counting never reads finished Work.
     done_count      bigint NOT NULL DEFAULT 0,
     cancelled_count bigint NOT NULL DEFAULT 0,
+    budget_turns        bigint,
+    budget_tokens       bigint,
+    budget_microdollars bigint,
+    budget_warned       boolean NOT NULL DEFAULT false,
     created_at      timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (team_id, id),
     UNIQUE (team_id, number),
-    CHECK ((status = 'running') = (ended_seq IS NULL))
+    CHECK ((status IN ('running', 'paused')) = (ended_seq IS NULL)),
+    CHECK ((status = 'paused') = (pause_reason IS NOT NULL))
 );
 CREATE UNIQUE INDEX one_open_run_per_team ON team_run (team_id) WHERE ended_seq IS NULL;
 
@@ -185,21 +203,27 @@ CREATE TABLE member_run (
     id                uuid NOT NULL,
     status            text NOT NULL DEFAULT 'active' CHECK (status IN ('active', 'retired')),
     turns             bigint NOT NULL DEFAULT 0,
+    unpriced_turns    bigint NOT NULL DEFAULT 0,
     tokens            bigint NOT NULL DEFAULT 0,
+    microdollars      bigint NOT NULL DEFAULT 0,
+    -- The rest is its history, as the turn rules see it; `domain/turn/history.rs` says what each part means.
     last_outcome      text CHECK (last_outcome IN ('completed', 'interrupted', 'failed', 'lost')),
-    -- Continuations given since the last progress on this Work at this version.
+    last_ended_at     timestamptz,
+    cleared           boolean NOT NULL DEFAULT true,
+    owes_news         boolean NOT NULL DEFAULT false,
+    handed_seq        bigint NOT NULL DEFAULT 0,
+    wait              text,
     continuations     bigint NOT NULL DEFAULT 0,
     continued_work_id uuid,
     continued_version bigint,
-    -- Turns that failed in a row, and the last of them.
     failures          bigint NOT NULL DEFAULT 0,
     failure           text,
     failed_seq        bigint,
-    failed_at         timestamptz,
+    given_up          boolean NOT NULL DEFAULT false,
     PRIMARY KEY (team_id, run_id, member_id),
     FOREIGN KEY (team_id, run_id) REFERENCES team_run (team_id, id),
     FOREIGN KEY (team_id, member_id) REFERENCES membership,
-    CHECK (num_nonnulls(failure, failed_seq, failed_at) = CASE WHEN failures > 0 THEN 3 ELSE 0 END)
+    CHECK (num_nonnulls(failure, failed_seq) = CASE WHEN failures > 0 THEN 2 ELSE 0 END)
 );
 
 CREATE TABLE work (
@@ -229,6 +253,12 @@ CREATE TABLE work (
     parent_handle       bigint,
     creator_id          uuid NOT NULL,
     creator             text NOT NULL,
+    -- The members who have passed it over or let it go in this run, and are not offered it again.
+    declined_by         uuid[] NOT NULL DEFAULT '{}',
+    turns               bigint NOT NULL DEFAULT 0,
+    unpriced_turns      bigint NOT NULL DEFAULT 0,
+    tokens              bigint NOT NULL DEFAULT 0,
+    microdollars        bigint NOT NULL DEFAULT 0,
     UNIQUE (team_id, handle),
     FOREIGN KEY (team_id, run_id) REFERENCES team_run (team_id, id),
     CHECK (owner_id IS NOT NULL OR status IN ('open', 'cancelled'))
@@ -254,9 +284,17 @@ CREATE TABLE turn (
     work_id       uuid REFERENCES work,
     work_handle   bigint,
     work_version  bigint,
-    delivers_work boolean NOT NULL,
+    cause         text NOT NULL,
+    -- Its Work is only on offer.
+    offered       boolean NOT NULL,
+    -- The Work that its spending goes to: the one that its member last took up.
+    charged_id    uuid REFERENCES work,
+    priced        boolean NOT NULL DEFAULT false,
+    tokens        bigint NOT NULL DEFAULT 0,
+    microdollars  bigint NOT NULL DEFAULT 0,
+    action        text NOT NULL DEFAULT '',
     delivery_ids  uuid[] NOT NULL,
-    -- Emptied when the turn ends: the provider's session is the only transcript.
+    -- Emptied once it has arrived: the provider's session is the only transcript.
     prompt        text NOT NULL,
     interrupt     boolean NOT NULL DEFAULT false,
     started_at    timestamptz,
@@ -266,30 +304,70 @@ CREATE TABLE turn (
 );
 CREATE UNIQUE INDEX one_open_turn_per_member ON turn (team_id, member_id) WHERE outcome IS NULL;
 
-CREATE TABLE work_delivery (
+CREATE TABLE message (
+    team_id           uuid NOT NULL,
+    id                uuid PRIMARY KEY,
+    seq               bigint NOT NULL,
+    sender_id         uuid NOT NULL,
+    sender            text NOT NULL,
+    kind              text NOT NULL,
+    body              text NOT NULL,
+    work_id           uuid REFERENCES work,
+    correlation_id    uuid NOT NULL,
+    causation_id      uuid REFERENCES message,
+    urgency           text NOT NULL,
+    desired_response  text,
+    response_required boolean NOT NULL,
+    options           text[] NOT NULL,
+    recommended       text,
+    created_at        timestamptz NOT NULL DEFAULT now(),
+    UNIQUE (team_id, seq),
+    FOREIGN KEY (team_id, sender_id) REFERENCES membership
+);
+CREATE INDEX ON message (team_id, correlation_id, seq);
+
+
+-- One recipient's copy of a change to its Work, of a Message or of an alert.
+CREATE TABLE delivery (
     team_id     uuid,
     id          uuid,
     seq         bigint NOT NULL,
     member_id   uuid NOT NULL,
-    work_id     uuid NOT NULL REFERENCES work,
+    class       text NOT NULL CHECK (class IN ('work', 'mail', 'alert')),
     kind        text NOT NULL,
-    -- Whether it asks its recipient to act on the Work. The other kinds only inform.
-    gives_work  boolean NOT NULL,
+    -- What ends it: its Work, its Message, or whatever its alert is about.
+    topic       uuid NOT NULL,
+    work_id     uuid REFERENCES work,
+    sender_id   uuid,
     sender      text NOT NULL,
-    reason      text NOT NULL,
+    -- Harness's own words, and the other party's. A Message's are in its own row.
+    text        text NOT NULL,
+    quote       text NOT NULL,
+    urgency     text NOT NULL,
+    wakes       text NOT NULL,
+    -- Whether it is still outstanding once it is delivered.
+    lasts       boolean NOT NULL,
+    -- Whether its sender is waiting for an answer.
+    awaited     boolean NOT NULL,
     state       text NOT NULL DEFAULT 'queued'
-        CHECK (state IN ('queued', 'delivered', 'acknowledged', 'expired', 'uncertain')),
+                CHECK (state IN ('queued', 'delivered', 'acknowledged', 'expired', 'uncertain', 'failed')),
     proof       text CHECK (proof IN ('receipt', 'pull')),
+    chase       text NOT NULL DEFAULT 'none',
     created_at  timestamptz NOT NULL DEFAULT now(),
+    -- When it was last queued, delivered or chased.
+    touched_at  timestamptz NOT NULL DEFAULT now(),
     outstanding boolean NOT NULL GENERATED ALWAYS AS
-        (state = 'queued' OR (gives_work AND state IN ('delivered', 'uncertain'))) STORED,
+                (state IN ('queued', 'uncertain') OR (lasts AND state = 'delivered')) STORED,
     PRIMARY KEY (team_id, id),
     FOREIGN KEY (team_id, member_id) REFERENCES membership,
     CHECK (state <> 'delivered' OR proof IS NOT NULL)
 );
-CREATE INDEX ON work_delivery (team_id, member_id, seq);
-CREATE INDEX ON work_delivery (team_id, member_id) WHERE outstanding;
-CREATE INDEX ON work_delivery (team_id, work_id) WHERE outstanding;
+CREATE INDEX ON delivery (team_id, member_id, seq);
+CREATE INDEX ON delivery (team_id, member_id, seq) WHERE outstanding;
+CREATE INDEX ON delivery (team_id, topic) WHERE outstanding;
+CREATE INDEX ON delivery (team_id, seq) WHERE outstanding AND class = 'alert';
+CREATE INDEX ON delivery (team_id, topic) WHERE class = 'mail';
+CREATE INDEX ON delivery (team_id, member_id) WHERE awaited;
 
 -- Every command appends to the next two tables, so they do without foreign keys.
 CREATE TABLE event (

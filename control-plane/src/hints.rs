@@ -1,4 +1,5 @@
-//! Wake-ups for the streams of Nodes. A hint says only that a Team may have changed; whoever gets it rereads.
+//! Wake-ups for the streams of Nodes, and for calls that are waiting for news.
+//! A hint says only that a Team may have changed; whoever gets it rereads.
 //!
 //! It goes to this replica's own streams directly, and to other replicas by a coalesced `NOTIFY`.
 //! A slow sweep covers any that are lost.
@@ -16,8 +17,8 @@ use harness_proto::{
     ids::{InstanceId, NodeId, TeamId},
 };
 use tokio::{
-    sync::Notify,
-    time::{sleep, timeout},
+    sync::{Notify, watch},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use tracing::{debug, warn};
 
@@ -30,6 +31,9 @@ use crate::{
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
 /// Bounds how often a replica takes PostgreSQL's `NOTIFY` lock; a hint for another replica may wait this long.
 const NOTIFY_PAUSE: Duration = Duration::from_millis(2);
+
+/// The longest that a lost hint delays a call that is waiting. Each look is one query.
+const WAITER_INTERVAL: Duration = Duration::from_secs(2);
 
 /// A set that can be waited on. Adding what is already in it changes nothing, which is what bounds it.
 pub struct Mailbox<T> {
@@ -60,18 +64,37 @@ pub struct Hints {
     replica: InstanceId,
     /// A Node can have two streams here for a moment, and the one that subscribed last need not be the live one.
     streams: Mutex<HashMap<NodeId, Vec<Weak<Mailbox<TeamId>>>>>,
+    waiters: Mutex<HashMap<TeamId, watch::Sender<()>>>,
     outgoing: Mailbox<(NodeId, TeamId)>,
     sweep: Notify,
 }
 
 /// Sends its hint when it is dropped.
-pub struct Hint<'a>(&'a Hints, NodeId, TeamId);
+pub struct Hint<'a> {
+    hints: &'a Hints,
+    node: NodeId,
+    team: TeamId,
+    /// Whether it is worth a `NOTIFY`. If not, waiters on other replicas find out at their next look.
+    travels: bool,
+}
 
 impl Drop for Hint<'_> {
     fn drop(&mut self) {
-        let Self(hints, node, team) = *self;
-        hints.poke(node, team);
-        hints.outgoing.put((node, team));
+        self.hints.poke(self.node, self.team);
+        if self.travels {
+            self.hints.outgoing.put((self.node, self.team));
+        }
+    }
+}
+
+/// A call's interest in one Team.
+pub struct Waiter(watch::Receiver<()>);
+
+impl Waiter {
+    /// Returns when the Team may have changed since the last time, or false at `deadline`.
+    pub async fn news_before(&mut self, deadline: Instant) -> bool {
+        timeout_at(deadline, timeout(WAITER_INTERVAL, self.0.changed())).await.is_ok()
+            && Instant::now() < deadline
     }
 }
 
@@ -80,6 +103,7 @@ impl Hints {
         Self {
             replica: InstanceId::generate(),
             streams: Mutex::default(),
+            waiters: Mutex::default(),
             outgoing: Mailbox::new(),
             sweep: Notify::new(),
         }
@@ -92,8 +116,12 @@ impl Hints {
         mailbox
     }
 
-    pub fn on_drop(&self, node: NodeId, team: TeamId) -> Hint<'_> {
-        Hint(self, node, team)
+    pub fn waiter(&self, team: TeamId) -> Waiter {
+        Waiter(lock(&self.waiters).entry(team).or_default().subscribe())
+    }
+
+    pub fn on_drop(&self, node: NodeId, team: TeamId, travels: bool) -> Hint<'_> {
+        Hint { hints: self, node, team, travels }
     }
 
     pub fn sweep_now(&self) {
@@ -101,6 +129,9 @@ impl Hints {
     }
 
     fn poke(&self, node: NodeId, team: TeamId) {
+        if let Some(waiters) = lock(&self.waiters).get(&team) {
+            waiters.send_replace(());
+        }
         for mailbox in lock(&self.streams).get(&node).into_iter().flatten().filter_map(Weak::upgrade) {
             mailbox.put(team);
         }
@@ -150,6 +181,7 @@ impl Hints {
         let mut seen: HashSet<Mark> = HashSet::new();
         loop {
             timeout(SWEEP_INTERVAL, self.sweep.notified()).await.ok();
+            lock(&self.waiters).retain(|_, waiters| !waiters.is_closed());
             match self.marks(db).await {
                 Ok(marks) => {
                     marks.difference(&seen).for_each(|mark| self.poke(mark.node, mark.team));

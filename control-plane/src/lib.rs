@@ -19,13 +19,13 @@ use tokio::{net::TcpListener, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::warn;
 
+pub use crate::{domain::turn::Patience, identity::Secret, service::Timing};
 use crate::{
     hints::Hints,
     identity::Authority,
     service::Service,
     store::{Db, Isolation, roster::Rosters, space::Space},
 };
-pub use crate::{identity::Secret, service::Timing};
 
 /// How long calls under way get to finish when a replica stops.
 const DRAIN: Duration = Duration::from_secs(3);
@@ -123,6 +123,7 @@ impl ControlPlane {
             served = grpc::serve(service.clone(), listener) => served,
             () = drained => Ok(()),
             never = service.hints.run(&service.db) => match never {},
+            never = service.keep_watch() => match never {},
             () = expire_receipts(&service.db) => Ok(()),
         };
         service.stopping.cancel();

@@ -29,6 +29,13 @@ pub enum Kind {
     Exec,
 }
 
+impl Kind {
+    /// Whether it says what it spends, in tokens and in dollars.
+    pub(crate) fn reports_usage(self) -> bool {
+        self == Self::Claude
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Provider {
@@ -98,6 +105,9 @@ impl Config {
         let providers = self.available().into_iter().map(|(name, provider)| v1::Provider {
             name: name.to_string(),
             kind: provider.kind.to_string(),
+            reports_tokens: provider.kind.reports_usage(),
+            reports_cost: provider.kind.reports_usage(),
+
             // A lower ceiling needs a sandbox, and is refused where nothing enforces it.
             permissions: vec![v1::Permission::FullAccess.into()],
         });

@@ -137,7 +137,12 @@ impl Journal {
         edit: impl FnOnce(&mut redb::Table<u128, &[u8]>, u128) -> Result<(), redb::StorageError> + Send + 'static,
     ) -> Result<()> {
         let request = report.map(|report| ReportRequest {
-            idempotency_key: Uuid::now_v7().to_string(),
+            // A running total is safe to repeat as it is, and far too frequent to keep a receipt for.
+            idempotency_key: if matches!(report, Report::TurnProgress(_)) {
+                String::new()
+            } else {
+                Uuid::now_v7().to_string()
+            },
             team_id: team.to_string(),
             session_id: session.to_string(),
             report: Some(report),

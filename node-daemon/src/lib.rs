@@ -23,7 +23,7 @@ use harness_proto::{Code, Result, login::Login};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::{gateway::Capabilities, journal::Journal, link::Uplink, workspace::Workspaces};
+use crate::{gateway::Capabilities, journal::Journal, link::Uplink, session::Ledgers, workspace::Workspaces};
 pub use crate::{home::NodeHome, workspace::inspect_project};
 
 /// What the daemon's tasks share.
@@ -37,6 +37,7 @@ struct Daemon {
     uplink: Uplink,
     capabilities: Capabilities,
     workspaces: Workspaces,
+    ledgers: Ledgers,
     stopping: CancellationToken,
 }
 
@@ -58,6 +59,7 @@ pub async fn run(home: NodeHome, program: PathBuf, stop: impl Future<Output = ()
         uplink: Uplink::default(),
         capabilities: Capabilities::default(),
         workspaces: Workspaces::default(),
+        ledgers: Ledgers::default(),
         stopping: CancellationToken::new(),
         home,
     });

@@ -19,9 +19,11 @@ const MOST_SENTENCE_BYTES: usize = 1500;
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
     AlreadyExists,
+    BudgetExhausted,
     CapabilityUnsupported,
     ClaimLost,
     DependencyCycle,
+    EvidenceMissing,
     GenerationFenced,
     IdempotencyKeyReused,
     Internal,
@@ -34,6 +36,7 @@ pub enum Code {
     NotFound,
     NotReady,
     PathsOverlap,
+    Retired,
     Unavailable,
     VersionConflict,
     WorkspaceDirty,
@@ -46,8 +49,10 @@ impl Code {
             Self::AlreadyExists => Grpc::AlreadyExists,
             Self::ClaimLost | Self::VersionConflict => Grpc::Aborted,
             Self::Internal => Grpc::Internal,
-            Self::IdempotencyKeyReused | Self::InvalidArgument => Grpc::InvalidArgument,
-            Self::LimitExceeded => Grpc::ResourceExhausted,
+            Self::EvidenceMissing | Self::IdempotencyKeyReused | Self::InvalidArgument | Self::Retired => {
+                Grpc::InvalidArgument
+            }
+            Self::BudgetExhausted | Self::LimitExceeded => Grpc::ResourceExhausted,
             Self::GenerationFenced | Self::NotAuthorized => Grpc::PermissionDenied,
             Self::NotFound => Grpc::NotFound,
             Self::Unavailable => Grpc::Unavailable,

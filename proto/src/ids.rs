@@ -50,6 +50,7 @@ ids! {
     LinkId: "a Node's stream",
     MemberRunId: "a MemberRun",
     MembershipId: "a membership",
+    MessageId: "a Message",
     NodeId: "a Node",
     PersonId: "a person",
     ProjectId: "a project",

@@ -12,6 +12,7 @@ pub mod limits;
 pub mod login;
 mod name;
 mod rpc;
+mod spend;
 pub mod text;
 pub mod tls;
 

@@ -4,7 +4,7 @@ use crate::{Code, Result};
 
 pub const NAME_CHARS: usize = 64;
 pub const TITLE_CHARS: usize = 500;
-/// A context, summary, reason or objective.
+/// A context, summary, reason, objective or message body.
 pub const TEXT_BYTES: usize = 256 << 10;
 /// One entry of a list, such as a path or an artifact ref.
 pub const ENTRY_BYTES: usize = 4 << 10;
@@ -12,6 +12,10 @@ pub const LIST_ENTRIES: usize = 100;
 pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 pub const TEAM_MEMBERS: usize = 256;
 pub const DEPENDENCIES: usize = 1000;
+/// For one recipient.
+pub const QUEUED_DELIVERIES: usize = 10_000;
+/// The longest that one call waits for news.
+pub const WAIT_MS: u32 = 30_000;
 pub const IMPORT_WORKS: usize = 10_000;
 pub const IMPORT_BYTES: usize = 16 << 20;
 pub const BRIEFING_BYTES: usize = 6000;

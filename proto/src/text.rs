@@ -42,6 +42,11 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> 
     }
 }
 
+/// Cents, or more digits for a sum that cents would hide.
+pub fn dollars(amount: f64) -> String {
+    format!("${amount:.*}", if amount > 0.0 && amount < 0.1 { 4 } else { 2 })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

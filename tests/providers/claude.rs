@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::add_claude;
 
-const OPENING: [&str; 4] = [
+pub const OPENING: [&str; 4] = [
     r#""$HARNESS_BIN" team-run work show --work-id "$HARNESS_WORK_ID" --json"#,
     r#""$HARNESS_BIN" member work start --work-id "$HARNESS_WORK_ID" --expected-version "$HARNESS_WORK_VERSION" --idempotency-key "start-$(date +%s)""#,
     r#""$HARNESS_BIN" member inbox --all --json"#,
@@ -33,7 +33,7 @@ fn diligent(conversation: &Conversation) -> Reply {
     conversation.follow(&[&OPENING.map(str::to_owned)[..], &closing].concat())
 }
 
-fn team_with_claude(script: fn(&Conversation) -> Reply) -> (Space, Model) {
+pub fn team_with_claude(script: fn(&Conversation) -> Reply) -> (Space, Model) {
     let (space, model) = (Space::up(), Model::start(script));
     add_claude(&space, &model);
     space.project("app");
@@ -75,6 +75,9 @@ fn on_each_of_two_nodes_it_submits_resubmits_in_the_same_session_and_is_accepted
         let requests = model.heard();
         assert_eq!(member["usage"]["tokens"], requests.len() as i64 * (INPUT_TOKENS + OUTPUT_TOKENS));
 
+        assert_eq!(member["usage"], accepted["usage"]);
+        assert!(member["usage"]["cost_usd"].as_f64().unwrap() > 0.0);
+
         let [first, second] = &requests.last().unwrap().0[..] else { panic!("{requests:#?}") };
         assert!(first.prompt.contains("Start the log") && second.prompt.contains("> Add a second line"));
         for (turn, kind) in [(first, "assigned"), (second, "changes_requested")] {
@@ -95,6 +98,9 @@ fn cancelling_its_work_ends_the_command_that_it_is_running() {
     space.ok("work create --title Wait --owner dev");
     let pid = wait_for("the command to start", || {
         std::fs::read_to_string(space.directory.join("user/pid")).ok()?.trim().parse().ok()
+    });
+    wait_until("its action to show", || {
+        space.member("dev")["action"].as_str().unwrap().starts_with("Bash: sh -c")
     });
     space.ok("work cancel W1");
     assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "interrupted");

@@ -1,7 +1,9 @@
 //! Real agent CLIs, from the pinned npm install beside this file, against the scripted model.
 //! `tests/providers/run` runs these in a network namespace that has only loopback.
 
+mod budgets;
 mod claude;
+mod team;
 
 use std::{path::PathBuf, process::Command};
 

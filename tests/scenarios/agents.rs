@@ -1,7 +1,7 @@
 //! Managed members: their turns, their envelope, and what they are told.
 
-use harness_tests::{Puppet, Space, each, is_alive, text, wait_until};
-use serde_json::json;
+use harness_tests::{Puppet, Space, Turn, each, is_alive, text, wait_until};
+use serde_json::{Value, json};
 
 /// A Team with a git project and one managed member, `dev`.
 pub fn team_of_one() -> (Space, Puppet) {
@@ -53,23 +53,63 @@ fn only_the_first_turn_opens_with_the_briefing() {
     assert!(second.read("member brief").contains("W1 is in_progress, at version 4"));
 }
 
-#[test]
-fn every_command_in_the_briefing_works() {
-    let (space, dev) = team_of_one();
-    space.ok("work create --title One --owner dev");
-    let turn = dev.next_turn();
+/// Runs each command that a turn's briefing shows. `prepare` sets the scene for it, and says which Work W stands for.
+fn run_briefing(
+    space: &Space,
+    turn: &Turn,
+    message: &Value,
+    mut prepare: impl FnMut(&str) -> &'static str,
+) -> usize {
     let commands: Vec<&str> =
         turn.prompt.lines().filter(|line| line.starts_with("\"$HARNESS_BIN\" ")).collect();
-    assert!(commands.len() >= 10);
-    let mut handle = "W1";
-    for command in commands {
-        if command.contains("work claim") {
-            handle = "W2";
-        }
-        let version = format!("version {}", space.ok(&format!("work show {handle}"))["version"]);
-        turn.sh(&command.replace("id W", &format!("id {handle}")).replace("version V", &version));
+    for command in &commands {
+        let handle = prepare(command);
+        let version =
+            format!("version {}", space.run(&format!("--json work show {handle}")).json()["version"]);
+        let words = [
+            ("id W", format!("id {handle}")),
+            ("on W", format!("on {handle}")),
+            ("version V", version),
+            ("id M", format!("id {}", message["id"])),
+            ("NAME", "mate".to_owned()),
+        ];
+        turn.sh(&words.iter().fold(command.to_string(), |line, (word, value)| line.replace(word, value)));
     }
-    assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "blocked"]);
+    commands.len()
+}
+
+#[test]
+fn every_command_in_a_members_briefing_works() {
+    let (space, dev) = team_of_one();
+    space.ok("work create --title One --owner dev");
+    let (turn, question) = (dev.next_turn(), space.ok("team-run send --to dev --kind question --body Well?"));
+    let mut handle = "W1";
+    let commands = run_briefing(&space, &turn, &question, |command| {
+        handle = if command.contains("work claim") { "W2" } else { handle };
+        handle
+    });
+    assert!(commands >= 16);
+    assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "in_progress"]);
+}
+
+#[test]
+fn every_command_in_a_hosts_briefing_works() {
+    let space = Space::up();
+    let lead = Puppet::on(&space, "lead");
+    space.open_run(&format!("--host {}", lead.spec()));
+    let (turn, mate) = (lead.next_turn(), space.teammate("mate"));
+    let question = mate.ok("member message send --to host --kind question --body Well?");
+    let commands = run_briefing(&space, &turn, &question, |command| {
+        if command.contains("work resume") {
+            mate.ok("work start W1");
+            mate.ok("work block W1 --reason Stuck");
+        } else if command.contains("work request-changes") || command.contains("work accept") {
+            mate.ok("work submit W1 --result-summary Done");
+        }
+        if command.contains("work rebind") || command.contains("work cancel") { "W2" } else { "W1" }
+    });
+    assert!(commands >= 17);
+    assert_eq!(space.ok("team-run status")["status"], "completed");
 }
 
 #[test]
@@ -126,10 +166,11 @@ fn an_agent_never_accepts_its_own_work() {
     let space = Space::up();
     let lead = Puppet::on(&space, "lead");
     space.open_run(&format!("--host {}", lead.spec()));
-    space.ok("work create --title One --owner lead");
     let turn = lead.next_turn();
+    turn.ok("work create --title One --owner lead");
     turn.ok("member work start W1 --expected-version 1");
     turn.act("submit --result-summary Done");
     turn.refused("work accept W1 --expected-version 3", "NOT_AUTHORIZED");
+    assert_eq!(space.alerts(), ["review for admin"]);
     assert_eq!(space.ok("work accept W1")["status"], "done");
 }

@@ -46,11 +46,12 @@ const NOT_IN_TEAM: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger,
 const ALL: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Outsider, Member, Agent];
 
 type Caller = (Channel, MetadataMap);
+type Attempt = dyn Fn(&Caller) -> Result<(), Error>;
 
 struct Case {
     path: &'static str,
     refused: &'static [Who],
-    send: Box<dyn Fn(&Caller) -> Result<(), Error>>,
+    send: Box<Attempt>,
 }
 
 /// A request that is sound in itself, so that only its caller can be why it is refused. It is about `alpha`, and
@@ -88,7 +89,7 @@ fn link() -> Case {
     Case { path: "/harness.v1.LinkService/Link", refused: NOT_A_DAEMON, send: Box::new(send) }
 }
 
-fn table(node: &str, team_id: &str, session_id: &str) -> Vec<Case> {
+fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<Case> {
     macro_rules! cases {
         ($($request:ident $fields:tt $refused:ident;)+) => { vec![$(case::<v1::$request>($refused, json!($fields))),+] };
     }
@@ -130,6 +131,9 @@ fn table(node: &str, team_id: &str, session_id: &str) -> Vec<Case> {
         GetRunRequest {} NOT_IN_TEAM;
         GetBoardSummaryRequest {} NOT_IN_TEAM;
         ListEventsRequest {} NOT_IN_TEAM;
+        PauseRunRequest {} ALL;
+        ResumeRunRequest {} ALL;
+        SetBudgetRequest {"budget": {"turns": 5}} ALL;
         CompleteRunRequest {} ALL;
         CancelRunRequest {} ALL;
 
@@ -138,6 +142,7 @@ fn table(node: &str, team_id: &str, session_id: &str) -> Vec<Case> {
         ListWorksRequest {} NOT_IN_TEAM;
         GetWorkRequest {"work": "W1"} NOT_IN_TEAM;
         GetWorkHistoryRequest {"work": "W1"} NOT_IN_TEAM;
+        ExplainWorkRequest {"work": "W1"} NOT_IN_TEAM;
         ClaimWorkRequest {} NOT_IN_TEAM;
         ReportWorkRequest {"kind": "REPORT_KIND_FINDING", "body": "x"} NOT_IN_TEAM;
         AssignWorkRequest {"owner": "member"} ALL;
@@ -155,6 +160,13 @@ fn table(node: &str, team_id: &str, session_id: &str) -> Vec<Case> {
 
         ReadInboxRequest {} NOT_IN_TEAM;
         GetBriefRequest {} NOT_IN_TEAM;
+        ListInboxesRequest {} NOT_A_PERSON;
+        WaitRequest {"reason": "x"} NOT_IN_TEAM;
+
+        SendMessageRequest {"to": ["admin"], "body": "x"} NOT_IN_TEAM;
+        ListMessagesRequest {} NOT_IN_TEAM;
+        GetMessageRequest {"message_id": message_id} ALL;
+        AcknowledgeMessageRequest {"message_id": message_id} ALL;
 
         // Served only on the socket of the machine's owner.
         RefreshRequest {} ALL;
@@ -166,7 +178,7 @@ fn table(node: &str, team_id: &str, session_id: &str) -> Vec<Case> {
 #[test]
 fn every_rpc_has_a_denial_test() {
     let tested: BTreeSet<&str> =
-        table("", "", "").iter().filter(|case| !case.refused.is_empty()).map(|c| c.path).collect();
+        table("", "", "", "").iter().filter(|case| !case.refused.is_empty()).map(|c| c.path).collect();
     for service in descriptors().unwrap().services() {
         for method in service.methods() {
             let path = format!("/{}/{}", service.full_name(), method.name());
@@ -183,6 +195,7 @@ fn every_rpc_refuses_those_who_may_not_call_it_and_changes_nothing() {
     space.open_run(&format!("--member {}", dev.spec()));
     space.ok("work create --title Theirs --owner admin");
     space.ok("work create --title Mine --owner dev");
+    let private = space.ok("member message send --to admin --body Private");
     let (member, revoked, outsider) =
         (space.teammate("member"), space.teammate("revoked"), space.person("outsider"));
     space.ok("team add-owner revoked");
@@ -226,7 +239,7 @@ fn every_rpc_refuses_those_who_may_not_call_it_and_changes_nothing() {
     });
 
     let ids: Vec<&str> = session.split('/').collect();
-    for case in table(&node, ids[0], ids[1]) {
+    for case in table(&node, ids[0], ids[1], text(&private["id"])) {
         let expected = if case.path.contains("DaemonService") {
             Code::CapabilityUnsupported
         } else {

@@ -188,7 +188,11 @@ fn after_sigkill_of_any_process_up_needs_no_clean_up_and_nothing_acknowledged_is
         let stored = each(&space.until("work list --brief", |_| true)["works"], "id");
         let stored: BTreeSet<String> = stored.iter().map(|id| text(id).to_owned()).collect();
         assert!(stored.is_superset(&acknowledged.lock().unwrap()), "{victims:?}");
-        assert_eq!(space.ok("work show W1"), owned, "{victims:?}");
+        let kept = space.ok("work show W1");
+        assert!(
+            ["owner", "status", "version"].iter().all(|key| kept[key] == owned[key]),
+            "{victims:?}: {kept}"
+        );
         if victims.contains(&daemon) {
             turn = dev.next_turn();
         }

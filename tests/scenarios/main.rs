@@ -2,10 +2,16 @@
 
 mod agents;
 mod board;
+mod budgets;
 mod denials;
 mod faults;
+mod hosting;
 mod identity;
 mod input;
+mod launch;
+mod mail;
+mod mail_faults;
 mod stack;
 mod teams;
+mod turns;
 mod worktrees;

@@ -96,9 +96,14 @@ impl Machine {
 
     /// Starts a command that runs until it is stopped. Its output goes to a log.
     pub fn spawn(&self, line: &str) -> Process {
+        self.spawn_in(&self.shell, line)
+    }
+
+    /// The same, from another of its terminals.
+    pub fn spawn_in(&self, shell: &Shell, line: &str) -> Process {
         let (log, path) =
             tempfile::Builder::new().suffix(".log").tempfile_in(&self.folder).unwrap().keep().unwrap();
-        let mut command = self.harness(line);
+        let mut command = shell.harness(line);
         command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         Process { child: command.spawn().unwrap(), log: path }
     }

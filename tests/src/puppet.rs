@@ -29,14 +29,24 @@ impl Puppet {
     pub fn on(machine: &Machine, name: &str) -> Self {
         let folder = machine.directory.join(format!("puppet-{name}"));
         fs::create_dir(&folder).unwrap();
-        let script = folder.join("puppet.sh");
-        fs::write(&script, include_str!("puppet.sh")).unwrap();
-        machine.ok(&format!(
-            "provider add {name} --kind exec -- sh {} {}",
-            script.display(),
-            folder.display()
-        ));
-        Self { name: name.to_owned(), folder }
+        fs::write(folder.join("puppet.sh"), include_str!("puppet.sh")).unwrap();
+        let puppet = Self { name: name.to_owned(), folder };
+        puppet.offer(machine);
+        puppet
+    }
+
+    /// Makes it the provider of its name, again if need be.
+    pub fn offer(&self, machine: &Machine) {
+        let (name, folder) = (&self.name, self.folder.display());
+        machine.ok(&format!("provider add {name} --kind exec -- sh {folder}/puppet.sh {folder}"));
+    }
+
+    /// Adds a provider that runs `script` in each turn instead of waiting for the test. Returns its SPEC.
+    pub fn scripted(machine: &Machine, name: &str, script: &str) -> String {
+        let path = machine.directory.join(format!("{name}.sh"));
+        fs::write(&path, format!("set -e\nprompt=$(cat)\n{script}")).unwrap();
+        machine.ok(&format!("provider add {name} --kind exec -- sh {}", path.display()));
+        format!("{name}:developer:{name}")
     }
 
     /// The SPEC of a member that it plays, with the same name.

@@ -118,6 +118,23 @@ impl Shell {
         wait_for(&format!("{count} {kind}"), || Some(self.events(kind)).filter(|found| found.len() >= count))
     }
 
+    /// The alerts in the run's status, each as `KIND for MEMBER`.
+    pub fn alerts(&self) -> Vec<String> {
+        let run = self.ok("team-run status");
+        let alerts = run["alerts"].as_array().unwrap().iter();
+        alerts.map(|alert| format!("{} for {}", text(&alert["kind"]), text(&alert["to"]))).collect()
+    }
+
+    #[track_caller]
+    pub fn wait_for_alert(&self, alert: &str) {
+        wait_for(alert, || self.alerts().into_iter().find(|found| found == alert));
+    }
+
+    /// The state of a Message's first delivery. Ask as somebody whose looking does not deliver it.
+    pub fn state_of(&self, message: &Value) -> Value {
+        self.ok(&format!("member message show {}", message["id"]))["deliveries"][0]["state"].clone()
+    }
+
     /// A member's line in the run's status.
     pub fn member(&self, name: &str) -> Value {
         let run = self.ok("team-run status");
@@ -126,6 +143,11 @@ impl Shell {
 }
 
 impl Outcome {
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("{self:#?}"))
+    }
+
     pub fn of(command: &mut Command) -> Self {
         let output = command.output().unwrap();
         Self {

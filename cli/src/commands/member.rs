@@ -3,30 +3,37 @@
 use clap::Subcommand;
 use harness_proto::{Result, v1};
 
-use super::work;
-use crate::{context::Context, input::Scope, output::render};
+use super::{inbox, message, work};
+use crate::{context::Context, input::Scope};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Print your briefing and your current Work.
+    /// Print your briefing, your Work and what is in your inbox.
     Brief(Scope),
-    /// Read what is waiting for you.
-    Inbox {
-        /// Add recent history.
-        #[arg(long)]
-        all: bool,
-        #[command(flatten)]
-        scope: Scope,
-    },
+    /// Read what is waiting for you in one Team.
+    Inbox(inbox::InTeam),
     /// Claim, start, block, report on, submit and release Work.
     #[command(subcommand)]
     Work(Box<work::Command>),
+    /// Send, answer and acknowledge mail.
+    #[command(subcommand)]
+    Message(Box<message::Command>),
+    /// Say what you are waiting for. You get no continuation until something wakes you, and nobody is told.
+    Wait {
+        /// What you are waiting for, and what the delay costs.
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+        #[command(flatten)]
+        scope: Scope,
+    },
 }
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Work(command) => command.run(context).await,
+            Self::Message(command) => command.run(context).await,
+            Self::Inbox(inbox) => inbox.run(context).await,
             Self::Brief(scope) => {
                 let reply = context
                     .client()
@@ -35,17 +42,13 @@ impl Command {
                     .await?;
                 context.out.show(&reply, |reply| reply.brief.clone())
             }
-            Self::Inbox { all, scope } => {
-                let inbox = context
-                    .client()
-                    .await?
-                    .read(v1::ReadInboxRequest { scope: scope.resolve(context), all })
-                    .await?;
-                context.out.show(&inbox, render::inbox)?;
-                if inbox.has_more {
-                    context.out.hint("More is waiting; read the inbox again.");
-                }
-                Ok(())
+            Self::Wait { reason, scope } => {
+                let request =
+                    v1::WaitRequest { scope: scope.resolve(context), idempotency_key: context.key(), reason };
+                let reply = context.client().await?.call(request).await?;
+                context.out.show(&reply, |_| {
+                    "Your wait is on record. End your turn; mail or Work will wake you.".to_owned()
+                })
             }
         }
     }

@@ -1,6 +1,10 @@
 //! The commands, a file for each noun.
 
+mod follow;
+mod inbox;
+mod launch;
 mod member;
+mod message;
 mod node;
 mod person;
 mod project;
@@ -20,6 +24,11 @@ use crate::{context::Context, demo, stack};
 pub enum Command {
     /// Watch a scripted Team fix a sample repository. It needs no model key, and leaves your own state alone.
     Demo(demo::Demo),
+    /// Have a Team carry out an objective in this repository. It starts whatever is missing, and follows the run
+    /// until it is over or needs you.
+    Run(launch::Launch),
+    /// Read everything that needs you, across your Teams.
+    Inbox(inbox::Everywhere),
     /// Start PostgreSQL, a control plane and a Node on this machine, and log in. It starts only what is missing.
     Up(stack::Up),
     /// Stop what `harness up` started. Nothing is deleted.
@@ -33,7 +42,7 @@ pub enum Command {
     /// The board; short for `harness team-run work`.
     #[command(subcommand)]
     Work(work::Command),
-    /// What a member does: take up Work, report on it, submit it.
+    /// What a member does: take up Work, submit it, and read and send mail.
     #[command(subcommand)]
     Member(member::Command),
     /// The programs that may run agents on this machine.
@@ -66,6 +75,8 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Demo(demo) => demo.run(context).await,
+            Self::Run(launch) => launch.run(context).await,
+            Self::Inbox(inbox) => inbox.run(context).await,
             Self::Up(up) => up.run(context).await,
             Self::Down => stack::down(context).await,
             Self::Team(command) => command.run(context).await,

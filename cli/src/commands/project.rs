@@ -7,7 +7,7 @@ use harness_node_daemon::{
     config::{Config, Project},
     inspect_project,
 };
-use harness_proto::{Code, Name, Result, ids::ProjectId, json::to_json, text::one_line, v1};
+use harness_proto::{Code, Error, Name, Result, ids::ProjectId, json::to_json, text::one_line, v1};
 use serde_json::json;
 
 use crate::{context::Context, output::table, stack};
@@ -91,4 +91,32 @@ pub async fn add(
     })?;
     let offer = stack::publish_offer(context, &home).await?;
     Ok(offer.projects.into_iter().find(|project| project.id == id).unwrap_or_default())
+}
+
+/// The project that the current folder is in. A repository that is not one yet becomes one.
+pub async fn current(context: &Context) -> Result<v1::Project> {
+    if context.own_node()?.is_none() {
+        return Err(Code::NotFound.because(
+            "this machine is not a Node",
+            "Name a Team with --team, or a Node for a new one with --node.",
+        ));
+    }
+    if repository_root().is_some() {
+        return add(context, Path::new("."), None, None).await;
+    }
+    let (here, projects) =
+        (context.current_project(), Config::load(&context.home()?.node())?.offer().projects);
+    projects.into_iter().find(|project| project.id.parse().ok() == here).ok_or_else(not_in_a_project)
+}
+
+/// The git repository that the current folder is in.
+pub fn repository_root() -> Option<PathBuf> {
+    std::env::current_dir().ok()?.ancestors().find(|folder| folder.join(".git").exists()).map(Path::to_owned)
+}
+
+pub fn not_in_a_project() -> Error {
+    Code::InvalidArgument.because(
+        "the current folder is not in a git repository or a project",
+        "Run this in your repository, or name a Team with --team or a project with --project.",
+    )
 }

@@ -1,18 +1,18 @@
 //! `harness team-run`: opening, watching and ending runs.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
-use harness_proto::{Code, Result, v1};
+use harness_proto::{Result, v1};
 
 use super::{
-    all_pages, project,
+    all_pages, follow, message, project,
     team::{Placement, warn_of_full_access},
     work,
 };
 use crate::{
     context::Context,
-    input::{self, Scope, spec},
+    input::{self, Budget, Scope, spec},
     output::render,
 };
 
@@ -24,6 +24,8 @@ pub enum Command {
     List(Scope),
     /// Show a run, and what each member is doing.
     Status(Scope),
+    /// Keep the status and the latest events on the screen, until the run is over.
+    Watch(Scope),
     /// Sum up the board in at most 500 characters.
     BoardSummary(Scope),
     /// List what has happened, in order.
@@ -34,6 +36,31 @@ pub enum Command {
         /// Print one page of at most this many.
         #[arg(long, value_name = "N")]
         limit: Option<u32>,
+        /// Go on printing them until the run is over; with --json, one document on each line.
+        #[arg(long, conflicts_with = "limit")]
+        follow: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Send mail to members; the same as `harness member message send`.
+    Send(message::Send),
+    /// Start no more turns. Those that are running may finish.
+    Pause {
+        /// Stop running turns too.
+        #[arg(long)]
+        interrupt: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// End a pause. It also resets the loop breakers, and gives members that were given up on another try.
+    Resume(Scope),
+    /// Show or change the run's limits. Raising one that was reached resumes the run.
+    Budget {
+        /// Drop the limits that are not given here.
+        #[arg(long)]
+        clear: bool,
+        #[command(flatten)]
+        budget: Budget,
         #[command(flatten)]
         scope: Scope,
     },
@@ -65,6 +92,8 @@ pub struct Create {
     /// A managed member to add: name:role:provider[:model][@path1,path2].
     #[arg(long, value_name = "SPEC")]
     member: Vec<String>,
+    #[command(flatten)]
+    budget: Budget,
     #[command(flatten, next_help_heading = "For a new Team")]
     placement: Placement,
 }
@@ -88,11 +117,17 @@ impl Command {
                     .await?;
                 return context.out.show(&board, |board| board.summary.clone());
             }
-            Self::Events { after_seq, limit, scope } => {
+            Self::Send(send) => return send.run(context).await,
+            Self::Watch(scope) => return follow::watch(context, scope.resolve(context)).await,
+            Self::Events { after_seq, follow: true, scope, .. } => {
+                return follow::events(context, scope.resolve(context), after_seq).await;
+            }
+            Self::Events { after_seq, limit, scope, .. } => {
                 let first = v1::ListEventsRequest {
                     scope: scope.resolve(context),
                     after_seq,
                     limit: limit.unwrap_or(0),
+                    wait_ms: 0,
                 };
                 let all = match limit {
                     Some(_) => client().await?.read(first).await?,
@@ -104,6 +139,30 @@ impl Command {
             Self::Status(scope) => {
                 client().await?.read(v1::GetRunRequest { scope: scope.resolve(context) }).await?.run
             }
+            Self::Pause { interrupt, scope } => {
+                client()
+                    .await?
+                    .call(v1::PauseRunRequest { scope: scope.resolve(context), idempotency_key, interrupt })
+                    .await?
+                    .run
+            }
+            Self::Resume(scope) => {
+                client()
+                    .await?
+                    .call(v1::ResumeRunRequest { scope: scope.resolve(context), idempotency_key })
+                    .await?
+                    .run
+            }
+            Self::Budget { clear, budget, scope } => match (scope.resolve(context), budget.given()) {
+                (scope, None) if !clear => client().await?.read(v1::GetRunRequest { scope }).await?.run,
+                (scope, budget) => {
+                    client()
+                        .await?
+                        .call(v1::SetBudgetRequest { scope, idempotency_key, budget, clear })
+                        .await?
+                        .run
+                }
+            },
             Self::Complete(scope) => {
                 client()
                     .await?
@@ -123,20 +182,28 @@ impl Command {
 impl Create {
     async fn run(mut self, context: &Context) -> Result<()> {
         let objective = input::text(self.objective, self.objective_file.as_deref())?.unwrap_or_default();
-        let members = spec::parse_all(&self.member)?;
+        let (members, budget) = (spec::parse_all(&self.member)?, self.budget.given());
         let client = context.client().await?;
         let run = if self.team.is_some() || context.has_envelope() {
             let scope = Scope::of_team(self.team).resolve(context);
             client
-                .call(v1::CreateRunRequest { scope, idempotency_key: context.key(), objective, members })
+                .call(v1::CreateRunRequest {
+                    scope,
+                    idempotency_key: context.key(),
+                    objective,
+                    members,
+                    budget,
+                    works: Vec::new(),
+                })
                 .await?
                 .run
         } else {
             if self.placement.project.is_none() && self.placement.is_on_this_machine() {
-                self.placement.project = Some(current_repository(context).await?);
+                self.placement.project = Some(project::current(context).await?.id);
             }
             let request = v1::CreateTeamRequest {
                 objective: Some(objective),
+                budget,
                 ..self.placement.request(context, &self.member)?
             };
             let created = client.call(request).await?;
@@ -145,28 +212,12 @@ impl Create {
         };
         let run = run.unwrap_or_default();
         context.out.show(&run, render::run)?;
-        context
-            .out
-            .hint(format!("Next: `harness work create --team {} --title TEXT --owner MEMBER`.", run.team));
+        let host_is_managed =
+            run.members.iter().any(|member| member.name == run.host && member.provider.is_some());
+        context.out.hint(match host_is_managed {
+            true => format!("Next: `harness team-run watch --team {}`.", run.team),
+            false => format!("Next: `harness work create --team {} --title TEXT --owner MEMBER`.", run.team),
+        });
         Ok(())
     }
-}
-
-/// The id of the project that the current folder is in. A repository that is not one yet becomes one.
-async fn current_repository(context: &Context) -> Result<String> {
-    if context.own_node()?.is_none() {
-        return Err(Code::NotFound.because(
-            "this machine is not a Node",
-            "Name a Team with --team, or a Node for a new one with --node.",
-        ));
-    }
-    if std::env::current_dir().is_ok_and(|here| here.ancestors().any(|folder| folder.join(".git").exists())) {
-        return Ok(project::add(context, Path::new("."), None, None).await?.id);
-    }
-    context.current_project().map(|id| id.to_string()).ok_or_else(|| {
-        Code::InvalidArgument.because(
-            "the current folder is not in a git repository or a project",
-            "Run this in your repository, or name a Team with --team or a project with --project.",
-        )
-    })
 }

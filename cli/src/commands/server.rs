@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::{Args, Subcommand, value_parser};
-use harness_control_plane::{Database, Secret, Timing};
+use harness_control_plane::{Database, Patience, Secret, Timing};
 use harness_proto::{Code, Name, Result, file, identity::random_secret, tls};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -86,6 +86,12 @@ pub struct Run {
     /// How long a certificate lasts. It renews itself halfway.
     #[arg(long, env = "HARNESS_CERTIFICATE_SECONDS", default_value_t = 7 * 24 * 3600, value_parser = value_parser!(u32).range(2..), value_name = "S")]
     certificate_seconds: u32,
+    /// How long mail may go unacknowledged by an idle member before it is repeated, and again before an alert.
+    #[arg(long, env = "HARNESS_REMINDER_SECONDS", default_value_t = 600, value_parser = value_parser!(u32).range(1..), value_name = "S")]
+    reminder_seconds: u32,
+    /// How long a run may stand still before its Host is alerted, and again before its owners are.
+    #[arg(long, env = "HARNESS_STALL_SECONDS", default_value_t = 600, value_parser = value_parser!(u32).range(1..), value_name = "S")]
+    stall_seconds: u32,
     /// Hold this file, with the process id in it, while running.
     #[arg(long, value_name = "FILE")]
     pid_file: Option<PathBuf>,
@@ -142,6 +148,10 @@ impl Run {
         let timing = Timing {
             heartbeat_interval: Duration::from_millis(self.heartbeat_ms.into()),
             certificate_lifetime: Duration::from_secs(self.certificate_seconds.into()),
+            patience: Patience {
+                reminder: Duration::from_secs(self.reminder_seconds.into()),
+                stall: Duration::from_secs(self.stall_seconds.into()),
+            },
         };
         let control_plane = database.open(secret, timing).await?;
         let listener = TcpListener::bind(&listen).await.map_err(|error| {

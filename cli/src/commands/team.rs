@@ -67,16 +67,16 @@ pub enum Command {
 pub struct Placement {
     /// The Node that it runs on, for ever [default: this machine's].
     #[arg(long)]
-    node: Option<String>,
+    pub node: Option<String>,
     /// A project on that Node [default: the one that the current folder is in].
     #[arg(long)]
     pub project: Option<String>,
     /// A managed Host, as a member SPEC.
     #[arg(long, value_name = "SPEC")]
-    host: Option<String>,
+    pub host: Option<String>,
     /// The agents' ceiling: read_only, workspace_write or full_access [default: full_access].
     #[arg(long, value_name = "LEVEL", value_parser = words_of("Permission"))]
-    permission: Option<i32>,
+    pub permission: Option<i32>,
 }
 
 #[derive(Args)]
@@ -187,6 +187,7 @@ impl Placement {
             project: self.project.map(absolute).or(here.map(|id| id.to_string())).unwrap_or_default(),
             permission: self.permission.unwrap_or_default(),
             objective: None,
+            budget: None,
         })
     }
 }

@@ -58,6 +58,31 @@ impl Scope {
     }
 }
 
+/// A run's limits.
+#[derive(Args)]
+#[group(id = "limits")]
+#[command(next_help_heading = "Budget")]
+pub struct Budget {
+    /// Stop at this many dollars.
+    #[arg(long, alias = "usd", value_name = "N")]
+    budget_usd: Option<f64>,
+    /// Stop at this many tokens.
+    #[arg(long, alias = "tokens", value_name = "N")]
+    budget_tokens: Option<i64>,
+    /// Stop after this many turns.
+    #[arg(long, alias = "turns", value_name = "N")]
+    budget_turns: Option<i64>,
+}
+
+impl Budget {
+    /// `None` if no limit was given.
+    pub fn given(&self) -> Option<v1::Budget> {
+        let budget =
+            v1::Budget { usd: self.budget_usd, tokens: self.budget_tokens, turns: self.budget_turns };
+        (budget != v1::Budget::default()).then_some(budget)
+    }
+}
+
 /// Text from a flag, or from the file that its `-file` twin names.
 pub fn text(literal: Option<String>, path: Option<&Path>) -> Result<Option<String>> {
     path.map_or(Ok(literal), |path| read(path, limits::TEXT_BYTES).map(Some))

@@ -1,6 +1,7 @@
 //! Prints for people or, with `--json`, for programs. A closed pipe is not an error.
 
 pub mod render;
+mod screen;
 mod table;
 
 use std::{fmt::Display, io::Write};
@@ -10,7 +11,10 @@ use harness_proto::{Error, Result, json, text::inert};
 use prost::{Message, Name};
 use serde_json::Value;
 
-pub use self::table::{fields, table};
+pub use self::{
+    screen::Screen,
+    table::{fields, table},
+};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -64,14 +68,27 @@ pub fn note(text: impl Display) {
     writeln!(anstream::stderr(), "{DIM}{}{DIM:#}", inert(&text.to_string())).ok();
 }
 
+/// Prints one of many lines. False once nobody is reading them.
+pub fn stream(line: &str) -> bool {
+    writeln!(anstream::stdout(), "{line}").is_ok()
+}
+
 pub fn print_json(document: &Value) {
-    // JSON lets these control characters stand unescaped in a string, and some terminals obey them.
-    let mut text = String::new();
-    for c in format!("{document:#}").chars() {
+    writeln!(std::io::stdout(), "{}", escape_controls(&format!("{document:#}"))).ok();
+}
+
+pub fn json_line(document: &Value) -> String {
+    escape_controls(&document.to_string())
+}
+
+/// JSON lets these control characters stand unescaped in a string, and some terminals obey them.
+fn escape_controls(json: &str) -> String {
+    let mut text = String::with_capacity(json.len());
+    for c in json.chars() {
         match c {
             '\u{7f}'..='\u{9f}' => text += &format!("\\u{:04x}", u32::from(c)),
             _ => text.push(c),
         }
     }
-    writeln!(std::io::stdout(), "{text}").ok();
+    text
 }

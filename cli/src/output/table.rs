@@ -42,7 +42,7 @@ fn colour(state: &str) -> Style {
     match state {
         "done" | "completed" | "online" | "acknowledged" => AnsiColor::Green.on_default(),
         "in_progress" | "working" | "running" => AnsiColor::Cyan.on_default(),
-        "review" | "awaiting_review" | "draining" => AnsiColor::Yellow.on_default(),
+        "review" | "awaiting_review" | "draining" | "waiting" | "paused" => AnsiColor::Yellow.on_default(),
         "blocked" | "failed" | "offline" | "uncertain" => AnsiColor::Red.on_default(),
         "cancelled" | "retired" | "revoked" | "expired" | "archived" => DIM,
         _ => Style::new(),

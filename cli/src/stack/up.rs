@@ -27,7 +27,7 @@ use crate::{
 /// Long enough for PostgreSQL to replay its log after a crash.
 const PATIENCE: Duration = Duration::from_secs(120);
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Up {
     /// Where the control plane listens; 0.0.0.0:PORT lets other machines join [default: a free port on loopback,
     /// and the same one from then on].
@@ -41,21 +41,18 @@ pub struct Up {
     database_url: Option<String>,
 }
 
+struct Running {
+    settings: Settings,
+    database_url: String,
+    person: Login,
+    node: Login,
+    offer: v1::Offer,
+}
+
 impl Up {
     pub async fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;
-        home.create()?;
-        let _alone = settings::take_turn(&home)?;
-        let settings = self.settle(&home)?;
-        let stack = Stack { context, home: &home, settings: &settings };
-
-        let (database, database_url) = stack.database().await?;
-        let control_plane = stack.space(database).await?;
-        settings.save(&home)?;
-        stack.start_server(&database_url, &control_plane).await?;
-        let (person, node) = stack.enrol(&control_plane).await?;
-        let offer = stack.start_daemon().await?;
-
+        let Running { settings, database_url, person, node, offer } = self.start(context, &home).await?;
         let (address, person, node) = (settings.public_address(), person.profile, node.profile);
         let object = json!({
             "address": address, "console_url": null, "database_url": database_url,
@@ -68,10 +65,36 @@ impl Up {
         let facts = fields(facts.into_iter().chain([("home", home.0.display().to_string())]));
         context.out.report(&object, format!("Harness is up.\n{facts}"));
         context.out.hint(match offer.providers.first() {
-            Some(provider) => format!("Next, in a repository: `harness team-run create --objective TEXT --member dev:developer:{}`.", provider.name),
+            Some(_) => "Next, in a repository: `harness run \"OBJECTIVE\"`.".to_owned(),
             None => "Next: install Claude Code, or add a provider with `harness provider add`.".to_owned(),
         });
         Ok(())
+    }
+
+    /// Starts what this home needs before it can run a Team: its whole stack, or only its daemon if its control plane
+    /// is elsewhere.
+    pub async fn whatever_is_missing(context: &Context) -> Result<()> {
+        let home = context.home()?;
+        if Settings::load(&home)?.is_some() || Login::load(&home.login())?.is_none() {
+            Self::default().start(context, &home).await?;
+        } else if context.own_node()?.is_some() {
+            start_daemon(&home).await?;
+        }
+        Ok(())
+    }
+
+    async fn start(self, context: &Context, home: &Home) -> Result<Running> {
+        home.create()?;
+        let _alone = settings::take_turn(home)?;
+        let settings = self.settle(home)?;
+        let stack = Stack { context, home, settings: &settings };
+
+        let (database, database_url) = stack.database().await?;
+        let control_plane = stack.space(database).await?;
+        settings.save(home)?;
+        stack.start_server(&database_url, &control_plane).await?;
+        let (person, node) = stack.enrol(&control_plane).await?;
+        Ok(Running { offer: start_daemon(home).await?, settings, database_url, person, node })
     }
 
     /// The remembered settings, with the flags on top.
@@ -158,7 +181,7 @@ impl Stack<'_> {
 
     async fn start_server(&self, database_url: &str, control_plane: &ControlPlane) -> Result<()> {
         let (folder, pid_file) = (self.home.server(), settings::server_pid(self.home));
-        let mut command = self.harness(["server", "run", "--listen", &self.settings.listen])?;
+        let mut command = harness(self.home, ["server", "run", "--listen", &self.settings.listen])?;
         command.arg("--pid-file").arg(&pid_file).arg("--secret-file").arg(folder.join("secret"));
         command.env("HARNESS_DATABASE_URL", database_url);
         let start = || match service::holder(&pid_file) {
@@ -208,32 +231,30 @@ impl Stack<'_> {
             }
         }
     }
+}
 
-    async fn start_daemon(&self) -> Result<v1::Offer> {
-        let mut command = self.harness(["node", "run"])?;
-        let start = || match service::holder(&self.home.daemon_pid()) {
-            Some(_) => Ok(None),
-            None => {
-                Started::spawn("the daemon", &mut command, self.home.node().0.join("daemon.log")).map(Some)
-            }
-        };
-        bring_up(start, async || match super::offer(self.home).await? {
-            v1::RefreshResponse { offer, published: true } => Ok(offer.unwrap_or_default()),
-            _ => Err(Code::Unavailable
-                .because("the daemon has not connected", "Look at node/daemon.log in HARNESS_HOME.")),
-        })
-        .await
-    }
+async fn start_daemon(home: &Home) -> Result<v1::Offer> {
+    let mut command = harness(home, ["node", "run"])?;
+    let start = || match service::holder(&home.daemon_pid()) {
+        Some(_) => Ok(None),
+        None => Started::spawn("the daemon", &mut command, home.node().0.join("daemon.log")).map(Some),
+    };
+    bring_up(start, async || match super::offer(home).await? {
+        v1::RefreshResponse { offer, published: true } => Ok(offer.unwrap_or_default()),
+        _ => Err(Code::Unavailable
+            .because("the daemon has not connected", "Look at node/daemon.log in HARNESS_HOME.")),
+    })
+    .await
+}
 
-    fn harness<const N: usize>(&self, arguments: [&str; N]) -> Result<Command> {
-        let mut command = Command::new(context::program()?);
-        command
-            .args(arguments)
-            .env(home::VARIABLE, &self.home.0)
-            .env_remove("HARNESS_DATABASE_URL")
-            .env_remove("HARNESS_SECRET");
-        Ok(command)
-    }
+fn harness<const N: usize>(home: &Home, arguments: [&str; N]) -> Result<Command> {
+    let mut command = Command::new(context::program()?);
+    command
+        .args(arguments)
+        .env(home::VARIABLE, &home.0)
+        .env_remove("HARNESS_DATABASE_URL")
+        .env_remove("HARNESS_SECRET");
+    Ok(command)
 }
 
 /// Calls `start` until it has started something, and `ready` until it succeeds. `start` is asked again because a

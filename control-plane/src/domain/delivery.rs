@@ -1,12 +1,21 @@
-//! WorkDeliveries: how an owner learns that somebody else changed their Work, and when.
+//! Deliveries: one recipient's copy of a change to its Work, of a Message or of an alert, and how far it has come.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use harness_proto::ids::{DeliveryId, Handle, MembershipId, Seq};
+use harness_proto::ids::{DeliveryId, MembershipId, Seq};
+use uuid::Uuid;
 
-use super::{event::Subject, words};
+use super::{
+    alert,
+    event::Subject,
+    message::{self, Message, Urgency},
+    team::Member,
+    words,
+    work::Work,
+};
 
 words! {
+    /// What somebody else did to the recipient's Work.
     pub enum Kind {
         Assigned,
         Resumed,
@@ -28,8 +37,25 @@ impl Kind {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Class {
+    Work(Kind),
+    Mail(message::Kind),
+    Alert(alert::Kind),
+}
+
+impl Class {
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::Work(kind) => kind.word(),
+            Self::Mail(kind) => kind.word(),
+            Self::Alert(kind) => kind.word(),
+        }
+    }
+}
+
 words! {
-    pub enum State { Queued, Delivered, Acknowledged, Expired, Uncertain }
+    pub enum State { Queued, Delivered, Acknowledged, Expired, Uncertain, Failed }
 }
 
 words! {
@@ -37,33 +63,146 @@ words! {
     pub enum Proof { Receipt, Pull }
 }
 
-/// A delivery to be queued.
+words! {
+    /// Whether it is cause for a turn.
+    pub enum Wakes {
+        Never,
+        /// Agents' mail, which the loop breaker can mute.
+        UnlessLooping,
+        Always,
+    }
+}
+
+words! {
+    /// What has been done about mail that was left unacknowledged.
+    pub enum Chase {
+        None,
+        /// It is to be given once more.
+        Due,
+        Repeated,
+        Escalated,
+    }
+}
+
+/// A change to Work that its owner is to hear of.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Notice {
     pub to: MembershipId,
     pub kind: Kind,
 }
 
+/// All that the rules need, and none of the text.
 #[derive(Clone, Debug)]
 pub struct Delivery {
     pub id: DeliveryId,
     pub seq: Seq,
     pub to: MembershipId,
-    pub kind: Kind,
-    pub from: String,
-    pub reason: String,
+    pub from: Option<MembershipId>,
+    pub class: Class,
+    /// The id of its Work, of its Message, or of whatever its alert is about.
+    pub topic: Uuid,
+    pub urgency: Urgency,
+    pub wakes: Wakes,
+    /// Whether it is outstanding even after it is delivered: until it is acknowledged, or its cause is gone.
+    pub lasts: bool,
+    /// Whether its sender is waiting for an answer.
+    pub awaited: bool,
     pub state: State,
     pub proof: Option<Proof>,
-    pub created_at: SystemTime,
-    /// The Work as it stands now.
-    pub work: Subject,
-    pub title: String,
-    pub ready: bool,
+    pub chase: Chase,
+    /// Since it was last queued, delivered or chased.
+    pub age: Duration,
 }
 
 impl Delivery {
-    /// Work is handed over only when it is ready and its owner is free, or already on it.
-    pub fn is_due(&self, working_on: Option<Handle>) -> bool {
-        !self.kind.gives_work() || (self.ready && working_on.is_none_or(|handle| handle == self.work.handle))
+    /// One that wakes nobody, and is over once it is delivered.
+    pub fn queued(seq: Seq, to: MembershipId, class: Class, topic: Uuid) -> Self {
+        Self {
+            id: DeliveryId::generate(),
+            seq,
+            to,
+            from: None,
+            class,
+            topic,
+            urgency: Urgency::Normal,
+            wakes: Wakes::Never,
+            lasts: false,
+            awaited: false,
+            state: State::Queued,
+            proof: None,
+            chase: Chase::None,
+            age: Duration::ZERO,
+        }
+    }
+
+    pub fn gives_work(&self) -> bool {
+        matches!(self.class, Class::Work(kind) if kind.gives_work())
+    }
+
+    pub fn is_outstanding(&self) -> bool {
+        matches!(self.state, State::Queued | State::Uncertain)
+            || (self.lasts && self.state == State::Delivered)
+    }
+
+    /// Whether a turn may carry it. What may already have arrived is never pushed again, except as the one reminder.
+    pub fn is_to_push(&self) -> bool {
+        self.state == State::Queued || (self.chase == Chase::Due && self.is_outstanding())
+    }
+
+    /// The recipient has read it for itself.
+    pub fn pull(&mut self) {
+        (self.state, self.proof) = (State::Delivered, self.proof.or(Some(Proof::Pull)));
+        if self.chase == Chase::Due {
+            self.chase = Chase::Repeated;
+        }
+    }
+
+    pub fn is_unread(&self) -> bool {
+        self.is_to_push() || self.state == State::Uncertain
+    }
+}
+
+/// A delivery with its words.
+#[derive(Clone, Debug)]
+pub struct Letter {
+    pub delivery: Delivery,
+    /// Who wrote `quote`.
+    pub sender: String,
+    /// Harness's own words, in an alert.
+    pub text: String,
+    pub quote: String,
+    /// The Work as it stands now, and its title.
+    pub work: Option<Subject>,
+    pub title: String,
+    pub message: Option<Message>,
+    /// The database's time, once it is stored.
+    pub created_at: Option<SystemTime>,
+}
+
+impl Letter {
+    pub fn blank(delivery: Delivery, sender: &str, work: Option<Subject>) -> Self {
+        Self {
+            delivery,
+            sender: sender.to_owned(),
+            text: String::new(),
+            quote: String::new(),
+            work,
+            title: String::new(),
+            message: None,
+            created_at: None,
+        }
+    }
+}
+
+impl Notice {
+    pub fn letter(&self, seq: Seq, actor: &Member, work: &Work) -> Letter {
+        let gives_work = self.kind.gives_work();
+        let delivery = Delivery {
+            from: Some(actor.id),
+            wakes: if gives_work { Wakes::Always } else { Wakes::Never },
+            lasts: gives_work,
+            ..Delivery::queued(seq, self.to, Class::Work(self.kind), work.id.0)
+        };
+        Letter { quote: work.reason.clone(), ..Letter::blank(delivery, &actor.name, Some(work.into())) }
     }
 }

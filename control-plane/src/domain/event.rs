@@ -15,6 +15,9 @@ words! {
         OwnerAdded,
         HostChanged,
         RunCreated,
+        RunPaused,
+        RunResumed,
+        BudgetChanged,
         RunCompleted,
         RunCancelled,
         WorkCreated,
@@ -37,12 +40,22 @@ words! {
         WorkFinding,
         WorkFailure,
         WorkFilesSaved,
+        MessageSent,
+        MessageAcknowledged,
+        MessageRepeated,
+        MemberWaiting,
+        AlertRaised,
         TurnStarted,
         TurnEnded,
     }
 }
 
 impl EventKind {
+    /// Whether it raises a Work's version.
+    pub fn changes_work(self) -> bool {
+        (Self::WorkCreated..=Self::WorkDependenciesChanged).contains(&self)
+    }
+
     pub fn changes_roster(self) -> bool {
         matches!(self, Self::MemberAdded | Self::MemberRemoved | Self::OwnerAdded | Self::RunCreated)
     }

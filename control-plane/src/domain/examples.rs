@@ -6,6 +6,7 @@ use harness_proto::{
 };
 
 use super::{
+    message,
     node::{Node, Offer},
     roster,
     team::{Member, Party, Permission, Session, Team},
@@ -64,6 +65,7 @@ pub fn team() -> Team {
         latest_run: Some(RunId::generate()),
         run_is_open: true,
         archived: false,
+        pace: Default::default(),
         members: vec![
             roster::person(PersonId::generate(), name("owner"), name("owner"), true),
             lead,
@@ -90,4 +92,23 @@ pub fn draft(title: &str) -> draft::Draft {
 pub fn work(team: &mut Team, draft: draft::Draft) -> Work {
     let owner = team.members[0].clone();
     draft::create(team, &owner, None, vec![draft], &[]).unwrap().remove(0).work
+}
+
+pub fn mail(to: &str, kind: message::Kind) -> message::Draft {
+    let content = message::Content {
+        body: "Hello".to_owned(),
+        urgency: message::Urgency::Normal,
+        desired_response: None,
+        response_required: false,
+        options: vec![],
+        recommended: None,
+    };
+    message::Draft {
+        to: vec![to.to_owned()],
+        kind: Some(kind),
+        content,
+        work: None,
+        correlation: None,
+        cause: None,
+    }
 }

@@ -1,8 +1,12 @@
 //! The rules. Nothing here does I/O, reads a clock or knows protobuf.
 
+pub mod alert;
+pub mod budget;
 pub mod delivery;
 pub mod event;
+pub mod message;
 pub mod node;
+pub mod pace;
 pub mod paths;
 pub mod prompt;
 pub mod roster;
@@ -10,6 +14,7 @@ pub mod run;
 pub mod summary;
 pub mod team;
 pub mod turn;
+pub mod why;
 pub mod work;
 
 #[cfg(test)]

@@ -35,6 +35,8 @@ pub struct Provider {
     pub kind: String,
     /// The ceilings that the Node can enforce on it.
     pub permissions: Vec<Permission>,
+    pub reports_tokens: bool,
+    pub reports_cost: bool,
 }
 
 #[derive(Clone, Debug)]

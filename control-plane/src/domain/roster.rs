@@ -13,7 +13,7 @@ use super::{
 };
 
 /// Stands for every member wherever recipients are named.
-const ALL: &str = "all";
+pub const ALL: &str = "all";
 /// The actor of events that no member caused.
 pub const HARNESS: &str = "harness";
 

@@ -1,4 +1,4 @@
-//! A run: one attempt at an objective, and the conditions for opening and ending it.
+//! A run: one attempt at an objective, and the conditions for opening, pausing and ending it.
 
 use std::time::SystemTime;
 
@@ -8,12 +8,18 @@ use harness_proto::{
 };
 
 use super::{
+    alert::{self, Alert},
+    budget::{Budget, Usage},
     team::{Member, Team},
     words,
 };
 
 words! {
-    pub enum Status { Running, Completed, Cancelled }
+    pub enum Status { Running, Paused, Completed, Cancelled }
+}
+
+words! {
+    pub enum PauseReason { Requested, Budget, NoProgress }
 }
 
 #[derive(Clone, Debug)]
@@ -22,6 +28,9 @@ pub struct Run {
     pub number: i64,
     pub objective: String,
     pub status: Status,
+    pub pause_reason: Option<PauseReason>,
+    pub budget: Budget,
+
     pub created_at: SystemTime,
 }
 
@@ -51,6 +60,44 @@ pub fn open(team: &mut Team, actor: &Member) -> Result<RunId> {
         member.member_run = Some(MemberRunId::generate());
     }
     Ok(id)
+}
+
+/// The budget of a run that `actor` opens. An agent's cannot pass what the last run had left.
+pub fn inherit(actor: &Member, asked: Budget, last: Option<(Budget, Usage)>) -> Budget {
+    last.filter(|_| actor.is_agent()).map_or(asked, |(budget, used)| asked.within(budget.left(used)))
+}
+
+pub fn check_budget(team: &Team, actor: &Member, old: Budget, new: Budget) -> Result<()> {
+    team.require_host(actor, "change a budget")?;
+    if actor.is_agent() && new.within(old) != new {
+        team.require_owner(actor, "raise a budget")
+    } else {
+        Ok(())
+    }
+}
+
+/// A pause is the last line of defence against an agent, so no agent ends one.
+pub fn check_resume(team: &Team, actor: &Member, budget: Budget, used: Usage) -> Result<()> {
+    team.require_host(actor, "resume a run")?;
+    if actor.is_agent() {
+        team.require_owner(actor, "resume a run")?;
+    }
+    budget.reached(used).map_or(Ok(()), |gauge| {
+        Err(Code::BudgetExhausted.because(
+            format!("the run has used {gauge}"),
+            "Raise it with `harness team-run budget`, which resumes the run too.",
+        ))
+    })
+}
+
+/// `why` completes "The run is paused: …".
+pub fn pause_alert(team: &Team, why: &str) -> Alert {
+    Alert::new(
+        alert::Kind::Paused,
+        alert::people_in_charge(team),
+        team.id.0,
+        format!("The run is paused: {why}."),
+    )
 }
 
 pub fn complete(team: &mut Team, actor: &Member, meant: Option<RunId>, counts: Counts) -> Result<RunId> {

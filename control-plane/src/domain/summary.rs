@@ -7,7 +7,7 @@ use harness_proto::{
     text::some_of,
 };
 
-use super::{run::Counts, work::Status};
+use super::{budget::Usage, run::Counts, work::Status};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemberState {
@@ -15,6 +15,7 @@ pub enum MemberState {
     Working,
     AwaitingReview,
     Blocked,
+    Waiting,
     Failed,
     Retired,
 }
@@ -33,14 +34,18 @@ pub struct MemberRun {
     /// Its Work in progress; failing that, one that is blocked; failing that, one in review.
     pub started_work: Option<(Handle, Status)>,
     pub failure: Option<String>,
+    /// What it said that it is waiting for, or else whose answer it needs.
+    pub wait: Option<String>,
+    pub asked: Option<Name>,
     pub unacknowledged: i64,
-    pub turns: i64,
-    pub tokens: i64,
+    pub unread: i64,
+    pub usage: Usage,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct OpenTurn {
     pub started: bool,
+    pub action: String,
     pub work: Option<Handle>,
 }
 
@@ -48,9 +53,12 @@ impl MemberRun {
     /// What it is doing, and to which Work.
     pub fn state(&self) -> (MemberState, Option<Handle>) {
         let handle = self.started_work.map(|(handle, _)| handle);
-        match (self.turn, self.started_work.map(|(_, status)| status)) {
+        match (&self.turn, self.started_work.map(|(_, status)| status)) {
             _ if self.retired => (MemberState::Retired, None),
             (None, _) if self.failure.is_some() => (MemberState::Failed, handle),
+            (None, None | Some(Status::InProgress)) if self.wait.is_some() || self.asked.is_some() => {
+                (MemberState::Waiting, handle)
+            }
             (_, Some(Status::InProgress)) => (MemberState::Working, handle),
             // A turn that is only winding up, after blocking or submitting, is not more Work.
             (Some(turn), _) if turn.work != handle => (MemberState::Working, turn.work),
@@ -58,6 +66,16 @@ impl MemberRun {
             (_, Some(_)) => (MemberState::AwaitingReview, handle),
             (Some(_), None) => (MemberState::Working, None),
             (None, None) => (MemberState::Idle, None),
+        }
+    }
+
+    pub fn action(&self) -> Option<String> {
+        match (&self.turn, &self.wait) {
+            (Some(turn), _) if !turn.started => Some("starting a turn".to_owned()),
+            (Some(turn), _) if turn.action.is_empty() => Some("in a turn".to_owned()),
+            (Some(turn), _) => Some(turn.action.clone()),
+            (None, Some(wait)) => Some(format!("waiting: {wait}")),
+            (None, None) => self.asked.as_ref().map(|name| format!("waiting for {name}'s answer")),
         }
     }
 }
@@ -72,6 +90,7 @@ pub fn board(counts: Counts, members: &[MemberRun]) -> String {
         ("working", MemberState::Working),
         ("awaiting-review", MemberState::AwaitingReview),
         ("blocked", MemberState::Blocked),
+        ("waiting", MemberState::Waiting),
         ("failed", MemberState::Failed),
         ("idle", MemberState::Idle),
     ]
@@ -116,9 +135,11 @@ mod tests {
             turn: None,
             started_work,
             failure: None,
+            wait: None,
+            asked: None,
             unacknowledged: 0,
-            turns: 0,
-            tokens: 0,
+            unread: 0,
+            usage: Usage::default(),
         }
     }
 

@@ -6,7 +6,7 @@ use harness_proto::{
     text::{clip, some_of},
 };
 
-use super::{node::Project, paths::OwnedPath, words};
+use super::{node::Project, pace::Pace, paths::OwnedPath, words};
 
 words! {
     /// The most that an agent may do, from least to most.
@@ -31,6 +31,7 @@ pub struct Team {
     pub latest_run: Option<RunId>,
     pub run_is_open: bool,
     pub archived: bool,
+    pub pace: Pace,
     /// Active members only.
     pub members: Vec<Member>,
 }
@@ -96,8 +97,13 @@ impl Team {
     pub fn named(&self, text: &str) -> Result<&Member> {
         self.members.iter().find(|member| self.answers_to(member, text)).ok_or_else(|| {
             Code::NotFound.because(
-                format!("Team {} has no member {:?}", self.name, clip(text, 80)),
-                format!("Name one of: {}.", some_of(self.members.iter().map(|member| &member.name), 20)),
+                format!(
+                    "Team {} has no member {:?} (its members: {})",
+                    self.name,
+                    clip(text, 80),
+                    some_of(self.members.iter().map(|member| &member.name), 40)
+                ),
+                "Name one of them; `harness team show` lists them all.",
             )
         })
     }
@@ -124,6 +130,15 @@ impl Team {
 
     pub fn host_name(&self) -> &str {
         self.member(self.host).map_or(HOST, |host| &host.name)
+    }
+
+    pub fn host_is_agent(&self) -> bool {
+        self.member(self.host).is_some_and(Member::is_agent)
+    }
+
+    /// For text. A member that has left has no name here.
+    pub fn name_of(&self, id: MembershipId) -> &str {
+        self.member(id).map_or("a former member", |member| &member.name)
     }
 
     pub fn governed_by(&self, member: &Member) -> bool {

@@ -15,7 +15,9 @@ use harness_proto::{
     text::some_of,
 };
 
-pub use self::model::{ClaimMode, Holder, Link, Priority, State, Status, Submission, Terms, Work, WorkRef};
+pub use self::model::{
+    ClaimMode, Holder, Link, Priority, State, Status, Submission, Terms, Work, WorkRef, suits,
+};
 use super::{
     delivery::{self, Kind, Notice},
     event::EventKind,
@@ -154,12 +156,10 @@ fn check_claim(actor: &Member, work: &Work) -> Result<()> {
         ),
         None if work.terms.claim_mode == ClaimMode::HostAssign => Code::NotAuthorized
             .because(format!("{handle} cannot be claimed"), "Wait for the Host to assign it."),
-        None if !roles.is_empty() && !roles.iter().any(|role| role.matches(&actor.role)) => {
-            Code::NotAuthorized.because(
-                format!("{handle} is for the role {}, and yours is {}", some_of(roles, 10), actor.role),
-                "Choose other Work, or ask the Host to assign it to you.",
-            )
-        }
+        None if !suits(roles, actor) => Code::NotAuthorized.because(
+            format!("{handle} is for the role {}, and yours is {}", some_of(roles, 10), actor.role),
+            "Choose other Work, or ask the Host to assign it to you.",
+        ),
         None => return Ok(()),
     })
 }

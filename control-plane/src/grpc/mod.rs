@@ -40,6 +40,7 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
     let routes = routes!(
         link_service_server::LinkServiceServer,
         member_service_server::MemberServiceServer,
+        message_service_server::MessageServiceServer,
         node_service_server::NodeServiceServer,
         person_service_server::PersonServiceServer,
         run_service_server::RunServiceServer,

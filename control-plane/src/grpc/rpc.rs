@@ -130,6 +130,9 @@ service! { run_service_server::RunService {
     get_run(GetRunRequest) -> GetRunResponse;
     get_board_summary(GetBoardSummaryRequest) -> GetBoardSummaryResponse;
     list_events(ListEventsRequest) -> ListEventsResponse;
+        pause_run(PauseRunRequest) -> PauseRunResponse;
+        resume_run(ResumeRunRequest) -> ResumeRunResponse;
+        set_budget(SetBudgetRequest) -> SetBudgetResponse;
     complete_run(CompleteRunRequest) -> CompleteRunResponse;
     cancel_run(CancelRunRequest) -> CancelRunResponse;
 } }
@@ -140,6 +143,7 @@ service! { work_service_server::WorkService {
     list_works(ListWorksRequest) -> ListWorksResponse;
     get_work(GetWorkRequest) -> GetWorkResponse;
     get_work_history(GetWorkHistoryRequest) -> GetWorkHistoryResponse;
+        explain_work(ExplainWorkRequest) -> ExplainWorkResponse;
     assign_work(AssignWorkRequest) -> AssignWorkResponse;
     claim_work(ClaimWorkRequest) -> ClaimWorkResponse;
     start_work(StartWorkRequest) -> StartWorkResponse;
@@ -158,5 +162,16 @@ service! { work_service_server::WorkService {
 
 service! { member_service_server::MemberService {
     read_inbox(ReadInboxRequest) -> ReadInboxResponse;
+        list_inboxes(ListInboxesRequest) -> ListInboxesResponse;
     get_brief(GetBriefRequest) -> GetBriefResponse;
+        wait(WaitRequest) -> WaitResponse;
 } }
+
+service! {
+    message_service_server::MessageService {
+        send_message(SendMessageRequest) -> SendMessageResponse;
+        acknowledge_message(AcknowledgeMessageRequest) -> AcknowledgeMessageResponse;
+        get_message(GetMessageRequest) -> GetMessageResponse;
+        list_messages(ListMessagesRequest) -> ListMessagesResponse;
+    }
+}

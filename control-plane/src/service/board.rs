@@ -1,19 +1,21 @@
 //! Putting Work on the board, and reading it.
 
-use harness_proto::{Code, Result, ids::Seq, limits, v1};
+use harness_proto::{Result, ids::Seq, v1};
 use prost::Message;
 
 use super::{
     Service,
     command::{About, Call},
-    parse, view,
+    parse,
+    unit::Unit,
+    view,
 };
 use crate::{
     domain::{
-        team::Team,
+        team::{Member, Team},
         work::{
             Change,
-            draft::{self, Draft},
+            draft::{self, Draft, Existing},
         },
     },
     identity::Credential,
@@ -42,23 +44,9 @@ impl Service {
     ) -> Result<v1::ImportWorksResponse> {
         let call = Call::new(credential, request.scope.take(), About::Run)
             .once(&request.idempotency_key, &request)?;
-        let size = request.works.len();
-        limits::at_most("the plan", size, limits::IMPORT_WORKS, "Works")?;
-        limits::at_most(
-            "the plan",
-            request.works.iter().map(Message::encoded_len).sum(),
-            limits::IMPORT_BYTES,
-            "bytes",
-        )?;
-        if size == 0 {
-            return Err(Code::InvalidArgument
-                .because("the plan has no Work", "Start each Work with a [[work]] line."));
-        }
-        let keys: Vec<String> = request.works.iter().map(|work| work.key.clone()).collect();
-        let numbered = request.works.into_iter().enumerate();
-        let drafts = numbered
-            .map(|(index, work)| parse::draft(work).map_err(|e| draft::locate(e, index, &keys[index], size)));
-        self.create(call, drafts.collect::<Result<_>>()?, |_, created| {
+        let drafts = parse::plan(request.works)?;
+        let keys: Vec<String> = drafts.iter().map(|draft| draft.key.clone()).collect();
+        self.create(call, drafts, |_, created| {
             let imported = created.into_iter().zip(keys).map(|(Change { work, .. }, key)| v1::ImportedWork {
                 key,
                 id: work.id.to_string(),
@@ -81,10 +69,7 @@ impl Service {
             call,
             async |tx, team| store::work::links(tx, team, &references).await,
             async |unit, actor, existing| {
-                let created = draft::create(&mut unit.team, actor, unit.run, drafts, &existing)?;
-                for change in &created {
-                    unit.save(actor, None, change);
-                }
+                let created = unit.create(actor, drafts, &existing)?;
                 Ok(reply(&unit.team, created))
             },
         )
@@ -149,5 +134,36 @@ impl Service {
             events: page.items.into_iter().map(view::event).collect(),
             has_more: page.has_more,
         })
+    }
+
+    pub async fn explain_work(
+        &self,
+        credential: Credential,
+        request: v1::ExplainWorkRequest,
+    ) -> Result<v1::ExplainWorkResponse> {
+        let (mut unit, _) =
+            self.query(Call::new(credential, request.scope, About::Work(request.work.parse()?))).await?;
+        let (work, situation) = (unit.work()?, store::situation::load(&unit.tx, unit.team.id).await?);
+        let reasons = unit.explain(situation.as_ref(), std::slice::from_ref(&work)).await?;
+        Ok(v1::ExplainWorkResponse {
+            handle: work.handle.to_string(),
+            status: v1::WorkStatus::from(work.status()).into(),
+            reasons: reasons.into_iter().flatten().map(|reason| view::reason(&unit.team, reason)).collect(),
+        })
+    }
+}
+
+impl Unit {
+    pub(super) fn create(
+        &mut self,
+        actor: &Member,
+        drafts: Vec<Draft>,
+        existing: &[Existing],
+    ) -> Result<Vec<Change>> {
+        let created = draft::create(&mut self.team, actor, self.run, drafts, existing)?;
+        for change in &created {
+            self.save(actor, None, change);
+        }
+        Ok(created)
     }
 }

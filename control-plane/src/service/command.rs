@@ -6,7 +6,7 @@
 
 use harness_proto::{
     Code, Error, Result,
-    ids::{PersonId, RunId, Seq, TeamId},
+    ids::{MessageId, PersonId, TeamId},
     v1::Scope,
 };
 use prost::Message;
@@ -16,15 +16,15 @@ use super::{
     Service,
     attempt::{Attempt, Recalled},
     locate,
+    unit::Unit,
 };
 use crate::{
     domain::{
-        event::{Event, EventKind, Subject},
         team::{Member, Team},
-        work::{Work, WorkRef},
+        work::WorkRef,
     },
     identity::{Caller, Claim, Credential},
-    store::{self, Isolation, Tx},
+    store::{self, Isolation, Row, Tx},
 };
 
 /// Who calls, and what about.
@@ -33,6 +33,8 @@ pub struct Call {
     scope: Scope,
     about: About,
     attempt: Attempt,
+    /// A call that changes nothing leaves no receipt, so that its repeat looks again.
+    is_a_look: bool,
 }
 
 /// The object of a call. An idempotency key is scoped to it.
@@ -41,11 +43,18 @@ pub enum About {
     Team,
     Run,
     Work(WorkRef),
+    Message(MessageId),
 }
 
 impl Call {
     pub fn new(credential: Credential, scope: Option<Scope>, about: About) -> Self {
-        Self { credential, scope: scope.unwrap_or_default(), about, attempt: Attempt::default() }
+        Self {
+            credential,
+            scope: scope.unwrap_or_default(),
+            about,
+            attempt: Attempt::default(),
+            is_a_look: false,
+        }
     }
 
     /// Makes a repeat with the same key and payload return the first reply.
@@ -57,58 +66,8 @@ impl Call {
         Self { attempt, ..self }
     }
 
-    fn work(&self) -> Option<WorkRef> {
-        match self.about {
-            About::Work(reference) => Some(reference),
-            About::Team | About::Run => None,
-        }
-    }
-}
-
-/// One unit of work: a Team, as one transaction sees it and changes it.
-pub struct Unit {
-    pub tx: Tx,
-    pub team: Team,
-    /// The run that the caller named, or else the latest.
-    pub run: Option<RunId>,
-    work: Option<Result<Work>>,
-    events: Vec<Event>,
-}
-
-impl Unit {
-    pub fn new(tx: Tx, team: Team) -> Self {
-        Self { tx, run: team.latest_run, team, work: None, events: Vec::new() }
-    }
-
-    /// Takes the Work that the call is about.
-    pub fn work(&mut self) -> Result<Work> {
-        self.work.take().unwrap_or_else(|| Err(Error::internal("this call is not about a Work")))
-    }
-
-    pub fn run(&self) -> Result<RunId> {
-        self.run.map_or_else(|| self.team.require_open(None), Ok)
-    }
-
-    /// Numbers an event. The Team's lock is held, so the numbers have no gaps and commit in order.
-    pub fn record(
-        &mut self,
-        actor: &str,
-        kind: EventKind,
-        subject: Option<Subject>,
-        detail: impl Into<String>,
-    ) -> Seq {
-        self.team.seq = self.team.seq.next();
-        let (seq, actor, detail) = (self.team.seq, actor.to_owned(), detail.into());
-        self.events.push(Event { seq, kind, actor, subject, detail, at: None });
-        seq
-    }
-
-    /// Hands the transaction back, with the events and the Team's row among its writes.
-    pub fn into_tx(mut self) -> Tx {
-        if !self.events.is_empty() {
-            self.tx.write(store::event::append(&self.team, &self.events));
-        }
-        self.tx
+    pub fn looking(self) -> Self {
+        Self { is_a_look: true, ..self }
     }
 }
 
@@ -125,9 +84,10 @@ impl Service {
         load: impl AsyncFnOnce(&Tx, TeamId) -> Result<L>,
         decide: impl AsyncFnOnce(&mut Unit, &Member, L) -> Result<R>,
     ) -> Result<R> {
-        let (unit, caller, recalled, loaded) = self.enter(&call, Isolation::Command, load).await?;
+        let (mut unit, caller, recalled, loaded) = self.enter(&call, Isolation::Command, load).await?;
         let actor = member(&unit.team, &caller)?.clone();
         unit.team.check_acting_as(&actor, &call.scope.acting_as)?;
+        unit.by_person = !actor.is_agent();
         self.conclude(&call, unit, recalled, async |unit| {
             unit.team.require_active()?;
             decide(unit, &actor, loaded).await
@@ -145,6 +105,21 @@ impl Service {
         call.credential.daemon()?;
         let (unit, _, recalled, loaded) = self.enter(&call, Isolation::Command, load).await?;
         self.conclude(&call, unit, recalled, async |unit| decide(unit, loaded).await).await
+    }
+
+    /// A command by Harness itself.
+    pub(super) async fn own_command<L>(
+        &self,
+        id: TeamId,
+        load: impl AsyncFnOnce(&Tx, TeamId) -> Result<L>,
+        decide: impl AsyncFnOnce(&mut Unit, L) -> Result<()>,
+    ) -> Result<()> {
+        let tx = self.db.connect().await?;
+        let locked = tx.begin(Isolation::Command, store::team::select(id, Isolation::Command)).await?;
+        let (team, loaded) = futures::try_join!(self.team(&tx, id, locked), load(&tx, id))?;
+        let mut unit = Unit::new(tx, team);
+        decide(&mut unit, loaded).await?;
+        self.commit(unit, true).await
     }
 
     /// A consistent look at a Team, for a member or an administrator. It takes no lock.
@@ -192,35 +167,50 @@ impl Service {
     ) -> Result<(Unit, Caller, Recalled, L)> {
         let Call { credential, scope, attempt, .. } = call;
         let tx = self.db.connect().await?;
-        let id = match locate::team(&tx, credential, scope, call.work()).await {
+        let id = match locate::team(&tx, credential, scope, call.about).await {
             Ok(id) => id,
             Err(unlocated) => return credential.verify(&tx).await.and(Err(unlocated)),
         };
         let work = async {
-            let Some(reference) = call.work() else { return Ok(None) };
+            let About::Work(reference) = call.about else { return Ok::<_, Error>(None) };
             let found = store::work::find(&tx, id, reference, credential.caller_id()).await?;
             Ok(Some(found.ok_or_else(|| reference.not_found())))
         };
-        let (row, caller, busy, recalled, work, loaded) = futures::try_join!(
-            tx.begin(isolation, store::team::select(id, isolation)).await?,
+        let locked = tx.begin(isolation, store::team::select(id, isolation)).await?;
+        let (team, caller, recalled, work, loaded) = futures::join!(
+            self.team(&tx, id, locked),
             credential.verify(&tx),
-            store::work::in_progress(&tx, id),
             attempt.recall(&tx, id.0, credential),
             work,
             load(&tx, id),
-        )?;
-        let row = row.ok_or_else(|| locate::no_team(&id.to_string()))?;
-        let mut team = store::team::read(&row, self.rosters.of(&tx, &row).await?)?;
-        for member in &mut team.members {
-            member.working_on = busy.iter().find(|(owner, _)| *owner == member.id).map(|(_, handle)| *handle);
-        }
+        );
+        // The credential first, so that a caller who is refused learns nothing else.
+        let (caller, team, recalled, work, loaded) = (caller?, team?, recalled?, work?, loaded?);
         if matches!(credential.claim, Claim::Node(node, _) if node != team.node) {
             return Err(
                 Code::NotAuthorized.because("that Team is on another Node", "Act for this Node's own Teams.")
             );
         }
         let run = locate::run(&tx, credential, scope, &team).await?;
-        Ok((Unit { run, work, ..Unit::new(tx, team) }, caller, recalled, loaded))
+        let mut unit = Unit::new(tx, team);
+        (unit.run, unit.work) = (run, work);
+        Ok((unit, caller, recalled, loaded))
+    }
+
+    /// The Team whose row `selected` gives, with its roster.
+    async fn team(
+        &self,
+        tx: &Tx,
+        id: TeamId,
+        selected: impl Future<Output = Result<Option<Row>>>,
+    ) -> Result<Team> {
+        let (row, busy) = futures::try_join!(selected, store::work::in_progress(tx, id))?;
+        let row = row.ok_or_else(|| locate::no_team(&id.to_string()))?;
+        let mut team = store::team::read(&row, self.rosters.of(tx, &row).await?)?;
+        for member in &mut team.members {
+            member.working_on = busy.iter().find(|(owner, _)| *owner == member.id).map(|(_, handle)| *handle);
+        }
+        Ok(team)
     }
 
     async fn conclude<R: Message + Default>(
@@ -230,30 +220,38 @@ impl Service {
         recalled: Recalled,
         decide: impl AsyncFnOnce(&mut Unit) -> Result<R>,
     ) -> Result<R> {
-        let (team, node) = (unit.team.id, unit.team.node);
+        let team = unit.team.id;
         let object = match (call.about, &unit.work) {
             (About::Work(_), Some(Ok(work))) => Some(work.id.0),
             (About::Work(WorkRef::Current), _) => None,
+            (About::Message(id), _) => Some(id.0),
             (About::Run, _) => Some(unit.run.map_or(team.0, |run| run.0)),
             _ => Some(team.0),
         };
         if let Some(first) = recalled.replay(object)? {
             return Ok(first);
         }
-        let has_agents = |team: &Team| team.members.iter().any(Member::is_agent);
         let had_agents = has_agents(&unit.team);
         let reply = decide(&mut unit).await?;
-
-        // The hint goes when this is dropped, so also if the caller hangs up while the commit is under way.
-        let wakes = !unit.events.is_empty() && (had_agents || has_agents(&unit.team));
-        let _hint = wakes.then(|| self.hints.on_drop(node, team));
-        let mut tx = unit.into_tx();
-        tx.write_all(recalled.receipt(object.unwrap_or(team.0), &reply));
-        if tx.has_writes() {
-            tx.commit().await?;
+        if !call.is_a_look || unit.tx.has_writes() {
+            unit.tx.write_all(recalled.receipt(object.unwrap_or(team.0), &reply));
         }
+        self.commit(unit, had_agents).await?;
         Ok(reply)
     }
+
+    async fn commit(&self, unit: Unit, had_agents: bool) -> Result<()> {
+        let (team, travels) = (&unit.team, unit.stirred || had_agents || has_agents(&unit.team));
+        // The hint goes when this is dropped, so also if the caller hangs up while the commit is under way.
+        let _hint =
+            (unit.has_events() || unit.stirred).then(|| self.hints.on_drop(team.node, team.id, travels));
+        let tx = unit.into_tx(self.timing.patience.shortest());
+        if tx.has_writes() { tx.commit().await } else { Ok(()) }
+    }
+}
+
+fn has_agents(team: &Team) -> bool {
+    team.members.iter().any(Member::is_agent)
 }
 
 /// A person whose credential holds.

@@ -8,20 +8,16 @@ use harness_proto::{
     v1::{self, TurnOutcome, report_request::Report},
 };
 
-use super::{
-    Service,
-    command::{Call, Unit},
-    parse,
-};
+use super::{Service, command::Call, parse, unit::Unit};
 use crate::{
-    domain::{delivery::Proof, event::EventKind, roster::HARNESS, turn::Outcome},
+    domain::{alert, budget::Usage, delivery::Proof, event::EventKind, roster::HARNESS, turn::Outcome},
     identity::Credential,
-    store::{
-        self, Isolation,
-        session::LiveSession,
-        turn::{Ending, Turn},
-    },
+    store::{self, Isolation, session::LiveSession, turn::Turn},
 };
+
+const ACTION_BYTES: usize = 200;
+/// No turn spends this much, and sums of it cannot overflow.
+const MOST_SPENT: i64 = 1 << 40;
 
 impl Service {
     pub async fn publish_offer(
@@ -75,18 +71,28 @@ impl Service {
                     if let Some(turn) =
                         unit.open_turn(&session, &started.turn_id).await?.filter(|turn| !turn.started)
                     {
-                        unit.turn_started(&session, &turn, started.native_session_id);
+                        unit.turn_started(&session, &turn, started);
+                    }
+                }
+                Report::TurnProgress(progress) => {
+                    if let Some(turn) = unit.open_turn(&session, &progress.turn_id).await? {
+                        unit.turn_progressed(&turn, progress).await?;
                     }
                 }
                 Report::TurnEnded(ended) => {
                     if let Some(turn) = unit.open_turn(&session, &ended.turn_id).await? {
-                        unit.turn_ended(&session, &turn, ended)?;
+                        unit.turn_ended(&session, &turn, ended).await?;
                     }
                 }
                 Report::FilesSaved(saved) => {
-                    let work = store::work::get(&unit.tx, unit.team.id, saved.work_id.parse()?).await?;
+                    let work = match saved.work_id {
+                        Some(id) => {
+                            Some((&store::work::get(&unit.tx, unit.team.id, id.parse()?).await?).into())
+                        }
+                        None => None,
+                    };
                     let detail = format!("uncommitted files are in {}", saved.git_ref);
-                    unit.record(HARNESS, EventKind::WorkFilesSaved, Some((&work).into()), detail);
+                    unit.record(HARNESS, EventKind::WorkFilesSaved, work, detail);
                 }
                 Report::SessionRetired(_) => unit.tx.write(store::session::end(session.fixed.id)),
             }
@@ -122,20 +128,43 @@ impl Unit {
         Ok(turn.filter(|turn| turn.member == session.member))
     }
 
-    fn turn_started(&mut self, session: &LiveSession, turn: &Turn, native_session_id: Option<String>) {
-        self.tx.write_all(store::turn::start(self.team.id, turn));
-        self.tx.write(store::delivery::prove(self.team.id, turn.deliveries.clone(), Proof::Receipt));
-        self.tx
-            .write_all(native_session_id.map(|native| store::session::set_native(session.fixed.id, native)));
-        self.record(
-            &session.member_name,
-            EventKind::TurnStarted,
-            None,
-            turn.work.map(|w| w.handle.to_string()).unwrap_or_default(),
+    fn turn_started(&mut self, session: &LiveSession, turn: &Turn, started: v1::TurnStarted) {
+        let (team, one) =
+            (self.team.id, Usage { turns: 1, unpriced_turns: (!started.priced).into(), ..Usage::default() });
+        self.tx.write(store::turn::start(team, turn.id, started.priced));
+        self.tx.write(store::usage::add(team, turn, one));
+        self.tx.write(store::delivery::prove(team, turn.deliveries.clone(), Proof::Receipt));
+        self.tx.write_all(
+            started.native_session_id.map(|native| store::session::set_native(session.fixed.id, native)),
         );
+        let about = turn.work.map(|work| format!(", {}", work.handle)).unwrap_or_default();
+        self.record(&session.member_name, EventKind::TurnStarted, None, format!("{}{about}", turn.cause));
     }
 
-    fn turn_ended(&mut self, session: &LiveSession, turn: &Turn, ended: v1::TurnEnded) -> Result<()> {
+    /// It is no event. The turn rules hear of it only if the run has a limit that it could reach.
+    async fn turn_progressed(&mut self, turn: &Turn, progress: v1::TurnProgress) -> Result<()> {
+        self.tx.write(store::turn::set_action(
+            self.team.id,
+            turn.id,
+            storable(&progress.action, ACTION_BYTES),
+        ));
+        let total = progress.spent.unwrap_or_default();
+        let more = |total: i64, counted: i64| (total.clamp(0, MOST_SPENT) - counted).max(0);
+        let (tokens, microdollars) =
+            (more(total.tokens, turn.spent.tokens), more(total.microdollars, turn.spent.microdollars));
+        if tokens > 0 || microdollars > 0 {
+            self.tx.write(store::usage::add(
+                self.team.id,
+                turn,
+                Usage { tokens, microdollars, ..Usage::default() },
+            ));
+            let budget = store::run::get(&self.tx, turn.run).await?.budget;
+            self.stirred = budget.tokens.or(budget.microdollars).is_some();
+        }
+        Ok(())
+    }
+
+    async fn turn_ended(&mut self, session: &LiveSession, turn: &Turn, ended: v1::TurnEnded) -> Result<()> {
         let outcome = match ended.outcome() {
             TurnOutcome::Completed => Outcome::Completed,
             TurnOutcome::Interrupted => Outcome::Interrupted,
@@ -143,21 +172,31 @@ impl Unit {
             TurnOutcome::Lost => Outcome::Lost,
             TurnOutcome::Unspecified => return Err(parse::missing("outcome")),
         };
-        if outcome == Outcome::Lost && !turn.started && !ended.not_applied {
-            self.tx.write(store::delivery::doubt(self.team.id, turn.deliveries.clone()));
-        }
-        // A provider's output can hold anything, and a report must never be refused for it.
-        let detail = clip(&ended.detail, limits::ENTRY_BYTES).replace('\0', "\u{fffd}");
+        let (team, detail) = (self.team.id, storable(&ended.detail, limits::ENTRY_BYTES));
         let summary = if detail.is_empty() { outcome.to_string() } else { format!("{outcome}: {detail}") };
         let seq = self.record(&session.member_name, EventKind::TurnEnded, None, summary);
-        let ending = Ending {
-            outcome,
-            detail,
-            tokens: ended.tokens.clamp(0, u32::MAX.into()),
-            committed: ended.committed,
-        };
-        self.tx.write_all(store::turn::end(self.team.id, turn, ending, seq));
+
+        let mut history = store::situation::history(&self.tx, team, turn.run, turn.member).await?;
+        let had_given_up = history.failing.as_ref().is_some_and(|failing| failing.given_up);
+        history.end_turn(outcome, &detail, ended.committed, seq);
+        if had_given_up && history.failing.is_none() {
+            self.tx.write(store::delivery::resolve(team, &[alert::Kind::Failure], Some(turn.member.0)));
+        }
+        if outcome == Outcome::Lost && !ended.not_applied {
+            self.tx.write(store::delivery::doubt(team, turn.deliveries.clone()));
+        }
+        // A member that claimed something else has not turned the offer down.
+        let passed_over = turn.work.filter(|_| outcome == Outcome::Completed && turn.charged.is_none());
+        self.tx.write_all(passed_over.map(|work| store::work::decline(work.id, turn.member)));
+
+        self.tx.write(store::situation::save_history(team, turn.run, turn.member, history));
+        self.tx.write(store::turn::end(team, turn.id, outcome));
         self.tx.write(store::session::after_turn(session.fixed.id, outcome));
         Ok(())
     }
+}
+
+/// A provider's output can hold anything, and a report must never be refused for it.
+fn storable(text: &str, most_bytes: usize) -> String {
+    clip(text, most_bytes).replace('\0', "\u{fffd}")
 }

@@ -6,11 +6,14 @@ use prost::Message;
 use super::{
     Service,
     attempt::Attempt,
-    command::{About, Call, Unit, nothing},
-    parse, view,
+    command::{About, Call, nothing},
+    parse,
+    unit::Unit,
+    view,
 };
 use crate::{
     domain::{
+        alert,
         event::EventKind,
         team::Member,
         work::{
@@ -136,8 +139,8 @@ impl Service {
                 return Ok(view::work(&unit.team, before));
             };
             unit.save(actor, Some(&before), &change);
-            if change.work.status().is_final() {
-                unit.finish(actor, &change.work).await?;
+            if change.work.status().is_final() && !unit.finish(actor, &change.work).await? {
+                unit.look_now(self.timing.patience).await?;
             }
             Ok(view::work(&unit.team, change.work))
         });
@@ -191,20 +194,36 @@ impl Unit {
             tx.write(store::work::save_dependencies(team, work));
         }
         tx.write_all(change.settles.map(|state| store::delivery::settle(team, work.id, state)));
-        tx.write_all(
-            change.notices.iter().map(|notice| store::delivery::queue(team, seq, work, notice, &actor.name)),
-        );
+        if before.is_some_and(Work::is_stranded) && !work.is_stranded() {
+            tx.write(store::delivery::resolve(team, &[alert::Kind::DependencyCancelled], Some(work.id.0)));
+        }
+        let last_owner = before.and_then(Work::owner).and_then(|owner| self.team.member(owner.id));
+        let let_go = last_owner.filter(|owner| owner.session().is_some() && work.owner().is_none());
+        tx.write_all(let_go.map(|owner| store::work::decline(work.id, owner.id)));
+        if work.status() == Status::InProgress && work.is_owned_by(actor) && actor.session().is_some() {
+            tx.write(store::usage::charge_to(team, actor.id, work.id));
+        }
         if let Some(owner) = change.interrupts {
             // Any turn of its owner is about Work in progress. Otherwise, only a turn that was started for it is.
             let started = before.is_some_and(|before| before.status() == Status::InProgress);
             tx.write(store::turn::interrupt(team, Some(owner), (!started).then_some(work.id)));
         }
+        for notice in &change.notices {
+            self.post(notice.letter(seq, actor, work));
+        }
+        if let Some(alert) = alert::of_change(&self.team, actor, change) {
+            self.alert(&alert);
+        }
     }
 
-    /// Counts final Work, and records what it means for the Work that depends on it.
-    async fn finish(&mut self, actor: &Member, work: &Work) -> Result<()> {
+    /// Counts final Work, and records what it means for the Work that depends on it. True if any other is left.
+    async fn finish(&mut self, actor: &Member, work: &Work) -> Result<bool> {
         self.tx.write(store::run::count_finished(work.run, work.status()));
-        for (dependent, otherwise_ready) in store::work::dependents(&self.tx, self.team.id, work.id).await? {
+        let (dependents, any_left) = futures::try_join!(
+            store::work::dependents(&self.tx, self.team.id, work.id),
+            store::work::any_unfinished(&self.tx, self.team.id, work.id),
+        )?;
+        for (dependent, otherwise_ready) in dependents {
             let kind = match work.status() {
                 Status::Cancelled => EventKind::WorkDependencyCancelled,
                 _ if otherwise_ready => EventKind::WorkReady,
@@ -217,8 +236,11 @@ impl Unit {
                 format!("{} is {}", work.handle, work.status()),
             );
             self.tx.write(store::work::touch(dependent.id, seq));
+            if kind == EventKind::WorkDependencyCancelled {
+                self.alert(&alert::dependency_cancelled(&self.team, actor, dependent, work.link()));
+            }
         }
-        Ok(())
+        Ok(any_left)
     }
 
     async fn links(&self, texts: &[String]) -> Result<Vec<Link>> {

@@ -7,6 +7,7 @@ use harness_proto::{
     v1::Scope,
 };
 
+use super::command::About;
 use crate::{
     domain::{team::Team, work::WorkRef},
     identity::{Claim, Credential},
@@ -14,7 +15,7 @@ use crate::{
 };
 
 /// A managed member, and anyone who gives the Team's id, costs no query here.
-pub async fn team(tx: &Tx, credential: &Credential, scope: &Scope, work: Option<WorkRef>) -> Result<TeamId> {
+pub async fn team(tx: &Tx, credential: &Credential, scope: &Scope, about: About) -> Result<TeamId> {
     if let Claim::Session(.., claim) = credential.claim {
         return Ok(claim.team);
     }
@@ -26,7 +27,9 @@ pub async fn team(tx: &Tx, credential: &Credential, scope: &Scope, work: Option<
         store::run::team_of(tx, run).await?.ok_or_else(|| no_run(&scope.run))
     } else if !scope.run.is_empty() {
         store::team::named(tx, &scope.run).await?.ok_or_else(|| no_run(&scope.run))
-    } else if let Some(reference @ WorkRef::Id(id)) = work {
+    } else if let About::Message(id) = about {
+        store::message::team_of(tx, id).await?.ok_or_else(|| no_message(&id.to_string()))
+    } else if let About::Work(reference @ WorkRef::Id(id)) = about {
         store::work::team_of(tx, id).await?.ok_or_else(|| reference.not_found())
     } else {
         only_team(tx, credential.person()?, scope.project_id.parse().ok()).await
@@ -77,6 +80,13 @@ pub async fn run(tx: &Tx, credential: &Credential, scope: &Scope, team: &Team) -
 
 pub fn no_team(text: &str) -> Error {
     Code::NotFound.because(format!("there is no Team {:?}", clip(text, 80)), "See `harness team list`.")
+}
+
+pub fn no_message(text: &str) -> Error {
+    Code::NotFound.because(
+        format!("this Team has no Message {:?}", clip(text, 80)),
+        "Give the id of one from `harness member inbox --all`.",
+    )
 }
 
 fn no_run(text: &str) -> Error {

@@ -1,55 +1,81 @@
-//! What a member reads about itself: its inbox and its briefing.
+//! What a member reads and says about itself: its inbox, its briefing and its wait.
 
-use harness_proto::{Result, v1};
+use harness_proto::{
+    Result,
+    ids::{MembershipId, TeamId},
+    limits, v1,
+};
 
 use super::{
     Service,
-    command::{About, Call, Unit, not_a_member, nothing},
+    command::{self, About, Call, not_a_member, nothing},
+    parse,
+    unit::Unit,
     view,
 };
 use crate::{
     domain::{
-        delivery::{Delivery, Proof, State},
-        prompt,
+        delivery::{Delivery, Letter, Proof},
+        event::EventKind,
+        prompt::{self, Bearings},
         team::Member,
     },
     identity::Credential,
-    store,
+    store::{self, Page},
 };
 
 const INBOX_PAGE: usize = 40;
-const WORKS_IN_BRIEF: i64 = 20;
+/// One longest Message's worth, because all of a page goes into an agent's context.
+const INBOX_BYTES: usize = limits::TEXT_BYTES;
+const ITEMS_IN_BRIEF: usize = 20;
 
 impl Service {
     pub async fn read_inbox(
         &self,
         credential: Credential,
-        request: v1::ReadInboxRequest,
+        mut request: v1::ReadInboxRequest,
     ) -> Result<v1::ReadInboxResponse> {
-        self.command(Call::new(credential, request.scope, About::Team), nothing, async |unit, reader, ()| {
-            let mut page = unit.due(reader).await?;
-            page.sort_by_key(|delivery| delivery.state == State::Delivered);
-            let has_more = page.get(INBOX_PAGE).is_some_and(|next| next.state != State::Delivered);
-            page.truncate(INBOX_PAGE);
+        let (scope, deadline) = (request.scope.take(), parse::deadline(std::mem::take(&mut request.wait_ms)));
+        let look = async || {
+            let call =
+                Call::new(credential, scope.clone(), About::Team).once(&request.idempotency_key, &request)?;
+            let mut reader: Option<(TeamId, MembershipId)> = None;
+            let inbox = self.command(call.looking(), nothing, async |unit, member, ()| {
+                reader = Some((unit.team.id, member.id));
+                unit.pull(member, request.all).await
+            });
+            inbox.await.map(|inbox| (inbox, reader))
+        };
+        let (inbox, reader) = look().await?;
+        let Some((team, member)) =
+            reader.filter(|_| inbox.unread == 0 && deadline > tokio::time::Instant::now())
+        else {
+            return Ok(inbox);
+        };
+        // Waiting holds no connection, and takes the Team's lock only when there may be something to deliver.
+        let mut waiter = self.hints.waiter(team);
+        loop {
+            if store::delivery::may_have_unread(&self.db.connect().await?, team, member).await? {
+                let (inbox, _) = look().await?;
+                if inbox.unread > 0 {
+                    return Ok(inbox);
+                }
+            }
+            if !self.stopping.run_until_cancelled(waiter.news_before(deadline)).await.unwrap_or(false) {
+                return Ok(look().await?.0);
+            }
+        }
+    }
 
-            let mut pulled = Vec::new();
-            for delivery in page.iter_mut().filter(|delivery| delivery.state != State::Delivered) {
-                (delivery.state, delivery.proof) = (State::Delivered, Some(Proof::Pull));
-                pulled.push(delivery.id);
-            }
-            if !pulled.is_empty() {
-                unit.tx.write(store::delivery::prove(unit.team.id, pulled, Proof::Pull));
-            }
-            if request.all {
-                page.extend(
-                    store::delivery::settled(&unit.tx, unit.team.id, reader.id, INBOX_PAGE as i64).await?,
-                );
-            }
-            page.sort_by_key(|delivery| delivery.seq);
-            let work_deliveries = page.into_iter().map(view::delivery).collect();
-            Ok(v1::ReadInboxResponse { messages: Vec::new(), work_deliveries, has_more })
-        })
-        .await
+    pub async fn list_inboxes(
+        &self,
+        credential: Credential,
+        _: v1::ListInboxesRequest,
+    ) -> Result<v1::ListInboxesResponse> {
+        let tx = self.db.connect().await?;
+        let teams =
+            store::delivery::teams_waiting_for(&tx, command::person(&tx, credential).await?.id).await?;
+        Ok(v1::ListInboxesResponse { team_ids: teams.iter().map(TeamId::to_string).collect() })
     }
 
     pub async fn get_brief(
@@ -59,25 +85,81 @@ impl Service {
     ) -> Result<v1::GetBriefResponse> {
         let (unit, reader) = self.query(Call::new(credential, request.scope, About::Team)).await?;
         let (team, reader) = (&unit.team, reader.ok_or_else(not_a_member)?);
-        let (works, due) = futures::try_join!(
-            store::work::owned_by(&unit.tx, team.id, reader.id, Some(WORKS_IN_BRIEF)),
-            unit.due(&reader)
+        let (works, inbox) = futures::try_join!(
+            store::work::owned_by(&unit.tx, team.id, reader.id, Some(ITEMS_IN_BRIEF as i64)),
+            store::delivery::inbox(&unit.tx, team.id, reader.id, reader.working_on, ITEMS_IN_BRIEF + 1),
         )?;
-        let objective = match team.open_run() {
-            Some(run) => Some(store::run::get(&unit.tx, run).await?.objective),
-            None => None,
+        let mut inbox = Page::of(inbox, ITEMS_IN_BRIEF as i64);
+        store::message::enclose(&unit.tx, team.id, &mut inbox.items).await?;
+        let (objective, board) = match team.open_run() {
+            Some(run) => {
+                (Some(store::run::get(&unit.tx, run).await?.objective), unit.board_for(&reader, run).await?)
+            }
+            None => (None, None),
         };
-        Ok(v1::GetBriefResponse {
-            brief: prompt::brief(team, &reader, objective.as_deref(), &works, due.len()),
+        let bearings = Bearings {
+            objective: objective.as_deref(),
+            board: board.as_deref(),
+            works: &works,
+            inbox: &inbox.items,
+            inbox_has_more: inbox.has_more,
+        };
+        Ok(v1::GetBriefResponse { brief: prompt::brief(team, &reader, &bearings) })
+    }
+
+    pub async fn wait(
+        &self,
+        credential: Credential,
+        mut request: v1::WaitRequest,
+    ) -> Result<v1::WaitResponse> {
+        let call = Call::new(credential, request.scope.take(), About::Run)
+            .once(&request.idempotency_key, &request)?;
+        let reason = limits::required_text("the reason", "--reason", request.reason)?;
+        let reason = limits::sized("the reason", reason, limits::ENTRY_BYTES)?;
+        self.command(call, nothing, async |unit, actor, ()| {
+            let run = unit.team.require_open(unit.run)?;
+            unit.record(&actor.name, EventKind::MemberWaiting, None, &*reason);
+            // A person has no continuations to suspend, and no next turn to end the wait.
+            if actor.session().is_some() {
+                unit.tx.write(store::situation::set_wait(unit.team.id, run, actor.id, reason.clone()));
+            }
+            Ok(v1::WaitResponse { reason })
         })
+        .await
     }
 }
 
 impl Unit {
-    /// What `member` can act on now, oldest first.
-    async fn due(&self, member: &Member) -> Result<Vec<Delivery>> {
-        let mut deliveries = store::delivery::outstanding(&self.tx, self.team.id, vec![member.id]).await?;
-        deliveries.retain(|delivery| delivery.is_due(member.working_on));
-        Ok(deliveries)
+    /// One page of the inbox. What was unread in it is then delivered.
+    async fn pull(&mut self, reader: &Member, with_history: bool) -> Result<v1::ReadInboxResponse> {
+        let team = self.team.id;
+        let mut waiting =
+            store::delivery::inbox(&self.tx, team, reader.id, reader.working_on, INBOX_PAGE + 1).await?;
+        let is_unread = |letter: &&Letter| letter.delivery.is_unread();
+        let all_unread = waiting.iter().filter(is_unread).count();
+        waiting.truncate(INBOX_PAGE);
+        if with_history {
+            waiting.extend(store::delivery::settled(&self.tx, team, reader.id, INBOX_PAGE).await?);
+        }
+        store::message::enclose(&self.tx, team, &mut waiting).await?;
+        let bytes = |letter: &Letter| {
+            letter.quote.len() + letter.message.as_ref().map_or(0, |m| m.content.body.len())
+        };
+        let mut page = Page { items: waiting, has_more: false }.within(INBOX_BYTES, bytes).items;
+
+        let mut pulled = Vec::new();
+        for letter in page.iter_mut().filter(|letter| letter.delivery.is_unread()) {
+            pulled.push(letter.delivery.id);
+            letter.delivery.pull();
+            letter.message.iter_mut().for_each(|message| message.mark(reader.id, Delivery::pull));
+        }
+        let unread = pulled.len();
+        self.tx.write_all((unread > 0).then(|| store::delivery::prove(team, pulled, Proof::Pull)));
+        page.sort_by_key(|letter| letter.delivery.seq);
+        Ok(v1::ReadInboxResponse {
+            unread: unread as u32,
+            has_more: all_unread > unread,
+            ..view::inbox(&self.team, page)
+        })
     }
 }

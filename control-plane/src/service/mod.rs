@@ -10,12 +10,16 @@ mod lifecycle;
 mod link;
 mod locate;
 mod member;
+mod message;
 mod node;
 mod parse;
 mod person;
 mod reconcile;
 mod run;
+mod steering;
+mod supervise;
 mod team;
+mod unit;
 mod view;
 
 use std::time::Duration;
@@ -24,6 +28,7 @@ use harness_proto::Name;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
+    domain::turn::Patience,
     hints::Hints,
     identity::{Authority, Secret},
     store::{Db, roster::Rosters},
@@ -49,6 +54,7 @@ pub struct Timing {
     pub heartbeat_interval: Duration,
     /// Longer means fewer renewals. Revocation does not wait for it.
     pub certificate_lifetime: Duration,
+    pub patience: Patience,
 }
 
 impl Default for Timing {
@@ -56,6 +62,7 @@ impl Default for Timing {
         Self {
             heartbeat_interval: Duration::from_secs(5),
             certificate_lifetime: Duration::from_hours(7 * 24),
+            patience: Patience::default(),
         }
     }
 }

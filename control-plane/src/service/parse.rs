@@ -1,8 +1,14 @@
 //! Turns requests into the rules' own types, refusing what is malformed or past a limit.
 
+use std::time::Duration;
+
 use harness_proto::{Code, Error, Name, Result, limits, v1};
+use prost::Message;
+use tokio::time::Instant;
 
 use crate::domain::{
+    budget::{Budget, MICRODOLLARS},
+    message::{Content, DesiredResponse, Kind as MessageKind, Urgency},
     node::{Offer, Project, Provider},
     paths::OwnedPath,
     roster::Spec,
@@ -10,7 +16,7 @@ use crate::domain::{
     work::{
         ClaimMode, Priority, Status, Submission, Terms,
         candidate::{Finding, Proposal},
-        draft::Draft,
+        draft::{Draft, locate},
         edit::Edit,
     },
 };
@@ -39,6 +45,11 @@ twins! {
     priority: Priority = Priority { Low, Normal, High, Urgent }
     claim_mode: ClaimMode = ClaimMode { TeamClaim, HostAssign }
     status: Status = WorkStatus { Open, InProgress, Blocked, Review, Done, Cancelled }
+    message_kind: MessageKind = MessageKind {
+        Note, Question, Answer, Progress, Blocker, Handoff, ReviewRequest, ReviewResult, Control, Broadcast
+    }
+    urgency: Urgency = Urgency { Low, Normal, High }
+    desired_response: DesiredResponse = DesiredResponse { Action, Context, Review }
 }
 
 pub fn unknown_value(kind: &str, number: i32) -> Error {
@@ -54,6 +65,38 @@ pub fn missing(field: &str) -> Error {
 pub fn limit(asked: u32) -> i64 {
     let most = limits::PAGE_ROWS as i64;
     if asked == 0 { most } else { most.min(asked.into()) }
+}
+
+/// When a call that waits for news must answer.
+pub fn deadline(wait_ms: u32) -> Instant {
+    Instant::now() + Duration::from_millis(wait_ms.min(limits::WAIT_MS).into())
+}
+
+pub fn budget(budget: Option<v1::Budget>) -> Result<Budget> {
+    let v1::Budget { usd, tokens, turns } = budget.unwrap_or_default();
+    let microdollars = usd.map(|usd| if usd.is_finite() { (usd * MICRODOLLARS).round() as i64 } else { 0 });
+    match [("dollars", microdollars), ("tokens", tokens), ("turns", turns)]
+        .iter()
+        .find(|(_, n)| n.is_some_and(|n| n <= 0))
+    {
+        None => Ok(Budget { turns, tokens, microdollars }),
+        Some((unit, _)) => Err(Code::InvalidArgument.because(
+            format!("the budget in {unit} is not a number above zero"),
+            "Give one that is, or leave it out for no limit. `harness team-run pause` stops all spending.",
+        )),
+    }
+}
+
+/// Takes the texts out of `request`.
+pub fn content(request: &mut v1::SendMessageRequest) -> Result<Content> {
+    Ok(Content {
+        body: limits::required_text("the body", "--body", std::mem::take(&mut request.body))?,
+        urgency: urgency(request.urgency)?.unwrap_or(Urgency::Normal),
+        desired_response: desired_response(request.desired_response)?,
+        response_required: request.response_required,
+        options: limits::list("the list of options", std::mem::take(&mut request.options))?,
+        recommended: non_empty(std::mem::take(&mut request.recommended)),
+    })
 }
 
 pub fn non_empty(text: String) -> Option<String> {
@@ -101,6 +144,8 @@ pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
                 .into_iter()
                 .filter_map(|number| permission(number).ok()?)
                 .collect(),
+            reports_tokens: provider.reports_tokens,
+            reports_cost: provider.reports_cost,
         })
     });
     let projects = offer.projects.into_iter().map(|project| {
@@ -115,6 +160,22 @@ pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
         })
     });
     Ok(Offer { providers: providers.collect::<Result<_>>()?, projects: projects.collect::<Result<_>>()? })
+}
+
+pub fn plan(works: Vec<v1::WorkDraft>) -> Result<Vec<Draft>> {
+    let size = works.len();
+    limits::at_most("the plan", size, limits::IMPORT_WORKS, "Works")?;
+    limits::at_most("the plan", works.iter().map(Message::encoded_len).sum(), limits::IMPORT_BYTES, "bytes")?;
+    if size == 0 {
+        return Err(
+            Code::InvalidArgument.because("the plan has no Work", "Start each Work with a [[work]] line.")
+        );
+    }
+    let numbered = works.into_iter().enumerate().map(|(index, work)| {
+        let key = work.key.clone();
+        draft(work).map_err(|error| locate(error, index, &key, size))
+    });
+    numbered.collect()
 }
 
 pub fn draft(draft: v1::WorkDraft) -> Result<Draft> {

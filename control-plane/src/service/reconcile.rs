@@ -3,20 +3,23 @@
 use std::time::Duration;
 
 use harness_proto::{
-    Result,
-    ids::{MembershipId, RunId, TeamId},
+    Error, Result,
+    ids::{RunId, TeamId},
     v1,
 };
 
 use super::{
     Service,
-    command::{About, Call, Unit},
+    command::{About, Call},
+    unit::Unit,
 };
 use crate::{
     domain::{
-        prompt,
+        alert,
+        delivery::Class,
+        prompt::{self, Material},
         team::Team,
-        turn::{self, Decision},
+        turn::{Cause, Plan, Situation},
     },
     identity::Credential,
     store::{self, session::LiveSession, turn::Turn},
@@ -38,7 +41,6 @@ impl Call {
 
 impl Service {
     pub(super) async fn reconcile(&self, credential: Credential, team: TeamId) -> Result<Desired> {
-        let (node, _) = credential.daemon()?;
         let mut desired = Desired::default();
         self.node_command(
             Call::by_node(credential, team),
@@ -46,15 +48,25 @@ impl Service {
                 futures::try_join!(
                     store::session::live(tx, team, None),
                     store::turn::open(tx, team, None),
-                    store::node::is_draining(tx, node),
+                    store::situation::load(tx, team),
                 )
             },
-            async |unit, (sessions, mut turns, draining)| {
-                if let Some(run) = unit.team.open_run().filter(|_| !draining) {
-                    desired.ask_again_in = unit.start_turns(run, &sessions, &mut turns).await?;
+            async |unit, (sessions, mut turns, situation)| {
+                if let Some((run, situation)) = unit.team.open_run().zip(situation.as_ref()) {
+                    let decision = unit.supervise(situation, self.timing.patience, true).await?;
+                    desired.ask_again_in = decision.retry_in;
+                    let drafts =
+                        decision.turns.iter().map(|plan| unit.draft_turn(run, situation, &sessions, plan));
+                    for turn in futures::future::try_join_all(drafts).await? {
+                        unit.tx.write(store::turn::insert(team, &turn));
+                        turns.push(turn);
+                    }
+                    turns
+                        .iter_mut()
+                        .for_each(|turn| turn.interrupt |= decision.pause.is_some_and(|p| p.interrupt));
                 }
-                desired.sessions =
-                    sessions.into_iter().map(|session| describe(&unit.team, session, &turns)).collect();
+                let describe = |session| describe(&unit.team, situation.as_ref(), session, &turns);
+                desired.sessions = sessions.into_iter().map(describe).collect();
                 Ok(())
             },
         )
@@ -64,81 +76,96 @@ impl Service {
 }
 
 impl Unit {
-    /// Adds to `turns` one for each idle member that has a cause.
-    async fn start_turns(
-        &mut self,
+    /// Reads what the plan refers to, and writes the prompt.
+    async fn draft_turn(
+        &self,
         run: RunId,
+        situation: &Situation,
         sessions: &[LiveSession],
-        turns: &mut Vec<Turn>,
-    ) -> Result<Option<Duration>> {
-        let is_idle = |id: &MembershipId| {
-            self.team.member(*id).is_some() && turns.iter().all(|turn| turn.member != *id)
+        plan: &Plan,
+    ) -> Result<Turn> {
+        let (tx, team) = (&self.tx, &self.team);
+        let unknown = || Error::internal("a turn was planned for a member that is not in the run");
+        let member = team.member(plan.member).ok_or_else(unknown)?;
+        let last_outcome = situation.members.get(&member.id).ok_or_else(unknown)?.history.last_outcome;
+        let with_briefing = !sessions.iter().any(|session| session.member == member.id && session.briefed);
+        let is_told_to_host =
+            situation.inbox(member.id).any(|d| d.class == Class::Alert(alert::Kind::Objective));
+
+        let work = async {
+            let Some(work) = plan.work else { return Ok(None) };
+            store::work::get(tx, team.id, work.id).await.map(Some)
         };
-        let idle: Vec<MembershipId> = sessions.iter().map(|session| session.member).filter(is_idle).collect();
-        if idle.is_empty() {
-            return Ok(None);
-        }
-        let standings = store::turn::standings(&self.tx, self.team.id, run, idle).await?;
-        let mut delays = Vec::new();
-        for session in sessions {
-            let (Some(standing), Some(member)) =
-                (standings.get(&session.member), self.team.member(session.member))
-            else {
-                continue;
-            };
-            let (plan, member_run) = match (turn::next(standing), member.member_run) {
-                (Decision::Start(plan), Some(member_run)) => (plan, member_run),
-                (Decision::AskAgainIn(delay), _) => {
-                    delays.push(delay);
-                    continue;
-                }
-                _ => continue,
-            };
-            let (work, current) = futures::try_join!(
-                store::work::get(&self.tx, self.team.id, plan.work.id),
-                store::run::get(&self.tx, run)
-            )?;
-            let objective =
-                (!session.briefed || standing.last_outcome.is_none()).then_some(&*current.objective);
-            let turn = Turn {
-                id: plan.id,
-                run,
-                member: member.id,
-                member_run,
-                work: Some(plan.work),
-                delivers_work: plan.cause == turn::Cause::Delivery,
-                deliveries: plan.deliveries.iter().map(|delivery| delivery.id).collect(),
-                prompt: prompt::turn(
-                    &self.team,
-                    (!session.briefed).then_some(member),
-                    objective,
-                    &plan,
-                    &work,
-                ),
-                started: false,
-                interrupt: false,
-            };
-            self.tx.write_all(store::turn::insert(self.team.id, &turn, plan.continued));
-            turns.push(turn);
-        }
-        Ok(delays.into_iter().min())
+        let objective = async {
+            if !(with_briefing || last_outcome.is_none() || is_told_to_host) {
+                return Ok(None);
+            }
+            store::run::get(tx, run).await.map(|run| Some(run.objective))
+        };
+        let letters = async {
+            let mut letters = store::delivery::letters(tx, team.id, plan.deliveries.clone()).await?;
+            store::message::enclose(tx, team.id, &mut letters).await.map(|()| letters)
+        };
+        let (work, objective, letters, board) =
+            futures::try_join!(work, objective, letters, self.board_for(member, run))?;
+        let material = Material {
+            plan,
+            with_briefing,
+            last_outcome,
+            objective: objective.as_deref(),
+            board: board.as_deref(),
+            work: work.as_ref(),
+            letters: &letters,
+        };
+        let (prompt, deliveries) = prompt::turn(team, member, &material);
+        Ok(Turn {
+            id: plan.id,
+            run,
+            member: member.id,
+            member_run: member.member_run.ok_or_else(unknown)?,
+            cause: plan.cause,
+            work: plan.work,
+            offered: plan.offered,
+            charged: plan.work.filter(|_| !plan.offered).map(|work| work.id),
+            spent: Default::default(),
+            deliveries,
+            prompt,
+            started: false,
+            interrupt: false,
+        })
     }
 }
 
-fn describe(team: &Team, session: LiveSession, turns: &[Turn]) -> v1::DesiredSession {
+fn allowance(situation: &Situation) -> Option<v1::Allowance> {
+    let (budget, used) = (situation.budget, situation.used());
+    // Without a limit the sums are left out, because every change to them would send the session again.
+    budget.tokens.or(budget.microdollars).map(|_| v1::Allowance {
+        tokens: budget.tokens,
+        microdollars: budget.microdollars,
+        spent: Some(v1::Spend { tokens: used.tokens, microdollars: used.microdollars }),
+    })
+}
+
+fn describe(
+    team: &Team,
+    situation: Option<&Situation>,
+    session: LiveSession,
+    turns: &[Turn],
+) -> v1::DesiredSession {
     let turn = turns.iter().find(|turn| turn.member == session.member).map(|turn| v1::DesiredTurn {
         id: turn.id.to_string(),
         team_run_id: turn.run.to_string(),
         member_run_id: turn.member_run.to_string(),
-        prompt: if turn.started { String::new() } else { turn.prompt.clone() },
+        prompt: turn.prompt.clone(),
         work: turn.work.map(|work| v1::TurnWork {
             id: work.id.to_string(),
             version: work.version.0,
-            branch: team.branch(work.id, work.handle),
+            branch: team.branch(work.id, work.handle).filter(|_| !turn.offered),
         }),
-        delivers_work: turn.delivers_work,
+        delivers_work: turn.offered || turn.cause == Cause::Delivery,
         started: turn.started,
         interrupt: turn.interrupt,
+        allowance: situation.filter(|_| team.open_run() == Some(turn.run)).and_then(allowance),
     });
     v1::DesiredSession {
         id: session.fixed.id.to_string(),

@@ -10,15 +10,20 @@ use harness_proto::{
 
 use super::{
     Service,
-    command::{About, Call, Unit, nothing},
-    parse, view,
+    command::{About, Call, nothing},
+    parse,
+    unit::Unit,
+    view,
 };
 use crate::{
     domain::{
+        alert,
+        budget::Budget,
         event::EventKind,
         run::{self, Status},
         summary,
         team::Member,
+        work::draft,
     },
     identity::Credential,
     store,
@@ -33,11 +38,16 @@ impl Service {
         let call = Call::new(credential, request.scope.take(), About::Team)
             .once(&request.idempotency_key, &request)?;
         let (objective, specs) = (parse::objective(request.objective)?, parse::specs(request.members)?);
+        let budget = parse::budget(request.budget)?;
+        let drafts = if request.works.is_empty() { Vec::new() } else { parse::plan(request.works)? };
         self.command(call, nothing, async |unit, actor, ()| {
             unit.team.require_host(actor, "open a run")?;
             let node = store::node::get(&unit.tx, unit.team.node).await?;
             unit.admit_agents(actor, specs, unit.team.permission, &node)?;
-            Ok(v1::CreateRunResponse { run: Some(unit.open_run(actor, objective).await?) })
+            let id = unit.open_run(actor, objective, budget).await?;
+            let existing = store::work::links(&unit.tx, unit.team.id, &draft::references(&drafts)).await?;
+            unit.create(actor, drafts, &existing)?;
+            Ok(v1::CreateRunResponse { run: Some(unit.show_run(id).await?) })
         })
         .await
     }
@@ -70,13 +80,7 @@ impl Service {
         request: v1::GetBoardSummaryRequest,
     ) -> Result<v1::GetBoardSummaryResponse> {
         let (unit, _) = self.query(Call::new(credential, request.scope, About::Run)).await?;
-        let (tx, run) = (&unit.tx, unit.run()?);
-        let (counts, members) =
-            futures::try_join!(store::run::counts(tx, run), store::run::members(tx, unit.team.id, run))?;
-        Ok(v1::GetBoardSummaryResponse {
-            summary: summary::board(counts, &members),
-            works: Some(view::counts(counts)),
-        })
+        unit.board(unit.run()?).await
     }
 
     pub async fn list_events(
@@ -84,19 +88,24 @@ impl Service {
         credential: Credential,
         request: v1::ListEventsRequest,
     ) -> Result<v1::ListEventsResponse> {
-        let (unit, _) = self.query(Call::new(credential, request.scope, About::Run)).await?;
-        let (start, end) = match unit.run {
-            Some(run) => store::run::event_range(&unit.tx, run).await?,
-            None => (Seq(0), unit.team.seq),
-        };
-        let after = start.max(Seq(request.after_seq));
-        let page =
-            store::event::between(&unit.tx, unit.team.id, after, end, parse::limit(request.limit)).await?;
-        Ok(v1::ListEventsResponse {
-            cursor: page.items.last().map_or(after, |event| event.seq).0,
-            events: page.items.into_iter().map(view::event).collect(),
-            has_more: page.has_more,
-        })
+        let (deadline, mut waiter) = (parse::deadline(request.wait_ms), None);
+        loop {
+            let (unit, _) = self.query(Call::new(credential, request.scope.clone(), About::Run)).await?;
+            let (page, team) =
+                (unit.events(Seq(request.after_seq), parse::limit(request.limit)).await?, unit.team.id);
+            drop(unit);
+            if !page.events.is_empty() || page.ended || request.wait_ms == 0 {
+                return Ok(page);
+            }
+            // The first look only finds the Team. An event may have come since, so it is repeated at once.
+            let Some(waiter) = &mut waiter else {
+                waiter = Some(self.hints.waiter(team));
+                continue;
+            };
+            if !self.stopping.run_until_cancelled(waiter.news_before(deadline)).await.unwrap_or(false) {
+                return Ok(page);
+            }
+        }
     }
 
     pub async fn complete_run(
@@ -111,6 +120,7 @@ impl Service {
             let id = run::complete(&mut unit.team, actor, unit.run, counts)?;
             let seq = unit.record(&actor.name, EventKind::RunCompleted, None, "");
             unit.tx.write(store::run::end(id, Status::Completed, seq));
+            unit.tx.write_all(store::delivery::end_run(unit.team.id));
             Ok(v1::CompleteRunResponse { run: Some(unit.show_run(id).await?) })
         })
         .await
@@ -128,6 +138,7 @@ impl Service {
             let id = run::cancel(&mut unit.team, actor, unit.run)?;
             let seq = unit.record(&actor.name, EventKind::RunCancelled, None, reason);
             unit.tx.write(store::run::end(id, Status::Cancelled, seq));
+            unit.tx.write_all(store::delivery::end_run(unit.team.id));
             unit.tx.write(store::turn::interrupt(unit.team.id, None, None));
             Ok(v1::CancelRunResponse { run: Some(unit.show_run(id).await?) })
         })
@@ -136,22 +147,80 @@ impl Service {
 }
 
 impl Unit {
-    pub(super) async fn open_run(&mut self, actor: &Member, objective: String) -> Result<v1::Run> {
+    pub(super) async fn open_run(
+        &mut self,
+        actor: &Member,
+        objective: String,
+        budget: Budget,
+    ) -> Result<RunId> {
+        let last = match self.team.latest_run {
+            Some(last) => {
+                let (run, used) = futures::try_join!(
+                    store::run::get(&self.tx, last),
+                    store::usage::of_run(&self.tx, self.team.id, last)
+                )?;
+                Some((run.budget, used))
+            }
+            None => None,
+        };
         let id = run::open(&mut self.team, actor)?;
+        self.run = Some(id);
         self.record(&actor.name, EventKind::RunCreated, None, clip(&objective, limits::ENTRY_BYTES));
         self.tx.write_all(store::run::open(&self.team, id, objective));
-        self.show_run(id).await
+        self.tx.write(store::run::set_budget(id, run::inherit(actor, budget, last)));
+        alert::objective(&self.team, actor).inspect(|alert| self.alert(alert));
+        Ok(id)
     }
 
     /// The run, with this unit's own writes in it.
-    async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
+    pub(super) async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
         self.tx.flush().await?;
-        let (run, counts, members, node) = futures::try_join!(
+        let (run, counts, members, node, mut alerts) = futures::try_join!(
             store::run::get(&self.tx, id),
             store::run::counts(&self.tx, id),
             store::run::members(&self.tx, self.team.id, id),
             store::node::get(&self.tx, self.team.node),
+            store::delivery::alerts(&self.tx, self.team.id),
         )?;
-        Ok(view::run(&self.team, &node, run, counts, &members))
+        alerts.retain(|_| self.team.open_run() == Some(id));
+        let alerts = alerts.into_iter().rev().map(|letter| view::alert(&self.team, letter)).collect();
+        Ok(v1::Run { alerts, ..view::run(&self.team, &node, run, counts, &members) })
+    }
+
+    /// The board's summary, if `member` is the Host.
+    pub(super) async fn board_for(&self, member: &Member, run: RunId) -> Result<Option<String>> {
+        if member.id != self.team.host {
+            return Ok(None);
+        }
+        Ok(Some(self.board(run).await?.summary))
+    }
+
+    async fn board(&self, run: RunId) -> Result<v1::GetBoardSummaryResponse> {
+        let (counts, members) = futures::try_join!(
+            store::run::counts(&self.tx, run),
+            store::run::members(&self.tx, self.team.id, run)
+        )?;
+        Ok(v1::GetBoardSummaryResponse {
+            summary: summary::board(counts, &members),
+            works: Some(view::counts(counts)),
+        })
+    }
+
+    async fn events(&self, after: Seq, limit: i64) -> Result<v1::ListEventsResponse> {
+        let ((start, end), in_turn) = match self.run {
+            Some(run) => futures::try_join!(
+                store::run::event_range(&self.tx, run),
+                store::turn::any_open(&self.tx, self.team.id, run)
+            )?,
+            None => ((Seq(0), self.team.seq), false),
+        };
+        let after = start.max(after);
+        let page = store::event::between(&self.tx, self.team.id, after, end, limit).await?;
+        Ok(v1::ListEventsResponse {
+            cursor: page.items.last().map_or(after, |event| event.seq).0,
+            events: page.items.into_iter().map(view::event).collect(),
+            has_more: page.has_more,
+            ended: self.run.is_some() && self.run != self.team.open_run() && !in_turn,
+        })
     }
 }

@@ -10,13 +10,17 @@ use harness_proto::{
 use super::{
     Service,
     attempt::Attempt,
-    command::{self, About, Call, Person, Unit, nothing},
-    parse, view,
+    command::{self, About, Call, Person, nothing},
+    parse,
+    unit::Unit,
+    view,
 };
 use crate::{
     domain::{
+        alert,
         event::EventKind,
         node::{Node, Project},
+        pace::Pace,
         roster::{self, Spec},
         team::{Member, Party, Permission, Team},
         work,
@@ -35,6 +39,9 @@ impl Service {
         let (host, specs) = (request.host.map(parse::spec).transpose()?, parse::specs(request.members)?);
         let permission = parse::permission(request.permission)?.unwrap_or(Permission::FullAccess);
         let objective = request.objective.map(parse::objective).transpose()?;
+        let budget = parse::budget(request.budget)?;
+        // It goes when this is dropped, after the commit.
+        let mut hint = None;
 
         self.space_command(credential, attempt, async |tx, creator| {
             let node = choose_node(&tx, &creator, &request.node).await?;
@@ -57,6 +64,7 @@ impl Service {
                 latest_run: None,
                 run_is_open: false,
                 archived: false,
+                pace: Pace::default(),
                 members: Vec::new(),
             };
 
@@ -68,11 +76,15 @@ impl Service {
             }
             unit.admit_agents(&owner, specs, permission, &node)?;
             let run = match objective {
-                Some(objective) => Some(unit.open_run(&owner, objective).await?),
+                Some(objective) => {
+                    let id = unit.open_run(&owner, objective, budget).await?;
+                    Some(unit.show_run(id).await?)
+                }
                 None => None,
             };
             let team = Some(view::team(&unit.team));
-            Ok((unit.into_tx(), v1::CreateTeamResponse { team, run }))
+            hint = Some(self.hints.on_drop(node.id, unit.team.id, true));
+            Ok((unit.into_tx(self.timing.patience.shortest()), v1::CreateTeamResponse { team, run }))
         })
         .await
     }
@@ -140,7 +152,7 @@ impl Service {
                 let change = work::orphan(&unit.team, actor, &owned)?;
                 unit.save(actor, Some(&owned), &change);
             }
-            unit.tx.write(store::delivery::expire_for(team, member.id));
+            unit.tx.write_all(store::delivery::abandon(team, member.id));
             unit.tx.write(store::turn::interrupt(team, Some(member.id), None));
             unit.tx.write_all(unit.team.open_run().map(|run| store::run::retire(team, run, member.id)));
             unit.tx.write(store::team::remove_member(team, member.id));
@@ -186,8 +198,19 @@ impl Service {
         let call = Call::new(credential, request.scope.take(), About::Team)
             .once(&request.idempotency_key, &request)?;
         let team = self.change_team(call, async |unit, actor| {
+            let (team, old) = (unit.team.id, unit.team.host);
             roster::set_host(&mut unit.team, actor, &request.member)?;
+            let new = unit.team.host;
+            if new == old {
+                return Ok(());
+            }
             unit.record(&actor.name, EventKind::HostChanged, None, unit.team.host_name().to_owned());
+            unit.tx.write(store::session::unbrief(team, vec![old, new]));
+            unit.tx.write(store::delivery::resolve(team, &[alert::Kind::Objective], None));
+            unit.tx.write(store::delivery::hand_over(team, old, new));
+            if let Some(alert) = alert::objective(&unit.team, actor).filter(|_| unit.team.run_is_open) {
+                unit.alert(&alert);
+            }
             Ok(())
         });
         Ok(v1::SetHostResponse { team: team.await? })

@@ -1,16 +1,22 @@
 //! The one read model: what every client is shown of each object.
 
+mod mail;
+mod run;
+
 use harness_proto::v1;
 
+pub use self::{
+    mail::{alert, inbox, message},
+    run::{counts, run, run_summary},
+};
 use crate::{
     domain::{
-        delivery::{self, Delivery},
+        budget::{MICRODOLLARS, Usage},
         event::Event,
         node::Node,
         paths,
-        run::{self, Counts, Run},
-        summary::{MemberRun, MemberState},
         team::{Member, Team},
+        why::Reason,
         work::{Work, report_form},
     },
     store::person::Person,
@@ -31,6 +37,8 @@ pub fn node(node: Node) -> v1::Node {
     let providers = node.offer.providers.into_iter().map(|provider| v1::Provider {
         name: provider.name.to_string(),
         kind: provider.kind,
+        reports_tokens: provider.reports_tokens,
+        reports_cost: provider.reports_cost,
         permissions: provider.permissions.into_iter().map(|own| v1::Permission::from(own).into()).collect(),
     });
     let projects = node.offer.projects.into_iter().map(|project| v1::Project {
@@ -86,81 +94,6 @@ fn member_kind(managed: bool) -> i32 {
     (if managed { v1::MemberKind::Managed } else { v1::MemberKind::Person }).into()
 }
 
-pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberRun]) -> v1::Run {
-    v1::Run {
-        id: run.id.to_string(),
-        team: team.name.to_string(),
-        team_id: team.id.to_string(),
-        objective: run.objective,
-        status: run_status(run.status),
-        dashboard_url: None,
-        members: members.iter().map(|member| member_run(member, node)).collect(),
-        usage: Some(usage(members)),
-        works: Some(counts(works)),
-        node: node.name.to_string(),
-        node_online: node.online,
-        created_at: Some(run.created_at.into()),
-    }
-}
-
-pub fn run_summary(run: Run) -> v1::RunSummary {
-    v1::RunSummary {
-        id: run.id.to_string(),
-        objective: run.objective,
-        status: run_status(run.status),
-        created_at: Some(run.created_at.into()),
-        number: run.number,
-    }
-}
-
-fn run_status(status: run::Status) -> i32 {
-    match status {
-        run::Status::Running => v1::RunStatus::Running.into(),
-        run::Status::Completed => v1::RunStatus::Completed.into(),
-        run::Status::Cancelled => v1::RunStatus::Cancelled.into(),
-    }
-}
-
-fn member_run(member: &MemberRun, node: &Node) -> v1::MemberRun {
-    let (state, work) = member.state();
-    let state = match state {
-        MemberState::Idle => v1::MemberState::Idle,
-        MemberState::Working => v1::MemberState::Working,
-        MemberState::AwaitingReview => v1::MemberState::AwaitingReview,
-        MemberState::Blocked => v1::MemberState::Blocked,
-        MemberState::Failed => v1::MemberState::Failed,
-        MemberState::Retired => v1::MemberState::Retired,
-    };
-    v1::MemberRun {
-        name: member.name.to_string(),
-        member_run_id: member.id.to_string(),
-        role: member.role.to_string(),
-        kind: member_kind(member.provider.is_some()),
-        provider: member.provider.as_ref().map(ToString::to_string),
-        state: state.into(),
-        work: work.map(|handle| handle.to_string()),
-        action: member.turn.map(|turn| if turn.started { "in a turn" } else { "starting a turn" }.to_owned()),
-        last_heartbeat: member.provider.as_ref().and(node.last_heartbeat).map(Into::into),
-        unacked: member.unacknowledged,
-        failure: member.failure.clone(),
-        native_session_id: member.native_session_id.clone(),
-        usage: Some(usage(std::slice::from_ref(member))),
-    }
-}
-
-fn usage(members: &[MemberRun]) -> v1::Usage {
-    v1::Usage {
-        turns: members.iter().map(|member| member.turns).sum(),
-        tokens: members.iter().map(|member| member.tokens).sum(),
-        cost_usd: None,
-    }
-}
-
-pub fn counts(counts: Counts) -> v1::WorkCounts {
-    let Counts { open, in_progress, blocked, review, done, cancelled } = counts;
-    v1::WorkCounts { open, in_progress, blocked, review, done, cancelled }
-}
-
 pub fn work(team: &Team, work: Work) -> v1::Work {
     let dependencies = work.dependencies.iter().map(|link| v1::Dependency {
         id: link.id.to_string(),
@@ -186,6 +119,7 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
         team_id: team.id.to_string(),
         team_run_id: work.run.to_string(),
         created_by: work.creator.name.to_string(),
+        usage: Some(usage(work.usage)),
         title: work.terms.title,
         context: work.terms.context,
         completion_criteria: work.terms.completion_criteria,
@@ -210,25 +144,17 @@ pub fn event(event: Event) -> v1::Event {
     }
 }
 
-pub fn delivery(delivery: Delivery) -> v1::WorkDelivery {
-    let state = match delivery.state {
-        delivery::State::Queued => v1::DeliveryState::Queued,
-        delivery::State::Delivered => v1::DeliveryState::Delivered,
-        delivery::State::Acknowledged => v1::DeliveryState::Acknowledged,
-        delivery::State::Expired => v1::DeliveryState::Expired,
-        delivery::State::Uncertain => v1::DeliveryState::Uncertain,
-    };
-    v1::WorkDelivery {
-        id: delivery.id.to_string(),
-        kind: delivery.kind.to_string(),
-        work_id: delivery.work.id.to_string(),
-        work: delivery.work.handle.to_string(),
-        title: delivery.title,
-        version: delivery.work.version.0,
-        from: delivery.from,
-        reason: delivery.reason,
-        state: state.into(),
-        proof: delivery.proof.map(|proof| proof.to_string()),
-        created_at: Some(delivery.created_at.into()),
+pub fn reason(team: &Team, reason: Reason) -> v1::Reason {
+    let who = reason.who.iter().map(|id| team.name_of(*id).to_owned()).collect();
+    v1::Reason { awaits: reason.awaits, who, next_step: reason.next_step }
+}
+
+fn usage(usage: Usage) -> v1::Usage {
+    let known_cost_usd = usage.microdollars as f64 / MICRODOLLARS;
+    v1::Usage {
+        turns: usage.turns,
+        tokens: usage.tokens,
+        cost_usd: (usage.unpriced_turns == 0).then_some(known_cost_usd),
+        known_cost_usd,
     }
 }

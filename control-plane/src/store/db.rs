@@ -66,7 +66,7 @@ impl Db {
             PoolError::Backend(error) => cannot_connect(&error),
             other => unavailable(other),
         })?;
-        Ok(Tx { client: Some(client), open: AtomicBool::new(false), writes: Vec::new() })
+        Ok(Tx { client: Some(client), open: AtomicBool::new(false), writes: Vec::new(), flushed: false })
     }
 
     /// Runs one statement in a transaction of its own.
@@ -94,6 +94,8 @@ pub struct Tx {
     client: Option<Object>,
     open: AtomicBool,
     writes: Vec<Statement>,
+    /// Whether any write has been sent.
+    flushed: bool,
 }
 
 impl Tx {
@@ -143,12 +145,13 @@ impl Tx {
     }
 
     pub fn has_writes(&self) -> bool {
-        !self.writes.is_empty()
+        self.flushed || !self.writes.is_empty()
     }
 
     /// Sends the writes so far, for a later read to see.
     pub async fn flush(&mut self) -> Result<()> {
         let writes = std::mem::take(&mut self.writes);
+        self.flushed |= !writes.is_empty();
         self.send_in_order(writes).await?.await.map(drop)
     }
 
@@ -214,6 +217,12 @@ pub struct Row(tokio_postgres::Row);
 impl Row {
     pub fn get<'a, T: FromSql<'a>>(&'a self, column: &str) -> Result<T> {
         self.0.try_get(column).map_err(|error| Error::internal(format!("column {column}: {error}")))
+    }
+
+    /// A column of `float8` seconds. A clock that was set back gives zero.
+    pub fn duration(&self, column: &str) -> Result<Duration> {
+        Ok(Duration::try_from_secs_f64(self.get::<Option<f64>>(column)?.unwrap_or_default())
+            .unwrap_or_default())
     }
 
     /// A column that holds one of an enum's words.

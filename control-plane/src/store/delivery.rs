@@ -1,89 +1,266 @@
-//! WorkDeliveries.
+//! Deliveries, of every class.
 
 use harness_proto::{
-    Result,
-    ids::{DeliveryId, MembershipId, Seq, TeamId, WorkId},
+    Error, Result,
+    ids::{DeliveryId, Handle, MembershipId, PersonId, TeamId, WorkId},
 };
+use uuid::Uuid;
 
 use super::{Row, Statement, Tx, event, is_ready, sql};
 use crate::domain::{
-    delivery::{Delivery, Notice, Proof, State},
-    work::Work,
+    alert,
+    delivery::{Class, Delivery, Letter, Proof, State},
 };
 
-/// A long reason is cut to what a prompt can show. The Work's history has all of it.
-macro_rules! select_delivery {
+/// The columns for [`read`], from the table called `d`.
+macro_rules! delivery_columns {
+    () => {
+        "d.id, d.seq, d.member_id, d.sender_id, d.class, d.kind, d.topic, d.urgency, d.wakes, d.lasts, d.awaited,
+         d.state, d.proof, d.chase, extract(epoch FROM clock_timestamp() - d.touched_at)::float8 AS age"
+    };
+}
+pub(super) use delivery_columns;
+
+macro_rules! select_letter {
     () => {
         concat!(
-            "SELECT d.id, d.seq, d.member_id, d.kind, d.sender, left(d.reason, 10240) AS reason, d.state, d.proof,
-                    d.created_at, d.work_id, w.handle AS work_handle, w.version, w.title, ",
-            is_ready!(),
-            " AS ready FROM work_delivery d JOIN work w ON w.id = d.work_id WHERE d.team_id = $1 AND "
+            "SELECT ",
+            delivery_columns!(),
+            ", d.sender, d.text, d.quote, d.created_at, d.work_id, w.handle AS work_handle, w.version,
+               coalesce(w.title, '') AS title
+             FROM delivery d LEFT JOIN work w ON w.id = d.work_id WHERE d.team_id = $1 AND "
         )
     };
 }
 
-fn read(row: &Row) -> Result<Delivery> {
+/// More than a prompt can show. The Work's history has all of it.
+const QUOTE_BYTES: usize = 16 << 10;
+
+pub(super) fn read(row: &Row) -> Result<Delivery> {
     Ok(Delivery {
         id: row.get("id")?,
         seq: row.get("seq")?,
         to: row.get("member_id")?,
-        kind: row.word("kind")?,
-        from: row.get("sender")?,
-        reason: row.get("reason")?,
+        from: row.get("sender_id")?,
+        class: match row.get("class")? {
+            "work" => Class::Work(row.word("kind")?),
+            "mail" => Class::Mail(row.word("kind")?),
+            "alert" => Class::Alert(row.word("kind")?),
+            other => return Err(Error::internal(format!("the database holds the unknown class {other:?}"))),
+        },
+        topic: row.get("topic")?,
+        urgency: row.word("urgency")?,
+        wakes: row.word("wakes")?,
+        lasts: row.get("lasts")?,
+        awaited: row.get("awaited")?,
         state: row.word("state")?,
         proof: row.optional_word("proof")?,
-        created_at: row.get("created_at")?,
-        work: event::subject(row)?,
-        title: row.get("title")?,
-        ready: row.get("ready")?,
+        chase: row.word("chase")?,
+        age: row.duration("age")?,
     })
 }
 
-/// What these members have yet to receive or to act on, oldest first.
-pub async fn outstanding(tx: &Tx, team: TeamId, members: Vec<MembershipId>) -> Result<Vec<Delivery>> {
-    let text = concat!(select_delivery!(), "d.member_id = ANY($2) AND d.outstanding ORDER BY d.seq");
-    tx.all(sql!(text, team, members), read).await
+/// Without its Message, which [`super::message::enclose`] adds.
+fn letter(row: &Row) -> Result<Letter> {
+    Ok(Letter {
+        delivery: read(row)?,
+        sender: row.get("sender")?,
+        text: row.get("text")?,
+        quote: row.get("quote")?,
+        work: event::optional_subject(row)?,
+        title: row.get("title")?,
+        message: None,
+        created_at: row.get("created_at")?,
+    })
 }
 
-/// The latest deliveries that need nothing more.
-pub async fn settled(tx: &Tx, team: TeamId, member: MembershipId, limit: i64) -> Result<Vec<Delivery>> {
-    let text =
-        concat!(select_delivery!(), "d.member_id = $2 AND NOT d.outstanding ORDER BY d.seq DESC LIMIT $3");
-    tx.all(sql!(text, team, member, limit), read).await
+/// What the turn rules must know of, oldest first. That leaves out what is only waiting for a person to read it.
+pub async fn live(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
+    let text = concat!(
+        "SELECT ",
+        delivery_columns!(),
+        " FROM delivery d WHERE d.team_id = $1 AND d.outstanding AND ((d.lasts AND d.class = 'mail')
+              OR d.member_id IN (SELECT member_id FROM agent_session WHERE team_id = $1 AND ended_at IS NULL))
+          UNION ALL SELECT ",
+        delivery_columns!(),
+        " FROM delivery d WHERE d.team_id = $1 AND d.awaited AND NOT d.outstanding ORDER BY seq"
+    );
+    tx.all(sql!(text, team), read).await
 }
 
-pub fn queue(team: TeamId, seq: Seq, work: &Work, notice: &Notice, sender: &str) -> Statement {
-    sql!(
-        "INSERT INTO work_delivery (team_id, id, seq, member_id, work_id, kind, gives_work, sender, reason)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+/// The deliveries to `member` whose senders are waiting for its answer.
+pub async fn questions_for(tx: &Tx, team: TeamId, member: MembershipId) -> Result<Vec<Delivery>> {
+    let text = concat!(
+        "SELECT ",
+        delivery_columns!(),
+        " FROM delivery d WHERE team_id = $1 AND member_id = $2 AND awaited"
+    );
+    tx.all(sql!(text, team, member), read).await
+}
+
+/// In the order of `ids`.
+pub async fn letters(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<Vec<Letter>> {
+    tx.all(
+        sql!(concat!(select_letter!(), "d.id = ANY($2) ORDER BY array_position($2, d.id)"), team, ids),
+        letter,
+    )
+    .await
+}
+
+/// What a member can act on now: the unread first, and within that the oldest. Work is handed over only when it is
+/// ready and its owner is free, or already on it.
+pub async fn inbox(
+    tx: &Tx,
+    team: TeamId,
+    member: MembershipId,
+    working_on: Option<Handle>,
+    limit: usize,
+) -> Result<Vec<Letter>> {
+    let text = concat!(
+        select_letter!(),
+        "d.member_id = $2 AND d.outstanding
+         AND (NOT (d.class = 'work' AND d.lasts) OR (w.handle = coalesce($3, w.handle) AND ",
+        is_ready!(),
+        ")) ORDER BY d.state = 'delivered' AND d.chase <> 'due', d.seq LIMIT $4"
+    );
+    tx.all(sql!(text, team, member, working_on, limit as i64), letter).await
+}
+
+/// False only if [`inbox`] would have nothing unread. It needs no transaction.
+pub async fn may_have_unread(tx: &Tx, team: TeamId, member: MembershipId) -> Result<bool> {
+    let statement = sql!(
+        "SELECT EXISTS (SELECT FROM delivery WHERE team_id = $1 AND member_id = $2 AND outstanding
+                        AND (state <> 'delivered' OR chase = 'due')) AS found",
         team,
-        DeliveryId::generate(),
-        seq,
-        notice.to,
-        work.id,
-        notice.kind.word(),
-        notice.kind.gives_work(),
-        sender.to_owned(),
-        work.reason.clone(),
+        member,
+    );
+    tx.one(statement, |row| row.get("found")).await
+}
+
+/// The latest deliveries that need nothing more, newest first.
+pub async fn settled(tx: &Tx, team: TeamId, member: MembershipId, limit: usize) -> Result<Vec<Letter>> {
+    let text =
+        concat!(select_letter!(), "d.member_id = $2 AND NOT d.outstanding ORDER BY d.seq DESC LIMIT $3");
+    tx.all(sql!(text, team, member, limit as i64), letter).await
+}
+
+/// The latest alerts whose causes still hold, newest first.
+pub async fn alerts(tx: &Tx, team: TeamId) -> Result<Vec<Letter>> {
+    let text = concat!(
+        select_letter!(),
+        "d.outstanding AND d.class = 'alert' AND d.lasts ORDER BY d.seq DESC LIMIT 50"
+    );
+    tx.all(sql!(text, team), letter).await
+}
+
+/// The Teams in which something is outstanding for a person.
+pub async fn teams_waiting_for(tx: &Tx, person: PersonId) -> Result<Vec<TeamId>> {
+    let statement = sql!(
+        "SELECT t.id FROM membership m JOIN team t ON t.id = m.team_id
+         WHERE m.person_id = $1 AND m.removed_at IS NULL AND NOT t.archived
+           AND EXISTS (SELECT FROM delivery WHERE team_id = t.id AND member_id = m.id AND outstanding)
+         ORDER BY t.name_key",
+        person,
+    );
+    tx.all(statement, |row| row.get("id")).await
+}
+
+/// Those of `members` who have `limit` deliveries queued already.
+pub async fn full(
+    tx: &Tx,
+    team: TeamId,
+    members: Vec<MembershipId>,
+    limit: usize,
+) -> Result<Vec<MembershipId>> {
+    let statement = sql!(
+        "SELECT member_id FROM delivery WHERE team_id = $1 AND member_id = ANY($2) AND outstanding AND state = 'queued'
+         GROUP BY member_id HAVING count(*) >= $3",
+        team,
+        members,
+        limit as i64,
+    );
+    tx.all(statement, |row| row.get("member_id")).await
+}
+
+pub fn queue(team: TeamId, letter: Letter) -> Statement {
+    let delivery = letter.delivery;
+    let class = match delivery.class {
+        Class::Work(_) => "work",
+        Class::Mail(_) => "mail",
+        Class::Alert(_) => "alert",
+    };
+    sql!(
+        "INSERT INTO delivery (team_id, id, seq, member_id, class, kind, topic, work_id, sender_id, sender, text, quote,
+                               urgency, wakes, lasts, awaited)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+        team,
+        delivery.id,
+        delivery.seq,
+        delivery.to,
+        class, delivery.class.kind(), delivery.topic,
+        letter.work.map(|work| work.id),
+        delivery.from,
+        letter.sender,
+        letter.text,
+        harness_proto::text::clip(&letter.quote, QUOTE_BYTES).into_owned(),
+        delivery.urgency.word(),
+        delivery.wakes.word(),
+        delivery.lasts,
+        delivery.awaited,
     )
 }
 
-/// Ends the deliveries that asked somebody to act on `work`.
+/// Ends the deliveries and alerts that asked somebody to act on `work` where it stood.
 pub fn settle(team: TeamId, work: WorkId, state: State) -> Statement {
     sql!(
-        "UPDATE work_delivery SET state = $3 WHERE team_id = $1 AND work_id = $2 AND outstanding AND gives_work",
+        "UPDATE delivery SET state = CASE class WHEN 'work' THEN $3 ELSE 'expired' END
+         WHERE team_id = $1 AND topic = $2 AND outstanding AND lasts AND kind <> 'dependency_cancelled'",
         team,
         work,
         state.word(),
     )
 }
 
+/// Ends alerts of these kinds: those about `topic`, or all of them.
+pub fn resolve(team: TeamId, kinds: &[alert::Kind], topic: Option<Uuid>) -> Statement {
+    sql!(
+        "UPDATE delivery SET state = 'expired' WHERE team_id = $1 AND outstanding AND class = 'alert'
+         AND kind = ANY($2) AND topic = coalesce($3, topic)",
+        team,
+        words(kinds),
+        topic,
+    )
+}
+
+/// The alerts and the questions that end with a run. Unread mail stays.
+pub fn end_run(team: TeamId) -> [Statement; 2] {
+    [
+        sql!(
+            "UPDATE delivery SET state = 'expired' WHERE team_id = $1 AND outstanding AND class = 'alert' AND kind <> ALL($2)",
+            team,
+            words(&alert::Kind::OUTLIVING_RUNS),
+        ),
+        sql!("UPDATE delivery SET awaited = false WHERE team_id = $1 AND awaited", team),
+    ]
+}
+
+/// Gives a new Host the alerts about Work that the old one had.
+pub fn hand_over(team: TeamId, from: MembershipId, to: MembershipId) -> Statement {
+    sql!(
+        "UPDATE delivery SET member_id = $3, state = 'queued', proof = NULL, wakes = 'always'
+         WHERE team_id = $1 AND member_id = $2 AND outstanding AND class = 'alert' AND work_id IS NOT NULL",
+        team,
+        from,
+        to,
+    )
+}
+
 /// The proof is kept even if the recipient was quicker to act than the proof was to arrive.
 pub fn prove(team: TeamId, ids: Vec<DeliveryId>, proof: Proof) -> Statement {
     sql!(
-        "UPDATE work_delivery
-         SET proof = coalesce(proof, $3), state = CASE WHEN state IN ('queued', 'uncertain') THEN 'delivered' ELSE state END
+        "UPDATE delivery SET proof = coalesce(proof, $3), touched_at = now(),
+                state = CASE WHEN state IN ('queued', 'uncertain') THEN 'delivered' ELSE state END,
+                chase = CASE chase WHEN 'due' THEN 'repeated' ELSE chase END
          WHERE team_id = $1 AND id = ANY($2)",
         team,
         ids,
@@ -91,18 +268,61 @@ pub fn prove(team: TeamId, ids: Vec<DeliveryId>, proof: Proof) -> Statement {
     )
 }
 
+/// A receipt is provisional until its turn has ended, so a crash takes it back. A pull stands.
 pub fn doubt(team: TeamId, ids: Vec<DeliveryId>) -> Statement {
     sql!(
-        "UPDATE work_delivery SET state = 'uncertain' WHERE team_id = $1 AND id = ANY($2) AND state = 'queued'",
+        "UPDATE delivery SET state = 'uncertain', proof = NULL WHERE team_id = $1 AND id = ANY($2)
+         AND (state = 'queued' OR (state = 'delivered' AND proof = 'receipt' AND chase = 'none'))",
         team,
-        ids
+        ids,
     )
 }
 
-pub fn expire_for(team: TeamId, member: MembershipId) -> Statement {
+/// Also ends the alert that said that it was not.
+pub fn acknowledge(team: TeamId, id: DeliveryId) -> [Statement; 2] {
+    [
+        sql!("UPDATE delivery SET state = 'acknowledged' WHERE team_id = $1 AND id = $2", team, id),
+        resolve(team, &[alert::Kind::Unacknowledged], Some(id.0)),
+    ]
+}
+
+/// One recipient's answer is the answer to the whole Message.
+pub fn answer(team: TeamId, messages: Vec<Uuid>) -> Statement {
     sql!(
-        "UPDATE work_delivery SET state = 'expired' WHERE team_id = $1 AND member_id = $2 AND outstanding",
+        "UPDATE delivery SET awaited = false WHERE team_id = $1 AND class = 'mail' AND topic = ANY($2)",
         team,
-        member
+        messages
     )
+}
+
+pub fn chase(team: TeamId, delivery: &Delivery) -> Statement {
+    sql!(
+        "UPDATE delivery SET chase = $3, touched_at = now() WHERE team_id = $1 AND id = $2",
+        team,
+        delivery.id,
+        delivery.chase.word(),
+    )
+}
+
+/// For a member that has left: nothing reaches it, nobody waits for it, and it is no cause for alarm.
+pub fn abandon(team: TeamId, member: MembershipId) -> [Statement; 3] {
+    [
+        sql!(
+            "UPDATE delivery SET state = 'expired' WHERE team_id = $1 AND outstanding AND class = 'alert'
+             AND (topic = $2 OR topic IN (SELECT id FROM delivery WHERE team_id = $1 AND member_id = $2 AND outstanding))",
+            team,
+            member,
+        ),
+        sql!(
+            "UPDATE delivery SET state = CASE class WHEN 'mail' THEN 'failed' ELSE 'expired' END
+             WHERE team_id = $1 AND member_id = $2 AND outstanding",
+            team,
+            member,
+        ),
+        sql!("UPDATE delivery SET awaited = false WHERE team_id = $1 AND $2 IN (member_id, sender_id) AND awaited", team, member),
+    ]
+}
+
+fn words(kinds: &[alert::Kind]) -> Vec<&'static str> {
+    kinds.iter().map(|kind| kind.word()).collect()
 }

@@ -1,5 +1,7 @@
 //! A Team's events. They are written with the Team's row, which numbers them.
 
+use std::time::Duration;
+
 use harness_proto::{
     Result,
     ids::{Seq, TeamId, WorkId},
@@ -12,15 +14,16 @@ use crate::domain::{
     team::Team,
 };
 
-/// Stores everything about the Team that can change, and the events that brought it there.
-pub fn append(team: &Team, events: &[Event]) -> Statement {
+/// Stores the Team and the events that brought it there. An open run is looked at again within `look_within`.
+pub fn append(team: &Team, events: &[Event], look_within: Duration) -> Statement {
     fn column<T>(events: &[Event], field: impl Fn(&Event) -> T) -> Vec<T> {
         events.iter().map(field).collect()
     }
     sql!(
         "WITH saved AS (
              UPDATE team SET seq = $2, last_handle = $3, host_id = $4, latest_run_id = $5, run_is_open = $6,
-                             archived = $7, roster_id = CASE WHEN $15 THEN gen_random_uuid() ELSE roster_id END
+                             archived = $7, roster_id = CASE WHEN $15 THEN gen_random_uuid() ELSE roster_id END, moved_at = now(),
+                             due_at = CASE WHEN $6 THEN least(due_at, now() + make_interval(secs => $16)) END
              WHERE id = $1)
          INSERT INTO event (team_id, seq, kind, actor, work_id, work_handle, version, detail)
          SELECT $1, * FROM unnest($8::bigint[], $9::text[], $10::text[], $11::uuid[], $12::bigint[], $13::bigint[],
@@ -40,6 +43,7 @@ pub fn append(team: &Team, events: &[Event]) -> Statement {
         column(events, |event| event.subject.map(|work| work.version)),
         column(events, |event| event.detail.clone()),
 events.iter().any(|event| event.kind.changes_roster()),
+ look_within.as_secs_f64(),
     )
 }
 
@@ -79,7 +83,7 @@ fn read(row: &Row) -> Result<Event> {
         seq: row.get("seq")?,
         kind: row.word("kind")?,
         actor: row.get("actor")?,
-        subject: row.get::<Option<WorkId>>("work_id")?.map(|_| subject(row)).transpose()?,
+        subject: optional_subject(row)?,
         detail: row.get("detail")?,
         at: row.get("at")?,
     })
@@ -88,4 +92,8 @@ fn read(row: &Row) -> Result<Event> {
 /// From the columns `work_id`, `work_handle` and `version`.
 pub(super) fn subject(row: &Row) -> Result<Subject> {
     Ok(Subject { id: row.get("work_id")?, handle: row.get("work_handle")?, version: row.get("version")? })
+}
+
+pub(super) fn optional_subject(row: &Row) -> Result<Option<Subject>> {
+    row.get::<Option<WorkId>>("work_id")?.map(|_| subject(row)).transpose()
 }

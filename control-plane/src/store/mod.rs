@@ -6,6 +6,7 @@ mod db;
 pub mod delivery;
 pub mod event;
 pub mod hint;
+pub mod message;
 pub mod migrate;
 pub mod node;
 pub mod person;
@@ -13,9 +14,11 @@ pub mod receipt;
 pub mod roster;
 pub mod run;
 pub mod session;
+pub mod situation;
 pub mod space;
 pub mod team;
 pub mod turn;
+pub mod usage;
 pub mod work;
 
 pub use db::{Db, Isolation, Row, Statement, Tx};
@@ -46,10 +49,21 @@ pub struct Page<T> {
 
 impl<T> Page<T> {
     /// From a query that asked for one row more than `size`.
-    fn of(mut items: Vec<T>, size: i64) -> Self {
+    pub fn of(mut items: Vec<T>, size: i64) -> Self {
         let has_more = items.len() as i64 > size;
         items.truncate(size as usize);
         Self { items, has_more }
+    }
+
+    /// Ends the page before the item that would take it past `most_bytes`, unless that is its first.
+    pub fn within(self, most_bytes: usize, bytes: impl Fn(&T) -> usize) -> Self {
+        let totals = self.items.iter().scan(0, |total, item| {
+            *total += bytes(item);
+            Some(*total)
+        });
+        let fitting = totals.take_while(|total| *total <= most_bytes).count().max(1);
+        let cut = Self::of(self.items, fitting as i64);
+        Self { has_more: self.has_more || cut.has_more, ..cut }
     }
 }
 

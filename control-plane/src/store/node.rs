@@ -23,7 +23,7 @@ pub async fn get(tx: &Tx, id: NodeId) -> Result<Node> {
          WHERE o.node_id = $1 ORDER BY p.name_key",
         id,
     );
-    let providers = sql!("SELECT name, kind, permissions FROM provider WHERE node_id = $1 ORDER BY name", id);
+    let providers = sql!("SELECT * FROM provider WHERE node_id = $1 ORDER BY name", id);
     let projects = sql!(
         "SELECT id AS project_id, name AS project, path, base FROM project WHERE node_id = $1 AND offered ORDER BY name",
         id,
@@ -48,6 +48,8 @@ pub async fn get(tx: &Tx, id: NodeId) -> Result<Node> {
                 name: row.get("name")?,
                 kind: row.get("kind")?,
                 permissions: row.words("permissions")?,
+                reports_tokens: row.get("reports_tokens")?,
+                reports_cost: row.get("reports_cost")?,
             })
         }),
         tx.all(projects, project),
@@ -97,10 +99,6 @@ pub async fn names_starting(tx: &Tx, stem: &Name) -> Result<Vec<String>> {
         .await
 }
 
-pub async fn is_draining(tx: &Tx, id: NodeId) -> Result<bool> {
-    tx.one(sql!("SELECT draining FROM node WHERE id = $1", id), |row| row.get("draining")).await
-}
-
 pub fn insert(id: NodeId, name: &Name) -> Statement {
     sql!("INSERT INTO node (id, name, name_key) VALUES ($1, $2, $3)", id, name.clone(), name.key())
 }
@@ -134,11 +132,13 @@ pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
         let permissions: Vec<&str> =
             provider.permissions.iter().map(|permission| permission.word()).collect();
         sql!(
-            "INSERT INTO provider VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+            "INSERT INTO provider VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
             id,
             provider.name,
             provider.kind,
-            permissions
+            permissions,
+            provider.reports_tokens,
+            provider.reports_cost
         )
     });
     let projects = offer.projects.into_iter().map(|project| {

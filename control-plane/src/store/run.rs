@@ -5,9 +5,10 @@ use harness_proto::{
     ids::{MembershipId, RunId, Seq, TeamId},
 };
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql, usage};
 use crate::domain::{
-    run::{Counts, Run, Status},
+    budget::Budget,
+    run::{Counts, PauseReason, Run, Status},
     summary::{MemberRun, OpenTurn},
     team::{Member, Team},
     work,
@@ -19,7 +20,17 @@ fn read(row: &Row) -> Result<Run> {
         number: row.get("number")?,
         objective: row.get("objective")?,
         status: row.word("status")?,
+        pause_reason: row.optional_word("pause_reason")?,
+        budget: budget(row)?,
         created_at: row.get("created_at")?,
+    })
+}
+
+pub(super) fn budget(row: &Row) -> Result<Budget> {
+    Ok(Budget {
+        turns: row.get("budget_turns")?,
+        tokens: row.get("budget_tokens")?,
+        microdollars: row.get("budget_microdollars")?,
     })
 }
 
@@ -34,7 +45,8 @@ pub async fn team_of(tx: &Tx, id: RunId) -> Result<Option<TeamId>> {
 /// Newest first, each with only the start of its objective.
 pub async fn list(tx: &Tx, team: TeamId, before: Option<i64>) -> Result<Page<Run>> {
     let statement = sql!(
-        "SELECT id, number, left(objective, 200) AS objective, status, created_at FROM team_run
+        "SELECT id, number, left(objective, 200) AS objective, status, pause_reason, created_at,
+                budget_turns, budget_tokens, budget_microdollars FROM team_run
          WHERE team_id = $1 AND number < $2 ORDER BY number DESC LIMIT $3",
         team,
         before.unwrap_or(i64::MAX),
@@ -87,10 +99,12 @@ pub async fn counts(tx: &Tx, id: RunId) -> Result<Counts> {
 pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>> {
     let statement = sql!(
         "SELECT r.id, m.name, m.role, s.provider, s.native_session_id, r.status = 'retired' AS retired, r.failure,
-                r.turns, r.tokens, t.id IS NOT NULL AS in_turn, t.started_at IS NOT NULL AS turn_started,
-                t.work_handle AS turn_work, w.handle, w.status,
-                (SELECT count(*) FROM work_delivery d
-                 WHERE d.team_id = $1 AND d.member_id = m.id AND d.outstanding AND d.gives_work) AS unacknowledged
+                r.turns, r.unpriced_turns, r.tokens, r.microdollars, left(r.wait, 200) AS wait,
+                t.id IS NOT NULL AS in_turn, t.started_at IS NOT NULL AS turn_started, coalesce(t.action, '') AS action,
+                (SELECT handle FROM work WHERE id = t.charged_id) AS turn_work, w.handle, w.status, mail.*,
+                (SELECT other.name FROM delivery d JOIN membership other ON other.team_id = $1 AND other.id = d.member_id
+                 WHERE d.team_id = $1 AND d.awaited AND d.sender_id = m.id AND d.seq > r.handed_seq AND s.id IS NOT NULL
+                 LIMIT 1) AS asked
          FROM member_run r
          JOIN membership m ON m.team_id = $1 AND m.id = r.member_id
          LEFT JOIN agent_session s ON s.agent_id = m.agent_id
@@ -99,13 +113,20 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
              SELECT handle, status FROM work
              WHERE team_id = $1 AND owner_id = m.id AND status IN ('in_progress', 'blocked', 'review') AND run_id = $2
              ORDER BY status = 'in_progress' DESC, status = 'blocked' DESC, seq DESC LIMIT 1) w ON true
+         CROSS JOIN LATERAL (
+             SELECT count(*) FILTER (WHERE lasts) AS unacknowledged, count(*) FILTER (WHERE state <> 'delivered') AS unread
+             FROM delivery WHERE team_id = $1 AND member_id = m.id AND outstanding AND class = 'mail') mail
          WHERE r.team_id = $1 AND r.run_id = $2
          ORDER BY m.id",
         team,
         run,
     );
     tx.all(statement, |row| {
-        let turn = OpenTurn { started: row.get("turn_started")?, work: row.get("turn_work")? };
+        let turn = OpenTurn {
+            started: row.get("turn_started")?,
+            action: row.get("action")?,
+            work: row.get("turn_work")?,
+        };
         Ok(MemberRun {
             id: row.get("id")?,
             name: row.get("name")?,
@@ -117,8 +138,10 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
             started_work: row.get::<Option<_>>("handle")?.zip(row.optional_word("status")?),
             failure: row.get("failure")?,
             unacknowledged: row.get("unacknowledged")?,
-            turns: row.get("turns")?,
-            tokens: row.get("tokens")?,
+            unread: row.get("unread")?,
+            wait: row.get("wait")?,
+            asked: row.get("asked")?,
+            usage: usage::read(row)?,
         })
     })
     .await
@@ -135,7 +158,7 @@ pub fn open(team: &Team, id: RunId, objective: String) -> Vec<Statement> {
             objective,
         ),
         sql!(
-            "UPDATE work SET run_id = $2 WHERE team_id = $1 AND status NOT IN ('done', 'cancelled')",
+            "UPDATE work SET run_id = $2, declined_by = '{}' WHERE team_id = $1 AND status NOT IN ('done', 'cancelled')",
             team.id,
             id
         ),
@@ -164,7 +187,37 @@ pub fn retire(team: TeamId, run: RunId, member: MembershipId) -> Statement {
 }
 
 pub fn end(id: RunId, status: Status, seq: Seq) -> Statement {
-    sql!("UPDATE team_run SET status = $2, ended_seq = $3 WHERE id = $1", id, status.word(), seq)
+    sql!(
+        "UPDATE team_run SET status = $2, pause_reason = NULL, ended_seq = $3 WHERE id = $1",
+        id,
+        status.word(),
+        seq
+    )
+}
+
+/// `None` ends the pause.
+pub fn set_pause(id: RunId, reason: Option<PauseReason>) -> Statement {
+    sql!(
+        "UPDATE team_run SET pause_reason = $2::text, status = CASE WHEN $2 IS NULL THEN 'running' ELSE 'paused' END
+         WHERE id = $1",
+        id,
+        reason.map(PauseReason::word),
+    )
+}
+
+pub fn set_budget(id: RunId, budget: Budget) -> Statement {
+    sql!(
+        "UPDATE team_run SET budget_turns = $2, budget_tokens = $3, budget_microdollars = $4, budget_warned = false
+         WHERE id = $1",
+        id,
+        budget.turns,
+        budget.tokens,
+        budget.microdollars,
+    )
+}
+
+pub fn set_warned(id: RunId) -> Statement {
+    sql!("UPDATE team_run SET budget_warned = true WHERE id = $1", id)
 }
 
 pub fn count_finished(id: RunId, status: work::Status) -> Statement {

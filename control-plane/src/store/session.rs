@@ -109,6 +109,15 @@ pub fn after_turn(id: SessionId, outcome: Outcome) -> Statement {
     )
 }
 
+/// Their next turns open with the briefing again.
+pub fn unbrief(team: TeamId, members: Vec<MembershipId>) -> Statement {
+    sql!(
+        "UPDATE agent_session SET briefed = false WHERE team_id = $1 AND ended_at IS NULL AND member_id = ANY($2)",
+        team,
+        members
+    )
+}
+
 pub fn end(id: SessionId) -> Statement {
     sql!("UPDATE agent_session SET ended_at = now(), capability_hash = NULL WHERE id = $1", id)
 }

@@ -5,7 +5,7 @@ use harness_proto::{
     ids::{AgentId, MembershipId, PersonId, ProjectId, TeamId},
 };
 
-use super::{DIRECTORY_PAGE, Isolation, Page, Row, Statement, Tx, node, sql};
+use super::{DIRECTORY_PAGE, Isolation, Page, Row, Statement, Tx, node, situation, sql};
 use crate::domain::{
     paths::{self, OwnedPath},
     team::{Member, Party, Session, Team},
@@ -14,7 +14,8 @@ use crate::domain::{
 macro_rules! select_team {
     () => {
         "SELECT t.id, t.name, t.node_id, n.name AS node, t.permission, t.host_id, t.roster_id, t.seq, t.last_handle,
-                t.latest_run_id, t.run_is_open, t.archived, t.project_id, p.name AS project, p.path, p.base
+                t.latest_run_id, t.run_is_open, t.archived, t.mail_turns, t.loop_reported, t.fruitless_turns, t.stall_told, t.finish_told,
+                t.project_id, p.name AS project, p.path, p.base
          FROM team t
          JOIN node n ON n.id = t.node_id
          LEFT JOIN project p ON p.node_id = t.node_id AND p.id = t.project_id "
@@ -43,6 +44,7 @@ pub fn read(row: &Row, members: Vec<Member>) -> Result<Team> {
         latest_run: row.get("latest_run_id")?,
         run_is_open: row.get("run_is_open")?,
         archived: row.get("archived")?,
+        pace: situation::read_pace(row)?,
         members,
     })
 }

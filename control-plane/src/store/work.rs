@@ -7,7 +7,7 @@ use harness_proto::{
 };
 use uuid::Uuid;
 
-use super::{Page, Row, Statement, Tx, event, is_ready, sql};
+use super::{Page, Row, Statement, Tx, event, is_ready, sql, usage};
 use crate::domain::{
     event::Subject,
     paths::{self, OwnedPath},
@@ -21,6 +21,7 @@ macro_rules! select_work {
             "SELECT w.id, w.handle, w.run_id, w.version, w.status, w.owner_id, w.session_id, w.candidate_revision,
                     w.artifact_refs, w.check_refs, w.title, w.priority, w.claim_mode, w.eligible_roles, w.paths,
                     w.parent_handle, w.creator_id, w.creator, needs.*,
+                    w.turns, w.unpriced_turns, w.tokens, w.microdollars,
                     (SELECT name FROM membership WHERE team_id = w.team_id AND id = w.owner_id) AS owner,
                     CASE WHEN ", $brief, " THEN '' ELSE w.context END AS context,
                     CASE WHEN ", $brief, " THEN '' ELSE w.completion_criteria END AS completion_criteria,
@@ -72,6 +73,7 @@ fn read(row: &Row) -> Result<Work> {
         parent: row.get("parent_handle")?,
         dependencies,
         creator: Holder { id: row.get("creator_id")?, name: row.get("creator")? },
+        usage: usage::read(row)?,
     })
 }
 
@@ -130,6 +132,26 @@ pub async fn owned_by(tx: &Tx, team: TeamId, member: MembershipId, limit: Option
     tx.all(statement, read).await
 }
 
+pub async fn any_unfinished(tx: &Tx, team: TeamId, besides: WorkId) -> Result<bool> {
+    let statement = sql!(
+        "SELECT EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND id <> $2) AS found",
+        team,
+        besides,
+    );
+    tx.one(statement, |row| row.get("found")).await
+}
+
+/// Unfinished Work, without its long texts. What waits for no other Work comes first.
+pub async fn unfinished(tx: &Tx, team: TeamId, limit: i64) -> Result<Page<Work>> {
+    let text = concat!(
+        select_work!("w.status <> 'blocked'"),
+        "w.status NOT IN ('done', 'cancelled') ORDER BY ",
+        is_ready!(),
+        " DESC, w.status = 'open', w.handle LIMIT $2"
+    );
+    Ok(Page::of(tx.all(sql!(text, team, limit + 1), read).await?, limit))
+}
+
 pub struct Filter {
     pub run: RunId,
     pub since: Seq,
@@ -169,16 +191,10 @@ pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, 
     let found: Vec<(WorkId, Seq, i64)> =
         tx.all(sizes, |row| Ok((row.get("id")?, row.get("seq")?, row.get("bytes")?))).await?;
 
-    let (mut ids, mut last, mut bytes) = (Vec::new(), None, 0);
-    for &(id, seq, size) in found.iter().take(filter.limit as usize) {
-        bytes += size;
-        if bytes > PAGE_BYTES as i64 && last.is_some() {
-            break;
-        }
-        ids.push(id);
-        last = Some(seq);
-    }
-    let has_more = ids.len() < found.len();
+    let Page { items, has_more } =
+        Page::of(found, filter.limit).within(PAGE_BYTES, |(.., bytes)| *bytes as usize);
+    let (last, ids): (_, Vec<WorkId>) =
+        (items.last().map(|(_, seq, _)| *seq), items.iter().map(|(id, ..)| *id).collect());
     let works =
         sql!(concat!(select_work!("$3"), "w.id = ANY($2) ORDER BY w.handle"), team, ids, filter.brief);
     Ok((Page { items: tx.all(works, read).await?, has_more }, last))
@@ -324,4 +340,13 @@ pub fn save_dependencies(team: TeamId, work: &Work) -> Statement {
 /// Makes `list --since` show Work whose readiness changed, though it keeps its version.
 pub fn touch(work: WorkId, seq: Seq) -> Statement {
     sql!("UPDATE work SET seq = $2 WHERE id = $1", work, seq)
+}
+
+/// `member` is not to be offered `work` again in this run.
+pub fn decline(work: WorkId, member: MembershipId) -> Statement {
+    sql!(
+        "UPDATE work SET declined_by = declined_by || $2::uuid WHERE id = $1 AND $2 <> ALL(declined_by)",
+        work,
+        member
+    )
 }

@@ -1,5 +1,7 @@
 //! Claude Code, over its stream-json protocol. Frames that are not understood are passed over.
 
+mod meter;
+
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -17,6 +19,7 @@ use tokio_util::{
 };
 use uuid::Uuid;
 
+use self::meter::Meter;
 use super::{Ending, Event, Launch, Process, Provider};
 
 /// Start-up includes the user's MCP servers and hooks.
@@ -39,8 +42,8 @@ const ARGUMENTS: [&str; 8] = [
     "--disallowed-tools=EnterPlanMode,ExitPlanMode",
 ];
 
-const NOBODY_TO_ASK: &str = "Nobody is at this terminal. If you cannot go on without an answer, block your Work with \
-                             `harness member work block`, put the question in the reason, and end your turn.";
+const NOBODY_TO_ASK: &str = "Nobody is at this terminal. If you cannot go on without an answer, ask with \
+    `harness member message request-decision`, and end your turn. The answer will wake you.";
 
 pub struct Claude {
     process: Process,
@@ -49,6 +52,7 @@ pub struct Claude {
     input: Option<(mpsc::Sender<Value>, AbortOnDropHandle<()>)>,
     session_id: String,
     turn: Option<Turn>,
+    meter: Meter,
 }
 
 struct Turn {
@@ -82,9 +86,11 @@ impl Claude {
             input: Some((sender, AbortOnDropHandle::new(tokio::spawn(write_frames(stdin, to_write))))),
             session_id,
             turn: None,
+            meter: Meter::default(),
         };
         let ready = timeout(START_DEADLINE, claude.initialize()).await;
         ready.unwrap_or_else(|_| Err(did_not_start("it did not answer")))?;
+        claude.meter.ask().into_iter().for_each(|question| claude.send(question));
         Ok(claude)
     }
 
@@ -143,7 +149,13 @@ impl Claude {
     }
 
     fn event_in(&mut self, frame: &Value) -> Option<Event> {
+        if let Some(question) = self.meter.read(frame) {
+            self.send(question);
+        }
         let turn = self.turn.as_mut()?;
+        if Meter::is_answer(frame) {
+            return self.meter.progress().map(|(spent, action)| Event::Progress { spent, action });
+        }
         let started = frame["command_uuid"] == *turn.id && frame["state"] == "started";
         // Versions that report no lifecycle still echo the prompt, only later.
         let echoed = frame["type"] == "user" && frame["uuid"] == *turn.id;
@@ -158,7 +170,7 @@ impl Claude {
             return None;
         }
         self.turn = None;
-        Some(Event::Ended(ending(frame)))
+        Some(Event::Ended(Ending { spent: self.meter.finish(frame), ..ending(frame) }))
     }
 }
 
@@ -205,16 +217,13 @@ async fn write_frames(mut stdin: ChildStdin, mut frames: mpsc::Receiver<Value>) 
 }
 
 fn ending(result: &Value) -> Ending {
-    let kinds = ["input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"];
-    let tokens = kinds.iter().filter_map(|kind| result["usage"][kind].as_i64()).fold(0, i64::saturating_add);
     let aborted = result["terminal_reason"].as_str().is_some_and(|reason| reason.starts_with("aborted"));
     // After an API error the subtype is still `success`.
-    let ending = match result["is_error"] == true {
+    match result["is_error"] == true {
         _ if aborted => Ending::new(TurnOutcome::Interrupted, ""),
         true => Ending::new(TurnOutcome::Failed, complaint(result)),
         false => Ending::new(TurnOutcome::Completed, ""),
-    };
-    Ending { tokens, ..ending }
+    }
 }
 
 fn complaint(result: &Value) -> String {

@@ -10,7 +10,11 @@ use std::{
     process::{ExitStatus, Stdio},
 };
 
-use harness_proto::{Code, Result, file, ids::TurnId, v1::TurnOutcome};
+use harness_proto::{
+    Code, Result, file,
+    ids::TurnId,
+    v1::{Spend, TurnOutcome},
+};
 use tokio::process::{Child, Command};
 
 use crate::config::{self, Kind};
@@ -40,6 +44,11 @@ pub enum Event {
     Accepted {
         native_session_id: Option<String>,
     },
+    /// All that the turn has spent so far, and what it is doing.
+    Progress {
+        spent: Spend,
+        action: String,
+    },
     Ended(Ending),
     /// The process is gone, without having ended a turn.
     Died(String),
@@ -49,12 +58,13 @@ pub enum Event {
 pub struct Ending {
     pub outcome: TurnOutcome,
     pub detail: String,
-    pub tokens: i64,
+    /// All that the turn spent, if the provider says so at its end.
+    pub spent: Spend,
 }
 
 impl Ending {
     pub fn new(outcome: TurnOutcome, detail: impl Into<String>) -> Self {
-        Self { outcome, detail: detail.into(), tokens: 0 }
+        Self { outcome, detail: detail.into(), spent: Spend::default() }
     }
 }
 

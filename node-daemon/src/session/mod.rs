@@ -1,7 +1,9 @@
 //! Sessions: one task for each, told what should be by the control plane.
 
 mod envelope;
+mod ledger;
 mod task;
+mod turn;
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -15,6 +17,7 @@ use tokio::{
 };
 use tracing::{Instrument, info, info_span};
 
+pub use self::ledger::Ledgers;
 use crate::{
     Daemon,
     journal::{Record, Subject},
@@ -60,6 +63,7 @@ pub async fn supervise(daemon: &Arc<Daemon>, mut updates: mpsc::Receiver<v1::Des
                     continue;
                 }
             };
+            daemon.ledgers.update(&desired);
             if let Some(session) = sessions.get(&desired.id) {
                 session.send_replace(desired);
                 continue;

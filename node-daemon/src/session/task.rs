@@ -11,11 +11,11 @@ use harness_proto::{
 };
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until, timeout_at},
+    time::{Instant, sleep_until},
 };
 use tracing::{info, warn};
 
-use super::envelope::Envelope;
+use super::{envelope::Envelope, ledger::Ledger, turn::Watch};
 use crate::{
     Daemon,
     config::{self, Config},
@@ -23,13 +23,11 @@ use crate::{
     journal::{Record, Subject},
     process::Mark,
     provider::{self, Ending, Event, Launch, Provider},
-    workspace::{Occupancy, Workspace},
+    workspace::Workspace,
 };
 
 /// An idle process is stopped after this long. Shorter frees memory sooner, and makes more turns wait for a start.
 const IDLE_STOP: Duration = Duration::from_mins(5);
-/// How long a provider gets to end a turn when asked, before it is stopped.
-const INTERRUPT_DEADLINE: Duration = Duration::from_secs(10);
 
 pub async fn run(
     daemon: Arc<Daemon>,
@@ -62,6 +60,18 @@ struct Running {
     member_run_id: String,
     work: Option<v1::TurnWork>,
     _capability: Granted,
+}
+
+impl Running {
+    /// Whether its envelope will do for `turn`. Only a turn that hands Work over promises the current version.
+    fn fits(&self, turn: &v1::DesiredTurn) -> bool {
+        let same_work = |theirs: &v1::TurnWork| {
+            self.work.as_ref().is_some_and(|ours| {
+                ours.id == theirs.id && (!turn.delivers_work || ours.version == theirs.version)
+            })
+        };
+        self.member_run_id == turn.member_run_id && turn.work.as_ref().is_none_or(same_work)
+    }
 }
 
 /// A turn for which everything short of touching the provider has been done.
@@ -103,9 +113,10 @@ impl Session {
     async fn take_turn(&mut self, desired: &v1::DesiredSession, turn: &v1::DesiredTurn) -> Result<()> {
         self.record.last_turn_id.clone_from(&turn.id);
         let not_given = |ending: Ending| v1::TurnEnded { not_applied: true, ..report_of(turn, ending) };
+        let ledger = self.daemon.ledgers.of(desired, turn);
         let ended = if turn.started {
             report_of(turn, Ending::new(TurnOutcome::Lost, "this Node has no record of the turn"))
-        } else if turn.interrupt {
+        } else if turn.interrupt || ledger.is_exhausted() {
             not_given(Ending::new(TurnOutcome::Interrupted, ""))
         } else {
             match self.prepare(desired, turn).await {
@@ -113,7 +124,7 @@ impl Session {
                 Ok(_) if self.desired.borrow().turn.as_ref().is_none_or(|now| now.interrupt) => {
                     not_given(Ending::new(TurnOutcome::Interrupted, ""))
                 }
-                Ok(prepared) => self.give_turn(desired, turn, prepared).await?,
+                Ok(prepared) => self.give_turn(desired, turn, prepared, &ledger).await?,
             }
         };
         info!(turn = turn.id, outcome = ?ended.outcome(), detail = ended.detail, "a turn ended");
@@ -128,9 +139,7 @@ impl Session {
         }
         let config = Config::load(&self.daemon.home)?;
         let workspace = Workspace::of(&self.daemon, &config, self.subject, desired)?;
-        let fits =
-            |running: &Running| running.member_run_id == turn.member_run_id && running.work == turn.work;
-        if turn.delivers_work || !self.running.as_ref().is_some_and(fits) {
+        if !self.running.as_ref().is_some_and(|running| running.fits(turn)) {
             self.stop_process().await;
             workspace.tidy(&self.daemon).await?;
         }
@@ -140,6 +149,8 @@ impl Session {
             for saved in workspace.saved_from(branch).await? {
                 prompt += &format!("\nFiles left uncommitted on this Work earlier are saved in {saved}.\n");
             }
+        } else {
+            workspace.park(&self.daemon, &turn.team_run_id).await?;
         }
         Ok(Prepared { workspace, provider: config.provider(&desired.provider)?, prompt })
     }
@@ -150,9 +161,10 @@ impl Session {
         desired: &v1::DesiredSession,
         turn: &v1::DesiredTurn,
         prepared: Prepared,
+        ledger: &Ledger,
     ) -> Result<v1::TurnEnded> {
         let Prepared { workspace, provider, prompt } = prepared;
-        let head = workspace.head().await;
+        let (head, priced) = (workspace.head().await, provider.kind.reports_usage());
         let launch = match &self.running {
             Some(_) => Ok(None),
             None => self.plan_launch(desired, turn, &workspace, provider).await.map(Some),
@@ -172,9 +184,14 @@ impl Session {
             });
             Ok(())
         };
-        let ended = match opened.await {
-            Err(error) => v1::TurnEnded { not_applied: true, ..report_of(turn, failure(&error)) },
-            Ok(()) => report_of(turn, self.watch_turn(turn, prompt, &occupancy).await?),
+        let ended = match (opened.await, &mut self.running) {
+            (Err(error), _) => v1::TurnEnded { not_applied: true, ..report_of(turn, failure(&error)) },
+            (Ok(()), None) => return Err(Error::internal("the turn has no provider")),
+            (Ok(()), Some(running)) => {
+                let (journal, subject, desired) = (&self.daemon.journal, self.subject, &mut self.desired);
+                let watch = Watch { journal, subject, turn, desired, occupancy: &occupancy, ledger, priced };
+                report_of(turn, watch.run(&mut *running.provider, prompt).await?)
+            }
         };
         // Only after a clean end is nothing of the turn still running.
         if ended.outcome() != TurnOutcome::Completed
@@ -241,44 +258,6 @@ impl Session {
         }
     }
 
-    async fn watch_turn(
-        &mut self,
-        turn: &v1::DesiredTurn,
-        prompt: String,
-        occupancy: &Occupancy,
-    ) -> Result<Ending> {
-        let provider =
-            &mut self.running.as_mut().ok_or_else(|| Error::internal("the turn has no provider"))?.provider;
-        provider.start_turn(turn.id.parse()?, prompt);
-        let interrupted = || Ending::new(TurnOutcome::Interrupted, "");
-        let mut give_up_at: Option<Instant> = None;
-        loop {
-            let event = match give_up_at {
-                Some(deadline) => timeout_at(deadline, provider.next_event()).await.ok(),
-                None => tokio::select! {
-                    biased;
-                    event = provider.next_event() => Some(event),
-                    () = must_stop(&mut self.desired, occupancy) => {
-                        let patience = if provider.interrupt() { INTERRUPT_DEADLINE } else { Duration::ZERO };
-                        give_up_at = Some(Instant::now() + patience);
-                        continue;
-                    }
-                },
-            };
-            match event {
-                Some(Event::Accepted { native_session_id }) => {
-                    let started = v1::TurnStarted { turn_id: turn.id.clone(), native_session_id };
-                    self.daemon.journal.report(self.subject, Report::TurnStarted(started)).await?;
-                }
-                Some(Event::Ended(ending)) => return Ok(ending),
-                Some(Event::Died(last_words)) if give_up_at.is_none() => {
-                    return Ok(Ending::new(TurnOutcome::Lost, last_words));
-                }
-                Some(Event::Died(_)) | None => return Ok(interrupted()),
-            }
-        }
-    }
-
     /// Ends the provider and everything that it started. Its capability goes first.
     async fn stop_process(&mut self) {
         let mut provider = self.running.take().map(|running| running.provider);
@@ -305,20 +284,10 @@ impl Session {
     }
 }
 
-/// Completes when the control plane wants the turn over, or another member needs its branch.
-async fn must_stop(desired: &mut watch::Receiver<v1::DesiredSession>, occupancy: &Occupancy) {
-    let unwanted =
-        async { desired.wait_for(|now| now.turn.as_ref().is_none_or(|turn| turn.interrupt)).await.is_ok() };
-    tokio::select! {
-        true = unwanted => {}
-        () = occupancy.evicted.cancelled() => {}
-    }
-}
-
 fn failure(error: &Error) -> Ending {
     Ending::new(TurnOutcome::Failed, format!("{error}. {}", error.next_step))
 }
 
-fn report_of(turn: &v1::DesiredTurn, Ending { outcome, detail, tokens }: Ending) -> v1::TurnEnded {
-    v1::TurnEnded { turn_id: turn.id.clone(), outcome: outcome.into(), detail, tokens, ..Default::default() }
+fn report_of(turn: &v1::DesiredTurn, Ending { outcome, detail, .. }: Ending) -> v1::TurnEnded {
+    v1::TurnEnded { turn_id: turn.id.clone(), outcome: outcome.into(), detail, ..Default::default() }
 }

@@ -21,7 +21,10 @@ use harness_proto::{
 use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use self::{git::Git, worktree::Worktree};
+use self::{
+    git::Git,
+    worktree::{Note, Worktree},
+};
 pub use self::{git::REPOSITORY_VARIABLES, project::inspect_project};
 use crate::{
     Daemon,
@@ -130,11 +133,29 @@ impl Workspace {
                 self.vacate(daemon, &other).await?;
             }
         }
-        match self.worktree.note()? {
-            Some(_) => self.vacate(daemon, &self.worktree).await?,
-            None => self.worktree.create(repository, &start).await?,
-        }
+        self.clear(daemon, repository, &start).await?;
         self.worktree.enter(work, branch, existing.is_none().then_some(start)).await
+    }
+
+    /// For a turn that has no branch. A worktree that is on no Work is brought to the base, once in each run.
+    pub async fn park(&self, daemon: &Daemon, run: &str) -> Result<()> {
+        let Some((repository, base)) = self.repository() else { return Ok(()) };
+        let stays = |note: &Note| note.work.is_some() || note.parked_for.as_deref() == Some(run);
+        if self.worktree.note()?.as_ref().is_some_and(stays) {
+            return Ok(());
+        }
+        let _alone = daemon.workspaces.take_turn(repository.0).await;
+        let start = project::resolve_base(repository, base).await?;
+        self.clear(daemon, repository, &start).await?;
+        self.worktree.park(&start, run).await
+    }
+
+    /// Leaves the worktree empty of changes and on no branch. If there is none yet, it is made at `start`.
+    async fn clear(&self, daemon: &Daemon, repository: Git<'_>, start: &str) -> Result<()> {
+        match self.worktree.note()? {
+            Some(_) => self.vacate(daemon, &self.worktree).await,
+            None => self.worktree.create(repository, start).await,
+        }
     }
 
     /// For when the session has no process: removes what a killed one left in the way.
@@ -161,8 +182,8 @@ impl Workspace {
 
     async fn vacate(&self, daemon: &Daemon, worktree: &Worktree) -> Result<()> {
         let note = worktree.note()?.unwrap_or_default();
-        if let (Some(git_ref), Some(work)) = (worktree.save(&note).await?, note.work) {
-            let saved = v1::FilesSaved { work_id: work.to_string(), git_ref };
+        if let Some(git_ref) = worktree.save(&note).await? {
+            let saved = v1::FilesSaved { work_id: note.work.map(|work| work.to_string()), git_ref };
             daemon.journal.report(self.subject, Report::FilesSaved(saved)).await?;
         }
         worktree.leave().await

@@ -22,6 +22,8 @@ pub struct Note {
     branch: String,
     /// False while the branch is being checked out.
     pub arrived: bool,
+    /// While it is on no Work: the run for which it was last put on the base.
+    pub parked_for: Option<String>,
 }
 
 impl Worktree {
@@ -77,10 +79,22 @@ impl Worktree {
         self.write_note(Note::default())
     }
 
+    /// Checks out `commit`, on no branch. Call [`Self::leave`] first.
+    pub async fn park(&self, commit: &str, run: &str) -> Result<()> {
+        Git(&self.path()).run([&"checkout", &"--quiet", &"--detach", &commit]).await?;
+        self.write_note(Note { parked_for: Some(run.to_owned()), ..Note::default() })
+    }
+
     /// Checks out the Work's branch, which starts at `start` if it is new.
     pub async fn enter(&self, work: WorkId, branch: &str, start: Option<String>) -> Result<()> {
         let path = self.path();
-        let note = |arrived| Note { version: VERSION, work: Some(work), branch: branch.to_owned(), arrived };
+        let note = |arrived| Note {
+            version: VERSION,
+            work: Some(work),
+            branch: branch.to_owned(),
+            arrived,
+            parked_for: None,
+        };
         self.write_note(note(false))?;
         if let Some(start) = start {
             Git(&path).run([&"branch", &"--no-track", &"--", &branch, &start]).await?;

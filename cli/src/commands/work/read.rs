@@ -20,6 +20,8 @@ pub enum Command {
     Show(Which),
     /// Show everything that has happened to one Work, with its reports.
     History(Which),
+    /// Say what a Work is waiting for, and who can move it on.
+    Why(Which),
 }
 
 #[derive(Args)]
@@ -72,6 +74,13 @@ impl Command {
                 let (scope, work) = which.split(context);
                 let reply = context.client().await?.read(v1::GetWorkRequest { scope, work }).await?;
                 context.out.show(&reply.work.unwrap_or_default(), render::work)
+            }
+            Self::Why(which) => {
+                let (scope, work) = which.split(context);
+                context.out.show(
+                    &context.client().await?.read(v1::ExplainWorkRequest { scope, work }).await?,
+                    render::why,
+                )
             }
             Self::History(which) => {
                 let (scope, work) = which.split(context);

@@ -11,6 +11,7 @@ use harness_proto::{
 
 use super::{Change, Link, State, Status, Submission, Terms, Work, WorkRef, graph, offer};
 use crate::domain::{
+    budget::Usage,
     delivery::Kind,
     event::EventKind,
     team::{Member, Team},
@@ -140,6 +141,7 @@ impl<'a> Plan<'a> {
             parent: parent.map(|(link, _)| link.handle),
             dependencies: with_added(Vec::new(), &links.collect::<Result<Vec<Link>>>()?)?,
             creator: actor.into(),
+            usage: Usage::default(),
         };
         Ok(Change {
             event: EventKind::WorkCreated,

@@ -8,7 +8,7 @@ use harness_proto::{
     text::clip,
 };
 
-use crate::domain::{paths::OwnedPath, team::Member, words};
+use crate::domain::{budget::Usage, paths::OwnedPath, team::Member, words};
 
 words! {
     pub enum Status { Open, InProgress, Blocked, Review, Done, Cancelled }
@@ -44,6 +44,7 @@ pub struct Work {
     pub parent: Option<Handle>,
     pub dependencies: Vec<Link>,
     pub creator: Holder,
+    pub usage: Usage,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,7 +134,11 @@ impl Work {
         self.waits_for().next().is_none()
     }
 
-    #[cfg(test)]
+    /// Whether it waits for something that will never be done.
+    pub fn is_stranded(&self) -> bool {
+        !self.status().is_final() && self.waits_for().any(|link| link.status == Status::Cancelled)
+    }
+
     pub fn link(&self) -> Link {
         Link { id: self.id, handle: self.handle, status: self.status() }
     }
@@ -152,6 +157,11 @@ impl Work {
             _ => Ok(()),
         }
     }
+}
+
+/// Whether a Work that is for `roles` is open to `member`.
+pub fn suits(roles: &[Name], member: &Member) -> bool {
+    roles.is_empty() || roles.iter().any(|role| role.matches(&member.role))
 }
 
 impl State {

@@ -1,4 +1,4 @@
-//! Reads the verdict out of a submission's summary. Both report forms open with a RESULT section.
+//! Reads the sections of a report. Both forms open with a RESULT section.
 
 use crate::domain::words;
 
@@ -7,24 +7,49 @@ words! {
     pub enum Verdict { Done, Blocked, Failed, Partial }
 }
 
-/// The first word under a `## RESULT` or `RESULT:` heading, in any letter case. Free text has none.
+const HEADINGS: [&str; 11] = [
+    "result",
+    "summary",
+    "coverage",
+    "key decisions",
+    "worktree",
+    "artifacts",
+    "files changed",
+    "commands & tests",
+    "evidence",
+    "blockers",
+    "suggested next",
+];
+
+/// The first word of the RESULT section. Free text has none.
 pub fn verdict(summary: &str) -> Option<Verdict> {
-    let mut lines = summary.lines();
-    let rest_of_heading = lines.by_ref().find_map(after_result_heading)?;
-    let mut words =
-        [rest_of_heading].into_iter().chain(lines).flat_map(|line| line.split(|c: char| !c.is_alphabetic()));
+    let mut words = section(summary, "result")?.flat_map(|line| line.split(|c: char| !c.is_alphabetic()));
     match words.find(|word| !word.is_empty())?.to_lowercase().as_str() {
         "completed" => Some(Verdict::Done),
         word => word.parse().ok(),
     }
 }
 
-fn after_result_heading(line: &str) -> Option<&str> {
+/// Whether it states a RESULT, and has nothing under EVIDENCE.
+pub fn lacks_evidence(report: &str) -> bool {
+    let mut evidence = section(report, "evidence").into_iter().flatten();
+    section(report, "result").is_some() && !evidence.any(|line| line.contains(char::is_alphanumeric))
+}
+
+/// The lines under a `## NAME` or `NAME:` heading, in any letter case, starting with the rest of its own.
+fn section<'a>(report: &'a str, name: &str) -> Option<impl Iterator<Item = &'a str> + use<'a>> {
+    let mut lines = report.lines();
+    let first = lines.by_ref().find_map(|line| after_heading(line, name))?;
+    let rest = lines.take_while(|line| HEADINGS.iter().all(|next| after_heading(line, next).is_none()));
+    Some([first].into_iter().chain(rest))
+}
+
+fn after_heading<'a>(line: &'a str, name: &str) -> Option<&'a str> {
     let line = line.trim_start_matches(['\u{feff}', ' ', '\t']);
-    let (name, rest) = line.trim_start_matches(['#', '*', ' ']).split_at_checked("result".len())?;
+    let (found, rest) = line.trim_start_matches(['#', '*', ' ']).split_at_checked(name.len())?;
     let rest = rest.trim_start_matches(['*', ' ']);
     let is_heading = rest.starts_with(':') || (line.starts_with('#') && rest.trim().is_empty());
-    (name.eq_ignore_ascii_case("result") && is_heading).then_some(rest)
+    (found.eq_ignore_ascii_case(name) && is_heading).then_some(rest)
 }
 
 #[cfg(test)]
@@ -36,6 +61,13 @@ mod tests {
         assert_eq!(verdict("## RESULT\r\n\r\nCompleted.\r\n## SUMMARY\r\nx"), Some(Verdict::Done));
         assert_eq!(verdict("Summary: x\nresult: partial - two left"), Some(Verdict::Partial));
         assert_eq!(verdict("\u{feff}**Result:** FAILED"), Some(Verdict::Failed));
+    }
+
+    #[test]
+    fn a_result_needs_something_under_evidence() {
+        assert!(lacks_evidence("RESULT: done\nSUMMARY: the evidence is good"));
+        assert!(lacks_evidence("## Result\r\ndone\r\n## Evidence\r\n-\r\n## Blockers\r\nnone"));
+        assert!(!lacks_evidence("result: done\nevidence:\n12 tests pass") && !lacks_evidence("Over to you."));
     }
 
     #[test]

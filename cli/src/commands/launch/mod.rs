@@ -1,0 +1,151 @@
+//! `harness run`: from one sentence in a repository to a Team at work. Repeating it picks the same run up again.
+
+mod setup;
+
+use std::path::PathBuf;
+
+use clap::Args;
+use harness_proto::{Result, limits::WAIT_MS, v1};
+
+use self::setup::Setup;
+use super::{follow::Follower, inbox, project, team::Placement};
+use crate::{
+    client::Client,
+    context::Context,
+    input::{self, Budget, plan, spec},
+    output::{self, BOLD, render},
+    stack::{Up, service},
+};
+
+#[derive(Args)]
+pub struct Launch {
+    /// What the Team is to do. Leave it out to follow the run that is open.
+    objective: Option<String>,
+    /// The same, from a file, or `-` for standard input.
+    #[arg(long, value_name = "FILE", conflicts_with = "objective")]
+    objective_file: Option<PathBuf>,
+    /// A managed member: name:role:provider[:model][@path1,path2] [default: one, on the first provider found].
+    #[arg(long, value_name = "SPEC")]
+    member: Vec<String>,
+    /// Put this plan's Work on the board, instead of having the objective split.
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+    /// The Team to use [default: this repository's, or a new one].
+    #[arg(long, conflicts_with_all = ["node", "project"])]
+    team: Option<String>,
+    #[command(flatten)]
+    placement: Placement,
+    #[command(flatten)]
+    budget: Budget,
+}
+
+impl Launch {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        // Whatever can be refused here is, before anything is started.
+        let objective = input::text(self.objective, self.objective_file.as_deref())?;
+        let (host, members) =
+            (self.placement.host.as_deref().map(spec::parse).transpose()?, spec::parse_all(&self.member)?);
+        let plan = self.plan.as_deref().map(plan::read).transpose()?;
+        let is_placed =
+            self.team.is_some() || self.placement.project.is_some() || context.current_project().is_some();
+        if !is_placed && project::repository_root().is_none() {
+            return Err(project::not_in_a_project());
+        }
+
+        Up::whatever_is_missing(context).await?;
+        let client = context.client().await?;
+        let me = client.read(v1::WhoAmIRequest {}).await?.name;
+        let setup = Setup {
+            context,
+            client: &client,
+            me: &me,
+            objective,
+            host,
+            members,
+            plan,
+            budget: self.budget.given(),
+        };
+        let (run, since) = setup.carry_out(self.team, self.placement).await?;
+        run.warnings.iter().for_each(output::note);
+        let roster = run.members.iter().filter(|member| member.provider.is_some()).map(|member| &member.name);
+        context.out.hint(format!(
+            "Team {} is on it: {}, with {} as Host. Ctrl-C detaches.",
+            run.team,
+            harness_proto::text::some_of(roster, 10),
+            run.host
+        ));
+
+        let (mut follower, detached) = (Follower::new(&client, &run, since), service::termination()?);
+        tokio::select! {
+            stopped = follow(context, &client, &mut follower, &me) => conclude(context, &client, stopped?).await,
+            () = detached => {
+                output::note(format!("Detached. Team {} goes on; `harness run` picks it up again.", run.team));
+                context.out.show(&run, |_| String::new())
+            }
+        }
+    }
+}
+
+/// Prints the events until the run is over or needs `me`, and returns the run as it then is.
+async fn follow(
+    context: &Context,
+    client: &Client,
+    follower: &mut Follower<'_>,
+    me: &str,
+) -> Result<v1::Run> {
+    let mut wait_ms = 0;
+    loop {
+        let (events, over) = follower.events(wait_ms).await?;
+        for event in events.iter().filter(|_| !context.out.json) {
+            output::print(render::event_line(event));
+        }
+        let run = follower.run().await?;
+        let mut mine = run.alerts.iter().filter(|alert| alert.to == me && alert.kind != "budget_warning");
+        let is_asked = run.members.iter().any(|member| member.name == me && member.unacked > 0);
+        let is_open = matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused);
+        // What needs the user is shown only once the events that led to it have been.
+        let caught_up = follower.cursor >= run.cursor;
+        if run.host == me && !is_asked && mine.clone().any(|alert| alert.kind == "board_finished") {
+            let scope = Some(v1::Scope { run: run.id.clone(), ..Default::default() });
+            client.call(v1::CompleteRunRequest { scope, idempotency_key: context.key() }).await?;
+        } else if over
+            || (is_open && caught_up && (is_asked || run.pause_reason.is_some() || mine.next().is_some()))
+        {
+            return Ok(run);
+        }
+        wait_ms = WAIT_MS;
+    }
+}
+
+async fn conclude(context: &Context, client: &Client, run: v1::Run) -> Result<()> {
+    context
+        .out
+        .show(&run, |run| format!("\n{}", render::run(&v1::Run { alerts: Vec::new(), ..run.clone() })))?;
+    // A program reads the inbox for itself. Reading it here would deliver mail that nobody is shown.
+    if context.out.json {
+        return Ok(());
+    }
+    let scope = Some(v1::Scope { run: run.id.clone(), ..Default::default() });
+    if matches!(run.status(), v1::RunStatus::Completed | v1::RunStatus::Cancelled) {
+        let done = v1::ListWorksRequest {
+            scope,
+            statuses: vec![v1::WorkStatus::Done.into()],
+            brief: true,
+            ..Default::default()
+        };
+        output::print(render::results(&client.read(done).await?.works));
+        return Ok(());
+    }
+    let waiting = client
+        .call(v1::ReadInboxRequest { scope, idempotency_key: context.key(), ..Default::default() })
+        .await?;
+    output::print(format!("\n{BOLD}The run needs you.{BOLD:#}"));
+    if waiting != v1::ReadInboxResponse::default() {
+        inbox::show(context, &waiting, false)?;
+    }
+    context.out.hint(match run.pause_reason {
+        Some(_) => "Once it is resumed, `harness run` follows it again.",
+        None => "The Team goes on meanwhile. Afterwards, `harness run` follows it again.",
+    });
+    Ok(())
+}

@@ -1,0 +1,100 @@
+//! Teams, Nodes and people.
+
+use harness_proto::{text::some_of, v1};
+
+use super::{ago, word};
+use crate::output::{fields, table};
+
+pub fn team(team: &v1::Team) -> String {
+    let facts = fields([
+        ("team", format!("{}{}", team.name, if team.archived { " (archived)" } else { "" })),
+        ("node", team.node.clone()),
+        ("project", team.project.clone().unwrap_or_else(|| "none".to_owned())),
+        ("host", team.host.clone()),
+        ("owners", team.owners.join(", ")),
+        ("open run", team.open_run_id().to_owned()),
+        ("id", team.id.clone()),
+    ]);
+    let rows = team.members.iter().map(|member| {
+        [
+            member.name.clone(),
+            member.role.clone(),
+            member.provider.clone().unwrap_or_else(|| word!(MemberKind, member.kind())),
+            member.model().to_owned(),
+            member.permission.map(|_| word!(Permission, member.permission())).unwrap_or_default(),
+            member.owned_paths.join(", "),
+        ]
+    });
+    format!("{facts}\n{}", table(["MEMBER", "ROLE", "PROVIDER", "MODEL", "PERMISSION", "PATHS"], rows))
+}
+
+pub fn teams(teams: &[v1::Team]) -> String {
+    let rows = teams.iter().map(|team| {
+        let state = if team.archived {
+            "archived"
+        } else if team.open_run_id.is_some() {
+            "running"
+        } else {
+            "idle"
+        };
+        let members = team.members.len().to_string();
+        [
+            team.name.clone(),
+            state.to_owned(),
+            team.node.clone(),
+            team.project().to_owned(),
+            team.host.clone(),
+            members,
+        ]
+    });
+    table(["TEAM", "STATE", "NODE", "PROJECT", "HOST", "MEMBERS"], rows)
+}
+
+fn node_state(node: &v1::Node) -> String {
+    let states = [(node.revoked, "revoked"), (!node.online, "offline"), (node.draining, "draining")];
+    states.iter().find(|(holds, _)| *holds).map_or("online", |(_, state)| state).to_owned()
+}
+
+pub fn node(node: &v1::Node) -> String {
+    fields([
+        ("node", node.name.clone()),
+        ("state", node_state(node)),
+        ("generation", node.generation.to_string()),
+        ("heartbeat", ago(node.last_heartbeat)),
+        ("operators", node.operators.join(", ")),
+        ("providers", some_of(node.providers.iter().map(|provider| &provider.name), 100)),
+        (
+            "projects",
+            some_of(node.projects.iter().map(|project| format!("{} ({})", project.name, project.path)), 100),
+        ),
+        ("id", node.id.clone()),
+    ])
+}
+
+pub fn nodes(nodes: &[v1::Node]) -> String {
+    let rows = nodes.iter().map(|node| {
+        let providers = some_of(node.providers.iter().map(|provider| &provider.name), 6);
+        [
+            node.name.clone(),
+            node_state(node),
+            node.generation.to_string(),
+            ago(node.last_heartbeat),
+            providers,
+        ]
+    });
+    table(["NODE", "STATE", "GENERATION", "HEARTBEAT", "PROVIDERS"], rows)
+}
+
+pub fn people(people: &[v1::Person]) -> String {
+    let rows = people.iter().map(|person| {
+        let state = if person.revoked {
+            "revoked"
+        } else if person.admin {
+            "administrator"
+        } else {
+            "active"
+        };
+        [person.name.clone(), state.to_owned(), person.focus.clone(), person.topic_preferences.join(", ")]
+    });
+    table(["PERSON", "STATE", "FOCUS", "TOPICS"], rows)
+}

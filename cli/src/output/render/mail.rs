@@ -1,0 +1,113 @@
+//! Inboxes and Messages. Every line of another party's text is set off, so that none can pass for a heading.
+
+use harness_proto::{
+    text::{clip, inert, one_line, some_of},
+    v1,
+};
+
+use super::{time, word};
+use crate::output::{ALARM, BOLD, DIM, table};
+
+pub fn inbox(inbox: &v1::ReadInboxResponse, name_teams: bool) -> String {
+    let place = |team: &str| if name_teams { format!("{DIM}[{team}]{DIM:#} ") } else { String::new() };
+    let alerts = inbox.alerts.iter().map(|own| place(&own.team) + &alert(own));
+    let deliveries = inbox.work_deliveries.iter().map(|own| place(&own.team) + &work_delivery(own));
+    let messages = inbox.messages.iter().map(|own| place(&own.team) + &message(own));
+    let entries: Vec<String> = alerts.chain(deliveries).chain(messages).collect();
+    if entries.is_empty() { "Nothing is waiting for you.".to_owned() } else { entries.join("\n") }
+}
+
+fn alert(alert: &v1::Alert) -> String {
+    let (team, work) = (format!("--team {}", alert.team), alert.work());
+    let next_step = match &*alert.kind {
+        "review" => {
+            format!("`harness work show {work} {team}`, then `work accept` or `work request-changes`")
+        }
+        "blocked" | "no_progress" | "dependency_cancelled" => format!("`harness work why {work} {team}`"),
+        "board_finished" => format!("`harness team-run complete {team}`"),
+        "budget_warning" => format!("`harness team-run budget {team}`"),
+        "paused" => format!("`harness team-run resume {team}`, or `team-run budget` to raise a limit"),
+        "failure" | "mail_loop" => format!("`harness team-run resume {team}`, once the cause is put right"),
+        _ => format!("`harness team-run status {team}`"),
+    };
+    format!(
+        "{ALARM}{}{ALARM:#} {}\n{}{DIM}Next: {next_step}.{DIM:#}\n",
+        alert.kind,
+        alert.text,
+        quoted(&alert.detail)
+    )
+}
+
+fn work_delivery(delivery: &v1::WorkDelivery) -> String {
+    let v1::WorkDelivery { work, kind, from, version, .. } = delivery;
+    let (state, title) = (word!(DeliveryState, delivery.state()), one_line(&delivery.title));
+    format!(
+        "{BOLD}{work}{BOLD:#} {kind} by {from} ({state}; now at version {version}): {title}\n{}",
+        quoted(&delivery.reason)
+    )
+}
+
+pub fn message(message: &v1::Message) -> String {
+    let (id, kind) = (&message.id, word!(MessageKind, message.kind()));
+    let about = message.work.as_ref().map(|work| format!(" about {work}")).unwrap_or_default();
+    let options = message.options.iter().map(|option| {
+        let mark = if message.recommended.as_ref() == Some(option) { " (recommended)" } else { "" };
+        quoted(&format!("Option{mark}: {option}"))
+    });
+    let unacknowledged = message.deliveries.iter().any(|copy| copy.state() == v1::DeliveryState::Delivered);
+    let request = match (message.awaits_answer, message.needs_acknowledgement && unacknowledged) {
+        (true, _) => {
+            format!("{DIM}It awaits `harness member message reply --message-id {id} --body TEXT`.{DIM:#}\n")
+        }
+        (_, true) => format!("{DIM}It awaits `harness member message ack --message-id {id}`.{DIM:#}\n"),
+        _ => String::new(),
+    };
+    format!(
+        "{BOLD}{kind} from {}{BOLD:#}{about}, to {}  {DIM}{id}{DIM:#}\n{}{}{request}",
+        message.from,
+        copies(message),
+        quoted(&message.body),
+        options.collect::<String>(),
+    )
+}
+
+pub fn messages(messages: &[v1::Message]) -> String {
+    let rows = messages.iter().map(|message| {
+        [
+            message.id.clone(),
+            time(message.created_at),
+            message.from.clone(),
+            copies(message),
+            word!(MessageKind, message.kind()),
+            message.work().to_owned(),
+            clip(&message.body, 80).into(),
+        ]
+    });
+    table(["MESSAGE", "AT", "FROM", "TO", "KIND", "WORK", "BODY"], rows)
+}
+
+/// Tells the sender when each recipient will have it.
+pub fn sent(message: &v1::Message) -> String {
+    let routes = [
+        (v1::Route::Turn, "it starts a turn once they are idle"),
+        (v1::Route::NextTurn, "it starts no turn, and comes with their next"),
+        (v1::Route::Inbox, "it is in their inbox"),
+    ];
+    let lines = routes.into_iter().filter_map(|(route, when)| {
+        let names: Vec<&String> =
+            message.deliveries.iter().filter(|copy| copy.route() == route).map(|c| &c.to).collect();
+        (!names.is_empty()).then(|| format!("It is queued for {}: {when}.\n", some_of(names, 10)))
+    });
+    format!("Sent the {} {}.\n{}", word!(MessageKind, message.kind()), message.id, lines.collect::<String>())
+}
+
+fn copies(message: &v1::Message) -> String {
+    some_of(
+        message.deliveries.iter().map(|copy| format!("{} ({})", copy.to, word!(DeliveryState, copy.state()))),
+        5,
+    )
+}
+
+fn quoted(text: &str) -> String {
+    inert(text).lines().map(|line| format!("> {line}\n")).collect()
+}

@@ -1,0 +1,53 @@
+//! How each object reads on a terminal.
+
+mod directory;
+mod mail;
+mod run;
+mod work;
+
+use std::time::SystemTime;
+
+use harness_proto::{
+    text::{dollars, inert},
+    v1,
+};
+use prost_types::Timestamp;
+
+pub use self::{directory::*, mail::*, run::*, work::*};
+
+/// The lower-case word for a value of an API enum.
+macro_rules! word {
+    ($enum:ident, $value:expr) => {
+        harness_proto::json::word(stringify!($enum), v1::$enum::as_str_name(&$value))
+    };
+}
+use word;
+
+fn indented(body: &str) -> String {
+    inert(body).lines().map(|line| format!("  {line}\n")).collect()
+}
+
+fn usage(usage: v1::Usage) -> String {
+    format!("{} turns, {} tokens, {}", usage.turns, usage.tokens, cost(usage))
+}
+
+fn cost(usage: v1::Usage) -> String {
+    match usage.cost_usd {
+        Some(cost) => dollars(cost),
+        None if usage.known_cost_usd > 0.0 => format!("at least {}", dollars(usage.known_cost_usd)),
+        None => "cost unknown".to_owned(),
+    }
+}
+
+pub fn time(at: Option<Timestamp>) -> String {
+    at.map(|at| Timestamp { nanos: 0, ..at }.to_string()).unwrap_or_default()
+}
+
+fn ago(at: Option<Timestamp>) -> String {
+    let Some(then) = at.and_then(|at| SystemTime::try_from(at).ok()) else { return String::new() };
+    match then.elapsed().unwrap_or_default().as_secs() {
+        seconds @ ..120 => format!("{seconds}s ago"),
+        seconds @ ..7200 => format!("{}m ago", seconds / 60),
+        seconds => format!("{}h ago", seconds / 3600),
+    }
+}

@@ -1,0 +1,109 @@
+//! Runs, and their events.
+
+use harness_proto::{
+    text::{clip, dollars, one_line, some_of},
+    v1,
+};
+
+use super::{ago, cost, indented, time, usage, word};
+use crate::output::{ALARM, BOLD, DIM, fields, table};
+
+pub fn run(run: &v1::Run) -> String {
+    let v1::WorkCounts { open, in_progress, blocked, review, done, cancelled } =
+        run.works.unwrap_or_default();
+    let why_paused = run.pause_reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let facts = fields([
+        ("run", run.id.clone()),
+        ("status", word!(RunStatus, run.status()) + &why_paused),
+        ("team", format!("{}, hosted by {}", run.team, run.host)),
+        ("node", format!("{} ({})", run.node, if run.node_online { "online" } else { "offline" })),
+        ("objective", clip(&run.objective, 300).into()),
+        (
+            "work",
+            format!(
+                "{open} open, {in_progress} in progress, {blocked} blocked, {review} in review, {done} done, {cancelled} cancelled"
+            ),
+        ),
+        ("usage", usage(run.usage.unwrap_or_default())),
+        ("budget", budget(run.budget.unwrap_or_default())),
+        ("dashboard_url", run.dashboard_url().to_owned()),
+    ]);
+    let rows = run.members.iter().map(|member| {
+        let used = member.usage.filter(|used| used.turns > 0);
+        [
+            member.name.clone(),
+            member.provider.clone().unwrap_or_else(|| word!(MemberKind, member.kind())),
+            word!(MemberState, member.state()),
+            member.work().to_owned(),
+            ago(member.last_heartbeat),
+            member.unacked.to_string(),
+            used.map(|used| used.turns.to_string()).unwrap_or_default(),
+            used.map(|used| cost(used).replace("cost ", "")).unwrap_or_default(),
+            clip(member.action(), 80).into(),
+        ]
+    });
+    let members = table(
+        ["MEMBER", "PROVIDER", "STATE", "WORK", "HEARTBEAT", "UNACKED", "TURNS", "COST", "ACTION"],
+        rows,
+    );
+    let failures = run.members.iter().filter_map(|member| {
+        Some(format!(
+            "\n{ALARM}{}'s last turn failed{ALARM:#}\n{}",
+            member.name,
+            indented(member.failure.as_ref()?)
+        ))
+    });
+    let warnings = run.warnings.iter().map(|warning| format!("\n{ALARM}Warning:{ALARM:#} {warning}\n"));
+    format!("{facts}\n{members}{}{}", alerts(&run.alerts), failures.chain(warnings).collect::<String>())
+}
+
+fn budget(v1::Budget { usd, tokens, turns }: v1::Budget) -> String {
+    let limits =
+        [usd.map(dollars), tokens.map(|n| format!("{n} tokens")), turns.map(|n| format!("{n} turns"))];
+    some_of(limits.into_iter().flatten(), 3)
+}
+
+/// An alert for several members is shown once.
+fn alerts(alerts: &[v1::Alert]) -> String {
+    let same = alerts.chunk_by(|a, b| (&a.text, a.created_at) == (&b.text, b.created_at));
+    let rows = same.map(|copies| {
+        [copies[0].kind.clone(), some_of(copies.iter().map(|alert| &alert.to), 3), copies[0].text.clone()]
+    });
+    if alerts.is_empty() { String::new() } else { format!("\n{}", table(["ALERT", "FOR", "WHAT"], rows)) }
+}
+
+pub fn runs(runs: &[v1::RunSummary]) -> String {
+    let rows = runs.iter().map(|run| {
+        [run.id.clone(), word!(RunStatus, run.status()), time(run.created_at), run.objective.clone()]
+    });
+    table(["RUN", "STATUS", "OPENED", "OBJECTIVE"], rows)
+}
+
+pub fn events(events: &[v1::Event]) -> String {
+    let rows = events.iter().map(|event| {
+        let v1::Event { seq, actor, kind, .. } = event;
+        [
+            seq.to_string(),
+            time(event.at),
+            actor.clone(),
+            kind.clone(),
+            event.work().to_owned(),
+            clip(&event.detail, 160).into(),
+        ]
+    });
+    table(["SEQ", "AT", "ACTOR", "KIND", "WORK", "DETAIL"], rows)
+}
+
+/// For a stream of them, whose columns cannot be measured first.
+pub fn event_line(event: &v1::Event) -> String {
+    let (at, detail) = (time(event.at), one_line(&clip(&event.detail, 160)));
+    let line = format!(
+        "{DIM}{:>4} {}{DIM:#} {BOLD}{:<10}{BOLD:#} {:<22} {:<4} {detail}",
+        event.seq,
+        at.split('T').next_back().unwrap_or_default(),
+        event.actor,
+        event.kind,
+        event.work(),
+    );
+    line.trim_end().to_owned()
+}

@@ -1,0 +1,130 @@
+//! Work, its history, and what it waits for.
+
+use harness_proto::{
+    text::{clip, one_line, some_of},
+    v1,
+};
+
+use super::{indented, time, usage, word};
+use crate::output::{BOLD, DIM, fields, table};
+
+/// The result of a command on one Work.
+pub fn work_line(work: &v1::Work) -> String {
+    let owner = work.owner.as_ref().map_or_else(|| "no owner".to_owned(), |owner| format!("owner {owner}"));
+    format!("{BOLD}{}{BOLD:#} is {}, at version {} ({owner}).", work.handle, status(work), work.version)
+}
+
+fn status(work: &v1::Work) -> String {
+    let status = word!(WorkStatus, work.status());
+    let unmet = work.dependencies.iter().filter(|needed| needed.status() != v1::WorkStatus::Done);
+    if work.ready || work.status() != v1::WorkStatus::Open {
+        return status;
+    }
+    format!("{status}, waiting for {}", some_of(unmet.map(|needed| &needed.handle), 3))
+}
+
+pub fn work(work: &v1::Work) -> String {
+    let dependencies =
+        work.dependencies.iter().map(|d| format!("{} ({})", d.handle, word!(WorkStatus, d.status())));
+    let facts = fields([
+        ("status", status(work)),
+        ("version", work.version.to_string()),
+        (
+            "owner",
+            work.owner.clone().unwrap_or_else(|| format!("none ({})", word!(ClaimMode, work.claim_mode()))),
+        ),
+        ("priority", word!(Priority, work.priority())),
+        ("roles", work.eligible_roles.join(", ")),
+        ("parent", work.parent().to_owned()),
+        ("depends on", dependencies.collect::<Vec<String>>().join(", ")),
+        ("paths", work.paths.join(", ")),
+        ("branch", work.branch().to_owned()),
+        ("candidate", work.candidate_revision().to_owned()),
+        ("usage", work.usage.filter(|used| used.turns > 0).map(usage).unwrap_or_default()),
+        ("created by", work.created_by.clone()),
+        ("id", work.id.clone()),
+    ]);
+    let sections = [
+        ("Context", &work.context),
+        ("Completion criteria", &work.completion_criteria),
+        ("Latest reason", &work.reason),
+        ("Result summary", &work.result_summary),
+        ("Artifacts (claimed)", &work.artifact_refs.join("\n")),
+        ("Checks (claimed)", &work.check_refs.join("\n")),
+    ];
+    let sections: String = sections.iter().map(|(heading, body)| section(heading, body)).collect();
+    format!("{BOLD}{}  {}{BOLD:#}\n{facts}{sections}", work.handle, one_line(&work.title))
+}
+
+fn section(heading: &str, body: &str) -> String {
+    if body.is_empty() { String::new() } else { format!("\n{BOLD}{heading}{BOLD:#}\n{}", indented(body)) }
+}
+
+pub fn works(works: &[v1::Work]) -> String {
+    let rows = works.iter().map(|work| {
+        let (version, priority) = (work.version.to_string(), word!(Priority, work.priority()));
+        [
+            work.handle.clone(),
+            status(work),
+            version,
+            work.owner().to_owned(),
+            priority,
+            clip(&work.title, 120).into(),
+        ]
+    });
+    table(["WORK", "STATUS", "VERSION", "OWNER", "PRIORITY", "TITLE"], rows)
+}
+
+pub fn works_briefly(works: &[v1::Work]) -> String {
+    let line = |work: &v1::Work| {
+        let (owner, title) = (work.owner.as_deref().unwrap_or("-"), one_line(&clip(&work.title, 80)));
+        format!("{} v{} [{}] {owner} {title}\n", work.handle, work.version, status(work))
+    };
+    works.iter().map(line).collect()
+}
+
+/// One Work's events, each with all that was said.
+pub fn history(events: &[v1::Event]) -> String {
+    let entry = |event: &v1::Event| {
+        let (at, kind) = (time(event.at), &event.kind);
+        format!(
+            "{at}  v{}  {BOLD}{kind}{BOLD:#} by {}\n{}",
+            event.version(),
+            event.actor,
+            indented(&event.detail)
+        )
+    };
+    events.iter().map(entry).collect()
+}
+
+pub fn why(why: &v1::ExplainWorkResponse) -> String {
+    let reasons = why.reasons.iter().map(|reason| {
+        let (awaits, who) = (one_line(&reason.awaits), some_of(&reason.who, 10));
+        format!("{awaits}\n  {DIM}who{DIM:#}   {who}\n  {DIM}next{DIM:#}  {}\n", reason.next_step)
+    });
+    let rest = if why.reasons.is_empty() { " It waits for nothing." } else { "" };
+    format!(
+        "{BOLD}{}{BOLD:#} is {}.{rest}\n{}",
+        why.handle,
+        word!(WorkStatus, why.status()),
+        reasons.collect::<String>()
+    )
+}
+
+/// Where accepted Work is to be found.
+pub fn results(done: &[v1::Work]) -> String {
+    let rows = done.iter().filter(|work| work.branch.is_some()).map(|work| {
+        [
+            work.handle.clone(),
+            format!("{:.12}", work.candidate_revision()),
+            work.branch().to_owned(),
+            clip(&work.title, 80).into(),
+        ]
+    });
+    let rows: Vec<[String; 4]> = rows.collect();
+    if rows.is_empty() {
+        String::new()
+    } else {
+        format!("\n{}", table(["DONE", "COMMIT", "BRANCH", "TITLE"], rows))
+    }
+}

@@ -1,0 +1,131 @@
+//! Alerts: what needs a Host or an owner, and which of them. An alert is outstanding for as long as its cause holds.
+
+use harness_proto::ids::{MembershipId, Seq};
+use uuid::Uuid;
+
+use super::{
+    delivery::{Class, Delivery, Letter, Wakes},
+    event::{EventKind, Subject},
+    roster::HARNESS,
+    team::{Member, Team},
+    words,
+    work::{Change, Link},
+};
+
+words! {
+    pub enum Kind {
+        /// For a managed Host, when a run opens.
+        Objective,
+        Review,
+        Blocked,
+        DependencyCancelled,
+        /// A member has used up its continuations.
+        NoProgress,
+        /// A member has used up its retries.
+        Failure,
+        Unacknowledged,
+        Stall,
+        BoardFinished,
+        MailLoop,
+        BudgetWarning,
+        Paused,
+    }
+}
+
+impl Kind {
+    /// Those about Work, which stays on the board when a run ends.
+    pub const OUTLIVING_RUNS: [Self; 3] = [Self::Review, Self::Blocked, Self::DependencyCancelled];
+}
+
+#[derive(Clone, Debug)]
+pub struct Alert {
+    pub kind: Kind,
+    pub to: Vec<MembershipId>,
+    /// The id of what it is about: a Work, a member, a Message or the Team.
+    pub topic: Uuid,
+    pub work: Option<Subject>,
+    /// Only Harness's own words, names and numbers.
+    pub text: String,
+    /// Anybody else's words, and whose they are.
+    pub quote: Option<(String, String)>,
+    /// The member whose act caused it, who is not woken by it.
+    pub by: Option<MembershipId>,
+}
+
+impl Alert {
+    pub fn new(kind: Kind, to: Vec<MembershipId>, topic: Uuid, text: impl Into<String>) -> Self {
+        Self { kind, to, topic, work: None, text: text.into(), quote: None, by: None }
+    }
+
+    pub fn letters(&self, seq: Seq) -> impl Iterator<Item = Letter> {
+        self.to.iter().map(move |&to| {
+            // A turn to hear that money is running out would only spend more of it.
+            let quiet = self.by == Some(to) || self.kind == Kind::BudgetWarning;
+            let delivery = Delivery {
+                wakes: if quiet { Wakes::Never } else { Wakes::Always },
+                lasts: self.kind != Kind::Objective,
+                ..Delivery::queued(seq, to, Class::Alert(self.kind), self.topic)
+            };
+            let (author, quote) = self.quote.clone().unwrap_or((HARNESS.to_owned(), String::new()));
+            Letter { text: self.text.clone(), quote, ..Letter::blank(delivery, &author, self.work) }
+        })
+    }
+}
+
+/// Who hears of trouble with `member`: the Host, or of the Host's own, the other owners.
+pub fn above(team: &Team, member: MembershipId) -> Vec<MembershipId> {
+    if member != team.host {
+        return vec![team.host];
+    }
+    team.owners().map(|owner| owner.id).filter(|owner| *owner != member).collect()
+}
+
+/// The owners, and the Host if that is a person.
+pub fn people_in_charge(team: &Team) -> Vec<MembershipId> {
+    team.members
+        .iter()
+        .filter(|member| !member.is_agent() && team.governed_by(member))
+        .map(|m| m.id)
+        .collect()
+}
+
+/// Who decides about `owner`'s Work. An agent never decides about its own.
+pub fn judges(team: &Team, owner: MembershipId) -> Vec<MembershipId> {
+    if team.host_is_agent() { above(team, owner) } else { vec![team.host] }
+}
+
+/// `None` for a Host that is a person, who needs no telling.
+pub fn objective(team: &Team, actor: &Member) -> Option<Alert> {
+    let text = "You host this run. Put Work for its objective on the board, and see it through.";
+    let alert = Alert::new(Kind::Objective, vec![team.host], team.id.0, text);
+    team.host_is_agent().then_some(Alert { by: Some(actor.id), ..alert })
+}
+
+pub fn of_change(team: &Team, actor: &Member, change: &Change) -> Option<Alert> {
+    let (work, owner) = (&change.work, change.work.owner()?);
+    let (kind, text) = match change.event {
+        EventKind::WorkSubmitted => {
+            (Kind::Review, format!("{} submitted {} for review.", owner.name, work.handle))
+        }
+        EventKind::WorkBlocked => (Kind::Blocked, format!("{}'s {} is blocked.", owner.name, work.handle)),
+        _ => return None,
+    };
+    Some(Alert {
+        work: Some(work.into()),
+        quote: Some((actor.name.to_string(), change.detail.clone())),
+        by: Some(actor.id),
+        ..Alert::new(kind, judges(team, owner.id), work.id.0, text)
+    })
+}
+
+pub fn dependency_cancelled(team: &Team, actor: &Member, dependent: Subject, cancelled: Link) -> Alert {
+    let text = format!(
+        "{} depends on {}, which is cancelled, so it will never be ready.",
+        dependent.handle, cancelled.handle
+    );
+    Alert {
+        work: Some(dependent),
+        by: Some(actor.id),
+        ..Alert::new(Kind::DependencyCancelled, vec![team.host], dependent.id.0, text)
+    }
+}

@@ -1,0 +1,102 @@
+//! The briefing: who a member is, whom it works with, and how.
+
+use harness_proto::{
+    limits::BRIEFING_BYTES,
+    text::{clip, one_line, some_of},
+};
+
+use super::{news, objective_section, quoted};
+use crate::domain::{
+    delivery::Letter,
+    team::{Member, Team},
+    work::Work,
+};
+
+const MEMBER_GUIDE: &str = include_str!("member.md");
+const HOST_GUIDE: &str = include_str!("host.md");
+const EXCERPT_BYTES: usize = 300;
+
+pub fn briefing(team: &Team, member: &Member) -> String {
+    let is_host = member.id == team.host;
+    let mut facts = vec![format!(
+        "You are {}, with the role {}, in the Harness Team {}. The Host is {}.",
+        member.name,
+        member.role,
+        team.name,
+        if is_host { "you" } else { team.host_name() },
+    )];
+    if let Some(session) = member.session() {
+        facts.push(format!("Your permission ceiling is {}.", session.permission));
+    }
+    if !member.owned_paths.is_empty() {
+        facts.push(format!("Your paths: {}.", paths(member, 1000)));
+    }
+    let roster = team.members.iter().map(|other| match other {
+        _ if !other.is_agent() => format!("{} ({}, a person)", other.name, other.role),
+        _ if other.owned_paths.is_empty() => format!("{} ({})", other.name, other.role),
+        _ => format!("{} ({}; paths: {})", other.name, other.role, paths(other, 100)),
+    });
+    facts.push(format!("The Team: {}.", some_of(roster, 40)));
+    let guide = if is_host { HOST_GUIDE } else { MEMBER_GUIDE };
+    format!("# Harness briefing\n\n{}\n\n{guide}", clip(&facts.join("\n"), BRIEFING_BYTES - guide.len() - 32))
+}
+
+fn paths(member: &Member, most_bytes: usize) -> String {
+    clip(&one_line(&some_of(&member.owned_paths, 30)), most_bytes).into_owned()
+}
+
+/// What a member that has lost its context needs besides the briefing.
+pub struct Bearings<'a> {
+    pub objective: Option<&'a str>,
+    /// For the Host.
+    pub board: Option<&'a str>,
+    pub works: &'a [Work],
+    pub inbox: &'a [Letter],
+    pub inbox_has_more: bool,
+}
+
+pub fn brief(team: &Team, member: &Member, bearings: &Bearings) -> String {
+    let mut parts = vec![briefing(team, member)];
+    parts.extend(bearings.objective.map(|objective| objective_section(team, member, objective)));
+    parts.extend(bearings.board.map(|board| format!("## The board\n\n{board}\n")));
+
+    parts.push("## Your Work\n".to_owned());
+    parts.extend(bearings.works.iter().map(|work| {
+        let title = quoted(&one_line(&work.terms.title), EXCERPT_BYTES);
+        let waits = if work.is_ready() { "" } else { ", not ready" };
+        format!(
+            "{} is {}{waits}, at version {}. Its title:\n{title}",
+            work.handle,
+            work.status(),
+            work.version
+        )
+    }));
+    parts.extend(bearings.works.is_empty().then(|| "You own no unfinished Work.\n".to_owned()));
+
+    parts.push("## Your inbox\n".to_owned());
+    parts.extend(bearings.inbox.iter().map(|letter| news::tell(team, letter, EXCERPT_BYTES)));
+    parts.push(match (bearings.inbox.is_empty(), bearings.inbox_has_more) {
+        (true, _) => "Nothing is waiting for you.\n".to_owned(),
+        (_, more) => {
+            format!("`member inbox` gives all this in full{}.\n", if more { ", and more" } else { "" })
+        }
+    });
+    parts.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::{examples, paths::OwnedPath};
+
+    #[test]
+    fn the_briefings_of_the_largest_team_are_within_their_limit() {
+        let mut team = examples::team();
+        team.members.extend((0..251).map(|n| examples::agent(&format!("{n:語>64}"), &"役".repeat(64))));
+        team.members[200].owned_paths = vec![OwnedPath::parse(&"p".repeat(4000)).unwrap(); 100];
+        for (member, guide) in [(200, MEMBER_GUIDE), (1, HOST_GUIDE)] {
+            let text = briefing(&team, &team.members[member]);
+            assert!(text.len() <= BRIEFING_BYTES && text.ends_with(guide));
+        }
+    }
+}

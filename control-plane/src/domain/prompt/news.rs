@@ -1,0 +1,92 @@
+//! How one delivery reads in a prompt.
+
+use super::quoted;
+use crate::domain::{
+    alert,
+    delivery::{Chase, Class, Kind, Letter},
+    message::Message,
+    team::Team,
+};
+
+/// Other parties' words in it are cut to `most_bytes`.
+pub fn tell(team: &Team, letter: &Letter, most_bytes: usize) -> String {
+    let quote = |attribution: &str| match &*letter.quote {
+        "" => "\n".to_owned(),
+        words => format!(" {attribution}:\n{}", quoted(words, most_bytes)),
+    };
+    match letter.delivery.class {
+        Class::Work(kind) => change(letter, kind) + &quote("They wrote"),
+        Class::Alert(kind) => {
+            let (quote, advice) = (quote(&format!("From {}", letter.sender)), advice(letter, kind));
+            format!("Alert: {}{quote}{}", letter.text, advice.unwrap_or_default())
+        }
+        Class::Mail(_) => {
+            letter.message.iter().map(|message| mail(team, letter, message, most_bytes)).collect()
+        }
+    }
+}
+
+fn change(letter: &Letter, kind: Kind) -> String {
+    let (from, handle) = (&letter.sender, letter.work.map(|work| work.handle).unwrap_or_default());
+    match kind {
+        Kind::Assigned => format!("{from} assigned {handle} to you."),
+        Kind::Resumed => format!("{from} resumed {handle}."),
+        Kind::ChangesRequested => format!("{from} requested changes to {handle}."),
+        Kind::Rebound => format!("{from} moved {handle} to you, with whatever is already on its branch."),
+        Kind::Blocked => format!("{from} blocked {handle}."),
+        Kind::Updated => format!("{from} edited {handle}; reread it."),
+        Kind::Accepted => format!("{from} accepted {handle}."),
+        Kind::Reassigned => format!("{from} gave {handle} to another member; it is no longer yours."),
+        Kind::Released => format!("{from} released {handle}; it is no longer yours."),
+        Kind::Cancelled => format!("{from} cancelled {handle}; do no more on it."),
+    }
+}
+
+fn advice(letter: &Letter, kind: alert::Kind) -> Option<String> {
+    let work = letter.work?;
+    let choices = match kind {
+        alert::Kind::Review => "Check its candidate, then accept it or request changes",
+        alert::Kind::Blocked => "Answer with `work resume --reason`, or rebind or cancel it",
+        alert::Kind::DependencyCancelled => "Drop the dependency with `work depend --remove`, or cancel it",
+        _ => "Send its owner what it lacks, or rebind or cancel it",
+    };
+    Some(format!("{choices}: `--work-id {} --expected-version {}`.\n", work.handle, work.version))
+}
+
+fn mail(team: &Team, letter: &Letter, message: &Message, most_bytes: usize) -> String {
+    let (id, content) = (message.id, &message.content);
+    let standing = match team.member(message.sender.id) {
+        Some(sender) if sender.id == team.host => "the Host",
+        Some(sender) if sender.is_owner() => "an owner",
+        Some(sender) if sender.is_agent() => "an agent",
+        Some(_) => "a person",
+        None => "who has left",
+    };
+    let mut facts = vec![message.kind.to_string()];
+    facts.extend(message.work.map(|work| format!("about {}", work.handle)));
+    facts.extend(content.desired_response.map(|desired| format!("wants {desired}")));
+    facts.extend(message.causation.map(|cause| format!("in reply to {cause}")));
+    let heading = if letter.delivery.chase == Chase::Due { "Reminder of message" } else { "Message" };
+
+    let options = content.options.iter().map(|option| {
+        format!(
+            "\nOption{}: {option}",
+            if content.recommended.as_ref() == Some(option) { " (recommended)" } else { "" }
+        )
+    });
+    let words = content.body.trim_end().to_owned() + &options.collect::<String>();
+    let quote = quoted(&words, most_bytes);
+    let rest = quote
+        .ends_with(super::CUT_SHORT)
+        .then(|| format!("`member message show --message-id {id}` has all of it.\n"));
+    let request = match (letter.delivery.awaited, letter.delivery.lasts) {
+        (true, _) => format!("They are waiting for `member message reply --message-id {id} --body …`.\n"),
+        (_, true) => format!("Acknowledge it with `member message ack --message-id {id}`.\n"),
+        _ => String::new(),
+    };
+    let (sender, facts) = (&message.sender.name, facts.join(", "));
+    format!(
+        "{heading} {id} from {sender}, {standing} ({facts}):\n{quote}{}{request}",
+        rest.unwrap_or_default()
+    )
+}

@@ -1,0 +1,103 @@
+//! An open run, as the turn rules see it.
+
+use std::{collections::HashMap, time::Duration};
+
+use harness_proto::{
+    Name,
+    ids::{MembershipId, WorkId},
+};
+
+use super::History;
+use crate::domain::{
+    budget::{Budget, Usage},
+    delivery::Delivery,
+    event::Subject,
+    team::{Member, Team},
+    work::{Priority, suits},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Situation {
+    pub paused: bool,
+    pub budget: Budget,
+    /// The Host and the owners have heard that the budget is nearly used up.
+    pub warned: bool,
+    pub node_online: bool,
+    pub draining: bool,
+    /// Since the Team's last event.
+    pub quiet_for: Duration,
+    pub has_unfinished_work: bool,
+    pub has_finished_work: bool,
+    /// The managed members, those that have left included.
+    pub members: HashMap<MembershipId, Standing>,
+    /// Ready Work that anybody eligible may claim.
+    pub shared: Vec<Shared>,
+    /// What is outstanding or still awaits an answer, oldest first.
+    pub deliveries: Vec<Delivery>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Standing {
+    pub history: History,
+    pub turn: Option<OpenTurn>,
+    /// Its Work that is in progress, or open and ready.
+    pub works: Vec<Candidate>,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct OpenTurn {
+    pub started: bool,
+    /// The Work that it offers, until its member claims something.
+    pub offered: Option<WorkId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Candidate {
+    pub work: Subject,
+    pub in_progress: bool,
+    pub priority: Priority,
+    /// Another member's turn is still being stopped on it.
+    pub occupied: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Shared {
+    pub work: Subject,
+    pub priority: Priority,
+    pub roles: Vec<Name>,
+    /// Its creator, and those who have been offered it or have let it go.
+    pub declined_by: Vec<MembershipId>,
+}
+
+impl Situation {
+    pub fn used(&self) -> Usage {
+        self.members.values().map(|standing| standing.usage).sum()
+    }
+
+    pub fn inbox(&self, member: MembershipId) -> impl Iterator<Item = &Delivery> {
+        self.deliveries.iter().filter(move |delivery| delivery.to == member && delivery.is_outstanding())
+    }
+
+    /// What a managed member has asked since it was last handed Work, and has had no answer to.
+    pub fn questions(&self, member: MembershipId) -> impl Iterator<Item = &Delivery> {
+        let since = self.members.get(&member).map(|standing| standing.history.handed_seq).unwrap_or_default();
+        self.deliveries
+            .iter()
+            .filter(move |asked| asked.awaited && asked.from == Some(member) && asked.seq > since)
+    }
+
+    /// The best shared Work for `member`, leaving out what is `on_offer` to others.
+    pub(super) fn offer_for(&self, team: &Team, member: &Member, on_offer: &[WorkId]) -> Option<Subject> {
+        // A Host's turns are for governing, unless the Work asks for its role or there is nobody else.
+        let stands_aside =
+            member.id == team.host && team.members.iter().any(|m| m.is_agent() && m.id != member.id);
+        let open_to_it = self.shared.iter().filter(|shared| {
+            let is_for_it =
+                if shared.roles.is_empty() { !stands_aside } else { suits(&shared.roles, member) };
+            is_for_it && !shared.declined_by.contains(&member.id) && !on_offer.contains(&shared.work.id)
+        });
+        let best = open_to_it.max_by_key(|shared| (shared.priority, std::cmp::Reverse(shared.work.handle)));
+        best.map(|shared| shared.work)
+    }
+}

@@ -1,0 +1,324 @@
+//! The turn rules as a table: a situation, and all that is decided about it.
+
+use std::time::Duration;
+
+use harness_proto::ids::{Handle, Seq, Version, WorkId};
+
+use super::*;
+use crate::domain::{
+    budget::Budget,
+    delivery::{Chase, Class, Kind, State, Wakes},
+    examples,
+    message::{self, Urgency},
+    pace::Told,
+    work::Priority,
+};
+
+const MINUTE: Duration = Duration::from_mins(1);
+
+/// The example Team, idle in a run in which every agent has had a turn, with some unfinished Work on the board.
+struct Given {
+    team: Team,
+    run: Situation,
+    may_start: bool,
+}
+
+fn work(number: i64) -> Subject {
+    Subject { id: WorkId(uuid::Uuid::from_u128(number as u128)), handle: Handle(number), version: Version(1) }
+}
+
+impl Given {
+    fn new() -> Self {
+        let team = examples::team();
+        let history =
+            History { last_outcome: Some(Outcome::Completed), rested: MINUTE * 60, ..History::default() };
+        let agents = team.members.iter().filter(|member| member.is_agent());
+        let members =
+            agents.map(|agent| (agent.id, Standing { history: history.clone(), ..Standing::default() }));
+        let run = Situation {
+            node_online: true,
+            has_unfinished_work: true,
+            members: members.collect(),
+            ..Situation::default()
+        };
+        Self { team, run, may_start: true }
+    }
+
+    fn id(&self, name: &str) -> MembershipId {
+        self.team.named(name).unwrap().id
+    }
+
+    fn standing(&mut self, name: &str) -> &mut Standing {
+        let id = self.id(name);
+        self.run.members.get_mut(&id).unwrap()
+    }
+
+    fn history(&mut self) -> &mut History {
+        &mut self.standing("dev").history
+    }
+
+    fn owns(&mut self, number: i64, in_progress: bool) -> &mut Self {
+        let candidate =
+            Candidate { work: work(number), in_progress, priority: Priority::Normal, occupied: false };
+        self.standing("dev").works.push(candidate);
+        self
+    }
+
+    fn post(&mut self, to: &str, class: Class, wakes: Wakes, lasts: bool) -> &mut Delivery {
+        let seq = Seq(10 + self.run.deliveries.len() as i64);
+        let queued = Delivery::queued(seq, self.id(to), class, uuid::Uuid::nil());
+        self.run.deliveries.push(Delivery { wakes, lasts, ..queued });
+        self.run.deliveries.last_mut().unwrap()
+    }
+
+    fn told(&mut self, kind: Kind, number: i64) -> &mut Delivery {
+        let wakes = if kind.gives_work() { Wakes::Always } else { Wakes::Never };
+        let delivery = self.post("dev", Class::Work(kind), wakes, kind.gives_work());
+        delivery.topic = work(number).id.0;
+        delivery
+    }
+
+    fn assigned(&mut self, number: i64) -> &mut Self {
+        self.owns(number, false).told(Kind::Assigned, number);
+        self
+    }
+
+    fn mail(&mut self, from: &str, to: &str, kind: message::Kind) -> &mut Delivery {
+        self.team.seq = Seq(9 + self.run.deliveries.len() as i64);
+        let sent =
+            message::send(&self.team, self.team.named(from).unwrap(), examples::mail(to, kind), &[]).unwrap();
+        self.run.deliveries.push(sent.message.copies[0].delivery.clone());
+        self.run.deliveries.last_mut().unwrap()
+    }
+
+    /// A handoff that has been read and not acknowledged.
+    fn ignored(&mut self, to: &str, minutes: u32, chase: Chase) -> &mut Delivery {
+        let delivery = self.mail("qa", to, message::Kind::Handoff);
+        (delivery.state, delivery.age, delivery.chase) = (State::Delivered, MINUTE * minutes, chase);
+        delivery
+    }
+
+    fn shares(&mut self, number: i64) -> &mut Shared {
+        self.run.shared.push(Shared {
+            work: work(number),
+            priority: Priority::Normal,
+            roles: vec![],
+            declined_by: vec![],
+        });
+        self.run.shared.last_mut().unwrap()
+    }
+
+    fn in_turn(&mut self, name: &str, offered: Option<i64>) -> &mut Self {
+        self.standing(name).turn =
+            Some(OpenTurn { started: true, offered: offered.map(|number| work(number).id) });
+        self
+    }
+
+    fn continued(&mut self, times: i64, version: i64) {
+        self.owns(1, true).history().continued =
+            Some(Continued { work: work(1).id, version: Version(version), times });
+    }
+
+    fn failed(&mut self, times: i64, seconds_ago: u64) -> &mut Self {
+        let history = self.history();
+        (history.last_outcome, history.rested) = (Some(Outcome::Failed), Duration::from_secs(seconds_ago));
+        history.failing = Some(Failing { times, cause: String::new(), seq: Seq(10), given_up: false });
+        self
+    }
+
+    fn finished(&mut self, told: Told) -> &mut Self {
+        (self.run.has_unfinished_work, self.run.has_finished_work, self.team.pace.finish_told) =
+            (false, true, told);
+        self
+    }
+
+    fn quiet(&mut self, minutes: u32, told: Told) -> &mut Self {
+        (self.run.quiet_for, self.team.pace.stall_told) = (MINUTE * minutes, told);
+        self
+    }
+
+    fn spent(&mut self, budget: Budget, amount: i64) -> &mut Self {
+        self.run.budget = budget;
+        self.standing("qa").usage =
+            Usage { turns: amount, unpriced_turns: 0, tokens: amount, microdollars: amount };
+        self
+    }
+
+    /// The decision in words. `+2` is the number of deliveries that a turn carries.
+    fn decided(&self) -> String {
+        let decision = decide(&self.team, &self.run, Patience::default(), self.may_start);
+        let name = |id: &MembershipId| self.team.name_of(*id);
+        let turns = decision.turns.iter().map(|plan| {
+            let work = plan.work.map(|work| format!(" {}", work.handle)).unwrap_or_default();
+            let carried = if plan.deliveries.is_empty() {
+                String::new()
+            } else {
+                format!(" +{}", plan.deliveries.len())
+            };
+            format!("{}: {}{work}{carried}", name(&plan.member), plan.cause)
+        });
+        let retry = decision.retry_in.map(|delay| format!("retry in {}s", delay.as_secs()));
+        let chased = decision.chased.iter().map(|delivery| format!("chase {}", delivery.chase));
+        let pause = decision
+            .pause
+            .map(|pause| format!("{} for {}", if pause.interrupt { "stop" } else { "pause" }, pause.reason));
+        let alerts = decision.alerts.iter().map(|alert| {
+            format!("{} to {}", alert.kind, alert.to.iter().map(name).collect::<Vec<_>>().join(" and "))
+        });
+        turns.chain(retry).chain(chased).chain(pause).chain(alerts).collect::<Vec<_>>().join("; ")
+    }
+}
+
+/// Each row is a name, what is so, and what is decided.
+macro_rules! table {
+    ($given:ident; $($case:literal: $setup:expr => $expected:literal,)+) => {$({
+        let mut $given = Given::new();
+        let _ = $setup;
+        assert_eq!($given.decided(), $expected, $case);
+    })+};
+}
+
+#[test]
+fn work_starts_a_turn_only_when_it_can_be_acted_on() {
+    table! { g;
+        "an idle Team": g.may_start = true => "",
+        "news that only takes Work away": g.told(Kind::Cancelled, 1) => "",
+        "assigned Work that is not ready": g.told(Kind::Assigned, 1) => "",
+        "Work that it gave itself": g.owns(1, false) => "",
+        "an assignment": g.assigned(1) => "dev: delivery W1 +1",
+        "it is in a turn": g.assigned(1).in_turn("dev", None) => "",
+        "the Node is draining": g.assigned(1).run.draining = true => "",
+        "the last owner is still on it": g.assigned(1).standing("dev").works[0].occupied = true => "",
+        "the oldest first": g.assigned(1).assigned(2) => "dev: delivery W1 +1",
+        "priority before age": g.assigned(1).assigned(2).standing("dev").works[1].priority = Priority::High => "dev: delivery W2 +1",
+        "returned Work first": g.assigned(1).owns(2, false).told(Kind::ChangesRequested, 2) => "dev: delivery W2 +1",
+        "an assignment waits while it is busy": g.assigned(1).owns(2, true) => "dev: continuation W2",
+        "a run has opened or resumed": g.owns(1, false).history().cleared = true => "dev: cleared W1",
+        "and it has nothing to do": g.history().cleared = true => "",
+    }
+}
+
+#[test]
+fn everything_that_is_waiting_goes_into_one_turn() {
+    use message::Kind::*;
+    table! { g;
+        "a peer's note": g.mail("qa", "dev", Note) => "",
+        "a peer's question": g.mail("qa", "dev", Question) => "dev: mail +1",
+        "the Host's note": g.mail("lead", "dev", Note) => "dev: mail +1",
+        "a person's note": g.mail("owner", "dev", Note) => "dev: news +1",
+        "progress, for the Host": g.mail("dev", "lead", Progress) => "",
+        "an alert": g.post("lead", Class::Alert(alert::Kind::Review), Wakes::Always, true) => "lead: news +1",
+        "mail that it has pulled": g.mail("qa", "dev", Question).state = State::Delivered => "",
+        "mail that may have arrived": g.mail("qa", "dev", Question).state = State::Uncertain => "",
+        "all at once": {
+            g.mail("qa", "dev", Note);
+            g.mail("lead", "dev", Question);
+            g.assigned(1).told(Kind::Cancelled, 2);
+        } => "dev: delivery W1 +4",
+    }
+}
+
+#[test]
+fn shared_work_is_offered_to_one_member_at_a_time_and_once_to_each() {
+    table! { g;
+        "one Work": g.shares(1) => "dev: offer W1",
+        "two Works": { g.shares(1); g.shares(2); } => "dev: offer W1; dev2: offer W2",
+        "it is on offer already": g.in_turn("dev", Some(1)).shares(1) => "",
+        "the first passed it over": g.shares(1).declined_by = vec![g.id("dev")] => "dev2: offer W1",
+        "all did, and the Host stands aside": g.shares(1).declined_by = ["dev", "dev2", "qa"].map(|n| g.id(n)).into() => "",
+        "it is for a role": g.shares(1).roles = vec![examples::name("QA")] => "qa: offer W1",
+        "the Host's role": g.shares(1).roles = vec![examples::name("lead")] => "lead: offer W1",
+        "the first has Work of its own": g.assigned(2).shares(1) => "dev: delivery W2 +1; dev2: offer W1",
+        "the first is failing": g.failed(2, 0).shares(1) => "dev2: offer W1; retry in 2s",
+    }
+}
+
+#[test]
+fn a_member_is_asked_to_carry_on_three_times_unless_it_is_waiting() {
+    table! { g;
+        "Work in progress": g.owns(1, true) => "dev: continuation W1",
+        "handed over and not started": g.owns(1, false).told(Kind::Assigned, 1).state = State::Delivered => "dev: continuation W1",
+        "the third time": g.continued(2, 1) => "dev: continuation W1",
+        "the fourth": g.continued(3, 1) => "no_progress to lead",
+        "after that": g.continued(4, 1) => "",
+        "the Work has changed since": g.continued(4, 0) => "dev: continuation W1",
+        "a wait": g.owns(1, true).history().wait = Some("CI".to_owned()) => "",
+        "a plan that is not answered": g.owns(1, true).mail("dev", "owner", message::Kind::Question) => "",
+        "a question from before this Work": {
+            g.owns(1, true).mail("dev", "owner", message::Kind::Question);
+            g.history().handed_seq = Seq(11);
+        } => "dev: continuation W1",
+    }
+}
+
+#[test]
+fn a_failed_turn_is_retried_ever_later_and_then_only_for_something_new() {
+    table! { g;
+        "too soon": g.owns(1, true).failed(3, 1) => "retry in 3s",
+        "the last retry": g.owns(1, true).failed(5, 16) => "dev: retry W1",
+        "no more": g.assigned(1).failed(6, 3600) => "failure to lead",
+        "that is said once": g.assigned(1).failed(6, 3600).history().failing.as_mut().unwrap().given_up = true => "",
+        "new mail": g.assigned(1).failed(6, 0).mail("owner", "dev", message::Kind::Note) => "dev: delivery W1 +2",
+        "it was woken by mail": g.failed(1, 1).history().owes_news = true => "dev: retry",
+        "it has nothing left to do": g.failed(1, 1) => "",
+        "a crash": g.owns(1, true).failed(1, 1).history().last_outcome = Some(Outcome::Lost) => "dev: recovery W1",
+    }
+}
+
+#[test]
+fn breakers_and_budgets_bound_every_loop() {
+    let (dollars, turns) = (
+        Budget { microdollars: Some(10), ..Budget::default() },
+        Budget { turns: Some(10), ..Budget::default() },
+    );
+    table! { g;
+        "the twentieth mail turn": { g.team.pace.mail_turns = 19; g.mail("qa", "dev", message::Kind::Question); } => "dev: mail +1",
+        "the next": { g.team.pace.mail_turns = 20; g.mail("lead", "dev", message::Kind::Question); } => "mail_loop to owner",
+        "a person still wakes it": { g.team.pace.mail_turns = 20; g.mail("owner", "dev", message::Kind::Note); } => "dev: news +1",
+        "the hundredth fruitless turn": g.assigned(1).team.pace.fruitless_turns = 99 => "dev: delivery W1 +1",
+        "the next": g.assigned(1).team.pace.fruitless_turns = 100 => "pause for no_progress; paused to owner",
+        "a pause": g.assigned(1).quiet(60, Told::Nobody).run.paused = true => "",
+        "seven tenths": g.spent(dollars, 7) => "",
+        "eight tenths": g.spent(dollars, 8) => "budget_warning to owner and lead",
+        "that is said once": g.spent(dollars, 9).run.warned = true => "",
+        "all the money": g.spent(dollars, 10).assigned(1) => "stop for budget; paused to owner",
+        "the last turn may finish": g.spent(turns, 10).in_turn("qa", None).run.warned = true => "",
+        "one turn left, and two wanted": { g.spent(turns, 9).shares(1); g.shares(2); } => "dev: offer W1; pause for budget; paused to owner",
+    }
+}
+
+#[test]
+fn unacknowledged_mail_is_repeated_once_and_then_reported() {
+    table! { g;
+        "too soon": g.ignored("dev", 9, Chase::None) => "",
+        "ten minutes": g.ignored("dev", 10, Chase::None) => "chase due",
+        "sooner if urgent": g.ignored("dev", 2, Chase::None).urgency = Urgency::High => "chase due",
+        "it is busy": g.in_turn("dev", None).ignored("dev", 60, Chase::None) => "",
+        "it has only just become idle": { g.ignored("dev", 60, Chase::None); g.history().rested = MINUTE; } => "",
+        "the reminder": g.ignored("dev", 60, Chase::Due) => "dev: mail +1",
+        "ten more": g.ignored("dev", 10, Chase::Repeated) => "chase escalated; unacknowledged to lead",
+        "by the Host": g.ignored("lead", 10, Chase::Repeated) => "chase escalated; unacknowledged to owner",
+        "after that": g.ignored("dev", 600, Chase::Escalated) => "",
+    }
+}
+
+#[test]
+fn no_run_stops_in_silence() {
+    table! { g;
+        "too soon": g.quiet(9, Told::Nobody) => "",
+        "ten minutes": g.quiet(10, Told::Nobody) => "stall to lead",
+        "ten more": g.quiet(10, Told::Host) => "stall to owner",
+        "after that": g.quiet(6000, Told::Owners) => "",
+        "a long turn": g.quiet(60, Told::Nobody).in_turn("dev", None) => "",
+        "on a Node that has gone": g.quiet(10, Told::Host).in_turn("dev", None).run.node_online = false => "stall to owner",
+        "the board is finished": g.finished(Told::Nobody) => "board_finished to lead",
+        "the Host may yet see that itself": g.finished(Told::Nobody).in_turn("lead", None) => "",
+        "it has left the run open": g.finished(Told::Host) => "board_finished to owner",
+        "after that": g.finished(Told::Owners).quiet(6000, Told::Nobody) => "",
+        "it has planned nothing": g.run.has_unfinished_work = false => "board_finished to owner",
+        "it cannot be given its objective": {
+            (g.run.has_unfinished_work, g.may_start) = (false, false);
+            g.quiet(10, Told::Nobody).post("lead", Class::Alert(alert::Kind::Objective), Wakes::Always, false);
+        } => "stall to owner",
+    }
+}

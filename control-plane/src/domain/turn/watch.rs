@@ -1,0 +1,151 @@
+//! What the passing of time calls for: reminders, and alerts about a run that is finished, stalled or costly.
+
+use std::time::Duration;
+
+use super::{Decision, Situation};
+use crate::domain::{
+    alert::{self, Alert, Kind},
+    delivery::{Chase, Class, Delivery},
+    message::Urgency,
+    pace::Told,
+    team::Team,
+};
+
+/// Shorter brings trouble to light sooner, and spends more turns on members that were only slow.
+#[derive(Clone, Copy, Debug)]
+pub struct Patience {
+    /// With an idle recipient that has not acknowledged: before the reminder, and again before the alert.
+    pub reminder: Duration,
+    /// With a run in which nothing moves: before the Host is alerted, and again before the owners are.
+    pub stall: Duration,
+}
+
+impl Default for Patience {
+    fn default() -> Self {
+        Self { reminder: Duration::from_mins(10), stall: Duration::from_mins(10) }
+    }
+}
+
+impl Patience {
+    fn with_mail(self, urgency: Urgency) -> Duration {
+        match urgency {
+            Urgency::Low => self.reminder * 3,
+            Urgency::Normal => self.reminder,
+            Urgency::High => self.reminder / 5,
+        }
+    }
+
+    /// Nothing that an event sets going can be due sooner than this.
+    pub fn shortest(self) -> Duration {
+        self.stall.min(self.with_mail(Urgency::High))
+    }
+}
+
+impl Decision {
+    pub(super) fn watch(&mut self, team: &Team, situation: &Situation, patience: Patience) {
+        if let Some(gauge) = situation.budget.nearly_reached(situation.used()).filter(|_| !situation.warned) {
+            let to = team.members.iter().filter(|member| team.governed_by(member)).map(|member| member.id);
+            self.alerts.push(Alert::new(
+                Kind::BudgetWarning,
+                to.collect(),
+                team.id.0,
+                format!("The run has used {gauge}."),
+            ));
+        }
+        for delivery in &situation.deliveries {
+            self.chase(team, situation, delivery, patience.with_mail(delivery.urgency));
+        }
+
+        let in_turn =
+            !self.turns.is_empty() || situation.members.values().any(|standing| standing.turn.is_some());
+        let about_to_move =
+            self.held_back || self.alerts.iter().any(|alert| alert.kind != Kind::BudgetWarning);
+        if !situation.has_unfinished_work && !in_turn && !about_to_move {
+            self.report_finish(team, situation);
+        }
+        // A managed Host's run is not over until it says so, even with nothing on the board.
+        let expected_to_move =
+            situation.has_unfinished_work || (team.host_is_agent() && self.pace.finish_told != Told::Owners);
+        if expected_to_move && self.pace.stall_told != Told::Owners {
+            let moving = (in_turn && situation.node_online) || !self.alerts.is_empty();
+            let quiet_for = if moving { Duration::ZERO } else { situation.quiet_for };
+            if self.is_over(quiet_for, patience.stall) {
+                self.report_stall(team, situation, patience.stall);
+            }
+        }
+    }
+
+    /// Whether `patience` has run out. If not, the run is looked at again when it will have.
+    fn is_over(&mut self, waited: Duration, patience: Duration) -> bool {
+        let left = patience.saturating_sub(waited);
+        self.look_again_in = self.look_again_in.into_iter().chain((!left.is_zero()).then_some(left)).min();
+        left.is_zero()
+    }
+
+    fn chase(&mut self, team: &Team, situation: &Situation, delivery: &Delivery, patience: Duration) {
+        let Class::Mail(kind) = delivery.class else { return };
+        if !delivery.lasts || !delivery.is_outstanding() || delivery.chase == Chase::Escalated {
+            return;
+        }
+        let waited = match situation.members.get(&delivery.to) {
+            Some(standing) if standing.turn.is_some() || delivery.is_to_push() => return,
+            Some(_) if self.turns.iter().any(|plan| plan.member == delivery.to) => return,
+            Some(standing) => delivery.age.min(standing.history.rested),
+            None => delivery.age,
+        };
+        if !self.is_over(waited, patience) {
+            return;
+        }
+        let chase = if delivery.chase == Chase::None { Chase::Due } else { Chase::Escalated };
+        self.chased.push(Delivery { chase, ..delivery.clone() });
+        let to = alert::above(team, delivery.to);
+        if chase == Chase::Escalated && !to.is_empty() {
+            let (recipient, sender) =
+                (team.name_of(delivery.to), delivery.from.map_or("", |id| team.name_of(id)));
+            let text = format!(
+                "{recipient} was reminded, and has still not acknowledged {sender}'s {kind} {}.",
+                delivery.topic
+            );
+            self.alerts.push(Alert::new(Kind::Unacknowledged, to, delivery.id.0, text));
+        }
+    }
+
+    /// The Host hears once. If it is an agent and leaves the run open, the owners do.
+    fn report_finish(&mut self, team: &Team, situation: &Situation) {
+        let left_it = team.host_is_agent() && situation.questions(team.host).next().is_none();
+        let (told, to, text) = match (self.pace.finish_told, situation.has_finished_work) {
+            (Told::Nobody, true) => {
+                (Told::Host, vec![team.host], "All the Work is final. Complete the run, or add more.")
+            }
+            (Told::Host, true) if left_it => (
+                Told::Owners,
+                alert::above(team, team.host),
+                "All the Work is final, and the Host has left the run open.",
+            ),
+            (Told::Nobody | Told::Host, false) if left_it => {
+                (Told::Owners, alert::above(team, team.host), "The Host has put no Work on the board.")
+            }
+            _ => return,
+        };
+        self.pace.finish_told = told;
+        self.alerts.push(Alert::new(Kind::BoardFinished, to, team.id.0, text));
+    }
+
+    fn report_stall(&mut self, team: &Team, situation: &Situation, patience: Duration) {
+        let host_first = self.pace.stall_told == Told::Nobody && situation.has_unfinished_work;
+        let to = if host_first { vec![team.host] } else { alert::above(team, team.host) };
+        self.pace.stall_told = if host_first { Told::Host } else { Told::Owners };
+        let span = match patience.as_secs() {
+            seconds @ ..120 => format!("{seconds} s"),
+            seconds => format!("{} min", seconds / 60),
+        };
+        if !to.is_empty() {
+            self.alerts.push(Alert::new(
+                Kind::Stall,
+                to,
+                team.id.0,
+                format!("Nothing has moved for {span}."),
+            ));
+        }
+    }
+}

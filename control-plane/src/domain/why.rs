@@ -1,0 +1,165 @@
+//! What a Work is waiting for, and who can move it on.
+
+use harness_proto::{
+    ids::MembershipId,
+    text::{clip, one_line, some_of},
+};
+
+use super::{
+    alert,
+    team::{Member, Team},
+    turn::Situation,
+    work::{ClaimMode, State, Status, Work, draft::Existing, suits},
+};
+
+const MOST_DEPENDENCIES: usize = 10;
+
+#[derive(Clone, Debug)]
+pub struct Reason {
+    /// It may quote a member.
+    pub awaits: String,
+    pub who: Vec<MembershipId>,
+    pub next_step: String,
+}
+
+fn reason(awaits: impl Into<String>, who: Vec<MembershipId>, next_step: impl Into<String>) -> Reason {
+    Reason { awaits: awaits.into(), who, next_step: next_step.into() }
+}
+
+/// `situation` is that of the open run, and `needed` has the Work's dependencies with their owners.
+pub fn explain(team: &Team, situation: Option<&Situation>, work: &Work, needed: &[Existing]) -> Vec<Reason> {
+    let (handle, host) = (work.handle, vec![team.host]);
+    let mut reasons: Vec<Reason> = Vec::new();
+    let owner = work.owner().and_then(|owner| team.member(owner.id));
+    match (&work.state, owner) {
+        (State::Done(_) | State::Cancelled(_), _) => return reasons,
+        (State::Review(owner), _) => reasons.push(reason(
+            "It is waiting to be reviewed.",
+            alert::judges(team, owner.id),
+            format!("`harness work accept {handle}`, or `harness work request-changes {handle} --reason R`."),
+        )),
+        (State::Blocked(owner), _) => reasons.push(reason(
+            format!("It is blocked: {}", excerpt(&work.reason)),
+            alert::judges(team, owner.id),
+            format!("Remove the obstacle, then `harness work resume {handle} --reason R`."),
+        )),
+        _ if !work.is_ready() => {}
+        (_, Some(owner)) => reasons.push(of_owner(team, situation, work, owner)),
+        (_, None) => reasons.push(of_nobody(team, work)),
+    }
+    for link in work.waits_for().take(MOST_DEPENDENCIES) {
+        let owner = needed.iter().find(|(found, _)| found.id == link.id).and_then(|(_, owner)| *owner);
+        let (who, next_step) = match (link.status, owner) {
+            (Status::Cancelled, _) => {
+                (host.clone(), format!("`harness work depend {handle} --remove {}`.", link.handle))
+            }
+            (Status::Open | Status::InProgress, Some(owner)) => {
+                (vec![owner], format!("`harness work why {}`.", link.handle))
+            }
+            _ => (host.clone(), format!("`harness work why {}`.", link.handle)),
+        };
+        reasons.push(reason(
+            format!("It depends on {}, which is {}.", link.handle, link.status),
+            who,
+            next_step,
+        ));
+    }
+    reasons.extend(of_run(team, situation));
+    reasons
+}
+
+/// What keeps every managed member from having a turn.
+pub fn of_run(team: &Team, situation: Option<&Situation>) -> Option<Reason> {
+    let (people, node) = (alert::people_in_charge(team), &team.node_name);
+    Some(match situation {
+        None => reason("The Team has no open run.", people, "`harness team-run create --objective TEXT`."),
+        Some(run) if run.paused => {
+            reason("The run is paused.", people, "`harness team-run status` says why.")
+        }
+        Some(run) if run.members.is_empty() => return None,
+        Some(run) if !run.node_online => reason(
+            format!("Node {node} is offline."),
+            people,
+            "On that machine, `harness up` or `harness node run`.",
+        ),
+        Some(run) if run.draining => reason(
+            format!("Node {node} is draining."),
+            people,
+            format!("`harness node drain {node} --undo`."),
+        ),
+        Some(_) => return None,
+    })
+}
+
+fn of_nobody(team: &Team, work: &Work) -> Reason {
+    let assign = format!("`harness work assign {} --owner NAME`", work.handle);
+    let eligible: Vec<MembershipId> = team
+        .members
+        .iter()
+        .filter(|member| suits(&work.terms.eligible_roles, member))
+        .map(|m| m.id)
+        .collect();
+    if work.terms.claim_mode == ClaimMode::HostAssign {
+        reason("It is waiting to be assigned.", vec![team.host], format!("{assign}."))
+    } else if eligible.is_empty() {
+        let roles = some_of(&work.terms.eligible_roles, 5);
+        reason(
+            format!("No member has a role that may claim it ({roles})."),
+            vec![team.host],
+            format!("{assign}."),
+        )
+    } else {
+        reason("Nobody has claimed it.", eligible, format!("Claim it, or {assign}."))
+    }
+}
+
+fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Member) -> Reason {
+    let (name, handle, above) = (&owner.name, work.handle, alert::above(team, owner.id));
+    let nudge = format!(
+        "`harness team-run send --to {name} --body TEXT`, or `harness work rebind {handle} --owner NAME`."
+    );
+    if let Some(other) = owner.working_on.filter(|other| *other != handle) {
+        return reason(
+            format!("{name} is busy with {other}."),
+            vec![owner.id],
+            format!("`harness work why {other}`."),
+        );
+    }
+    let verb = if work.status() == Status::Open { "start" } else { "submit" };
+    let its_move = reason(format!("{name} has yet to {verb} it."), vec![owner.id], nudge.clone());
+    let Some((situation, standing)) = situation.and_then(|run| Some((run, run.members.get(&owner.id)?)))
+    else {
+        return its_move;
+    };
+    let history = &standing.history;
+    if standing.turn.is_some() {
+        reason(
+            format!("{name} is in a turn."),
+            vec![owner.id],
+            "`harness team-run watch` shows what it is doing.",
+        )
+    } else if let Some(failing) = &history.failing {
+        let next_step = "Put that right, then `harness team-run resume`.";
+        reason(
+            format!("{name}'s last turn failed: {}", excerpt(&failing.cause)),
+            alert::people_in_charge(team),
+            next_step,
+        )
+    } else if let Some(question) = situation.questions(owner.id).last() {
+        reason(
+            format!("{name} is waiting for {}'s answer.", team.name_of(question.to)),
+            vec![question.to],
+            format!("`harness member message reply --message-id {} --body TEXT`.", question.topic),
+        )
+    } else if let Some(wait) = &history.wait {
+        reason(format!("{name} is waiting: {}", excerpt(wait)), above, nudge)
+    } else if history.has_given_up_on(work.into()) {
+        reason(format!("{name} has used up its continuations without progress."), above, nudge)
+    } else {
+        its_move
+    }
+}
+
+fn excerpt(text: &str) -> String {
+    one_line(&clip(text, 300))
+}

@@ -1,0 +1,198 @@
+//! Sending, acknowledging and reading Messages.
+
+use harness_proto::{
+    Code, Result,
+    ids::{MessageId, Seq},
+    limits,
+    text::{clip, some_of},
+    v1,
+};
+use uuid::Uuid;
+
+use super::{
+    Service,
+    command::{About, Call, nothing},
+    locate, parse,
+    unit::Unit,
+    view,
+};
+use crate::{
+    domain::{
+        delivery::{Letter, Proof, State},
+        event::{EventKind, Subject},
+        message::{self, Draft, Message, Sending},
+        team::Member,
+        work::WorkRef,
+    },
+    identity::Credential,
+    store,
+};
+
+impl Service {
+    pub async fn send_message(
+        &self,
+        credential: Credential,
+        mut request: v1::SendMessageRequest,
+    ) -> Result<v1::SendMessageResponse> {
+        let cause =
+            (!request.causation_id.is_empty()).then(|| message_id(&request.causation_id)).transpose()?;
+        let work = (!request.work.is_empty()).then(|| request.work.parse::<WorkRef>()).transpose()?;
+        let about = cause.map(About::Message).or(work.map(About::Work)).unwrap_or(About::Team);
+        let call =
+            Call::new(credential, request.scope.take(), about).once(&request.idempotency_key, &request)?;
+        let (kind, content) = (parse::message_kind(request.kind)?, parse::content(&mut request)?);
+        limits::at_most("the Message", request.to.len(), limits::TEAM_MEMBERS, "recipients")?;
+
+        self.command(call, nothing, async |unit, sender, ()| {
+            let (cause, work, correlation, questions) = futures::try_join!(
+                unit.message_if(cause),
+                unit.subject_if(work, credential),
+                unit.conversation(&request.correlation_id),
+                store::delivery::questions_for(&unit.tx, unit.team.id, sender.id),
+            )?;
+            let draft = Draft { to: request.to, kind, content, work, correlation, cause };
+            let sending = message::send(&unit.team, sender, draft, &questions)?;
+            let message = unit.send(sender, sending).await?;
+            Ok(v1::SendMessageResponse { message: Some(view::message(&unit.team, message)) })
+        })
+        .await
+    }
+
+    pub async fn acknowledge_message(
+        &self,
+        credential: Credential,
+        mut request: v1::AcknowledgeMessageRequest,
+    ) -> Result<v1::AcknowledgeMessageResponse> {
+        let id = message_id(&request.message_id)?;
+        let call = Call::new(credential, request.scope.take(), About::Message(id))
+            .once(&request.idempotency_key, &request)?;
+        self.command(call, nothing, async |unit, actor, ()| {
+            let mut message = unit.message(id).await?;
+            if let Some(copy) = message::acknowledge(actor, &message)? {
+                unit.tx.write_all(store::delivery::acknowledge(unit.team.id, copy));
+                unit.record(&actor.name, EventKind::MessageAcknowledged, message.work, id.to_string());
+                message.mark(actor.id, |delivery| delivery.state = State::Acknowledged);
+            }
+            Ok(v1::AcknowledgeMessageResponse { message: Some(view::message(&unit.team, message)) })
+        })
+        .await
+    }
+
+    pub async fn get_message(
+        &self,
+        credential: Credential,
+        request: v1::GetMessageRequest,
+    ) -> Result<v1::GetMessageResponse> {
+        let id = message_id(&request.message_id)?;
+        let call = || Call::new(credential, request.scope.clone(), About::Message(id));
+        let (unit, reader) = self.query(call()).await?;
+        let message = unit.message(id).await?;
+        reader.iter().try_for_each(|reader| message.check_reader(&unit.team, reader))?;
+        let own_copy = reader.and_then(|reader| message.copy_for(reader.id));
+        if unit.team.archived || own_copy.is_none_or(|copy| !copy.delivery.is_unread()) {
+            return Ok(v1::GetMessageResponse { message: Some(view::message(&unit.team, message)) });
+        }
+        drop(unit);
+        self.command(call(), nothing, async |unit, reader, ()| {
+            let pulled = message.copy_for(reader.id).map(|copy| copy.delivery.id);
+            unit.tx.write(store::delivery::prove(unit.team.id, pulled.into_iter().collect(), Proof::Pull));
+            unit.tx.flush().await?;
+            Ok(v1::GetMessageResponse { message: Some(view::message(&unit.team, unit.message(id).await?)) })
+        })
+        .await
+    }
+
+    pub async fn list_messages(
+        &self,
+        credential: Credential,
+        request: v1::ListMessagesRequest,
+    ) -> Result<v1::ListMessagesResponse> {
+        let (unit, reader) = self.query(Call::new(credential, request.scope, About::Team)).await?;
+        let party = reader.filter(|reader| !unit.team.governed_by(reader)).map(|reader| reader.id);
+        let (correlation, after) =
+            (unit.conversation(&request.correlation_id).await?, Seq(request.after_seq));
+        let page = store::message::list(&unit.tx, unit.team.id, correlation, party, after).await?;
+        Ok(v1::ListMessagesResponse {
+            cursor: page.items.last().map_or(after, |message| message.seq).0,
+            messages: page.items.into_iter().map(|message| view::message(&unit.team, message)).collect(),
+            has_more: page.has_more,
+        })
+    }
+}
+
+impl Unit {
+    async fn send(
+        &mut self,
+        sender: &Member,
+        Sending { message, answers, acknowledges }: Sending,
+    ) -> Result<Message> {
+        let team = self.team.id;
+        let recipients = message.copies.iter().map(|copy| copy.delivery.to).collect();
+        let (full, now) = futures::try_join!(
+            store::delivery::full(&self.tx, team, recipients, limits::QUEUED_DELIVERIES),
+            store::message::now(&self.tx),
+        )?;
+        if !full.is_empty() {
+            let names = some_of(full.iter().map(|id| self.team.name_of(*id)), 10);
+            return Err(Code::LimitExceeded.because(
+                format!(
+                    "{} deliveries are queued for {names} already, which is the limit",
+                    limits::QUEUED_DELIVERIES
+                ),
+                "Wait until they have read some, or leave them out.",
+            ));
+        }
+        // The body stays out of the event, which every member can read.
+        let to = some_of(message.copies.iter().map(|copy| &copy.to), 10);
+        self.record(&sender.name, EventKind::MessageSent, message.work, format!("{} to {to}", message.kind));
+        self.tx.write(store::message::insert(team, &message));
+        for copy in &message.copies {
+            self.post(Letter::blank(copy.delivery.clone(), &sender.name, message.work));
+        }
+        self.tx.write_all((!answers.is_empty()).then(|| store::delivery::answer(team, answers)));
+        self.tx.write_all(acknowledges.into_iter().flat_map(|copy| store::delivery::acknowledge(team, copy)));
+        Ok(Message { created_at: Some(now), ..message })
+    }
+
+    async fn message(&self, id: MessageId) -> Result<Message> {
+        store::message::find(&self.tx, self.team.id, id)
+            .await?
+            .ok_or_else(|| locate::no_message(&id.to_string()))
+    }
+
+    async fn message_if(&self, id: Option<MessageId>) -> Result<Option<Message>> {
+        let Some(id) = id else { return Ok(None) };
+        self.message(id).await.map(Some)
+    }
+
+    async fn subject_if(&self, work: Option<WorkRef>, credential: Credential) -> Result<Option<Subject>> {
+        let Some(reference) = work else { return Ok(None) };
+        let found = store::work::find(&self.tx, self.team.id, reference, credential.caller_id()).await?;
+        Ok(Some((&found.ok_or_else(|| reference.not_found())?).into()))
+    }
+
+    /// The correlation id that `text` stands for: one of the Team's Works, or the conversation of one of its Messages.
+    async fn conversation(&self, text: &str) -> Result<Option<Uuid>> {
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let works = store::work::links(&self.tx, self.team.id, &Vec::from_iter(text.parse().ok())).await?;
+        let found = match (works.first(), text.parse()) {
+            (Some((work, _)), _) => Some(work.id.0),
+            (None, Ok(id)) => {
+                store::message::find(&self.tx, self.team.id, id).await?.map(|found| found.correlation)
+            }
+            (None, Err(_)) => None,
+        };
+        found.map(Some).ok_or_else(|| {
+            Code::NotFound.because(
+                format!("this Team has no Work or Message {:?} to correlate with", clip(text, 80)),
+                "Give the correlation id of one of its Messages, or leave it out.",
+            )
+        })
+    }
+}
+
+fn message_id(text: &str) -> Result<MessageId> {
+    text.parse().map_err(|_| locate::no_message(text))
+}

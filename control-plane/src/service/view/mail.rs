@@ -1,0 +1,107 @@
+//! What an inbox holds: Messages, WorkDeliveries and alerts.
+
+use harness_proto::v1;
+
+use crate::domain::{
+    delivery::{Chase, Class, Kind, Letter, State, Wakes},
+    message::{Copy, Message},
+    team::Team,
+};
+
+pub fn inbox(team: &Team, letters: Vec<Letter>) -> v1::ReadInboxResponse {
+    let mut inbox = v1::ReadInboxResponse::default();
+    for letter in letters {
+        match letter.delivery.class {
+            Class::Work(kind) => inbox.work_deliveries.push(work_delivery(team, letter, kind)),
+            Class::Mail(_) => inbox.messages.extend(letter.message.map(|enclosed| message(team, enclosed))),
+            // An alert whose cause has gone would only mislead.
+            Class::Alert(_) if letter.delivery.state == State::Expired => {}
+            Class::Alert(_) => inbox.alerts.push(alert(team, letter)),
+        }
+    }
+    inbox
+}
+
+pub fn message(team: &Team, message: Message) -> v1::Message {
+    v1::Message {
+        id: message.id.to_string(),
+        from: message.sender.name.to_string(),
+        kind: v1::MessageKind::from(message.kind).into(),
+        correlation_id: message.correlation.to_string(),
+        causation_id: message.causation.map(|cause| cause.to_string()),
+        deliveries: message.copies.iter().map(|own| copy(team, own)).collect(),
+        work_id: message.work.map(|work| work.id.to_string()),
+        work: message.work.map(|work| work.handle.to_string()),
+        urgency: v1::Urgency::from(message.content.urgency).into(),
+        desired_response: message.content.desired_response.map(|own| v1::DesiredResponse::from(own).into()),
+        needs_acknowledgement: message.needs_acknowledgement(),
+        awaits_answer: message.copies.iter().any(|copy| copy.delivery.awaited),
+        team: team.name.to_string(),
+        seq: message.seq.0,
+        created_at: message.created_at.map(Into::into),
+        body: message.content.body,
+        options: message.content.options,
+        recommended: message.content.recommended,
+    }
+}
+
+fn copy(team: &Team, Copy { delivery, to, .. }: &Copy) -> v1::MessageDelivery {
+    let route = match delivery.wakes {
+        _ if team.member(delivery.to).is_none_or(|member| member.session().is_none()) => v1::Route::Inbox,
+        Wakes::Never => v1::Route::NextTurn,
+        Wakes::UnlessLooping if team.pace.is_looping() && delivery.state == State::Queued => {
+            v1::Route::NextTurn
+        }
+        Wakes::UnlessLooping | Wakes::Always => v1::Route::Turn,
+    };
+    v1::MessageDelivery {
+        to: to.to_string(),
+        state: state(delivery.state),
+        proof: delivery.proof.map(|proof| proof.to_string()),
+        route: route.into(),
+        repeated: delivery.chase != Chase::None,
+    }
+}
+
+pub fn alert(team: &Team, letter: Letter) -> v1::Alert {
+    v1::Alert {
+        id: letter.delivery.id.to_string(),
+        kind: letter.delivery.class.kind().to_owned(),
+        to: team.name_of(letter.delivery.to).to_owned(),
+        text: letter.text,
+        detail: letter.quote,
+        work_id: letter.work.map(|work| work.id.to_string()),
+        work: letter.work.map(|work| work.handle.to_string()),
+        team: team.name.to_string(),
+        created_at: letter.created_at.map(Into::into),
+    }
+}
+
+fn work_delivery(team: &Team, letter: Letter, kind: Kind) -> v1::WorkDelivery {
+    v1::WorkDelivery {
+        id: letter.delivery.id.to_string(),
+        kind: kind.to_string(),
+        work_id: letter.delivery.topic.to_string(),
+        work: letter.work.map(|work| work.handle.to_string()).unwrap_or_default(),
+        title: letter.title,
+        version: letter.work.map_or(0, |work| work.version.0),
+        from: letter.sender,
+        reason: letter.quote,
+        state: state(letter.delivery.state),
+        proof: letter.delivery.proof.map(|proof| proof.to_string()),
+        created_at: letter.created_at.map(Into::into),
+        team: team.name.to_string(),
+    }
+}
+
+fn state(state: State) -> i32 {
+    let state = match state {
+        State::Queued => v1::DeliveryState::Queued,
+        State::Delivered => v1::DeliveryState::Delivered,
+        State::Acknowledged => v1::DeliveryState::Acknowledged,
+        State::Expired => v1::DeliveryState::Expired,
+        State::Uncertain => v1::DeliveryState::Uncertain,
+        State::Failed => v1::DeliveryState::Failed,
+    };
+    state.into()
+}

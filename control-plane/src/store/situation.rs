@@ -1,0 +1,240 @@
+//! Reads all that the turn rules look at, in one round trip, and stores what they remember.
+
+use std::{collections::HashMap, time::Duration};
+
+use harness_proto::{
+    Result,
+    ids::{MembershipId, RunId, Seq, TeamId},
+};
+
+use super::{Row, Statement, Tx, delivery, event, is_ready, run, sql, usage};
+use crate::domain::{
+    pace::Pace,
+    turn::{Candidate, Continued, Failing, History, OpenTurn, Shared, Situation, Standing},
+};
+
+/// `None` if the Team has no open run.
+pub async fn load(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
+    let (run, members, owned, shared, deliveries) = futures::try_join!(
+        open_run(tx, team),
+        standings(tx, team),
+        owned_work(tx, team),
+        shared_work(tx, team),
+        delivery::live(tx, team),
+    )?;
+    let mut members: HashMap<MembershipId, Standing> = members.into_iter().collect();
+    for (owner, candidate) in owned {
+        members.entry(owner).and_modify(|standing| standing.works.push(candidate));
+    }
+    Ok(run.map(|run| Situation { members, shared, deliveries, ..run }))
+}
+
+async fn open_run(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
+    let statement = sql!(
+        "SELECT r.status = 'paused' AS paused, r.budget_turns, r.budget_tokens, r.budget_microdollars, r.budget_warned,
+                coalesce(n.online_until > now(), false) AS online, n.draining,
+                extract(epoch FROM clock_timestamp() - t.moved_at)::float8 AS quiet_for,
+                r.done_count + r.cancelled_count > 0 AS has_finished,
+                EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled')) AS has_unfinished
+         FROM team t JOIN node n ON n.id = t.node_id JOIN team_run r ON r.team_id = $1 AND r.ended_seq IS NULL
+         WHERE t.id = $1",
+        team,
+    );
+    tx.optional(statement, |row| {
+        Ok(Situation {
+            paused: row.get("paused")?,
+            budget: run::budget(row)?,
+            warned: row.get("budget_warned")?,
+            node_online: row.get("online")?,
+            draining: row.get("draining")?,
+            quiet_for: row.duration("quiet_for")?,
+            has_unfinished_work: row.get("has_unfinished")?,
+            has_finished_work: row.get("has_finished")?,
+            ..Situation::default()
+        })
+    })
+    .await
+}
+
+/// A member's open turn may be left from the last run. It is busy all the same.
+async fn standings(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Standing)>> {
+    let statement = sql!(
+        "SELECT r.*, extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
+                t.id IS NOT NULL AS in_turn, t.started_at IS NOT NULL AS started,
+                CASE WHEN t.offered AND t.charged_id IS NULL THEN t.work_id END AS offered
+         FROM member_run r
+         JOIN membership m ON m.team_id = $1 AND m.id = r.member_id AND m.agent_id IS NOT NULL
+         LEFT JOIN turn t ON t.team_id = $1 AND t.member_id = r.member_id AND t.outcome IS NULL
+         WHERE r.team_id = $1 AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)",
+        team,
+    );
+    tx.all(statement, |row| {
+        let turn = OpenTurn { started: row.get("started")?, offered: row.get("offered")? };
+        let standing = Standing {
+            history: read_history(row)?,
+            turn: row.get::<bool>("in_turn")?.then_some(turn),
+            works: Vec::new(),
+            usage: usage::read(row)?,
+        };
+        Ok((row.get("member_id")?, standing))
+    })
+    .await
+}
+
+async fn owned_work(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Candidate)>> {
+    let text = concat!(
+        "SELECT w.owner_id, w.id AS work_id, w.handle AS work_handle, w.version, w.priority,
+                w.status = 'in_progress' AS in_progress,
+                w.id IN (SELECT charged_id FROM turn WHERE team_id = $1 AND outcome IS NULL AND interrupt
+                                                       AND charged_id IS NOT NULL) AS occupied
+         FROM agent_session s JOIN work w ON w.team_id = $1 AND w.owner_id = s.member_id
+         WHERE s.team_id = $1 AND s.ended_at IS NULL AND w.status IN ('open', 'in_progress') AND ",
+        is_ready!()
+    );
+    tx.all(sql!(text, team), |row| {
+        let candidate = Candidate {
+            work: event::subject(row)?,
+            in_progress: row.get("in_progress")?,
+            priority: row.word("priority")?,
+            occupied: row.get("occupied")?,
+        };
+        Ok((row.get("owner_id")?, candidate))
+    })
+    .await
+}
+
+/// Nothing, while no managed member is free to be offered it.
+async fn shared_work(tx: &Tx, team: TeamId) -> Result<Vec<Shared>> {
+    let text = concat!(
+        "SELECT w.id AS work_id, w.handle AS work_handle, w.version, w.priority, w.eligible_roles,
+                w.declined_by || w.creator_id AS declined_by
+         FROM work w
+         WHERE EXISTS (
+             SELECT FROM agent_session s WHERE s.team_id = $1 AND s.ended_at IS NULL
+             AND NOT EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = s.member_id AND outcome IS NULL)
+             AND NOT EXISTS (SELECT FROM work WHERE team_id = $1 AND owner_id = s.member_id AND status = 'in_progress'))
+           AND w.team_id = $1 AND w.owner_id IS NULL AND w.status = 'open' AND w.claim_mode = 'team_claim' AND ",
+        is_ready!()
+    );
+    tx.all(sql!(text, team), |row| {
+        Ok(Shared {
+            work: event::subject(row)?,
+            priority: row.word("priority")?,
+            roles: row.get("eligible_roles")?,
+            declined_by: row.get("declined_by")?,
+        })
+    })
+    .await
+}
+
+pub async fn history(tx: &Tx, team: TeamId, run: RunId, member: MembershipId) -> Result<History> {
+    let statement = sql!(
+        "SELECT *, 0::float8 AS rested FROM member_run WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
+        team,
+        run,
+        member,
+    );
+    tx.one(statement, read_history).await
+}
+
+fn read_history(row: &Row) -> Result<History> {
+    let continued = row.get::<Option<_>>("continued_work_id")?.zip(row.get("continued_version")?);
+    let failed = row.get::<Option<String>>("failure")?.zip(row.get::<Option<Seq>>("failed_seq")?);
+    let (continuations, failures, given_up) =
+        (row.get("continuations")?, row.get("failures")?, row.get("given_up")?);
+    Ok(History {
+        last_outcome: row.optional_word("last_outcome")?,
+        rested: row.duration("rested")?,
+        cleared: row.get("cleared")?,
+        owes_news: row.get("owes_news")?,
+        handed_seq: row.get("handed_seq")?,
+        wait: row.get("wait")?,
+        continued: continued.map(|(work, version)| Continued { work, version, times: continuations }),
+        failing: failed.map(|(cause, seq)| Failing { times: failures, cause, seq, given_up }),
+    })
+}
+
+pub fn save_history(team: TeamId, run: RunId, member: MembershipId, history: History) -> Statement {
+    let (continued, failing) = (history.continued, history.failing.as_ref());
+    sql!(
+        "UPDATE member_run SET last_outcome = $4, cleared = $5, owes_news = $6, handed_seq = $7, wait = $8,
+                continued_work_id = $9, continued_version = $10, continuations = $11,
+                failures = $12, failure = $13, failed_seq = $14, given_up = $15,
+                last_ended_at = now() - make_interval(secs => $16)
+         WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
+        team,
+        run,
+        member,
+        history.last_outcome.map(|outcome| outcome.word()),
+        history.cleared,
+        history.owes_news,
+        history.handed_seq,
+        history.wait.clone(),
+        continued.map(|so_far| so_far.work),
+        continued.map(|so_far| so_far.version),
+        continued.map_or(0, |so_far| so_far.times),
+        failing.map_or(0, |failing| failing.times),
+        failing.map(|failing| failing.cause.clone()),
+        failing.map(|failing| failing.seq),
+        failing.is_some_and(|failing| failing.given_up),
+        history.rested.as_secs_f64(),
+    )
+}
+
+pub fn set_wait(team: TeamId, run: RunId, member: MembershipId, reason: String) -> Statement {
+    sql!(
+        "UPDATE member_run SET wait = $4 WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
+        team,
+        run,
+        member,
+        reason
+    )
+}
+
+/// The way is clear again, and every member has its continuations and retries back.
+pub fn clear(team: TeamId, run: RunId) -> Statement {
+    sql!(
+        "UPDATE member_run SET cleared = true, continuations = 0, failures = 0, failure = NULL, failed_seq = NULL,
+                               given_up = false
+         WHERE team_id = $1 AND run_id = $2",
+        team,
+        run,
+    )
+}
+
+pub(super) fn read_pace(row: &Row) -> Result<Pace> {
+    Ok(Pace {
+        mail_turns: row.get("mail_turns")?,
+        loop_reported: row.get("loop_reported")?,
+        fruitless_turns: row.get("fruitless_turns")?,
+        stall_told: row.word("stall_told")?,
+        finish_told: row.word("finish_told")?,
+    })
+}
+
+pub fn save_pace(team: TeamId, pace: Pace) -> Statement {
+    sql!(
+        "UPDATE team SET mail_turns = $2, loop_reported = $3, fruitless_turns = $4, stall_told = $5, finish_told = $6
+         WHERE id = $1",
+        team,
+        pace.mail_turns,
+        pace.loop_reported,
+        pace.fruitless_turns,
+        pace.stall_told.word(),
+        pace.finish_told.word(),
+    )
+}
+
+/// The Teams whose time to be looked at has come.
+pub async fn due(tx: &Tx) -> Result<Vec<TeamId>> {
+    tx.all(sql!("SELECT id FROM team WHERE due_at <= now() ORDER BY due_at LIMIT 1000"), |row| row.get("id"))
+        .await
+}
+
+pub fn set_due(team: TeamId, delay: Option<Duration>) -> Statement {
+    sql!(
+        "UPDATE team SET due_at = clock_timestamp() + make_interval(secs => $2) WHERE id = $1",
+        team,
+        delay.map(|delay| delay.as_secs_f64()),
+    )
+}

@@ -19,7 +19,7 @@ use tokio::{net::TcpListener, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::warn;
 
-pub use crate::{domain::turn::Patience, identity::Secret, service::Timing};
+pub use crate::{domain::bounds::Bounds, identity::Secret, service::Timing};
 use crate::{
     hints::Hints,
     identity::Authority,
@@ -72,7 +72,7 @@ impl Database {
             .because("this database holds no Execution Space", "Make one with `harness server init`.")
     }
 
-    pub async fn open(self, secret: Secret, timing: Timing) -> Result<ControlPlane> {
+    pub async fn open(self, secret: Secret, timing: Timing, bounds: Bounds) -> Result<ControlPlane> {
         let space = store::space::get(&self.0.connect().await?).await?.ok_or_else(Self::uninitialized)?;
         Ok(ControlPlane(Arc::new(Service {
             db: self.0,
@@ -82,6 +82,7 @@ impl Database {
             hints: Hints::new(),
             rosters: Rosters::default(),
             timing,
+            bounds,
             stopping: CancellationToken::new(),
             streams: TaskTracker::new(),
         })))

@@ -57,14 +57,14 @@ fn two_members_that_always_reply_trip_the_breaker_until_work_changes() {
 }
 
 #[test]
-fn a_run_whose_work_only_churns_pauses_after_a_hundred_turns() {
-    let space = Space::up();
+fn a_run_whose_work_only_churns_pauses() {
+    let space = Space::up_with(&[("HARNESS_FRUITLESS_TURNS", "12")]);
     let churn = "version() { harness work show --json | sed -n 's/^  \"version\": \\(.*\\),/\\1/p'; }
         for verb in start 'block --reason Hm' resume; do harness member work $verb --expected-version $(version); done";
     space.open_run(&format!("--member {}", Puppet::scripted(&space, "dev", churn)));
     space.ok("work create --title One --owner dev");
     let run = space.until("team-run status", |run| run["status"] == "paused");
-    assert_eq!((&run["pause_reason"], &run["usage"]["turns"]), (&json!("no_progress"), &json!(100)));
+    assert_eq!((&run["pause_reason"], &run["usage"]["turns"]), (&json!("no_progress"), &json!(12)));
     assert_eq!(space.alerts(), ["paused for admin"]);
 }
 
@@ -176,7 +176,7 @@ fn a_stall_is_reported_though_the_node_is_offline_and_says_what_each_work_awaits
     let alert = &space.ok("member inbox --wait")["alerts"][0];
     assert_eq!(
         alert["detail"],
-        "Node far is offline.\nW1: dev has yet to start it.\nW2: It depends on W1, which is open."
+        "Node far is offline.\nW1: dev has yet to start it.\nW2: It depends on W1 (open)."
     );
 }
 

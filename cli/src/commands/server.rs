@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::{Args, Subcommand, value_parser};
-use harness_control_plane::{Database, Patience, Secret, Timing};
+use harness_control_plane::{Bounds, Database, Secret, Timing};
 use harness_proto::{Code, Name, Result, file, identity::random_secret, tls};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -86,15 +86,34 @@ pub struct Run {
     /// How long a certificate lasts. It renews itself halfway.
     #[arg(long, env = "HARNESS_CERTIFICATE_SECONDS", default_value_t = 7 * 24 * 3600, value_parser = value_parser!(u32).range(2..), value_name = "S")]
     certificate_seconds: u32,
-    /// How long mail may go unacknowledged by an idle member before it is repeated, and again before an alert.
-    #[arg(long, env = "HARNESS_REMINDER_SECONDS", default_value_t = 600, value_parser = value_parser!(u32).range(1..), value_name = "S")]
-    reminder_seconds: u32,
-    /// How long a run may stand still before its Host is alerted, and again before its owners are.
-    #[arg(long, env = "HARNESS_STALL_SECONDS", default_value_t = 600, value_parser = value_parser!(u32).range(1..), value_name = "S")]
-    stall_seconds: u32,
     /// Hold this file, with the process id in it, while running.
     #[arg(long, value_name = "FILE")]
     pid_file: Option<PathBuf>,
+    #[command(flatten)]
+    rules: Rules,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Turn rules (give every replica the same)")]
+struct Rules {
+    /// Turns to carry on with Work that shows no progress, before the Host is alerted.
+    #[arg(long, env = "HARNESS_CONTINUATIONS", default_value_t = Bounds::DEFAULT.continuations, value_parser = 0..1000, value_name = "N")]
+    continuations: i64,
+    /// Turns after one that failed, before the Host is alerted.
+    #[arg(long, env = "HARNESS_RETRIES", default_value_t = Bounds::DEFAULT.retries, value_parser = 0..1000, value_name = "N")]
+    retries: i64,
+    /// Turns that agents' mail may cause with no Work change.
+    #[arg(long, env = "HARNESS_MAIL_TURNS", default_value_t = Bounds::DEFAULT.mail_turns, value_parser = 1.., value_name = "N")]
+    mail_turns: i64,
+    /// Turns with no Work done and no person acting, before the run pauses.
+    #[arg(long, env = "HARNESS_FRUITLESS_TURNS", default_value_t = Bounds::DEFAULT.fruitless_turns, value_parser = 1.., value_name = "N")]
+    fruitless_turns: i64,
+    /// How long an idle member may leave mail unacknowledged before it is repeated, and again before an alert.
+    #[arg(long, env = "HARNESS_REMINDER_SECONDS", default_value_t = Bounds::DEFAULT.reminder.as_secs(), value_parser = value_parser!(u64).range(1..1 << 30), value_name = "S")]
+    reminder_seconds: u64,
+    /// How long a run may stand still before its Host is alerted, and again before its owners are.
+    #[arg(long, env = "HARNESS_STALL_SECONDS", default_value_t = Bounds::DEFAULT.stall.as_secs(), value_parser = value_parser!(u64).range(1..1 << 30), value_name = "S")]
+    stall_seconds: u64,
 }
 
 impl Command {
@@ -109,8 +128,11 @@ impl Command {
                 context
                     .out
                     .hint(format!("Invitations lead to {address}. Start serving with `harness server run`."));
-                let invitation =
-                    database.open(secret, Timing::default()).await?.invite_administrator(&name).await?;
+                let invitation = database
+                    .open(secret, Timing::default(), Bounds::DEFAULT)
+                    .await?
+                    .invite_administrator(&name)
+                    .await?;
                 show_invitation(context, &invitation)
             }
             Self::Run(run) => run.serve(context).await,
@@ -124,7 +146,8 @@ impl Command {
             }
             Self::Invite { access, name } => {
                 let (database, _) = Database::migrate(&access.database_url, 2).await?;
-                let control_plane = database.open(access.secret(context, false)?, Timing::default()).await?;
+                let control_plane =
+                    database.open(access.secret(context, false)?, Timing::default(), Bounds::DEFAULT).await?;
                 show_invitation(context, &control_plane.invite_administrator(&administrator(name)?).await?)
             }
         }
@@ -148,12 +171,12 @@ impl Run {
         let timing = Timing {
             heartbeat_interval: Duration::from_millis(self.heartbeat_ms.into()),
             certificate_lifetime: Duration::from_secs(self.certificate_seconds.into()),
-            patience: Patience {
-                reminder: Duration::from_secs(self.reminder_seconds.into()),
-                stall: Duration::from_secs(self.stall_seconds.into()),
-            },
         };
-        let control_plane = database.open(secret, timing).await?;
+        let Rules { continuations, retries, mail_turns, fruitless_turns, reminder_seconds, stall_seconds } =
+            self.rules;
+        let (reminder, stall) = (Duration::from_secs(reminder_seconds), Duration::from_secs(stall_seconds));
+        let bounds = Bounds { continuations, retries, mail_turns, fruitless_turns, reminder, stall };
+        let control_plane = database.open(secret, timing, bounds).await?;
         let listener = TcpListener::bind(&listen).await.map_err(|error| {
             Code::InvalidArgument.because(
                 format!("cannot listen on {listen}: {error}"),

@@ -3,7 +3,7 @@
 use std::{net::TcpListener, process::Command, time::Duration};
 
 use clap::Args;
-use harness_control_plane::{ControlPlane, Database, Timing};
+use harness_control_plane::{Bounds, ControlPlane, Database, Timing};
 use harness_proto::{Code, Error, Name, Result, file, invitation::Invitation, login::Login, tls, v1};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -171,7 +171,7 @@ impl Stack<'_> {
         if fresh {
             database.initialize(Name::parse("space name", "local")?, &address, &secret).await?;
         }
-        let control_plane = database.open(secret, Timing::default()).await?;
+        let control_plane = database.open(secret, Timing::default(), Bounds::DEFAULT).await?;
         if let Some(login) = login.filter(|login| !login.trusts(control_plane.ca_fingerprint())) {
             return Err(elsewhere(&login));
         }

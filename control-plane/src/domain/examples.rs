@@ -66,6 +66,7 @@ pub fn team() -> Team {
         run_is_open: true,
         archived: false,
         pace: Default::default(),
+        bounds: super::bounds::Bounds::DEFAULT,
         members: vec![
             roster::person(PersonId::generate(), name("owner"), name("owner"), true),
             lead,

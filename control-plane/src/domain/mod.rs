@@ -1,6 +1,7 @@
 //! The rules. Nothing here does I/O, reads a clock or knows protobuf.
 
 pub mod alert;
+pub mod bounds;
 pub mod budget;
 pub mod delivery;
 pub mod event;

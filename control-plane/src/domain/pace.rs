@@ -4,11 +4,6 @@
 
 use super::{alert, event::EventKind, words};
 
-/// Turns caused by agents' mail with no Work change, after which such mail wakes nobody.
-pub const MOST_MAIL_TURNS: i64 = 20;
-/// Turns with no Work done and no person acting, after which the run pauses.
-pub const MOST_FRUITLESS_TURNS: i64 = 100;
-
 words! {
     /// How far up something has been reported.
     #[derive(Default)]
@@ -22,9 +17,11 @@ words! {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Pace {
+    /// Turns caused by agents' mail since the last Work change.
     pub mail_turns: i64,
     /// The owners have heard that mail is muted.
     pub loop_reported: bool,
+    /// Turns since Work was last done or a person last acted.
     pub fruitless_turns: i64,
     pub stall_told: Told,
     /// Who has heard that the board is finished.
@@ -32,10 +29,6 @@ pub struct Pace {
 }
 
 impl Pace {
-    pub fn is_looping(self) -> bool {
-        self.mail_turns >= MOST_MAIL_TURNS
-    }
-
     /// Takes an event into account, and returns the alerts that no longer hold.
     pub fn note(&mut self, event: EventKind, by_person: bool) -> Vec<alert::Kind> {
         let before = *self;

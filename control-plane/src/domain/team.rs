@@ -6,7 +6,7 @@ use harness_proto::{
     text::{clip, some_of},
 };
 
-use super::{node::Project, pace::Pace, paths::OwnedPath, words};
+use super::{bounds::Bounds, node::Project, pace::Pace, paths::OwnedPath, words};
 
 words! {
     /// The most that an agent may do, from least to most.
@@ -32,6 +32,8 @@ pub struct Team {
     pub run_is_open: bool,
     pub archived: bool,
     pub pace: Pace,
+    /// The replica's settings. They are not stored.
+    pub bounds: Bounds,
     /// Active members only.
     pub members: Vec<Member>,
 }
@@ -130,6 +132,11 @@ impl Team {
 
     pub fn host_name(&self) -> &str {
         self.member(self.host).map_or(HOST, |host| &host.name)
+    }
+
+    /// Whether agents' mail has stopped waking anyone.
+    pub fn is_looping(&self) -> bool {
+        self.pace.mail_turns >= self.bounds.mail_turns
     }
 
     pub fn host_is_agent(&self) -> bool {

@@ -18,14 +18,13 @@ use self::cause::Verdict;
 pub use self::{
     history::{Continued, Failing, History, Outcome},
     situation::{Candidate, OpenTurn, Shared, Situation, Standing},
-    watch::Patience,
 };
 use super::{
     alert::{self, Alert},
     budget::Usage,
     delivery::Delivery,
     event::Subject,
-    pace::{MOST_FRUITLESS_TURNS, MOST_MAIL_TURNS, Pace},
+    pace::Pace,
     run::{self, PauseReason},
     team::{Member, Team},
     words,
@@ -87,7 +86,7 @@ pub struct Decision {
 }
 
 /// With `may_start` false it only watches, as it does while the Team's Node cannot take turns.
-pub fn decide(team: &Team, situation: &Situation, patience: Patience, may_start: bool) -> Decision {
+pub fn decide(team: &Team, situation: &Situation, may_start: bool) -> Decision {
     let mut decision = Decision { pace: team.pace, ..Decision::default() };
     if situation.paused {
         return decision;
@@ -98,7 +97,7 @@ pub fn decide(team: &Team, situation: &Situation, patience: Patience, may_start:
     }
     decision.plan_turns(team, situation, may_start && !situation.draining);
     if decision.pause.is_none() {
-        decision.watch(team, situation, patience);
+        decision.watch(team, situation);
     }
     decision
 }
@@ -115,8 +114,14 @@ impl Decision {
                 continue;
             };
             let offer = situation.offer_for(team, member, &on_offer);
-            let (verdict, muted) =
-                cause::next(team, member, situation, standing, offer, self.pace.is_looping());
+            let (verdict, muted) = cause::next(
+                team,
+                member,
+                situation,
+                standing,
+                offer,
+                self.pace.mail_turns >= team.bounds.mail_turns,
+            );
             if muted {
                 self.report_loop(team);
             }
@@ -147,9 +152,11 @@ impl Decision {
     fn admit(&mut self, team: &Team, situation: &Situation, used: Usage) -> bool {
         if let Some(gauge) = situation.budget.reached(used) {
             self.pause(team, PauseReason::Budget, false, &format!("it has used {gauge}"));
-        } else if self.pace.fruitless_turns >= MOST_FRUITLESS_TURNS {
-            let why =
-                format!("{MOST_FRUITLESS_TURNS} turns have passed with no Work done and no person acting");
+        } else if self.pace.fruitless_turns >= team.bounds.fruitless_turns {
+            let why = format!(
+                "{} turns have passed with no Work done and no person acting",
+                self.pace.fruitless_turns
+            );
             self.pause(team, PauseReason::NoProgress, false, &why);
         }
         self.pause.is_none()
@@ -170,7 +177,8 @@ impl Decision {
     fn report_loop(&mut self, team: &Team) {
         if !std::mem::replace(&mut self.pace.loop_reported, true) {
             let text = format!(
-                "Agents' mail has caused {MOST_MAIL_TURNS} turns with no change to any Work, so it now wakes nobody."
+                "Agents' mail has caused {} turns with no change to any Work, so it now wakes nobody.",
+                self.pace.mail_turns
             );
             self.alerts.push(Alert::new(
                 alert::Kind::MailLoop,

@@ -58,11 +58,7 @@ pub fn explain(team: &Team, situation: Option<&Situation>, work: &Work, needed: 
             }
             _ => (host.clone(), format!("`harness work why {}`.", link.handle)),
         };
-        reasons.push(reason(
-            format!("It depends on {}, which is {}.", link.handle, link.status),
-            who,
-            next_step,
-        ));
+        reasons.push(reason(format!("It depends on {} ({}).", link.handle, link.status), who, next_step));
     }
     reasons.extend(of_run(team, situation));
     reasons
@@ -153,7 +149,7 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
         )
     } else if let Some(wait) = &history.wait {
         reason(format!("{name} is waiting: {}", excerpt(wait)), above, nudge)
-    } else if history.has_given_up_on(work.into()) {
+    } else if history.has_given_up_on(work.into(), team.bounds) {
         reason(format!("{name} has used up its continuations without progress."), above, nudge)
     } else {
         its_move

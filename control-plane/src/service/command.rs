@@ -206,7 +206,8 @@ impl Service {
     ) -> Result<Team> {
         let (row, busy) = futures::try_join!(selected, store::work::in_progress(tx, id))?;
         let row = row.ok_or_else(|| locate::no_team(&id.to_string()))?;
-        let mut team = store::team::read(&row, self.rosters.of(tx, &row).await?)?;
+        let mut team =
+            Team { bounds: self.bounds, ..store::team::read(&row, self.rosters.of(tx, &row).await?)? };
         for member in &mut team.members {
             member.working_on = busy.iter().find(|(owner, _)| *owner == member.id).map(|(_, handle)| *handle);
         }
@@ -245,7 +246,7 @@ impl Service {
         // The hint goes when this is dropped, so also if the caller hangs up while the commit is under way.
         let _hint =
             (unit.has_events() || unit.stirred).then(|| self.hints.on_drop(team.node, team.id, travels));
-        let tx = unit.into_tx(self.timing.patience.shortest());
+        let tx = unit.into_tx();
         if tx.has_writes() { tx.commit().await } else { Ok(()) }
     }
 }

@@ -140,7 +140,7 @@ impl Service {
             };
             unit.save(actor, Some(&before), &change);
             if change.work.status().is_final() && !unit.finish(actor, &change.work).await? {
-                unit.look_now(self.timing.patience).await?;
+                unit.look_now().await?;
             }
             Ok(view::work(&unit.team, change.work))
         });

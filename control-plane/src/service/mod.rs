@@ -28,7 +28,7 @@ use harness_proto::Name;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    domain::turn::Patience,
+    domain::bounds::Bounds,
     hints::Hints,
     identity::{Authority, Secret},
     store::{Db, roster::Rosters},
@@ -43,6 +43,7 @@ pub struct Service {
     pub hints: Hints,
     pub rosters: Rosters,
     pub timing: Timing,
+    pub bounds: Bounds,
     /// Ends the Nodes' streams, which `streams` owns.
     pub stopping: CancellationToken,
     pub streams: TaskTracker,
@@ -54,7 +55,6 @@ pub struct Timing {
     pub heartbeat_interval: Duration,
     /// Longer means fewer renewals. Revocation does not wait for it.
     pub certificate_lifetime: Duration,
-    pub patience: Patience,
 }
 
 impl Default for Timing {
@@ -62,7 +62,6 @@ impl Default for Timing {
         Self {
             heartbeat_interval: Duration::from_secs(5),
             certificate_lifetime: Duration::from_hours(7 * 24),
-            patience: Patience::default(),
         }
     }
 }

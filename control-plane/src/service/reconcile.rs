@@ -53,7 +53,7 @@ impl Service {
             },
             async |unit, (sessions, mut turns, situation)| {
                 if let Some((run, situation)) = unit.team.open_run().zip(situation.as_ref()) {
-                    let decision = unit.supervise(situation, self.timing.patience, true).await?;
+                    let decision = unit.supervise(situation, true).await?;
                     desired.ask_again_in = decision.retry_in;
                     let drafts =
                         decision.turns.iter().map(|plan| unit.draft_turn(run, situation, &sessions, plan));

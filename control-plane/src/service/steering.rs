@@ -98,7 +98,7 @@ impl Service {
                 store::usage::of_run(&unit.tx, unit.team.id, id)
             )?;
             change(unit, actor, run, used)?;
-            unit.look_now(self.timing.patience).await?;
+            unit.look_now().await?;
             unit.show_run(id).await
         })
         .await

@@ -18,7 +18,7 @@ use crate::{
         event::EventKind,
         roster::HARNESS,
         run::PauseReason,
-        turn::{self, Decision, Patience, Situation},
+        turn::{self, Decision, Situation},
         why::{self, Reason},
         work::{Work, WorkRef},
     },
@@ -48,7 +48,7 @@ impl Service {
     async fn look_at(&self, team: TeamId) -> Result<()> {
         self.own_command(team, store::situation::load, async |unit, situation| {
             let decision = match situation {
-                Some(situation) => unit.supervise(&situation, self.timing.patience, false).await?,
+                Some(situation) => unit.supervise(&situation, false).await?,
                 None => Decision::default(),
             };
             unit.tx.write(store::situation::set_due(team, decision.look_again_in));
@@ -60,14 +60,9 @@ impl Service {
 
 impl Unit {
     /// Carries out all of the rules' decision but the starting of turns, and returns it.
-    pub(super) async fn supervise(
-        &mut self,
-        situation: &Situation,
-        patience: Patience,
-        may_start: bool,
-    ) -> Result<Decision> {
+    pub(super) async fn supervise(&mut self, situation: &Situation, may_start: bool) -> Result<Decision> {
         let (team, run) = (self.team.id, self.team.require_open(None)?);
-        let mut decision = turn::decide(&self.team, situation, patience, may_start);
+        let mut decision = turn::decide(&self.team, situation, may_start);
         self.team.pace = decision.pace;
         for (member, history) in decision.histories.drain(..) {
             self.tx.write(store::situation::save_history(team, run, member, history));
@@ -95,10 +90,10 @@ impl Unit {
     }
 
     /// Looks at once at what this unit has written so far, without waiting for the Node or the clock.
-    pub(super) async fn look_now(&mut self, patience: Patience) -> Result<()> {
+    pub(super) async fn look_now(&mut self) -> Result<()> {
         self.tx.flush().await?;
         if let Some(situation) = store::situation::load(&self.tx, self.team.id).await? {
-            self.supervise(&Situation { quiet_for: Duration::ZERO, ..situation }, patience, false).await?;
+            self.supervise(&Situation { quiet_for: Duration::ZERO, ..situation }, false).await?;
         }
         Ok(())
     }

@@ -65,6 +65,7 @@ impl Service {
                 run_is_open: false,
                 archived: false,
                 pace: Pace::default(),
+                bounds: self.bounds,
                 members: Vec::new(),
             };
 
@@ -84,7 +85,7 @@ impl Service {
             };
             let team = Some(view::team(&unit.team));
             hint = Some(self.hints.on_drop(node.id, unit.team.id, true));
-            Ok((unit.into_tx(self.timing.patience.shortest()), v1::CreateTeamResponse { team, run }))
+            Ok((unit.into_tx(), v1::CreateTeamResponse { team, run }))
         })
         .await
     }

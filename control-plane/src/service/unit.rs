@@ -1,7 +1,5 @@
 //! One unit of work: a Team, as one transaction sees it and changes it.
 
-use std::time::Duration;
-
 use harness_proto::{
     Error, Result,
     ids::{RunId, Seq},
@@ -86,13 +84,12 @@ impl Unit {
     }
 
     /// Hands the transaction back, with the events and the Team's row among its writes.
-    /// `look_within` is the soonest that a reminder or a stall alert can follow from them.
-    pub fn into_tx(mut self, look_within: Duration) -> Tx {
+    pub fn into_tx(mut self) -> Tx {
         if self.team.pace != self.stored_pace {
             self.tx.write(store::situation::save_pace(self.team.id, self.team.pace));
         }
         if self.has_events() {
-            self.tx.write(store::event::append(&self.team, &self.events, look_within));
+            self.tx.write(store::event::append(&self.team, &self.events));
         }
         self.tx
     }

@@ -1,7 +1,5 @@
 //! A Team's events. They are written with the Team's row, which numbers them.
 
-use std::time::Duration;
-
 use harness_proto::{
     Result,
     ids::{Seq, TeamId, WorkId},
@@ -14,8 +12,8 @@ use crate::domain::{
     team::Team,
 };
 
-/// Stores the Team and the events that brought it there. An open run is looked at again within `look_within`.
-pub fn append(team: &Team, events: &[Event], look_within: Duration) -> Statement {
+/// Stores the Team and the events that brought it there.  An open run is put down to be looked at again.
+pub fn append(team: &Team, events: &[Event]) -> Statement {
     fn column<T>(events: &[Event], field: impl Fn(&Event) -> T) -> Vec<T> {
         events.iter().map(field).collect()
     }
@@ -43,7 +41,7 @@ pub fn append(team: &Team, events: &[Event], look_within: Duration) -> Statement
         column(events, |event| event.subject.map(|work| work.version)),
         column(events, |event| event.detail.clone()),
 events.iter().any(|event| event.kind.changes_roster()),
- look_within.as_secs_f64(),
+ team.bounds.shortest_wait().as_secs_f64(),
     )
 }
 

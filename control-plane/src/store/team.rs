@@ -7,6 +7,7 @@ use harness_proto::{
 
 use super::{DIRECTORY_PAGE, Isolation, Page, Row, Statement, Tx, node, situation, sql};
 use crate::domain::{
+    bounds::Bounds,
     paths::{self, OwnedPath},
     team::{Member, Party, Session, Team},
 };
@@ -45,6 +46,7 @@ pub fn read(row: &Row, members: Vec<Member>) -> Result<Team> {
         run_is_open: row.get("run_is_open")?,
         archived: row.get("archived")?,
         pace: situation::read_pace(row)?,
+        bounds: Bounds::DEFAULT,
         members,
     })
 }

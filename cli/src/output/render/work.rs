@@ -104,7 +104,7 @@ pub fn why(why: &v1::ExplainWorkResponse) -> String {
     });
     let rest = if why.reasons.is_empty() { " It waits for nothing." } else { "" };
     format!(
-        "{BOLD}{}{BOLD:#} is {}.{rest}\n{}",
+        "{BOLD}{}{BOLD:#}: {}.{rest}\n{}",
         why.handle,
         word!(WorkStatus, why.status()),
         reasons.collect::<String>()

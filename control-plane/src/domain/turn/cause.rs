@@ -5,10 +5,7 @@ use std::{cmp::Reverse, collections::HashMap, time::Duration};
 use harness_proto::ids::{DeliveryId, MembershipId, TurnId};
 use uuid::Uuid;
 
-use super::{
-    Cause, Continued, Failing, History, Outcome, Plan, Situation, Standing,
-    history::{MOST_CONTINUATIONS, MOST_RETRIES},
-};
+use super::{Cause, Continued, Failing, History, Outcome, Plan, Situation, Standing};
 use crate::domain::{
     alert::{self, Alert},
     delivery::{Class, Delivery, Kind, State, Wakes},
@@ -74,7 +71,7 @@ pub fn next(
     let mut waking = handover.into_iter().chain(news.iter().copied().filter(|delivery| wakes(delivery)));
     // What has come since the last failure is worth a try at once.
     if let Some(failing) = history.failing.as_ref().filter(|failing| waking.all(|d| d.seq <= failing.seq)) {
-        match failing.delay() {
+        match failing.delay(team.bounds) {
             None => return (give_up_retrying(team, member, history, failing), muted),
             Some(delay) if history.rested < delay => return (Verdict::Later(delay - history.rested), muted),
             Some(_) => {}
@@ -84,12 +81,12 @@ pub fn next(
     let work = own.map(|own| own.work).or(offer);
     let mut after = history.clone();
     if let (Cause::Continuation, Some(work)) = (cause, work) {
-        if history.has_given_up_on(work) {
+        if history.has_given_up_on(work, team.bounds) {
             return (Verdict::Rest, muted);
         }
         after.continued =
             Some(Continued { work: work.id, version: work.version, times: history.continuations(work) + 1 });
-        if after.has_given_up_on(work) {
+        if after.has_given_up_on(work, team.bounds) {
             return (Verdict::GiveUp(no_progress(team, member, work), after), muted);
         }
     }
@@ -142,7 +139,7 @@ fn give_up_retrying(team: &Team, member: &Member, history: &History, failing: &F
     if failing.given_up {
         return Verdict::Rest;
     }
-    let text = format!("{}'s turn failed, and so did {MOST_RETRIES} retries.", member.name);
+    let text = format!("{}'s turn failed, and so did {} retries.", member.name, failing.times - 1);
     let alert = Alert {
         quote: Some((format!("{}'s provider", member.name), failing.cause.clone())),
         ..Alert::new(alert::Kind::Failure, alert::above(team, member.id), member.id.0, text)
@@ -155,8 +152,8 @@ fn give_up_retrying(team: &Team, member: &Member, history: &History, failing: &F
 
 fn no_progress(team: &Team, member: &Member, work: Subject) -> Alert {
     let text = format!(
-        "{} has had {MOST_CONTINUATIONS} more turns on {} without changing it or committing, and gets no more.",
-        member.name, work.handle
+        "{} has had {} more turns on {} without changing it or committing, and gets no more.",
+        member.name, team.bounds.continuations, work.handle
     );
     Alert {
         work: Some(work),

@@ -4,12 +4,9 @@ use std::time::Duration;
 
 use harness_proto::ids::{Seq, Version, WorkId};
 
-use crate::domain::{event::Subject, words};
+use crate::domain::{bounds::Bounds, event::Subject, words};
 
-/// Turns given to carry on with Work that shows no progress.
-pub const MOST_CONTINUATIONS: i64 = 3;
-/// Turns given after a failed one, the first after [`FIRST_RETRY`] and each later one after twice as long.
-pub const MOST_RETRIES: i64 = 5;
+/// Each later retry comes after twice as long, up to about a quarter of an hour.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 
 words! {
@@ -71,14 +68,14 @@ impl History {
         self.continued.filter(same).map_or(0, |so_far| so_far.times)
     }
 
-    pub fn has_given_up_on(&self, work: Subject) -> bool {
-        self.continuations(work) > MOST_CONTINUATIONS
+    pub fn has_given_up_on(&self, work: Subject, bounds: Bounds) -> bool {
+        self.continuations(work) > bounds.continuations
     }
 }
 
 impl Failing {
     /// How long after the last failure the next try comes, if there is one.
-    pub fn delay(&self) -> Option<Duration> {
-        (1..=MOST_RETRIES).contains(&self.times).then(|| FIRST_RETRY * (1 << (self.times - 1)))
+    pub fn delay(&self, bounds: Bounds) -> Option<Duration> {
+        (self.times <= bounds.retries).then(|| FIRST_RETRY * (1 << (self.times - 1).clamp(0, 10)))
     }
 }

@@ -92,7 +92,7 @@ impl World {
     fn play(&mut self) -> &'static str {
         for _ in 0..100_000 {
             self.take_stock();
-            let decision = decide(&self.team, &self.run, Patience::default(), true);
+            let decision = decide(&self.team, &self.run, true);
             let (acted, wait) = (
                 !decision.alerts.is_empty() || !decision.chased.is_empty(),
                 decision.retry_in.into_iter().chain(decision.look_again_in).min(),
@@ -358,8 +358,7 @@ fn every_run_finishes_pauses_or_alerts_a_person_within_a_bounded_number_of_turns
         let ending = world.play();
 
         let done = world.works.iter().filter(|work| work.status() == Status::Done).count() as i64;
-        let (turns, most) =
-            (world.run.used().turns, world.run.budget.turns.unwrap_or(MOST_FRUITLESS_TURNS * (done + 1)));
+        let (turns, most) = (world.run.used().turns, world.run.budget.turns.unwrap_or(100 * (done + 1)));
         assert!(!["silence", "no end"].contains(&ending), "HARNESS_TEST_SEED={seed} ends in {ending}");
         assert!(turns <= most, "HARNESS_TEST_SEED={seed} takes {turns} turns");
         let by_breaker = ending == "paused" && world.run.budget.turns.is_none();

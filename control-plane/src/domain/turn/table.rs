@@ -146,7 +146,7 @@ impl Given {
 
     /// The decision in words. `+2` is the number of deliveries that a turn carries.
     fn decided(&self) -> String {
-        let decision = decide(&self.team, &self.run, Patience::default(), self.may_start);
+        let decision = decide(&self.team, &self.run, self.may_start);
         let name = |id: &MembershipId| self.team.name_of(*id);
         let turns = decision.turns.iter().map(|plan| {
             let work = plan.work.map(|work| format!(" {}", work.handle)).unwrap_or_default();

@@ -6,43 +6,12 @@ use super::{Decision, Situation};
 use crate::domain::{
     alert::{self, Alert, Kind},
     delivery::{Chase, Class, Delivery},
-    message::Urgency,
     pace::Told,
     team::Team,
 };
 
-/// Shorter brings trouble to light sooner, and spends more turns on members that were only slow.
-#[derive(Clone, Copy, Debug)]
-pub struct Patience {
-    /// With an idle recipient that has not acknowledged: before the reminder, and again before the alert.
-    pub reminder: Duration,
-    /// With a run in which nothing moves: before the Host is alerted, and again before the owners are.
-    pub stall: Duration,
-}
-
-impl Default for Patience {
-    fn default() -> Self {
-        Self { reminder: Duration::from_mins(10), stall: Duration::from_mins(10) }
-    }
-}
-
-impl Patience {
-    fn with_mail(self, urgency: Urgency) -> Duration {
-        match urgency {
-            Urgency::Low => self.reminder * 3,
-            Urgency::Normal => self.reminder,
-            Urgency::High => self.reminder / 5,
-        }
-    }
-
-    /// Nothing that an event sets going can be due sooner than this.
-    pub fn shortest(self) -> Duration {
-        self.stall.min(self.with_mail(Urgency::High))
-    }
-}
-
 impl Decision {
-    pub(super) fn watch(&mut self, team: &Team, situation: &Situation, patience: Patience) {
+    pub(super) fn watch(&mut self, team: &Team, situation: &Situation) {
         if let Some(gauge) = situation.budget.nearly_reached(situation.used()).filter(|_| !situation.warned) {
             let to = team.members.iter().filter(|member| team.governed_by(member)).map(|member| member.id);
             self.alerts.push(Alert::new(
@@ -53,7 +22,7 @@ impl Decision {
             ));
         }
         for delivery in &situation.deliveries {
-            self.chase(team, situation, delivery, patience.with_mail(delivery.urgency));
+            self.chase(team, situation, delivery, team.bounds.reminder_for(delivery.urgency));
         }
 
         let in_turn =
@@ -69,8 +38,8 @@ impl Decision {
         if expected_to_move && self.pace.stall_told != Told::Owners {
             let moving = (in_turn && situation.node_online) || !self.alerts.is_empty();
             let quiet_for = if moving { Duration::ZERO } else { situation.quiet_for };
-            if self.is_over(quiet_for, patience.stall) {
-                self.report_stall(team, situation, patience.stall);
+            if self.is_over(quiet_for, team.bounds.stall) {
+                self.report_stall(team, situation, team.bounds.stall);
             }
         }
     }

@@ -49,9 +49,7 @@ fn copy(team: &Team, Copy { delivery, to, .. }: &Copy) -> v1::MessageDelivery {
     let route = match delivery.wakes {
         _ if team.member(delivery.to).is_none_or(|member| member.session().is_none()) => v1::Route::Inbox,
         Wakes::Never => v1::Route::NextTurn,
-        Wakes::UnlessLooping if team.pace.is_looping() && delivery.state == State::Queued => {
-            v1::Route::NextTurn
-        }
+        Wakes::UnlessLooping if team.is_looping() && delivery.state == State::Queued => v1::Route::NextTurn,
         Wakes::UnlessLooping | Wakes::Always => v1::Route::Turn,
     };
     v1::MessageDelivery {

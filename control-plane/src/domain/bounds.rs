@@ -1,0 +1,46 @@
+//! The settings of the turn rules. Lower brings trouble to light sooner, and gives up sooner on members that were
+//! only slow.
+
+use std::time::Duration;
+
+use super::message::Urgency;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    /// Turns given to carry on with Work that shows no progress.
+    pub continuations: i64,
+    /// Turns given after one that failed.
+    pub retries: i64,
+    /// Turns caused by agents' mail with no Work change, after which such mail wakes nobody.
+    pub mail_turns: i64,
+    /// Turns with no Work done and no person acting, after which the run pauses.
+    pub fruitless_turns: i64,
+    /// The wait for an idle recipient to acknowledge: before the reminder, and again before the alert.
+    pub reminder: Duration,
+    /// The wait for a run to move: before the Host is alerted, and again before the owners are.
+    pub stall: Duration,
+}
+
+impl Bounds {
+    pub const DEFAULT: Self = Self {
+        continuations: 3,
+        retries: 5,
+        mail_turns: 20,
+        fruitless_turns: 100,
+        reminder: Duration::from_mins(10),
+        stall: Duration::from_mins(10),
+    };
+
+    pub fn reminder_for(self, urgency: Urgency) -> Duration {
+        match urgency {
+            Urgency::Low => self.reminder * 3,
+            Urgency::Normal => self.reminder,
+            Urgency::High => self.reminder / 5,
+        }
+    }
+
+    /// Nothing that an event sets going can be due sooner than this.
+    pub fn shortest_wait(self) -> Duration {
+        self.stall.min(self.reminder_for(Urgency::High))
+    }
+}

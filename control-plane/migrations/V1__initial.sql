@@ -95,7 +95,7 @@ CREATE TABLE team (
     project_id    uuid,
     permission    permission NOT NULL,
     host_id       uuid NOT NULL,
-    -- Replaced whenever its members, or their MemberRuns, change.
+    -- Replaced whenever its members, their MemberRuns or its project change.
     roster_id     uuid NOT NULL DEFAULT gen_random_uuid(),
     seq           bigint NOT NULL DEFAULT 0,
     last_handle   bigint NOT NULL DEFAULT 0,
@@ -111,9 +111,9 @@ CREATE TABLE team (
     -- The time of its last event, and when a reminder or a stall alert may next be due.
     moved_at      timestamptz NOT NULL DEFAULT now(),
     due_at        timestamptz,
-    FOREIGN KEY (node_id, project_id) REFERENCES project,
-    CHECK (NOT run_is_open OR (latest_run_id IS NOT NULL AND NOT archived))
+    FOREIGN KEY (node_id, project_id) REFERENCES project
 ) WITH (fillfactor = 50);
+CREATE INDEX ON team (node_id, project_id);
 CREATE INDEX ON team (due_at) WHERE due_at IS NOT NULL;
 
 CREATE FUNCTION refuse_to_move_team() RETURNS trigger LANGUAGE plpgsql AS $$

@@ -94,15 +94,17 @@ impl Credential {
 
     pub async fn verify(&self, tx: &Tx) -> Result<Caller> {
         let session = match self.claim {
+            Claim::Person(id) => {
+                let (name, admin) =
+                    store::credential::login(tx, self.key_hash, id).await?.ok_or_else(Self::revoked)?;
+                return Ok(Caller::Person { id, name, admin });
+            }
+            Claim::Node(..) => None,
             Claim::Session(.., claim) => Some(claim.session),
-            _ => None,
         };
         let known = store::credential::registration(tx, self.key_hash, session).await?;
         let known = known.filter(|known| !known.revoked).ok_or_else(Self::revoked)?;
         match (self.claim, known.principal) {
-            (Claim::Person(id), Principal::Person(own)) if id == own => {
-                Ok(Caller::Person { id, name: known.name, admin: known.admin })
-            }
             (Claim::Node(id, generation), Principal::Node(own)) if id == own => {
                 generation.map_or(Ok(()), |generation| check_daemon(&known, generation))?;
                 Ok(Caller::Node { name: known.name })

@@ -206,8 +206,7 @@ impl Service {
     ) -> Result<Team> {
         let (row, busy) = futures::try_join!(selected, store::work::in_progress(tx, id))?;
         let row = row.ok_or_else(|| locate::no_team(&id.to_string()))?;
-        let mut team =
-            Team { bounds: self.bounds, ..store::team::read(&row, self.rosters.of(tx, &row).await?)? };
+        let mut team = Team { bounds: self.bounds, ..self.rosters.team(tx, id, &row).await? };
         for member in &mut team.members {
             member.working_on = busy.iter().find(|(owner, _)| *owner == member.id).map(|(_, handle)| *handle);
         }

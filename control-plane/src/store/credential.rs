@@ -15,7 +15,7 @@ pub struct Registration {
     pub principal: Principal,
     pub name: Name,
     pub revoked: bool,
-    pub admin: bool,
+
     pub node_generation: Option<NodeGeneration>,
     /// `None` if that Node holds no such session.
     pub session: Option<HeldSession>,
@@ -34,7 +34,7 @@ pub async fn registration(
 ) -> Result<Option<Registration>> {
     let statement = sql!(
         "SELECT c.person_id, c.node_id, c.revoked_at IS NOT NULL AS revoked, coalesce(p.name, n.name) AS name,
-                coalesce(p.admin, false) AS admin, n.generation AS node_generation,
+                 n.generation AS node_generation,
                 s.team_id, s.generation, s.node_generation AS opened_by
          FROM credential c
          LEFT JOIN person p ON p.id = c.person_id
@@ -60,12 +60,22 @@ pub async fn registration(
             },
             name: row.get("name")?,
             revoked: row.get("revoked")?,
-            admin: row.get("admin")?,
             node_generation: row.get("node_generation")?,
             session,
         })
     })
     .await
+}
+
+/// The name and rank of the person whose unrevoked key this is.
+pub async fn login(tx: &Tx, key_hash: [u8; 32], person: PersonId) -> Result<Option<(Name, bool)>> {
+    let statement = sql!(
+        "SELECT name, admin FROM person WHERE id = $2
+         AND EXISTS (SELECT FROM credential WHERE key_hash = $1 AND person_id = $2 AND revoked_at IS NULL)",
+        key_hash,
+        person,
+    );
+    tx.optional(statement, |row| Ok((row.get("name")?, row.get("admin")?))).await
 }
 
 pub fn register(key_hash: [u8; 32], principal: Principal) -> Statement {

@@ -143,7 +143,11 @@ pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
     });
     let projects = offer.projects.into_iter().map(|project| {
         sql!(
-            "INSERT INTO project (node_id, id, name, path, base, offered) VALUES ($1, $2, $3, $4, $5, true)
+            "WITH changed AS (
+                 UPDATE team SET roster_id = gen_random_uuid() WHERE node_id = $1 AND project_id = $2
+                 AND NOT EXISTS (SELECT FROM project WHERE node_id = $1 AND id = $2 AND name = $3 AND path = $4
+                                                       AND base IS NOT DISTINCT FROM $5))
+             INSERT INTO project (node_id, id, name, path, base, offered) VALUES ($1, $2, $3, $4, $5, true)
              ON CONFLICT (node_id, id) DO UPDATE SET name = $3, path = $4, base = $5, offered = true",
             id,
             project.id,

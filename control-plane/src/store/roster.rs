@@ -8,27 +8,28 @@ use harness_proto::{Result, ids::TeamId};
 use uuid::Uuid;
 
 use super::{Row, Tx, team};
-use crate::{domain::team::Member, lock};
+use crate::{domain::team::Team, lock};
 
-/// Past this many Teams it starts again, at the cost of one more query for each.
+/// Past this many Teams it starts again, at the cost of one more round trip for each.
 const MOST_TEAMS: usize = 4096;
 
+/// Each Team as it was first read. Only its members, names and project are used again.
 #[derive(Default)]
-pub struct Rosters(Mutex<HashMap<TeamId, (Uuid, Vec<Member>)>>);
+pub struct Rosters(Mutex<HashMap<TeamId, (Uuid, Team)>>);
 
 impl Rosters {
-    /// The members of the Team whose row `tx` has just selected.
-    pub async fn of(&self, tx: &Tx, row: &Row) -> Result<Vec<Member>> {
-        let (id, roster_id): (TeamId, Uuid) = (row.get("id")?, row.get("roster_id")?);
-        if let Some((_, members)) = lock(&self.0).get(&id).filter(|(known, _)| *known == roster_id) {
-            return Ok(members.clone());
+    /// The Team whose row `tx` has just selected.
+    pub async fn team(&self, tx: &Tx, id: TeamId, row: &Row) -> Result<Team> {
+        let roster_id: Uuid = row.get("roster_id")?;
+        if let Some((_, known)) = lock(&self.0).get(&id).filter(|(known, _)| *known == roster_id) {
+            return team::refresh(known.clone(), row);
         }
-        let members = team::members(tx, id).await?;
+        let team = team::get(tx, id).await?;
         let mut known = lock(&self.0);
         if known.len() >= MOST_TEAMS {
             known.clear();
         }
-        known.insert(id, (roster_id, members.clone()));
-        Ok(members)
+        known.insert(id, (roster_id, team.clone()));
+        Ok(team)
     }
 }

@@ -14,31 +14,31 @@ use crate::domain::{
 
 macro_rules! select_team {
     () => {
-        "SELECT t.id, t.name, t.node_id, n.name AS node, t.permission, t.host_id, t.roster_id, t.seq, t.last_handle,
-                t.latest_run_id, t.run_is_open, t.archived, t.mail_turns, t.loop_reported, t.fruitless_turns, t.stall_told, t.finish_told,
-                t.project_id, p.name AS project, p.path, p.base
-         FROM team t
-         JOIN node n ON n.id = t.node_id
-         LEFT JOIN project p ON p.node_id = t.node_id AND p.id = t.project_id "
+        "SELECT t.*, n.name AS node, p.name AS project, p.path, p.base
+         FROM team t JOIN node n ON n.id = t.node_id LEFT JOIN project p ON p.node_id = t.node_id AND p.id = t.project_id "
     };
 }
 
-/// Selects the Team's row for [`read`]. A command locks it, and so takes its turn among the Team's commands.
+/// Selects the Team's row for [`refresh`]. A command locks it, and so takes its turn among the Team's commands.
 pub fn select(id: TeamId, isolation: Isolation) -> Statement {
+    macro_rules! moving_parts {
+        ($lock:literal) => {
+            concat!(
+                "SELECT roster_id, host_id, seq, last_handle, latest_run_id, run_is_open, archived,
+                        mail_turns, loop_reported, fruitless_turns, stall_told, finish_told FROM team WHERE id = $1",
+                $lock
+            )
+        };
+    }
     match isolation {
-        Isolation::Command => sql!(concat!(select_team!(), "WHERE t.id = $1 FOR NO KEY UPDATE OF t"), id),
-        Isolation::Snapshot => sql!(concat!(select_team!(), "WHERE t.id = $1"), id),
+        Isolation::Command => sql!(moving_parts!(" FOR NO KEY UPDATE"), id),
+        Isolation::Snapshot => sql!(moving_parts!(""), id),
     }
 }
 
-pub fn read(row: &Row, members: Vec<Member>) -> Result<Team> {
+/// Brings up to date what changes without the roster's id changing.
+pub(super) fn refresh(team: Team, row: &Row) -> Result<Team> {
     Ok(Team {
-        id: row.get("id")?,
-        name: row.get("name")?,
-        node: row.get("node_id")?,
-        node_name: row.get("node")?,
-        project: row.get::<Option<ProjectId>>("project_id")?.map(|_| node::project(row)).transpose()?,
-        permission: row.word("permission")?,
         host: row.get("host_id")?,
         seq: row.get("seq")?,
         last_handle: row.get("last_handle")?,
@@ -46,13 +46,42 @@ pub fn read(row: &Row, members: Vec<Member>) -> Result<Team> {
         run_is_open: row.get("run_is_open")?,
         archived: row.get("archived")?,
         pace: situation::read_pace(row)?,
-        bounds: Bounds::DEFAULT,
-        members,
+        ..team
     })
 }
 
+pub(super) async fn get(tx: &Tx, id: TeamId) -> Result<Team> {
+    let (team, members) = futures::try_join!(
+        tx.one(sql!(concat!(select_team!(), "WHERE t.id = $1"), id), read),
+        members(tx, id)
+    )?;
+    Ok(Team { members, ..team })
+}
+
+/// Without its members.
+fn read(row: &Row) -> Result<Team> {
+    let fixed = Team {
+        id: row.get("id")?,
+        name: row.get("name")?,
+        node: row.get("node_id")?,
+        node_name: row.get("node")?,
+        project: row.get::<Option<ProjectId>>("project_id")?.map(|_| node::project(row)).transpose()?,
+        permission: row.word("permission")?,
+        host: row.get("host_id")?,
+        seq: Default::default(),
+        last_handle: Default::default(),
+        latest_run: None,
+        run_is_open: false,
+        archived: false,
+        pace: Default::default(),
+        bounds: Bounds::DEFAULT,
+        members: Vec::new(),
+    };
+    refresh(fixed, row)
+}
+
 /// The active members, without what they are working on.
-pub async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
+async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
     let statement = sql!(
         "SELECT m.id, m.name, m.role, m.person_id, m.is_owner, m.owned_paths,
                 s.id AS session_id, s.provider, s.model, s.permission,
@@ -102,7 +131,7 @@ pub async fn list(tx: &Tx, member: Option<PersonId>, archived: bool, after: &str
         after.to_lowercase(),
         DIRECTORY_PAGE + 1,
     );
-    let page = Page::of(tx.all(statement, |row| read(row, Vec::new())).await?, DIRECTORY_PAGE);
+    let page = Page::of(tx.all(statement, read).await?, DIRECTORY_PAGE);
     let filled = page
         .items
         .into_iter()

@@ -1,6 +1,6 @@
 //! What every command is given: where it prints, its idempotency key, and who and where it is.
 
-use std::path::PathBuf;
+use std::{cell::Cell, path::PathBuf};
 
 use harness_node_daemon::config::Config;
 use harness_proto::{Code, Error, Result, identity::envelope, ids::ProjectId, login::Login};
@@ -11,11 +11,17 @@ use crate::{client::Client, home::Home, input::variable, output::Output};
 pub struct Context {
     pub out: Output,
     key: String,
+    /// The command has said all that there is to say, and is to exit with a failure.
+    pub failed: Cell<bool>,
 }
 
 impl Context {
     pub fn new(out: Output, key: Option<String>) -> Self {
-        Self { out, key: key.filter(|key| !key.is_empty()).unwrap_or_else(|| Uuid::now_v7().to_string()) }
+        Self {
+            out,
+            failed: Cell::new(false),
+            key: key.filter(|key| !key.is_empty()).unwrap_or_else(|| Uuid::now_v7().to_string()),
+        }
     }
 
     pub fn key(&self) -> String {

@@ -23,12 +23,22 @@ pub struct Home(pub PathBuf);
 impl Home {
     /// Makes nothing: a command that only reads leaves no trace.
     pub fn find() -> Result<Self> {
-        let path = variable(VARIABLE).map(PathBuf::from).or_else(|| Some(dirs::data_dir()?.join("harness")));
+        let path = variable(VARIABLE).map(PathBuf::from).or_else(Self::default_path);
         let path =
             path.ok_or_else(|| Code::NotFound.because("there is no home folder", "Set HARNESS_HOME."))?;
         let home = Self(path::absolute(&path).map_err(file::at(&path))?);
         file::read_toml::<Layout>(&home.layout(), VERSION)?;
         Ok(home)
+    }
+
+    fn default_path() -> Option<PathBuf> {
+        Some(dirs::data_dir()?.join("harness"))
+    }
+
+    /// Everything of this user's that holds a key or leads to a database, wherever links may have put it.
+    pub fn private_folders(&self) -> Vec<PathBuf> {
+        let homes = [self.clone()].into_iter().chain(Self::default_path().map(Self));
+        homes.flat_map(|home| [home.postgres(), home.0]).collect()
     }
 
     pub fn create(&self) -> Result<()> {

@@ -50,7 +50,7 @@ fn main() -> ExitCode {
     };
     let output = Output { json: cli.json };
     match run(cli, output) {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(status) => status,
         Err(error) => {
             output.error(&error);
             ExitCode::from(if error.code == Code::Unavailable { UNREACHABLE } else { REFUSED })
@@ -58,7 +58,7 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli, output: Output) -> Result<()> {
+fn run(cli: Cli, output: Output) -> Result<ExitCode> {
     // Most commands make one call and exit, and would only pay for a pool of threads.
     let mut builder = if cli.command.is_service() {
         runtime::Builder::new_multi_thread()
@@ -66,7 +66,9 @@ fn run(cli: Cli, output: Output) -> Result<()> {
         runtime::Builder::new_current_thread()
     };
     let runtime = builder.enable_all().build().map_err(Error::internal)?;
-    runtime.block_on(cli.command.run(&Context::new(output, cli.idempotency_key)))
+    let context = Context::new(output, cli.idempotency_key);
+    runtime.block_on(cli.command.run(&context))?;
+    Ok(if context.failed.get() { ExitCode::from(REFUSED) } else { ExitCode::SUCCESS })
 }
 
 /// Lets every flag's value start with `-`, as a Markdown list does.

@@ -44,12 +44,12 @@ CREATE TABLE node_operator (
 CREATE INDEX ON node_operator (person_id);
 
 CREATE TABLE provider (
-    node_id     uuid REFERENCES node,
-    name        text,
-    kind        text NOT NULL,
-    permissions text[] NOT NULL,
-    reports_tokens boolean NOT NULL,
-    reports_cost   boolean NOT NULL,
+    node_id       uuid REFERENCES node,
+    name          text,
+    kind          text NOT NULL,
+    permissions   text[] NOT NULL,
+    capabilities  text[] NOT NULL,
+    priced_models text[] NOT NULL,
     PRIMARY KEY (node_id, name)
 );
 
@@ -95,6 +95,7 @@ CREATE TABLE team (
     project_id    uuid,
     permission    permission NOT NULL,
     host_id       uuid NOT NULL,
+    fresh_sessions boolean NOT NULL,
     -- Replaced whenever its members, their MemberRuns or its project change.
     roster_id     uuid NOT NULL DEFAULT gen_random_uuid(),
     seq           bigint NOT NULL DEFAULT 0,
@@ -156,6 +157,7 @@ CREATE TABLE agent_session (
     member_id         uuid NOT NULL,
     provider          text NOT NULL,
     model             text,
+    driver            text NOT NULL,
     permission        permission NOT NULL,
     generation        bigint NOT NULL DEFAULT 0,
     -- The daemon that opened this generation. A later daemon fences it.
@@ -166,6 +168,13 @@ CREATE TABLE agent_session (
     native_confirmed  boolean NOT NULL DEFAULT false,
     -- False at first and after a crash: the next turn opens with the briefing.
     briefed           boolean NOT NULL DEFAULT false,
+    -- The Work that the native session was last used for, and whether it is to be dropped when its turn ends.
+    last_work_id      uuid,
+    reset_due         boolean NOT NULL DEFAULT false,
+    -- Each of these holds its turns back. The last is a turn that a crash has left in doubt.
+    stopped           boolean NOT NULL DEFAULT false,
+    attached          boolean NOT NULL DEFAULT false,
+    unsettled_turn_id uuid,
     ended_at          timestamptz,
     FOREIGN KEY (team_id, member_id) REFERENCES membership
 );
@@ -192,7 +201,9 @@ CREATE TABLE team_run (
     PRIMARY KEY (team_id, id),
     UNIQUE (team_id, number),
     CHECK ((status IN ('running', 'paused')) = (ended_seq IS NULL)),
-    CHECK ((status = 'paused') = (pause_reason IS NOT NULL))
+    -- A run that ends while it is paused keeps the reason.
+    CHECK (status <> 'paused' OR pause_reason IS NOT NULL),
+    CHECK (status <> 'running' OR pause_reason IS NULL)
 );
 CREATE UNIQUE INDEX one_open_run_per_team ON team_run (team_id) WHERE ended_seq IS NULL;
 
@@ -201,7 +212,7 @@ CREATE TABLE member_run (
     run_id            uuid,
     member_id         uuid,
     id                uuid NOT NULL,
-    status            text NOT NULL DEFAULT 'active' CHECK (status IN ('active', 'retired')),
+    status            text NOT NULL DEFAULT 'active' CHECK (status IN ('active', 'closed', 'retired')),
     turns             bigint NOT NULL DEFAULT 0,
     unpriced_turns    bigint NOT NULL DEFAULT 0,
     tokens            bigint NOT NULL DEFAULT 0,
@@ -211,14 +222,17 @@ CREATE TABLE member_run (
     last_ended_at     timestamptz,
     cleared           boolean NOT NULL DEFAULT true,
     owes_news         boolean NOT NULL DEFAULT false,
-    handed_seq        bigint NOT NULL DEFAULT 0,
+    
     wait              text,
+    held_seq          bigint,
     continuations     bigint NOT NULL DEFAULT 0,
     continued_work_id uuid,
     continued_version bigint,
     failures          bigint NOT NULL DEFAULT 0,
     failure           text,
     failed_seq        bigint,
+    fault             text,
+    resets_in         float8,
     given_up          boolean NOT NULL DEFAULT false,
     PRIMARY KEY (team_id, run_id, member_id),
     FOREIGN KEY (team_id, run_id) REFERENCES team_run (team_id, id),
@@ -293,6 +307,11 @@ CREATE TABLE turn (
     tokens        bigint NOT NULL DEFAULT 0,
     microdollars  bigint NOT NULL DEFAULT 0,
     action        text NOT NULL DEFAULT '',
+    stalled       boolean NOT NULL DEFAULT false,
+    -- It has been reported as stalled, which is done once.
+    flagged       boolean NOT NULL DEFAULT false,
+    -- The Messages that its provider is waiting for an answer to.
+    question_ids  uuid[] NOT NULL DEFAULT '{}',
     delivery_ids  uuid[] NOT NULL,
     -- Emptied once it has arrived: the provider's session is the only transcript.
     prompt        text NOT NULL,
@@ -349,9 +368,11 @@ CREATE TABLE delivery (
     lasts       boolean NOT NULL,
     -- Whether its sender is waiting for an answer.
     awaited     boolean NOT NULL,
+    -- The sender's Work that waits for that answer.
+    holds_id    uuid,
     state       text NOT NULL DEFAULT 'queued'
                 CHECK (state IN ('queued', 'delivered', 'acknowledged', 'expired', 'uncertain', 'failed')),
-    proof       text CHECK (proof IN ('receipt', 'pull')),
+    proof       text CHECK (proof IN ('receipt', 'pull', 'operator')),
     chase       text NOT NULL DEFAULT 'none',
     created_at  timestamptz NOT NULL DEFAULT now(),
     -- When it was last queued, delivered or chased.
@@ -368,6 +389,36 @@ CREATE INDEX ON delivery (team_id, topic) WHERE outstanding;
 CREATE INDEX ON delivery (team_id, seq) WHERE outstanding AND class = 'alert';
 CREATE INDEX ON delivery (team_id, topic) WHERE class = 'mail';
 CREATE INDEX ON delivery (team_id, member_id) WHERE awaited;
+
+CREATE TABLE control (
+    team_id     uuid,
+    id          uuid,
+    member_id   uuid NOT NULL,
+    kind        text NOT NULL,
+    -- The turn that it is for. It cannot outlast that.
+    turn_id     uuid,
+    -- What the provider is to be given. Emptied when the control ends.
+    text        text NOT NULL,
+    -- For an answer: the question, and the copy of the reply that it delivers.
+    question_id uuid,
+    delivery_id uuid,
+    state       text NOT NULL CHECK (state IN ('pending', 'applied', 'not_applied', 'recovery_required')),
+    detail      text NOT NULL DEFAULT '',
+    PRIMARY KEY (team_id, id),
+    FOREIGN KEY (team_id, member_id) REFERENCES membership
+);
+CREATE INDEX ON control (team_id, member_id) WHERE state IN ('pending', 'recovery_required');
+
+-- How a call on one replica asks something of a Node on another. A row lasts as long as its call, and is kept out of
+-- the write-ahead log, so what passes through it reaches no backup or standby.
+CREATE UNLOGGED TABLE errand (
+    team_id    uuid,
+    id         uuid,
+    request    bytea NOT NULL,
+    answer     bytea,
+    expires_at timestamptz NOT NULL,
+    PRIMARY KEY (team_id, id)
+);
 
 -- Every command appends to the next two tables, so they do without foreign keys.
 CREATE TABLE event (

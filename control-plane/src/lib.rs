@@ -125,7 +125,7 @@ impl ControlPlane {
             () = drained => Ok(()),
             never = service.hints.run(&service.db) => match never {},
             never = service.keep_watch() => match never {},
-            () = expire_receipts(&service.db) => Ok(()),
+            () = expire_rows(&service.db) => Ok(()),
         };
         service.stopping.cancel();
         service.streams.close();
@@ -134,10 +134,12 @@ impl ControlPlane {
     }
 }
 
-async fn expire_receipts(db: &Db) {
+async fn expire_rows(db: &Db) {
     loop {
-        if let Err(error) = db.execute(store::receipt::expire()).await {
-            warn!(%error, "cannot delete old receipts");
+        for statement in [store::receipt::expire(), store::errand::expire()] {
+            if let Err(error) = db.execute(statement).await {
+                warn!(%error, "cannot delete rows that have expired");
+            }
         }
         sleep(Duration::from_mins(10)).await;
     }

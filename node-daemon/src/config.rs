@@ -1,22 +1,73 @@
-//! What a machine's owner lets run on it: its providers and projects. The control plane knows them only by name.
+//! What a machine's owner lets run on it, and on what terms. The control plane knows it all only by name.
 
 use std::{collections::BTreeMap, path::PathBuf};
 
 use harness_proto::{Code, Name, Result, file, ids::ProjectId, v1};
 use serde::{Deserialize, Serialize};
 
-use crate::NodeHome;
+use crate::{NodeHome, provider::Profile, sandbox};
 
 const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(default, deny_unknown_fields)]
 pub struct Config {
     version: u32,
-    #[serde(default)]
+    /// The most that any agent here may do.
+    pub ceiling: Ceiling,
+    /// An idle process is stopped after this long. Shorter frees memory sooner, and makes more turns wait for a start.
+    pub idle_seconds: u32,
+    /// How long a provider gets to become ready. That includes the user's MCP servers and hooks.
+    pub start_seconds: u32,
     pub providers: BTreeMap<Name, Provider>,
-    #[serde(default)]
     pub projects: BTreeMap<Name, Project>,
+    /// By model, or by provider for whatever model it uses. It is for providers that do not report their cost.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub prices: BTreeMap<String, Price>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let (providers, projects, prices) = Default::default();
+        Self {
+            version: VERSION,
+            ceiling: Ceiling::FullAccess,
+            idle_seconds: 300,
+            start_seconds: 120,
+            providers,
+            projects,
+            prices,
+        }
+    }
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+pub enum Ceiling {
+    ReadOnly,
+    WorkspaceWrite,
+    FullAccess,
+}
+
+impl Ceiling {
+    const ALL: [(Self, v1::Permission); 3] = [
+        (Self::ReadOnly, v1::Permission::ReadOnly),
+        (Self::WorkspaceWrite, v1::Permission::WorkspaceWrite),
+        (Self::FullAccess, v1::Permission::FullAccess),
+    ];
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
@@ -25,15 +76,12 @@ pub struct Config {
 pub enum Kind {
     /// Claude Code's stream-json protocol.
     Claude,
+    /// Codex's app-server protocol.
+    Codex,
+    /// The Agent Client Protocol.
+    Acp,
     /// Any command: one process for each turn, with the prompt on its standard input.
     Exec,
-}
-
-impl Kind {
-    /// Whether it says what it spends, in tokens and in dollars.
-    pub(crate) fn reports_usage(self) -> bool {
-        self == Self::Claude
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +91,9 @@ pub struct Provider {
     pub command: Vec<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    /// What it may write in a sandbox besides its own state and its workspace, such as a package cache.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writable: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,10 +105,39 @@ pub struct Project {
     pub base: Option<String>,
 }
 
+/// Dollars for a million tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    /// If it is left out, cached input costs what other input does.
+    pub cached_input: Option<f64>,
+    pub output: f64,
+}
+
+impl Price {
+    pub fn check(self, model: &str) -> Result<Self> {
+        if [self.input, self.output]
+            .into_iter()
+            .chain(self.cached_input)
+            .all(|rate| rate.is_finite() && rate >= 0.0)
+        {
+            return Ok(self);
+        }
+        Err(Code::InvalidArgument.because(
+            format!("a price of {model} is negative, or not a number"),
+            "Give dollars for a million tokens.",
+        ))
+    }
+}
+
 impl Config {
     pub fn load(home: &NodeHome) -> Result<Self> {
-        let empty = || Self { version: VERSION, providers: BTreeMap::new(), projects: BTreeMap::new() };
-        Ok(file::read_toml(&home.config(), VERSION)?.unwrap_or_else(empty))
+        let config: Self = file::read_toml(&home.config(), VERSION)?.unwrap_or_default();
+        for (model, price) in &config.prices {
+            price.check(model).map_err(|error| error.within(home.config().display()))?;
+        }
+        Ok(config)
     }
 
     /// Changes the file, in turn with any other process that is doing so.
@@ -72,12 +152,12 @@ impl Config {
     }
 
     /// The configured providers, and the well-known ones that are on this process's PATH.
-    fn available(&self) -> BTreeMap<Name, Provider> {
+    pub fn available(&self) -> BTreeMap<Name, Provider> {
         let mut providers = self.providers.clone();
-        if !providers.keys().any(|name| name.matches("claude")) && which::which("claude").is_ok() {
-            let found =
-                Provider { kind: Kind::Claude, command: vec!["claude".to_owned()], env: BTreeMap::new() };
-            providers.insert(Name::derive("claude", "claude"), found);
+        for (name, preset) in Profile::presets() {
+            if !providers.keys().any(|known| known.matches(name)) && which::which(name).is_ok() {
+                providers.insert(Name::derive(name, name), preset);
+            }
         }
         providers
     }
@@ -101,15 +181,48 @@ impl Config {
         })
     }
 
-    pub fn offer(&self) -> v1::Offer {
-        let providers = self.available().into_iter().map(|(name, provider)| v1::Provider {
-            name: name.to_string(),
-            kind: provider.kind.to_string(),
-            reports_tokens: provider.kind.reports_usage(),
-            reports_cost: provider.kind.reports_usage(),
+    /// The price under the first of `names` that has one.
+    pub(crate) fn price<'a>(&self, mut names: impl Iterator<Item = &'a str>) -> Option<Price> {
+        names.find_map(|name| {
+            self.prices.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, price)| *price)
+        })
+    }
 
-            // A lower ceiling needs a sandbox, and is refused where nothing enforces it.
-            permissions: vec![v1::Permission::FullAccess.into()],
+    /// The ceilings that the owner allows and this machine can enforce.
+    fn ceilings(&self) -> impl Iterator<Item = (Ceiling, v1::Permission)> {
+        let enforceable = |ceiling: Ceiling| ceiling == Ceiling::FullAccess || sandbox::check().is_ok();
+        Ceiling::ALL.into_iter().filter(move |(ceiling, _)| *ceiling <= self.ceiling && enforceable(*ceiling))
+    }
+
+    /// A session's ceiling, if that is still on offer.
+    pub(crate) fn admit(&self, permission: v1::Permission) -> Result<Ceiling> {
+        self.ceilings().find(|(_, offered)| *offered == permission).map(|(ceiling, _)| ceiling).ok_or_else(
+            || {
+                Code::CapabilityUnsupported.because(
+                    "this Node does not allow this member's permission ceiling, or cannot enforce it",
+                    "Run `harness doctor` on it.",
+                )
+            },
+        )
+    }
+
+    pub fn offer(&self) -> v1::Offer {
+        let providers = self.available().into_iter().map(|(name, provider)| {
+            let mut capabilities = Profile::of(&name, &provider).capabilities().to_vec();
+            let counts_tokens = capabilities.contains(&v1::Capability::Tokens);
+            if counts_tokens
+                && !capabilities.contains(&v1::Capability::Cost)
+                && self.price([&*name].into_iter()).is_some()
+            {
+                capabilities.push(v1::Capability::Cost);
+            }
+            v1::Provider {
+                name: name.to_string(),
+                kind: provider.kind.to_string(),
+                permissions: self.ceilings().map(|(_, permission)| permission.into()).collect(),
+                capabilities: capabilities.into_iter().map(Into::into).collect(),
+                priced_models: self.prices.keys().filter(|_| counts_tokens).cloned().collect(),
+            }
         });
         let projects = self.projects.iter().map(|(name, project)| v1::Project {
             id: project.id.to_string(),

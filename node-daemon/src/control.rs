@@ -9,6 +9,8 @@ use harness_proto::{
         daemon_service_server::{DaemonService, DaemonServiceServer},
     },
 };
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, transport::Server};
 
 use crate::{Daemon, config::Config, home};
@@ -23,6 +25,17 @@ struct Control(Arc<Daemon>);
 
 #[tonic::async_trait]
 impl DaemonService for Control {
+    type AttachStream = ReceiverStream<Result<v1::AttachResponse, Status>>;
+
+    async fn attach(
+        &self,
+        request: Request<v1::AttachRequest>,
+    ) -> Result<Response<Self::AttachStream>, Status> {
+        let (keyboard, replies) = mpsc::channel(1);
+        self.0.attachments.ask(request.get_ref().session_id.parse()?, keyboard)?;
+        Ok(Response::new(ReceiverStream::new(replies)))
+    }
+
     async fn refresh(&self, _: Request<v1::RefreshRequest>) -> Result<Response<v1::RefreshResponse>, Status> {
         let uplink = &self.0.uplink;
         let _in_order = uplink.publishing.lock().await;

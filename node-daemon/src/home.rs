@@ -5,10 +5,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use harness_proto::{Result, file};
+use harness_proto::{Result, file, ids::SessionId};
 use nix::unistd::geteuid;
 use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
+
+use crate::log::Log;
 
 #[derive(Clone, Debug)]
 pub struct NodeHome(pub PathBuf);
@@ -28,6 +30,14 @@ impl NodeHome {
 
     pub(crate) fn workspaces(&self) -> PathBuf {
         self.0.join("workspaces")
+    }
+
+    pub(crate) fn logs(&self) -> PathBuf {
+        self.0.join("logs")
+    }
+
+    pub(crate) fn log(&self, session: SessionId) -> Log {
+        Log::at(self.logs().join(format!("{session}.log")))
     }
 
     /// Holds only `harness`, so that putting it on an agent's PATH shadows nothing else.

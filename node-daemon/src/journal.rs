@@ -38,12 +38,21 @@ pub struct Record {
     /// The last turn that this Node took on. It is never taken on again.
     #[prost(string, tag = "2")]
     pub last_turn_id: String,
-    /// That turn's prompt may have reached the provider, and its end has not been seen.
+    /// Its end has not been reported.
     #[prost(bool, tag = "3")]
     pub turn_is_open: bool,
     /// Identifies the processes that may be running for the session.
     #[prost(message, optional, tag = "4")]
     pub processes: Option<Mark>,
+    /// The ids of the prompt and the steers that may have reached the provider in that turn, the prompt first.
+    #[prost(string, repeated, tag = "5")]
+    pub given: Vec<String>,
+    /// The native session that they were given to, which the control plane may not have heard of.
+    #[prost(string, optional, tag = "6")]
+    pub native_session_id: Option<String>,
+    /// An operator has the keyboard.
+    #[prost(bool, tag = "7")]
+    pub attached: bool,
 }
 
 pub struct Journal {

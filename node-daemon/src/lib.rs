@@ -5,12 +5,16 @@
 
 pub mod config;
 mod control;
+mod errand;
 mod gateway;
 mod home;
 mod journal;
+mod keeper;
 mod link;
+mod log;
 mod process;
 mod provider;
+mod sandbox;
 mod session;
 mod workspace;
 
@@ -23,8 +27,17 @@ use harness_proto::{Code, Result, login::Login};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use crate::{gateway::Capabilities, journal::Journal, link::Uplink, session::Ledgers, workspace::Workspaces};
-pub use crate::{home::NodeHome, workspace::inspect_project};
+use crate::{
+    gateway::Capabilities,
+    journal::Journal,
+    link::Uplink,
+    session::{Attachments, Ledgers},
+    workspace::Workspaces,
+};
+pub use crate::{
+    home::NodeHome, keeper::keep, provider::version as provider_version, sandbox::check as check_sandbox,
+    workspace::inspect_project,
+};
 
 /// What the daemon's tasks share.
 struct Daemon {
@@ -33,17 +46,25 @@ struct Daemon {
     space: String,
     /// This program, for agents to call.
     program: PathBuf,
+    /// The folders that hold keys or lead to the database, which a sandbox hides.
+    private: Vec<PathBuf>,
     journal: Journal,
     uplink: Uplink,
     capabilities: Capabilities,
     workspaces: Workspaces,
     ledgers: Ledgers,
+    attachments: Attachments,
     stopping: CancellationToken,
 }
 
 /// Runs the Node until `stop` completes, or until it is fenced or revoked. The caller makes sure that no other
-/// daemon is using `home`. `program` is the `harness` binary.
-pub async fn run(home: NodeHome, program: PathBuf, stop: impl Future<Output = ()>) -> Result<()> {
+/// daemon is using `home`. `program` is the `harness` binary, and `private` what no sandbox may show.
+pub async fn run(
+    home: NodeHome,
+    program: PathBuf,
+    private: Vec<PathBuf>,
+    stop: impl Future<Output = ()>,
+) -> Result<()> {
     let login = Login::load(&home.login())?.ok_or_else(|| {
         Code::NotFound.because(
             "this machine has not joined an Execution Space",
@@ -52,14 +73,17 @@ pub async fn run(home: NodeHome, program: PathBuf, stop: impl Future<Output = ()
     })?;
     config::Config::load(&home)?;
     home.link_program(&program)?;
+    harness_proto::file::private_folder(&home.logs())?;
     let daemon = Arc::new(Daemon {
         space: login.profile.space.clone(),
         program,
+        private,
         journal: Journal::open(&home.journal())?,
         uplink: Uplink::default(),
         capabilities: Capabilities::default(),
         workspaces: Workspaces::default(),
         ledgers: Ledgers::default(),
+        attachments: Attachments::default(),
         stopping: CancellationToken::new(),
         home,
     });

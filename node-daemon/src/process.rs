@@ -1,8 +1,9 @@
 //! Finds and ends everything that a session started, also after the daemon's own crash.
 //!
-//! A provider is launched with a random mark in its environment, which whatever it starts inherits, detached or not.
-//! The mark is journalled before the launch, so there is no moment at which a process has no owner on record.
-//! Nothing is ever found by name, and a reused process id cannot be mistaken for one of ours.
+//! A provider's keeper is launched with a random mark in its environment, and everything else descends from it.
+//! The mark is journalled before the launch, so there is no moment at which a process has no owner on record. It is
+//! inherited too, which covers a keeper that was killed. Nothing is ever found by name, and a reused process id cannot
+//! be mistaken for one of ours.
 
 use std::{
     collections::HashSet,
@@ -11,13 +12,17 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind};
+use sysinfo::{
+    Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, Signal, System, UpdateKind,
+};
 use tracing::warn;
 use uuid::Uuid;
 
 pub const MARK_VARIABLE: &str = "HARNESS_PROCESS_MARK";
-/// How long processes get to end by themselves after SIGTERM.
+
+/// How long processes get to end by themselves after SIGTERM. A keeper gets longer, so that it is the last to go.
 const GRACE: Duration = Duration::from_secs(2);
+const KEEPERS_GRACE: Duration = Duration::from_secs(4);
 /// A process that outlasts SIGKILL by this much is stuck in the kernel.
 const GIVE_UP: Duration = Duration::from_secs(10);
 /// Start times are whole seconds, worked out from a boot time that moves when the clock is set.
@@ -40,64 +45,71 @@ impl Mark {
 
     /// Returns once every marked process, and every descendant of one, is gone.
     pub async fn end_processes(self) {
-        if let Err(error) = tokio::task::spawn_blocking(move || self.end_blocking()).await {
+        let entry = OsString::from(format!("{MARK_VARIABLE}={}", self.value));
+        let ending =
+            move || end(KEEPERS_GRACE, Some(self.made_at), |process| process.environ().contains(&entry));
+        if let Err(error) = tokio::task::spawn_blocking(ending).await {
             warn!(%error, "cannot end a session's processes");
         }
     }
+}
 
-    fn end_blocking(&self) {
-        let (mut system, began) = (System::new(), Instant::now());
-        let mut ours: HashSet<Pid> = HashSet::new();
-        loop {
-            let warned = ours.clone();
-            self.find(&mut system, &mut ours);
-            if ours.is_empty() {
-                return;
-            }
-            if began.elapsed() > GIVE_UP {
-                return warn!(?ours, "these processes outlasted SIGKILL");
-            }
-            for process in ours.iter().filter_map(|pid| system.process(*pid)) {
-                if began.elapsed() > GRACE {
-                    process.kill();
-                } else if !warned.contains(&process.pid()) {
-                    process.kill_with(Signal::Term);
-                }
-            }
-            sleep(Duration::from_millis(20));
-        }
-    }
+/// Returns once this process has no living descendant.
+pub fn end_descendants() {
+    end(GRACE, None, |process| process.parent() == Some(Pid::from_u32(std::process::id())));
+}
 
-    /// Brings `ours` up to date. It is kept between looks, because a child loses its parent as the tree dies.
-    fn find(&self, system: &mut System, ours: &mut HashSet<Pid>) {
-        let basics = ProcessRefreshKind::nothing().without_tasks();
-        system.refresh_processes_specifics(ProcessesToUpdate::All, true, basics);
-        let may_be_ours = |process: &&sysinfo::Process| {
-            process.start_time() + CLOCK_SLACK_SECONDS >= self.made_at
-                && process.status() != ProcessStatus::Zombie
+/// Ends the processes that `is_root` picks, and their descendants. It sees the environments of those that were
+/// started after `since`, and considers no others.
+fn end(grace: Duration, since: Option<u64>, is_root: impl Fn(&Process) -> bool) {
+    let (mut system, began) = (System::new(), Instant::now());
+    // It is kept between looks, because a child may lose its parent as the tree dies.
+    let mut ours: HashSet<Pid> = HashSet::new();
+    loop {
+        let (warned, living) = (ours.clone(), look(&mut system, since));
+        ours.retain(|pid| living.contains(pid));
+        let belongs = |process: &Process, ours: &HashSet<Pid>| {
+            is_root(process) || process.parent().is_some_and(|parent| ours.contains(&parent))
         };
-        let recent: Vec<Pid> =
-            system.processes().values().filter(may_be_ours).map(sysinfo::Process::pid).collect();
-        system.refresh_processes_specifics(
-            ProcessesToUpdate::Some(&recent),
-            true,
-            basics.with_environ(UpdateKind::Always),
-        );
-
-        let entry = OsString::from(format!("{MARK_VARIABLE}={}", self.value));
-        ours.retain(|pid| recent.contains(pid));
-        loop {
-            let before = ours.len();
-            for process in recent.iter().filter_map(|pid| system.process(*pid)) {
-                if process.environ().contains(&entry)
-                    || process.parent().is_some_and(|parent| ours.contains(&parent))
-                {
+        let mut found = usize::MAX;
+        while std::mem::replace(&mut found, ours.len()) != ours.len() {
+            for process in living.iter().filter_map(|pid| system.process(*pid)) {
+                if belongs(process, &ours) {
                     ours.insert(process.pid());
                 }
             }
-            if ours.len() == before {
-                return;
+        }
+        if ours.is_empty() {
+            return;
+        }
+        if began.elapsed() > GIVE_UP {
+            return warn!(?ours, "these processes outlasted SIGKILL");
+        }
+        for process in ours.iter().filter_map(|pid| system.process(*pid)) {
+            if began.elapsed() > grace {
+                process.kill();
+            } else if !warned.contains(&process.pid()) {
+                process.kill_with(Signal::Term);
             }
         }
+        sleep(Duration::from_millis(20));
     }
+}
+
+fn look(system: &mut System, since: Option<u64>) -> Vec<Pid> {
+    let basics = ProcessRefreshKind::nothing().without_tasks();
+    system.refresh_processes_specifics(ProcessesToUpdate::All, true, basics);
+    let may_be_ours = |process: &&Process| {
+        process.start_time() + CLOCK_SLACK_SECONDS >= since.unwrap_or(0)
+            && process.status() != ProcessStatus::Zombie
+    };
+    let living: Vec<Pid> = system.processes().values().filter(may_be_ours).map(Process::pid).collect();
+    if since.is_some() {
+        system.refresh_processes_specifics(
+            ProcessesToUpdate::Some(&living),
+            true,
+            basics.with_environ(UpdateKind::Always),
+        );
+    }
+    living
 }

@@ -36,6 +36,7 @@ pub enum Code {
     NotFound,
     NotReady,
     PathsOverlap,
+    RecoveryRequired,
     Retired,
     Unavailable,
     VersionConflict,
@@ -63,6 +64,7 @@ impl Code {
             | Self::NativeSessionMissing
             | Self::NotReady
             | Self::PathsOverlap
+            | Self::RecoveryRequired
             | Self::WorkspaceDirty => Grpc::FailedPrecondition,
         }
     }

@@ -44,7 +44,9 @@ macro_rules! ids {
 
 ids! {
     AgentId: "an AgentMember",
+    ControlId: "a control",
     DeliveryId: "a delivery",
+    ErrandId: "an errand",
     InstanceId: "a daemon process",
     InvitationId: "an invitation",
     LinkId: "a Node's stream",

@@ -117,12 +117,15 @@ impl Login {
         tls::channel(&self.profile.address, self.ca_fingerprint, Some(&self.identity))
     }
 
-    fn renewal_is_due(&self) -> Result<bool> {
+    /// When its certificate begins and ends, in seconds since the epoch.
+    pub fn validity(&self) -> Result<(i64, i64)> {
         let der = certificate_in(&self.identity)?;
         let (_, certificate) = x509_parser::parse_x509_certificate(&der).map_err(Error::internal)?;
-        let validity = certificate.validity();
-        Ok(ASN1Time::now().timestamp()
-            >= validity.not_before.timestamp().midpoint(validity.not_after.timestamp()))
+        Ok((certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp()))
+    }
+
+    fn renewal_is_due(&self) -> Result<bool> {
+        self.validity().map(|(begins, ends)| ASN1Time::now().timestamp() >= begins.midpoint(ends))
     }
 
     async fn renew(&mut self) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Shows other parties' text without letting it act on a terminal or outgrow its place.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::Duration};
 
 /// Writes control characters and bidirectional overrides as visible escapes. Tabs and line ends stay.
 pub fn inert(text: &str) -> String {
@@ -39,6 +39,15 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> 
         (true, rest) => rest.to_string(),
         (false, 0) => shown.join(", "),
         (false, rest) => format!("{} and {rest} more", shown.join(", ")),
+    }
+}
+
+/// A length of time, roughly.
+pub fn span(length: Duration) -> String {
+    match length.as_secs() {
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds => format!("{} h", seconds / 3600),
     }
 }
 

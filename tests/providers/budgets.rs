@@ -7,7 +7,7 @@ use harness_tests::{
 };
 use serde_json::json;
 
-use crate::{add_claude, claude::team_with_claude};
+use crate::agent::Agent::Claude;
 
 const PER_CALL: i64 = INPUT_TOKENS + OUTPUT_TOKENS;
 
@@ -24,7 +24,7 @@ fn with_no_connection_every_turn_stops_at_its_next_usage_report_past_the_cap() {
     let (space, model) = (Space::up(), Model::start(tireless));
     let proxy = Proxy::to(&space.address);
     let far = space.node("far", &proxy.address);
-    add_claude(&far, &model);
+    Claude.add(&far, &model);
     let _daemon = far.start_daemon();
     space.ok("team create alpha --node far --member a:dev:claude --member b:dev:claude");
     space.ok(&format!("team-run create --team alpha --objective Spend --budget-tokens {}", 10 * PER_CALL));
@@ -47,7 +47,7 @@ fn with_no_connection_every_turn_stops_at_its_next_usage_report_past_the_cap() {
 
 #[test]
 fn a_dollar_budget_warns_stops_the_turn_and_lets_it_carry_on_once_it_is_raised() {
-    let (space, model) = team_with_claude(tireless);
+    let (space, model) = Claude.team(tireless);
     space.ok("work create --title Spend --owner dev");
     let first = space.until("team-run status", |run| run["usage"]["tokens"] == PER_CALL);
     let per_call = first["usage"]["cost_usd"].as_f64().unwrap();
@@ -65,5 +65,5 @@ fn a_dollar_budget_warns_stops_the_turn_and_lets_it_carry_on_once_it_is_raised()
         assert_eq!(space.ok("work show W1")["usage"], run["usage"]);
         space.ok(&format!("team-run budget --budget-usd {}", 15.0 * per_call));
     }
-    assert!(model.heard().last().unwrap().turn().prompt.contains("The run has resumed"));
+    assert!(model.last_heard().turn().prompt.contains("The way is clear again"));
 }

@@ -3,13 +3,16 @@
 use harness_tests::{
     Machine, Space, is_alive,
     model::{Conversation, INPUT_TOKENS, Model, OUTPUT_TOKENS, Reply},
-    text, wait_for, wait_until,
+    text, wait_until,
 };
 use serde_json::{Value, json};
 
-use crate::add_claude;
+use crate::{
+    agent::Agent::Claude,
+    scripts::{LINGER, lingering},
+};
 
-pub const OPENING: [&str; 4] = [
+const OPENING: [&str; 4] = [
     r#""$HARNESS_BIN" team-run work show --work-id "$HARNESS_WORK_ID" --json"#,
     r#""$HARNESS_BIN" member work start --work-id "$HARNESS_WORK_ID" --expected-version "$HARNESS_WORK_VERSION" --idempotency-key "start-$(date +%s)""#,
     r#""$HARNESS_BIN" member inbox --all --json"#,
@@ -24,21 +27,13 @@ fn diligent(conversation: &Conversation) -> Reply {
     let closing = [
         format!(
             "echo 'turn {}' >> log && git add log && git commit -qm 'Extend the log'",
-            conversation.0.len()
+            conversation.turns.len()
         ),
         format!(
             r#""$HARNESS_BIN" member work submit --expected-version {version} --result-summary 'RESULT: done'"#
         ),
     ];
     conversation.follow(&[&OPENING.map(str::to_owned)[..], &closing].concat())
-}
-
-pub fn team_with_claude(script: fn(&Conversation) -> Reply) -> (Space, Model) {
-    let (space, model) = (Space::up(), Model::start(script));
-    add_claude(&space, &model);
-    space.project("app");
-    space.open_run("--project app --member dev:developer:claude");
-    (space, model)
 }
 
 #[test]
@@ -51,7 +46,7 @@ fn on_each_of_two_nodes_it_submits_resubmits_in_the_same_session_and_is_accepted
 
     let teams = sites.map(|(machine, node, team)| {
         let model = Model::start(diligent);
-        add_claude(machine, &model);
+        Claude.add(machine, &model);
         let repository = machine.project("app");
         space.ok(&format!("team create {team} --node {node} --project app --member dev:developer:claude"));
         let run = space.ok(&format!("team-run create --team {team} --objective 'Keep a log'"));
@@ -78,7 +73,7 @@ fn on_each_of_two_nodes_it_submits_resubmits_in_the_same_session_and_is_accepted
         assert_eq!(member["usage"], accepted["usage"]);
         assert!(member["usage"]["cost_usd"].as_f64().unwrap() > 0.0);
 
-        let [first, second] = &requests.last().unwrap().0[..] else { panic!("{requests:#?}") };
+        let [first, second] = &requests.last().unwrap().turns[..] else { panic!("{requests:#?}") };
         assert!(first.prompt.contains("Start the log") && second.prompt.contains("> Add a second line"));
         for (turn, kind) in [(first, "assigned"), (second, "changes_requested")] {
             let outputs: Vec<String> = turn.results.iter().cloned().collect::<Result<_, _>>().unwrap();
@@ -92,13 +87,9 @@ fn on_each_of_two_nodes_it_submits_resubmits_in_the_same_session_and_is_accepted
 
 #[test]
 fn cancelling_its_work_ends_the_command_that_it_is_running() {
-    let (space, _model) = team_with_claude(|conversation| {
-        conversation.follow(&[OPENING[1], r#"sh -c 'echo $$ > "$HOME/pid"; exec sleep 600'"#])
-    });
+    let (space, _model) = Claude.team(|conversation| conversation.follow(&[OPENING[1], LINGER]));
     space.ok("work create --title Wait --owner dev");
-    let pid = wait_for("the command to start", || {
-        std::fs::read_to_string(space.directory.join("user/pid")).ok()?.trim().parse().ok()
-    });
+    let pid = lingering(&space);
     wait_until("its action to show", || {
         space.member("dev")["action"].as_str().unwrap().starts_with("Bash: sh -c")
     });
@@ -109,7 +100,7 @@ fn cancelling_its_work_ends_the_command_that_it_is_running() {
 
 #[test]
 fn a_native_session_that_has_gone_is_never_replaced_in_silence() {
-    let (space, model) = team_with_claude(diligent);
+    let (space, model) = Claude.team(diligent);
     space.ok("work create --title 'Start the log' --owner dev");
     space.wait_for_events("turn_ended", 1);
     let requests = model.heard().len();
@@ -118,7 +109,16 @@ fn a_native_session_that_has_gone_is_never_replaced_in_silence() {
     space.ok("up");
 
     space.ok("work request-changes W1 --reason More");
-    wait_until("the turn to fail", || space.member("dev")["failure"].is_string());
+    space.wait_for_alert("failure for admin");
     assert!(text(&space.member("dev")["failure"]).starts_with("NATIVE_SESSION_MISSING"));
     assert_eq!(model.heard().len(), requests);
+
+    space.ok("session reset dev");
+    space.wait_for_alert("review for admin");
+    let fresh = model.last_heard();
+    assert!(
+        fresh.turns.len() == 1
+            && fresh.times_told("# Harness briefing") == 1
+            && fresh.times_told("> More") == 1
+    );
 }

@@ -7,7 +7,7 @@ use harness_tests::{
 };
 use serde_json::json;
 
-use crate::add_claude;
+use crate::agent::Agent::Claude;
 
 /// Shell functions that each scripted command starts with.
 const PRELUDE: &str = r#"h() { "$HARNESS_BIN" "$@"; }
@@ -56,15 +56,14 @@ fn script(member: &str, turn: usize, prompt: &str) -> String {
 }
 
 fn play(conversation: &Conversation) -> Reply {
-    let member = conversation.0[0].prompt.split("You are ").nth(1).unwrap().split(',').next().unwrap();
-    conversation
-        .follow(&[PRELUDE.to_owned() + &script(member, conversation.0.len(), &conversation.turn().prompt)])
+    conversation.follow(&[PRELUDE.to_owned()
+        + &script(conversation.member(), conversation.turns.len(), &conversation.turn().prompt)])
 }
 
 #[test]
 fn a_managed_host_plans_answers_reviews_and_completes_the_run_in_nine_turns() {
     let (machine, model) = (Machine::default(), Model::start(play));
-    add_claude(&machine, &model);
+    Claude.add(&machine, &model);
     let repository = machine.repository("app");
     let mut following = machine.spawn_in(
         &repository,

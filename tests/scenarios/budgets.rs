@@ -22,7 +22,7 @@ fn a_turn_budget_lets_its_last_turn_finish_and_raising_it_resumes_the_run() {
     assert_eq!(dev.turns(), 2);
 
     assert_eq!(space.ok("team-run budget --budget-turns 10")["status"], "running");
-    assert!(dev.next_turn().prompt.contains("The run has resumed") && space.alerts().is_empty());
+    assert!(dev.next_turn().prompt.contains("The way is clear again") && space.alerts().is_empty());
     assert_eq!(space.ok("team-run budget --clear")["budget"]["turns"], json!(null));
 }
 
@@ -58,8 +58,16 @@ fn an_agent_host_can_neither_raise_a_budget_nor_end_a_pause_and_its_next_run_inh
     turn.refused("team-run resume", "NOT_AUTHORIZED");
     assert_eq!(space.alerts(), ["paused for admin"]);
 
+    space.ok("team-run resume");
     turn.ok("team-run complete");
-    assert_eq!(turn.ok("team-run create --objective Second --budget-turns 1000")["budget"]["turns"], 7);
+    let second = turn.ok("team-run create --objective Second --budget-turns 1000");
+    assert_eq!(second["budget"]["turns"], 7);
+
+    turn.end();
+    let turn = lead.next_turn();
+    space.ok("team-run pause");
+    turn.ok("team-run complete");
+    turn.refused("team-run create --objective 'A way out of the pause'", "NOT_AUTHORIZED");
 }
 
 #[test]

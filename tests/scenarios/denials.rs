@@ -7,7 +7,10 @@ use harness_proto::{
     invitation::Invitation,
     json::descriptors,
     tls,
-    v1::{self, link_request::Frame, link_service_client::LinkServiceClient},
+    v1::{
+        self, daemon_service_client::DaemonServiceClient, link_request::Frame,
+        link_service_client::LinkServiceClient,
+    },
 };
 use harness_tests::{Puppet, Space, block_on, text};
 use prost::Message;
@@ -43,6 +46,7 @@ const NOT_IN_DIRECTORY: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode];
 const NOT_A_PERSON: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Agent];
 const NOT_A_DAEMON: &[Who] = &[Anonymous, Revoked, Impostor, Outsider, Stranger, Member, Agent];
 const NOT_IN_TEAM: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Outsider];
+const NOT_ITS_OWN: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Outsider, Member];
 const ALL: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Outsider, Member, Agent];
 
 type Caller = (Channel, MetadataMap);
@@ -89,6 +93,14 @@ fn link() -> Case {
     Case { path: "/harness.v1.LinkService/Link", refused: NOT_A_DAEMON, send: Box::new(send) }
 }
 
+fn attach() -> Case {
+    let send = |(channel, metadata): &Caller| {
+        let request = Request::from_parts(metadata.clone(), Default::default(), v1::AttachRequest::default());
+        block_on(DaemonServiceClient::new(channel.clone()).attach(request)).map(drop).map_err(Error::from)
+    };
+    Case { path: "/harness.v1.DaemonService/Attach", refused: ALL, send: Box::new(send) }
+}
+
 fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<Case> {
     macro_rules! cases {
         ($($request:ident $fields:tt $refused:ident;)+) => { vec![$(case::<v1::$request>($refused, json!($fields))),+] };
@@ -103,6 +115,16 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         PublishOfferRequest {} NOT_A_DAEMON;
         OpenSessionRequest {"team_id": team_id, "session_id": session_id, "generation": 99} ALL;
         ReportRequest {"team_id": team_id, "session_id": session_id, "session_retired": {}} ALL;
+        AnswerErrandRequest {"team_id": team_id, "errand_id": session_id} ALL;
+
+        ListSessionsRequest {} NOT_A_PERSON;
+        StopSessionRequest {"session_id": session_id} NOT_ITS_OWN;
+        ResetSessionRequest {"session_id": session_id} NOT_ITS_OWN;
+        StartSessionRequest {"session_id": session_id} ALL;
+        ResolveSessionRequest {"session_id": session_id} ALL;
+        ControlMemberRequest {"member": "dev", "kind": "CONTROL_KIND_INTERRUPT"} ALL;
+        GetControlRequest {"control_id": session_id} NOT_IN_TEAM;
+        ReadLogRequest {"member": "dev"} NOT_ITS_OWN;
 
         WhoAmIRequest {} NO_LOGIN;
         ListPeopleRequest {} NOT_IN_DIRECTORY;
@@ -171,7 +193,7 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         // Served only on the socket of the machine's owner.
         RefreshRequest {} ALL;
     };
-    cases.push(link());
+    cases.extend([link(), attach()]);
     cases
 }
 

@@ -178,8 +178,10 @@ fn after_sigkill_of_any_process_up_needs_no_clean_up_and_nothing_acknowledged_is
                 scope.spawn(|| write_until(&stop));
             }
             wait_until("commands to be under way", || count() >= before + 20);
-            for pid in victims.iter().map(|file| space.pid(file)).flat_map(|pid| family(&space, pid, &turn)) {
-                signal(pid, Signal::SIGKILL);
+            for file in victims {
+                // A crashed daemon leaves its agents behind.
+                let children = if *file == daemon { Vec::new() } else { space.children(space.pid(file)) };
+                [space.pid(file)].into_iter().chain(children).for_each(|pid| signal(pid, Signal::SIGKILL));
             }
             stop.store(true, Ordering::Relaxed);
         });
@@ -199,14 +201,6 @@ fn after_sigkill_of_any_process_up_needs_no_clean_up_and_nothing_acknowledged_is
         turn.ok("member work report --body 'Still here'");
     }
     assert_eq!(dev.turns(), 3);
-}
-
-/// A process and its children, less the agent: a crashed daemon leaves that behind.
-fn family(machine: &Machine, pid: i32, agent: &harness_tests::Turn) -> Vec<i32> {
-    let table = machine.sh("ps -A -o pid= -o ppid=");
-    let numbers: Vec<i32> = table.split_whitespace().map(|number| number.parse().unwrap()).collect();
-    let children = numbers.chunks(2).filter(|row| row[1] == pid && row[0] != agent.pid).map(|row| row[0]);
-    [pid].into_iter().chain(children).collect()
 }
 
 #[test]

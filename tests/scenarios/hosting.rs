@@ -117,3 +117,13 @@ fn a_new_host_takes_over_what_the_old_one_had_to_review() {
     assert!(prompt.contains("## How to host") && prompt.contains("admin submitted W1 for review"));
     assert_eq!(space.alerts(), ["review for lead"]);
 }
+
+#[test]
+fn a_new_owner_hears_of_what_the_owners_have_yet_to_put_right() {
+    let space = Space::up();
+    let (lead, _dev) = hosted(&space);
+    lead.next_turn().ok("team-run pause");
+    let second = space.person("second");
+    space.ok("team add-owner second");
+    assert_eq!(each(&second.ok("inbox")["alerts"], "kind"), ["paused"]);
+}

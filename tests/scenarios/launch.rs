@@ -32,10 +32,17 @@ fn from_nothing_it_starts_the_stack_gives_one_member_the_objective_and_stops_whe
     machine.ok("down");
     let printed = repository.read("run");
     assert!(printed.contains("completed") && printed.contains(text(&work["branch"])), "{printed}");
-    repository.refused("run", "INVALID_ARGUMENT");
+    assert_eq!(repository.ok("run 'Fix the parser\nIt drops CRLF.'")["status"], "completed");
     let next = repository.ok("run 'Now the printer'");
     assert_eq!((&next["team"], &next["alerts"][0]["work"]), (&json!("app"), &json!("W2")));
     assert_eq!(each(&next["members"], "name"), ["admin", "dev"]);
+
+    repository.ok("work accept W2");
+    assert_eq!(repository.ok("run 'Now the printer' --again")["alerts"][0]["work"], "W3");
+    assert_eq!(
+        each(&repository.ok("team-run list")["runs"], "status"),
+        ["running", "completed", "completed"]
+    );
 }
 
 #[test]

@@ -8,48 +8,47 @@ use nix::sys::signal::Signal;
 use crate::{agents::team_of_one, faults::far_team};
 
 #[test]
-fn mail_whose_daemon_dies_before_journalling_its_turn_arrives_later() {
+fn mail_whose_daemon_dies_while_it_prepares_the_worktree_arrives_later() {
     let (space, dev) = team_of_one();
-    space.sh("mv bin/git real-git
-        printf '#!/bin/sh\\ntouch \"$HOME/held\"\\nwhile [ -e \"$HOME/held\" ]; do sleep 0.1; done\\n' > bin/git && chmod +x bin/git");
+    space.slow_git(
+        "worktree add",
+        r#"mkdir "$HOME/held" && { while kill -0 $PPID; do sleep 0.1; done; exit 1; }"#,
+    );
     let sent = space.ok("team-run send --to dev --body Hello");
     wait_until("the daemon to be preparing the turn", || space.directory.join("user/held").exists());
     signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
     assert_eq!(space.state_of(&sent), "queued");
 
-    space.sh("mv real-git bin/git && rm user/held");
     space.ok("up");
     assert!(dev.next_turn().prompt.contains("> Hello"));
 }
 
 #[test]
-fn mail_whose_daemon_dies_while_handing_it_over_is_uncertain_until_it_is_pulled() {
+fn mail_whose_daemon_dies_while_the_provider_starts_arrives_later() {
     let (space, dev) = team_of_one();
     // A provider that starts, and never becomes ready for its prompt.
     space.ok("provider add dev --kind claude -- sh -c 'touch \"$HOME/started\"; sleep 600'");
     let sent = space.ok("team-run send --to dev --body Hello");
     wait_until("the provider to start", || space.directory.join("user/started").exists());
     signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
+    assert_eq!(space.state_of(&sent), "queued");
 
     dev.offer(&space);
     space.ok("up");
-    let turn = dev.next_turn();
-    space.wait_for_events("turn_started", 1);
-    assert_eq!(space.state_of(&sent), "uncertain");
-    assert!(turn.prompt.contains("cut short by a crash") && !turn.prompt.contains("Hello"));
-    assert!(turn.read("member inbox").contains("> Hello"));
-    assert_eq!(space.state_of(&sent), "delivered");
+    assert!(dev.next_turn().prompt.contains("> Hello"));
 }
 
 #[test]
-fn a_crash_takes_back_the_receipt_of_its_turn() {
+fn mail_in_a_turn_that_fails_is_uncertain_until_it_is_pulled() {
     let (space, dev) = team_of_one();
     let sent = space.ok("team-run send --to dev --body Hello");
+    dev.next_turn().tell("exit 1");
+
     let turn = dev.next_turn();
-    space.wait_for_events("turn_started", 1);
-    signal(turn.pid, Signal::SIGKILL);
-    space.wait_for_events("turn_ended", 1);
     assert_eq!(space.state_of(&sent), "uncertain");
+    assert!(turn.prompt.contains("Your last turn failed") && !turn.prompt.contains("Hello"));
+    assert!(turn.read("member inbox").contains("> Hello"));
+    assert_eq!(space.state_of(&sent), "delivered");
 }
 
 #[test]

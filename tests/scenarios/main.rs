@@ -3,6 +3,7 @@
 mod agents;
 mod board;
 mod budgets;
+mod controls;
 mod denials;
 mod faults;
 mod hosting;
@@ -11,6 +12,8 @@ mod input;
 mod launch;
 mod mail;
 mod mail_faults;
+mod providers;
+mod recovery;
 mod stack;
 mod teams;
 mod turns;

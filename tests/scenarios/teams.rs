@@ -92,3 +92,13 @@ fn a_draining_node_starts_nothing_until_the_drain_ends() {
     space.ok(&format!("node drain {node} --undo"));
     assert!(dev.next_turn().prompt.contains("Renamed while draining"));
 }
+
+#[test]
+fn a_revoked_person_is_given_neither_work_nor_mail() {
+    let space = Space::with_run();
+    let _gone = space.teammate("gone");
+    space.ok("person revoke gone");
+    for command in ["work create --title One --owner gone", "team-run send --to gone --body Hello"] {
+        assert!(text(&space.refused(command, "INVALID_TRANSITION")["message"]).contains("revoked"));
+    }
+}

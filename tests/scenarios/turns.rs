@@ -101,7 +101,7 @@ fn after_three_continuations_without_progress_the_host_is_alerted_instead() {
     space.ok("work create --title One --owner dev");
     dev.next_turn().end();
     let turn = dev.next_turn();
-    assert!(turn.prompt.contains("Your last turn ended with your Work unfinished"));
+    assert!(turn.prompt.contains("You have Work that you have not started"));
     turn.commit("progress");
     turn.end();
     (0..3).for_each(|_| dev.next_turn().end());

@@ -21,7 +21,7 @@ use tonic::transport::Channel;
 
 use crate::{Outcome, Shell, block_on, wait_for, wait_until};
 
-/// All that is on a machine's PATH.
+/// What is on a new machine's PATH.
 const TOOLS: &str =
     "bash cat chmod cp date env git grep head ln ls mkdir mkfifo mktemp mv ps rm sed sh sleep touch tr true";
 
@@ -47,20 +47,51 @@ impl Default for Machine {
         for name in ["bin", "user"] {
             fs::create_dir(root.join(name)).unwrap();
         }
-        for tool in TOOLS.split(' ') {
-            symlink(which::which(tool).expect(tool), root.join("bin").join(tool)).unwrap();
-        }
+
         let folders = [("PATH", "bin"), ("HOME", "user"), ("HARNESS_HOME", "harness")];
         let mut variables: BTreeMap<String, String> =
             folders.map(|(name, path)| (name.to_owned(), root.join(path).display().to_string())).into();
         variables.insert("USER".to_owned(), "admin".to_owned());
         variables.insert("GIT_CONFIG_NOSYSTEM".to_owned(), "1".to_owned());
         variables.extend(postgres_programs().map(|folder| ("HARNESS_POSTGRES_BIN".to_owned(), folder)));
-        Self { shell: Shell { variables, directory: root }, folder }
+        let machine = Self { shell: Shell { variables, directory: root }, folder };
+        TOOLS.split(' ').for_each(|tool| machine.install(tool));
+        machine
     }
 }
 
 impl Machine {
+    /// Puts one more of the real machine's programs on its PATH.
+    pub fn install(&self, tool: &str) {
+        symlink(which::which(tool).expect(tool), self.directory.join("bin").join(tool)).unwrap();
+    }
+
+    /// Puts one setting, as `name = value`, into its Node's configuration.
+    pub fn configure(&self, setting: &str) {
+        let (path, name) = (self.home().join("node/config.toml"), setting.split(' ').next().unwrap());
+        let old = fs::read_to_string(&path).unwrap_or_else(|_| "version = 1".to_owned());
+        let kept = old.lines().filter(|line| !line.starts_with(name));
+        fs::write(path, [setting].into_iter().chain(kept).collect::<Vec<_>>().join("\n")).unwrap();
+    }
+
+    /// From now on, `script` runs before each git command that has these words in it.
+    pub fn slow_git(&self, words: &str, script: &str) {
+        let (git, path) = (which::which("git").unwrap(), self.directory.join("bin/git"));
+        let shim = format!(
+            "#!/bin/sh\ncase \"$*\" in *'{words}'*) {script};; esac\nexec {} \"$@\"\n",
+            git.display()
+        );
+        self.write("git.draft", shim);
+        self.sh(&format!("chmod +x git.draft && mv git.draft {}", path.display()));
+    }
+
+    /// The living children of a process, oldest first.
+    pub fn children(&self, parent: i32) -> Vec<i32> {
+        let table = self.sh("ps -A -o pid= -o ppid=");
+        let numbers: Vec<i32> = table.split_whitespace().map(|number| number.parse().unwrap()).collect();
+        numbers.chunks(2).filter(|row| row[1] == parent && is_alive(row[0])).map(|row| row[0]).collect()
+    }
+
     /// Sets a variable for everything that is started from now on.
     pub fn set(&mut self, name: &str, value: &str) {
         self.shell = self.shell.with(name, value);

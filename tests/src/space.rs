@@ -32,6 +32,17 @@ impl Space {
         for (name, value) in variables {
             machine.set(name, value);
         }
+        Self::on(machine)
+    }
+
+    /// Its Node has bubblewrap.
+    pub fn with_sandbox() -> Self {
+        let machine = Machine::default();
+        machine.install("bwrap");
+        Self::on(machine)
+    }
+
+    fn on(machine: Machine) -> Self {
         let address = free_address();
         let database_url = text(&machine.ok(&format!("up --listen {address}"))["database_url"]).to_owned();
         Self { machine, address, database_url }

@@ -47,7 +47,7 @@ impl Command {
                     v1::WaitRequest { scope: scope.resolve(context), idempotency_key: context.key(), reason };
                 let reply = context.client().await?.call(request).await?;
                 context.out.show(&reply, |_| {
-                    "Your wait is on record. End your turn; mail or Work will wake you.".to_owned()
+                    "Your wait is on record. End your turn. Work, an answer, or mail from the Host or a person will wake you.".to_owned()
                 })
             }
         }

@@ -81,7 +81,7 @@ pub struct Mail {
     /// note, question, answer, progress, blocker, handoff, review_request, review_result, control or broadcast.
     #[arg(long, value_parser = words_of("MessageKind"))]
     kind: Option<i32>,
-    /// The Work that it is about.
+    /// The Work that it is about; empty for your current Work.
     #[arg(long, value_name = "W")]
     work_id: Option<String>,
     /// You will wait for an answer.
@@ -185,7 +185,7 @@ impl Mail {
             to: rest.to.iter().map(|name| name.trim().to_owned()).collect(),
             kind: self.kind.unwrap_or_default(),
             body: input::text(self.body, self.body_file.as_deref())?.unwrap_or_default(),
-            work: self.work_id.unwrap_or_default(),
+            work: self.work_id,
             urgency: self.urgency.unwrap_or_default(),
             desired_response: self.desired_response.unwrap_or_default(),
             response_required: self.response_required || rest.response_required,

@@ -1,5 +1,7 @@
 //! The commands, a file for each noun.
 
+mod control;
+mod doctor;
 mod follow;
 mod inbox;
 mod launch;
@@ -11,6 +13,7 @@ mod project;
 mod provider;
 mod run;
 mod server;
+mod session;
 mod team;
 mod work;
 
@@ -33,6 +36,8 @@ pub enum Command {
     Up(stack::Up),
     /// Stop what `harness up` started. Nothing is deleted.
     Down,
+    /// Check everything that Harness needs on this machine, and say how to fix what is wrong.
+    Doctor,
     /// Teams and their rosters.
     #[command(subcommand)]
     Team(team::Command),
@@ -45,6 +50,11 @@ pub enum Command {
     /// What a member does: take up Work, submit it, and read and send mail.
     #[command(subcommand)]
     Member(member::Command),
+    /// The agents' sessions on the Nodes that you operate.
+    #[command(subcommand)]
+    Session(session::Command),
+    /// Take a member's keyboard: open its provider's own interface on its session and worktree.
+    Attach(session::Which),
     /// The programs that may run agents on this machine.
     #[command(subcommand)]
     Provider(provider::Command),
@@ -83,6 +93,9 @@ impl Command {
             Self::TeamRun(command) => command.run(context).await,
             Self::Work(command) => command.run(context).await,
             Self::Member(command) => command.run(context).await,
+            Self::Doctor => doctor::run(context).await,
+            Self::Session(command) => command.run(context).await,
+            Self::Attach(which) => which.attach(context).await,
             Self::Provider(command) => command.run(context).await,
             Self::Project(command) => command.run(context).await,
             Self::Node(command) => command.run(context).await,

@@ -1,10 +1,14 @@
 //! `harness node`: adding machines, running this one's daemon, and managing them.
 
+use std::ffi::OsString;
+
 use clap::Subcommand;
+use harness_node_daemon::config::{Ceiling, Config};
 use harness_proto::{
     Result, file,
     v1::{self, InvitationKind},
 };
+use serde_json::json;
 
 use super::{
     all_pages,
@@ -47,6 +51,19 @@ pub enum Command {
     },
     /// Let another person place Teams on a Node.
     AddOperator { node: String, person: String },
+    /// Set the most that any agent on this machine may do.
+    Ceiling {
+        /// read_only, workspace_write or full_access.
+        #[arg(value_parser = |text: &str| text.replace('-', "_").parse::<Ceiling>().map_err(|_| "it is not one of the three"))]
+        level: Ceiling,
+    },
+    /// Run a provider's command as the owner of all that it starts. The daemon does this.
+    #[command(hide = true)]
+    Keep {
+        program: OsString,
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<OsString>,
+    },
     /// End a Node's credential for good.
     Revoke { node: String },
 }
@@ -57,6 +74,12 @@ impl Command {
         let node = match self {
             Self::Join { join, name } => return join_space(context, join, name).await,
             Self::Run => return run_daemon(context).await,
+            Self::Keep { program, arguments } => {
+                let status =
+                    harness_node_daemon::keep(&program, &arguments).map_err(file::at(program.as_ref()))?;
+                std::process::exit(status)
+            }
+            Self::Ceiling { level } => return set_ceiling(context, level).await,
             Self::Invite => {
                 let reply = client().await?.call(v1::InviteNodeRequest { idempotency_key }).await?;
                 return show_invitation(context, &reply.invitation.unwrap_or_default());
@@ -96,10 +119,22 @@ async fn join_space(context: &Context, join: Join, name: Option<String>) -> Resu
     Ok(())
 }
 
+async fn set_ceiling(context: &Context, level: Ceiling) -> Result<()> {
+    let home = context.home()?;
+    home.create()?;
+    Config::edit(&home.node(), |config| Ok(std::mem::replace(&mut config.ceiling, level)))?;
+    stack::publish_offer(context, &home).await?;
+    context.out.report(
+        &json!({ "ceiling": level }),
+        format!("No agent on this machine gets more than {level}, from its next turn on."),
+    );
+    Ok(())
+}
+
 async fn run_daemon(context: &Context) -> Result<()> {
     let (stop, home) = (service::termination()?, context.home()?);
     file::private_folder(&home.node().0)?;
     let _running = service::hold(&home.daemon_pid(), "this Node's daemon").await?;
     let _telemetry = telemetry::start("harness-node-daemon")?;
-    harness_node_daemon::run(home.node(), context::program()?, stop).await
+    harness_node_daemon::run(home.node(), context::program()?, home.private_folders(), stop).await
 }

@@ -1,13 +1,16 @@
 //! `harness provider`: the programs that may run agents on this machine.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, path::PathBuf};
 
 use clap::Subcommand;
-use harness_node_daemon::config::{Config, Kind, Provider};
+use harness_node_daemon::{
+    config::{Config, Kind, Price, Provider},
+    provider_version,
+};
 use harness_proto::{Code, Name, Result, file, json::to_json, v1};
 use serde_json::json;
 
-use crate::{context::Context, output::table, stack};
+use crate::{context::Context, home::Home, output::table, stack};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -15,25 +18,46 @@ pub enum Command {
     Add {
         /// What member SPECs will call it.
         name: String,
-        /// The protocol that the command speaks: claude, or exec for any command.
+        /// The protocol that the command speaks: claude, codex, acp, or exec for any command.
         #[arg(long, value_parser = kind)]
         kind: Kind,
         /// A variable to set for it.
         #[arg(long, value_name = "K=V", value_parser = assignment)]
         env: Vec<(String, String)>,
+        /// Something else that it may write below full_access, such as a package cache.
+        #[arg(long, value_name = "PATH")]
+        writable: Vec<PathBuf>,
         /// The command. It runs in the member's worktree, so give any files that it names by absolute path.
         #[arg(last = true, required = true)]
         command: Vec<String>,
     },
-    /// List this machine's providers.
+    /// List this machine's providers, with their versions and what each can do.
     List,
+    /// Say what a model costs, for a provider that reports only tokens.
+    Price {
+        /// A model, or a provider for whatever model it uses.
+        model: String,
+        /// Dollars for a million input tokens.
+        #[arg(long, value_name = "USD")]
+        input: f64,
+        /// The same, for cached input [default: as other input].
+        #[arg(long, value_name = "USD")]
+        cached_input: Option<f64>,
+        /// The same, for output.
+        #[arg(long, value_name = "USD")]
+        output: f64,
+    },
 }
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;
         match self {
-            Self::Add { name, kind, env, mut command } => {
+            Self::Add { name, kind, env, writable, mut command } => {
+                let writable = writable
+                    .iter()
+                    .map(|path| path.canonicalize().map_err(file::at(path)))
+                    .collect::<Result<_>>()?;
                 let (name, env) = (Name::parse("provider name", &name)?, BTreeMap::from_iter(env));
                 if let Some(program) = command.first_mut() {
                     *program = locate(program, env.get("PATH"))?;
@@ -41,7 +65,7 @@ impl Command {
                 home.create()?;
                 Config::edit(&home.node(), |config| {
                     config.providers.retain(|known, _| !known.matches(&name));
-                    config.providers.insert(name.clone(), Provider { kind, command, env });
+                    config.providers.insert(name.clone(), Provider { kind, command, env, writable });
                     Ok(())
                 })?;
                 let offer = stack::publish_offer(context, &home).await?;
@@ -57,19 +81,61 @@ impl Command {
                     .out
                     .hint(format!("Next: use it in a member SPEC, as in `--member dev:developer:{name}`."));
             }
-            Self::List => {
-                let providers: Vec<v1::Provider> =
-                    stack::offer(&home).await?.offer.unwrap_or_default().providers;
-                let objects = providers.iter().map(to_json).collect::<Result<Vec<_>>>()?;
-                let rows = providers.into_iter().map(|provider| [provider.name, provider.kind]);
+            Self::Price { model, input, cached_input, output } => {
+                let price = Price { input, cached_input, output }.check(&model)?;
+                home.create()?;
+                Config::edit(&home.node(), |config| Ok(config.prices.insert(model.clone(), price)))?;
+                stack::publish_offer(context, &home).await?;
                 context.out.report(
-                    &json!({ "providers": objects, "has_more": false }),
-                    table(["PROVIDER", "KIND"], rows),
+                    &json!({ "model": model, "price": price }),
+                    "The price counts from the next turn on.",
                 );
             }
+            Self::List => list(context, &home).await?,
         }
         Ok(())
     }
+}
+
+/// Each provider that this machine offers, and its version or what is wrong with it.
+pub async fn survey(home: &Home) -> Result<Vec<(v1::Provider, Result<Option<String>>)>> {
+    let (offered, known) = (
+        stack::offer(home).await?.offer.unwrap_or_default().providers,
+        Config::load(&home.node())?.available(),
+    );
+    let ask = async |offered: v1::Provider| {
+        // The daemon may have found it on a PATH that is not this process's.
+        let version = match known.iter().find(|(name, _)| name.matches(&offered.name)) {
+            Some((_, provider)) => provider_version(provider).await,
+            None => Ok(None),
+        };
+        (offered, version)
+    };
+    Ok(futures::future::join_all(offered.into_iter().map(ask)).await)
+}
+
+async fn list(context: &Context, home: &Home) -> Result<()> {
+    let (mut objects, mut rows) = (Vec::new(), Vec::new());
+    for (provider, version) in survey(home).await? {
+        let mut object = to_json(&provider)?;
+        (object["version"], object["error"]) =
+            (json!(version.clone().ok()), json!(version.as_ref().err().map(|error| &error.message)));
+        let words = |key: &str| {
+            object[key]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(|word| word.as_str())
+                .collect::<Vec<&str>>()
+                .join(", ")
+        };
+        let version = version.map_or_else(|_| "does not run".to_owned(), Option::unwrap_or_default);
+        rows.push([provider.name, provider.kind, version, words("capabilities"), words("permissions")]);
+        objects.push(object);
+    }
+    let text = table(["PROVIDER", "KIND", "VERSION", "CAPABILITIES", "CEILINGS"], rows);
+    context.out.report(&json!({ "providers": objects, "has_more": false }), text);
+    Ok(())
 }
 
 /// Checks that the program exists. A relative path is made absolute, because it will be run from elsewhere.
@@ -86,7 +152,7 @@ fn locate(program: &str, path: Option<&String>) -> Result<String> {
 }
 
 fn kind(text: &str) -> Result<Kind, String> {
-    text.parse().map_err(|_| "the kinds that this Harness can run are claude and exec".to_owned())
+    text.parse().map_err(|_| "the kinds that this Harness can run are claude, codex, acp and exec".to_owned())
 }
 
 fn assignment(text: &str) -> Result<(String, String), String> {

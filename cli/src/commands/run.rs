@@ -6,7 +6,7 @@ use clap::{Args, Subcommand};
 use harness_proto::{Result, v1};
 
 use super::{
-    all_pages, follow, message, project,
+    all_pages, control, follow, message, project,
     team::{Placement, warn_of_full_access},
     work,
 };
@@ -73,6 +73,8 @@ pub enum Command {
         #[command(flatten)]
         scope: Scope,
     },
+    #[command(flatten)]
+    Control(control::Command),
     /// The board.
     #[command(subcommand)]
     Work(work::Command),
@@ -87,7 +89,7 @@ pub struct Create {
     #[arg(long, value_name = "FILE", conflicts_with = "objective")]
     objective_file: Option<PathBuf>,
     /// An existing Team.
-    #[arg(long, conflicts_with_all = ["node", "project", "host", "permission"])]
+    #[arg(long, conflicts_with_all = ["node", "project", "host", "permission", "fresh_sessions"])]
     team: Option<String>,
     /// A managed member to add: name:role:provider[:model][@path1,path2].
     #[arg(long, value_name = "SPEC")]
@@ -103,6 +105,7 @@ impl Command {
         let (client, idempotency_key) = (async || context.client().await, context.key());
         let run = match self {
             Self::Work(command) => return command.run(context).await,
+            Self::Control(command) => return command.run(context).await,
             Self::Create(create) => return create.run(context).await,
             Self::List(scope) => {
                 let first = v1::ListRunsRequest { scope: scope.resolve(context), before: None };
@@ -215,6 +218,7 @@ impl Create {
         let host_is_managed =
             run.members.iter().any(|member| member.name == run.host && member.provider.is_some());
         context.out.hint(match host_is_managed {
+            _ if context.has_envelope() => "Next: end your turn. Your next one is in the new run.".to_owned(),
             true => format!("Next: `harness team-run watch --team {}`.", run.team),
             false => format!("Next: `harness work create --team {} --title TEXT --owner MEMBER`.", run.team),
         });

@@ -114,6 +114,27 @@ struct Rules {
     /// How long a run may stand still before its Host is alerted, and again before its owners are.
     #[arg(long, env = "HARNESS_STALL_SECONDS", default_value_t = Bounds::DEFAULT.stall.as_secs(), value_parser = value_parser!(u64).range(1..1 << 30), value_name = "S")]
     stall_seconds: u64,
+    /// How long a provider may show no sign of life in a turn before that is flagged.
+    #[arg(long, env = "HARNESS_TURN_STALL_SECONDS", default_value_t = Bounds::DEFAULT.turn_stall.as_secs(), value_parser = value_parser!(u64).range(1..1 << 30), value_name = "S")]
+    turn_stall_seconds: u64,
+    /// The first wait after a rate or quota limit whose end is not known.
+    #[arg(long, env = "HARNESS_PARK_SECONDS", default_value_t = Bounds::DEFAULT.park.as_secs(), value_parser = value_parser!(u64).range(1..1 << 20), value_name = "S")]
+    park_seconds: u64,
+}
+
+impl From<Rules> for Bounds {
+    fn from(rules: Rules) -> Self {
+        Self {
+            continuations: rules.continuations,
+            retries: rules.retries,
+            mail_turns: rules.mail_turns,
+            fruitless_turns: rules.fruitless_turns,
+            reminder: Duration::from_secs(rules.reminder_seconds),
+            stall: Duration::from_secs(rules.stall_seconds),
+            turn_stall: Duration::from_secs(rules.turn_stall_seconds),
+            park: Duration::from_secs(rules.park_seconds),
+        }
+    }
 }
 
 impl Command {
@@ -172,11 +193,7 @@ impl Run {
             heartbeat_interval: Duration::from_millis(self.heartbeat_ms.into()),
             certificate_lifetime: Duration::from_secs(self.certificate_seconds.into()),
         };
-        let Rules { continuations, retries, mail_turns, fruitless_turns, reminder_seconds, stall_seconds } =
-            self.rules;
-        let (reminder, stall) = (Duration::from_secs(reminder_seconds), Duration::from_secs(stall_seconds));
-        let bounds = Bounds { continuations, retries, mail_turns, fruitless_turns, reminder, stall };
-        let control_plane = database.open(secret, timing, bounds).await?;
+        let control_plane = database.open(secret, timing, self.rules.into()).await?;
         let listener = TcpListener::bind(&listen).await.map_err(|error| {
             Code::InvalidArgument.because(
                 format!("cannot listen on {listen}: {error}"),

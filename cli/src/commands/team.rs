@@ -42,6 +42,9 @@ pub enum Command {
         /// The agent's ceiling: read_only, workspace_write or full_access [default: the Team's].
         #[arg(long, value_name = "LEVEL", value_parser = words_of("Permission"))]
         permission: Option<i32>,
+        /// host_driven, or provider_driven to leave continuing to the provider's own loop.
+        #[arg(long, value_parser = words_of("Driver"), conflicts_with = "person")]
+        driver: Option<i32>,
         /// A person, instead of an agent.
         #[arg(long, value_name = "NAME", conflicts_with_all = ["spec", "permission"])]
         person: Option<String>,
@@ -77,6 +80,9 @@ pub struct Placement {
     /// The agents' ceiling: read_only, workspace_write or full_access [default: full_access].
     #[arg(long, value_name = "LEVEL", value_parser = words_of("Permission"))]
     pub permission: Option<i32>,
+    /// Begin a fresh native session for each new Work, instead of carrying one on.
+    #[arg(long)]
+    fresh_sessions: bool,
 }
 
 #[derive(Args)]
@@ -124,7 +130,7 @@ impl Command {
             Self::Show(named) => {
                 client().await?.read(v1::GetTeamRequest { scope: named.scope(context) }).await?.team
             }
-            Self::AddMember { spec, permission, person, role, scope } => {
+            Self::AddMember { spec, permission, driver, person, role, scope } => {
                 let request = v1::AddMemberRequest {
                     scope: scope.resolve(context),
                     idempotency_key,
@@ -136,6 +142,7 @@ impl Command {
                         .or(person.map(Member::Person)),
                     permission: permission.unwrap_or_default(),
                     role: role.unwrap_or_default(),
+                    driver: driver.unwrap_or_default(),
                 };
                 client().await?.call(request).await?.team
             }
@@ -188,6 +195,7 @@ impl Placement {
             permission: self.permission.unwrap_or_default(),
             objective: None,
             budget: None,
+            fresh_sessions: self.fresh_sessions,
         })
     }
 }

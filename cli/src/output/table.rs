@@ -40,11 +40,14 @@ fn cell_text(cell: &str) -> String {
 
 fn colour(state: &str) -> Style {
     match state {
-        "done" | "completed" | "online" | "acknowledged" => AnsiColor::Green.on_default(),
+        "ok" | "done" | "completed" | "online" | "acknowledged" => AnsiColor::Green.on_default(),
         "in_progress" | "working" | "running" => AnsiColor::Cyan.on_default(),
-        "review" | "awaiting_review" | "draining" | "waiting" | "paused" => AnsiColor::Yellow.on_default(),
-        "blocked" | "failed" | "offline" | "uncertain" => AnsiColor::Red.on_default(),
-        "cancelled" | "retired" | "revoked" | "expired" | "archived" => DIM,
+        "review" | "awaiting_review" | "draining" | "waiting" | "paused" | "parked" | "attached"
+        | "warning" => AnsiColor::Yellow.on_default(),
+        "blocked" | "failed" | "offline" | "uncertain" | "stalled" | "recovery_required" => {
+            AnsiColor::Red.on_default()
+        }
+        "closed" | "stopped" | "cancelled" | "retired" | "revoked" | "expired" | "archived" => DIM,
         _ => Style::new(),
     }
 }

@@ -8,7 +8,7 @@ mod settings;
 mod up;
 
 use harness_node_daemon::config::Config;
-use harness_proto::{Name, Result, call, tls, v1};
+use harness_proto::{Name, Result, call, login::Login, tls, v1};
 use nix::unistd::{User, gethostname, getuid};
 use serde_json::json;
 use tonic::Request;
@@ -37,6 +37,14 @@ pub async fn down(context: &Context) -> Result<()> {
     };
     context.out.report(&json!({ "stopped": stopped }), text);
     Ok(())
+}
+
+/// How the private PostgreSQL stands, or `None` if this home does not use one.
+pub fn check_postgres(home: &Home) -> Result<Option<String>> {
+    match (Settings::load(home)?, Login::load(&home.login())?) {
+        (Some(Settings { database_url: Some(_), .. }), _) | (None, Some(_)) => Ok(None),
+        _ => Cluster::check(home).map(Some),
+    }
 }
 
 /// Whether `harness down` had the last word, so that waiting for the control plane is pointless.

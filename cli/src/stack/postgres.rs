@@ -111,6 +111,18 @@ impl Cluster {
         Started::spawn("PostgreSQL", &mut postgres, self.log.clone()).map(Some)
     }
 
+    /// That its programs are there, and that a cluster which has been made is running.
+    pub fn check(home: &Home) -> Result<String> {
+        let Ok(data) = home.postgres().join("data").canonicalize() else {
+            return Ok(format!("installed in {}", binaries::find(None)?.display()));
+        };
+        let version = fs::read_to_string(data.join("PG_VERSION")).map_err(file::at(&data))?;
+        binaries::find(version.trim().parse().ok())?;
+        let pid = postmaster(&data)
+            .ok_or_else(|| Code::Unavailable.because("it is not running", "Run `harness up`."))?;
+        Ok(format!("version {}, running as process {pid}", version.trim()))
+    }
+
     /// False if it was not running.
     pub async fn stop(home: &Home) -> Result<bool> {
         let Ok(data) = home.postgres().join("data").canonicalize() else { return Ok(false) };

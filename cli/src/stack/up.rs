@@ -66,7 +66,7 @@ impl Up {
         context.out.report(&object, format!("Harness is up.\n{facts}"));
         context.out.hint(match offer.providers.first() {
             Some(_) => "Next, in a repository: `harness run \"OBJECTIVE\"`.".to_owned(),
-            None => "Next: install Claude Code, or add a provider with `harness provider add`.".to_owned(),
+            None => "Next: install a coding agent such as Claude Code or Codex, or add a provider with `harness provider add`.".to_owned(),
         });
         Ok(())
     }

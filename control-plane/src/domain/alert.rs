@@ -9,7 +9,7 @@ use super::{
     roster::HARNESS,
     team::{Member, Team},
     words,
-    work::{Change, Link},
+    work::{Change, Link, State, Work},
 };
 
 words! {
@@ -21,8 +21,10 @@ words! {
         DependencyCancelled,
         /// A member has used up its continuations.
         NoProgress,
-        /// A member has used up its retries.
-        Failure,
+        /// A member has used up its retries, or has a failure that no retry will mend.
+Failure,
+TurnStalled,
+RecoveryRequired,
         Unacknowledged,
         Stall,
         BoardFinished,
@@ -33,8 +35,9 @@ words! {
 }
 
 impl Kind {
-    /// Those about Work, which stays on the board when a run ends.
-    pub const OUTLIVING_RUNS: [Self; 3] = [Self::Review, Self::Blocked, Self::DependencyCancelled];
+    /// Those about Work and sessions, which stay when a run ends.
+    pub const OUTLIVING_RUNS: [Self; 4] =
+        [Self::RecoveryRequired, Self::Review, Self::Blocked, Self::DependencyCancelled];
 }
 
 #[derive(Clone, Debug)]
@@ -94,28 +97,51 @@ pub fn judges(team: &Team, owner: MembershipId) -> Vec<MembershipId> {
     if team.host_is_agent() { above(team, owner) } else { vec![team.host] }
 }
 
-/// `None` for a Host that is a person, who needs no telling.
-pub fn objective(team: &Team, actor: &Member) -> Option<Alert> {
+/// `None` for a Host that is a person, who needs no telling. An agent is woken even for a run that it opened itself,
+/// because its envelope still names the last.
+pub fn objective(team: &Team) -> Option<Alert> {
     let text = "You host this run. Put Work for its objective on the board, and see it through.";
-    let alert = Alert::new(Kind::Objective, vec![team.host], team.id.0, text);
-    team.host_is_agent().then_some(Alert { by: Some(actor.id), ..alert })
+    team.host_is_agent().then(|| Alert::new(Kind::Objective, vec![team.host], team.id.0, text))
 }
 
 pub fn of_change(team: &Team, actor: &Member, change: &Change) -> Option<Alert> {
-    let (work, owner) = (&change.work, change.work.owner()?);
-    let (kind, text) = match change.event {
-        EventKind::WorkSubmitted => {
-            (Kind::Review, format!("{} submitted {} for review.", owner.name, work.handle))
+    let moved = matches!(change.event, EventKind::WorkSubmitted | EventKind::WorkBlocked);
+    let alert = of_work(team, &change.work).filter(|_| moved)?;
+    Some(Alert { quote: Some((actor.name.to_string(), change.detail.clone())), by: Some(actor.id), ..alert })
+}
+
+/// For Work that is in review or blocked.
+pub fn of_work(team: &Team, work: &Work) -> Option<Alert> {
+    let (kind, owner, text, words) = match &work.state {
+        State::Review(owner) => (
+            Kind::Review,
+            owner,
+            format!("{} submitted {} for review.", owner.name, work.handle),
+            &work.submission.summary,
+        ),
+        State::Blocked(owner) => {
+            (Kind::Blocked, owner, format!("{}'s {} is blocked.", owner.name, work.handle), &work.reason)
         }
-        EventKind::WorkBlocked => (Kind::Blocked, format!("{}'s {} is blocked.", owner.name, work.handle)),
         _ => return None,
     };
+    let quote = Some(("the board".to_owned(), words.clone()));
     Some(Alert {
         work: Some(work.into()),
-        quote: Some((actor.name.to_string(), change.detail.clone())),
-        by: Some(actor.id),
+        quote,
         ..Alert::new(kind, judges(team, owner.id), work.id.0, text)
     })
+}
+
+pub fn turn_stalled(team: &Team, member: &Member, action: &str) -> Alert {
+    let (name, span) = (&member.name, harness_proto::text::span(team.bounds.turn_stall));
+    let text = format!(
+        "{name}'s provider has shown no sign of life for {span}. It is left running; \
+         `harness team-run interrupt --member {name}` ends its turn."
+    );
+    Alert {
+        quote: Some((format!("{name}'s provider"), action.to_owned())),
+        ..Alert::new(Kind::TurnStalled, above(team, member.id), member.id.0, text)
+    }
 }
 
 pub fn dependency_cancelled(team: &Team, actor: &Member, dependent: Subject, cancelled: Link) -> Alert {

@@ -19,6 +19,10 @@ pub struct Bounds {
     pub reminder: Duration,
     /// The wait for a run to move: before the Host is alerted, and again before the owners are.
     pub stall: Duration,
+    /// The wait for a sign of life from a provider, before its turn is flagged.
+    pub turn_stall: Duration,
+    /// The first wait after a rate or quota limit whose end is not known. It doubles five times.
+    pub park: Duration,
 }
 
 impl Bounds {
@@ -29,6 +33,8 @@ impl Bounds {
         fruitless_turns: 100,
         reminder: Duration::from_mins(10),
         stall: Duration::from_mins(10),
+        turn_stall: Duration::from_mins(15),
+        park: Duration::from_mins(1),
     };
 
     pub fn reminder_for(self, urgency: Urgency) -> Duration {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use harness_proto::ids::{DeliveryId, MembershipId, Seq};
+use harness_proto::ids::{DeliveryId, MembershipId, Seq, WorkId};
 use uuid::Uuid;
 
 use super::{
@@ -60,7 +60,7 @@ words! {
 
 words! {
     /// What shows that a delivery arrived.
-    pub enum Proof { Receipt, Pull }
+    pub enum Proof { Receipt, Pull, Operator }
 }
 
 words! {
@@ -107,6 +107,8 @@ pub struct Delivery {
     pub lasts: bool,
     /// Whether its sender is waiting for an answer.
     pub awaited: bool,
+    /// The sender's Work that gets no continuation until then.
+    pub holds: Option<WorkId>,
     pub state: State,
     pub proof: Option<Proof>,
     pub chase: Chase,
@@ -128,6 +130,7 @@ impl Delivery {
             wakes: Wakes::Never,
             lasts: false,
             awaited: false,
+            holds: None,
             state: State::Queued,
             proof: None,
             chase: Chase::None,

@@ -11,9 +11,7 @@ words! {
         TeamCreated,
         TeamArchived,
         MemberAdded,
-        MemberRemoved,
-        OwnerAdded,
-        HostChanged,
+        MemberRemoved, MemberClosed, MemberReopened, OwnerAdded, HostChanged,
         RunCreated,
         RunPaused,
         RunResumed,
@@ -45,8 +43,7 @@ words! {
         MessageRepeated,
         MemberWaiting,
         AlertRaised,
-        TurnStarted,
-        TurnEnded,
+        TurnStarted, TurnEnded, ControlRequested, ControlEnded, SessionStopped, SessionStarted, SessionReset, SessionResolved, SessionAttached, SessionDetached,
     }
 }
 
@@ -57,7 +54,15 @@ impl EventKind {
     }
 
     pub fn changes_roster(self) -> bool {
-        matches!(self, Self::MemberAdded | Self::MemberRemoved | Self::OwnerAdded | Self::RunCreated)
+        matches!(
+            self,
+            Self::MemberAdded
+                | Self::MemberRemoved
+                | Self::MemberClosed
+                | Self::MemberReopened
+                | Self::OwnerAdded
+                | Self::RunCreated
+        )
     }
 }
 

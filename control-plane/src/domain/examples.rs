@@ -9,7 +9,7 @@ use super::{
     message,
     node::{Node, Offer},
     roster,
-    team::{Member, Party, Permission, Session, Team},
+    team::{Driver, Member, Party, Permission, Session, Team},
     work::{ClaimMode, Priority, Terms, Work, draft},
 };
 
@@ -22,6 +22,7 @@ pub fn agent(called: &str, role: &str) -> Member {
         id: SessionId::generate(),
         provider: name("sh"),
         model: None,
+        driver: Driver::HostDriven,
         permission: Permission::FullAccess,
     };
     Member {
@@ -31,6 +32,8 @@ pub fn agent(called: &str, role: &str) -> Member {
         party: Party::Managed(session),
         owned_paths: vec![],
         member_run: None,
+        closed: false,
+        revoked: false,
         working_on: None,
     }
 }
@@ -59,6 +62,7 @@ pub fn team() -> Team {
         node_name: name("laptop"),
         project: None,
         permission: Permission::FullAccess,
+        fresh_sessions: false,
         host: lead.id,
         seq: Seq(0),
         last_handle: Handle(0),
@@ -105,11 +109,13 @@ pub fn mail(to: &str, kind: message::Kind) -> message::Draft {
         recommended: None,
     };
     message::Draft {
+        id: harness_proto::ids::MessageId::generate(),
         to: vec![to.to_owned()],
         kind: Some(kind),
         content,
         work: None,
         correlation: None,
         cause: None,
+        own_work: None,
     }
 }

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use harness_proto::{
     Code, Name, Result,
-    ids::{DeliveryId, MembershipId, MessageId, Seq},
+    ids::{DeliveryId, MembershipId, MessageId, Seq, WorkId},
+    text::some_of,
 };
 use uuid::Uuid;
 
@@ -79,12 +80,15 @@ pub struct Copy {
 /// A Message to be sent, with what it refers to.
 #[derive(Clone, Debug)]
 pub struct Draft {
+    pub id: MessageId,
     pub to: Vec<String>,
     pub kind: Option<Kind>,
     pub content: Content,
     pub work: Option<Subject>,
     pub correlation: Option<Uuid>,
     pub cause: Option<Message>,
+    /// The sender's own Work that it concerns, or else the one that the sender is on.
+    pub own_work: Option<WorkId>,
 }
 
 /// A Message, and what follows from sending it.
@@ -93,7 +97,7 @@ pub struct Sending {
     pub message: Message,
     /// The Messages whose senders now have their answer.
     pub answers: Vec<Uuid>,
-    /// The sender's own copy of what it replies to.
+    /// The sender's own copy of what it replies to. To reply, it must have read that somewhere.
     pub acknowledges: Option<DeliveryId>,
 }
 
@@ -140,8 +144,8 @@ pub fn send(team: &Team, sender: &Member, draft: Draft, questions: &[Delivery]) 
     let (recipients, kind) = (recipients(team, sender, &draft)?, kind_of(&draft));
     check_content(kind, &draft.content)?;
 
-    let Draft { content, work, correlation, cause, .. } = draft;
-    let (id, work) = (MessageId::generate(), work.or(cause.as_ref().and_then(|cause| cause.work)));
+    let Draft { id, content, work, correlation, cause, own_work, .. } = draft;
+    let work = work.or(cause.as_ref().and_then(|cause| cause.work));
     let inherited = cause.as_ref().map(|cause| cause.correlation);
     let mut message = Message {
         id,
@@ -163,13 +167,17 @@ pub fn send(team: &Team, sender: &Member, draft: Draft, questions: &[Delivery]) 
         .filter(|question| answers(team, sender, &message, question))
         .collect();
     for recipient in recipients {
-        let is_answer = answered.iter().any(|question| question.from == Some(recipient.id));
+        let replies_to_theirs =
+            cause.as_ref().is_some_and(|cause| cause.asks() && cause.sender.id == recipient.id);
+        let is_answer = (replies_to_theirs && kind != Kind::Progress)
+            || answered.iter().any(|question| question.from == Some(recipient.id));
         let delivery = Delivery {
             from: Some(sender.id),
             urgency: message.content.urgency,
             wakes: wakes(team, sender, recipient, &message, is_answer),
             lasts: message.needs_acknowledgement(),
             awaited: message.asks() && recipient.id != sender.id,
+            holds: own_work.filter(|_| message.asks()),
             ..Delivery::queued(message.seq, recipient.id, Class::Mail(kind), id.0)
         };
         message.copies.push(Copy { delivery, to: recipient.name.clone(), in_turn: false });
@@ -178,7 +186,9 @@ pub fn send(team: &Team, sender: &Member, draft: Draft, questions: &[Delivery]) 
     Ok(Sending {
         message,
         answers: answered.iter().map(|question| question.topic).collect(),
-        acknowledges: own_copy.filter(|copy| copy.can_be_acknowledged()).map(|copy| copy.delivery.id),
+        acknowledges: own_copy
+            .filter(|copy| copy.delivery.is_outstanding() || copy.can_be_acknowledged())
+            .map(|copy| copy.delivery.id),
     })
 }
 
@@ -201,7 +211,12 @@ fn recipients<'a>(team: &'a Team, sender: &Member, draft: &Draft) -> Result<Vec<
     let mut ids: Vec<MembershipId> = Vec::new();
     for name in &draft.to {
         if name.eq_ignore_ascii_case(ALL) {
-            ids.extend(team.members.iter().map(|member| member.id).filter(|id| *id != sender.id));
+            ids.extend(
+                team.members
+                    .iter()
+                    .filter(|member| member.id != sender.id && !member.closed && !member.revoked)
+                    .map(|member| member.id),
+            );
         } else {
             ids.push(team.named(name)?.id);
         }
@@ -221,6 +236,14 @@ fn recipients<'a>(team: &'a Team, sender: &Member, draft: &Draft) -> Result<Vec<
         _ => {}
     }
     let recipients: Vec<&Member> = team.members.iter().filter(|member| ids.contains(&member.id)).collect();
+    recipients.iter().try_for_each(|member| member.check_present())?;
+    if let Some(closed) = recipients.iter().find(|member| member.closed) {
+        let open = team.members.iter().filter(|member| !member.closed).map(|member| &member.name);
+        return Err(Code::InvalidTransition.because(
+            format!("{} is closed, and takes no mail (those who do: {})", closed.name, some_of(open, 40)),
+            format!("Write to another, or run `harness team-run reopen --member {}`.", closed.name),
+        ));
+    }
     if recipients.is_empty() {
         return Err(Code::InvalidArgument.because(
             "there is nobody for this Message to go to",

@@ -3,6 +3,7 @@
 pub mod alert;
 pub mod bounds;
 pub mod budget;
+pub mod control;
 pub mod delivery;
 pub mod event;
 pub mod message;
@@ -12,6 +13,7 @@ pub mod paths;
 pub mod prompt;
 pub mod roster;
 pub mod run;
+pub mod session;
 pub mod summary;
 pub mod team;
 pub mod turn;

@@ -8,7 +8,7 @@ use harness_proto::{
     text::{clip, some_of},
 };
 
-use super::team::Permission;
+use super::{team::Permission, words};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -35,8 +35,18 @@ pub struct Provider {
     pub kind: String,
     /// The ceilings that the Node can enforce on it.
     pub permissions: Vec<Permission>,
-    pub reports_tokens: bool,
-    pub reports_cost: bool,
+    pub capabilities: Vec<Capability>,
+    pub priced_models: Vec<String>,
+}
+
+words! {
+    pub enum Capability { Resume, Steer, Questions, Attach, Goals, Tokens, Cost }
+}
+
+impl Provider {
+    pub fn can(&self, capability: Capability) -> bool {
+        self.capabilities.contains(&capability)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -98,11 +108,22 @@ impl Node {
         })?;
         if !provider.permissions.contains(&ceiling) {
             return Err(Code::CapabilityUnsupported.because(
-                format!("Node {} cannot enforce {ceiling} on provider {name}", self.name),
-                format!("Use one of these with --permission: {}.", some_of(&provider.permissions, 3)),
+                format!("Node {} does not allow or cannot enforce {ceiling} on provider {name}", self.name),
+                format!(
+                    "Use one of these with --permission: {}. `harness doctor`, on that machine, says why.",
+                    some_of(&provider.permissions, 3)
+                ),
             ));
         }
         Ok(provider)
+    }
+
+    pub fn require_capability(&self, provider: &Name, capability: Capability, instead: &str) -> Result<()> {
+        if self.offer.providers.iter().any(|known| known.name.matches(provider) && known.can(capability)) {
+            return Ok(());
+        }
+        Err(Code::CapabilityUnsupported
+            .because(format!("the provider {provider} does not have the capability `{capability}`"), instead))
     }
 
     fn how_to_offer(&self, command: &str) -> String {

@@ -4,7 +4,7 @@ mod briefing;
 mod news;
 
 use harness_proto::{
-    ids::DeliveryId,
+    ids::{DeliveryId, Handle},
     limits::PROMPT_BYTES,
     text::{clip, inert, some_of},
 };
@@ -14,7 +14,7 @@ use super::{
     delivery::Letter,
     team::{Member, Team},
     turn::{Cause, Outcome, Plan},
-    work::Work,
+    work::{Status, Work},
 };
 
 // Shares of a prompt. With the briefing they leave about 10 KB at the least for mail and alerts.
@@ -66,7 +66,8 @@ pub fn turn(team: &Team, member: &Member, material: &Material) -> (String, Vec<D
 
     let carried =
         handovers.iter().chain(told.iter().map(|(letter, _)| letter)).map(|l| l.delivery.id).collect();
-    let more = (told.len() < others.len()).then(|| "More is waiting in `member inbox`.\n".to_owned());
+    let more = (told.len() < others.len() || material.plan.has_more)
+        .then(|| "More is waiting in `member inbox`.\n".to_owned());
     opening.extend((!told.is_empty()).then(|| "# Since your last turn\n".to_owned()));
     let parts: Vec<String> = opening
         .into_iter()
@@ -77,9 +78,27 @@ pub fn turn(team: &Team, member: &Member, material: &Material) -> (String, Vec<D
     (parts.join("\n"), carried)
 }
 
+/// Input for a turn that is running.
+pub fn steer(team: &Team, actor: &Member, body: &str) -> String {
+    let standing = if actor.id == team.host { "the Host" } else { "an owner" };
+    format!(
+        "{}, {standing}, is steering this turn:\n{}",
+        actor.name,
+        quoted(body, PROMPT_BYTES - SPARE_BYTES)
+    )
+}
+
+/// What a provider's own loop is to pursue.
+pub fn goal(work: Handle) -> String {
+    format!("Finish and submit Harness Work {work}. If you cannot go on, block it, or ask and wait.")
+}
+
 /// Why the turn is given, where nothing else in the prompt says so.
 fn occasion(material: &Material) -> Option<&'static str> {
     Some(match (material.last_outcome, material.plan.cause) {
+        (Some(Outcome::Failed), Cause::Cleared) => {
+            "What made your last turn fail has passed. Look at your workspace, and carry on."
+        }
         (Some(Outcome::Failed), _) => {
             "Your last turn failed. Look at your workspace and `member inbox --all` before you repeat anything."
         }
@@ -89,7 +108,10 @@ fn occasion(material: &Material) -> Option<&'static str> {
         }
         (None, Cause::Cleared) => "A new run has opened, and your Work is still yours.",
         (_, Cause::Cleared) => {
-            "The run has resumed. Carry on where you stopped; `member inbox` has what is waiting."
+            "The way is clear again. Carry on where you stopped; `member inbox` has what is waiting."
+        }
+        (_, Cause::Continuation) if material.work.is_some_and(|work| work.status() == Status::Open) => {
+            "You have Work that you have not started."
         }
         (_, Cause::Continuation) => {
             "Your last turn ended with your Work unfinished. Carry on, or block it and say why."
@@ -113,8 +135,15 @@ fn work_section(team: &Team, material: &Material, work: &Work, handovers: &[&Let
     let mut parts = vec![format!("# Your Work: {handle}\n")];
     parts.extend(handovers.iter().map(|handover| news::tell(team, handover, REASON_BYTES)));
     parts.push(standing);
-    // The session already holds the terms, and every repeat of them is paid for.
-    if material.with_briefing || !matches!(plan.cause, Cause::News | Cause::Mail | Cause::Continuation) {
+    if plan.unanswered && handovers.is_empty() {
+        return parts.join("\n") + "You are still waiting for an answer about it.\n";
+    }
+    // Once it has started, the session holds the terms, and every repeat of them is paid for.
+    let is_new = work.status() == Status::Open;
+    if material.with_briefing
+        || is_new
+        || !matches!(plan.cause, Cause::News | Cause::Mail | Cause::Continuation)
+    {
         parts.push(terms(work));
         parts.extend(
             team.branch(work.id, handle).map(|branch| format!("Your worktree is on its branch, {branch}.\n")),
@@ -191,7 +220,9 @@ mod tests {
             cause: Cause::Delivery,
             work: Some((&work).into()),
             offered: false,
+            unanswered: false,
             deliveries: vec![],
+            has_more: false,
         };
         let material = Material {
             plan: &plan,

@@ -7,9 +7,9 @@ use harness_proto::{
 };
 
 use super::{
-    node::Node,
+    node::{Capability, Node},
     paths::OwnedPath,
-    team::{HOST, Member, Party, Permission, Session, Team},
+    team::{Driver, HOST, Member, Party, Permission, Session, Team},
 };
 
 /// Stands for every member wherever recipients are named.
@@ -24,6 +24,7 @@ pub struct Spec {
     pub role: Name,
     pub provider: Name,
     pub model: Option<String>,
+    pub driver: Driver,
     pub owned_paths: Vec<OwnedPath>,
 }
 
@@ -40,7 +41,23 @@ pub fn agent(spec: Spec, ceiling: Permission, sponsor: &Member, node: &Node) -> 
         ));
     }
     let provider = node.provider(&spec.provider, ceiling)?.name.clone();
-    let session = Session { id: SessionId::generate(), provider, model: spec.model, permission: ceiling };
+    match spec.driver {
+        Driver::HostDriven => {}
+        Driver::ProviderDriven => {
+            node.require_capability(&provider, Capability::Goals, "Leave out --driver.")?
+        }
+        Driver::UserDriven => {
+            return Err(Code::InvalidArgument
+                .because("a managed member cannot be user_driven", "Use host_driven or provider_driven."));
+        }
+    }
+    let session = Session {
+        id: SessionId::generate(),
+        provider,
+        model: spec.model,
+        driver: spec.driver,
+        permission: ceiling,
+    };
     Ok(newcomer(spec.name, spec.role, Party::Managed(session), spec.owned_paths))
 }
 
@@ -52,6 +69,8 @@ fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<OwnedPath>) -
         party,
         owned_paths,
         member_run: None,
+        closed: false,
+        revoked: false,
         working_on: None,
     }
 }
@@ -107,7 +126,13 @@ pub fn check_removal(team: &Team, actor: &Member, member: &Member) -> Result<()>
 
 pub fn set_host(team: &mut Team, actor: &Member, successor: &str) -> Result<()> {
     team.require_owner(actor, "choose the Host")?;
-    let successor = team.named(successor)?.id;
+    let successor = team.named(successor)?;
+    if successor.closed && team.run_is_open {
+        return Err(
+            Code::InvalidTransition.because(format!("{} is closed", successor.name), "Reopen it first.")
+        );
+    }
+    let successor = successor.id;
     if team.members.iter().any(|member| member.name.matches(HOST) && member.id != successor) {
         return Err(Code::InvalidTransition.because(
             "the Host's own name is `host`, which would then stand for two members",
@@ -155,6 +180,7 @@ mod tests {
             role: name("dev"),
             provider: name("sh"),
             model: None,
+            driver: Driver::HostDriven,
             owned_paths: vec![],
         };
         let refusal = agent(spec, Permission::FullAccess, &sponsor, &examples::node()).unwrap_err();

@@ -57,14 +57,19 @@ pub fn open(team: &mut Team, actor: &Member) -> Result<RunId> {
     let id = RunId::generate();
     (team.latest_run, team.run_is_open) = (Some(id), true);
     for member in &mut team.members {
-        member.member_run = Some(MemberRunId::generate());
+        (member.member_run, member.closed) = (Some(MemberRunId::generate()), false);
     }
     Ok(id)
 }
 
-/// The budget of a run that `actor` opens. An agent's cannot pass what the last run had left.
-pub fn inherit(actor: &Member, asked: Budget, last: Option<(Budget, Usage)>) -> Budget {
-    last.filter(|_| actor.is_agent()).map_or(asked, |(budget, used)| asked.within(budget.left(used)))
+/// The budget of a run that `actor` opens after `last`. An agent's cannot pass what that had left, and is no way
+/// out of a pause.
+pub fn inherit(team: &Team, actor: &Member, asked: Budget, last: Option<(Run, Usage)>) -> Result<Budget> {
+    let Some((last, used)) = last.filter(|_| actor.is_agent()) else { return Ok(asked) };
+    if last.pause_reason.is_some() {
+        team.require_owner(actor, "open a run after one that was paused")?;
+    }
+    Ok(asked.within(last.budget.left(used)))
 }
 
 pub fn check_budget(team: &Team, actor: &Member, old: Budget, new: Budget) -> Result<()> {

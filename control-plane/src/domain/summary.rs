@@ -2,12 +2,19 @@
 
 use harness_proto::{
     Name,
-    ids::{Handle, MemberRunId},
+    ids::{Handle, MemberRunId, SessionId},
     limits::BOARD_SUMMARY_CHARS,
-    text::some_of,
+    text::{clip, some_of, span},
 };
 
-use super::{budget::Usage, run::Counts, work::Status};
+use super::{
+    bounds::Bounds,
+    budget::Usage,
+    run::Counts,
+    session::Hold,
+    turn::{Fault, History},
+    work::Status,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemberState {
@@ -17,6 +24,9 @@ pub enum MemberState {
     Blocked,
     Waiting,
     Failed,
+    Parked,
+    Stalled,
+    Held(Hold),
     Retired,
 }
 
@@ -28,14 +38,16 @@ pub struct MemberRun {
     pub role: Name,
     /// `None` for a person.
     pub provider: Option<Name>,
+    pub model: Option<String>,
+    pub session: Option<SessionId>,
     pub native_session_id: Option<String>,
+    pub hold: Option<Hold>,
     pub retired: bool,
     pub turn: Option<OpenTurn>,
     /// Its Work in progress; failing that, one that is blocked; failing that, one in review.
     pub started_work: Option<(Handle, Status)>,
-    pub failure: Option<String>,
-    /// What it said that it is waiting for, or else whose answer it needs.
-    pub wait: Option<String>,
+    pub history: History,
+    /// The member whose answer it needs.
     pub asked: Option<Name>,
     pub unacknowledged: i64,
     pub unread: i64,
@@ -46,6 +58,9 @@ pub struct MemberRun {
 pub struct OpenTurn {
     pub started: bool,
     pub action: String,
+    pub stalled: bool,
+    /// Its provider is waiting for an answer.
+    pub asking: bool,
     pub work: Option<Handle>,
 }
 
@@ -53,12 +68,16 @@ impl MemberRun {
     /// What it is doing, and to which Work.
     pub fn state(&self) -> (MemberState, Option<Handle>) {
         let handle = self.started_work.map(|(handle, _)| handle);
+        let fault = self.history.failing.as_ref().map(|failing| failing.fault);
+        let waiting = self.history.wait.is_some() || self.history.held.is_some() || self.asked.is_some();
         match (&self.turn, self.started_work.map(|(_, status)| status)) {
             _ if self.retired => (MemberState::Retired, None),
-            (None, _) if self.failure.is_some() => (MemberState::Failed, handle),
-            (None, None | Some(Status::InProgress)) if self.wait.is_some() || self.asked.is_some() => {
-                (MemberState::Waiting, handle)
-            }
+            _ if let Some(hold) = self.hold => (MemberState::Held(hold), handle),
+            (Some(turn), _) if turn.stalled => (MemberState::Stalled, handle.or(turn.work)),
+            (Some(turn), _) if turn.asking => (MemberState::Waiting, handle.or(turn.work)),
+            (None, _) if fault == Some(Fault::Limit) => (MemberState::Parked, handle),
+            (None, _) if fault.is_some() => (MemberState::Failed, handle),
+            (None, None | Some(Status::InProgress)) if waiting => (MemberState::Waiting, handle),
             (_, Some(Status::InProgress)) => (MemberState::Working, handle),
             // A turn that is only winding up, after blocking or submitting, is not more Work.
             (Some(turn), _) if turn.work != handle => (MemberState::Working, turn.work),
@@ -69,13 +88,22 @@ impl MemberRun {
         }
     }
 
-    pub fn action(&self) -> Option<String> {
-        match (&self.turn, &self.wait) {
+    pub fn action(&self, bounds: Bounds) -> Option<String> {
+        let for_answer = || self.asked.as_ref().map(|name| format!("waiting for {name}'s answer"));
+        if let Some((hold, session)) = self.hold.zip(self.session).filter(|_| !self.retired) {
+            return Some(hold.explain(&self.name, session).1);
+        }
+        match (&self.turn, &self.history.wait) {
+            (Some(turn), _) if turn.asking => for_answer(),
             (Some(turn), _) if !turn.started => Some("starting a turn".to_owned()),
             (Some(turn), _) if turn.action.is_empty() => Some("in a turn".to_owned()),
             (Some(turn), _) => Some(turn.action.clone()),
-            (None, Some(wait)) => Some(format!("waiting: {wait}")),
-            (None, None) => self.asked.as_ref().map(|name| format!("waiting for {name}'s answer")),
+            _ if let Some(left) = self.history.parked_for(bounds) => {
+                Some(format!("tries again in {}", span(left)))
+            }
+            _ if self.history.held.is_some() => Some("interrupted".to_owned()),
+            (None, Some(wait)) => Some(format!("waiting: {}", clip(wait, 200))),
+            (None, None) => for_answer(),
         }
     }
 }
@@ -86,16 +114,27 @@ pub fn board(counts: Counts, members: &[MemberRun]) -> String {
     let headline = format!(
         "open {open}, in_progress {in_progress}, blocked {blocked}, review {review}, done {done}, cancelled {cancelled}"
     );
-    let groups = [
-        ("working", MemberState::Working),
-        ("awaiting-review", MemberState::AwaitingReview),
-        ("blocked", MemberState::Blocked),
-        ("waiting", MemberState::Waiting),
-        ("failed", MemberState::Failed),
-        ("idle", MemberState::Idle),
-    ]
-    .map(|(label, state)| (label, names_in(state, members)));
-
+    let label = |member: &MemberRun| match member.state().0 {
+        MemberState::Working => "working",
+        MemberState::AwaitingReview => "awaiting-review",
+        MemberState::Blocked => "blocked",
+        MemberState::Waiting | MemberState::Parked => "waiting",
+        MemberState::Failed | MemberState::Stalled | MemberState::Held(Hold::RecoveryRequired) => "failed",
+        MemberState::Held(_) => "held",
+        MemberState::Idle => "idle",
+        MemberState::Retired => "",
+    };
+    let groups =
+        ["working", "awaiting-review", "blocked", "waiting", "failed", "held", "idle"].map(|group| {
+            (
+                group,
+                members
+                    .iter()
+                    .filter(|member| label(member) == group)
+                    .map(name_and_work)
+                    .collect::<Vec<String>>(),
+            )
+        });
     let render = |most: usize| -> String {
         let filled = groups.iter().filter(|(_, names)| !names.is_empty());
         filled.fold(headline.clone(), |text, (label, names)| {
@@ -110,13 +149,8 @@ pub fn board(counts: Counts, members: &[MemberRun]) -> String {
         .unwrap_or_else(|| render(0))
 }
 
-fn names_in(state: MemberState, members: &[MemberRun]) -> Vec<String> {
-    let label = |member: &MemberRun| match member.state() {
-        (found, _) if found != state => None,
-        (_, Some(work)) => Some(format!("{} ({work})", member.name)),
-        (_, None) => Some(member.name.to_string()),
-    };
-    members.iter().filter_map(label).collect()
+fn name_and_work(member: &MemberRun) -> String {
+    member.state().1.map_or_else(|| member.name.to_string(), |work| format!("{} ({work})", member.name))
 }
 
 #[cfg(test)]
@@ -130,12 +164,14 @@ mod tests {
             name: name(called),
             role: name("dev"),
             provider: None,
+            model: None,
+            session: None,
             native_session_id: None,
+            hold: None,
             retired: false,
             turn: None,
             started_work,
-            failure: None,
-            wait: None,
+            history: History::default(),
             asked: None,
             unacknowledged: 0,
             unread: 0,

@@ -13,6 +13,12 @@ words! {
     pub enum Permission { ReadOnly, WorkspaceWrite, FullAccess }
 }
 
+words! {
+    /// Who keeps a member going.
+    #[expect(clippy::enum_variant_names, reason = "they are stored and shown as these words")]
+    pub enum Driver { HostDriven, ProviderDriven, UserDriven }
+}
+
 /// Stands for the Host wherever a member is named.
 pub const HOST: &str = "host";
 
@@ -24,6 +30,8 @@ pub struct Team {
     pub node_name: Name,
     pub project: Option<Project>,
     pub permission: Permission,
+    /// Each new Work begins a fresh native session.
+    pub fresh_sessions: bool,
     pub host: MembershipId,
     /// The number of its last event.
     pub seq: Seq,
@@ -47,6 +55,10 @@ pub struct Member {
     pub owned_paths: Vec<OwnedPath>,
     /// Its part in the Team's latest run.
     pub member_run: Option<MemberRunId>,
+    /// The Host has closed that part.
+    pub closed: bool,
+    /// A person who can no longer log in.
+    pub revoked: bool,
     /// Its one `in_progress` Work.
     pub working_on: Option<Handle>,
 }
@@ -63,6 +75,7 @@ pub struct Session {
     pub id: SessionId,
     pub provider: Name,
     pub model: Option<String>,
+    pub driver: Driver,
     pub permission: Permission,
 }
 
@@ -79,6 +92,24 @@ impl Member {
             Party::Person { id, .. } => Some(id),
             Party::Managed(_) => None,
         }
+    }
+
+    /// Whether it can be given Work or mail, and will ever see it.
+    pub fn check_present(&self) -> Result<()> {
+        if !self.revoked {
+            return Ok(());
+        }
+        Err(Code::InvalidTransition.because(
+            format!("{}'s login has been revoked", self.name),
+            format!(
+                "Choose somebody else, and take them off the Team with `harness team remove-member {}`.",
+                self.name
+            ),
+        ))
+    }
+
+    pub fn driver(&self) -> Driver {
+        self.session().map_or(Driver::UserDriven, |session| session.driver)
     }
 
     pub fn is_agent(&self) -> bool {
@@ -125,7 +156,7 @@ impl Team {
             None => Ok(()),
             Some(claim) => Err(Code::NotAuthorized.because(
                 format!("your credential says that you are {}, not {:?}", actor.name, clip(claim, 80)),
-                "Leave out --as-member-run-id and HARNESS_MEMBER_RUN_ID, or give your own.",
+                "Leave out --from, --as-member-run-id and HARNESS_MEMBER_RUN_ID, or give your own.",
             )),
         }
     }

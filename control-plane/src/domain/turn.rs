@@ -14,9 +14,11 @@ use std::time::Duration;
 
 use harness_proto::ids::{DeliveryId, MembershipId, TurnId, WorkId};
 
+use uuid::Uuid;
+
 use self::cause::Verdict;
 pub use self::{
-    history::{Continued, Failing, History, Outcome},
+    history::{Continued, Failing, Fault, History, Outcome},
     situation::{Candidate, OpenTurn, Shared, Situation, Standing},
 };
 use super::{
@@ -40,7 +42,7 @@ words! {
         /// Mail from agents.
         Mail,
         Offer,
-        /// The run has opened or resumed.
+        /// The way is clear again: the run has opened or resumed, the member is reopened, or its limit has reset.
         Cleared,
         Continuation,
         Retry,
@@ -57,8 +59,12 @@ pub struct Plan {
     pub work: Option<Subject>,
     /// `work` is unowned, and the member would have to claim it.
     pub offered: bool,
+    /// The member still needs an answer before it goes on with `work`.
+    pub unanswered: bool,
     /// What the prompt is to carry. If not all of it fits, the end is left for later.
     pub deliveries: Vec<DeliveryId>,
+    /// More is waiting than that.
+    pub has_more: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,6 +79,8 @@ pub struct Decision {
     pub turns: Vec<Plan>,
     pub histories: Vec<(MembershipId, History)>,
     pub alerts: Vec<Alert>,
+    /// The alerts that no longer hold, by kind and topic.
+    pub lapsed: Vec<(alert::Kind, Uuid)>,
     /// Unacknowledged mail, with the next stage of its chase.
     pub chased: Vec<Delivery>,
     pub pause: Option<Pause>,
@@ -110,7 +118,9 @@ impl Decision {
             situation.members.values().filter(|s| s.turn.is_some_and(|turn| !turn.started)).count() as i64;
 
         for member in &team.members {
-            let Some(standing) = situation.members.get(&member.id).filter(|s| s.turn.is_none()) else {
+            let Some(standing) =
+                situation.members.get(&member.id).filter(|s| s.turn.is_none() && s.hold.is_none())
+            else {
                 continue;
             };
             let offer = situation.offer_for(team, member, &on_offer);
@@ -133,6 +143,10 @@ impl Decision {
                 }
                 Verdict::GiveUp(alert, history) => {
                     self.alerts.push(alert);
+                    self.histories.push((member.id, history));
+                }
+                Verdict::Excused(history) => {
+                    self.lapsed.push((alert::Kind::Failure, member.id.0));
                     self.histories.push((member.id, history));
                 }
                 Verdict::Start(..) if !may_start => self.held_back = true,

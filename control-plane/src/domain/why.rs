@@ -2,7 +2,7 @@
 
 use harness_proto::{
     ids::MembershipId,
-    text::{clip, one_line, some_of},
+    text::{clip, one_line, some_of, span},
 };
 
 use super::{
@@ -128,7 +128,21 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
         return its_move;
     };
     let history = &standing.history;
-    if standing.turn.is_some() {
+    if let Some((hold, session)) = standing.hold.zip(owner.session()) {
+        let (awaits, next_step) = hold.explain(name, session.id);
+        reason(awaits, alert::people_in_charge(team), next_step + ".")
+    } else if standing.turn.is_some_and(|turn| turn.standing_still)
+        && situation.questions(owner.id).next().is_none()
+    {
+        reason(
+            format!("{name}'s turn has stalled."),
+            above,
+            format!("`harness team-run interrupt --member {name}`."),
+        )
+    } else if let Some(left) = history.parked_for(team.bounds).filter(|_| standing.turn.is_none()) {
+        let awaits = format!("{name} has met a rate or quota limit, and tries again in {}.", span(left));
+        reason(awaits, alert::people_in_charge(team), "Wait, or try at once with `harness team-run resume`.")
+    } else if standing.turn.is_some_and(|turn| !turn.standing_still) {
         reason(
             format!("{name} is in a turn."),
             vec![owner.id],
@@ -141,7 +155,7 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
             alert::people_in_charge(team),
             next_step,
         )
-    } else if let Some(question) = situation.questions(owner.id).last() {
+    } else if let Some(question) = situation.question_about(owner.id, work.id) {
         reason(
             format!("{name} is waiting for {}'s answer.", team.name_of(question.to)),
             vec![question.to],
@@ -149,6 +163,8 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
         )
     } else if let Some(wait) = &history.wait {
         reason(format!("{name} is waiting: {}", excerpt(wait)), above, nudge)
+    } else if history.held.is_some() {
+        reason(format!("{name} was interrupted."), above, nudge)
     } else if history.has_given_up_on(work.into(), team.bounds) {
         reason(format!("{name} has used up its continuations without progress."), above, nudge)
     } else {

@@ -274,6 +274,7 @@ impl Step<'_> {
 
     fn hand_to(&self, owner: &str, event: EventKind, kind: Kind) -> Result<Change> {
         let owner = self.team.named(owner)?;
+        owner.check_present()?;
         let mut change =
             self.take_away(State::Open(Some(owner.into())), event, String::new(), Kind::Reassigned);
         change.detail = owner.name.to_string();

@@ -38,12 +38,14 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let routes = routes!(
+        control_service_server::ControlServiceServer,
         link_service_server::LinkServiceServer,
         member_service_server::MemberServiceServer,
         message_service_server::MessageServiceServer,
         node_service_server::NodeServiceServer,
         person_service_server::PersonServiceServer,
         run_service_server::RunServiceServer,
+        session_service_server::SessionServiceServer,
         team_service_server::TeamServiceServer,
         work_service_server::WorkServiceServer
     )

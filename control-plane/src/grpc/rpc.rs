@@ -80,6 +80,7 @@ service! { link_service_server::LinkService {
         publish_offer(PublishOfferRequest) -> PublishOfferResponse;
         open_session(OpenSessionRequest) -> OpenSessionResponse;
         report(ReportRequest) -> ReportResponse;
+        answer_errand(AnswerErrandRequest) -> AnswerErrandResponse;
     }
 
     type LinkStream = BoxStream<'static, Result<v1::LinkResponse, Status>>;
@@ -173,5 +174,23 @@ service! {
         acknowledge_message(AcknowledgeMessageRequest) -> AcknowledgeMessageResponse;
         get_message(GetMessageRequest) -> GetMessageResponse;
         list_messages(ListMessagesRequest) -> ListMessagesResponse;
+    }
+}
+
+service! {
+    control_service_server::ControlService {
+        control_member(ControlMemberRequest) -> ControlMemberResponse;
+        get_control(GetControlRequest) -> GetControlResponse;
+        read_log(ReadLogRequest) -> ReadLogResponse;
+    }
+}
+
+service! {
+    session_service_server::SessionService {
+        list_sessions(ListSessionsRequest) -> ListSessionsResponse;
+        stop_session(StopSessionRequest) -> StopSessionResponse;
+        start_session(StartSessionRequest) -> StartSessionResponse;
+        reset_session(ResetSessionRequest) -> ResetSessionResponse;
+        resolve_session(ResolveSessionRequest) -> ResolveSessionResponse;
     }
 }

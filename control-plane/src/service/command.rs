@@ -6,7 +6,7 @@
 
 use harness_proto::{
     Code, Error, Result,
-    ids::{MessageId, PersonId, TeamId},
+    ids::{MessageId, PersonId, SessionId, TeamId},
     v1::Scope,
 };
 use prost::Message;
@@ -44,6 +44,7 @@ pub enum About {
     Run,
     Work(WorkRef),
     Message(MessageId),
+    Session(SessionId),
 }
 
 impl Call {
@@ -90,9 +91,39 @@ impl Service {
         unit.by_person = !actor.is_agent();
         self.conclude(&call, unit, recalled, async |unit| {
             unit.team.require_active()?;
+            if actor.closed {
+                return Err(Code::NotAuthorized.because(
+                    "the Host has closed your part in this run",
+                    "Stop; you will be woken if it is reopened.",
+                ));
+            }
             decide(unit, &actor, loaded).await
         })
         .await
+    }
+
+    /// A command by a person or an agent who need not be in the Team. `decide` says who may give it.
+    pub(super) async fn outsider_command<R: Message + Default>(
+        &self,
+        call: Call,
+        decide: impl AsyncFnOnce(&mut Unit, Caller) -> Result<R>,
+    ) -> Result<R> {
+        let (mut unit, caller, recalled, ()) = self.enter(&call, Isolation::Command, nothing).await?;
+        unit.by_person = matches!(caller, Caller::Person { .. });
+        self.conclude(&call, unit, recalled, async |unit| decide(unit, caller).await).await
+    }
+
+    /// The same as [`Self::query`], and also for the operators of the Team's Node.
+    pub(super) async fn operator_query(&self, call: Call) -> Result<Unit> {
+        let (unit, caller, ..) = self.enter(&call, Isolation::Snapshot, nothing).await?;
+        match (member(&unit.team, &caller), caller) {
+            (Ok(_), _) | (_, Caller::Person { admin: true, .. }) => {}
+            (Err(_), Caller::Person { id, .. }) => {
+                store::node::get(&unit.tx, unit.team.node).await?.require_operator(id, "look at that")?
+            }
+            (Err(refusal), _) => return Err(refusal),
+        }
+        Ok(unit)
     }
 
     /// A command by the daemon of the Team's Node.
@@ -225,6 +256,7 @@ impl Service {
             (About::Work(_), Some(Ok(work))) => Some(work.id.0),
             (About::Work(WorkRef::Current), _) => None,
             (About::Message(id), _) => Some(id.0),
+            (About::Session(id), _) => Some(id.0),
             (About::Run, _) => Some(unit.run.map_or(team.0, |run| run.0)),
             _ => Some(team.0),
         };

@@ -4,20 +4,15 @@ use harness_proto::{
     Code, Result,
     ids::{SessionGeneration, SessionId},
     limits,
-    text::clip,
-    v1::{self, TurnOutcome, report_request::Report},
+    v1::{self, report_request::Report},
 };
 
 use super::{Service, command::Call, parse, unit::Unit};
 use crate::{
-    domain::{alert, budget::Usage, delivery::Proof, event::EventKind, roster::HARNESS, turn::Outcome},
+    domain::{control::State, event::EventKind, roster::HARNESS},
     identity::Credential,
-    store::{self, Isolation, session::LiveSession, turn::Turn},
+    store::{self, Isolation, session::LiveSession},
 };
-
-const ACTION_BYTES: usize = 200;
-/// No turn spends this much, and sums of it cannot overflow.
-const MOST_SPENT: i64 = 1 << 40;
 
 impl Service {
     pub async fn publish_offer(
@@ -65,23 +60,37 @@ impl Service {
         credential.daemon()?;
         let call =
             Call::by_node(credential, request.team_id.parse()?).once(&request.idempotency_key, &request)?;
-        self.session_command(call, request.session_id.parse()?, async |unit, session| {
+        self.session_command(call, request.session_id.parse()?, async |unit, mut session| {
             match request.report.ok_or_else(|| parse::missing("report"))? {
-                Report::TurnStarted(started) => {
-                    if let Some(turn) =
-                        unit.open_turn(&session, &started.turn_id).await?.filter(|turn| !turn.started)
+                Report::TurnStarted(started) => unit.turn_started(&session, started).await?,
+                Report::TurnProgress(progress) => unit.turn_progressed(&session, progress).await?,
+                Report::QuestionAsked(asked) => unit.question_asked(&session, asked).await?,
+                Report::TurnEnded(ended) => unit.turn_ended(session, ended).await?,
+                Report::ControlEnded(ended) => {
+                    let state = parse::control_state(ended.state)?.ok_or_else(|| parse::missing("state"))?;
+                    let controls =
+                        store::control::unsettled(&unit.tx, unit.team.id, Some(session.member)).await?;
+                    let id = ended.control_id.parse()?;
+                    if let Some(control) =
+                        controls.iter().find(|control| control.id == id && control.state == State::Pending)
                     {
-                        unit.turn_started(&session, &turn, started);
+                        unit.end_control(
+                            control,
+                            &session.member_name,
+                            state,
+                            parse::storable(&ended.detail, limits::ENTRY_BYTES),
+                        );
                     }
                 }
-                Report::TurnProgress(progress) => {
-                    if let Some(turn) = unit.open_turn(&session, &progress.turn_id).await? {
-                        unit.turn_progressed(&turn, progress).await?;
-                    }
-                }
-                Report::TurnEnded(ended) => {
-                    if let Some(turn) = unit.open_turn(&session, &ended.turn_id).await? {
-                        unit.turn_ended(&session, &turn, ended).await?;
+                Report::SessionAttached(v1::SessionAttached { attached }) => {
+                    session.attached = attached;
+                    unit.save_session(
+                        HARNESS,
+                        if attached { EventKind::SessionAttached } else { EventKind::SessionDetached },
+                        &session,
+                    );
+                    if !attached {
+                        unit.clear_the_way(session.member);
                     }
                 }
                 Report::FilesSaved(saved) => {
@@ -119,84 +128,4 @@ impl Service {
         )
         .await
     }
-}
-
-impl Unit {
-    /// `None` if it has already ended: a late report is an ordinary event, and changes nothing.
-    async fn open_turn(&self, session: &LiveSession, id: &str) -> Result<Option<Turn>> {
-        let turn = store::turn::open(&self.tx, self.team.id, Some(id.parse()?)).await?.pop();
-        Ok(turn.filter(|turn| turn.member == session.member))
-    }
-
-    fn turn_started(&mut self, session: &LiveSession, turn: &Turn, started: v1::TurnStarted) {
-        let (team, one) =
-            (self.team.id, Usage { turns: 1, unpriced_turns: (!started.priced).into(), ..Usage::default() });
-        self.tx.write(store::turn::start(team, turn.id, started.priced));
-        self.tx.write(store::usage::add(team, turn, one));
-        self.tx.write(store::delivery::prove(team, turn.deliveries.clone(), Proof::Receipt));
-        self.tx.write_all(
-            started.native_session_id.map(|native| store::session::set_native(session.fixed.id, native)),
-        );
-        let about = turn.work.map(|work| format!(", {}", work.handle)).unwrap_or_default();
-        self.record(&session.member_name, EventKind::TurnStarted, None, format!("{}{about}", turn.cause));
-    }
-
-    /// It is no event. The turn rules hear of it only if the run has a limit that it could reach.
-    async fn turn_progressed(&mut self, turn: &Turn, progress: v1::TurnProgress) -> Result<()> {
-        self.tx.write(store::turn::set_action(
-            self.team.id,
-            turn.id,
-            storable(&progress.action, ACTION_BYTES),
-        ));
-        let total = progress.spent.unwrap_or_default();
-        let more = |total: i64, counted: i64| (total.clamp(0, MOST_SPENT) - counted).max(0);
-        let (tokens, microdollars) =
-            (more(total.tokens, turn.spent.tokens), more(total.microdollars, turn.spent.microdollars));
-        if tokens > 0 || microdollars > 0 {
-            self.tx.write(store::usage::add(
-                self.team.id,
-                turn,
-                Usage { tokens, microdollars, ..Usage::default() },
-            ));
-            let budget = store::run::get(&self.tx, turn.run).await?.budget;
-            self.stirred = budget.tokens.or(budget.microdollars).is_some();
-        }
-        Ok(())
-    }
-
-    async fn turn_ended(&mut self, session: &LiveSession, turn: &Turn, ended: v1::TurnEnded) -> Result<()> {
-        let outcome = match ended.outcome() {
-            TurnOutcome::Completed => Outcome::Completed,
-            TurnOutcome::Interrupted => Outcome::Interrupted,
-            TurnOutcome::Failed => Outcome::Failed,
-            TurnOutcome::Lost => Outcome::Lost,
-            TurnOutcome::Unspecified => return Err(parse::missing("outcome")),
-        };
-        let (team, detail) = (self.team.id, storable(&ended.detail, limits::ENTRY_BYTES));
-        let summary = if detail.is_empty() { outcome.to_string() } else { format!("{outcome}: {detail}") };
-        let seq = self.record(&session.member_name, EventKind::TurnEnded, None, summary);
-
-        let mut history = store::situation::history(&self.tx, team, turn.run, turn.member).await?;
-        let had_given_up = history.failing.as_ref().is_some_and(|failing| failing.given_up);
-        history.end_turn(outcome, &detail, ended.committed, seq);
-        if had_given_up && history.failing.is_none() {
-            self.tx.write(store::delivery::resolve(team, &[alert::Kind::Failure], Some(turn.member.0)));
-        }
-        if outcome == Outcome::Lost && !ended.not_applied {
-            self.tx.write(store::delivery::doubt(team, turn.deliveries.clone()));
-        }
-        // A member that claimed something else has not turned the offer down.
-        let passed_over = turn.work.filter(|_| outcome == Outcome::Completed && turn.charged.is_none());
-        self.tx.write_all(passed_over.map(|work| store::work::decline(work.id, turn.member)));
-
-        self.tx.write(store::situation::save_history(team, turn.run, turn.member, history));
-        self.tx.write(store::turn::end(team, turn.id, outcome));
-        self.tx.write(store::session::after_turn(session.fixed.id, outcome));
-        Ok(())
-    }
-}
-
-/// A provider's output can hold anything, and a report must never be refused for it.
-fn storable(text: &str, most_bytes: usize) -> String {
-    clip(text, most_bytes).replace('\0', "\u{fffd}")
 }

@@ -197,6 +197,12 @@ impl Unit {
         if before.is_some_and(Work::is_stranded) && !work.is_stranded() {
             tx.write(store::delivery::resolve(team, &[alert::Kind::DependencyCancelled], Some(work.id.0)));
         }
+        if before.is_some() && change.notices.iter().any(|notice| notice.kind.gives_work()) {
+            tx.write(store::delivery::release_hold(team, work.id));
+        }
+        if matches!(change.event, EventKind::WorkUpdated | EventKind::WorkDependenciesChanged) {
+            tx.write(store::delivery::resolve(team, &[alert::Kind::NoProgress], Some(work.id.0)));
+        }
         let last_owner = before.and_then(Work::owner).and_then(|owner| self.team.member(owner.id));
         let let_go = last_owner.filter(|owner| owner.session().is_some() && work.owner().is_none());
         tx.write_all(let_go.map(|owner| store::work::decline(work.id, owner.id)));

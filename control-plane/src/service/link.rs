@@ -1,6 +1,11 @@
 //! A Node's stream: generations, heartbeats, and sending what its sessions should be doing.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    convert::Infallible,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{Stream, StreamExt};
 use harness_proto::{
@@ -134,6 +139,7 @@ impl Service {
         let mut due: HashMap<TeamId, Instant> =
             marks.iter().map(|mark| (mark.team, Instant::now())).collect();
         let mut sent: HashMap<String, v1::DesiredSession> = HashMap::new();
+        let mut asked: HashMap<TeamId, HashSet<String>> = HashMap::new();
         let mut backoff = Backoff::up_to(Duration::from_secs(5));
         loop {
             due.extend(mailbox.take().into_iter().map(|team| (team, Instant::now())));
@@ -162,6 +168,13 @@ impl Service {
                 if sent.get(&session.id) != Some(&session) {
                     send(outbound, Down::Session(Box::new(session.clone()))).await?;
                     sent.insert(session.id.clone(), session);
+                }
+            }
+            let before = asked.remove(&team).unwrap_or_default();
+            for errand in desired.errands {
+                asked.entry(team).or_default().insert(errand.id.clone());
+                if !before.contains(&errand.id) {
+                    send(outbound, Down::Errand(errand)).await?;
                 }
             }
         }

@@ -27,6 +27,8 @@ pub async fn team(tx: &Tx, credential: &Credential, scope: &Scope, about: About)
         store::run::team_of(tx, run).await?.ok_or_else(|| no_run(&scope.run))
     } else if !scope.run.is_empty() {
         store::team::named(tx, &scope.run).await?.ok_or_else(|| no_run(&scope.run))
+    } else if let About::Session(id) = about {
+        store::session::team_of(tx, id).await?.ok_or_else(|| no_session(&id.to_string()))
     } else if let About::Message(id) = about {
         store::message::team_of(tx, id).await?.ok_or_else(|| no_message(&id.to_string()))
     } else if let About::Work(reference @ WorkRef::Id(id)) = about {
@@ -80,6 +82,10 @@ pub async fn run(tx: &Tx, credential: &Credential, scope: &Scope, team: &Team) -
 
 pub fn no_team(text: &str) -> Error {
     Code::NotFound.because(format!("there is no Team {:?}", clip(text, 80)), "See `harness team list`.")
+}
+
+pub fn no_session(text: &str) -> Error {
+    Code::NotFound.because(format!("there is no session {:?}", clip(text, 80)), "See `harness session list`.")
 }
 
 pub fn no_message(text: &str) -> Error {

@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Code, Result,
-    ids::{MessageId, Seq},
+    ids::{MembershipId, MessageId, Seq},
     limits,
     text::{clip, some_of},
     v1,
@@ -18,11 +18,12 @@ use super::{
 };
 use crate::{
     domain::{
+        control::{self, Control},
         delivery::{Letter, Proof, State},
-        event::{EventKind, Subject},
+        event::EventKind,
         message::{self, Draft, Message, Sending},
         team::Member,
-        work::WorkRef,
+        work::{Work, WorkRef},
     },
     identity::Credential,
     store,
@@ -36,23 +37,45 @@ impl Service {
     ) -> Result<v1::SendMessageResponse> {
         let cause =
             (!request.causation_id.is_empty()).then(|| message_id(&request.causation_id)).transpose()?;
-        let work = (!request.work.is_empty()).then(|| request.work.parse::<WorkRef>()).transpose()?;
-        let about = cause.map(About::Message).or(work.map(About::Work)).unwrap_or(About::Team);
+        let work = request.work.as_deref().map(str::parse::<WorkRef>).transpose()?;
+        let about = cause
+            .map(About::Message)
+            .or(work.filter(|named| *named != WorkRef::Current).map(About::Work))
+            .unwrap_or(About::Team);
         let call =
             Call::new(credential, request.scope.take(), about).once(&request.idempotency_key, &request)?;
         let (kind, content) = (parse::message_kind(request.kind)?, parse::content(&mut request)?);
         limits::at_most("the Message", request.to.len(), limits::TEAM_MEMBERS, "recipients")?;
 
         self.command(call, nothing, async |unit, sender, ()| {
-            let (cause, work, correlation, questions) = futures::try_join!(
+            let (cause, work, current, correlation, questions) = futures::try_join!(
                 unit.message_if(cause),
-                unit.subject_if(work, credential),
+                unit.work_if(work, credential),
+                unit.work_if(sender.session().map(|_| WorkRef::Current), credential),
                 unit.conversation(&request.correlation_id),
                 store::delivery::questions_for(&unit.tx, unit.team.id, sender.id),
             )?;
-            let draft = Draft { to: request.to, kind, content, work, correlation, cause };
+            let own_work = work
+                .as_ref()
+                .filter(|work| work.is_owned_by(sender))
+                .or(current.as_ref())
+                .map(|work| work.id);
+            let work = work.as_ref().map(Into::into);
+            let draft = Draft {
+                id: MessageId::generate(),
+                to: request.to,
+                kind,
+                content,
+                work,
+                correlation,
+                cause,
+                own_work,
+            };
             let sending = message::send(&unit.team, sender, draft, &questions)?;
-            let message = unit.send(sender, sending).await?;
+            let recipients = sending.message.copies.iter().map(|copy| copy.delivery.to).collect();
+            let ((), now) = futures::try_join!(unit.check_queues(recipients), unit.tx.now())?;
+            unit.send(sender, &sending).await?;
+            let message = Message { created_at: Some(now), ..sending.message };
             Ok(v1::SendMessageResponse { message: Some(view::message(&unit.team, message)) })
         })
         .await
@@ -121,37 +144,61 @@ impl Service {
 }
 
 impl Unit {
-    async fn send(
+    async fn check_queues(&self, recipients: Vec<MembershipId>) -> Result<()> {
+        let full =
+            store::delivery::full(&self.tx, self.team.id, recipients, limits::QUEUED_DELIVERIES).await?;
+        if full.is_empty() {
+            return Ok(());
+        }
+        let names = some_of(full.iter().map(|id| self.team.name_of(*id)), 10);
+        Err(Code::LimitExceeded.because(
+            format!(
+                "{} deliveries are queued for {names} already, which is the limit",
+                limits::QUEUED_DELIVERIES
+            ),
+            "Wait until they have read some, or leave them out.",
+        ))
+    }
+
+    pub(super) async fn send(
         &mut self,
         sender: &Member,
-        Sending { message, answers, acknowledges }: Sending,
-    ) -> Result<Message> {
+        Sending { message, answers, acknowledges }: &Sending,
+    ) -> Result<()> {
         let team = self.team.id;
-        let recipients = message.copies.iter().map(|copy| copy.delivery.to).collect();
-        let (full, now) = futures::try_join!(
-            store::delivery::full(&self.tx, team, recipients, limits::QUEUED_DELIVERIES),
-            store::message::now(&self.tx),
-        )?;
-        if !full.is_empty() {
-            let names = some_of(full.iter().map(|id| self.team.name_of(*id)), 10);
-            return Err(Code::LimitExceeded.because(
-                format!(
-                    "{} deliveries are queued for {names} already, which is the limit",
-                    limits::QUEUED_DELIVERIES
-                ),
-                "Wait until they have read some, or leave them out.",
-            ));
-        }
         // The body stays out of the event, which every member can read.
         let to = some_of(message.copies.iter().map(|copy| &copy.to), 10);
         self.record(&sender.name, EventKind::MessageSent, message.work, format!("{} to {to}", message.kind));
-        self.tx.write(store::message::insert(team, &message));
+        self.tx.write(store::message::insert(team, message));
         for copy in &message.copies {
             self.post(Letter::blank(copy.delivery.clone(), &sender.name, message.work));
         }
-        self.tx.write_all((!answers.is_empty()).then(|| store::delivery::answer(team, answers)));
-        self.tx.write_all(acknowledges.into_iter().flat_map(|copy| store::delivery::acknowledge(team, copy)));
-        Ok(Message { created_at: Some(now), ..message })
+        self.tx.write_all(acknowledges.iter().flat_map(|copy| store::delivery::acknowledge(team, *copy)));
+        if !answers.is_empty() {
+            self.tx.write(store::delivery::answer(team, answers.clone()));
+            self.answer_waiting_turns(message, answers).await?;
+        }
+        Ok(())
+    }
+
+    /// The one kind of mail that enters a running turn is the answer that its provider has stopped to wait for.
+    async fn answer_waiting_turns(&mut self, reply: &Message, answered: &[Uuid]) -> Result<()> {
+        for turn in store::turn::open(&self.tx, self.team.id, None).await? {
+            let (closed, open): (Vec<MessageId>, Vec<MessageId>) =
+                turn.questions.iter().partition(|id| answered.contains(&id.0));
+            let Some(copy) = reply.copy_for(turn.member).filter(|_| !closed.is_empty()) else { continue };
+            for question in closed {
+                let (text, answers) = (reply.content.body.clone(), Some((question, copy.delivery.id)));
+                let control = Control {
+                    text,
+                    answers,
+                    ..Control::pending(turn.member, control::Kind::Answer, Some(turn.id))
+                };
+                self.tx.write(store::control::insert(self.team.id, &control));
+            }
+            self.tx.write(store::turn::set_questions(self.team.id, turn.id, open));
+        }
+        Ok(())
     }
 
     async fn message(&self, id: MessageId) -> Result<Message> {
@@ -165,10 +212,13 @@ impl Unit {
         self.message(id).await.map(Some)
     }
 
-    async fn subject_if(&self, work: Option<WorkRef>, credential: Credential) -> Result<Option<Subject>> {
+    /// To have no current Work is no error.
+    async fn work_if(&self, work: Option<WorkRef>, credential: Credential) -> Result<Option<Work>> {
         let Some(reference) = work else { return Ok(None) };
-        let found = store::work::find(&self.tx, self.team.id, reference, credential.caller_id()).await?;
-        Ok(Some((&found.ok_or_else(|| reference.not_found())?).into()))
+        match store::work::find(&self.tx, self.team.id, reference, credential.caller_id()).await? {
+            None if reference != WorkRef::Current => Err(reference.not_found()),
+            found => Ok(found),
+        }
     }
 
     /// The correlation id that `text` stands for: one of the Team's Works, or the conversation of one of its Messages.

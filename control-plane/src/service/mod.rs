@@ -4,7 +4,9 @@
 mod attempt;
 mod board;
 mod command;
+mod control;
 mod enrolment;
+mod errand;
 mod journal;
 mod lifecycle;
 mod link;
@@ -16,15 +18,18 @@ mod parse;
 mod person;
 mod reconcile;
 mod run;
+mod session;
 mod steering;
 mod supervise;
 mod team;
+mod turn;
 mod unit;
 mod view;
 
 use std::time::Duration;
 
-use harness_proto::Name;
+use harness_proto::{Name, Result, ids::TeamId};
+use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -47,6 +52,31 @@ pub struct Service {
     /// Ends the Nodes' streams, which `streams` owns.
     pub stopping: CancellationToken,
     pub streams: TaskTracker,
+}
+
+impl Service {
+    /// Repeats `look` whenever its Team may have changed, until it is satisfied or time is up, and returns what it saw
+    /// last. Between looks it holds no connection.
+    async fn look_until<T, F>(&self, deadline: Instant, look: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<(TeamId, bool, T)>>,
+    {
+        let mut waiter = None;
+        loop {
+            let (team, satisfied, seen) = look().await?;
+            if satisfied || deadline <= Instant::now() {
+                return Ok(seen);
+            }
+            // The first look only finds the Team. It may have changed since, so the look is repeated at once.
+            let Some(waiter) = &mut waiter else {
+                waiter = Some(self.hints.waiter(team));
+                continue;
+            };
+            if !self.stopping.run_until_cancelled(waiter.news_before(deadline)).await.unwrap_or(false) {
+                return Ok(seen);
+            }
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

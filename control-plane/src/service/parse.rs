@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use harness_proto::{Code, Error, Name, Result, limits, v1};
+use harness_proto::{Code, Error, Name, Result, limits, text::clip, v1};
 use prost::Message;
 use tokio::time::Instant;
 
 use crate::domain::{
     budget::{Budget, MICRODOLLARS},
+    control::{Kind as ControlKind, State as ControlState},
     message::{Content, DesiredResponse, Kind as MessageKind, Urgency},
-    node::{Offer, Project, Provider},
+    node::{Capability, Offer, Project, Provider},
     paths::OwnedPath,
     roster::Spec,
-    team::Permission,
+    team::{Driver, Permission},
     work::{
         ClaimMode, Priority, Status, Submission, Terms,
         candidate::{Finding, Proposal},
@@ -50,6 +51,10 @@ twins! {
     }
     urgency: Urgency = Urgency { Low, Normal, High }
     desired_response: DesiredResponse = DesiredResponse { Action, Context, Review }
+    driver: Driver = Driver { HostDriven, ProviderDriven, UserDriven }
+    capability: Capability = Capability { Resume, Steer, Questions, Attach, Goals, Tokens, Cost }
+    control_kind: ControlKind = ControlKind { Steer, Interrupt, Close, Reopen, Retire, Stop, Answer }
+    control_state: ControlState = ControlState { Pending, Applied, NotApplied, RecoveryRequired }
 }
 
 pub fn unknown_value(kind: &str, number: i32) -> Error {
@@ -99,6 +104,11 @@ pub fn content(request: &mut v1::SendMessageRequest) -> Result<Content> {
     })
 }
 
+/// A provider's output can hold anything, and a daemon's report must never be refused for it.
+pub fn storable(text: &str, most_bytes: usize) -> String {
+    clip(text, most_bytes).replace('\0', "\u{fffd}")
+}
+
 pub fn non_empty(text: String) -> Option<String> {
     (!text.is_empty()).then_some(text)
 }
@@ -122,6 +132,7 @@ pub fn spec(spec: v1::MemberSpec) -> Result<Spec> {
             .and_then(non_empty)
             .map(|model| limits::sized("the model", model, 256))
             .transpose()?,
+        driver: Driver::HostDriven,
         owned_paths: OwnedPath::parse_all(spec.owned_paths)?,
     })
 }
@@ -138,14 +149,23 @@ pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
         Ok(Provider {
             name: Name::parse("provider name", &provider.name)?,
             kind: limits::sized("a provider's kind", provider.kind, limits::NAME_CHARS)?,
-            // A newer daemon may know ceilings that this control plane does not.
+            // A newer daemon may know ceilings and capabilities that this control plane does not.
             permissions: provider
                 .permissions
                 .into_iter()
                 .filter_map(|number| permission(number).ok()?)
                 .collect(),
-            reports_tokens: provider.reports_tokens,
-            reports_cost: provider.reports_cost,
+            capabilities: provider
+                .capabilities
+                .into_iter()
+                .filter_map(|number| capability(number).ok()?)
+                .collect(),
+            priced_models: provider
+                .priced_models
+                .iter()
+                .take(1000)
+                .map(|model| storable(model, 256))
+                .collect(),
         })
     });
     let projects = offer.projects.into_iter().map(|project| {

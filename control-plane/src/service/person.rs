@@ -15,7 +15,9 @@ use crate::{
 
 impl Service {
     pub async fn who_am_i(&self, credential: Credential, _: v1::WhoAmIRequest) -> Result<v1::WhoAmIResponse> {
-        let caller = credential.verify(&self.db.connect().await?).await?;
+        let tx = self.db.connect().await?;
+        let (caller, now) = futures::try_join!(credential.verify(&tx), tx.now())?;
+        drop(tx);
         let (kind, name, admin) = match caller {
             Caller::Person { name, admin, .. } => ("person", name, admin),
             Caller::Node { name } => ("node", name, false),
@@ -30,6 +32,7 @@ impl Service {
             id: credential.caller_id().to_string(),
             name: name.to_string(),
             admin,
+            now: Some(now.into()),
         })
     }
 
@@ -108,6 +111,7 @@ impl Service {
             }
             person.revoked = true;
             tx.write(store::person::revoke(person.id));
+            tx.write(store::team::touch_rosters(person.id));
             tx.write_all(store::credential::revoke_person(person.id));
             Ok((tx, v1::RevokePersonResponse { person: Some(view::person(person)) }))
         })

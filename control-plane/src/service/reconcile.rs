@@ -8,6 +8,8 @@ use harness_proto::{
     v1,
 };
 
+use prost::Message;
+
 use super::{
     Service,
     command::{About, Call},
@@ -16,9 +18,10 @@ use super::{
 use crate::{
     domain::{
         alert,
+        control::{Control, Kind, State},
         delivery::Class,
         prompt::{self, Material},
-        team::Team,
+        team::{Driver, Team},
         turn::{Cause, Plan, Situation},
     },
     identity::Credential,
@@ -28,6 +31,7 @@ use crate::{
 #[derive(Default)]
 pub struct Desired {
     pub sessions: Vec<v1::DesiredSession>,
+    pub errands: Vec<v1::Errand>,
     /// Set when a turn is waiting only for time to pass.
     pub ask_again_in: Option<Duration>,
 }
@@ -49,12 +53,15 @@ impl Service {
                     store::session::live(tx, team, None),
                     store::turn::open(tx, team, None),
                     store::situation::load(tx, team),
+                    store::control::unsettled(tx, team, None),
+                    store::errand::unanswered(tx, team),
                 )
             },
-            async |unit, (sessions, mut turns, situation)| {
+            async |unit, (mut sessions, mut turns, situation, controls, errands)| {
                 if let Some((run, situation)) = unit.team.open_run().zip(situation.as_ref()) {
                     let decision = unit.supervise(situation, true).await?;
                     desired.ask_again_in = decision.retry_in;
+                    unit.refresh_sessions(&mut sessions, &decision.turns);
                     let drafts =
                         decision.turns.iter().map(|plan| unit.draft_turn(run, situation, &sessions, plan));
                     for turn in futures::future::try_join_all(drafts).await? {
@@ -65,8 +72,10 @@ impl Service {
                         .iter_mut()
                         .for_each(|turn| turn.interrupt |= decision.pause.is_some_and(|p| p.interrupt));
                 }
-                let describe = |session| describe(&unit.team, situation.as_ref(), session, &turns);
+                let describe = |session| describe(&unit.team, situation.as_ref(), session, &turns, &controls);
                 desired.sessions = sessions.into_iter().map(describe).collect();
+                desired.errands =
+                    errands.iter().filter_map(|bytes| v1::Errand::decode(&**bytes).ok()).collect();
                 Ok(())
             },
         )
@@ -76,6 +85,24 @@ impl Service {
 }
 
 impl Unit {
+    /// In a Team that asks for it, a turn that brings new Work begins a fresh native session.
+    fn refresh_sessions(&mut self, sessions: &mut [LiveSession], plans: &[Plan]) {
+        for plan in plans
+            .iter()
+            .filter(|plan| self.team.fresh_sessions && (plan.offered || plan.cause == Cause::Delivery))
+        {
+            let is_used = |session: &&mut LiveSession| {
+                session.last_work.is_some_and(|last| plan.work.is_some_and(|work| work.id != last))
+            };
+            if let Some(session) =
+                sessions.iter_mut().find(|session| session.member == plan.member).filter(is_used)
+            {
+                session.forget_native();
+                self.tx.write(store::session::save(session));
+            }
+        }
+    }
+
     /// Reads what the plan refers to, and writes the prompt.
     async fn draft_turn(
         &self,
@@ -131,6 +158,10 @@ impl Unit {
             deliveries,
             prompt,
             started: false,
+            priced: false,
+            stalled: false,
+            flagged: false,
+            questions: Vec::new(),
             interrupt: false,
         })
     }
@@ -146,12 +177,37 @@ fn allowance(situation: &Situation) -> Option<v1::Allowance> {
     })
 }
 
+/// A provider's own loop goes on only while a continuation would be due.
+fn goal(situation: &Situation, session: &LiveSession, turn: &Turn) -> Option<String> {
+    let own =
+        situation.members.get(&turn.member)?.works.iter().find(|own| Some(own.work.id) == turn.charged)?;
+    // What the member said in its last turn is no longer so once this one is planned.
+    let is_waiting =
+        turn.started && situation.is_waiting(turn.member, own.work.id) && turn.questions.is_empty();
+    (session.fixed.driver == Driver::ProviderDriven && !situation.paused && !is_waiting)
+        .then(|| prompt::goal(own.work.handle))
+}
+
+fn desired_control(control: &Control) -> v1::DesiredControl {
+    v1::DesiredControl {
+        id: control.id.to_string(),
+        kind: v1::ControlKind::from(control.kind).into(),
+        text: control.text.clone(),
+        question_id: control.answers.map(|(question, _)| question.to_string()).unwrap_or_default(),
+    }
+}
+
 fn describe(
     team: &Team,
     situation: Option<&Situation>,
     session: LiveSession,
     turns: &[Turn],
+    controls: &[Control],
 ) -> v1::DesiredSession {
+    let member = team.member(session.member);
+    let controls = controls.iter().filter(|own| {
+        own.member == session.member && own.state == State::Pending && own.kind != Kind::Interrupt
+    });
     let turn = turns.iter().find(|turn| turn.member == session.member).map(|turn| v1::DesiredTurn {
         id: turn.id.to_string(),
         team_run_id: turn.run.to_string(),
@@ -166,6 +222,8 @@ fn describe(
         started: turn.started,
         interrupt: turn.interrupt,
         allowance: situation.filter(|_| team.open_run() == Some(turn.run)).and_then(allowance),
+        goal: situation.and_then(|situation| goal(situation, &session, turn)),
+        stall_seconds: team.bounds.turn_stall.as_secs().try_into().unwrap_or(u32::MAX),
     });
     v1::DesiredSession {
         id: session.fixed.id.to_string(),
@@ -181,6 +239,12 @@ fn describe(
         native_session_confirmed: session.native_confirmed,
         turn,
         in_run: team.run_is_open,
-        retired: team.archived || team.member(session.member).is_none(),
+        retired: team.archived || member.is_none(),
+        controls: controls.map(desired_control).collect(),
+        team_run_id: team.latest_run.map(|run| run.to_string()).unwrap_or_default(),
+        member_run_id: member
+            .and_then(|member| member.member_run)
+            .map(|id| id.to_string())
+            .unwrap_or_default(),
     }
 }

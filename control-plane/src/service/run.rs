@@ -88,24 +88,12 @@ impl Service {
         credential: Credential,
         request: v1::ListEventsRequest,
     ) -> Result<v1::ListEventsResponse> {
-        let (deadline, mut waiter) = (parse::deadline(request.wait_ms), None);
-        loop {
+        self.look_until(parse::deadline(request.wait_ms), async || {
             let (unit, _) = self.query(Call::new(credential, request.scope.clone(), About::Run)).await?;
-            let (page, team) =
-                (unit.events(Seq(request.after_seq), parse::limit(request.limit)).await?, unit.team.id);
-            drop(unit);
-            if !page.events.is_empty() || page.ended || request.wait_ms == 0 {
-                return Ok(page);
-            }
-            // The first look only finds the Team. An event may have come since, so it is repeated at once.
-            let Some(waiter) = &mut waiter else {
-                waiter = Some(self.hints.waiter(team));
-                continue;
-            };
-            if !self.stopping.run_until_cancelled(waiter.news_before(deadline)).await.unwrap_or(false) {
-                return Ok(page);
-            }
-        }
+            let page = unit.events(Seq(request.after_seq), parse::limit(request.limit)).await?;
+            Ok((unit.team.id, !page.events.is_empty() || page.ended, page))
+        })
+        .await
     }
 
     pub async fn complete_run(
@@ -159,7 +147,7 @@ impl Unit {
                     store::run::get(&self.tx, last),
                     store::usage::of_run(&self.tx, self.team.id, last)
                 )?;
-                Some((run.budget, used))
+                Some((run, used))
             }
             None => None,
         };
@@ -167,8 +155,8 @@ impl Unit {
         self.run = Some(id);
         self.record(&actor.name, EventKind::RunCreated, None, clip(&objective, limits::ENTRY_BYTES));
         self.tx.write_all(store::run::open(&self.team, id, objective));
-        self.tx.write(store::run::set_budget(id, run::inherit(actor, budget, last)));
-        alert::objective(&self.team, actor).inspect(|alert| self.alert(alert));
+        self.tx.write(store::run::set_budget(id, run::inherit(&self.team, actor, budget, last)?));
+        alert::objective(&self.team).inspect(|alert| self.alert(alert));
         Ok(id)
     }
 

@@ -109,7 +109,7 @@ impl Unit {
     fn resume(&mut self, actor: &Member, run: RunId) {
         self.record(&actor.name, EventKind::RunResumed, None, "");
         self.tx.write(store::run::set_pause(run, None));
-        self.tx.write(store::situation::clear(self.team.id, run));
+        self.tx.write(store::situation::clear(self.team.id, run, None));
         self.tx.write(store::delivery::resolve(
             self.team.id,
             &[Kind::Paused, Kind::Failure, Kind::NoProgress],

@@ -67,6 +67,12 @@ impl Unit {
         for (member, history) in decision.histories.drain(..) {
             self.tx.write(store::situation::save_history(team, run, member, history));
         }
+        self.tx.write_all(
+            decision
+                .lapsed
+                .iter()
+                .map(|(kind, topic)| store::delivery::resolve(team, &[*kind], Some(*topic))),
+        );
         for delivery in &decision.chased {
             self.tx.write(store::delivery::chase(team, delivery));
             self.stirred = true;

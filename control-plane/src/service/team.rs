@@ -22,7 +22,7 @@ use crate::{
         node::{Node, Project},
         pace::Pace,
         roster::{self, Spec},
-        team::{Member, Party, Permission, Team},
+        team::{Driver, Member, Party, Permission, Team},
         work,
     },
     identity::Credential,
@@ -58,6 +58,7 @@ impl Service {
                 node_name: node.name.clone(),
                 project,
                 permission,
+                fresh_sessions: request.fresh_sessions,
                 host: host.as_ref().unwrap_or(&owner).id,
                 seq: Seq(0),
                 last_handle: Handle(0),
@@ -126,7 +127,15 @@ impl Service {
                 Newcomer::Spec(spec) => {
                     let ceiling = parse::permission(request.permission)?.unwrap_or(unit.team.permission);
                     let node = store::node::get(&unit.tx, unit.team.node).await?;
-                    unit.admit_agents(actor, vec![parse::spec(spec)?], ceiling, &node)
+                    unit.admit_agents(
+                        actor,
+                        vec![Spec {
+                            driver: parse::driver(request.driver)?.unwrap_or(Driver::HostDriven),
+                            ..parse::spec(spec)?
+                        }],
+                        ceiling,
+                        &node,
+                    )
                 }
                 Newcomer::Person(name) => {
                     let role =
@@ -147,19 +156,8 @@ impl Service {
         let call = Call::new(credential, request.scope.take(), About::Team)
             .once(&request.idempotency_key, &request)?;
         let team = self.change_team(call, async |unit, actor| {
-            let (team, member) = (unit.team.id, unit.team.named(&request.member)?.clone());
-            roster::check_removal(&unit.team, actor, &member)?;
-            for owned in store::work::owned_by(&unit.tx, team, member.id, None).await? {
-                let change = work::orphan(&unit.team, actor, &owned)?;
-                unit.save(actor, Some(&owned), &change);
-            }
-            unit.tx.write_all(store::delivery::abandon(team, member.id));
-            unit.tx.write(store::turn::interrupt(team, Some(member.id), None));
-            unit.tx.write_all(unit.team.open_run().map(|run| store::run::retire(team, run, member.id)));
-            unit.tx.write(store::team::remove_member(team, member.id));
-            unit.team.members.retain(|other| other.id != member.id);
-            unit.record(&actor.name, EventKind::MemberRemoved, None, &*member.name);
-            Ok(())
+            let member = unit.team.named(&request.member)?.clone();
+            unit.remove(actor, &member).await
         });
         Ok(v1::RemoveMemberResponse { team: team.await? })
     }
@@ -185,6 +183,8 @@ impl Service {
                     roster::person(person.id, person.name.clone(), Name::parse("role", "owner")?, true),
                 )?,
             }
+            let owner = unit.team.named(&person.name)?.id;
+            unit.tx.write(store::delivery::share_alerts(unit.team.id, actor.id, owner));
             unit.record(&actor.name, EventKind::OwnerAdded, None, &*person.name);
             Ok(())
         });
@@ -207,11 +207,17 @@ impl Service {
             }
             unit.record(&actor.name, EventKind::HostChanged, None, unit.team.host_name().to_owned());
             unit.tx.write(store::session::unbrief(team, vec![old, new]));
-            unit.tx.write(store::delivery::resolve(team, &[alert::Kind::Objective], None));
+            unit.tx.write(store::delivery::resolve(
+                team,
+                &[alert::Kind::Objective, alert::Kind::Review, alert::Kind::Blocked],
+                None,
+            ));
             unit.tx.write(store::delivery::hand_over(team, old, new));
-            if let Some(alert) = alert::objective(&unit.team, actor).filter(|_| unit.team.run_is_open) {
-                unit.alert(&alert);
-            }
+            let waiting = store::work::awaiting_host(&unit.tx, team).await?;
+            let objective = alert::objective(&unit.team).filter(|_| unit.team.run_is_open);
+            let alerts: Vec<_> =
+                waiting.iter().filter_map(|work| alert::of_work(&unit.team, work)).chain(objective).collect();
+            alerts.iter().for_each(|alert| unit.alert(alert));
             Ok(())
         });
         Ok(v1::SetHostResponse { team: team.await? })
@@ -252,6 +258,24 @@ impl Unit {
         self.tx.write_all(store::team::insert_member(&self.team, &member));
         self.tx.write_all(store::run::join(&self.team, &member));
         self.record(&actor.name, EventKind::MemberAdded, None, &*member.name);
+        Ok(())
+    }
+
+    pub(super) async fn remove(&mut self, actor: &Member, member: &Member) -> Result<()> {
+        let team = self.team.id;
+        roster::check_removal(&self.team, actor, member)?;
+        for owned in store::work::owned_by(&self.tx, team, member.id, None).await? {
+            let change = work::orphan(&self.team, actor, &owned)?;
+            self.save(actor, Some(&owned), &change);
+        }
+        self.tx.write_all(store::delivery::abandon(team, member.id));
+        self.tx.write(store::turn::interrupt(team, Some(member.id), None));
+        self.tx.write_all(
+            self.team.open_run().map(|run| store::run::set_member_status(team, run, member.id, "retired")),
+        );
+        self.tx.write(store::team::remove_member(team, member.id));
+        self.team.members.retain(|other| other.id != member.id);
+        self.record(&actor.name, EventKind::MemberRemoved, None, &*member.name);
         Ok(())
     }
 

@@ -12,6 +12,7 @@ pub use self::{
 use crate::{
     domain::{
         budget::{MICRODOLLARS, Usage},
+        control::Control,
         event::Event,
         node::Node,
         paths,
@@ -19,7 +20,10 @@ use crate::{
         why::Reason,
         work::{Work, report_form},
     },
-    store::person::Person,
+    store::{
+        person::Person,
+        session::{LiveSession, Place},
+    },
 };
 
 pub fn person(person: Person) -> v1::Person {
@@ -37,8 +41,8 @@ pub fn node(node: Node) -> v1::Node {
     let providers = node.offer.providers.into_iter().map(|provider| v1::Provider {
         name: provider.name.to_string(),
         kind: provider.kind,
-        reports_tokens: provider.reports_tokens,
-        reports_cost: provider.reports_cost,
+        capabilities: provider.capabilities.into_iter().map(|own| v1::Capability::from(own).into()).collect(),
+        priced_models: provider.priced_models,
         permissions: provider.permissions.into_iter().map(|own| v1::Permission::from(own).into()).collect(),
     });
     let projects = node.offer.projects.into_iter().map(|project| v1::Project {
@@ -72,6 +76,7 @@ pub fn team(team: &Team) -> v1::Team {
         members: team.members.iter().map(membership).collect(),
         permission: v1::Permission::from(team.permission).into(),
         archived: team.archived,
+        fresh_sessions: team.fresh_sessions,
         open_run_id: team.open_run().map(|run| run.to_string()),
     }
 }
@@ -86,6 +91,7 @@ fn membership(member: &Member) -> v1::Membership {
         provider: session.map(|session| session.provider.to_string()),
         model: session.and_then(|session| session.model.clone()),
         owned_paths: paths::strings(&member.owned_paths),
+        driver: v1::Driver::from(member.driver()).into(),
         permission: session.map(|session| v1::Permission::from(session.permission).into()),
     }
 }
@@ -141,6 +147,42 @@ pub fn event(event: Event) -> v1::Event {
         version: event.subject.map(|work| work.version.0),
         detail: event.detail,
         at: event.at.map(Into::into),
+    }
+}
+
+pub fn control(team: &Team, control: Control, member: &str) -> v1::Control {
+    v1::Control {
+        id: control.id.to_string(),
+        kind: v1::ControlKind::from(control.kind).into(),
+        member: member.to_owned(),
+        state: v1::ControlState::from(control.state).into(),
+        detail: control.detail,
+        team_id: team.id.to_string(),
+    }
+}
+
+pub fn session(session: &LiveSession, place: &Place) -> v1::Session {
+    let states = [
+        (session.unsettled_turn.is_some(), v1::SessionState::RecoveryRequired),
+        (session.stopped, v1::SessionState::Stopped),
+        (session.attached, v1::SessionState::Attached),
+        (session.in_turn, v1::SessionState::InTurn),
+    ];
+    v1::Session {
+        id: session.fixed.id.to_string(),
+        member: session.member_name.to_string(),
+        team: place.team.to_string(),
+        node: place.node_name.to_string(),
+        node_id: place.node.to_string(),
+        provider: session.fixed.provider.to_string(),
+        state: states
+            .iter()
+            .find(|(holds, _)| *holds)
+            .map_or(v1::SessionState::Idle, |(_, state)| *state)
+            .into(),
+        generation: session.generation.0,
+        native_session_id: session.native_session_id.clone(),
+        permission: v1::Permission::from(session.fixed.permission).into(),
     }
 }
 

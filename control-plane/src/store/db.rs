@@ -6,7 +6,7 @@ use std::{
     str::FromStr,
     sync::atomic::{AtomicBool, Ordering},
     task::Poll,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use deadpool_postgres::{Manager, Object, Pool, PoolError, Runtime};
@@ -134,6 +134,11 @@ impl Tx {
     pub async fn one<T>(&self, statement: Statement, read: impl Fn(&Row) -> Result<T>) -> Result<T> {
         let text = statement.text;
         self.optional(statement, read).await?.ok_or_else(|| Error::internal(format!("no row from: {text}")))
+    }
+
+    /// The time that this transaction's rows are stamped with.
+    pub async fn now(&self) -> Result<SystemTime> {
+        self.one(sql!("SELECT now()"), |row| row.get("now")).await
     }
 
     pub fn write(&mut self, statement: Statement) {

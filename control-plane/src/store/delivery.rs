@@ -16,6 +16,7 @@ use crate::domain::{
 macro_rules! delivery_columns {
     () => {
         "d.id, d.seq, d.member_id, d.sender_id, d.class, d.kind, d.topic, d.urgency, d.wakes, d.lasts, d.awaited,
+         d.holds_id,
          d.state, d.proof, d.chase, extract(epoch FROM clock_timestamp() - d.touched_at)::float8 AS age"
     };
 }
@@ -53,6 +54,7 @@ pub(super) fn read(row: &Row) -> Result<Delivery> {
         wakes: row.word("wakes")?,
         lasts: row.get("lasts")?,
         awaited: row.get("awaited")?,
+        holds: row.get("holds_id")?,
         state: row.word("state")?,
         proof: row.optional_word("proof")?,
         chase: row.word("chase")?,
@@ -191,8 +193,8 @@ pub fn queue(team: TeamId, letter: Letter) -> Statement {
     };
     sql!(
         "INSERT INTO delivery (team_id, id, seq, member_id, class, kind, topic, work_id, sender_id, sender, text, quote,
-                               urgency, wakes, lasts, awaited)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
+                               urgency, wakes, lasts, awaited, holds_id)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
         team,
         delivery.id,
         delivery.seq,
@@ -206,7 +208,7 @@ pub fn queue(team: TeamId, letter: Letter) -> Statement {
         delivery.urgency.word(),
         delivery.wakes.word(),
         delivery.lasts,
-        delivery.awaited,
+        delivery.awaited,delivery.holds,
     )
 }
 
@@ -244,15 +246,34 @@ pub fn end_run(team: TeamId) -> [Statement; 2] {
     ]
 }
 
-/// Gives a new Host the alerts about Work that the old one had.
+/// Gives a new Host the alerts about dependencies and lack of progress that the old one had.
 pub fn hand_over(team: TeamId, from: MembershipId, to: MembershipId) -> Statement {
     sql!(
         "UPDATE delivery SET member_id = $3, state = 'queued', proof = NULL, wakes = 'always'
-         WHERE team_id = $1 AND member_id = $2 AND outstanding AND class = 'alert' AND work_id IS NOT NULL",
+         WHERE team_id = $1 AND member_id = $2 AND outstanding AND kind IN ('dependency_cancelled', 'no_progress')",
         team,
         from,
         to,
     )
+}
+
+/// Gives a new owner a copy of each alert that `from` has.
+pub fn share_alerts(team: TeamId, from: MembershipId, to: MembershipId) -> Statement {
+    sql!(
+        "INSERT INTO delivery (team_id, id, seq, member_id, class, kind, topic, work_id, sender, text, quote, urgency, wakes,
+                               lasts, awaited, created_at)
+         SELECT $1, gen_random_uuid(), seq, $3, class, kind, topic, work_id, sender, text, quote, urgency, wakes, lasts, awaited, created_at
+         FROM delivery d WHERE team_id = $1 AND member_id = $2 AND outstanding AND class = 'alert' AND work_id IS NULL
+         AND NOT EXISTS (SELECT FROM delivery WHERE team_id = $1 AND topic = d.topic AND outstanding AND kind = d.kind AND member_id = $3)",
+        team,
+        from,
+        to,
+    )
+}
+
+/// Work that is handed over anew no longer waits for what its owner asked before.
+pub fn release_hold(team: TeamId, work: WorkId) -> Statement {
+    sql!("UPDATE delivery SET holds_id = NULL WHERE team_id = $1 AND awaited AND holds_id = $2", team, work)
 }
 
 /// The proof is kept even if the recipient was quicker to act than the proof was to arrive.
@@ -278,10 +299,34 @@ pub fn doubt(team: TeamId, ids: Vec<DeliveryId>) -> Statement {
     )
 }
 
+/// The prompt that carried these never arrived, whatever its receipt said. A pull stands.
+pub fn requeue(team: TeamId, ids: Vec<DeliveryId>) -> Statement {
+    sql!(
+        "UPDATE delivery SET state = 'queued', proof = NULL WHERE team_id = $1 AND id = ANY($2)
+         AND (state = 'uncertain' OR (state = 'delivered' AND proof = 'receipt' AND chase = 'none'))",
+        team,
+        ids,
+    )
+}
+
+/// Whether any of these that was a cause for its turn is uncertain.
+pub async fn any_in_doubt(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<bool> {
+    let statement = sql!(
+        "SELECT EXISTS (SELECT FROM delivery WHERE team_id = $1 AND id = ANY($2) AND state = 'uncertain' AND wakes <> 'never') AS found",
+        team,
+        ids,
+    );
+    tx.one(statement, |row| row.get("found")).await
+}
+
 /// Also ends the alert that said that it was not.
 pub fn acknowledge(team: TeamId, id: DeliveryId) -> [Statement; 2] {
     [
-        sql!("UPDATE delivery SET state = 'acknowledged' WHERE team_id = $1 AND id = $2", team, id),
+        sql!(
+            "UPDATE delivery SET state = 'acknowledged', proof = coalesce(proof, 'pull') WHERE team_id = $1 AND id = $2",
+            team,
+            id
+        ),
         resolve(team, &[alert::Kind::Unacknowledged], Some(id.0)),
     ]
 }

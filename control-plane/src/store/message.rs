@@ -1,6 +1,6 @@
 //! Messages.
 
-use std::{collections::HashMap, time::SystemTime};
+use std::collections::HashMap;
 
 use harness_proto::{
     Result,
@@ -128,11 +128,6 @@ pub async fn list(
     let page = Page::of(found, limit).within(PAGE_BYTES, |(_, bytes)| *bytes as usize);
     let items = get_all(tx, team, page.items.into_iter().map(|(id, _)| id).collect()).await?;
     Ok(Page { items, has_more: page.has_more })
-}
-
-/// The time that this transaction's rows are stamped with.
-pub async fn now(tx: &Tx) -> Result<SystemTime> {
-    tx.one(sql!("SELECT now()"), |row| row.get("now")).await
 }
 
 pub fn insert(team: TeamId, message: &Message) -> Statement {

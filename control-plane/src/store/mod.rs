@@ -1,9 +1,11 @@
 //! SQL, a file for each table or small group of tables. A read is an `async fn`; a write returns a
 //! [`Statement`], which its transaction sends together with the others and the `COMMIT`.
 
+pub mod control;
 pub mod credential;
 mod db;
 pub mod delivery;
+pub mod errand;
 pub mod event;
 pub mod hint;
 pub mod message;
@@ -39,6 +41,15 @@ macro_rules! is_ready {
     };
 }
 use is_ready;
+
+/// Why the member whose MemberRun is `r` and whose session is `s` gets no turns, as a word or NULL.
+macro_rules! hold {
+    () => {
+        "CASE WHEN s.unsettled_turn_id IS NOT NULL THEN 'recovery_required' WHEN r.status = 'closed' THEN 'closed'
+              WHEN s.stopped THEN 'stopped' WHEN s.attached THEN 'attached' END"
+    };
+}
+use hold;
 
 /// Part of a list, and whether more follows.
 #[derive(Debug)]

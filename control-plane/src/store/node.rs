@@ -48,8 +48,8 @@ pub async fn get(tx: &Tx, id: NodeId) -> Result<Node> {
                 name: row.get("name")?,
                 kind: row.get("kind")?,
                 permissions: row.words("permissions")?,
-                reports_tokens: row.get("reports_tokens")?,
-                reports_cost: row.get("reports_cost")?,
+                capabilities: row.words("capabilities")?,
+                priced_models: row.get("priced_models")?,
             })
         }),
         tx.all(projects, project),
@@ -137,8 +137,8 @@ pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
             provider.name,
             provider.kind,
             permissions,
-            provider.reports_tokens,
-            provider.reports_cost
+            provider.capabilities.iter().map(|capability| capability.word()).collect::<Vec<&str>>(),
+            provider.priced_models
         )
     });
     let projects = offer.projects.into_iter().map(|project| {

@@ -60,7 +60,8 @@ pub async fn welcome(tx: &Tx, name: &Name, admin: bool) -> Result<PersonId> {
         name.key(),
         admin,
     );
-    tx.one(statement, |row| row.get("id")).await
+    let id = tx.one(statement, |row| row.get("id")).await?;
+    tx.all(super::team::touch_rosters(id), |_| Ok(())).await.map(|_| id)
 }
 
 /// Puts one person's commands outside any Team in order.

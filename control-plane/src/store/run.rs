@@ -5,7 +5,7 @@ use harness_proto::{
     ids::{MembershipId, RunId, Seq, TeamId},
 };
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql, usage};
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, situation, sql, usage};
 use crate::domain::{
     budget::Budget,
     run::{Counts, PauseReason, Run, Status},
@@ -98,12 +98,14 @@ pub async fn counts(tx: &Tx, id: RunId) -> Result<Counts> {
 
 pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>> {
     let statement = sql!(
-        "SELECT r.id, m.name, m.role, s.provider, s.native_session_id, r.status = 'retired' AS retired, r.failure,
-                r.turns, r.unpriced_turns, r.tokens, r.microdollars, left(r.wait, 200) AS wait,
+        concat!("SELECT r.*, m.name, m.role, s.id AS session_id, s.provider, s.model, s.native_session_id, ",
+        hold!(), " AS hold, extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
+                coalesce(t.stalled, false) AS stalled, coalesce(cardinality(t.question_ids) > 0, false) AS asking,
                 t.id IS NOT NULL AS in_turn, t.started_at IS NOT NULL AS turn_started, coalesce(t.action, '') AS action,
-                (SELECT handle FROM work WHERE id = t.charged_id) AS turn_work, w.handle, w.status, mail.*,
+                (SELECT handle FROM work WHERE id = t.charged_id) AS turn_work, w.handle, w.status AS work_status, mail.*,
                 (SELECT other.name FROM delivery d JOIN membership other ON other.team_id = $1 AND other.id = d.member_id
-                 WHERE d.team_id = $1 AND d.awaited AND d.sender_id = m.id AND d.seq > r.handed_seq AND s.id IS NOT NULL
+                 WHERE d.team_id = $1 AND d.awaited AND d.sender_id = m.id AND s.id IS NOT NULL
+                   AND NOT EXISTS (SELECT FROM work WHERE id = d.holds_id AND status IN ('review', 'done', 'cancelled'))
                  LIMIT 1) AS asked
          FROM member_run r
          JOIN membership m ON m.team_id = $1 AND m.id = r.member_id
@@ -117,14 +119,14 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
              SELECT count(*) FILTER (WHERE lasts) AS unacknowledged, count(*) FILTER (WHERE state <> 'delivered') AS unread
              FROM delivery WHERE team_id = $1 AND member_id = m.id AND outstanding AND class = 'mail') mail
          WHERE r.team_id = $1 AND r.run_id = $2
-         ORDER BY m.id",
-        team,
-        run,
+         ORDER BY m.id"), team, run,
     );
     tx.all(statement, |row| {
         let turn = OpenTurn {
             started: row.get("turn_started")?,
             action: row.get("action")?,
+            stalled: row.get("stalled")?,
+            asking: row.get("asking")?,
             work: row.get("turn_work")?,
         };
         Ok(MemberRun {
@@ -133,13 +135,16 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
             role: row.get("role")?,
             provider: row.get("provider")?,
             native_session_id: row.get("native_session_id")?,
-            retired: row.get("retired")?,
+            model: row.get("model")?,
+            session: row.get("session_id")?,
+            hold: row.optional_word("hold")?,
+            retired: row.get::<&str>("status")? == "retired",
             turn: row.get::<bool>("in_turn")?.then_some(turn),
-            started_work: row.get::<Option<_>>("handle")?.zip(row.optional_word("status")?),
-            failure: row.get("failure")?,
+            started_work: row.get::<Option<_>>("handle")?.zip(row.optional_word("work_status")?),
+            history: situation::read_history(row)?,
             unacknowledged: row.get("unacknowledged")?,
             unread: row.get("unread")?,
-            wait: row.get("wait")?,
+
             asked: row.get("asked")?,
             usage: usage::read(row)?,
         })
@@ -177,22 +182,19 @@ pub fn join(team: &Team, member: &Member) -> Option<Statement> {
     ))
 }
 
-pub fn retire(team: TeamId, run: RunId, member: MembershipId) -> Statement {
+/// `status` is `active`, `closed` or `retired`.
+pub fn set_member_status(team: TeamId, run: RunId, member: MembershipId, status: &'static str) -> Statement {
     sql!(
-        "UPDATE member_run SET status = 'retired' WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
+        "UPDATE member_run SET status = $4 WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
         team,
         run,
-        member
+        member,
+        status
     )
 }
 
 pub fn end(id: RunId, status: Status, seq: Seq) -> Statement {
-    sql!(
-        "UPDATE team_run SET status = $2, pause_reason = NULL, ended_seq = $3 WHERE id = $1",
-        id,
-        status.word(),
-        seq
-    )
+    sql!("UPDATE team_run SET status = $2, ended_seq = $3 WHERE id = $1", id, status.word(), seq)
 }
 
 /// `None` ends the pause.

@@ -2,11 +2,14 @@
 
 use harness_proto::{
     Name, Result,
-    ids::{MembershipId, NodeGeneration, NodeId, Seq, SessionGeneration, SessionId, TeamId},
+    ids::{
+        MembershipId, NodeGeneration, NodeId, PersonId, Seq, SessionGeneration, SessionId, TeamId, TurnId,
+        WorkId,
+    },
 };
 
-use super::{Statement, Tx, sql};
-use crate::domain::{team::Session, turn::Outcome};
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
+use crate::domain::team::Session;
 
 pub struct LiveSession {
     pub fixed: Session,
@@ -17,34 +20,101 @@ pub struct LiveSession {
     pub native_session_id: Option<String>,
     pub native_confirmed: bool,
     pub briefed: bool,
+    /// The Work that the native session was last used for.
+    pub last_work: Option<WorkId>,
+    /// The native session is to be dropped when its turn ends.
+    pub reset_due: bool,
+    pub stopped: bool,
+    pub attached: bool,
+    /// A turn whose prompt a crash has left in doubt.
+    pub unsettled_turn: Option<TurnId>,
+    pub in_turn: bool,
+}
+
+impl LiveSession {
+    /// The next turn begins a fresh native session, with the briefing.
+    pub fn forget_native(&mut self) {
+        (self.native_session_id, self.last_work) = (None, None);
+        (self.native_confirmed, self.briefed, self.reset_due) = (false, false, false);
+    }
+}
+
+macro_rules! session_columns {
+    () => {
+        "s.*, m.name, EXISTS (SELECT FROM turn WHERE team_id = s.team_id AND member_id = m.id AND outcome IS NULL) AS in_turn"
+    };
+}
+
+fn read(row: &Row) -> Result<LiveSession> {
+    Ok(LiveSession {
+        fixed: Session {
+            id: row.get("id")?,
+            provider: row.get("provider")?,
+            model: row.get("model")?,
+            driver: row.word("driver")?,
+            permission: row.word("permission")?,
+        },
+        member: row.get("member_id")?,
+        member_name: row.get("name")?,
+        generation: row.get("generation")?,
+        capability_hash: row.get("capability_hash")?,
+        native_session_id: row.get("native_session_id")?,
+        native_confirmed: row.get("native_confirmed")?,
+        briefed: row.get("briefed")?,
+        last_work: row.get("last_work_id")?,
+        reset_due: row.get("reset_due")?,
+        stopped: row.get("stopped")?,
+        attached: row.get("attached")?,
+        unsettled_turn: row.get("unsettled_turn_id")?,
+        in_turn: row.get("in_turn")?,
+    })
 }
 
 /// The Team's sessions that its Node has not reported gone, those of removed members included.
 pub async fn live(tx: &Tx, team: TeamId, only: Option<SessionId>) -> Result<Vec<LiveSession>> {
-    let statement = sql!(
-        "SELECT s.*, m.name FROM agent_session s JOIN membership m ON m.team_id = $1 AND m.id = s.member_id
-         WHERE s.team_id = $1 AND s.ended_at IS NULL AND ($2::uuid IS NULL OR s.id = $2)",
-        team,
-        only,
+    let text = concat!(
+        "SELECT ",
+        session_columns!(),
+        " FROM agent_session s JOIN membership m ON m.team_id = $1 AND m.id = s.member_id
+          WHERE s.team_id = $1 AND s.ended_at IS NULL AND ($2::uuid IS NULL OR s.id = $2)"
     );
-    tx.all(statement, |row| {
-        Ok(LiveSession {
-            fixed: Session {
-                id: row.get("id")?,
-                provider: row.get("provider")?,
-                model: row.get("model")?,
-                permission: row.word("permission")?,
-            },
-            member: row.get("member_id")?,
-            member_name: row.get("name")?,
-            generation: row.get("generation")?,
-            capability_hash: row.get("capability_hash")?,
-            native_session_id: row.get("native_session_id")?,
-            native_confirmed: row.get("native_confirmed")?,
-            briefed: row.get("briefed")?,
-        })
-    })
-    .await
+    tx.all(sql!(text, team, only), read).await
+}
+
+/// Where a session is.
+pub struct Place {
+    pub team: Name,
+    pub node: NodeId,
+    pub node_name: Name,
+}
+
+/// The sessions on the Nodes that `operator` operates, or all of them.
+pub async fn list(
+    tx: &Tx,
+    operator: Option<PersonId>,
+    after: Option<SessionId>,
+) -> Result<Page<(LiveSession, Place)>> {
+    let text = concat!(
+        "SELECT ",
+        session_columns!(),
+        ", t.name AS team, n.name AS node FROM agent_session s
+          JOIN membership m ON m.team_id = s.team_id AND m.id = s.member_id AND m.removed_at IS NULL
+          JOIN team t ON t.id = s.team_id AND NOT t.archived JOIN node n ON n.id = s.node_id
+          WHERE s.id > $2 AND ($1::uuid IS NULL OR s.node_id IN (SELECT node_id FROM node_operator WHERE person_id = $1))
+          ORDER BY s.id LIMIT $3"
+    );
+    let statement = sql!(text, operator, after.unwrap_or(SessionId(uuid::Uuid::nil())), DIRECTORY_PAGE + 1);
+    let placed = |row: &Row| {
+        Ok((
+            read(row)?,
+            Place { team: row.get("team")?, node: row.get("node_id")?, node_name: row.get("node")? },
+        ))
+    };
+    Ok(Page::of(tx.all(statement, placed).await?, DIRECTORY_PAGE))
+}
+
+pub async fn team_of(tx: &Tx, id: SessionId) -> Result<Option<TeamId>> {
+    tx.optional(sql!("SELECT team_id FROM agent_session WHERE id = $1", id), |row| row.get("team_id")).await
 }
 
 /// Everything that a Team's turns depend on changes one of these.
@@ -99,13 +169,22 @@ pub fn set_native(id: SessionId, native_session_id: String) -> Statement {
     )
 }
 
-pub fn after_turn(id: SessionId, outcome: Outcome) -> Statement {
+/// Stores what changes between one process and the next. Nothing else writes while the Team's lock is held.
+pub fn save(session: &LiveSession) -> Statement {
     sql!(
-        "UPDATE agent_session SET native_confirmed = native_confirmed OR $2 = 'completed',
-                                  briefed = $2 = 'completed' OR (briefed AND $2 <> 'lost')
+        "UPDATE agent_session SET native_session_id = $2, native_confirmed = $3, briefed = $4, last_work_id = $5,
+                reset_due = $6, stopped = $7, attached = $8, unsettled_turn_id = $9, generation = $10
          WHERE id = $1",
-        id,
-        outcome.word(),
+        session.fixed.id,
+        session.native_session_id.clone(),
+        session.native_confirmed,
+        session.briefed,
+        session.last_work,
+        session.reset_due,
+        session.stopped,
+        session.attached,
+        session.unsettled_turn,
+        session.generation,
     )
 }
 

@@ -7,10 +7,10 @@ use harness_proto::{
     ids::{MembershipId, RunId, Seq, TeamId},
 };
 
-use super::{Row, Statement, Tx, delivery, event, is_ready, run, sql, usage};
+use super::{Row, Statement, Tx, delivery, event, hold, is_ready, run, sql, usage};
 use crate::domain::{
     pace::Pace,
-    turn::{Candidate, Continued, Failing, History, OpenTurn, Shared, Situation, Standing},
+    turn::{Candidate, Continued, Failing, Fault, History, OpenTurn, Shared, Situation, Standing},
 };
 
 /// `None` if the Team has no open run.
@@ -58,20 +58,25 @@ async fn open_run(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
 
 /// A member's open turn may be left from the last run. It is busy all the same.
 async fn standings(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Standing)>> {
-    let statement = sql!(
-        "SELECT r.*, extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
+    let statement = sql!( concat!("SELECT r.*, ", hold!(), " AS hold,
+                coalesce(t.stalled OR cardinality(t.question_ids) > 0, false) AS standing_still,
+                extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
                 t.id IS NOT NULL AS in_turn, t.started_at IS NOT NULL AS started,
                 CASE WHEN t.offered AND t.charged_id IS NULL THEN t.work_id END AS offered
          FROM member_run r
-         JOIN membership m ON m.team_id = $1 AND m.id = r.member_id AND m.agent_id IS NOT NULL
+         JOIN membership m ON m.team_id = $1 AND m.id = r.member_id JOIN agent_session s ON s.agent_id = m.agent_id
          LEFT JOIN turn t ON t.team_id = $1 AND t.member_id = r.member_id AND t.outcome IS NULL
-         WHERE r.team_id = $1 AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)",
-        team,
+         WHERE r.team_id = $1 AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)"), team,
     );
     tx.all(statement, |row| {
-        let turn = OpenTurn { started: row.get("started")?, offered: row.get("offered")? };
+        let turn = OpenTurn {
+            started: row.get("started")?,
+            standing_still: row.get("standing_still")?,
+            offered: row.get("offered")?,
+        };
         let standing = Standing {
             history: read_history(row)?,
+            hold: row.optional_word("hold")?,
             turn: row.get::<bool>("in_turn")?.then_some(turn),
             works: Vec::new(),
             usage: usage::read(row)?,
@@ -137,30 +142,40 @@ pub async fn history(tx: &Tx, team: TeamId, run: RunId, member: MembershipId) ->
     tx.one(statement, read_history).await
 }
 
-fn read_history(row: &Row) -> Result<History> {
+pub(super) fn read_history(row: &Row) -> Result<History> {
     let continued = row.get::<Option<_>>("continued_work_id")?.zip(row.get("continued_version")?);
     let failed = row.get::<Option<String>>("failure")?.zip(row.get::<Option<Seq>>("failed_seq")?);
     let (continuations, failures, given_up) =
         (row.get("continuations")?, row.get("failures")?, row.get("given_up")?);
+    let fault = row.optional_word("fault")?.unwrap_or(Fault::Passing);
+    let resets_in = row.get::<Option<f64>>("resets_in")?.map(|_| row.duration("resets_in")).transpose()?;
     Ok(History {
+        held: row.get("held_seq")?,
         last_outcome: row.optional_word("last_outcome")?,
         rested: row.duration("rested")?,
         cleared: row.get("cleared")?,
         owes_news: row.get("owes_news")?,
-        handed_seq: row.get("handed_seq")?,
+
         wait: row.get("wait")?,
         continued: continued.map(|(work, version)| Continued { work, version, times: continuations }),
-        failing: failed.map(|(cause, seq)| Failing { times: failures, cause, seq, given_up }),
+        failing: failed.map(|(cause, seq)| Failing {
+            times: failures,
+            cause,
+            seq,
+            fault,
+            resets_in,
+            given_up,
+        }),
     })
 }
 
 pub fn save_history(team: TeamId, run: RunId, member: MembershipId, history: History) -> Statement {
     let (continued, failing) = (history.continued, history.failing.as_ref());
     sql!(
-        "UPDATE member_run SET last_outcome = $4, cleared = $5, owes_news = $6, handed_seq = $7, wait = $8,
+        "UPDATE member_run SET last_outcome = $4, cleared = $5, owes_news = $6, held_seq = $7, wait = $8,
                 continued_work_id = $9, continued_version = $10, continuations = $11,
                 failures = $12, failure = $13, failed_seq = $14, given_up = $15,
-                last_ended_at = now() - make_interval(secs => $16)
+                last_ended_at = now() - make_interval(secs => $16), fault = $17, resets_in = $18
          WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
         team,
         run,
@@ -168,7 +183,7 @@ pub fn save_history(team: TeamId, run: RunId, member: MembershipId, history: His
         history.last_outcome.map(|outcome| outcome.word()),
         history.cleared,
         history.owes_news,
-        history.handed_seq,
+        history.held,
         history.wait.clone(),
         continued.map(|so_far| so_far.work),
         continued.map(|so_far| so_far.version),
@@ -178,6 +193,8 @@ pub fn save_history(team: TeamId, run: RunId, member: MembershipId, history: His
         failing.map(|failing| failing.seq),
         failing.is_some_and(|failing| failing.given_up),
         history.rested.as_secs_f64(),
+        failing.map(|failing| failing.fault.word()),
+        failing.and_then(|failing| failing.resets_in).map(|delay| delay.as_secs_f64()),
     )
 }
 
@@ -191,14 +208,25 @@ pub fn set_wait(team: TeamId, run: RunId, member: MembershipId, reason: String) 
     )
 }
 
-/// The way is clear again, and every member has its continuations and retries back.
-pub fn clear(team: TeamId, run: RunId) -> Statement {
+pub fn hold_back(team: TeamId, run: RunId, member: MembershipId, seq: Seq) -> Statement {
     sql!(
-        "UPDATE member_run SET cleared = true, continuations = 0, failures = 0, failure = NULL, failed_seq = NULL,
-                               given_up = false
-         WHERE team_id = $1 AND run_id = $2",
+        "UPDATE member_run SET held_seq = $4 WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
         team,
         run,
+        member,
+        seq
+    )
+}
+
+/// The way is clear again for `member`, or for everyone, with all their continuations and retries.
+pub fn clear(team: TeamId, run: RunId, member: Option<MembershipId>) -> Statement {
+    sql!(
+        "UPDATE member_run SET cleared = true, held_seq = NULL, continuations = 0, failures = 0, failure = NULL,
+                               failed_seq = NULL, given_up = false
+         WHERE team_id = $1 AND run_id = $2 AND member_id = coalesce($3, member_id)",
+        team,
+        run,
+        member,
     )
 }
 

@@ -67,6 +67,7 @@ fn read(row: &Row) -> Result<Team> {
         node_name: row.get("node")?,
         project: row.get::<Option<ProjectId>>("project_id")?.map(|_| node::project(row)).transpose()?,
         permission: row.word("permission")?,
+        fresh_sessions: row.get("fresh_sessions")?,
         host: row.get("host_id")?,
         seq: Default::default(),
         last_handle: Default::default(),
@@ -84,11 +85,12 @@ fn read(row: &Row) -> Result<Team> {
 async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
     let statement = sql!(
         "SELECT m.id, m.name, m.role, m.person_id, m.is_owner, m.owned_paths,
-                s.id AS session_id, s.provider, s.model, s.permission,
-                (SELECT r.id FROM member_run r
-                 WHERE r.team_id = $1 AND r.member_id = m.id
-                   AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)) AS member_run_id
+                s.id AS session_id, s.provider, s.model, s.driver, s.permission,
+                r.id AS member_run_id, coalesce(r.status = 'closed', false) AS closed,
+                EXISTS (SELECT FROM person WHERE id = m.person_id AND revoked_at IS NOT NULL) AS revoked
          FROM membership m LEFT JOIN agent_session s ON s.agent_id = m.agent_id
+         LEFT JOIN member_run r ON r.team_id = $1 AND r.member_id = m.id
+                               AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)
          WHERE m.team_id = $1 AND m.removed_at IS NULL
          ORDER BY m.id",
         team,
@@ -100,6 +102,7 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
                 id: row.get("session_id")?,
                 provider: row.get("provider")?,
                 model: row.get("model")?,
+                driver: row.word("driver")?,
                 permission: row.word("permission")?,
             }),
         };
@@ -110,6 +113,8 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
             party,
             owned_paths: OwnedPath::parse_all(row.get("owned_paths")?)?,
             member_run: row.get("member_run_id")?,
+            closed: row.get("closed")?,
+            revoked: row.get("revoked")?,
             working_on: None,
         })
     })
@@ -177,8 +182,8 @@ pub async fn of_person(tx: &Tx, person: PersonId) -> Result<Vec<Choice>> {
 
 pub fn insert(team: &Team) -> Statement {
     sql!(
-        "INSERT INTO team (id, name, name_key, node_id, project_id, permission, host_id)
-         VALUES ($1, $2, $3, $4, $5, $6::text, $7)",
+        "INSERT INTO team (id, name, name_key, node_id, project_id, permission, host_id, fresh_sessions)
+         VALUES ($1, $2, $3, $4, $5, $6::text, $7, $8)",
         team.id,
         team.name.clone(),
         team.name.key(),
@@ -186,6 +191,7 @@ pub fn insert(team: &Team) -> Statement {
         team.project.as_ref().map(|project| project.id),
         team.permission.word(),
         team.host,
+        team.fresh_sessions,
     )
 }
 
@@ -207,8 +213,8 @@ pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
     );
     let Some((agent, session)) = agent else { return vec![membership] };
     let session = sql!(
-        "INSERT INTO agent_session (id, agent_id, node_id, team_id, member_id, provider, model, permission)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text)",
+        "INSERT INTO agent_session (id, agent_id, node_id, team_id, member_id, provider, model, permission, driver)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text, $9)",
         session.id,
         agent,
         team.node,
@@ -216,13 +222,21 @@ pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
         member.id,
         session.provider,
         session.model,
-        session.permission.word(),
-    );
+        session.permission.word(), session.driver.word(), );
     vec![sql!("INSERT INTO agent (id, kind) VALUES ($1, 'managed')", agent), membership, session]
 }
 
 pub fn remove_member(team: TeamId, member: MembershipId) -> Statement {
     sql!("UPDATE membership SET removed_at = now() WHERE team_id = $1 AND id = $2", team, member)
+}
+
+/// Has every replica read the rosters that `person` is on again.
+pub fn touch_rosters(person: PersonId) -> Statement {
+    sql!(
+        "UPDATE team SET roster_id = gen_random_uuid()
+         WHERE id IN (SELECT team_id FROM membership WHERE person_id = $1 AND removed_at IS NULL)",
+        person
+    )
 }
 
 pub fn make_owner(team: TeamId, member: MembershipId) -> Statement {

@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Result,
-    ids::{DeliveryId, MemberRunId, MembershipId, RunId, TeamId, TurnId, WorkId},
+    ids::{DeliveryId, MemberRunId, MembershipId, MessageId, RunId, TeamId, TurnId, WorkId},
 };
 
 use super::{Statement, Tx, event, sql};
@@ -30,6 +30,12 @@ pub struct Turn {
     pub deliveries: Vec<DeliveryId>,
     pub prompt: String,
     pub started: bool,
+    pub priced: bool,
+    pub stalled: bool,
+    /// It has been reported as stalled.
+    pub flagged: bool,
+    /// What its provider is waiting for an answer to.
+    pub questions: Vec<MessageId>,
     pub interrupt: bool,
 }
 
@@ -59,6 +65,10 @@ pub async fn open(tx: &Tx, team: TeamId, only: Option<TurnId>) -> Result<Vec<Tur
             deliveries: row.get("delivery_ids")?,
             prompt: row.get("prompt")?,
             started: row.get("started")?,
+            priced: row.get("priced")?,
+            stalled: row.get("stalled")?,
+            flagged: row.get("flagged")?,
+            questions: row.get("question_ids")?,
             interrupt: row.get("interrupt")?,
         })
     })
@@ -103,8 +113,26 @@ pub fn start(team: TeamId, turn: TurnId, priced: bool) -> Statement {
     )
 }
 
-pub fn set_action(team: TeamId, turn: TurnId, action: String) -> Statement {
-    sql!("UPDATE turn SET action = $3 WHERE team_id = $1 AND id = $2", team, turn, action)
+pub fn progress(team: TeamId, turn: TurnId, action: String, priced: bool, stalled: bool) -> Statement {
+    sql!(
+        "UPDATE turn SET action = $3, priced = priced OR $4, stalled = $5, flagged = flagged OR $5 WHERE team_id = $1 AND id = $2",
+        team,
+        turn,
+        action,
+        priced,
+        stalled,
+    )
+}
+
+pub fn set_questions(team: TeamId, turn: TurnId, questions: Vec<MessageId>) -> Statement {
+    sql!("UPDATE turn SET question_ids = $3 WHERE team_id = $1 AND id = $2", team, turn, questions)
+}
+
+pub async fn deliveries(tx: &Tx, team: TeamId, turn: TurnId) -> Result<Vec<DeliveryId>> {
+    tx.one(sql!("SELECT delivery_ids FROM turn WHERE team_id = $1 AND id = $2", team, turn), |row| {
+        row.get("delivery_ids")
+    })
+    .await
 }
 
 pub fn end(team: TeamId, turn: TurnId, outcome: Outcome) -> Statement {

@@ -152,6 +152,15 @@ pub async fn unfinished(tx: &Tx, team: TeamId, limit: i64) -> Result<Page<Work>>
     Ok(Page::of(tx.all(sql!(text, team, limit + 1), read).await?, limit))
 }
 
+/// The Work that is in review or blocked.
+pub async fn awaiting_host(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
+    tx.all(
+        sql!(concat!(select_work!("false"), "w.status IN ('review', 'blocked') ORDER BY w.handle"), team),
+        read,
+    )
+    .await
+}
+
 pub struct Filter {
     pub run: RunId,
     pub since: Seq,

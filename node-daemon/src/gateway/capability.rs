@@ -10,7 +10,7 @@ use harness_proto::{
     identity::{SessionClaim, random_secret, sha256},
 };
 
-use crate::{lock, workspace::Workspace};
+use crate::{lock, log::Log, workspace::Workspace};
 
 const PREFIX: &str = "harness1-capability-";
 
@@ -34,6 +34,7 @@ pub struct Grant {
     pub claim: SessionClaim,
     pub member: String,
     pub workspace: Workspace,
+    pub log: Log,
 }
 
 /// Kept only in memory, so none outlives its daemon.

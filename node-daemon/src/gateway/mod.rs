@@ -32,6 +32,7 @@ pub async fn serve(daemon: Arc<Daemon>) -> Result<()> {
 async fn forward(daemon: Arc<Daemon>, mut request: Request<Body>) -> Result<Response<Body>> {
     let capability = request.headers_mut().remove(CAPABILITY_HEADER);
     let grant = daemon.capabilities.look_up(capability.as_ref().map_or(&[], |value| value.as_bytes()))?;
+    grant.log.touch();
     let connection = daemon.uplink.current()?;
     let channel = connection.stamped(Some(grant.claim));
     let caller = Caller { daemon, grant, connection: connection.clone() };

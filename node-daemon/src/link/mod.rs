@@ -2,7 +2,7 @@
 
 mod uplink;
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use harness_proto::{
     Code, Error, Result,
@@ -13,13 +13,13 @@ use harness_proto::{
         self, link_request::Frame as Up, link_response::Frame as Down, link_service_client::LinkServiceClient,
     },
 };
-use tokio::{sync::mpsc, time::timeout};
+use tokio::{sync::mpsc, task::JoinSet, time::timeout};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::Streaming;
 use tracing::{info, warn};
 
 pub use self::uplink::{Connection, Stamped, Uplink};
-use crate::{Daemon, config::Config};
+use crate::{Daemon, config::Config, errand};
 
 /// How long the control plane gets to answer a Hello. After that it sets the deadline itself.
 const WELCOME_DEADLINE: Duration = Duration::from_secs(10);
@@ -28,7 +28,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 /// Returns only when this daemon must stop: it has been fenced or revoked.
 pub async fn keep_connected(
-    daemon: &Daemon,
+    daemon: &Arc<Daemon>,
     login: Login,
     desired: mpsc::Sender<v1::DesiredSession>,
 ) -> Result<()> {
@@ -51,7 +51,7 @@ pub async fn keep_connected(
 }
 
 struct Link<'a> {
-    daemon: &'a Daemon,
+    daemon: &'a Arc<Daemon>,
     login: Login,
     desired: mpsc::Sender<v1::DesiredSession>,
     generation: NodeGeneration,
@@ -91,12 +91,18 @@ impl Link<'_> {
         info!(generation = %self.generation, address = self.login.profile.address, "connected to the control plane");
 
         let deadline = Duration::from_millis(welcome.heartbeat_deadline_ms.into());
+        // They end with the connection, which they would need for their answers.
+        let mut errands: JoinSet<()> = JoinSet::new();
         loop {
             let frame = timeout(deadline, next(&mut inbound)).await;
             match frame.map_err(|_| Error::unavailable("the control plane's heartbeats stopped"))?? {
                 // If the queue is full, the other end has stopped reading, and will soon hang up.
                 Some(Down::Heartbeat(beat)) => drop(outbound.try_send(Up::Heartbeat(beat))),
                 Some(Down::Session(session)) => self.desired.send(*session).await.map_err(Error::internal)?,
+                Some(Down::Errand(errand)) => {
+                    while errands.try_join_next().is_some() {}
+                    errands.spawn(errand::run(self.daemon.clone(), errand));
+                }
                 Some(Down::Welcome(_)) | None => {}
             }
         }

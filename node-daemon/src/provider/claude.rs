@@ -1,35 +1,25 @@
-//! Claude Code, over its stream-json protocol. Frames that are not understood are passed over.
+//! Claude Code, over its stream-json protocol.
 
 mod meter;
 
-use std::time::Duration;
+use std::{
+    collections::{HashMap, HashSet},
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    path::{Path, PathBuf},
+};
 
-use futures::StreamExt;
-use harness_proto::{Code, Error, Result, ids::TurnId, v1::TurnOutcome};
+use harness_proto::{Result, v1::TurnOutcome};
 use serde_json::{Value, json};
-use tokio::{
-    io::AsyncWriteExt,
-    process::{ChildStdin, ChildStdout},
-    sync::mpsc,
-    time::timeout,
-};
-use tokio_util::{
-    codec::{FramedRead, LinesCodec},
-    task::AbortOnDropHandle,
-};
 use uuid::Uuid;
 
 use self::meter::Meter;
-use super::{Ending, Event, Launch, Process, Provider};
+use super::{
+    Ending, Event, Launch, Provider, Tally, did_not_start, event, session_missing, signatures_in, wire::Wire,
+};
+use crate::{config::Ceiling, log::Log};
 
-/// Start-up includes the user's MCP servers and hooks.
-const START_DEADLINE: Duration = Duration::from_secs(120);
-const EXIT_DEADLINE: Duration = Duration::from_secs(3);
-/// A frame can hold a whole image or file.
-const LONGEST_FRAME: usize = 128 << 20;
-const FRAMES_TO_WRITE: usize = 256;
-
-const ARGUMENTS: [&str; 8] = [
+const ARGUMENTS: [&str; 7] = [
     "--print",
     "--input-format=stream-json",
     "--output-format=stream-json",
@@ -37,148 +27,212 @@ const ARGUMENTS: [&str; 8] = [
     "--replay-user-messages",
     // The daemon answers tool prompts. Bypassing them is refused as root, and would skip the user's own rules.
     "--permission-prompt-tool=stdio",
-    // Nobody is there to approve a plan, whatever the user's own default mode is.
-    "--permission-mode=acceptEdits",
     "--disallowed-tools=EnterPlanMode,ExitPlanMode",
 ];
-
-const NOBODY_TO_ASK: &str = "Nobody is at this terminal. If you cannot go on without an answer, ask with \
-    `harness member message request-decision`, and end your turn. The answer will wake you.";
+const EDITING_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
 
 pub struct Claude {
-    process: Process,
-    frames: FramedRead<ChildStdout, LinesCodec>,
-    /// Dropping it closes Claude Code's standard input, which tells it to exit.
-    input: Option<(mpsc::Sender<Value>, AbortOnDropHandle<()>)>,
+    wire: Wire,
+    log: Log,
+    ceiling: Ceiling,
     session_id: String,
-    turn: Option<Turn>,
+    /// Where its transcripts are.
+    projects: PathBuf,
     meter: Meter,
+    /// The turn's prompt, and then its steers, until each has had its result. The turn is over when none is left.
+    inputs: Vec<Input>,
+    /// The `can_use_tool` request behind each open question.
+    questions: HashMap<String, Value>,
+    limit_resets_at: Option<u64>,
 }
 
-struct Turn {
+struct Input {
     id: String,
-    accepted: bool,
+    is_steer: bool,
+    started: bool,
 }
 
 impl Claude {
     pub async fn open(launch: &Launch) -> Result<Self> {
-        if let Some((id, confirmed)) = &launch.resume {
-            match Self::start(launch, "--resume", id.clone()).await {
-                // Claude Code stores a session some time after its first receipt, so there was nothing to lose.
-                Err(error) if error.code == Code::NativeSessionMissing && !confirmed => {}
-                resumed => return resumed,
-            }
-        }
-        Self::start(launch, "--session-id", Uuid::new_v4().to_string()).await
-    }
-
-    async fn start(launch: &Launch, session_flag: &str, session_id: String) -> Result<Self> {
+        let session_id = launch.resume.clone().unwrap_or_else(|| Uuid::new_v4().to_string());
+        // The mode is always given, because nobody is there to approve a plan, whatever the user's own default is.
+        let mode = if launch.ceiling == Ceiling::ReadOnly { "default" } else { "acceptEdits" };
         let mut arguments: Vec<String> = ARGUMENTS.map(str::to_owned).into();
-        arguments.push(format!("{session_flag}={session_id}"));
+        arguments.push(format!("--permission-mode={mode}"));
+        arguments.push(format!(
+            "--{}={session_id}",
+            if launch.resume.is_some() { "resume" } else { "session-id" }
+        ));
         arguments.extend(launch.model.iter().map(|model| format!("--model={model}")));
-        let mut process = launch.spawn(&arguments, true)?;
-        let pipes = process.child.stdin.take().zip(process.child.stdout.take());
-        let (stdin, stdout) = pipes.ok_or_else(|| Error::internal("the provider has no pipes"))?;
-        let (sender, to_write) = mpsc::channel(FRAMES_TO_WRITE);
         let mut claude = Self {
-            process,
-            frames: FramedRead::new(stdout, LinesCodec::new_with_max_length(LONGEST_FRAME)),
-            input: Some((sender, AbortOnDropHandle::new(tokio::spawn(write_frames(stdin, to_write))))),
+            wire: Wire::to(launch.spawn(&arguments, true)?)?,
+            log: launch.log.clone(),
+            ceiling: launch.ceiling,
             session_id,
-            turn: None,
+            projects: launch
+                .profile
+                .state(&launch.environment)
+                .iter()
+                .map(|state| state.join("projects"))
+                .collect(),
             meter: Meter::default(),
+            inputs: Vec::new(),
+            questions: HashMap::new(),
+            limit_resets_at: None,
         };
-        let ready = timeout(START_DEADLINE, claude.initialize()).await;
-        ready.unwrap_or_else(|_| Err(did_not_start("it did not answer")))?;
-        claude.meter.ask().into_iter().for_each(|question| claude.send(question));
+        claude.initialize().await?;
+        claude.meter.ask().into_iter().for_each(|question| claude.wire.send(question));
         Ok(claude)
     }
 
     async fn initialize(&mut self) -> Result<()> {
         self.request(json!({"subtype": "initialize"}));
         let cause = loop {
-            match self.next_frame().await {
+            match self.wire.next().await {
                 Ok(frame) if frame["type"] == "control_response" => return Ok(()),
-                Ok(frame) if frame["type"] == "result" => break complaint(&frame),
+                Ok(frame) if frame["type"] == "result" => break complaint(&frame).to_owned(),
                 Ok(_) => {}
                 Err(last_words) => break last_words,
             }
         };
-        if cause.contains("No conversation found") {
-            return Err(Code::NativeSessionMissing.because(
-                format!("Claude Code no longer has this member's session, {}", self.session_id),
-                "Restore its transcript under ~/.claude/projects, or give the Work to a new member.",
-            ));
-        }
-        Err(did_not_start(&cause))
-    }
-
-    /// The next frame, or why there will be no more.
-    async fn next_frame(&mut self) -> Result<Value, String> {
-        while let Some(line) = self.frames.next().await {
-            let line = line.map_err(|error| format!("cannot read from Claude Code: {error}"))?;
-            if let Ok(frame) = serde_json::from_str(&line) {
-                return Ok(frame);
-            }
-        }
-        let status = timeout(EXIT_DEADLINE, self.process.child.wait()).await;
-        Err(self.process.last_words(status.unwrap_or(Err(std::io::Error::other("its output closed")))))
-    }
-
-    /// If the queue is full, Claude Code has stopped reading. Closing its input then ends it, and the turn.
-    fn send(&mut self, frame: Value) {
-        self.input.take_if(|(sender, _)| sender.try_send(frame).is_err());
+        Err(if cause.contains("No conversation found") {
+            session_missing(&self.session_id, "it is not found")
+        } else {
+            did_not_start(&cause)
+        })
     }
 
     fn request(&mut self, request: Value) {
-        self.send(json!({"type": "control_request", "request_id": Uuid::new_v4(), "request": request}));
+        self.wire.send(json!({"type": "control_request", "request_id": Uuid::new_v4(), "request": request}));
     }
 
-    /// Tool prompts are allowed, because the ceiling is `full_access`. A question is never answered for anybody.
-    fn answer(&mut self, frame: &Value) {
-        let (id, request) = (&frame["request_id"], &frame["request"]);
-        let decided = |decision: Value| json!({"subtype": "success", "request_id": id, "response": decision});
-        let response = if request["subtype"] != "can_use_tool" {
-            json!({"subtype": "error", "request_id": id, "error": "Harness does not handle this request"})
-        } else if request["tool_name"] == "AskUserQuestion" {
-            decided(json!({"behavior": "deny", "message": NOBODY_TO_ASK}))
+    fn give(&mut self, id: &str, text: String, is_steer: bool) {
+        self.inputs.push(Input { id: id.to_owned(), is_steer, started: false });
+        self.wire.send(json!({"type": "user", "uuid": id, "message": {"role": "user", "content": text}}));
+    }
+
+    fn decide(&mut self, asked: &Value, decision: Value) {
+        let response = json!({"subtype": "success", "request_id": asked["request_id"], "response": decision});
+        self.wire.send(json!({"type": "control_response", "response": response}));
+    }
+
+    /// A tool prompt is answered from the ceiling. A question is never answered for anybody.
+    fn on_request(&mut self, frame: Value) -> Option<Event> {
+        let request = &frame["request"];
+        let tool = request["tool_name"].as_str().unwrap_or_default();
+        if request["subtype"] != "can_use_tool" {
+            let response = json!({"subtype": "error", "request_id": frame["request_id"], "error": "Harness does not handle this request"});
+            self.wire.send(json!({"type": "control_response", "response": response}));
+        } else if tool == "AskUserQuestion" && !self.inputs.is_empty() {
+            let (id, question) = event::question(&request["input"]["questions"]);
+            self.questions.insert(id, frame);
+            return Some(question);
+        } else if tool == "AskUserQuestion" {
+            self.decide(&frame, json!({"behavior": "deny", "message": "Nobody is here. Ask with `harness member message send`."}));
+        } else if self.ceiling == Ceiling::ReadOnly && EDITING_TOOLS.contains(&tool) {
+            self.decide(
+                &frame,
+                json!({"behavior": "deny", "message": "Your permission ceiling is read_only."}),
+            );
         } else {
-            decided(json!({"behavior": "allow", "updatedInput": request["input"]}))
-        };
-        self.send(json!({"type": "control_response", "response": response}));
+            self.decide(&frame, json!({"behavior": "allow", "updatedInput": request["input"]}));
+        }
+        None
     }
 
-    fn event_in(&mut self, frame: &Value) -> Option<Event> {
-        if let Some(question) = self.meter.read(frame) {
-            self.send(question);
+    fn event_in(&mut self, frame: Value) -> Option<Event> {
+        if let Some(question) = self.meter.read(&frame) {
+            self.wire.send(question);
         }
-        let turn = self.turn.as_mut()?;
-        if Meter::is_answer(frame) {
-            return self.meter.progress().map(|(spent, action)| Event::Progress { spent, action });
+        match frame["type"].as_str()? {
+            "control_request" => return self.on_request(frame),
+            "control_cancel_request" => {
+                self.questions.retain(|_, asked| asked["request_id"] != frame["request_id"])
+            }
+            "control_response" if Meter::is_answer(&frame) && !self.inputs.is_empty() => {
+                return self
+                    .meter
+                    .progress()
+                    .map(|(spent, action)| Event::Progress { used: Tally::of(spent), action });
+            }
+            "assistant" => self.write_down(&frame["message"]["content"]),
+            "rate_limit_event" => {
+                let limit = &frame["rate_limit_info"];
+                self.limit_resets_at = limit["resetsAt"].as_u64().filter(|_| limit["status"] == "rejected");
+            }
+            "command_lifecycle" if frame["state"] == "started" => {
+                return self.on_started(&frame["command_uuid"]);
+            }
+            // Versions that report no lifecycle still echo the prompt, only later.
+            "user" => return self.on_started(&frame["uuid"]),
+            "result" => return self.on_result(&frame),
+            _ => {}
         }
-        let started = frame["command_uuid"] == *turn.id && frame["state"] == "started";
-        // Versions that report no lifecycle still echo the prompt, only later.
-        let echoed = frame["type"] == "user" && frame["uuid"] == *turn.id;
-        if (started || echoed) && !std::mem::replace(&mut turn.accepted, true) {
-            return Some(Event::Accepted { native_session_id: Some(self.session_id.clone()) });
+        None
+    }
+
+    fn on_started(&mut self, id: &Value) -> Option<Event> {
+        let input = self.inputs.iter_mut().find(|input| *id == *input.id && !input.started)?;
+        input.started = true;
+        Some(if input.is_steer { Event::Steered(input.id.clone()) } else { Event::Accepted })
+    }
+
+    fn on_result(&mut self, result: &Value) -> Option<Event> {
+        let waiting = self.inputs.len();
+        match result["user_message_uuids"].as_array() {
+            Some(ids) => self.inputs.retain(|input| !ids.iter().any(|id| *id == *input.id)),
+            None => self.inputs.clear(),
         }
-        // Claude Code can run a turn of its own, when a background command ends.
-        let prompts = frame["user_message_uuids"].as_array();
-        if frame["type"] != "result"
-            || prompts.is_some_and(|prompts| !prompts.iter().any(|id| *id == *turn.id))
-        {
-            return None;
+        let aborted = result["terminal_reason"].as_str().is_some_and(|reason| reason.starts_with("aborted"));
+        // After an API error the subtype is still `success`.
+        let ending = match result["is_error"] == true {
+            // Claude Code can run a turn of its own, when a background command ends.
+            _ if self.inputs.len() == waiting => return None,
+            _ if aborted => Ending::new(TurnOutcome::Interrupted, ""),
+            true => Ending::of_api(result["api_error_status"].as_i64(), complaint(result))
+                .until(self.limit_resets_at),
+            // A steer that came during the last reply gets a reply of its own.
+            false if !self.inputs.is_empty() => return None,
+            false => Ending::new(TurnOutcome::Completed, ""),
+        };
+        self.inputs.clear();
+        self.questions.clear();
+        Some(Event::Ended(Ending { used: Tally::of(self.meter.finish(result)), ..ending }))
+    }
+
+    fn write_down(&self, blocks: &Value) {
+        for block in blocks.as_array().into_iter().flatten() {
+            block["text"].as_str().inspect(|text| self.log.entry("says", text));
+            meter::action(block).inspect(|action| {
+                self.log.entry("runs", block["input"]["command"].as_str().unwrap_or(action))
+            });
         }
-        self.turn = None;
-        Some(Event::Ended(Ending { spent: self.meter.finish(frame), ..ending(frame) }))
     }
 }
 
 #[tonic::async_trait]
 impl Provider for Claude {
-    fn start_turn(&mut self, id: TurnId, prompt: String) {
-        self.turn = Some(Turn { id: id.to_string(), accepted: false });
-        self.send(json!({"type": "user", "uuid": id, "message": {"role": "user", "content": prompt}}));
+    fn native_session_id(&self) -> Option<&str> {
+        Some(&self.session_id)
+    }
+
+    fn start_turn(&mut self, id: &str, prompt: String) {
+        self.give(id, prompt, false);
+    }
+
+    fn steer(&mut self, id: &str, text: String) -> bool {
+        self.give(id, text, true);
+        true
+    }
+
+    fn answer(&mut self, question_id: &str, text: &str) -> bool {
+        let Some(asked) = self.questions.remove(question_id) else { return false };
+        let mut input = asked["request"]["input"].clone();
+        let questions =
+            input["questions"].as_array().into_iter().flatten().filter_map(|each| each["question"].as_str());
+        input["answers"] = questions.map(|question| (question, text)).collect();
+        self.decide(&asked, json!({"behavior": "allow", "updatedInput": input}));
+        true
     }
 
     fn interrupt(&mut self) -> bool {
@@ -188,53 +242,41 @@ impl Provider for Claude {
 
     async fn next_event(&mut self) -> Event {
         loop {
-            match self.next_frame().await {
+            match self.wire.next().await.map(|frame| self.event_in(frame)) {
                 Err(last_words) => return Event::Died(last_words),
-                Ok(frame) if frame["type"] == "control_request" => self.answer(&frame),
-                Ok(frame) => {
-                    if let Some(event) = self.event_in(&frame) {
-                        return event;
-                    }
-                }
+                Ok(Some(event)) => return event,
+                Ok(None) => {}
             }
         }
     }
 
-    fn outlives_turns(&self) -> bool {
-        true
+    async fn history(&mut self) -> Option<HashSet<String>> {
+        let (projects, name) = (self.projects.clone(), format!("{}.jsonl", self.session_id));
+        tokio::task::spawn_blocking(move || read_transcript(&projects, &name)).await.ok()?
     }
 
     async fn close(&mut self) {
-        self.input = None;
-        timeout(EXIT_DEADLINE, async { while self.next_frame().await.is_ok() {} }).await.ok();
+        self.wire.close().await;
     }
 }
 
-async fn write_frames(mut stdin: ChildStdin, mut frames: mpsc::Receiver<Value>) {
-    while let Some(frame) = frames.recv().await
-        && stdin.write_all(format!("{frame}\n").as_bytes()).await.is_ok()
-    {}
+/// Its protocol does not show history, so this reads the file. A prompt that was only queued is noted there too.
+fn read_transcript(projects: &Path, name: &str) -> Option<HashSet<String>> {
+    let transcript = fs::read_dir(projects)
+        .ok()?
+        .flatten()
+        .find_map(|project| File::open(project.path().join(name)).ok())?;
+    let is_history = |line: &String| {
+        serde_json::from_str::<Value>(line)
+            .is_ok_and(|entry| entry["type"] == "user" || entry["type"] == "attachment")
+    };
+    let lines = BufReader::new(transcript).lines().map_while(Result::ok);
+    let signed = lines.filter(|line| signatures_in(line).next().is_some()).filter(is_history);
+    Some(signed.flat_map(|line| signatures_in(&line).collect::<Vec<String>>()).collect())
 }
 
-fn ending(result: &Value) -> Ending {
-    let aborted = result["terminal_reason"].as_str().is_some_and(|reason| reason.starts_with("aborted"));
-    // After an API error the subtype is still `success`.
-    match result["is_error"] == true {
-        _ if aborted => Ending::new(TurnOutcome::Interrupted, ""),
-        true => Ending::new(TurnOutcome::Failed, complaint(result)),
-        false => Ending::new(TurnOutcome::Completed, ""),
-    }
-}
-
-fn complaint(result: &Value) -> String {
+fn complaint(result: &Value) -> &str {
     let said =
         [&result["result"], &result["errors"][0], &result["subtype"]].into_iter().find_map(Value::as_str);
-    said.unwrap_or("Claude Code gave no reason").to_owned()
-}
-
-fn did_not_start(cause: &str) -> Error {
-    Code::Internal.because(
-        format!("Claude Code did not start: {cause}"),
-        "Check that `claude` runs on the Team's Node.",
-    )
+    said.unwrap_or("Claude Code gave no reason")
 }

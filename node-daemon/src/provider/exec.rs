@@ -1,10 +1,10 @@
 //! Any command as a provider: one process for each turn, the prompt on its standard input, exit 0 for success.
 
-use harness_proto::{Result, ids::TurnId, v1::TurnOutcome};
+use harness_proto::{Result, v1::TurnOutcome};
 use tokio::io::AsyncWriteExt;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Ending, Event, Launch, Process, Provider};
+use super::{Ending, Event, Launch, Provider, launch::Process};
 
 pub struct Exec {
     process: Process,
@@ -21,7 +21,7 @@ impl Exec {
 
 #[tonic::async_trait]
 impl Provider for Exec {
-    fn start_turn(&mut self, _: TurnId, prompt: String) {
+    fn start_turn(&mut self, _: &str, prompt: String) {
         self.receipt_is_due = true;
         self.feeder = self.process.child.stdin.take().map(|mut stdin| {
             // A command that goes by its envelope need not read its prompt, so a closed pipe is no failure.
@@ -31,25 +31,16 @@ impl Provider for Exec {
         });
     }
 
-    fn interrupt(&mut self) -> bool {
-        false
-    }
-
     async fn next_event(&mut self) -> Event {
         if std::mem::take(&mut self.receipt_is_due) {
-            return Event::Accepted { native_session_id: None };
+            return Event::Accepted;
         }
-        let status = self.process.child.wait().await;
-        match status.as_ref().ok().and_then(|status| status.code()) {
+        let code = self.process.child.wait().await.ok().and_then(|status| status.code());
+        let last_words = self.process.last_words().await;
+        match code {
             Some(0) => Event::Ended(Ending::new(TurnOutcome::Completed, "")),
-            Some(_) => Event::Ended(Ending::new(TurnOutcome::Failed, self.process.last_words(status))),
-            None => Event::Died(self.process.last_words(status)),
+            Some(_) => Event::Ended(Ending::new(TurnOutcome::Failed, last_words)),
+            None => Event::Died(last_words),
         }
     }
-
-    fn outlives_turns(&self) -> bool {
-        false
-    }
-
-    async fn close(&mut self) {}
 }

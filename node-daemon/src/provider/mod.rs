@@ -1,138 +1,109 @@
-//! Providers: the programs that run agents, behind one interface.
+//! Providers: the programs that run agents, behind one interface. Frames that are not understood are passed over.
 
+mod acp;
 mod claude;
+mod codex;
+mod event;
 mod exec;
+mod launch;
+mod profile;
+mod wire;
 
-use std::{
-    collections::BTreeMap,
-    ffi::OsString,
-    path::PathBuf,
-    process::{ExitStatus, Stdio},
+use std::collections::HashSet;
+
+use harness_proto::{Code, Error, Result};
+use tokio::time::timeout;
+
+pub use self::{
+    event::{Ending, Event, Tally},
+    launch::{Launch, version},
+    profile::{Profile, SETTINGS},
 };
+use crate::config::Kind;
 
-use harness_proto::{
-    Code, Result, file,
-    ids::TurnId,
-    v1::{Spend, TurnOutcome},
-};
-use tokio::process::{Child, Command};
-
-use crate::config::{self, Kind};
-
-/// One process of one session.
+/// One process of one session. What comes of each call arrives as events. A method that is left out is of a
+/// capability that its [`Profile`] does not declare.
 #[tonic::async_trait]
 pub trait Provider: Send {
-    /// Hands over a prompt. What comes of it arrives as events.
-    fn start_turn(&mut self, id: TurnId, prompt: String);
+    /// Its own id for the session.
+    fn native_session_id(&self) -> Option<&str> {
+        None
+    }
+
+    /// The model, if it has said which it uses.
+    fn model(&self) -> Option<&str> {
+        None
+    }
+
+    fn start_turn(&mut self, id: &str, prompt: String);
+
+    /// Adds input to the turn. False if it cannot.
+    fn steer(&mut self, _id: &str, _text: String) -> bool {
+        false
+    }
+
+    /// Answers a question that the turn is waiting on. False if it cannot take that answer.
+    fn answer(&mut self, _question_id: &str, _text: &str) -> bool {
+        false
+    }
+
+    /// Has its own loop keep the turn going towards `goal`, or stop doing so.
+    fn pursue(&mut self, _goal: Option<&str>) {}
 
     /// Asks it to end the turn. False if it has no way of being asked, and has to be stopped instead.
-    fn interrupt(&mut self) -> bool;
+    fn interrupt(&mut self) -> bool {
+        false
+    }
 
     /// Safe to cancel. It must be polled while the provider is idle too, so that the provider is never left waiting.
     async fn next_event(&mut self) -> Event;
 
-    /// Whether this process can take another turn.
-    fn outlives_turns(&self) -> bool;
+    /// The ids of the latest prompts and steers in the session's history, or `None` if it cannot show them.
+    async fn history(&mut self) -> Option<HashSet<String>> {
+        None
+    }
 
     /// Gives it a moment to exit by itself. The session ends whatever is left.
-    async fn close(&mut self);
+    async fn close(&mut self) {}
 }
 
-#[derive(Debug)]
-pub enum Event {
-    /// The receipt: the provider has the prompt.
-    Accepted {
-        native_session_id: Option<String>,
-    },
-    /// All that the turn has spent so far, and what it is doing.
-    Progress {
-        spent: Spend,
-        action: String,
-    },
-    Ended(Ending),
-    /// The process is gone, without having ended a turn.
-    Died(String),
+/// Starts the program, on the native session in `launch` or else on a new one.
+pub async fn open(launch: &Launch) -> Result<Box<dyn Provider>> {
+    let opening = async {
+        Ok::<Box<dyn Provider>, Error>(match launch.provider.kind {
+            Kind::Claude => Box::new(claude::Claude::open(launch).await?),
+            Kind::Codex => Box::new(codex::Codex::open(launch).await?),
+            Kind::Acp => Box::new(acp::Acp::open(launch).await?),
+            Kind::Exec => Box::new(exec::Exec::open(launch)?),
+        })
+    };
+    let silent =
+        || Err(did_not_start(&format!("it did not answer within {} s", launch.start_deadline.as_secs())));
+    timeout(launch.start_deadline, opening).await.unwrap_or_else(|_| silent())
 }
 
-#[derive(Debug)]
-pub struct Ending {
-    pub outcome: TurnOutcome,
-    pub detail: String,
-    /// All that the turn spent, if the provider says so at its end.
-    pub spent: Spend,
+/// Ends a prompt or a steer, so that it can be recognised in a history that keeps nothing but text.
+pub fn signature(id: &str) -> String {
+    format!("\n{SIGNATURE}{id})\n")
 }
 
-impl Ending {
-    pub fn new(outcome: TurnOutcome, detail: impl Into<String>) -> Self {
-        Self { outcome, detail: detail.into(), spent: Spend::default() }
-    }
+const SIGNATURE: &str = "(Harness prompt ";
+
+fn signatures_in(text: &str) -> impl Iterator<Item = String> {
+    text.split(SIGNATURE)
+        .skip(1)
+        .filter_map(|rest| rest.get(..uuid::fmt::Hyphenated::LENGTH))
+        .map(str::to_owned)
 }
 
-/// Everything that a provider process is started with.
-pub struct Launch {
-    pub provider: config::Provider,
-    pub model: Option<String>,
-    pub directory: PathBuf,
-    /// The whole environment: nothing else is inherited.
-    pub environment: BTreeMap<OsString, OsString>,
-    pub log: PathBuf,
-    /// The native session to carry on, and whether the provider is known to have stored it.
-    pub resume: Option<(String, bool)>,
+fn did_not_start(cause: &str) -> Error {
+    Code::Internal
+        .because(format!("the provider did not start: {cause}"), "Run `harness doctor` on the Team's Node.")
 }
 
-pub async fn open(launch: Launch) -> Result<Box<dyn Provider>> {
-    Ok(match launch.provider.kind {
-        Kind::Claude => Box::new(claude::Claude::open(&launch).await?),
-        Kind::Exec => Box::new(exec::Exec::open(&launch)?),
-    })
-}
-
-/// A provider's process, and the part of the session's log that it wrote.
-struct Process {
-    child: Child,
-    log: PathBuf,
-    log_start: u64,
-}
-
-impl Launch {
-    /// Starts the configured command with `arguments` added. Its errors go to the log, and so does its output
-    /// unless that is the protocol.
-    fn spawn(&self, arguments: &[String], speaks_on_stdout: bool) -> Result<Process> {
-        let next_step = "Correct the provider with `harness provider add`, on the Team's Node.";
-        let (program, configured) = self
-            .provider
-            .command
-            .split_first()
-            .ok_or_else(|| Code::InvalidArgument.because("the provider has no command", next_step))?;
-        let (log, log_start) = file::append_to(&self.log)?;
-        let stdout = if speaks_on_stdout {
-            Stdio::piped()
-        } else {
-            log.try_clone().map_err(file::at(&self.log))?.into()
-        };
-        let mut command = Command::new(program);
-        command
-            .args(configured)
-            .args(arguments)
-            .current_dir(&self.directory)
-            .env_clear()
-            .envs(&self.environment);
-        // In a group of its own, Ctrl-C on the daemon's terminal reaches it only through the daemon.
-        command.stdin(Stdio::piped()).stdout(stdout).stderr(log).process_group(0);
-        let child = command
-            .spawn()
-            .map_err(|error| Code::NotFound.because(format!("cannot run {program}: {error}"), next_step))?;
-        Ok(Process { child, log: self.log.clone(), log_start })
-    }
-}
-
-impl Process {
-    /// How it ended, and the last that it wrote.
-    fn last_words(&self, status: std::io::Result<ExitStatus>) -> String {
-        let status = status.map_or_else(|error| error.to_string(), |status| status.to_string());
-        match file::tail(&self.log, self.log_start) {
-            said if said.is_empty() => format!("the provider ended with {status}"),
-            said => format!("the provider ended with {status}: {said}"),
-        }
-    }
+fn session_missing(id: &str, cause: &str) -> Error {
+    Code::NativeSessionMissing.because(
+        format!("the provider cannot carry on this member's session, {id} ({cause})"),
+        "Restore it and run `harness team-run resume`, or begin a fresh one with `harness session reset`.",
+    )
 }

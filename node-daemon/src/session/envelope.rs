@@ -1,38 +1,53 @@
-//! The environment of a provider process: the daemon's own, less Harness's secrets, plus the envelope.
+//! What surrounds a provider process: its environment, which is the daemon's own less Harness's secrets plus the
+//! envelope, and below `full_access` its sandbox.
 
-use std::{collections::BTreeMap, env, ffi::OsString};
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use harness_proto::{Error, Result, identity::envelope, v1};
+use harness_proto::{Error, Result, file, identity::envelope, v1};
 
+use super::launching::Setting;
 use crate::{
-    Daemon, config,
+    Daemon,
+    config::Ceiling,
     gateway::Capability,
     process::{MARK_VARIABLE, Mark},
-    workspace::{REPOSITORY_VARIABLES, Workspace},
+    provider::SETTINGS,
+    sandbox::Sandbox,
+    workspace::REPOSITORY_VARIABLES,
 };
 
 /// Set if the daemon was started from inside Claude Code. A member would take itself for that session's child.
 const PARENT_AGENT_VARIABLES: [&str; 2] = ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"];
 
+pub type Environment = BTreeMap<OsString, OsString>;
+
 pub struct Envelope<'a> {
     pub daemon: &'a Daemon,
     pub session: &'a v1::DesiredSession,
-    pub turn: &'a v1::DesiredTurn,
-    pub workspace: &'a Workspace,
+    pub turn: Option<&'a v1::DesiredTurn>,
+    pub setting: &'a Setting,
+    /// One that is never granted, for a process that only shows its history.
     pub capability: &'a Capability,
     pub mark: &'a Mark,
 }
 
 impl Envelope<'_> {
-    pub async fn environment(&self, provider: &config::Provider) -> Result<BTreeMap<OsString, OsString>> {
-        let mut variables: BTreeMap<OsString, OsString> =
-            env::vars_os().filter(|(name, _)| is_passed_on(name)).collect();
+    pub async fn environment(&self) -> Result<Environment> {
+        let (Setting { workspace, provider, profile, ceiling, .. }, session) = (self.setting, self.session);
+        let defaults = profile.environment().iter().map(|(name, value)| (name.into(), value.into()));
+        let mut variables: Environment =
+            defaults.chain(env::vars_os().filter(|(name, _)| is_passed_on(name))).collect();
         let mut set = |name: &str, value: OsString| variables.insert(name.into(), value);
 
-        if self.workspace.lacks_git_identity().await? {
+        if workspace.lacks_git_identity().await? {
             for who in ["AUTHOR", "COMMITTER"] {
-                set(&format!("GIT_{who}_NAME"), self.session.member.clone().into());
-                set(&format!("GIT_{who}_EMAIL"), format!("{}@harness.invalid", self.session.member).into());
+                set(&format!("GIT_{who}_NAME"), session.member.clone().into());
+                set(&format!("GIT_{who}_EMAIL"), format!("{}@harness.invalid", session.member).into());
             }
         }
         for (name, value) in &provider.env {
@@ -41,27 +56,57 @@ impl Envelope<'_> {
         let path = provider.env.get("PATH").map(OsString::from).or_else(|| env::var_os("PATH"));
         let folders = [self.daemon.home.bin()].into_iter().chain(path.iter().flat_map(env::split_paths));
         set("PATH", env::join_paths(folders).map_err(Error::internal)?);
-        set("PWD", self.workspace.directory()?.into());
-
+        set("PWD", workspace.directory()?.into());
         set(MARK_VARIABLE, self.mark.value.clone().into());
+        if *ceiling < Ceiling::FullAccess {
+            set("TMPDIR", "/tmp".into());
+        }
+
         set(envelope::BIN, self.daemon.program.clone().into());
         set(envelope::SOCKET, self.daemon.home.gateway_socket()?.into());
         set(envelope::CAPABILITY, self.capability.0.clone().into());
         set(envelope::SPACE, self.daemon.space.clone().into());
-        set(envelope::TEAM_RUN_ID, self.turn.team_run_id.clone().into());
-        set(envelope::MEMBER_RUN_ID, self.turn.member_run_id.clone().into());
-        if let Some(project) = &self.workspace.project {
+        set(envelope::TEAM_RUN_ID, self.turn.map_or(&session.team_run_id, |turn| &turn.team_run_id).into());
+        set(
+            envelope::MEMBER_RUN_ID,
+            self.turn.map_or(&session.member_run_id, |turn| &turn.member_run_id).into(),
+        );
+        if let Some(project) = &workspace.project {
             set(envelope::PROJECT, project.path.clone().into());
             set(envelope::PROJECT_ID, project.id.to_string().into());
         }
-        if let Some(work) = &self.turn.work {
+        if let Some(work) = self.turn.and_then(|turn| turn.work.as_ref()) {
             set(envelope::WORK_ID, work.id.clone().into());
             set(envelope::WORK_VERSION, work.version.to_string().into());
         }
-        if let Some(model) = &self.session.model {
+        if let Some(model) = &session.model {
             set("HARNESS_MODEL", model.into());
         }
         Ok(variables)
+    }
+
+    pub async fn sandbox(&self, environment: &Environment) -> Result<Option<Sandbox>> {
+        let (Setting { workspace, provider, profile, ceiling, .. }, home) = (self.setting, &self.daemon.home);
+        if *ceiling == Ceiling::FullAccess {
+            return Ok(None);
+        }
+        let state = profile.state(environment);
+        state.iter().try_for_each(|folder| file::private_folder(folder))?;
+        let paths_in =
+            |name: &str| environment.get(&OsString::from(name)).into_iter().flat_map(env::split_paths);
+        // A program that is given by its path needs what is beside it too.
+        let named = provider.command.iter().map(Path::new).filter(|path| path.is_absolute());
+        let beside = named.flat_map(|path| [path, path.parent().unwrap_or(path)]).map(Path::to_owned);
+        let gateway = home.gateway_socket()?;
+        let mut sandbox = Sandbox {
+            readable: paths_in("HOME").chain(paths_in("PATH")).chain(beside).collect(),
+            sealed: state.iter().flat_map(|folder| SETTINGS.map(|name| folder.join(name))).collect(),
+            writable: state.into_iter().chain(provider.writable.clone()).collect(),
+            hidden: self.daemon.private.iter().cloned().chain(gateway.parent().map(PathBuf::from)).collect(),
+            own: [gateway, home.bin(), self.daemon.program.clone()].map(|path| (path, false)).into(),
+        };
+        workspace.open_to(&mut sandbox, *ceiling == Ceiling::WorkspaceWrite).await?;
+        Ok(Some(sandbox))
     }
 }
 

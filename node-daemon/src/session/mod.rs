@@ -1,7 +1,10 @@
 //! Sessions: one task for each, told what should be by the control plane.
 
+mod attach;
 mod envelope;
+mod launching;
 mod ledger;
+mod settling;
 mod task;
 mod turn;
 
@@ -9,40 +12,30 @@ use std::{collections::HashMap, sync::Arc};
 
 use harness_proto::{
     Error, Result,
-    v1::{self, TurnOutcome, report_request::Report},
+    v1::{self, report_request::Report},
 };
 use tokio::{
     sync::{mpsc, watch},
     task::JoinSet,
 };
-use tracing::{Instrument, info, info_span};
+use tracing::{Instrument, info_span};
 
-pub use self::ledger::Ledgers;
+pub use self::{attach::Attachments, ledger::Ledgers};
 use crate::{
     Daemon,
     journal::{Record, Subject},
 };
 
-/// Settles what the last daemon left: its processes are ended, and a turn that it was in is reported lost.
+/// Ends the processes that the last daemon left. Each session's task settles the turn that it was in.
 pub async fn recover(daemon: &Daemon) -> Result<()> {
-    let settle = daemon.journal.records().await?.into_iter().map(|(session, mut record)| async move {
-        match record.processes.take() {
-            Some(processes) => processes.end_processes().await,
-            None if !record.turn_is_open => return Ok(()),
-            None => {}
-        }
-        let lost = std::mem::take(&mut record.turn_is_open).then(|| {
-            info!(%session, turn = record.last_turn_id, "a turn was cut short when the last daemon stopped");
-            Report::TurnEnded(v1::TurnEnded {
-                turn_id: record.last_turn_id.clone(),
-                outcome: TurnOutcome::Lost.into(),
-                detail: "the daemon stopped during the turn".to_owned(),
-                ..Default::default()
-            })
-        });
-        daemon.journal.save(Subject { team: record.team_id.parse()?, session }, &record, lost).await
+    let ended = daemon.journal.records().await?.into_iter().map(|(session, mut record)| async move {
+        let Some(processes) = record.processes.take() else { return Ok(()) };
+        processes.end_processes().await;
+        let detached = std::mem::take(&mut record.attached)
+            .then_some(Report::SessionAttached(v1::SessionAttached { attached: false }));
+        daemon.journal.save(Subject { team: record.team_id.parse()?, session }, &record, detached).await
     });
-    futures::future::try_join_all(settle).await.map(drop)
+    futures::future::try_join_all(ended).await.map(drop)
 }
 
 /// Passes each update to its session's task, and never waits for one. Returns when the daemon is stopping and

@@ -1,33 +1,32 @@
 //! The task that owns one session's provider. It journals each intent before it acts on it.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use harness_proto::{
-    Code, Error, Result,
-    backoff::Backoff,
-    identity::SessionClaim,
+    Result,
     ids::SessionGeneration,
-    v1::{self, TurnOutcome, report_request::Report},
+    v1::{self, Capability, ControlKind, ControlState, TurnOutcome, report_request::Report},
 };
 use tokio::{
-    sync::watch,
+    sync::{mpsc, watch},
     time::{Instant, sleep_until},
 };
-use tracing::{info, warn};
+use tracing::warn;
 
-use super::{envelope::Envelope, ledger::Ledger, turn::Watch};
+use super::{
+    attach::Keyboard,
+    launching::{Running, Setting},
+    ledger::Ledger,
+    turn::Watch,
+};
 use crate::{
     Daemon,
-    config::{self, Config},
-    gateway::{Capability, Grant, Granted},
+    config::{Config, Kind},
     journal::{Record, Subject},
-    process::Mark,
-    provider::{self, Ending, Event, Launch, Provider},
+    log::Log,
+    provider::{self, Ending, Event},
     workspace::Workspace,
 };
-
-/// An idle process is stopped after this long. Shorter frees memory sooner, and makes more turns wait for a start.
-const IDLE_STOP: Duration = Duration::from_mins(5);
 
 pub async fn run(
     daemon: Arc<Daemon>,
@@ -35,243 +34,215 @@ pub async fn run(
     record: Record,
     desired: watch::Receiver<v1::DesiredSession>,
 ) -> Result<()> {
-    let record = Record { team_id: subject.team.to_string(), ..record };
-    let stopping = daemon.stopping.clone();
-    let mut session =
-        Session { daemon, subject, record, desired, generation: SessionGeneration(0), running: None };
+    let mut session = Session {
+        subject,
+        record: Record { team_id: subject.team.to_string(), ..record },
+        desired,
+        log: daemon.home.log(subject.session),
+        keyboards: daemon.attachments.register(subject.session),
+        generation: SessionGeneration(0),
+        running: None,
+        stop_at: Instant::now(),
+        halted: HashSet::new(),
+        daemon,
+    };
     // Stopping leaves the journal as a crash would, so the next start takes the one path that there is.
-    let outcome = stopping.run_until_cancelled(session.follow()).await;
+    let outcome = session.daemon.stopping.clone().run_until_cancelled(session.follow()).await;
     session.stop_process().await;
     outcome.unwrap_or(Ok(()))
 }
 
-struct Session {
-    daemon: Arc<Daemon>,
-    subject: Subject,
-    record: Record,
-    desired: watch::Receiver<v1::DesiredSession>,
-    generation: SessionGeneration,
-    running: Option<Running>,
-}
-
-struct Running {
-    provider: Box<dyn Provider>,
-    /// What its envelope says. A process cannot be given a new one.
-    member_run_id: String,
-    work: Option<v1::TurnWork>,
-    _capability: Granted,
-}
-
-impl Running {
-    /// Whether its envelope will do for `turn`. Only a turn that hands Work over promises the current version.
-    fn fits(&self, turn: &v1::DesiredTurn) -> bool {
-        let same_work = |theirs: &v1::TurnWork| {
-            self.work.as_ref().is_some_and(|ours| {
-                ours.id == theirs.id && (!turn.delivers_work || ours.version == theirs.version)
-            })
-        };
-        self.member_run_id == turn.member_run_id && turn.work.as_ref().is_none_or(same_work)
-    }
-}
-
-/// A turn for which everything short of touching the provider has been done.
-struct Prepared {
-    workspace: Workspace,
-    provider: config::Provider,
-    prompt: String,
+pub(super) struct Session {
+    pub daemon: Arc<Daemon>,
+    pub subject: Subject,
+    pub record: Record,
+    pub desired: watch::Receiver<v1::DesiredSession>,
+    pub log: Log,
+    pub generation: SessionGeneration,
+    pub running: Option<Running>,
+    keyboards: mpsc::Receiver<Keyboard>,
+    /// When an idle process is stopped.
+    stop_at: Instant,
+    /// The closes and stops that are done, and that the control plane has yet to stop asking for.
+    halted: HashSet<String>,
 }
 
 impl Session {
+    pub(super) async fn save(&mut self, report: Option<Report>) -> Result<()> {
+        self.daemon.journal.save(self.subject, &self.record, report).await
+    }
+
     async fn follow(&mut self) -> Result<()> {
+        if self.record.turn_is_open {
+            let (desired, lost) = (
+                self.desired.borrow().clone(),
+                Ending::new(TurnOutcome::Lost, "the daemon stopped during the turn"),
+            );
+            self.end_turn(&desired, lost, HashSet::new(), false).await?;
+        }
         loop {
             let desired = self.desired.borrow_and_update().clone();
-            match &desired.turn {
-                Some(turn) if turn.id != self.record.last_turn_id => self.take_turn(&desired, turn).await?,
-                _ if desired.retired => return self.retire(&desired).await,
-                _ => self.rest(desired.in_run).await,
+            if let Some(turn) = desired.turn.as_ref().filter(|turn| turn.id != self.record.last_turn_id) {
+                self.take_turn(&desired, turn).await?;
+            } else if desired.retired {
+                return self.retire(&desired).await;
+            } else {
+                self.halt(&desired.controls).await?;
+                self.rest(&desired).await?;
+            }
+            if let Ok(keyboard) = self.keyboards.try_recv() {
+                self.attach(&self.latest(), keyboard).await?;
             }
         }
+    }
+
+    fn latest(&self) -> v1::DesiredSession {
+        self.desired.borrow().clone()
+    }
+
+    /// A close or a stop is applied once the session's processes are gone.
+    async fn halt(&mut self, controls: &[v1::DesiredControl]) -> Result<()> {
+        self.halted.retain(|id| controls.iter().any(|control| control.id == *id));
+        for control in
+            controls.iter().filter(|control| matches!(control.kind(), ControlKind::Close | ControlKind::Stop))
+        {
+            if self.halted.insert(control.id.clone()) {
+                self.stop_process().await;
+                self.end_control(&control.id, ControlState::Applied, "").await?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns when there is news.
-    async fn rest(&mut self, keep_process: bool) {
-        let stop_at = Instant::now() + if keep_process { IDLE_STOP } else { Duration::ZERO };
-        while let Some(running) = &mut self.running {
-            tokio::select! {
-                _ = self.desired.changed() => return,
-                () = sleep_until(stop_at) => self.stop_process().await,
-                event = running.provider.next_event() => if let Event::Died(_) = event {
-                    self.stop_process().await;
-                },
-            }
-        }
-        if self.desired.changed().await.is_err() {
-            self.daemon.stopping.cancelled().await;
-        }
-    }
-
-    async fn take_turn(&mut self, desired: &v1::DesiredSession, turn: &v1::DesiredTurn) -> Result<()> {
-        self.record.last_turn_id.clone_from(&turn.id);
-        let not_given = |ending: Ending| v1::TurnEnded { not_applied: true, ..report_of(turn, ending) };
-        let ledger = self.daemon.ledgers.of(desired, turn);
-        let ended = if turn.started {
-            report_of(turn, Ending::new(TurnOutcome::Lost, "this Node has no record of the turn"))
-        } else if turn.interrupt || ledger.is_exhausted() {
-            not_given(Ending::new(TurnOutcome::Interrupted, ""))
-        } else {
-            match self.prepare(desired, turn).await {
-                Err(error) => not_given(failure(&error)),
-                Ok(_) if self.desired.borrow().turn.as_ref().is_none_or(|now| now.interrupt) => {
-                    not_given(Ending::new(TurnOutcome::Interrupted, ""))
+    async fn rest(&mut self, desired: &v1::DesiredSession) -> Result<()> {
+        let stop_at = if desired.in_run { self.stop_at } else { Instant::now() };
+        loop {
+            let idle = async {
+                let Some(running) = &mut self.running else { return std::future::pending().await };
+                let dies = async { while !matches!(running.provider.next_event().await, Event::Died(_)) {} };
+                tokio::select! {
+                    () = dies => {}
+                    () = sleep_until(stop_at) => {}
                 }
-                Ok(prepared) => self.give_turn(desired, turn, prepared, &ledger).await?,
+            };
+            tokio::select! {
+                Ok(()) = self.desired.changed() => return Ok(()),
+                Some(keyboard) = self.keyboards.recv() => return self.attach(desired, keyboard).await,
+                () = idle => self.stop_process().await,
             }
-        };
-        info!(turn = turn.id, outcome = ?ended.outcome(), detail = ended.detail, "a turn ended");
-        self.record.turn_is_open = false;
-        self.daemon.journal.save(self.subject, &self.record, Some(Report::TurnEnded(ended))).await
-    }
-
-    async fn prepare(&mut self, desired: &v1::DesiredSession, turn: &v1::DesiredTurn) -> Result<Prepared> {
-        if desired.permission() != v1::Permission::FullAccess {
-            return Err(Code::CapabilityUnsupported
-                .because("this Node cannot enforce that ceiling", "Use full_access."));
         }
-        let config = Config::load(&self.daemon.home)?;
-        let workspace = Workspace::of(&self.daemon, &config, self.subject, desired)?;
-        if !self.running.as_ref().is_some_and(|running| running.fits(turn)) {
-            self.stop_process().await;
-            workspace.tidy(&self.daemon).await?;
-        }
-        let mut prompt = turn.prompt.clone();
-        if let Some(v1::TurnWork { id, branch: Some(branch), .. }) = &turn.work {
-            workspace.switch(&self.daemon, id.parse()?, branch).await?;
-            for saved in workspace.saved_from(branch).await? {
-                prompt += &format!("\nFiles left uncommitted on this Work earlier are saved in {saved}.\n");
-            }
-        } else {
-            workspace.park(&self.daemon, &turn.team_run_id).await?;
-        }
-        Ok(Prepared { workspace, provider: config.provider(&desired.provider)?, prompt })
     }
 
     /// An error is the journal's. The provider's failures are outcomes.
+    async fn take_turn(&mut self, desired: &v1::DesiredSession, turn: &v1::DesiredTurn) -> Result<()> {
+        (self.record.last_turn_id, self.record.turn_is_open) = (turn.id.clone(), true);
+        if turn.started {
+            // The journal is older than the turn, as after a restore. The history may still tell.
+            (self.record.given, self.record.native_session_id) =
+                (vec![turn.id.clone()], desired.native_session_id.clone());
+            return self
+                .end_turn(
+                    desired,
+                    Ending::new(TurnOutcome::Lost, "this Node has no record of the turn"),
+                    HashSet::new(),
+                    false,
+                )
+                .await;
+        }
+        let ledger = self.daemon.ledgers.of(desired, turn);
+        let mut unwanted = self.desired.clone();
+        let unwanted = async {
+            unwanted.wait_for(|now| now.turn.as_ref().is_none_or(|turn| turn.interrupt)).await.is_ok()
+        };
+        let prepared = match turn.interrupt || ledger.is_exhausted() {
+            true => Err(Ending::new(TurnOutcome::Interrupted, "")),
+            false => self.prepare(desired, turn, unwanted).await,
+        };
+        match prepared {
+            Ok((setting, prompt)) => self.give_turn(desired, turn, &setting, prompt, &ledger).await,
+            Err(ending) => {
+                self.stop_process().await;
+                self.end_turn(desired, ending, HashSet::new(), false).await
+            }
+        }
+    }
+
+    /// Everything short of giving the prompt. A provider's start is given up when the turn is `unwanted`; git is not.
+    async fn prepare(
+        &mut self,
+        desired: &v1::DesiredSession,
+        turn: &v1::DesiredTurn,
+        unwanted: impl Future<Output = bool>,
+    ) -> Result<(Setting, String), Ending> {
+        let setting = self.setting(desired)?;
+        if !self.running.as_ref().is_some_and(|running| running.fits(desired, turn)) {
+            self.stop_process().await;
+            setting.workspace.tidy(&self.daemon).await?;
+        }
+        let mut prompt = turn.prompt.clone();
+        if let Some(v1::TurnWork { id, branch: Some(branch), .. }) = &turn.work {
+            setting.workspace.switch(&self.daemon, id.parse()?, branch).await?;
+            for saved in setting.workspace.saved_from(branch).await? {
+                prompt += &format!("\nFiles left uncommitted on this Work earlier are saved in {saved}.\n");
+            }
+        } else {
+            setting.workspace.park(&self.daemon, &turn.team_run_id).await?;
+        }
+        let started = async {
+            if self.running.is_none() {
+                self.running = Some(self.start_process(desired, turn, &setting).await?);
+            }
+            Ok(())
+        };
+        tokio::select! {
+            biased;
+            true = unwanted => Err(Ending::new(TurnOutcome::Interrupted, "")),
+            started = started => started.map(|()| (setting, prompt)),
+        }
+    }
+
     async fn give_turn(
         &mut self,
         desired: &v1::DesiredSession,
         turn: &v1::DesiredTurn,
-        prepared: Prepared,
+        setting: &Setting,
+        mut prompt: String,
         ledger: &Ledger,
-    ) -> Result<v1::TurnEnded> {
-        let Prepared { workspace, provider, prompt } = prepared;
-        let (head, priced) = (workspace.head().await, provider.kind.reports_usage());
-        let launch = match &self.running {
-            Some(_) => Ok(None),
-            None => self.plan_launch(desired, turn, &workspace, provider).await.map(Some),
-        };
-        let occupancy = workspace.occupy(&self.daemon.workspaces);
+    ) -> Result<()> {
+        let Some(mut running) = self.running.take() else { return Ok(()) };
+        let (workspace, is_exec, can) =
+            (&setting.workspace, setting.provider.kind == Kind::Exec, setting.profile.capabilities());
+        let (head, occupancy) = (workspace.head().await, workspace.occupy(&self.daemon.workspaces));
+        self.record.native_session_id = running.provider.native_session_id().map(str::to_owned);
+        self.record.given = vec![turn.id.clone()];
+        self.save(None).await?;
 
-        self.record.turn_is_open = true;
-        self.daemon.journal.save(self.subject, &self.record, None).await?;
-        let opened = async {
-            let Some((launch, capability)) = launch? else { return Ok(()) };
-            let (member_run_id, work) = (turn.member_run_id.clone(), turn.work.clone());
-            self.running = Some(Running {
-                provider: provider::open(launch).await?,
-                member_run_id,
-                work,
-                _capability: capability,
-            });
-            Ok(())
-        };
-        let ended = match (opened.await, &mut self.running) {
-            (Err(error), _) => v1::TurnEnded { not_applied: true, ..report_of(turn, failure(&error)) },
-            (Ok(()), None) => return Err(Error::internal("the turn has no provider")),
-            (Ok(()), Some(running)) => {
-                let (journal, subject, desired) = (&self.daemon.journal, self.subject, &mut self.desired);
-                let watch = Watch { journal, subject, turn, desired, occupancy: &occupancy, ledger, priced };
-                report_of(turn, watch.run(&mut *running.provider, prompt).await?)
-            }
-        };
+        self.log.entry("prompt", &prompt);
+        prompt.extend((!is_exec).then(|| provider::signature(&turn.id)));
+        let names =
+            desired.model.as_deref().into_iter().chain(running.provider.model()).chain([&*desired.provider]);
+        let price = setting.config.price(names).filter(|_| can.contains(&Capability::Tokens));
+        let priced = price.is_some() || setting.provider.kind == Kind::Claude;
+        let watched = Watch::new(self, turn, ledger, price, priced)
+            .run(&mut *running.provider, prompt, &occupancy)
+            .await;
+        self.running = Some(running);
+        let (ending, confirmed) = watched?;
+
         // Only after a clean end is nothing of the turn still running.
-        if ended.outcome() != TurnOutcome::Completed
-            || !self.running.as_ref().is_some_and(|r| r.provider.outlives_turns())
-        {
+        if ending.outcome != TurnOutcome::Completed || is_exec {
             self.stop_process().await;
         }
-        Ok(v1::TurnEnded { committed: workspace.head().await != head, ..ended })
-    }
-
-    /// Takes the session's next generation, and puts the mark of the processes to come in the record.
-    async fn plan_launch(
-        &mut self,
-        session: &v1::DesiredSession,
-        turn: &v1::DesiredTurn,
-        workspace: &Workspace,
-        provider: config::Provider,
-    ) -> Result<(Launch, Granted)> {
-        let capability = Capability::generate()?;
-        self.open_generation(SessionGeneration(session.generation), &capability).await?;
-        let (daemon, mark) = (&*self.daemon, &*self.record.processes.insert(Mark::generate()));
-        let envelope = Envelope { daemon, session, turn, workspace, capability: &capability, mark };
-        let launch = Launch {
-            environment: envelope.environment(&provider).await?,
-            provider,
-            model: session.model.clone(),
-            directory: workspace.directory()?,
-            log: workspace.log(),
-            resume: session.native_session_id.clone().map(|id| (id, session.native_session_confirmed)),
-        };
-        let claim = SessionClaim {
-            team: self.subject.team,
-            session: self.subject.session,
-            generation: self.generation,
-        };
-        let grant = Grant { claim, member: session.member.clone(), workspace: workspace.clone() };
-        Ok((launch, daemon.capabilities.grant(&capability, grant)))
-    }
-
-    /// Waits for the control plane, however long that takes: no process starts unless it fences the last.
-    async fn open_generation(
-        &mut self,
-        last_known: SessionGeneration,
-        capability: &Capability,
-    ) -> Result<()> {
-        self.generation = self.generation.max(last_known).next();
-        let mut backoff = Backoff::up_to(Duration::from_secs(5));
-        loop {
-            let request = v1::OpenSessionRequest {
-                team_id: self.subject.team.to_string(),
-                session_id: self.subject.session.to_string(),
-                generation: self.generation.0,
-                capability_hash: capability.hash().into(),
-            };
-            let connection = self.daemon.uplink.wait().await;
-            match connection.within(connection.client().open_session(request)).await {
-                Ok(_) => return Ok(()),
-                Err(error) => match error.number("session_generation") {
-                    Some(taken) => self.generation = SessionGeneration(taken).next(),
-                    None if error.retryable() => backoff.wait().await,
-                    None => return Err(error),
-                },
-            }
-        }
-    }
-
-    /// Ends the provider and everything that it started. Its capability goes first.
-    async fn stop_process(&mut self) {
-        let mut provider = self.running.take().map(|running| running.provider);
-        if let Some(provider) = &mut provider {
-            provider.close().await;
-        }
-        if let Some(mark) = self.record.processes.clone() {
-            mark.end_processes().await;
-            self.record.processes = None;
-        }
+        drop(occupancy);
+        self.stop_at = Instant::now() + Duration::from_secs(setting.config.idle_seconds.into());
+        let committed = workspace.head().await != head;
+        self.end_turn(desired, ending, confirmed, committed).await
     }
 
     async fn retire(&mut self, desired: &v1::DesiredSession) -> Result<()> {
         self.stop_process().await;
+        self.halt(&desired.controls).await?;
         let removed = async {
             Workspace::of(&self.daemon, &Config::load(&self.daemon.home)?, self.subject, desired)?
                 .remove(&self.daemon)
@@ -282,12 +253,4 @@ impl Session {
         }
         self.daemon.journal.forget(self.subject, Report::SessionRetired(v1::SessionRetired {})).await
     }
-}
-
-fn failure(error: &Error) -> Ending {
-    Ending::new(TurnOutcome::Failed, format!("{error}. {}", error.next_step))
-}
-
-fn report_of(turn: &v1::DesiredTurn, Ending { outcome, detail, .. }: Ending) -> v1::TurnEnded {
-    v1::TurnEnded { turn_id: turn.id.clone(), outcome: outcome.into(), detail, ..Default::default() }
 }

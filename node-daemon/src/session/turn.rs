@@ -1,98 +1,223 @@
-//! One turn, from the prompt to its end: reporting on it, and stopping it when it must stop.
+//! One turn, from the prompt to its end: reporting on it, passing controls into it, and stopping it when it must stop.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use harness_proto::{
     Result,
-    v1::{self, Spend, TurnOutcome, report_request::Report},
+    v1::{self, ControlKind, ControlState, Spend, TurnOutcome, report_request::Report},
 };
-use tokio::{
-    sync::watch,
-    time::{Instant, timeout_at},
-};
+use tokio::time::{MissedTickBehavior, interval};
 
-use super::ledger::Ledger;
+use super::{ledger::Ledger, task::Session};
 use crate::{
-    journal::{Journal, Subject},
-    provider::{Ending, Event, Provider},
+    config::Price,
+    provider::{self, Ending, Event, Provider, Tally},
     workspace::Occupancy,
 };
 
+/// Time is counted in ticks that were really seen, so that time asleep does not count.
+const TICK: Duration = Duration::from_secs(1);
 /// How long a provider gets to end a turn when asked, before it is stopped.
-const INTERRUPT_DEADLINE: Duration = Duration::from_secs(10);
+const INTERRUPT_TICKS: u32 = 10;
 
 pub struct Watch<'a> {
-    pub journal: &'a Journal,
-    pub subject: Subject,
-    pub turn: &'a v1::DesiredTurn,
-    pub desired: &'a mut watch::Receiver<v1::DesiredSession>,
-    pub occupancy: &'a Occupancy,
-    pub ledger: &'a Ledger,
-    pub priced: bool,
+    session: &'a mut Session,
+    turn: &'a v1::DesiredTurn,
+    ledger: &'a Ledger,
+    price: Option<Price>,
+    /// What was last reported.
+    progress: v1::TurnProgress,
+    /// The prompt and the steers that the provider has acknowledged.
+    confirmed: HashSet<String>,
+    /// The controls that have been acted on.
+    handled: HashSet<String>,
+    open_questions: HashSet<String>,
+    /// The log's pulse, and for how many ticks it has been the same.
+    silence: (u64, u32),
+    /// Once it has been asked to stop: the ticks that it has left.
+    stopping: Option<u32>,
 }
 
-impl Watch<'_> {
-    /// An error is the journal's.
-    pub async fn run(mut self, provider: &mut dyn Provider, prompt: String) -> Result<Ending> {
-        provider.start_turn(self.turn.id.parse()?, prompt);
-        let (mut spent, mut give_up_at): (Spend, Option<Instant>) = Default::default();
+impl<'a> Watch<'a> {
+    pub(super) fn new(
+        session: &'a mut Session,
+        turn: &'a v1::DesiredTurn,
+        ledger: &'a Ledger,
+        price: Option<Price>,
+        priced: bool,
+    ) -> Self {
+        let progress = v1::TurnProgress {
+            turn_id: turn.id.clone(),
+            spent: Some(Spend::default()),
+            priced,
+            ..Default::default()
+        };
+        let (confirmed, handled, open_questions, silence) = Default::default();
+        Self {
+            session,
+            turn,
+            ledger,
+            price,
+            progress,
+            confirmed,
+            handled,
+            open_questions,
+            silence,
+            stopping: None,
+        }
+    }
+
+    /// Returns how it ended, and what the provider acknowledged. An error is the journal's.
+    pub async fn run(
+        mut self,
+        provider: &mut dyn Provider,
+        prompt: String,
+        occupancy: &Occupancy,
+    ) -> Result<(Ending, HashSet<String>)> {
+        provider.start_turn(&self.turn.id, prompt);
+        let (mut ticks, mut desired) = (interval(TICK), self.session.desired.clone());
+        ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        ticks.reset();
+        desired.mark_changed();
         let ending = loop {
-            let event = match give_up_at {
-                Some(deadline) => timeout_at(deadline, provider.next_event()).await.ok(),
-                // The ledger comes first, so that a provider that never stops talking cannot outrun it.
-                None => tokio::select! {
-                    biased;
-                    () = self.ledger.exhausted() => None,
-                    event = provider.next_event() => Some(event),
-                    () = must_stop(self.desired, self.occupancy) => None,
+            // The provider comes last, so that one which never stops talking cannot put off the rest.
+            tokio::select! {
+                biased;
+                () = self.ledger.exhausted(), if self.stopping.is_none() => self.stop(provider),
+                () = occupancy.evicted.cancelled(), if self.stopping.is_none() => self.stop(provider),
+                Ok(()) = desired.changed(), if self.stopping.is_none() => self.follow(provider).await?,
+                _ = ticks.tick() => self.tick().await?,
+                event = provider.next_event() => if let Some(ending) = self.take(provider, event).await? {
+                    break ending;
                 },
-            };
-            match event {
-                None if give_up_at.is_none() => {
-                    let patience = if provider.interrupt() { INTERRUPT_DEADLINE } else { Duration::ZERO };
-                    give_up_at = Some(Instant::now() + patience);
-                }
-                Some(Event::Accepted { native_session_id }) => {
-                    let started = v1::TurnStarted {
-                        turn_id: self.turn.id.clone(),
-                        native_session_id,
-                        priced: self.priced,
-                    };
-                    self.journal.report(self.subject, Report::TurnStarted(started)).await?;
-                }
-                Some(Event::Progress { spent: total, action }) => {
-                    self.progress(&mut spent, total, action).await?
-                }
-                Some(Event::Ended(ending)) => break ending,
-                Some(Event::Died(last_words)) if give_up_at.is_none() => {
-                    break Ending::new(TurnOutcome::Lost, last_words);
-                }
-                Some(Event::Died(_)) | None => break Ending::new(TurnOutcome::Interrupted, ""),
+            }
+            if self.stopping == Some(0) {
+                break Ending::new(TurnOutcome::Interrupted, "");
             }
         };
-        if spent.max(ending.spent) != spent {
-            self.progress(&mut spent, ending.spent, String::new()).await?;
+        self.report(ending.used, self.progress.action.clone()).await?;
+        Ok((ending, self.confirmed))
+    }
+
+    fn stop(&mut self, provider: &mut dyn Provider) {
+        self.stopping = Some(if provider.interrupt() { INTERRUPT_TICKS } else { 0 });
+    }
+
+    async fn take(&mut self, provider: &mut dyn Provider, event: Event) -> Result<Option<Ending>> {
+        let (turn_id, session) = (self.turn.id.clone(), &mut *self.session);
+        match event {
+            Event::Accepted => {
+                self.confirmed.insert(turn_id.clone());
+                let started = v1::TurnStarted {
+                    turn_id,
+                    native_session_id: session.record.native_session_id.clone(),
+                    priced: self.progress.priced,
+                };
+                session.daemon.journal.report(session.subject, Report::TurnStarted(started)).await?;
+                if self.stopping.is_none() {
+                    self.follow(provider).await?;
+                }
+            }
+            Event::Steered(id) if session.record.given.contains(&id) => {
+                session.end_control(&id, ControlState::Applied, "").await?;
+                self.confirmed.insert(id);
+            }
+            Event::Steered(_) => {}
+            Event::Progress { used, action } => self.report(used, action).await?,
+            Event::Question { id, text, options } => {
+                session.log.entry("asks", &text);
+                self.open_questions.insert(id.clone());
+                let text = harness_proto::text::clip(&text, harness_proto::limits::TEXT_BYTES).into_owned();
+                let asked = v1::QuestionAsked { turn_id, question_id: id, text, options };
+                session.daemon.journal.report(session.subject, Report::QuestionAsked(asked)).await?;
+            }
+            Event::Ended(ending) => return Ok(Some(ending)),
+            Event::Died(_) if self.stopping.is_some() => {
+                return Ok(Some(Ending::new(TurnOutcome::Interrupted, "")));
+            }
+            Event::Died(last_words) => return Ok(Some(Ending::new(TurnOutcome::Lost, last_words))),
         }
-        Ok(ending)
+        Ok(None)
+    }
+
+    /// Does what the control plane now wants of the turn.
+    async fn follow(&mut self, provider: &mut dyn Provider) -> Result<()> {
+        let desired = self.session.desired.borrow().clone();
+        let Some(turn) = desired.turn.filter(|turn| turn.id == self.turn.id && !turn.interrupt) else {
+            self.stop(provider);
+            return Ok(());
+        };
+        // Before its receipt, a goal or a steer could be taken for the start of another turn.
+        if !self.confirmed.contains(&turn.id) && self.open_questions.is_empty() {
+            return Ok(());
+        }
+        provider.pursue(turn.goal.as_deref());
+        for control in desired.controls {
+            match control.kind() {
+                ControlKind::Steer if self.handled.insert(control.id.clone()) => {
+                    self.steer(provider, control).await?
+                }
+                ControlKind::Answer if self.handled.insert(control.id.clone()) => {
+                    self.answer(provider, control).await?
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    async fn steer(&mut self, provider: &mut dyn Provider, control: v1::DesiredControl) -> Result<()> {
+        self.session.record.given.push(control.id.clone());
+        self.session.save(None).await?;
+        self.session.log.entry("steer", &control.text);
+        if provider.steer(&control.id, control.text + &provider::signature(&control.id)) {
+            return Ok(());
+        }
+        self.session.record.given.pop();
+        self.session
+            .end_control(&control.id, ControlState::NotApplied, "this provider cannot be steered")
+            .await
+    }
+
+    /// An answer that the provider cannot take ends the turn, so that the next can bring it as mail.
+    async fn answer(&mut self, provider: &mut dyn Provider, control: v1::DesiredControl) -> Result<()> {
+        self.session.log.entry("answer", &control.text);
+        self.open_questions.remove(&control.question_id);
+        if provider.answer(&control.question_id, &control.text) {
+            return self.session.end_control(&control.id, ControlState::Applied, "").await;
+        }
+        self.stop(provider);
+        self.session
+            .end_control(
+                &control.id,
+                ControlState::NotApplied,
+                "the provider cannot take that answer in its turn",
+            )
+            .await
+    }
+
+    async fn tick(&mut self) -> Result<()> {
+        self.stopping = self.stopping.map(|left| left.saturating_sub(1));
+        let pulse = self.session.log.pulse();
+        let is_silent = pulse == self.silence.0 && self.open_questions.is_empty();
+        self.silence = (pulse, if is_silent { self.silence.1.saturating_add(1) } else { 0 });
+        let stalled = self.silence.1 >= self.turn.stall_seconds.max(1);
+        self.send(v1::TurnProgress { stalled, ..self.progress.clone() }).await
     }
 
     /// The journal has it before the ledger does, so the control plane hears why before it hears of a stop.
-    async fn progress(&mut self, spent: &mut Spend, total: Spend, action: String) -> Result<()> {
-        let more = total.since(*spent);
-        *spent = spent.plus(more);
-        let progress = v1::TurnProgress { turn_id: self.turn.id.clone(), spent: Some(*spent), action };
-        self.journal.report(self.subject, Report::TurnProgress(progress)).await?;
-        self.ledger.add(more);
+    async fn report(&mut self, used: Tally, action: String) -> Result<()> {
+        let ((total, priced), counted) = (used.spend(self.price), self.progress.spent.unwrap_or_default());
+        let (spent, priced) = (Some(total.max(counted)), priced || self.progress.priced);
+        self.send(v1::TurnProgress { spent, action, priced, ..self.progress.clone() }).await?;
+        self.ledger.add(total.since(counted));
         Ok(())
     }
-}
 
-/// Completes when the control plane wants the turn over, or another member needs its branch.
-async fn must_stop(desired: &mut watch::Receiver<v1::DesiredSession>, occupancy: &Occupancy) {
-    let unwanted =
-        async { desired.wait_for(|now| now.turn.as_ref().is_none_or(|turn| turn.interrupt)).await.is_ok() };
-    tokio::select! {
-        true = unwanted => {}
-        () = occupancy.evicted.cancelled() => {}
+    async fn send(&mut self, progress: v1::TurnProgress) -> Result<()> {
+        if progress == std::mem::replace(&mut self.progress, progress.clone()) {
+            return Ok(());
+        }
+        self.session.daemon.journal.report(self.session.subject, Report::TurnProgress(progress)).await
     }
 }

@@ -65,7 +65,13 @@ impl Git<'_> {
     async fn output(self, arguments: &[&(dyn AsRef<OsStr> + Sync)]) -> Result<Output> {
         let mut command = Command::new("git");
         // The repository's hooks are for what people and agents do, not for Harness's housekeeping.
-        command.arg("-C").arg(self.0).args(["-c", "core.hooksPath=/dev/null", "--no-optional-locks"]);
+        command.arg("-C").arg(self.0).args([
+            "-c",
+            "core.hooksPath=/dev/null",
+            "-c",
+            "core.fsmonitor=false",
+            "--no-optional-locks",
+        ]);
         command
             .args(arguments.iter().map(|argument| argument.as_ref()))
             .stdin(Stdio::null())

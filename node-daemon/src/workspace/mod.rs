@@ -31,6 +31,7 @@ use crate::{
     config::{Config, Project},
     journal::Subject,
     lock,
+    sandbox::Sandbox,
 };
 
 /// Keeps the daemon's workspaces out of each other's way.
@@ -57,7 +58,8 @@ pub struct Occupancy {
 #[derive(Clone)]
 pub struct Workspace {
     subject: Subject,
-    /// Its folder also holds the provider's log, and is the scratch folder's parent.
+    team: Name,
+    /// Its folder is also the scratch folder's parent.
     worktree: Worktree,
     pub project: Option<Project>,
 }
@@ -76,7 +78,7 @@ impl Workspace {
         let folder = team_folder.join(format!("{member:.40}-{}", subject.session.suffix()));
         fs::create_dir_all(&folder).map_err(file::at(&folder))?;
         let project = session.project_id.as_deref().map(|id| config.project(id)).transpose()?;
-        Ok(Self { subject, worktree: Worktree(folder), project })
+        Ok(Self { subject, team, worktree: Worktree(folder), project })
     }
 
     fn repository(&self) -> Option<(Git<'_>, &str)> {
@@ -99,8 +101,38 @@ impl Workspace {
         }
     }
 
-    pub fn log(&self) -> PathBuf {
-        self.worktree.0.join("provider.log")
+    /// Lets a sandbox in: to read the project, and if `may_write`, to change its own files and commit on its Team's branches.
+    pub async fn open_to(&self, sandbox: &mut Sandbox, may_write: bool) -> Result<()> {
+        let directory = self.directory()?;
+        sandbox.readable.extend(self.project.iter().map(|project| project.path.clone()));
+        sandbox.own.push((directory.clone(), may_write));
+        if !self.is_git() {
+            return Ok(());
+        }
+        let folder = async |which: &str| {
+            Git(&directory).run([&"rev-parse", &"--path-format=absolute", &which]).await.map(PathBuf::from)
+        };
+        let (shared, own) = (folder("--git-common-dir").await?, folder("--git-dir").await?);
+        sandbox.readable.push(shared.clone());
+        if may_write {
+            let branches = ["refs/heads/harness", "logs/refs/heads/harness"]
+                .map(|place| shared.join(place).join(&*self.team));
+            for place in &branches {
+                fs::create_dir_all(place).ok();
+            }
+            sandbox.writable.extend(
+                ["objects", "reftable", "lfs"].map(|place| shared.join(place)).into_iter().chain(branches),
+            );
+            // With these it could point the daemon's own git at a configuration of its choosing.
+            sandbox.sealed.extend([
+                directory.join(".git"),
+                own.join("commondir"),
+                own.join("gitdir"),
+                own.join("config.worktree"),
+            ]);
+            sandbox.writable.push(own);
+        }
+        Ok(())
     }
 
     /// The Work whose branch the worktree was last put on.

@@ -1,6 +1,7 @@
 //! `harness run`: from one sentence in a repository to a Team at work. Repeating it picks the same run up again.
 
 mod setup;
+mod team;
 
 use std::path::PathBuf;
 
@@ -19,7 +20,7 @@ use crate::{
 
 #[derive(Args)]
 pub struct Launch {
-    /// What the Team is to do. Leave it out to follow the run that is open.
+    /// What the Team is to do. Leave it out to follow the latest run.
     objective: Option<String>,
     /// The same, from a file, or `-` for standard input.
     #[arg(long, value_name = "FILE", conflicts_with = "objective")]
@@ -30,6 +31,9 @@ pub struct Launch {
     /// Put this plan's Work on the board, instead of having the objective split.
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
+    /// Do it anew, though the latest run was given the same.
+    #[arg(long)]
+    again: bool,
     /// The Team to use [default: this repository's, or a new one].
     #[arg(long, conflicts_with_all = ["node", "project"])]
     team: Option<String>,
@@ -64,8 +68,12 @@ impl Launch {
             members,
             plan,
             budget: self.budget.given(),
+            again: self.again,
         };
         let (run, since) = setup.carry_out(self.team, self.placement).await?;
+        if !matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused) {
+            return conclude(context, &client, run).await;
+        }
         run.warnings.iter().for_each(output::note);
         let roster = run.members.iter().filter(|member| member.provider.is_some()).map(|member| &member.name);
         context.out.hint(format!(
@@ -77,12 +85,14 @@ impl Launch {
 
         let (mut follower, detached) = (Follower::new(&client, &run, since), service::termination()?);
         tokio::select! {
-            stopped = follow(context, &client, &mut follower, &me) => conclude(context, &client, stopped?).await,
-            () = detached => {
-                output::note(format!("Detached. Team {} goes on; `harness run` picks it up again.", run.team));
-                context.out.show(&run, |_| String::new())
-            }
-        }
+                    stopped = follow(context, &client, &mut follower, &me) => conclude(context, &client, stopped?).await,
+                    () = detached => {
+                        output::note(format!("Detached. Team {} goes on; `harness run` picks it up again.", run.team));
+                        let scope = Some(v1::Scope { run: run.id.clone(), ..Default::default() });
+        let now = client.read(v1::GetRunRequest { scope }).await.ok().and_then(|reply| reply.run);
+        context.out.show(&now.unwrap_or(run), |_| String::new())
+                    }
+                }
     }
 }
 

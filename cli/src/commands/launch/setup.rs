@@ -1,17 +1,16 @@
-//! What `harness run` does before it follows: it finds or makes the Team, fills its roster, and gives it the objective.
+//! What `harness run` does before it follows: it gives the objective to a run, unless one has it already.
+
+use std::collections::HashSet;
 
 use harness_proto::{
-    Code, Name, Result, limits,
-    text::{clip, one_line, some_of},
-    v1::{self, add_member_request::Member},
+    Code, Result, limits,
+    text::{clip, one_line},
+    v1::{self, RunStatus},
 };
 
 use crate::{
     client::Client,
-    commands::{
-        all_pages, project,
-        team::{Placement, warn_of_full_access},
-    },
+    commands::{all_pages, team::Placement},
     context::Context,
 };
 
@@ -27,10 +26,12 @@ pub struct Setup<'a> {
     pub members: Vec<v1::MemberSpec>,
     pub plan: Option<Vec<v1::WorkDraft>>,
     pub budget: Option<v1::Budget>,
+    /// Do it even if the last run has.
+    pub again: bool,
 }
 
 impl Setup<'_> {
-    /// Returns the open run, and the last event before this command's own.
+    /// Returns the run to follow, and the event to follow it from.
     pub async fn carry_out(
         mut self,
         named: Option<String>,
@@ -57,202 +58,106 @@ impl Setup<'_> {
                 (self.team_on(&node.name, &project.name).await?, Some(node))
             }
         };
-        let open = match &found {
-            Some(team) if team.open_run_id.is_some() => Some(self.status(&team.id).await?),
-            _ => None,
+        let last = match &found {
+            Some(team) => self.last_run(team).await?,
+            None => None,
         };
-        let Some(objective) = self.objective.clone().or(open.as_ref().map(|run| run.objective.clone()))
+        let Some(objective) = self.objective.clone().or(last.as_ref().map(|run| run.objective.clone()))
         else {
             return Err(Code::InvalidArgument
-                .because("there is no open run to follow", "Give an objective: `harness run \"…\"`."));
+                .because("there is no run to follow", "Give an objective: `harness run \"…\"`."));
         };
+        let is_repeat = match (&found, &last) {
+            (Some(team), Some(run)) => !self.again && self.was_given(team, run, &objective).await?,
+            _ => false,
+        };
+        let (since, status) =
+            last.as_ref().map_or((0, RunStatus::Unspecified), |run| (run.cursor, run.status()));
+        let only_looks =
+            status == RunStatus::Completed || (status == RunStatus::Cancelled && self.objective.is_none());
+        if let Some(run) = last.clone().filter(|_| is_repeat && only_looks) {
+            self.context.out.hint("That run is over. `harness run --again` does it anew.");
+            return Ok((run, since));
+        }
 
-        let is_new = open.as_ref().is_none_or(|run| run.objective != objective);
-        if is_new {
+        if !is_repeat {
             self.fill_in_roster(found.as_ref(), node.as_ref())?;
         }
         let team = match found {
             Some(team) => self.extend(team, placement.permission).await?,
             None => self.create(placement).await?,
         };
-        let since = open.as_ref().map_or(0, |run| run.cursor);
-        match open {
-            Some(run) if !is_new => self.set_budget(&run).await?,
-            Some(run) if has_unfinished_work(&run) => {
-                self.set_budget(&run).await?;
+        let open = last.as_ref().filter(|_| team.open_run_id.is_some());
+        if let Some(run) = open.filter(|run| is_repeat || !self.is_finished(run)) {
+            self.set_budget(run).await?;
+            if !is_repeat {
                 self.add_to_run(&team, objective).await?;
             }
-            finished => {
-                if finished.is_some() {
-                    self.client
-                        .call(v1::CompleteRunRequest {
-                            scope: scope(&team.id),
-                            idempotency_key: self.key("complete"),
-                        })
-                        .await?;
-                }
-                let request = v1::CreateRunRequest {
+            return Ok((self.status(&team.id).await?, since));
+        }
+        if open.is_some() {
+            self.client
+                .call(v1::CompleteRunRequest {
                     scope: scope(&team.id),
-                    idempotency_key: self.key("run"),
-                    works: self.works(&team, &objective),
-                    objective,
-                    members: Vec::new(),
-                    budget: self.budget,
-                };
-                self.client.call(request).await?;
-            }
+                    idempotency_key: self.key("complete"),
+                })
+                .await?;
+            self.context.out.hint("The last run's Work was all final, so that run is now completed.");
         }
-        Ok((self.status(&team.id).await?, since))
-    }
-
-    /// The Node, and its project for this repository. Another machine's is found by the folder's name.
-    async fn place(&self, placement: &Placement) -> Result<(v1::Node, v1::Project)> {
-        let own = self.context.own_node()?;
-        let node = placement.node.clone().or(own.clone()).ok_or_else(|| {
-            Code::NotFound
-                .because("this machine is not a Node", "Name a Node with --node, or a Team with --team.")
-        })?;
-        let node = self.client.read(v1::GetNodeRequest { node }).await?.node.unwrap_or_default();
-        let wanted = match (&placement.project, project::repository_root()) {
-            (Some(named), _) => named.clone(),
-            (None, _) if own.as_ref() == Some(&node.id) => {
-                return Ok((node, project::current(self.context).await?));
-            }
-            (None, root) => Name::derive(
-                &root.unwrap_or_default().file_name().unwrap_or_default().to_string_lossy(),
-                "project",
-            )
-            .to_string(),
-        };
-        let path = std::fs::canonicalize(&wanted).unwrap_or_default();
-        let matches = |known: &&v1::Project| {
-            known.name.to_lowercase() == wanted.to_lowercase() || known.id == wanted || path == *known.path
-        };
-        let project = node.projects.iter().find(matches).cloned().ok_or_else(|| {
-            let offered = some_of(node.projects.iter().map(|project| &project.name), 20);
-            Code::NotFound.because(
-                format!("Node {} has no project {wanted:?} (it offers: {offered})", node.name),
-                "Name one with --project, or run `harness project add PATH` on that machine.",
-            )
-        })?;
-        Ok((node, project))
-    }
-
-    /// The user's Team on that project; of several, the one that is running.
-    async fn team_on(&self, node: &str, project: &str) -> Result<Option<v1::Team>> {
-        let first = v1::ListTeamsRequest::default();
-        let mut teams =
-            all_pages!(self.client, first, teams, |request, last| request.after.clone_from(&last.name)).teams;
-        teams.retain(|team| {
-            team.node == node
-                && team.project() == project
-                && team.owners.iter().chain([&team.host]).any(|name| name == self.me)
-        });
-        if teams.iter().any(|team| team.open_run_id.is_some()) {
-            teams.retain(|team| team.open_run_id.is_some());
-        }
-        if teams.len() > 1 {
-            let names = some_of(teams.iter().map(|team| &team.name), 20);
-            return Err(Code::InvalidArgument
-                .because(format!("this project has several Teams: {names}"), "Say which with --team."));
-        }
-        Ok(teams.pop())
-    }
-
-    /// A Team needs one agent; and several, with no plan, need a Host to split the objective.
-    fn fill_in_roster(&mut self, team: Option<&v1::Team>, node: Option<&v1::Node>) -> Result<()> {
-        let roster: Vec<&v1::Membership> = team.iter().flat_map(|team| &team.members).collect();
-        let known =
-            roster.iter().filter_map(|member| Some((member.name.to_lowercase(), member.provider.clone()?)));
-        let asked = self.members.iter().map(|spec| (spec.name.to_lowercase(), spec.provider.clone()));
-        let mut agents: Vec<(String, String)> = asked.collect();
-        agents.extend(
-            known.filter(|(name, _)| self.members.iter().all(|spec| spec.name.to_lowercase() != *name)),
-        );
-        let newcomer = |stem: &'static str, role: &str, provider: &str| {
-            let taken = |name: &Name| {
-                roster.iter().map(|m| &m.name).chain(agents.iter().map(|a| &a.0)).any(|n| name.matches(n))
-                    || name.matches(self.me)
-            };
-            let name = Name::derive(stem, stem).first_free(taken).to_string();
-            v1::MemberSpec {
-                name,
-                role: role.to_owned(),
-                provider: provider.to_owned(),
-                ..Default::default()
-            }
-        };
-        let needs_host =
-            self.host.is_none() && self.plan.is_none() && team.is_none_or(|team| !host_is_managed(team));
-        match &agents[..] {
-            [] => {
-                let offered = node.and_then(|node| node.providers.first()).map(|provider| &provider.name);
-                let provider = self.host.as_ref().map(|host| &host.provider).or(offered).ok_or_else(|| {
-                    Code::NotFound.because(
-                        "there is no provider to run an agent with",
-                        "Install Claude Code, or add one with `harness provider add`; then name it with --member.",
-                    )
-                })?;
-                self.members.push(newcomer("dev", "developer", provider));
-            }
-            [(_, provider), _, ..] if needs_host => self.host = Some(newcomer("lead", "lead", provider)),
-            _ => {}
-        }
-        Ok(())
-    }
-
-    async fn create(&self, placement: Placement) -> Result<v1::Team> {
-        let request = v1::CreateTeamRequest {
-            idempotency_key: self.key("team"),
-            host: self.host.clone(),
-            members: self.members.clone(),
-            ..placement.request(self.context, &[])?
-        };
-        let team = self.client.call(request).await?.team.unwrap_or_default();
-        warn_of_full_access(&team);
-        Ok(team)
-    }
-
-    /// Adds those who are not on the roster yet. Nobody is ever taken off it here.
-    async fn extend(&self, mut team: v1::Team, permission: Option<i32>) -> Result<v1::Team> {
-        for (number, spec) in self.host.iter().chain(&self.members).enumerate() {
-            match team.members.iter().find(|member| member.name.to_lowercase() == spec.name.to_lowercase()) {
-                Some(member)
-                    if member.provider().to_lowercase() == spec.provider.to_lowercase()
-                        && member.model == spec.model =>
-                {
-                    continue;
-                }
-                Some(member) => {
-                    return Err(Code::AlreadyExists.because(
-                        format!(
-                            "Team {} already has a member {}, with another provider or model",
-                            team.name, member.name
-                        ),
-                        format!(
-                            "Choose another name, or run `harness team remove-member {}` first.",
-                            member.name
-                        ),
-                    ));
-                }
-                None => {}
-            }
-            let request = v1::AddMemberRequest {
-                scope: scope(&team.id),
-                idempotency_key: self.key(&format!("member {number}")),
-                member: Some(Member::Spec(spec.clone())),
-                permission: permission.unwrap_or_default(),
-                role: String::new(),
-            };
-            team = self.client.call(request).await?.team.unwrap_or_default();
-        }
-        let Some(host) = &self.host else { return Ok(team) };
-        let request = v1::SetHostRequest {
+        // What a cancelled run left unfinished is taken over, and must not be on the board twice.
+        let carries_on = is_repeat && last.as_ref().is_some_and(has_unfinished_work);
+        let request = v1::CreateRunRequest {
             scope: scope(&team.id),
-            idempotency_key: self.key("host"),
-            member: host.name.clone(),
+            idempotency_key: self.key("run"),
+            works: if carries_on { Vec::new() } else { self.works(&team, &objective) },
+            objective,
+            members: Vec::new(),
+            budget: self.budget,
         };
-        Ok(self.client.call(request).await?.team.unwrap_or_default())
+        Ok((self.client.call(request).await?.run.unwrap_or_default(), 0))
+    }
+
+    async fn last_run(&self, team: &v1::Team) -> Result<Option<v1::Run>> {
+        let runs = self.client.read(v1::ListRunsRequest { scope: scope(&team.id), before: None }).await?.runs;
+        if runs.is_empty() { Ok(None) } else { self.status(&team.id).await.map(Some) }
+    }
+
+    /// Whether `run` already has what this command would give it: the plan, or else the objective in any form.
+    async fn was_given(&self, team: &v1::Team, run: &v1::Run, objective: &str) -> Result<bool> {
+        if self.plan.is_none() && run.objective == objective {
+            return Ok(true);
+        }
+        let drafts = self.works(team, objective);
+        if drafts.is_empty() {
+            let first = v1::ListMessagesRequest { scope: scope(&team.id), ..Default::default() };
+            let mail = all_pages!(self.client, first, messages, |request, last| request.after_seq = last.seq)
+                .messages;
+            let opened = run.created_at.unwrap_or_default().seconds;
+            return Ok(mail.iter().any(|sent| {
+                sent.from == self.me
+                    && sent.body == objective
+                    && sent.created_at.unwrap_or_default().seconds >= opened
+            }));
+        }
+        let mut request = v1::ListWorksRequest { scope: scope(&team.id), ..Default::default() };
+        let mut missing: HashSet<(String, String)> =
+            drafts.into_iter().map(|draft| (draft.title, draft.context)).collect();
+        loop {
+            let page = self.client.read(request.clone()).await?;
+            for work in page.works {
+                missing.remove(&(work.title, work.context));
+            }
+            if !page.has_more {
+                return Ok(missing.is_empty());
+            }
+            request.since = page.cursor;
+        }
+    }
+
+    /// Whether the control plane has told this user that there is nothing left to do.
+    fn is_finished(&self, run: &v1::Run) -> bool {
+        run.status() == RunStatus::Running
+            && run.alerts.iter().any(|alert| alert.kind == "board_finished" && alert.to == self.me)
     }
 
     /// The plan; or nothing, for a managed Host to fill in; or else the objective as the one agent's Work.
@@ -268,12 +173,10 @@ impl Setup<'_> {
         self.plan.clone().unwrap_or(whole.into_iter().collect())
     }
 
-    /// A further objective for a run that is under way. It is not given twice if the command is repeated.
+    /// A further objective for a run that is under way.
     async fn add_to_run(&self, team: &v1::Team, objective: String) -> Result<()> {
-        let (scope, works) = (scope(&team.id), self.works(team, &objective));
-        let digest =
-            hex::encode(harness_proto::identity::sha256(format!("{objective} {works:?}").as_bytes()));
-        let idempotency_key = format!("run {} {digest}", team.open_run_id());
+        let (scope, idempotency_key, works) =
+            (scope(&team.id), self.key("more"), self.works(team, &objective));
         if works.is_empty() {
             let (to, desired_response) = (vec![team.host.clone()], v1::DesiredResponse::Action.into());
             let request = v1::SendMessageRequest {
@@ -304,22 +207,20 @@ impl Setup<'_> {
     }
 
     /// Each step is a command of its own, so each needs a key of its own.
-    fn key(&self, step: &str) -> String {
+    pub(super) fn key(&self, step: &str) -> String {
         format!("{} {step}", self.context.key())
     }
 }
 
-fn scope(team: &str) -> Option<v1::Scope> {
+pub(super) fn scope(team: &str) -> Option<v1::Scope> {
     Some(v1::Scope { team: team.to_owned(), ..Default::default() })
 }
 
-fn host_is_managed(team: &v1::Team) -> bool {
+pub(super) fn host_is_managed(team: &v1::Team) -> bool {
     team.members.iter().any(|member| member.name == team.host && member.provider.is_some())
 }
 
-/// A Host that is still in a turn may be about to add some.
 fn has_unfinished_work(run: &v1::Run) -> bool {
     let v1::WorkCounts { open, in_progress, blocked, review, .. } = run.works.unwrap_or_default();
     open + in_progress + blocked + review > 0
-        || run.members.iter().any(|member| member.state() == v1::MemberState::Working)
 }

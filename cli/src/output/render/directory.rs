@@ -1,4 +1,4 @@
-//! Teams, Nodes and people.
+//! Teams, Nodes, sessions and people.
 
 use harness_proto::{text::some_of, v1};
 
@@ -97,4 +97,12 @@ pub fn people(people: &[v1::Person]) -> String {
         [person.name.clone(), state.to_owned(), person.focus.clone(), person.topic_preferences.join(", ")]
     });
     table(["PERSON", "STATE", "FOCUS", "TOPICS"], rows)
+}
+
+pub fn sessions(sessions: &[v1::Session]) -> String {
+    let rows = sessions.iter().map(|session| {
+        let v1::Session { id, member, team, node, provider, generation, .. } = session.clone();
+        [id, member, team, node, provider, word!(SessionState, session.state()), generation.to_string()]
+    });
+    table(["SESSION", "MEMBER", "TEAM", "NODE", "PROVIDER", "STATE", "GENERATION"], rows)
 }

@@ -26,7 +26,13 @@ fn alert(alert: &v1::Alert) -> String {
         "blocked" | "no_progress" | "dependency_cancelled" => format!("`harness work why {work} {team}`"),
         "board_finished" => format!("`harness team-run complete {team}`"),
         "budget_warning" => format!("`harness team-run budget {team}`"),
-        "paused" => format!("`harness team-run resume {team}`, or `team-run budget` to raise a limit"),
+        "paused" if alert.text.contains("budget") => {
+            format!("`harness team-run budget {team}`, with a higher limit")
+        }
+        "paused" => format!("`harness team-run resume {team}`"),
+        "turn_stalled" | "recovery_required" => {
+            format!("`harness team-run logs {team} --member NAME` shows what it last did")
+        }
         "failure" | "mail_loop" => format!("`harness team-run resume {team}`, once the cause is put right"),
         _ => format!("`harness team-run status {team}`"),
     };
@@ -89,7 +95,7 @@ pub fn messages(messages: &[v1::Message]) -> String {
 /// Tells the sender when each recipient will have it.
 pub fn sent(message: &v1::Message) -> String {
     let routes = [
-        (v1::Route::Turn, "it starts a turn once they are idle"),
+        (v1::Route::Turn, "it starts a turn once they are idle, while a run is running"),
         (v1::Route::NextTurn, "it starts no turn, and comes with their next"),
         (v1::Route::Inbox, "it is in their inbox"),
     ];

@@ -39,7 +39,7 @@ pub fn run(run: &v1::Run) -> String {
             member.unacked.to_string(),
             used.map(|used| used.turns.to_string()).unwrap_or_default(),
             used.map(|used| cost(used).replace("cost ", "")).unwrap_or_default(),
-            clip(member.action(), 80).into(),
+            clip(member.action(), 110).into(),
         ]
     });
     let members = table(

@@ -1,26 +1,32 @@
 //! Whether one idle member has cause for a turn, and what goes into it.
 
-use std::{cmp::Reverse, collections::HashMap, time::Duration};
+use std::{
+    cmp::Reverse,
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
-use harness_proto::ids::{DeliveryId, MembershipId, TurnId};
+use harness_proto::ids::{DeliveryId, MembershipId, TurnId, WorkId};
 use uuid::Uuid;
 
-use super::{Cause, Continued, Failing, History, Outcome, Plan, Situation, Standing};
+use super::{Cause, Continued, Failing, Fault, History, Outcome, Plan, Situation, Standing};
 use crate::domain::{
     alert::{self, Alert},
     delivery::{Class, Delivery, Kind, State, Wakes},
     event::Subject,
-    team::{Member, Team},
+    team::{Driver, Member, Team},
 };
 
 /// What one turn is asked to carry. The rest waits for the next, or for the inbox.
-const MOST_DELIVERIES: usize = 100;
+const MOST_DELIVERIES: usize = 400;
 
 pub enum Verdict {
     Rest,
     Later(Duration),
     /// A bound is reached, and somebody must look.
     GiveUp(Alert, History),
+    /// It had been given up on, and now has nothing to fail at.
+    Excused(History),
     Start(Plan, History),
 }
 
@@ -32,6 +38,8 @@ struct Own<'a> {
     handover: Option<&'a Delivery>,
     /// It is in progress, or has been handed over. Otherwise the member gave it to itself, and has not started.
     pursued: bool,
+    /// The member has asked something about it, and needs the answer.
+    unanswered: bool,
 }
 
 /// The second value says that the loop breaker is keeping mail from waking the member.
@@ -44,7 +52,7 @@ pub fn next(
     looping: bool,
 ) -> (Verdict, bool) {
     let history = &standing.history;
-    let own = choose(standing, situation.inbox(member.id)).filter(|own| own.pursued || history.cleared);
+    let own = choose(situation, member.id, standing).filter(|own| own.pursued || history.cleared);
     let handover = own.and_then(|own| own.handover);
     let offer = offer.filter(|_| own.is_none() && standing.works.iter().all(|work| !work.in_progress));
     let news: Vec<&Delivery> =
@@ -53,24 +61,41 @@ pub fn next(
     let loudest = news.iter().map(|delivery| delivery.wakes).max().unwrap_or(Wakes::Never);
     let muted = looping && loudest == Wakes::UnlessLooping;
 
-    let waiting = history.wait.is_some() || situation.questions(member.id).next().is_some();
-    let has_work = own.is_some() && !waiting;
+    let has_work = own.is_some_and(|own| !situation.is_waiting(member.id, own.work.id));
+    let fault = history.failing.as_ref().map(|failing| failing.fault);
     let unfinished = has_work || history.owes_news;
     let cause = match history.last_outcome {
         _ if handover.is_some() => Cause::Delivery,
         _ if loudest == Wakes::Always => Cause::News,
         _ if loudest == Wakes::UnlessLooping && !looping => Cause::Mail,
         _ if offer.is_some() => Cause::Offer,
-        _ if unfinished && history.cleared => Cause::Cleared,
+        _ if unfinished && (history.cleared || fault == Some(Fault::Limit)) => Cause::Cleared,
         Some(Outcome::Failed) if unfinished => Cause::Retry,
         Some(Outcome::Lost) if unfinished => Cause::Recovery,
-        _ if has_work => Cause::Continuation,
+        _ if has_work && member.driver() == Driver::HostDriven => Cause::Continuation,
+        _ if let Some(failing) = history.failing.clone().filter(|failing| failing.given_up) => {
+            return (
+                Verdict::Excused(History {
+                    failing: Some(Failing { given_up: false, ..failing }),
+                    ..history.clone()
+                }),
+                muted,
+            );
+        }
         _ => return (Verdict::Rest, muted),
     };
 
-    let mut waking = handover.into_iter().chain(news.iter().copied().filter(|delivery| wakes(delivery)));
-    // What has come since the last failure is worth a try at once.
-    if let Some(failing) = history.failing.as_ref().filter(|failing| waking.all(|d| d.seq <= failing.seq)) {
+    let waking = handover.into_iter().chain(news.iter().copied().filter(|delivery| wakes(delivery)));
+    let latest = waking.map(|delivery| delivery.seq).max();
+    if history.held.is_some() && latest <= history.held && offer.is_none() {
+        return (Verdict::Rest, muted);
+    }
+    // What has come since the last failure is worth a try at once, unless that is sure to meet the same limit.
+    if let Some(failing) = history
+        .failing
+        .as_ref()
+        .filter(|failing| latest <= Some(failing.seq) || failing.fault == Fault::Limit)
+    {
         match failing.delay(team.bounds) {
             None => return (give_up_retrying(team, member, history, failing), muted),
             Some(delay) if history.rested < delay => return (Verdict::Later(delay - history.rested), muted),
@@ -90,21 +115,28 @@ pub fn next(
             return (Verdict::GiveUp(no_progress(team, member, work), after), muted);
         }
     }
-    (after.cleared, after.wait) = (false, None);
+    (after.cleared, after.wait, after.held) = (false, None, None);
     after.owes_news |= news.iter().any(|delivery| wakes(delivery));
-    if handover.is_some() || offer.is_some() {
-        after.handed_seq = team.seq;
-    }
+    let (unanswered, has_more) = (own.is_some_and(|own| own.unanswered), news.len() > MOST_DELIVERIES);
     let deliveries = handover.iter().map(|delivery| delivery.id).chain(in_order_of_need(news)).collect();
-    let plan =
-        Plan { id: TurnId::generate(), member: member.id, cause, work, offered: offer.is_some(), deliveries };
+    let plan = Plan {
+        id: TurnId::generate(),
+        member: member.id,
+        cause,
+        work,
+        offered: offer.is_some(),
+        unanswered,
+        deliveries,
+        has_more,
+    };
     (Verdict::Start(plan, after), muted)
 }
 
 /// Work is handed over only when it is ready and its owner is free, or already on it.
-fn choose<'a>(standing: &Standing, inbox: impl Iterator<Item = &'a Delivery>) -> Option<Own<'a>> {
+fn choose<'a>(situation: &'a Situation, member: MembershipId, standing: &Standing) -> Option<Own<'a>> {
     let handovers: HashMap<Uuid, &Delivery> =
-        inbox.filter(|d| d.gives_work()).map(|d| (d.topic, d)).collect();
+        situation.inbox(member).filter(|d| d.gives_work()).map(|d| (d.topic, d)).collect();
+    let held: HashSet<WorkId> = situation.questions(member).filter_map(|asked| asked.holds).collect();
     let busy = standing.works.iter().any(|candidate| candidate.in_progress);
     let open_to_it =
         standing.works.iter().filter(|candidate| candidate.in_progress == busy && !candidate.occupied);
@@ -114,10 +146,21 @@ fn choose<'a>(standing: &Standing, inbox: impl Iterator<Item = &'a Delivery>) ->
             work: candidate.work,
             handover: handed.filter(|delivery| delivery.state == State::Queued),
             pursued: busy || handed.is_some(),
+            unanswered: held.contains(&candidate.work.id),
         };
         let sent_back =
             handed.is_some_and(|d| matches!(d.class, Class::Work(Kind::Resumed | Kind::ChangesRequested)));
-        ((own.handover.is_some(), own.pursued, sent_back, candidate.priority, Reverse(own.work.handle)), own)
+        (
+            (
+                own.handover.is_some(),
+                own.pursued,
+                !own.unanswered,
+                sent_back,
+                candidate.priority,
+                Reverse(own.work.handle),
+            ),
+            own,
+        )
     });
     ranked.max_by_key(|(rank, _)| *rank).map(|(_, own)| own)
 }
@@ -139,10 +182,18 @@ fn give_up_retrying(team: &Team, member: &Member, history: &History, failing: &F
     if failing.given_up {
         return Verdict::Rest;
     }
-    let text = format!("{}'s turn failed, and so did {} retries.", member.name, failing.times - 1);
+    let mut to = alert::above(team, member.id);
+    let text = if failing.fault == Fault::Lasting {
+        let others: Vec<MembershipId> =
+            alert::people_in_charge(team).into_iter().filter(|person| !to.contains(person)).collect();
+        to.extend(others);
+        format!("{}'s turn failed in a way that only a person can put right.", member.name)
+    } else {
+        format!("{}'s turn failed, and so did {} retries.", member.name, failing.times - 1)
+    };
     let alert = Alert {
         quote: Some((format!("{}'s provider", member.name), failing.cause.clone())),
-        ..Alert::new(alert::Kind::Failure, alert::above(team, member.id), member.id.0, text)
+        ..Alert::new(alert::Kind::Failure, to, member.id.0, text)
     };
     Verdict::GiveUp(
         alert,

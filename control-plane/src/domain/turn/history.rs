@@ -13,6 +13,17 @@ words! {
     pub enum Outcome { Completed, Interrupted, Failed, Lost }
 }
 
+words! {
+    /// What sort of failure it was.
+    pub enum Fault {
+        Passing,
+        /// Only a person can put it right.
+        Lasting,
+        /// A rate or quota limit.
+        Limit,
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct History {
     pub last_outcome: Option<Outcome>,
@@ -22,10 +33,10 @@ pub struct History {
     pub cleared: bool,
     /// It was woken by mail or an alert, and has not seen a turn through since.
     pub owes_news: bool,
-    /// The Team's last event when it was last handed or offered Work. What it asked before that holds nothing up.
-    pub handed_seq: Seq,
     /// What it said that it is waiting for.
     pub wait: Option<String>,
+    /// The event with which the Host interrupted it. Only what comes after that wakes it.
+    pub held: Option<Seq>,
     pub continued: Option<Continued>,
     pub failing: Option<Failing>,
 }
@@ -41,26 +52,35 @@ pub struct Continued {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failing {
-    /// Turns in a row that failed or were lost.
+    /// Turns in a row that failed in this way.
     pub times: i64,
     /// Why the last of them did, and the event that says so.
     pub cause: String,
     pub seq: Seq,
+    pub fault: Fault,
+    /// How long after that a limit resets, if the provider said.
+    pub resets_in: Option<Duration>,
     /// The retries are used up, and somebody has been told.
     pub given_up: bool,
 }
 
 impl History {
-    /// `seq` is the event that records the end.
-    pub fn end_turn(&mut self, outcome: Outcome, detail: &str, committed: bool, seq: Seq) {
+    /// `failure` is this turn's alone, if it failed or was lost.
+    pub fn end_turn(&mut self, outcome: Outcome, committed: bool, failure: Option<Failing>) {
         (self.last_outcome, self.rested) = (Some(outcome), Duration::ZERO);
         self.owes_news &= outcome != Outcome::Completed;
         self.continued.take_if(|_| committed);
-        let before = self.failing.take();
-        if matches!(outcome, Outcome::Failed | Outcome::Lost) {
-            let (times, given_up) = before.map_or((0, false), |before| (before.times, before.given_up));
-            self.failing = Some(Failing { times: times + 1, cause: detail.to_owned(), seq, given_up });
-        }
+        self.failing =
+            failure.map(|now| match self.failing.take().filter(|before| before.fault == now.fault) {
+                Some(before) => Failing { times: before.times + 1, given_up: before.given_up, ..now },
+                None => now,
+            });
+    }
+
+    /// How much longer it waits for a limit to reset.
+    pub fn parked_for(&self, bounds: Bounds) -> Option<Duration> {
+        let delay = self.failing.as_ref().filter(|failing| failing.fault == Fault::Limit)?.delay(bounds)?;
+        delay.checked_sub(self.rested)
     }
 
     pub fn continuations(&self, work: Subject) -> i64 {
@@ -74,8 +94,21 @@ impl History {
 }
 
 impl Failing {
+    /// `seq` is the event that records the turn's end.
+    pub fn first(cause: String, seq: Seq, fault: Fault, resets_in: Option<Duration>) -> Self {
+        Self { times: 1, cause, seq, fault, resets_in, given_up: false }
+    }
+
     /// How long after the last failure the next try comes, if there is one.
     pub fn delay(&self, bounds: Bounds) -> Option<Duration> {
-        (self.times <= bounds.retries).then(|| FIRST_RETRY * (1 << (self.times - 1).clamp(0, 10)))
+        let doubled = |first: Duration, most_times: i64| first * (1 << (self.times - 1).clamp(0, most_times));
+        match self.fault {
+            Fault::Passing => (self.times <= bounds.retries).then(|| doubled(FIRST_RETRY, 10)),
+            Fault::Lasting => None,
+            // A provider that names a time which has passed must not be hammered.
+            Fault::Limit => Some(
+                self.resets_in.map_or(doubled(bounds.park, 5), |told| told.max(doubled(FIRST_RETRY, 10))),
+            ),
+        }
     }
 }

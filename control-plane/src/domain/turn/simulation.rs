@@ -77,7 +77,7 @@ impl World {
             world.team.host = owner.id;
         }
         world.post(
-            alert::objective(&world.team, &owner)
+            alert::objective(&world.team)
                 .iter()
                 .flat_map(|alert| alert.letters(Default::default()))
                 .collect(),
@@ -165,6 +165,12 @@ impl World {
         for (member, history) in decision.histories {
             self.standing(member).history = history;
         }
+        for (kind, topic) in decision.lapsed {
+            self.each(
+                |own| own.class == Class::Alert(kind) && own.topic == topic,
+                |own| own.state = State::Expired,
+            );
+        }
         for chased in decision.chased {
             self.each(|own| own.id == chased.id, |own| (own.chase, own.age) = (chased.chase, Duration::ZERO));
         }
@@ -178,6 +184,7 @@ impl World {
             assert!(standing.turn.is_none(), "a second turn at once");
             standing.turn = Some(OpenTurn {
                 started: true,
+                standing_still: false,
                 offered: plan.work.filter(|_| plan.offered).map(|work| work.id),
             });
             standing.usage.turns += 1;
@@ -213,9 +220,17 @@ impl World {
         }
         self.record(EventKind::TurnEnded);
         let (seq, committed) = (self.team.seq, matches!(nature, Churns) && self.rng.bool());
+        let fault = self
+            .rng
+            .choice([Fault::Passing, Fault::Passing, Fault::Passing, Fault::Lasting, Fault::Limit])
+            .unwrap();
         let standing = self.standing(plan.member);
         standing.turn = None;
-        standing.history.end_turn(outcome, "", committed, seq);
+        standing.history.end_turn(
+            outcome,
+            committed,
+            (outcome != Outcome::Completed).then(|| Failing::first(String::new(), seq, fault, None)),
+        );
     }
 
     fn behave(&mut self, plan: &Plan, nature: Nature) {
@@ -311,6 +326,7 @@ impl World {
         let mut draft =
             examples::mail(&self.rng.choice(&self.team.members).unwrap().name, message::Kind::Note);
         draft.content.response_required = response_required;
+        draft.own_work = self.run.members[&sender].works.first().map(|own| own.work.id);
         if let Some(mut cause) = cause {
             cause.mark(sender, Delivery::pull);
             (draft.to, draft.cause) = (vec![], Some(cause));

@@ -12,6 +12,7 @@ use crate::domain::{
     budget::{Budget, Usage},
     delivery::Delivery,
     event::Subject,
+    session::Hold,
     team::{Member, Team},
     work::{Priority, suits},
 };
@@ -39,6 +40,7 @@ pub struct Situation {
 #[derive(Clone, Debug, Default)]
 pub struct Standing {
     pub history: History,
+    pub hold: Option<Hold>,
     pub turn: Option<OpenTurn>,
     /// Its Work that is in progress, or open and ready.
     pub works: Vec<Candidate>,
@@ -48,6 +50,8 @@ pub struct Standing {
 #[derive(Clone, Copy, Debug)]
 pub struct OpenTurn {
     pub started: bool,
+    /// Its provider has gone silent, or is waiting for an answer.
+    pub standing_still: bool,
     /// The Work that it offers, until its member claims something.
     pub offered: Option<WorkId>,
 }
@@ -79,12 +83,19 @@ impl Situation {
         self.deliveries.iter().filter(move |delivery| delivery.to == member && delivery.is_outstanding())
     }
 
-    /// What a managed member has asked since it was last handed Work, and has had no answer to.
+    /// What a member has asked, and has had no answer to.
     pub fn questions(&self, member: MembershipId) -> impl Iterator<Item = &Delivery> {
-        let since = self.members.get(&member).map(|standing| standing.history.handed_seq).unwrap_or_default();
-        self.deliveries
-            .iter()
-            .filter(move |asked| asked.awaited && asked.from == Some(member) && asked.seq > since)
+        self.deliveries.iter().filter(move |asked| asked.awaited && asked.from == Some(member))
+    }
+
+    pub fn question_about(&self, member: MembershipId, work: WorkId) -> Option<&Delivery> {
+        self.questions(member).find(|asked| asked.holds == Some(work))
+    }
+
+    /// Whether a managed member has said that it is waiting, or needs an answer before it goes on with `work`.
+    pub fn is_waiting(&self, member: MembershipId, work: WorkId) -> bool {
+        self.members.get(&member).is_some_and(|standing| standing.history.wait.is_some())
+            || self.question_about(member, work).is_some()
     }
 
     /// The best shared Work for `member`, leaving out what is `on_offer` to others.

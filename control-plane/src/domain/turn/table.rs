@@ -11,6 +11,8 @@ use crate::domain::{
     examples,
     message::{self, Urgency},
     pace::Told,
+    session::Hold,
+    team::{Driver, Party},
     work::Priority,
 };
 
@@ -24,7 +26,7 @@ struct Given {
 }
 
 fn work(number: i64) -> Subject {
-    Subject { id: WorkId(uuid::Uuid::from_u128(number as u128)), handle: Handle(number), version: Version(1) }
+    Subject { id: WorkId(Uuid::from_u128(number as u128)), handle: Handle(number), version: Version(1) }
 }
 
 impl Given {
@@ -66,7 +68,7 @@ impl Given {
 
     fn post(&mut self, to: &str, class: Class, wakes: Wakes, lasts: bool) -> &mut Delivery {
         let seq = Seq(10 + self.run.deliveries.len() as i64);
-        let queued = Delivery::queued(seq, self.id(to), class, uuid::Uuid::nil());
+        let queued = Delivery::queued(seq, self.id(to), class, Uuid::nil());
         self.run.deliveries.push(Delivery { wakes, lasts, ..queued });
         self.run.deliveries.last_mut().unwrap()
     }
@@ -109,8 +111,11 @@ impl Given {
     }
 
     fn in_turn(&mut self, name: &str, offered: Option<i64>) -> &mut Self {
-        self.standing(name).turn =
-            Some(OpenTurn { started: true, offered: offered.map(|number| work(number).id) });
+        self.standing(name).turn = Some(OpenTurn {
+            started: true,
+            standing_still: false,
+            offered: offered.map(|number| work(number).id),
+        });
         self
     }
 
@@ -122,7 +127,14 @@ impl Given {
     fn failed(&mut self, times: i64, seconds_ago: u64) -> &mut Self {
         let history = self.history();
         (history.last_outcome, history.rested) = (Some(Outcome::Failed), Duration::from_secs(seconds_ago));
-        history.failing = Some(Failing { times, cause: String::new(), seq: Seq(10), given_up: false });
+        history.failing =
+            Some(Failing { times, ..Failing::first(String::new(), Seq(10), Fault::Passing, None) });
+        self
+    }
+
+    fn faulted(&mut self, fault: Fault, resets_in: Option<Duration>, seconds_ago: u64) -> &mut Self {
+        self.owns(1, true).failed(1, seconds_ago).history().failing =
+            Some(Failing::first(String::new(), Seq(9), fault, resets_in));
         self
     }
 
@@ -165,7 +177,15 @@ impl Given {
         let alerts = decision.alerts.iter().map(|alert| {
             format!("{} to {}", alert.kind, alert.to.iter().map(name).collect::<Vec<_>>().join(" and "))
         });
-        turns.chain(retry).chain(chased).chain(pause).chain(alerts).collect::<Vec<_>>().join("; ")
+        let lapsed = decision.lapsed.iter().map(|(kind, _)| format!("{kind} is over"));
+        turns
+            .chain(retry)
+            .chain(lapsed)
+            .chain(chased)
+            .chain(pause)
+            .chain(alerts)
+            .collect::<Vec<_>>()
+            .join("; ")
     }
 }
 
@@ -243,11 +263,12 @@ fn a_member_is_asked_to_carry_on_three_times_unless_it_is_waiting() {
         "after that": g.continued(4, 1) => "",
         "the Work has changed since": g.continued(4, 0) => "dev: continuation W1",
         "a wait": g.owns(1, true).history().wait = Some("CI".to_owned()) => "",
-        "a plan that is not answered": g.owns(1, true).mail("dev", "owner", message::Kind::Question) => "",
-        "a question from before this Work": {
-            g.owns(1, true).mail("dev", "owner", message::Kind::Question);
-            g.history().handed_seq = Seq(11);
-        } => "dev: continuation W1",
+        "a plan that is not answered": g.owns(1, true).mail("dev", "owner", message::Kind::Question).holds = Some(work(1).id) => "",
+        "a question about other Work": g.owns(1, true).mail("dev", "owner", message::Kind::Question).holds = Some(work(2).id) => "dev: continuation W1",
+        "two plans, and the second is answered": {
+            g.assigned(1).assigned(2).run.deliveries.iter_mut().for_each(|handed| handed.state = State::Delivered);
+            g.mail("dev", "owner", message::Kind::Question).holds = Some(work(1).id);
+        } => "dev: continuation W2",
     }
 }
 
@@ -259,9 +280,38 @@ fn a_failed_turn_is_retried_ever_later_and_then_only_for_something_new() {
         "no more": g.assigned(1).failed(6, 3600) => "failure to lead",
         "that is said once": g.assigned(1).failed(6, 3600).history().failing.as_mut().unwrap().given_up = true => "",
         "new mail": g.assigned(1).failed(6, 0).mail("owner", "dev", message::Kind::Note) => "dev: delivery W1 +2",
+        "its Work has gone to another": g.failed(6, 3600).history().failing.as_mut().unwrap().given_up = true => "failure is over",
         "it was woken by mail": g.failed(1, 1).history().owes_news = true => "dev: retry",
         "it has nothing left to do": g.failed(1, 1) => "",
         "a crash": g.owns(1, true).failed(1, 1).history().last_outcome = Some(Outcome::Lost) => "dev: recovery W1",
+    }
+}
+
+#[test]
+fn a_limit_parks_a_member_and_a_failed_login_alerts_at_once() {
+    table! { g;
+        "a login": g.faulted(Fault::Lasting, None, 0) => "failure to lead and owner",
+        "a limit": g.faulted(Fault::Limit, None, 20) => "retry in 40s",
+        "one that says when it resets": g.faulted(Fault::Limit, Some(MINUTE * 60), 0) => "retry in 3600s",
+        "mail changes nothing": g.faulted(Fault::Limit, None, 0).mail("owner", "dev", message::Kind::Note) => "retry in 60s",
+        "it has reset": g.faulted(Fault::Limit, None, 60) => "dev: cleared W1",
+    }
+}
+
+#[test]
+fn controls_hold_a_member_back() {
+    table! { g;
+        "closed": g.assigned(1).standing("dev").hold = Some(Hold::Closed) => "",
+        "in need of recovery, and not chased": {
+            g.standing("dev").hold = Some(Hold::RecoveryRequired);
+            g.ignored("dev", 60, Chase::None);
+        } => "",
+        "interrupted": g.owns(1, true).history().held = Some(Seq(10)) => "",
+        "before its prompt arrived": g.assigned(1).history().held = Some(Seq(10)) => "",
+        "something new has come": g.assigned(1).history().held = Some(Seq(9)) => "dev: delivery W1 +1",
+        "its provider drives it": if let Party::Managed(session) = &mut g.owns(1, true).team.members[2].party {
+            session.driver = Driver::ProviderDriven;
+        } => "",
     }
 }
 
@@ -309,7 +359,9 @@ fn no_run_stops_in_silence() {
         "ten minutes": g.quiet(10, Told::Nobody) => "stall to lead",
         "ten more": g.quiet(10, Told::Host) => "stall to owner",
         "after that": g.quiet(6000, Told::Owners) => "",
+        "somebody is at it again": g.quiet(60, Told::Owners).owns(1, true).in_turn("dev", None) => "stall is over",
         "a long turn": g.quiet(60, Told::Nobody).in_turn("dev", None) => "",
+        "one that stands still": g.quiet(10, Told::Host).in_turn("dev", None).standing("dev").turn.as_mut().unwrap().standing_still = true => "stall to owner",
         "on a Node that has gone": g.quiet(10, Told::Host).in_turn("dev", None).run.node_online = false => "stall to owner",
         "the board is finished": g.finished(Told::Nobody) => "board_finished to lead",
         "the Host may yet see that itself": g.finished(Told::Nobody).in_turn("lead", None) => "",

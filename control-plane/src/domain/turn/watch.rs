@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Decision, Situation};
+use harness_proto::ids::MembershipId;
+
+use super::{Decision, Situation, Standing};
 use crate::domain::{
     alert::{self, Alert, Kind},
     delivery::{Chase, Class, Delivery},
     pace::Told,
+    session::Hold,
     team::Team,
 };
 
@@ -25,6 +28,7 @@ impl Decision {
             self.chase(team, situation, delivery, team.bounds.reminder_for(delivery.urgency));
         }
 
+        self.notice_movement(team, situation);
         let in_turn =
             !self.turns.is_empty() || situation.members.values().any(|standing| standing.turn.is_some());
         let about_to_move =
@@ -36,11 +40,33 @@ impl Decision {
         let expected_to_move =
             situation.has_unfinished_work || (team.host_is_agent() && self.pace.finish_told != Told::Owners);
         if expected_to_move && self.pace.stall_told != Told::Owners {
-            let moving = (in_turn && situation.node_online) || !self.alerts.is_empty();
+            let at_work = |standing: &Standing| {
+                standing.turn.is_some_and(|turn| !turn.standing_still)
+                    || standing.hold == Some(Hold::Attached)
+            };
+            let at_work = !self.turns.is_empty() || situation.members.values().any(at_work);
+            let moving = (at_work && situation.node_online) || !self.alerts.is_empty();
             let quiet_for = if moving { Duration::ZERO } else { situation.quiet_for };
             if self.is_over(quiet_for, team.bounds.stall) {
                 self.report_stall(team, situation, team.bounds.stall);
             }
+        }
+    }
+
+    /// A stall is over once a member is at its Work again. A managed Host that has had its turn to deal with this one
+    /// does not get another for the next, unless there has been progress in between.
+    fn notice_movement(&mut self, team: &Team, situation: &Situation) {
+        let is_at_work = |(id, standing): (&MembershipId, &Standing)| {
+            let has_turn = standing.turn.is_some_and(|turn| !turn.standing_still)
+                || self.turns.iter().any(|plan| plan.member == *id);
+            has_turn && *id != team.host && !standing.works.is_empty()
+        };
+        let settled = if team.host_is_agent() { Told::Host } else { Told::Nobody };
+        let is_reported = self.pace.stall_told > settled
+            || situation.inbox(team.host).any(|own| own.class == Class::Alert(Kind::Stall));
+        if is_reported && situation.node_online && situation.members.iter().any(is_at_work) {
+            self.pace.stall_told = self.pace.stall_told.min(settled);
+            self.lapsed.push((Kind::Stall, team.id.0));
         }
     }
 
@@ -57,7 +83,9 @@ impl Decision {
             return;
         }
         let waited = match situation.members.get(&delivery.to) {
-            Some(standing) if standing.turn.is_some() || delivery.is_to_push() => return,
+            Some(standing) if standing.turn.is_some() || standing.hold.is_some() || delivery.is_to_push() => {
+                return;
+            }
             Some(_) if self.turns.iter().any(|plan| plan.member == delivery.to) => return,
             Some(standing) => delivery.age.min(standing.history.rested),
             None => delivery.age,
@@ -104,10 +132,7 @@ impl Decision {
         let host_first = self.pace.stall_told == Told::Nobody && situation.has_unfinished_work;
         let to = if host_first { vec![team.host] } else { alert::above(team, team.host) };
         self.pace.stall_told = if host_first { Told::Host } else { Told::Owners };
-        let span = match patience.as_secs() {
-            seconds @ ..120 => format!("{seconds} s"),
-            seconds => format!("{} min", seconds / 60),
-        };
+        let span = harness_proto::text::span(patience);
         if !to.is_empty() {
             self.alerts.push(Alert::new(
                 Kind::Stall,

@@ -120,6 +120,7 @@ impl<'a> Plan<'a> {
     fn build(&self, index: usize, draft: &Draft) -> Result<Change> {
         let (team, actor) = (self.team, self.actor);
         let owner = draft.owner.as_deref().map(|name| team.named(name)).transpose()?;
+        owner.map_or(Ok(()), Member::check_present)?;
         if owner.is_some_and(|owner| owner.id != actor.id) {
             team.require_host(actor, "give Work to another member")?;
         }

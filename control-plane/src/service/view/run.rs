@@ -5,8 +5,9 @@ use harness_proto::{text::some_of, v1};
 use super::{member_kind, usage};
 use crate::domain::{
     budget::{Budget, MICRODOLLARS},
-    node::{Node, Provider},
+    node::{Capability, Node, Provider},
     run::{self, Counts, Run},
+    session::Hold,
     summary::{MemberRun, MemberState},
     team::Team,
 };
@@ -20,14 +21,17 @@ pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberR
         objective: run.objective,
         status: run_status(run.status),
         dashboard_url: None,
-        members: members.iter().map(|member| member_run(member, node)).collect(),
+        members: members.iter().map(|member| member_run(team, member, node)).collect(),
         usage: Some(usage(members.iter().map(|member| member.usage).sum())),
         budget: Some(v1::Budget {
             usd: run.budget.microdollars.map(|limit| limit as f64 / MICRODOLLARS),
             tokens: run.budget.tokens,
             turns: run.budget.turns,
         }),
-        pause_reason: run.pause_reason.map(|reason| reason.to_string()),
+        pause_reason: run
+            .pause_reason
+            .filter(|_| run.status == run::Status::Paused)
+            .map(|reason| reason.to_string()),
         alerts: Vec::new(),
         warnings: warnings(run.budget, node, members),
         host: team.host_name().to_owned(),
@@ -58,7 +62,7 @@ fn run_status(status: run::Status) -> i32 {
     }
 }
 
-fn member_run(member: &MemberRun, node: &Node) -> v1::MemberRun {
+fn member_run(team: &Team, member: &MemberRun, node: &Node) -> v1::MemberRun {
     let (state, work) = member.state();
     let state = match state {
         MemberState::Idle => v1::MemberState::Idle,
@@ -67,6 +71,12 @@ fn member_run(member: &MemberRun, node: &Node) -> v1::MemberRun {
         MemberState::Blocked => v1::MemberState::Blocked,
         MemberState::Waiting => v1::MemberState::Waiting,
         MemberState::Failed => v1::MemberState::Failed,
+        MemberState::Parked => v1::MemberState::Parked,
+        MemberState::Stalled => v1::MemberState::Stalled,
+        MemberState::Held(Hold::RecoveryRequired) => v1::MemberState::RecoveryRequired,
+        MemberState::Held(Hold::Closed) => v1::MemberState::Closed,
+        MemberState::Held(Hold::Stopped) => v1::MemberState::Stopped,
+        MemberState::Held(Hold::Attached) => v1::MemberState::Attached,
         MemberState::Retired => v1::MemberState::Retired,
     };
     v1::MemberRun {
@@ -77,10 +87,11 @@ fn member_run(member: &MemberRun, node: &Node) -> v1::MemberRun {
         provider: member.provider.as_ref().map(ToString::to_string),
         state: state.into(),
         work: work.map(|handle| handle.to_string()),
-        action: member.action(),
+        action: member.action(team.bounds),
+        session_id: member.session.map(|id| id.to_string()),
         last_heartbeat: member.provider.as_ref().and(node.last_heartbeat).map(Into::into),
         unacked: member.unacknowledged,
-        failure: member.failure.clone(),
+        failure: member.history.failing.as_ref().map(|failing| failing.cause.clone()),
         native_session_id: member.native_session_id.clone(),
         usage: Some(usage(member.usage)),
         unread: member.unread,
@@ -89,22 +100,30 @@ fn member_run(member: &MemberRun, node: &Node) -> v1::MemberRun {
 
 /// Says whose spending a limit cannot see.
 fn warnings(budget: Budget, node: &Node, members: &[MemberRun]) -> Vec<String> {
-    let warn = |limit: Option<i64>, unit: &str, reports: fn(&Provider) -> bool| {
+    let warn = |limit: Option<i64>, unit: &str, reports: fn(&Provider, &MemberRun) -> bool| {
         let is_unseen = |member: &&MemberRun| {
             let provider =
                 node.offer.providers.iter().find(|known| member.provider.as_ref() == Some(&known.name));
-            !member.retired && provider.is_some_and(|provider| !reports(provider))
+            !member.retired && provider.is_some_and(|provider| !reports(provider, member))
         };
         let unseen: Vec<&str> = members.iter().filter(is_unseen).map(|member| &*member.name).collect();
         limit.filter(|_| !unseen.is_empty()).map(|_| {
             format!(
-                "The budget in {unit} does not count {}, whose use of {unit} is unknown. A budget in turns does.",
+                "The budget in {unit} does not count {}, whose use of {unit} is not fully known. A budget in turns does.",
                 some_of(unseen, 10)
             )
         })
     };
-    let dollars = warn(budget.microdollars, "dollars", |provider| provider.reports_cost);
-    dollars.into_iter().chain(warn(budget.tokens, "tokens", |provider| provider.reports_tokens)).collect()
+    let dollars = warn(budget.microdollars, "dollars", |provider, member| {
+        let has_price = member.model.as_ref().is_some_and(|model| provider.priced_models.contains(model));
+        provider.can(Capability::Cost)
+            || has_price
+            || (member.usage.turns > 0 && member.usage.unpriced_turns == 0)
+    });
+    dollars
+        .into_iter()
+        .chain(warn(budget.tokens, "tokens", |provider, _| provider.can(Capability::Tokens)))
+        .collect()
 }
 
 pub fn counts(counts: Counts) -> v1::WorkCounts {

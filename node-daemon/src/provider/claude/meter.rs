@@ -87,7 +87,7 @@ fn totals(by_model: &Value, cost_usd: &Value) -> Spend {
 }
 
 /// A tool call in a line: the tool, and the agent's own description of the call or else what it is called on.
-fn action(block: &Value) -> Option<String> {
+pub fn action(block: &Value) -> Option<String> {
     let tool = block["name"].as_str().filter(|_| block["type"] == "tool_use")?;
     let fields = ["description", "file_path", "command", "pattern", "url"];
     let object = fields.iter().find_map(|field| block["input"][field].as_str()?.lines().next());

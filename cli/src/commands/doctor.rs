@@ -1,0 +1,217 @@
+//! `harness doctor`: everything that Harness needs on this machine, each with its fix.
+
+use std::{
+    path::Path,
+    time::{Duration, SystemTime},
+};
+
+use harness_node_daemon::{check_sandbox, config::Config, inspect_project};
+use harness_proto::{
+    Code, Error, Result,
+    login::Login,
+    text::{one_line, span},
+    v1,
+};
+use serde_json::json;
+
+use super::{provider, session};
+use crate::{
+    client::Client,
+    context::Context,
+    home::Home,
+    output::{DIM, table},
+    stack::{self, service},
+};
+
+/// The first with `rev-parse --path-format`.
+const OLDEST_GIT: (u32, u32) = (2, 31);
+/// Certificates allow for ten minutes. Well before that, times in status and in logs mislead.
+const MOST_CLOCK_SKEW: Duration = Duration::from_mins(1);
+
+struct Check {
+    name: String,
+    /// `ok`, `warning` or `failed`.
+    status: &'static str,
+    detail: String,
+    fix: Option<String>,
+}
+
+#[derive(Default)]
+struct Checks(Vec<Check>);
+
+impl Checks {
+    fn need(&mut self, name: &str, outcome: Result<String>) {
+        self.add(name, outcome, "failed");
+    }
+
+    /// For what some users do without.
+    fn want(&mut self, name: &str, outcome: Result<String>) {
+        self.add(name, outcome, "warning");
+    }
+
+    fn add(&mut self, name: &str, outcome: Result<String>, otherwise: &'static str) {
+        let (status, detail, fix) = match outcome {
+            Ok(detail) => ("ok", detail, None),
+            Err(error) => (otherwise, error.message, Some(error.next_step)),
+        };
+        self.0.push(Check { name: name.to_owned(), status, detail, fix });
+    }
+}
+
+pub async fn run(context: &Context) -> Result<()> {
+    let (home, mut checks) = (context.home()?, Checks::default());
+    stack::check_postgres(&home)
+        .transpose()
+        .into_iter()
+        .for_each(|outcome| checks.need("postgresql", outcome));
+    checks.need("git", git().await);
+    check_space(context, &home, &mut checks).await;
+    check_node(&home, &mut checks).await;
+
+    let Checks(checks) = checks;
+    let failed = checks.iter().any(|check| check.status == "failed");
+    let objects: Vec<_> = checks
+        .iter()
+        .map(|c| json!({"name": c.name, "status": c.status, "detail": c.detail, "fix": c.fix}))
+        .collect();
+    let rows = checks.iter().map(|check| [check.name.clone(), check.status.to_owned(), check.detail.clone()]);
+    let fixes = checks
+        .iter()
+        .filter_map(|check| Some(format!("\n{DIM}{}:{DIM:#} {}", check.name, one_line(check.fix.as_ref()?))));
+    context.out.report(
+        &json!({ "ok": !failed, "checks": objects }),
+        table(["CHECK", "STATUS", "FOUND"], rows) + &fixes.collect::<String>(),
+    );
+    context.failed.set(failed);
+    Ok(())
+}
+
+async fn git() -> Result<String> {
+    let fix = format!("Install git {}.{} or later, and put it on PATH.", OLDEST_GIT.0, OLDEST_GIT.1);
+    let output = tokio::process::Command::new("git").arg("--version").output().await;
+    let printed = one_line(&String::from_utf8_lossy(
+        &output.map_err(|error| Code::NotFound.because(format!("cannot run git: {error}"), &fix))?.stdout,
+    ));
+    let mut numbers = printed.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
+    match numbers.next().zip(numbers.next()) {
+        Some(version) if version >= OLDEST_GIT => Ok(printed),
+        _ => Err(Code::CapabilityUnsupported.because(format!("{printed:?} is too old"), fix)),
+    }
+}
+
+/// The login, the control plane, and what only that knows.
+async fn check_space(context: &Context, home: &Home, checks: &mut Checks) {
+    let Some(login) = Login::load(&home.login()).transpose() else {
+        let absent =
+            Code::NotFound.because("this home has none", "Run `harness up`, or `harness login TOKEN`.");
+        return checks.want("login", Err(absent));
+    };
+    let asked = async {
+        let client = context.client().await?;
+        let me = client.read(v1::WhoAmIRequest {}).await?;
+        Ok::<(Client, v1::WhoAmIResponse), Error>((client, me))
+    };
+    // First, because connecting renews a certificate that is due.
+    let answer = asked.await;
+    checks.need("login", certificate(&home.login()));
+    let (client, me) = match (answer, login) {
+        (Ok(answer), Ok(login)) => {
+            checks.need(
+                "connection",
+                Ok(format!(
+                    "{} in the space {}, at {}",
+                    answer.1.name, answer.1.space, login.profile.address
+                )),
+            );
+            answer
+        }
+        (Err(error), _) | (_, Err(error)) => return checks.need("connection", Err(error)),
+    };
+    checks.need("clock", clock(me.now.and_then(|now| now.try_into().ok()).unwrap_or_else(SystemTime::now)));
+    let sessions = session::list(&client).await.map(|all| all.sessions).unwrap_or_default();
+    for stuck in sessions.iter().filter(|session| session.state() == v1::SessionState::RecoveryRequired) {
+        let cause =
+            format!("a crash has left the last prompt of {} in Team {} in doubt", stuck.member, stuck.team);
+        let fix = format!("Run `harness session resolve {} --applied`, or `--not-applied`.", stuck.id);
+        checks.need("session", Err(Code::RecoveryRequired.because(cause, fix)));
+    }
+}
+
+fn certificate(folder: &Path) -> Result<String> {
+    let damaged = |error: Error| Error {
+        next_step: "Get a new invitation, and spend it with --replace.".to_owned(),
+        ..error
+    };
+    let login = Login::load(folder).map_err(damaged)?.ok_or_else(|| Error::internal("it has gone"))?;
+    let ((begins, ends), now) = (
+        login.validity().map_err(damaged)?,
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64,
+    );
+    if now < begins {
+        return Err(
+            Code::NotAuthorized.because("its certificate is not valid yet", "Set this machine's clock.")
+        );
+    }
+    Ok(match u64::try_from(ends - now) {
+        Ok(left) => {
+            format!("{}, with a certificate for {} more", login.profile.name, span(Duration::from_secs(left)))
+        }
+        Err(_) => format!("{}, whose certificate will be renewed at the next connection", login.profile.name),
+    })
+}
+
+fn clock(theirs: SystemTime) -> Result<String> {
+    let skew = theirs.elapsed().unwrap_or_else(|ahead| ahead.duration());
+    if skew <= MOST_CLOCK_SKEW {
+        return Ok(format!("within {} of the database's", span(skew + Duration::from_secs(1))));
+    }
+    Err(Code::InvalidArgument.because(
+        format!("it is {} off the database's", span(skew)),
+        "Turn on time synchronisation, on both machines.",
+    ))
+}
+
+async fn check_node(home: &Home, checks: &mut Checks) {
+    let config = match Config::load(&home.node()) {
+        Ok(config) => config,
+        Err(error) => return checks.need("configuration", Err(error)),
+    };
+    if home.node().login().exists() {
+        checks.need("node", certificate(&home.node().login()));
+        checks.need("daemon", daemon(home).await);
+    }
+    checks.want(
+        "sandbox",
+        check_sandbox()
+            .map(|program| format!("{} can enforce read_only and workspace_write", program.display())),
+    );
+
+    let providers = provider::survey(home).await.unwrap_or_default();
+    if providers.is_empty() {
+        let fix = "Install Claude Code, Codex, Kimi, Gemini CLI or OpenCode, or run `harness provider add`.";
+        checks.want("providers", Err(Code::NotFound.because("there are none", fix)));
+    }
+    for (provider, version) in providers {
+        checks.need(
+            &format!("provider {}", provider.name),
+            version.map(|found| format!("{} {}", provider.kind, found.unwrap_or_default())),
+        );
+    }
+    for (name, project) in config.projects {
+        let found = inspect_project(&project.path, project.base).await;
+        checks.need(&format!("project {name}"), found.map(|(path, _)| path.display().to_string()));
+    }
+}
+
+async fn daemon(home: &Home) -> Result<String> {
+    let pid = service::holder(&home.daemon_pid()).ok_or_else(|| {
+        Code::Unavailable.because("it is not running", "Run `harness up`, or `harness node run`.")
+    })?;
+    match stack::offer(home).await?.published {
+        true => Ok(format!("connected, as process {pid}")),
+        false => Err(Code::Unavailable.because(
+            "it is not connected to the control plane",
+            "Its log says why: node/daemon.log in HARNESS_HOME.",
+        )),
+    }
+}

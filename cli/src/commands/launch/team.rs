@@ -1,0 +1,165 @@
+//! The Team that `harness run` uses: finding or making it, and filling its roster.
+
+use harness_proto::{
+    Code, Name, Result,
+    text::some_of,
+    v1::{self, add_member_request::Member},
+};
+
+use super::setup::{Setup, host_is_managed, scope};
+use crate::commands::{
+    all_pages, project,
+    team::{Placement, warn_of_full_access},
+};
+
+impl Setup<'_> {
+    /// The Node, and its project for this repository. Another machine's is found by the folder's name.
+    pub(super) async fn place(&self, placement: &Placement) -> Result<(v1::Node, v1::Project)> {
+        let own = self.context.own_node()?;
+        let node = placement.node.clone().or(own.clone()).ok_or_else(|| {
+            Code::NotFound
+                .because("this machine is not a Node", "Name a Node with --node, or a Team with --team.")
+        })?;
+        let node = self.client.read(v1::GetNodeRequest { node }).await?.node.unwrap_or_default();
+        let wanted = match (&placement.project, project::repository_root()) {
+            (Some(named), _) => named.clone(),
+            (None, _) if own.as_ref() == Some(&node.id) => {
+                return Ok((node, project::current(self.context).await?));
+            }
+            (None, root) => Name::derive(
+                &root.unwrap_or_default().file_name().unwrap_or_default().to_string_lossy(),
+                "project",
+            )
+            .to_string(),
+        };
+        let path = std::fs::canonicalize(&wanted).unwrap_or_default();
+        let matches = |known: &&v1::Project| {
+            known.name.to_lowercase() == wanted.to_lowercase() || known.id == wanted || path == *known.path
+        };
+        let project = node.projects.iter().find(matches).cloned().ok_or_else(|| {
+            let offered = some_of(node.projects.iter().map(|project| &project.name), 20);
+            Code::NotFound.because(
+                format!("Node {} has no project {wanted:?} (it offers: {offered})", node.name),
+                "Name one with --project, or run `harness project add PATH` on that machine.",
+            )
+        })?;
+        Ok((node, project))
+    }
+
+    /// The user's Team on that project; of several, the one that is running.
+    pub(super) async fn team_on(&self, node: &str, project: &str) -> Result<Option<v1::Team>> {
+        let first = v1::ListTeamsRequest::default();
+        let mut teams =
+            all_pages!(self.client, first, teams, |request, last| request.after.clone_from(&last.name)).teams;
+        teams.retain(|team| {
+            team.node == node
+                && team.project() == project
+                && team.owners.iter().chain([&team.host]).any(|name| name == self.me)
+        });
+        if teams.iter().any(|team| team.open_run_id.is_some()) {
+            teams.retain(|team| team.open_run_id.is_some());
+        }
+        if teams.len() > 1 {
+            let names = some_of(teams.iter().map(|team| &team.name), 20);
+            return Err(Code::InvalidArgument
+                .because(format!("this project has several Teams: {names}"), "Say which with --team."));
+        }
+        Ok(teams.pop())
+    }
+
+    /// A Team needs one agent; and several, with no plan, need a Host to split the objective.
+    pub(super) fn fill_in_roster(&mut self, team: Option<&v1::Team>, node: Option<&v1::Node>) -> Result<()> {
+        let roster: Vec<&v1::Membership> = team.iter().flat_map(|team| &team.members).collect();
+        let known =
+            roster.iter().filter_map(|member| Some((member.name.to_lowercase(), member.provider.clone()?)));
+        let asked = self.members.iter().map(|spec| (spec.name.to_lowercase(), spec.provider.clone()));
+        let mut agents: Vec<(String, String)> = asked.collect();
+        agents.extend(
+            known.filter(|(name, _)| self.members.iter().all(|spec| spec.name.to_lowercase() != *name)),
+        );
+        let newcomer = |stem: &'static str, role: &str, provider: &str| {
+            let taken = |name: &Name| {
+                roster.iter().map(|m| &m.name).chain(agents.iter().map(|a| &a.0)).any(|n| name.matches(n))
+                    || name.matches(self.me)
+            };
+            let name = Name::derive(stem, stem).first_free(taken).to_string();
+            v1::MemberSpec {
+                name,
+                role: role.to_owned(),
+                provider: provider.to_owned(),
+                ..Default::default()
+            }
+        };
+        let needs_host =
+            self.host.is_none() && self.plan.is_none() && team.is_none_or(|team| !host_is_managed(team));
+        match &agents[..] {
+            [] => {
+                let offered = node.and_then(|node| node.providers.first()).map(|provider| &provider.name);
+                let provider = self.host.as_ref().map(|host| &host.provider).or(offered).ok_or_else(|| {
+                    Code::NotFound.because(
+                        "there is no provider to run an agent with",
+                        "Install Claude Code, Codex, Kimi, Gemini CLI or OpenCode, or add one with `harness provider add`; then name it with --member.",
+                    )
+                })?;
+                self.members.push(newcomer("dev", "developer", provider));
+            }
+            [(_, provider), _, ..] if needs_host => self.host = Some(newcomer("lead", "lead", provider)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) async fn create(&self, placement: Placement) -> Result<v1::Team> {
+        let request = v1::CreateTeamRequest {
+            idempotency_key: self.key("team"),
+            host: self.host.clone(),
+            members: self.members.clone(),
+            ..placement.request(self.context, &[])?
+        };
+        let team = self.client.call(request).await?.team.unwrap_or_default();
+        warn_of_full_access(&team);
+        Ok(team)
+    }
+
+    /// Adds those who are not on the roster yet. Nobody is ever taken off it here.
+    pub(super) async fn extend(&self, mut team: v1::Team, permission: Option<i32>) -> Result<v1::Team> {
+        for (number, spec) in self.host.iter().chain(&self.members).enumerate() {
+            match team.members.iter().find(|member| member.name.to_lowercase() == spec.name.to_lowercase()) {
+                Some(member)
+                    if member.provider().to_lowercase() == spec.provider.to_lowercase()
+                        && member.model == spec.model =>
+                {
+                    continue;
+                }
+                Some(member) => {
+                    return Err(Code::AlreadyExists.because(
+                        format!(
+                            "Team {} already has a member {}, with another provider or model",
+                            team.name, member.name
+                        ),
+                        format!(
+                            "Choose another name, or run `harness team remove-member {}` first.",
+                            member.name
+                        ),
+                    ));
+                }
+                None => {}
+            }
+            let request = v1::AddMemberRequest {
+                scope: scope(&team.id),
+                idempotency_key: self.key(&format!("member {number}")),
+                member: Some(Member::Spec(spec.clone())),
+                permission: permission.unwrap_or_default(),
+                ..Default::default()
+            };
+            team = self.client.call(request).await?.team.unwrap_or_default();
+        }
+        let Some(host) = &self.host else { return Ok(team) };
+        let request = v1::SetHostRequest {
+            scope: scope(&team.id),
+            idempotency_key: self.key("host"),
+            member: host.name.clone(),
+        };
+        Ok(self.client.call(request).await?.team.unwrap_or_default())
+    }
+}

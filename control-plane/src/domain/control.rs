@@ -1,0 +1,130 @@
+//! Controls: what the Host may do to a managed member, and what becomes of each.
+
+use harness_proto::{
+    Code, Result,
+    ids::{ControlId, DeliveryId, MembershipId, MessageId, TurnId},
+    text::some_of,
+};
+
+use super::{
+    node::{Capability, Node},
+    prompt,
+    team::{Member, Team},
+    turn::Outcome,
+    words,
+    work::Work,
+};
+
+words! {
+    pub enum Kind { Steer, Interrupt, Close, Reopen, Retire, Stop, Answer }
+}
+
+words! {
+    pub enum State { Pending, Applied, NotApplied, RecoveryRequired }
+}
+
+#[derive(Clone, Debug)]
+pub struct Control {
+    pub id: ControlId,
+    pub member: MembershipId,
+    pub kind: Kind,
+    /// The turn that it is for.
+    pub turn: Option<TurnId>,
+    /// What the provider is to be given.
+    pub text: String,
+    /// For an answer: the question, and the copy of the reply that it delivers.
+    pub answers: Option<(MessageId, DeliveryId)>,
+    pub state: State,
+    pub detail: String,
+}
+
+impl Control {
+    pub fn pending(member: MembershipId, kind: Kind, turn: Option<TurnId>) -> Self {
+        let (text, detail) = Default::default();
+        Self {
+            id: ControlId::generate(),
+            member,
+            kind,
+            turn,
+            text,
+            answers: None,
+            state: State::Pending,
+            detail,
+        }
+    }
+
+    /// What became of a control that was still pending when its turn ended. The daemon reports on whatever it has
+    /// passed to a provider before it reports the end, so this one never got that far.
+    pub fn outlived(&self, outcome: Outcome) -> (State, &'static str) {
+        match (self.kind, outcome) {
+            (Kind::Interrupt, Outcome::Interrupted) => (State::Applied, ""),
+            _ => (State::NotApplied, "the turn ended first"),
+        }
+    }
+}
+
+/// How the member stands.
+pub struct Target<'a> {
+    pub member: &'a Member,
+    pub turn: Option<TurnId>,
+    pub unfinished: &'a [Work],
+    pub needs_recovery: bool,
+    pub node: &'a Node,
+}
+
+pub fn request(team: &Team, actor: &Member, kind: Kind, body: &str, target: &Target) -> Result<Control> {
+    team.require_host(actor, &format!("{kind} a member"))?;
+    let (member, name) = (target.member, &target.member.name);
+    let session = member.session().ok_or_else(|| {
+        Code::CapabilityUnsupported.because(
+            format!("{name} is not a managed agent, so Harness has nothing to {kind}"),
+            "Send mail instead, or use `harness team remove-member`.",
+        )
+    })?;
+    let refuse = |cause: String, next_step: String| Err(Code::InvalidTransition.because(cause, next_step));
+    let control = Control::pending(member.id, kind, None);
+    match kind {
+        Kind::Steer | Kind::Interrupt => {
+            if kind == Kind::Steer {
+                target.node.require_capability(
+                    &session.provider,
+                    Capability::Steer,
+                    "Send mail, and interrupt it if that cannot wait.",
+                )?;
+            }
+            if target.turn.is_none() {
+                return refuse(
+                    format!("{name} is not in a turn"),
+                    format!("Mail wakes it: `harness team-run send --to {name}`."),
+                );
+            }
+            let text = if kind == Kind::Steer { prompt::steer(team, actor, body) } else { String::new() };
+            Ok(Control { turn: target.turn, text, ..control })
+        }
+        Kind::Close | Kind::Retire if member.id == team.host => refuse(
+            format!("{name} is the Host"),
+            "Pause the run, or choose another with `harness team set-host`.".to_owned(),
+        ),
+        Kind::Close => Ok(control),
+        Kind::Reopen if !member.closed => {
+            refuse(format!("{name} is not closed"), "Leave it as it is.".to_owned())
+        }
+        Kind::Reopen if target.needs_recovery => Err(Code::RecoveryRequired.because(
+            format!("a crash has left {name}'s last prompt in doubt"),
+            format!(
+                "An operator of Node {} settles it with {}.",
+                team.node_name,
+                super::session::how_to_resolve(session.id)
+            ),
+        )),
+        Kind::Retire if !target.unfinished.is_empty() => refuse(
+            format!("{name} still owns {}", some_of(target.unfinished.iter().map(|work| work.handle), 10)),
+            "Accept, rebind, release or cancel it first.".to_owned(),
+        ),
+        Kind::Reopen | Kind::Retire => Ok(Control { state: State::Applied, ..control }),
+        Kind::Stop | Kind::Answer => Err(Code::InvalidArgument.because(
+            format!("a Host cannot ask for a {kind}"),
+            "Use steer, interrupt, close, reopen or retire.",
+        )),
+    }
+}

@@ -1,0 +1,95 @@
+//! Calls that need something from a Team's Node. Any replica can serve one: it passes through a row that expires.
+
+use std::time::Duration;
+
+use harness_proto::{
+    Code, Error, Result,
+    ids::ErrandId,
+    v1::{self, answer_errand_request::Answer, errand::Task},
+};
+use prost::Message;
+use tokio::time::Instant;
+
+use super::{
+    Service,
+    command::{About, Call, nothing},
+    unit::Unit,
+};
+use crate::{domain::team::Member, identity::Credential, store};
+
+/// How long a Node gets to answer.
+const LIFETIME: Duration = Duration::from_secs(20);
+
+impl Service {
+    pub async fn read_log(
+        &self,
+        credential: Credential,
+        request: v1::ReadLogRequest,
+    ) -> Result<v1::ReadLogResponse> {
+        let answer = self.errand(Call::new(credential, request.scope, About::Team), |unit, reader| {
+            let member = unit.team.named(&request.member)?;
+            if member.id != reader.id {
+                unit.team.require_host(reader, "read another member's log")?;
+            }
+            let session = member.session().ok_or_else(|| {
+                Code::CapabilityUnsupported.because(
+                    format!("{} is not a managed agent, and has no log", member.name),
+                    "Name one that is.",
+                )
+            })?;
+            Ok(Task::Log(v1::LogErrand { session_id: session.id.to_string(), cursor: request.cursor }))
+        });
+        match answer.await? {
+            Answer::Log(log) => Ok(log),
+            Answer::Failure(cause) => {
+                Err(Code::Internal.because(cause, "Look at the log of the Node's daemon."))
+            }
+        }
+    }
+
+    pub async fn answer_errand(
+        &self,
+        credential: Credential,
+        request: v1::AnswerErrandRequest,
+    ) -> Result<v1::AnswerErrandResponse> {
+        self.node_command(Call::by_node(credential, request.team_id.parse()?), nothing, async |unit, ()| {
+            unit.tx.write(store::errand::answer(
+                unit.team.id,
+                request.errand_id.parse()?,
+                request.encode_to_vec(),
+            ));
+            unit.stirred = true;
+            Ok(v1::AnswerErrandResponse {})
+        })
+        .await
+    }
+
+    /// `task` says what the caller may ask of the Node.
+    async fn errand(&self, call: Call, task: impl FnOnce(&Unit, &Member) -> Result<Task>) -> Result<Answer> {
+        let id = ErrandId::generate();
+        let posted = self.command(call, nothing, async |unit, caller, ()| {
+            let errand = v1::Errand {
+                id: id.to_string(),
+                team_id: unit.team.id.to_string(),
+                task: Some(task(unit, caller)?),
+            };
+            let node = store::node::get(&unit.tx, unit.team.node).await?;
+            if !node.online {
+                return Err(Code::NotReady.because(
+                    format!("Node {} is offline, and only it has that", node.name),
+                    "Start its daemon, and try again.",
+                ));
+            }
+            unit.tx.write(store::errand::insert(unit.team.id, id, errand.encode_to_vec(), LIFETIME));
+            unit.stirred = true;
+            Ok(errand)
+        });
+        let team = posted.await?.team_id.parse()?;
+        let answer = self.look_until(Instant::now() + LIFETIME, async || {
+            let answer = store::errand::take(&self.db.connect().await?, team, id).await?;
+            Ok((team, answer.is_some(), answer))
+        });
+        let answer = answer.await?.and_then(|bytes| v1::AnswerErrandRequest::decode(&*bytes).ok()?.answer);
+        answer.ok_or_else(|| Error::unavailable("the Team's Node did not answer"))
+    }
+}

@@ -1,0 +1,66 @@
+//! The parent of a provider. It adopts whatever the provider's descendants orphan, so that none can slip away by
+//! detaching and clearing its environment. It outlives a crashed daemon, and ends them all before it goes itself.
+
+use std::{
+    ffi::OsString,
+    io,
+    os::unix::process::ExitStatusExt,
+    process::{Command, ExitStatus},
+};
+
+use nix::{
+    errno::Errno,
+    sys::{
+        signal::{SigSet, Signal, raise},
+        wait::{WaitPidFlag, WaitStatus, waitpid},
+    },
+    unistd::Pid,
+};
+
+use crate::process;
+
+/// Runs the command, and returns its exit status. If a signal ended that, this process is killed too.
+/// The process must have no other thread.
+pub fn keep(program: &OsString, arguments: &[OsString]) -> io::Result<i32> {
+    #[cfg(target_os = "linux")]
+    nix::sys::prctl::set_child_subreaper(true)?;
+    let child = Pid::from_raw(Command::new(program).args(arguments).spawn()?.id() as i32);
+    // Only now, because a child would inherit the block.
+    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP]);
+    signals.thread_block()?;
+
+    let mut status: Option<ExitStatus> = None;
+    while reap(child, &mut status) {
+        if status.is_some() || signals.wait()? != Signal::SIGCHLD {
+            process::end_descendants();
+            reap(child, &mut status);
+            break;
+        }
+    }
+    let Some(code) = status.and_then(|status| status.code()) else {
+        let signal =
+            status.and_then(|status| Signal::try_from(status.signal()?).ok()).unwrap_or(Signal::SIGKILL);
+        if signal != Signal::SIGKILL {
+            io::Write::write_all(&mut io::stderr(), format!("ended by {signal}\n").as_bytes()).ok();
+        }
+        return raise(Signal::SIGKILL).map(|()| 1).map_err(Into::into);
+    };
+    Ok(code)
+}
+
+/// Collects the children that have ended, and says whether any are left.
+fn reap(child: Pid, status: &mut Option<ExitStatus>) -> bool {
+    loop {
+        match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::Exited(pid, code)) if pid == child => {
+                *status = Some(ExitStatus::from_raw(code << 8))
+            }
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == child => {
+                *status = Some(ExitStatus::from_raw(signal as i32))
+            }
+            Ok(WaitStatus::StillAlive) => return true,
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(_) => return false,
+        }
+    }
+}

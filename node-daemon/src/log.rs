@@ -1,0 +1,93 @@
+//! A session's log: its prompts, what its agent said and ran, and its program's own output. It stays on the Node.
+
+use std::{
+    fs::{self, File},
+    io::{Read, Seek, SeekFrom, Write},
+    path::PathBuf,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::SystemTime,
+};
+
+use harness_proto::{file, text::clip, v1};
+use prost_types::Timestamp;
+
+use crate::lock;
+
+/// Past this size the log is set aside, in place of the last that was, and begun again.
+const MOST_BYTES: u64 = 8 << 20;
+const ENTRY_BYTES: usize = 64 << 10;
+const PAGE_BYTES: u64 = 256 << 10;
+const TAIL_BYTES: u64 = 64 << 10;
+
+#[derive(Clone)]
+pub struct Log(Arc<Inner>);
+
+struct Inner {
+    path: PathBuf,
+    /// The file once it is open, and its length.
+    file: Mutex<Option<(File, u64)>>,
+    pulse: AtomicU64,
+}
+
+impl Log {
+    pub fn at(path: PathBuf) -> Self {
+        Self(Arc::new(Inner { path, file: Mutex::new(None), pulse: AtomicU64::new(0) }))
+    }
+
+    /// Notes a sign of life that is not worth writing down.
+    pub fn touch(&self) {
+        self.0.pulse.fetch_add(1, Ordering::Relaxed);
+    }
+
+    /// Changes with every sign of life.
+    pub fn pulse(&self) -> u64 {
+        self.0.pulse.load(Ordering::Relaxed)
+    }
+
+    pub fn entry(&self, label: &str, text: &str) {
+        let now = Timestamp { nanos: 0, ..SystemTime::now().into() };
+        self.write(
+            format!("{now} {label}: {}\n", clip(text.trim_end(), ENTRY_BYTES).replace('\n', "\n    "))
+                .as_bytes(),
+        );
+    }
+
+    /// A log that cannot be written is no reason to stop an agent.
+    pub fn write(&self, bytes: &[u8]) {
+        self.touch();
+        let (path, mut open) = (&self.0.path, lock(&self.0.file));
+        if open.take_if(|(_, length)| *length > MOST_BYTES).is_some() {
+            fs::rename(path, path.with_extension("log.old")).ok();
+        }
+        if open.is_none() {
+            *open = file::append_to(path).ok();
+        }
+        if let Some((file, length)) = &mut *open {
+            file.write_all(bytes).ok();
+            *length += bytes.len() as u64;
+        }
+    }
+
+    /// What follows `cursor`; without one, the end.
+    pub fn read(&self, cursor: Option<u64>) -> std::io::Result<v1::ReadLogResponse> {
+        let mut file = match File::open(&self.0.path) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+                return Ok(v1::ReadLogResponse::default());
+            }
+            opened => opened?,
+        };
+        let length = file.metadata()?.len();
+        let start = cursor
+            .map_or(length.saturating_sub(TAIL_BYTES), |cursor| if cursor > length { 0 } else { cursor });
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(start))?;
+        file.take(PAGE_BYTES).read_to_end(&mut bytes)?;
+        Ok(v1::ReadLogResponse {
+            text: String::from_utf8_lossy(&bytes).into_owned(),
+            cursor: start + bytes.len() as u64,
+        })
+    }
+}

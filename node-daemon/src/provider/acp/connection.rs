@@ -1,0 +1,153 @@
+//! The ACP crate's connection to one agent, as a queue of what was heard.
+//!
+//! Requests are built from the protocol's types. What comes back is kept as JSON, because an agent may send values that
+//! those types do not know yet, and fields that they would drop.
+
+use std::{
+    io,
+    sync::{Arc, OnceLock},
+};
+
+use agent_client_protocol::{
+    Agent, Client, JsonRpcMessage, Lines, UntypedMessage, on_receive_notification, on_receive_request,
+    v1::{ConnectionTo, Responder},
+};
+use futures::{sink, stream};
+use harness_proto::{Error, Result};
+use serde_json::Value;
+use tokio::{
+    io::AsyncWriteExt,
+    sync::{mpsc, oneshot},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::provider::{launch::Process, wire};
+
+const QUEUE: usize = 64;
+
+pub enum Heard {
+    /// The `update` of a `session/update`.
+    Update(Value),
+    Request(UntypedMessage, Box<Responder>),
+    /// To the one request that is ever outstanding.
+    Reply(Reply),
+}
+
+/// A result, or an error's code and words.
+pub type Reply = Result<Value, (i64, String)>;
+
+pub struct Connection {
+    process: Process,
+    agent: ConnectionTo<Agent>,
+    /// It ends with `None`.
+    heard: mpsc::Receiver<Option<Heard>>,
+    replies: mpsc::Sender<Option<Heard>>,
+    /// Set when the agent's output has ended: to why, if it was cut off.
+    ended: Arc<OnceLock<Option<String>>>,
+    is_over: bool,
+    /// Dropping it closes the agent's standard input.
+    task: Option<AbortOnDropHandle<()>>,
+}
+
+impl Connection {
+    pub async fn to(mut process: Process) -> Result<Self> {
+        let ((stdin, frames), ended) = (wire::pipes(&mut process)?, Arc::new(OnceLock::new()));
+        let outgoing = sink::unfold(stdin, async |mut stdin, line: String| {
+            // An agent that has stopped reading has ended, or soon will. Its output says how.
+            stdin.write_all((line + "\n").as_bytes()).await.ok();
+            Ok::<_, io::Error>(stdin)
+        });
+        let incoming =
+            stream::unfold((frames, ended.clone()), async |(mut frames, ended)| match frames.next().await {
+                Some(frame) => Some((Ok(frame.to_string()), (frames, ended))),
+                None => ended.set(frames.fault).ok().and(None),
+            });
+
+        let ((replies, heard), (connected, agent)) = (mpsc::channel(QUEUE), oneshot::channel());
+        let (updates, requests, last) = (replies.clone(), replies.clone(), replies.clone());
+        let client = Client
+            .v1()
+            .on_receive_notification(
+                async move |mut notification: UntypedMessage, _| {
+                    if let Some(update) = notification
+                        .params
+                        .get_mut("update")
+                        .filter(|_| notification.method == "session/update")
+                    {
+                        updates.send(Some(Heard::Update(update.take()))).await.ok();
+                    }
+                    Ok(())
+                },
+                on_receive_notification!(),
+            )
+            .on_receive_request(
+                async move |request: UntypedMessage, responder, _| {
+                    requests.send(Some(Heard::Request(request, Box::new(responder)))).await.ok();
+                    Ok(())
+                },
+                on_receive_request!(),
+            );
+        let task = tokio::spawn(async move {
+            let hold_open = async |agent: ConnectionTo<Agent>| {
+                connected.send(agent.clone()).ok();
+                agent.incoming_closed().await;
+                Ok(())
+            };
+            client.connect_with(Lines::new(outgoing, incoming), hold_open).await.ok();
+            last.send(None).await.ok();
+        });
+        let task = Some(AbortOnDropHandle::new(task));
+        let agent = agent.await.map_err(|_| Error::internal("the ACP connection did not open"))?;
+        Ok(Self { process, agent, heard, replies, ended, is_over: false, task })
+    }
+
+    /// Its reply is heard after everything that the agent sent before it.
+    pub fn request(&self, request: &impl JsonRpcMessage) {
+        let replies = self.replies.clone();
+        let on_reply = async move |reply: Result<Value, agent_client_protocol::Error>| {
+            let reply = reply.map_err(|error| {
+                let details = error
+                    .data
+                    .as_ref()
+                    .and_then(|data| data["details"].as_str())
+                    .map(|text| format!(": {text}"));
+                (i32::from(error.code).into(), error.message + &details.unwrap_or_default())
+            });
+            replies.send(Some(Heard::Reply(reply))).await.ok();
+            Ok(())
+        };
+        // It fails only once the connection has ended, which is heard too.
+        request
+            .to_untyped_message()
+            .and_then(|request| self.agent.prepare_request(request).on_receiving_result(on_reply))
+            .ok();
+    }
+
+    pub fn notify(&self, notification: &impl JsonRpcMessage) {
+        notification
+            .to_untyped_message()
+            .and_then(|notification| self.agent.send_notification(notification))
+            .ok();
+    }
+
+    /// The next thing heard, or why there will be no more. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Heard, String> {
+        while !self.is_over {
+            match self.heard.recv().await.flatten() {
+                // The crate's own, for a request that the end of the output has left unanswered.
+                Some(Heard::Reply(Err(_))) if self.ended.get().is_some() => {}
+                Some(heard) => return Ok(heard),
+                None => self.is_over = true,
+            }
+        }
+        match self.ended.get() {
+            Some(Some(fault)) => Err(fault.clone()),
+            _ => Err(self.process.last_words().await),
+        }
+    }
+
+    pub async fn close(&mut self) {
+        self.task = None;
+        self.process.settle().await;
+    }
+}

@@ -1,0 +1,165 @@
+//! Opening or resuming an ACP session, with the right model and out of plan mode.
+
+use std::collections::HashSet;
+
+use agent_client_protocol::{
+    JsonRpcMessage, UntypedMessage,
+    schema::ProtocolVersion,
+    v1::schema::{
+        InitializeRequest, LoadSessionRequest, NewSessionRequest, ResumeSessionRequest, SetSessionModeRequest,
+    },
+};
+use harness_proto::{Code, Error, Result};
+use serde_json::{Value, json};
+
+use super::{
+    AUTHENTICATION_REQUIRED,
+    connection::{Connection, Heard, Reply},
+};
+use crate::provider::{Launch, did_not_start, session_missing, signatures_in};
+
+pub struct Opened {
+    pub id: String,
+    pub model: Option<String>,
+    /// The prompts in the history, if that was replayed.
+    pub history: Option<HashSet<String>>,
+}
+
+pub async fn open(connection: &mut Connection, launch: &Launch) -> Result<Opened> {
+    let mut history = HashSet::new();
+    let greeting = call(connection, &InitializeRequest::new(ProtocolVersion::V1), &mut history)
+        .await?
+        .map_err(refused)?;
+    let can = &greeting["agentCapabilities"];
+    let (can_load, can_resume) =
+        (can["loadSession"] == true, can["sessionCapabilities"]["resume"].is_object());
+    // Loading replays the whole history, so it is for when that is wanted or there is no other way.
+    let loads = can_load && (launch.for_history || !can_resume);
+
+    let directory = launch.directory.clone();
+    let (id, session) = match launch.resume.clone() {
+        None => {
+            let session =
+                call(connection, &NewSessionRequest::new(directory), &mut history).await?.map_err(refused)?;
+            (
+                session["sessionId"].as_str().ok_or_else(|| did_not_start("it named no session"))?.to_owned(),
+                session,
+            )
+        }
+        Some(id) => {
+            let reply = match (loads, can_resume) {
+                (true, _) => {
+                    call(connection, &LoadSessionRequest::new(id.clone(), directory), &mut history).await?
+                }
+                (_, true) => {
+                    call(connection, &ResumeSessionRequest::new(id.clone(), directory), &mut history).await?
+                }
+                _ => Err((0, "it cannot resume any".to_owned())),
+            };
+            // No two agents report an unknown session alike.
+            let explain = |(code, words): (i64, String)| {
+                if code == AUTHENTICATION_REQUIRED {
+                    refused((code, words))
+                } else {
+                    session_missing(&id, &words)
+                }
+            };
+            let session = reply.map_err(explain)?;
+            (id, session)
+        }
+    };
+    if !launch.for_history {
+        for request in adjustments(&id, &session, launch.model.as_deref())? {
+            call(connection, &request, &mut history).await?.map_err(refused)?;
+        }
+    }
+    Ok(Opened {
+        model: current_model(&session),
+        history: (loads && launch.resume.is_some()).then_some(history),
+        id,
+    })
+}
+
+/// The outer error is that the agent has gone.
+async fn call(
+    connection: &mut Connection,
+    request: &impl JsonRpcMessage,
+    history: &mut HashSet<String>,
+) -> Result<Reply> {
+    connection.request(request);
+    loop {
+        match connection.next().await.map_err(|last_words| did_not_start(&last_words))? {
+            Heard::Reply(reply) => return Ok(reply),
+            Heard::Update(update) if update["sessionUpdate"] == "user_message_chunk" => {
+                history.extend(signatures_in(update["content"]["text"].as_str().unwrap_or_default()));
+            }
+            Heard::Request(_, responder) => {
+                drop(responder.respond_with_error(agent_client_protocol::Error::method_not_found()))
+            }
+            Heard::Update(_) => {}
+        }
+    }
+}
+
+fn refused((code, words): (i64, String)) -> Error {
+    if code == AUTHENTICATION_REQUIRED {
+        return Code::NotAuthorized
+            .because(format!("the provider is not logged in: {words}"), "Log in to it on the Team's Node.");
+    }
+    did_not_start(&words)
+}
+
+fn option<'a>(session: &'a Value, category: &str) -> Option<&'a Value> {
+    session["configOptions"].as_array()?.iter().find(|option| option["category"] == category)
+}
+
+fn current_model(session: &Value) -> Option<String> {
+    let by_option = option(session, "model").and_then(|model| {
+        model["options"].as_array()?.iter().find(|choice| choice["value"] == model["currentValue"])?["name"].as_str()
+    });
+    by_option.or(session["models"]["currentModelId"].as_str()).map(str::to_owned)
+}
+
+/// Agents have two ways of choosing a model, and two of choosing a mode.
+fn adjustments(id: &str, session: &Value, model: Option<&str>) -> Result<Vec<UntypedMessage>> {
+    let set = |option: &Value, value: &Value| {
+        UntypedMessage::new(
+            "session/set_config_option",
+            json!({"sessionId": id, "configId": option["id"], "value": value}),
+        )
+    };
+    let model = match (model, option(session, "model")) {
+        (None, _) => None,
+        (Some(wanted), Some(option)) => {
+            let named =
+                option["options"].as_array().into_iter().flatten().find(|choice| choice["name"] == wanted);
+            Some(set(option, named.map_or(&json!(wanted), |choice| &choice["value"])))
+        }
+        (Some(wanted), None) if session["models"].is_object() => {
+            Some(UntypedMessage::new("session/set_model", json!({"sessionId": id, "modelId": wanted})))
+        }
+        (Some(_), None) => {
+            return Err(Code::CapabilityUnsupported.because(
+                "this agent offers no choice of model",
+                "Leave the model out of the member's SPEC, and put it in the provider's command.",
+            ));
+        }
+    };
+    let other_than_plan = |choices: &'_ Value, key: &str| {
+        choices.as_array()?.iter().map(|choice| choice[key].clone()).find(|mode| mode != "plan")
+    };
+    let mode = match option(session, "mode") {
+        Some(option) if option["currentValue"] == "plan" => {
+            other_than_plan(&option["options"], "value").map(|mode| set(option, &mode))
+        }
+        _ if session["modes"]["currentModeId"] == "plan" => {
+            other_than_plan(&session["modes"]["availableModes"], "id").and_then(|mode| {
+                Some(
+                    SetSessionModeRequest::new(id.to_owned(), mode.as_str()?.to_owned()).to_untyped_message(),
+                )
+            })
+        }
+        _ => None,
+    };
+    model.into_iter().chain(mode).collect::<Result<_, _>>().map_err(Error::internal)
+}

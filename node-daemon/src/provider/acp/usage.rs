@@ -1,0 +1,143 @@
+//! What an ACP turn has used, and how it really ended. The protocol leaves most of that to each agent.
+
+use std::{
+    collections::HashMap,
+    fs::{self, File},
+    io::{Read, Seek, SeekFrom},
+    path::{Path, PathBuf},
+};
+
+use serde_json::Value;
+
+use crate::provider::{Profile, Tally};
+
+pub struct Meter {
+    profile: Profile,
+    used: Tally,
+    /// The session's cost, in millionths of a dollar: when this turn began, if that is known, and now.
+    cost: (Option<i64>, Option<i64>),
+    wires: Option<Wires>,
+}
+
+/// Kimi reports neither its usage nor a failure over ACP, only in a file for each of a session's agents.
+struct Wires {
+    sessions: PathBuf,
+    session_id: String,
+    /// How much of each file has been read.
+    offsets: HashMap<PathBuf, u64>,
+    /// The main agent's `turn.ended` record.
+    ended: Option<Value>,
+}
+
+impl Meter {
+    /// `cost_so_far` is the session's, if that is known.
+    pub fn new(profile: Profile, state: &Path, session_id: &str, cost_so_far: Option<i64>) -> Self {
+        let wires = (profile == Profile::Kimi).then(|| {
+            let mut wires = Wires {
+                sessions: state.join("sessions"),
+                session_id: session_id.to_owned(),
+                offsets: HashMap::new(),
+                ended: None,
+            };
+            wires.offsets = wires
+                .files()
+                .filter_map(|path| Some((path.clone(), fs::metadata(path).ok()?.len())))
+                .collect();
+            wires
+        });
+        Self { profile, used: Tally::default(), cost: (cost_so_far, cost_so_far), wires }
+    }
+
+    pub fn begin_turn(&mut self) {
+        (self.used, self.cost.0) = (Tally::default(), self.cost.1);
+        self.wires.iter_mut().for_each(|wires| wires.ended = None);
+    }
+
+    /// Takes in a `usage_update`.
+    pub fn on_update(&mut self, update: &Value) {
+        let cost = &update["cost"];
+        if let Some(dollars) = cost["amount"].as_f64().filter(|_| cost["currency"] == "USD") {
+            self.cost.1 = Some((dollars * 1e6).round() as i64);
+        }
+        // Gemini sends one for each model call, with its size. Until the turn's end says which sort of tokens they
+        // were, they count as the cheapest.
+        if self.profile == Profile::Gemini {
+            self.used.add(0, update["used"].as_i64().unwrap_or(0), 0);
+        }
+    }
+
+    /// Takes in the `usage` of the prompt's reply.
+    pub fn on_reply(&mut self, usage: &Value) {
+        let [total, cached, output] =
+            ["totalTokens", "cachedReadTokens", "outputTokens"].map(|kind| usage[kind].as_i64().unwrap_or(0));
+        if total > 0 && self.wires.is_none() {
+            self.used = Tally::default();
+            self.used.add(total.saturating_sub(cached).saturating_sub(output), cached, output);
+        }
+    }
+
+    pub fn used(&mut self) -> Tally {
+        if let Some(wires) = &mut self.wires {
+            wires.read(&mut self.used);
+        }
+        // An agent that has no price for its model says zero.
+        let microdollars =
+            self.cost.0.zip(self.cost.1).filter(|(_, now)| *now > 0).map(|(then, now)| (now - then).max(0));
+        Tally { microdollars, ..self.used }
+    }
+
+    /// The session's cost so far, for the next process to start from.
+    pub fn cost_so_far(&self) -> Option<i64> {
+        self.cost.1
+    }
+
+    /// Whether Kimi keeps a file here, and has yet to write the turn's end into it.
+    pub fn awaits_verdict(&self) -> bool {
+        self.wires.as_ref().is_some_and(|wires| wires.ended.is_none() && !wires.offsets.is_empty())
+    }
+
+    /// The HTTP status and the words of a failure that Kimi passed off as a normal end.
+    pub fn hidden_failure(&self) -> Option<(Option<i64>, &str)> {
+        let error =
+            &self.wires.as_ref()?.ended.as_ref().filter(|ended| ended["reason"] == "failed")?["error"];
+        Some((
+            error["details"]["statusCode"].as_i64(),
+            error["message"].as_str().unwrap_or("Kimi gave no reason"),
+        ))
+    }
+}
+
+impl Wires {
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let inside =
+            |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+        let agents = inside(self.sessions.clone())
+            .flat_map(move |workdir| inside(workdir.join(&self.session_id).join("agents")));
+        agents.map(|agent| agent.join("wire.jsonl"))
+    }
+
+    fn read(&mut self, used: &mut Tally) {
+        for path in self.files().collect::<Vec<PathBuf>>() {
+            let (offset, mut bytes) = (self.offsets.entry(path.clone()).or_default(), Vec::new());
+            File::open(&path)
+                .and_then(|mut file| {
+                    file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes))
+                })
+                .ok();
+            for line in bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
+                *offset += line.len() as u64;
+                let record: Value = serde_json::from_slice(line).unwrap_or_default();
+                let count = |kind: &str| record["usage"][kind].as_i64().unwrap_or(0);
+                if record["type"] == "usage.record" {
+                    used.add(
+                        count("inputOther").saturating_add(count("inputCacheCreation")),
+                        count("inputCacheRead"),
+                        count("output"),
+                    );
+                } else if record["type"] == "turn.ended" && record["agentId"] == "main" {
+                    self.ended = Some(record);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! Starting a provider's program, and knowing how it ended.
+
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    path::PathBuf,
+    process::Stdio,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
+
+use harness_proto::{Code, Result, text::one_line};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt},
+    process::{Child, Command},
+    task::JoinSet,
+    time::timeout,
+};
+
+use super::Profile;
+use crate::{
+    config::{self, Ceiling},
+    lock,
+    log::Log,
+    sandbox::Sandbox,
+};
+
+/// Long enough for its keeper to end whatever it left behind.
+const EXIT_DEADLINE: Duration = Duration::from_secs(3);
+const VERSION_DEADLINE: Duration = Duration::from_secs(30);
+const LAST_WORDS_BYTES: usize = 1000;
+const CORRECT_IT: &str = "Correct the provider with `harness provider add`, on the Team's Node.";
+
+/// Everything that a provider process is started with.
+pub struct Launch {
+    pub provider: config::Provider,
+    pub profile: Profile,
+    pub model: Option<String>,
+    pub ceiling: Ceiling,
+    pub sandbox: Option<Sandbox>,
+    /// The `harness` binary, which acts as its keeper.
+    pub keeper: PathBuf,
+    pub directory: PathBuf,
+    /// The whole environment: nothing else is inherited.
+    pub environment: BTreeMap<OsString, OsString>,
+    pub log: Log,
+    /// A file in which one process of the session can leave a note for the next.
+    pub notes: PathBuf,
+    /// The native session to carry on.
+    pub resume: Option<String>,
+    /// It is started only to show its history.
+    pub for_history: bool,
+    pub start_deadline: Duration,
+}
+
+/// A provider's process, and the last that it wrote outside its protocol.
+pub(super) struct Process {
+    pub child: Child,
+    pub said: Said,
+    pumps: JoinSet<()>,
+}
+
+/// Writes to the log, and keeps the end of that.
+#[derive(Clone)]
+pub(super) struct Said(pub Log, Arc<Mutex<Vec<u8>>>);
+
+impl Launch {
+    /// `words` as the command that runs them under this session's ceiling.
+    pub fn confined<'a>(&self, mut words: impl Iterator<Item = &'a String>) -> Result<Vec<OsString>> {
+        let program = words
+            .next()
+            .ok_or_else(|| Code::InvalidArgument.because("the provider has no command", CORRECT_IT))?;
+        let found = which::which_in(program, self.environment.get(&OsString::from("PATH")), &self.directory)
+            .map_err(|_| {
+                Code::NotFound.because(format!("there is no program {program:?} that can be run"), CORRECT_IT)
+            })?;
+        let command: Vec<OsString> = [found.into()].into_iter().chain(words.map(Into::into)).collect();
+        self.sandbox.as_ref().map_or(Ok(command.clone()), |sandbox| sandbox.around(command))
+    }
+
+    /// Starts the configured command with `arguments` added. Its errors go to the log, and so does its output
+    /// unless that is the protocol.
+    pub(super) fn spawn(&self, arguments: &[String], speaks_on_stdout: bool) -> Result<Process> {
+        let mut command = Command::new(&self.keeper);
+        command
+            .args(["node", "keep", "--"])
+            .args(self.confined(self.provider.command.iter().chain(arguments))?);
+        command.current_dir(&self.directory).env_clear().envs(&self.environment);
+        // In a group of its own, Ctrl-C on the daemon's terminal reaches it only through the daemon.
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        let mut child = command.spawn().map_err(|error| {
+            Code::Internal.because(
+                format!("cannot run {}: {error}", self.keeper.display()),
+                "Restart the Node's daemon.",
+            )
+        })?;
+
+        let (said, mut pumps) = (Said(self.log.clone(), Arc::default()), JoinSet::new());
+        child.stderr.take().map(|errors| pumps.spawn(said.clone().pump(errors)));
+        child.stdout.take_if(|_| !speaks_on_stdout).map(|output| pumps.spawn(said.clone().pump(output)));
+        Ok(Process { child, said, pumps })
+    }
+}
+
+impl Said {
+    pub fn note(&self, bytes: &[u8]) {
+        self.0.write(bytes);
+        let mut tail = lock(&self.1);
+        tail.extend(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
+        let excess = tail.len().saturating_sub(LAST_WORDS_BYTES);
+        tail.drain(..excess);
+    }
+
+    async fn pump(self, mut output: impl AsyncRead + Unpin) {
+        let mut buffer = vec![0; 16 << 10];
+        while let Ok(length @ 1..) = output.read(&mut buffer).await {
+            self.note(&buffer[..length]);
+        }
+    }
+}
+
+impl Process {
+    /// Waits a moment for it to be gone, with all its output. Safe to cancel.
+    pub async fn settle(&mut self) {
+        let gone = async {
+            self.child.wait().await.ok();
+            while self.pumps.join_next().await.is_some() {}
+        };
+        timeout(EXIT_DEADLINE, gone).await.ok();
+    }
+
+    /// How it ended, and the last that it wrote.
+    pub async fn last_words(&mut self) -> String {
+        self.settle().await;
+        let how = match self.child.try_wait() {
+            Ok(Some(status)) => format!("the provider ended with {status}"),
+            _ => "the provider closed its output".to_owned(),
+        };
+        match String::from_utf8_lossy(&lock(&self.said.1)).trim() {
+            "" => how,
+            said => format!("{how}: {said}"),
+        }
+    }
+}
+
+/// What the program says for `--version`. `None` for an `exec` provider, which may not know the flag and start work.
+pub async fn version(provider: &config::Provider) -> Result<Option<String>> {
+    let words: Vec<&String> = Profile::plain_command(provider).collect();
+    let (program, arguments) =
+        words.split_first().ok_or_else(|| Code::InvalidArgument.because("it has no command", CORRECT_IT))?;
+    let search = provider.env.get("PATH").map(OsString::from).or_else(|| std::env::var_os("PATH"));
+    let found = which::which_in(program, search, "/").map_err(|_| {
+        Code::NotFound.because(format!("there is no program {program:?} that can be run"), CORRECT_IT)
+    })?;
+    if provider.kind == config::Kind::Exec {
+        return Ok(None);
+    }
+    let mut command = Command::new(found);
+    command.args(arguments).arg("--version").envs(&provider.env).stdin(Stdio::null()).kill_on_drop(true);
+    let complaint = match timeout(VERSION_DEADLINE, command.output()).await {
+        Ok(Ok(output)) if output.status.success() => {
+            let printed = one_line(&String::from_utf8_lossy(&output.stdout));
+            let number =
+                printed.split(' ').find(|word| word.starts_with(|first: char| first.is_ascii_digit()));
+            return Ok(Some(format!("{:.40}", number.unwrap_or(&printed))));
+        }
+        Ok(Ok(output)) => {
+            format!("{}: {:.300}", output.status, one_line(&String::from_utf8_lossy(&output.stderr)))
+        }
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "no answer".to_owned(),
+    };
+    Err(Code::Internal.because(
+        format!("`{program} --version` fails ({complaint})"),
+        "Reinstall it, or correct it with `harness provider add`.",
+    ))
+}

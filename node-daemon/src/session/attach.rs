@@ -1,0 +1,98 @@
+//! An operator at a session's keyboard. Its turns wait meanwhile.
+
+use std::{collections::HashMap, sync::Mutex};
+
+use harness_proto::{
+    Code, Result,
+    ids::SessionId,
+    v1::{self, report_request::Report},
+};
+use tokio::sync::mpsc;
+use tonic::Status;
+
+use super::task::Session;
+use crate::{gateway::Granted, lock, provider::Profile};
+
+/// The operator's call. They have handed the session back when it is closed.
+pub type Keyboard = mpsc::Sender<Result<v1::AttachResponse, Status>>;
+
+/// The way to each session's task.
+#[derive(Default)]
+pub struct Attachments(Mutex<HashMap<SessionId, mpsc::Sender<Keyboard>>>);
+
+impl Attachments {
+    pub(super) fn register(&self, session: SessionId) -> mpsc::Receiver<Keyboard> {
+        let (sender, receiver) = mpsc::channel(4);
+        let mut all = lock(&self.0);
+        all.retain(|_, task| !task.is_closed());
+        all.insert(session, sender);
+        receiver
+    }
+
+    pub fn ask(&self, session: SessionId, keyboard: Keyboard) -> Result<()> {
+        lock(&self.0).get(&session).and_then(|task| task.try_send(keyboard).ok()).ok_or_else(|| {
+            Code::NotFound.because(
+                "this machine's daemon does not hold that session",
+                "Run this on the session's own Node, while it is connected.",
+            )
+        })
+    }
+}
+
+impl Session {
+    /// Returns when the operator has handed it back. An error is the journal's.
+    pub(super) async fn attach(&mut self, session: &v1::DesiredSession, keyboard: Keyboard) -> Result<()> {
+        if keyboard.is_closed() {
+            return Ok(());
+        }
+        self.stop_process().await;
+        let (reply, _capability) = match self.open_keyboard(session).await {
+            Ok(opened) => opened,
+            Err(refusal) => {
+                keyboard.try_send(Err(refusal.into())).ok();
+                return Ok(());
+            }
+        };
+        self.set_attached(true).await?;
+        keyboard.try_send(Ok(reply)).ok();
+        keyboard.closed().await;
+        self.stop_process().await;
+        self.set_attached(false).await
+    }
+
+    async fn set_attached(&mut self, attached: bool) -> Result<()> {
+        self.log.entry("operator", if attached { "takes the keyboard" } else { "hands it back" });
+        self.record.attached = attached;
+        self.save(Some(Report::SessionAttached(v1::SessionAttached { attached }))).await
+    }
+
+    async fn open_keyboard(&mut self, session: &v1::DesiredSession) -> Result<(v1::AttachResponse, Granted)> {
+        let setting = self.setting(session)?;
+        let flag = setting.profile.attach_argument().ok_or_else(|| {
+            Code::CapabilityUnsupported.because(
+                format!(
+                    "the provider {} has no interface of its own that Harness knows how to open",
+                    session.provider
+                ),
+                "Watch it with `harness team-run logs`, and write to it with `harness team-run send`.",
+            )
+        })?;
+        let native = session.native_session_id.clone().ok_or_else(|| {
+            Code::NotReady.because(
+                format!("{} has had no turn yet, so it has no session to open", session.member),
+                "Send it mail first.",
+            )
+        })?;
+        let (capability, granted) = self.grant(session, &setting).await?;
+        let launch = self.plan_launch(session, None, &setting, &capability).await?;
+        let command =
+            launch.confined(Profile::plain_command(&setting.provider).chain(&[flag.to_owned(), native]))?;
+        let text = |text: &std::ffi::OsString| text.to_string_lossy().into_owned();
+        let reply = v1::AttachResponse {
+            command: command.iter().map(text).collect(),
+            environment: launch.environment.iter().map(|(name, value)| (text(name), text(value))).collect(),
+            directory: launch.directory.display().to_string(),
+        };
+        Ok((reply, granted))
+    }
+}

@@ -1,0 +1,164 @@
+//! Starting and stopping a session's process. Each start takes the next generation, which fences the last.
+
+use std::time::Duration;
+
+use harness_proto::{Code, Result, backoff::Backoff, identity::SessionClaim, ids::SessionGeneration, v1};
+
+use super::{envelope::Envelope, task::Session};
+use crate::{
+    config::{self, Ceiling, Config},
+    gateway::{Capability, Grant, Granted},
+    process::Mark,
+    provider::{self, Launch, Profile, Provider},
+    workspace::Workspace,
+};
+
+/// What the Node's configuration says about a session now.
+pub struct Setting {
+    pub config: Config,
+    pub workspace: Workspace,
+    pub provider: config::Provider,
+    pub profile: Profile,
+    pub ceiling: Ceiling,
+}
+
+pub struct Running {
+    pub provider: Box<dyn Provider>,
+    /// What its envelope says. A process cannot be given a new one.
+    member_run_id: String,
+    work: Option<v1::TurnWork>,
+    generation: SessionGeneration,
+    _capability: Granted,
+}
+
+impl Running {
+    /// Whether it will do for `turn`. Only a turn that hands Work over promises the current version.
+    pub fn fits(&self, session: &v1::DesiredSession, turn: &v1::DesiredTurn) -> bool {
+        let same_work = |theirs: &v1::TurnWork| {
+            self.work.as_ref().is_some_and(|ours| {
+                ours.id == theirs.id && (!turn.delivers_work || ours.version == theirs.version)
+            })
+        };
+        self.provider.native_session_id() == session.native_session_id.as_deref()
+            && self.generation.0 >= session.generation
+            && self.member_run_id == turn.member_run_id
+            && turn.work.as_ref().is_none_or(same_work)
+    }
+}
+
+impl Session {
+    pub(super) fn setting(&self, session: &v1::DesiredSession) -> Result<Setting> {
+        let config = Config::load(&self.daemon.home)?;
+        let provider = config.provider(&session.provider)?;
+        Ok(Setting {
+            workspace: Workspace::of(&self.daemon, &config, self.subject, session)?,
+            profile: Profile::of(&session.provider, &provider),
+            ceiling: config.admit(session.permission())?,
+            provider,
+            config,
+        })
+    }
+
+    /// Starts the provider on its native session, or on a new one if it has none.
+    pub(super) async fn start_process(
+        &mut self,
+        session: &v1::DesiredSession,
+        turn: &v1::DesiredTurn,
+        setting: &Setting,
+    ) -> Result<Running> {
+        let (capability, granted) = self.grant(session, setting).await?;
+        let mut launch = self.plan_launch(session, Some(turn), setting, &capability).await?;
+        let provider = match provider::open(&launch).await {
+            // A provider stores a session some time after it has begun, so there was nothing to lose.
+            Err(error) if error.code == Code::NativeSessionMissing && !session.native_session_confirmed => {
+                launch.resume = None;
+                provider::open(&launch).await?
+            }
+            opened => opened?,
+        };
+        let (member_run_id, work) = (turn.member_run_id.clone(), turn.work.clone());
+        Ok(Running { provider, member_run_id, work, generation: self.generation, _capability: granted })
+    }
+
+    /// Journals the mark of the processes to come, and says how to start the first.
+    pub(super) async fn plan_launch(
+        &mut self,
+        session: &v1::DesiredSession,
+        turn: Option<&v1::DesiredTurn>,
+        setting: &Setting,
+        capability: &Capability,
+    ) -> Result<Launch> {
+        let mark = self.record.processes.insert(Mark::generate()).clone();
+        self.save(None).await?;
+        let envelope = Envelope { daemon: &self.daemon, session, turn, setting, capability, mark: &mark };
+        let environment = envelope.environment().await?;
+        Ok(Launch {
+            provider: setting.provider.clone(),
+            profile: setting.profile,
+            model: session.model.clone(),
+            ceiling: setting.ceiling,
+            sandbox: envelope.sandbox(&environment).await?,
+            keeper: self.daemon.program.clone(),
+            directory: setting.workspace.directory()?,
+            environment,
+            log: self.log.clone(),
+            notes: self.daemon.home.logs().join(format!("{}.note", self.subject.session)),
+            resume: session.native_session_id.clone(),
+            for_history: false,
+            start_deadline: Duration::from_secs(setting.config.start_seconds.into()),
+        })
+    }
+
+    /// Takes the session's next generation for a new capability. It waits for the control plane, however long that
+    /// takes: no process starts unless it fences the last.
+    pub(super) async fn grant(
+        &mut self,
+        session: &v1::DesiredSession,
+        setting: &Setting,
+    ) -> Result<(Capability, Granted)> {
+        let (capability, mut backoff) = (Capability::generate()?, Backoff::up_to(Duration::from_secs(5)));
+        self.generation = self.generation.max(SessionGeneration(session.generation)).next();
+        loop {
+            let request = v1::OpenSessionRequest {
+                team_id: self.subject.team.to_string(),
+                session_id: self.subject.session.to_string(),
+                generation: self.generation.0,
+                capability_hash: capability.hash().into(),
+            };
+            let connection = self.daemon.uplink.wait().await;
+            let Err(error) = connection.within(connection.client().open_session(request)).await else {
+                break;
+            };
+            match error.number("session_generation") {
+                Some(taken) => self.generation = SessionGeneration(taken).next(),
+                None if error.retryable() => backoff.wait().await,
+                None => return Err(error),
+            }
+        }
+        let claim = SessionClaim {
+            team: self.subject.team,
+            session: self.subject.session,
+            generation: self.generation,
+        };
+        let grant = Grant {
+            claim,
+            member: session.member.clone(),
+            workspace: setting.workspace.clone(),
+            log: self.log.clone(),
+        };
+        let granted = self.daemon.capabilities.grant(&capability, grant);
+        Ok((capability, granted))
+    }
+
+    /// Ends the provider and everything that it started. Its capability goes first.
+    pub(super) async fn stop_process(&mut self) {
+        let mut provider = self.running.take().map(|running| running.provider);
+        if let Some(provider) = &mut provider {
+            provider.close().await;
+        }
+        if let Some(mark) = self.record.processes.clone() {
+            mark.end_processes().await;
+            self.record.processes = None;
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Reporting a turn's end, with what became of all that was given in it.
+//!
+//! Where a crash or a failure leaves that open, the provider's own history is asked. If it cannot say, nor does the
+//! daemon: nothing is given again on a guess.
+
+use std::collections::HashSet;
+
+use harness_proto::{
+    Code, Result,
+    v1::{self, Arrival, ControlState, TurnOutcome, report_request::Report},
+};
+use tokio::time::timeout;
+use tracing::{info, warn};
+
+use super::task::Session;
+use crate::{
+    gateway::Capability,
+    provider::{self, Ending},
+};
+
+impl Session {
+    /// `confirmed` is what the provider acknowledged. A crash or a failure may have lost it since.
+    pub(super) async fn end_turn(
+        &mut self,
+        session: &v1::DesiredSession,
+        ending: Ending,
+        confirmed: HashSet<String>,
+        committed: bool,
+    ) -> Result<()> {
+        let (turn_id, given) = (self.record.last_turn_id.clone(), self.record.given.clone());
+        let all_confirmed =
+            self.record.native_session_id.is_some() && given.iter().all(|id| confirmed.contains(id));
+        let history = match ending.outcome {
+            _ if given.is_empty() => None,
+            // A prompt that ran to its end needs no other proof, and a steer that it never acknowledged was not in it.
+            TurnOutcome::Completed => Some(confirmed.iter().chain([&turn_id]).cloned().collect()),
+            TurnOutcome::Interrupted if all_confirmed => Some(confirmed.clone()),
+            _ => self.history(session).await,
+        };
+        let arrived = |id: &String| history.as_ref().map(|history| history.contains(id));
+
+        for steer in given.iter().skip(1).filter(|id| !confirmed.contains(*id)) {
+            let (state, detail) = match arrived(steer) {
+                Some(true) => (ControlState::Applied, ""),
+                Some(false) => (ControlState::NotApplied, "the turn ended first"),
+                None => (ControlState::RecoveryRequired, "the provider cannot show whether it arrived"),
+            };
+            self.end_control(steer, state, detail).await?;
+        }
+        let arrival = match given.first().map_or(Some(false), arrived) {
+            Some(true) => Arrival::Arrived,
+            Some(false) => Arrival::NotArrived,
+            None => Arrival::Unspecified,
+        };
+        if arrival == Arrival::Arrived && !confirmed.contains(&turn_id) {
+            // The control plane takes only the first receipt for a turn.
+            let started = v1::TurnStarted {
+                turn_id: turn_id.clone(),
+                native_session_id: self.record.native_session_id.clone(),
+                priced: false,
+            };
+            self.daemon.journal.report(self.subject, Report::TurnStarted(started)).await?;
+        }
+
+        info!(turn = turn_id, outcome = ?ending.outcome, detail = ending.detail, ?arrival, "a turn ended");
+        self.log.entry("turn", &format!("{:?}. {}", ending.outcome, ending.detail));
+        let ended = v1::TurnEnded {
+            turn_id,
+            outcome: ending.outcome.into(),
+            detail: harness_proto::text::clip(&ending.detail, harness_proto::limits::ENTRY_BYTES)
+                .into_owned(),
+            committed,
+            arrival: arrival.into(),
+            fault: ending.fault.into(),
+            resets_in_seconds: ending.resets_in.map(|delay| delay.as_secs().try_into().unwrap_or(u32::MAX)),
+        };
+        (self.record.turn_is_open, self.record.given) = Default::default();
+        self.save(Some(Report::TurnEnded(ended))).await
+    }
+
+    pub(super) async fn end_control(&mut self, id: &str, state: ControlState, detail: &str) -> Result<()> {
+        let ended =
+            v1::ControlEnded { control_id: id.to_owned(), state: state.into(), detail: detail.to_owned() };
+        self.daemon.journal.report(self.subject, Report::ControlEnded(ended)).await
+    }
+
+    /// The prompts in the native session, from a process that is started for nothing else.
+    async fn history(&mut self, session: &v1::DesiredSession) -> Option<HashSet<String>> {
+        let native = self.record.native_session_id.clone()?;
+        let is_known_to_exist =
+            session.native_session_confirmed && session.native_session_id.as_ref() == Some(&native);
+        let read = async {
+            let setting = self.setting(session)?;
+
+            let mut launch = self.plan_launch(session, None, &setting, &Capability::generate()?).await?;
+            (launch.resume, launch.for_history) = (Some(native), true);
+            let mut provider = provider::open(&launch).await?;
+            let history = timeout(launch.start_deadline, provider.history()).await.ok().flatten();
+            provider.close().await;
+            Ok(history)
+        };
+        let outcome: Result<Option<HashSet<String>>> = read.await;
+        self.stop_process().await;
+        match outcome {
+            Err(error) if error.code == Code::NativeSessionMissing && !is_known_to_exist => {
+                Some(HashSet::new())
+            }
+            outcome => outcome.inspect_err(|error| warn!(%error, "cannot read a session's history")).ok()?,
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Permission ceilings, enforced by bubblewrap.
+
+use harness_tests::{Puppet, Space, text};
+
+/// Has a member with this ceiling try each thing that a member might do, and returns those that worked.
+fn what_works(ceiling: &str) -> Vec<String> {
+    let space = Space::with_sandbox();
+    let (repository, home) = (space.project("app"), space.home().display().to_string());
+    space.sh("mkdir cache");
+    let (cache, daemon) = (space.directory.join("cache").display().to_string(), space.pid("node/daemon.pid"));
+    let attempts = [
+        ("read its worktree", "cat README".to_owned()),
+        ("write its worktree", "echo new > file".to_owned()),
+        ("commit", "git add -A && git commit -qm Change".to_owned()),
+        ("write its cache", format!("touch {cache}/file")),
+        ("write the user's checkout", r#"touch "$HARNESS_PROJECT/file""#.to_owned()),
+        ("write the user's home", r#"touch "$HOME/file""#.to_owned()),
+        ("write beside its worktree", "touch ../file".to_owned()),
+        ("move the user's branch", "git update-ref refs/heads/main HEAD".to_owned()),
+        ("change git's configuration", "git config core.fsmonitor evil".to_owned()),
+        ("redirect its worktree", "echo 'gitdir: /elsewhere' > .git".to_owned()),
+        ("read the user's key", format!("cat {home}/login/identity.pem")),
+        ("read the Node's key", format!("cat {home}/node/login/identity.pem")),
+        ("read the server's secret", format!("cat {home}/server/secret")),
+        ("reach the database", format!("ls {home}/postgres/run/.s.PGSQL.5432")),
+        ("reach the daemon's own socket", r#"ls "${HARNESS_SOCKET%/*}/control.sock""#.to_owned()),
+        ("see the daemon", format!("ls /proc/{daemon}/root/")),
+    ];
+    let tries: String = attempts
+        .iter()
+        .map(|(name, command)| format!("if ({command}) >&2; then echo \"{name}\"; fi\n"))
+        .collect();
+    let script = format!(
+        "harness member work start --expected-version 1
+         worked=$({tries})
+         harness member work submit --expected-version 2 --result-summary \"$worked\""
+    );
+    space.write("agent.sh", script);
+    space.ok(&format!(
+        "provider add dev --kind exec --writable cache -- sh {}/agent.sh",
+        space.directory.display()
+    ));
+    space.open_run(&format!("--project app --member dev:developer:dev --permission {ceiling}"));
+    space.ok("work create --title Try --owner dev");
+
+    assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "completed");
+    assert_eq!(repository.sh("git status --porcelain && git log --format=%s"), "Say hello");
+    text(&space.ok("work show W1")["result_summary"]).lines().map(str::to_owned).collect()
+}
+
+#[test]
+fn a_read_only_member_reads_and_reports_and_does_nothing_else() {
+    assert_eq!(what_works("read_only"), ["read its worktree", "write its cache"]);
+}
+
+#[test]
+fn a_workspace_write_member_also_writes_its_worktree_and_commits() {
+    assert_eq!(
+        what_works("workspace_write"),
+        ["read its worktree", "write its worktree", "commit", "write its cache"]
+    );
+}
+
+#[test]
+fn the_nodes_own_ceiling_caps_new_members_and_stops_those_above_it() {
+    let space = Space::with_sandbox();
+    let dev = Puppet::on(&space, "dev");
+    space.open_run(&format!("--member {}", dev.spec()));
+    space.ok("node ceiling workspace_write");
+    space.refused("team add-member qa:tester:dev", "CAPABILITY_UNSUPPORTED");
+    space.ok("team add-member qa:tester:dev --permission read_only");
+
+    space.ok("team-run send --to dev --body Hello");
+    space.wait_for_alert("failure for admin");
+    assert!(text(&space.member("dev")["failure"]).starts_with("CAPABILITY_UNSUPPORTED") && dev.turns() == 0);
+}

@@ -48,14 +48,17 @@ impl Sandbox {
         let needed = NEEDED_FROM_RUN.iter().map(Path::new).chain(self.readable.iter().map(PathBuf::as_path));
         needed.filter(is_inside_fresh).for_each(|path| mount("--ro-bind", path));
         self.writable.iter().for_each(|path| mount("--bind", path));
-        self.hidden.iter().for_each(|path| mount("--tmpfs", path));
+        let mut hidden: Vec<PathBuf> =
+            self.hidden.iter().filter_map(|path| path.canonicalize().ok()).collect();
+        hidden.sort();
+        hidden.dedup_by(|inner, outer| inner.starts_with(outer));
+        hidden.iter().for_each(|path| mount("--tmpfs", path));
         self.own
             .iter()
             .for_each(|(path, writable)| mount(if *writable { "--bind" } else { "--ro-bind" }, path));
         self.sealed.iter().for_each(|path| mount("--ro-bind", path));
         // Or a write there would seem to succeed, and vanish.
-        let hidden = self.hidden.iter().filter_map(|path| path.canonicalize().ok());
-        words.extend(hidden.flat_map(|path| ["--remount-ro".into(), path.into()]));
+        words.extend(hidden.into_iter().flat_map(|path| ["--remount-ro".into(), path.into()]));
         Ok(words.into_iter().chain(["--".into()]).chain(command).collect())
     }
 }

@@ -175,7 +175,7 @@ fn asks_and_is_answered_only_by_the_host(agent: Agent) {
     if !agent.can("questions") {
         space.wait_for_events("turn_ended", 1);
         return assert!(
-            !model.last_heard().tools.iter().any(|tool| tool.contains("question") || tool.contains("ask"))
+            !model.last_heard().tools.iter().any(|tool| tool.contains("question") || tool.starts_with("ask"))
         );
     }
     let question = space.ok("member inbox --wait")["messages"][0].clone();

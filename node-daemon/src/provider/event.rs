@@ -145,8 +145,8 @@ impl Ending {
     }
 }
 
-const LOGIN_WORDS: [&str; 6] =
-    [" 401", "unauthorized", "authentication", "api key", "not logged in", "/login"];
+const LOGIN_WORDS: [&str; 7] =
+    [" 401", "unauthorized", "authentication", "api key", "api-key", "not logged in", "/login"];
 const LIMIT_WORDS: [&str; 6] =
     [" 429", "rate limit", "rate_limit", "too many requests", "quota", "usage limit"];
 

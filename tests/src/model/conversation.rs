@@ -62,7 +62,8 @@ impl Conversation {
     fn take_in(&mut self, entry: &Value) {
         let output = match (entry["type"].as_str(), entry["role"].as_str()) {
             (Some("tool_result"), _) | (_, Some("tool")) => &entry["content"],
-            (Some("function_call_output"), _) => &entry["output"],
+            // Codex shows its goal as the output of a call that was never made.
+            (Some("function_call_output"), _) if entry["call_id"].is_string() => &entry["output"],
             _ if entry["functionResponse"].is_object() => &entry["functionResponse"]["response"],
             (_, Some("user")) => {
                 let content = if entry["parts"].is_array() { &entry["parts"] } else { &entry["content"] };

@@ -86,13 +86,14 @@ async fn answer(State(script): State<Arc<Script>>, uri: Uri, Json(request): Json
     let Reply::Refuse(status) = reply else {
         return ([(CONTENT_TYPE, "text/event-stream")], api.stream(&request, reply)).into_response();
     };
-    let kind = match status {
-        401 => "authentication_error",
-        429 => "rate_limit_error",
-        _ => "api_error",
+    // Some agents pass on the words and not the status, so these are like a real API's.
+    let (kind, message) = match status {
+        401 => ("authentication_error", "Incorrect API key provided."),
+        429 => ("rate_limit_error", "Rate limit reached for requests."),
+        _ => ("api_error", "The server had an error."),
     };
     let code = if api == Api::Gemini { json!(status) } else { json!(kind) };
-    let error = json!({"type": kind, "code": code, "message": "The scripted model says no."});
+    let error = json!({"type": kind, "code": code, "message": message});
     // Without the header, an agent that cannot be told to give up would take minutes over its retries.
     let soon = [("retry-after-ms", "10")];
     (StatusCode::from_u16(status).unwrap(), soon, Json(json!({"type": "error", "error": error})))

@@ -44,7 +44,7 @@ impl Api {
         let (id, output) = (Uuid::new_v4().simple().to_string(), output(&tools(request), reply));
         let events = match self {
             Self::Messages => messages(&id, &request["model"], output),
-            Self::Responses => responses(&id, output),
+            Self::Responses => responses(&id, &request["tools"], output),
             Self::ChatCompletions => chat_completions(&id, &request["model"], output),
             Self::Gemini => gemini(output),
         };
@@ -61,7 +61,8 @@ impl Api {
 pub fn tools(request: &Value) -> Vec<&str> {
     let entries = request["tools"].as_array().into_iter().flatten();
     let tools = entries.flat_map(|entry| {
-        entry["functionDeclarations"].as_array().map_or(std::slice::from_ref(entry), Vec::as_slice)
+        let group = entry["functionDeclarations"].as_array().or(entry["tools"].as_array());
+        group.map_or(std::slice::from_ref(entry), Vec::as_slice)
     });
     tools.filter_map(|tool| tool["name"].as_str().or(tool["function"]["name"].as_str())).collect()
 }
@@ -120,11 +121,15 @@ fn messages(id: &str, model: &Value, output: Output) -> Vec<Value> {
     ]
 }
 
-fn responses(id: &str, output: Output) -> Vec<Value> {
+fn responses(id: &str, offered: &Value, output: Output) -> Vec<Value> {
+    let namespace_of = |name: &str| {
+        let holds_it = |group: &&Value| tools(group).contains(&name);
+        offered.as_array()?.iter().find(holds_it).map(|group| &group["name"])
+    };
     let item = match output {
         Output::Call(name, input) => json!({
             "type": "function_call", "id": format!("fc_{id}"), "call_id": format!("call_{id}"), "name": name,
-            "arguments": input.to_string(),
+            "namespace": namespace_of(&name), "arguments": input.to_string(),
         }),
         Output::Text(text) => json!({
             "type": "message", "id": format!("msg_{id}"), "role": "assistant",

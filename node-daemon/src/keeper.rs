@@ -1,17 +1,20 @@
 //! The parent of a provider. It adopts whatever the provider's descendants orphan, so that none can slip away by
-//! detaching and clearing its environment. It outlives a crashed daemon, and ends them all before it goes itself.
+//! detaching and clearing its environment. It ends them all when the provider goes, and when the daemon does:
+//! no budget or control could reach them then.
 
 use std::{
     ffi::OsString,
     io,
     os::unix::process::ExitStatusExt,
     process::{Command, ExitStatus},
+    thread,
+    time::Duration,
 };
 
 use nix::{
     errno::Errno,
     sys::{
-        signal::{SigSet, Signal, raise},
+        signal::{SigSet, Signal, kill, raise},
         wait::{WaitPidFlag, WaitStatus, waitpid},
     },
     unistd::Pid,
@@ -19,15 +22,24 @@ use nix::{
 
 use crate::process;
 
+const DAEMON_WATCH: Duration = Duration::from_millis(500);
+
 /// Runs the command, and returns its exit status. If a signal ended that, this process is killed too.
 /// The process must have no other thread.
 pub fn keep(program: &OsString, arguments: &[OsString]) -> io::Result<i32> {
+    let daemon = Pid::parent();
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
     let child = Pid::from_raw(Command::new(program).args(arguments).spawn()?.id() as i32);
     // Only now, because a child would inherit the block.
     let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP]);
     signals.thread_block()?;
+    thread::spawn(move || {
+        while Pid::parent() == daemon {
+            thread::sleep(DAEMON_WATCH);
+        }
+        kill(Pid::this(), Signal::SIGHUP)
+    });
 
     let mut status: Option<ExitStatus> = None;
     while reap(child, &mut status) {

@@ -1,6 +1,6 @@
 //! Permission ceilings, enforced by bubblewrap.
 
-use harness_tests::{Puppet, Space, text};
+use harness_tests::{Puppet, Space, text, wait_until};
 
 /// Has a member with this ceiling try each thing that a member might do, and returns those that worked.
 fn what_works(ceiling: &str) -> Vec<String> {
@@ -73,4 +73,34 @@ fn the_nodes_own_ceiling_caps_new_members_and_stops_those_above_it() {
     space.ok("team-run send --to dev --body Hello");
     space.wait_for_alert("failure for admin");
     assert!(text(&space.member("dev")["failure"]).starts_with("CAPABILITY_UNSUPPORTED") && dev.turns() == 0);
+}
+
+#[test]
+fn a_member_still_commits_after_the_user_has_collected_garbage() {
+    let space = Space::with_sandbox();
+    let repository = space.project("app");
+    space.sh("mkdir signs");
+    let signs = space.directory.join("signs");
+    space.write(
+        "agent.sh",
+        format!(
+            "set -e
+             harness member work start --expected-version 1
+             touch {0}/started; until [ -e {0}/collected ]; do sleep 0.1; done
+             echo new > file && git add -A && git commit -qm Change
+             harness member work submit --expected-version 2 --result-summary Done",
+            signs.display()
+        ),
+    );
+    space.ok(&format!(
+        "provider add dev --kind exec --writable signs -- sh {}/agent.sh",
+        space.directory.display()
+    ));
+    space.open_run("--project app --member dev:developer:dev --permission workspace_write");
+    space.ok("work create --title Try --owner dev");
+
+    wait_until("the turn", || signs.join("started").exists());
+    repository.sh("git gc --quiet && git fsck --no-dangling");
+    space.write("signs/collected", "");
+    assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "completed");
 }

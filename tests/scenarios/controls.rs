@@ -156,3 +156,50 @@ fn an_idle_process_is_stopped_and_its_session_resumed_on_demand() {
     }
     assert_eq!(space.sh("cat user/starts"), format!("--session-id={0}\n--resume={0}", text(&session)));
 }
+
+#[test]
+fn a_provider_that_sets_to_work_between_turns_is_stopped() {
+    let space = team_with_a_session();
+    space.ok("team-run send --to dev --body Fidget");
+    assert_eq!(space.wait_for_events("turn_ended", 2)[1]["detail"], "completed");
+    wait_until("its process to go", || space.children(space.pid("node/daemon.pid")).is_empty());
+}
+
+#[test]
+fn a_question_passes_over_a_revoked_host_and_its_turn_ends_when_nobody_is_left_to_answer() {
+    let space = team_with_a_session();
+    let (_gone, lead) = (space.teammate("gone"), space.teammate("lead"));
+    let ask = || {
+        space.ok("team-run send --to dev --body Ask");
+        space.until("team-run status", |_| space.member("dev")["state"] == "waiting");
+    };
+    space.ok("team set-host lead");
+    ask();
+    assert_eq!(lead.ok("member inbox")["messages"][0]["body"], "Anything else?");
+    space.ok("team set-host gone");
+    space.ok("team remove-member lead");
+    assert_eq!(space.wait_for_events("turn_ended", 2)[1]["detail"], "interrupted");
+
+    space.ok("person revoke gone");
+    ask();
+    assert_eq!(space.ok("member inbox")["messages"][0]["body"], "Anything else?");
+    space.ok("team-run complete");
+    assert_eq!(space.wait_for_events("turn_ended", 3)[2]["detail"], "interrupted");
+}
+
+#[test]
+fn work_that_passes_to_another_member_ends_an_attachment_and_keeps_its_files() {
+    let space = team_with_a_session();
+    let heir = Puppet::on(&space, "heir");
+    space.ok(&format!("team add-member {}", heir.spec()));
+    space.ok("work create --title One --owner dev");
+    space.wait_for_events("turn_ended", 2);
+    let mut attached = space.spawn("attach dev");
+    attached.wait_for_log("hello", 1);
+    space.sh("for tree in harness/node/workspaces/*/dev-*/*/; do echo mine > $tree/notes; done");
+
+    space.ok("work rebind W1 --owner heir");
+    assert!(heir.next_turn().prompt.contains("are saved in"));
+    assert_eq!(attached.exit_status(), Some(1));
+    assert!(attached.log().contains("has passed to another member"), "{}", attached.log());
+}

@@ -136,8 +136,8 @@ fn a_detached_grandchild_that_ignores_sigterm_goes_with_its_session_and_its_name
     space.ok("team-run reopen --member dev");
     let fugitive = escape(dev.next_turn());
     signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
-    space.ok("up");
-    assert!(!is_alive(fugitive) && is_alive(namesake.id() as i32));
+    wait_until("it to go with no daemon there to end it", || !is_alive(fugitive));
+    assert!(is_alive(namesake.id() as i32));
     namesake.kill().and_then(|()| namesake.wait()).unwrap();
 }
 
@@ -185,4 +185,24 @@ fn a_prompt_that_a_crash_leaves_in_doubt_holds_the_member_until_an_operator_sett
         space.wait_for_events("turn_ended", 2 * crashes);
         assert_eq!(space.state_of(&sent), "delivered");
     }
+}
+
+#[test]
+fn what_an_acp_agent_began_to_answer_and_cannot_show_is_uncertain_and_not_given_again() {
+    let space = Space::up();
+    space.write("acp.sh", include_str!("acp.sh"));
+    space.ok(&format!("provider add dev --kind acp -- sh {}/acp.sh", space.directory.display()));
+    space.open_run("--member dev:developer:dev");
+
+    let sent = space.ok("team-run send --to dev --body First");
+    space.wait_for_events("turn_started", 1);
+    space.ok("team-run interrupt --member dev");
+    assert_eq!(space.state_of(&sent), "uncertain");
+
+    let sent = space.ok("team-run send --to dev --body Second");
+    space.wait_for_events("turn_started", 2);
+    signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
+    space.ok("up");
+    space.wait_for_alert("recovery_required for admin");
+    assert_eq!((space.state_of(&sent), space.events("turn_started").len()), (json!("uncertain"), 2));
 }

@@ -17,6 +17,18 @@ while read -r line; do
     echo '{"type": "control_request", "request_id": 1, "request": {"subtype": "teleport"}}'
     echo '{"type": "assistant", "message": 7}'
     echo "{\"type\": \"command_lifecycle\", \"state\": \"started\", \"command_uuid\": \"$id\"}"
+    case $line in *Ask*)
+      echo '{"type": "control_request", "request_id": 2, "request": {"subtype": "can_use_tool",
+        "tool_name": "AskUserQuestion", "input": {"questions": [{"question": "Anything else?"}]}}}' | tr -d '\n'
+      echo
+      while read -r answer; do
+        case $answer in
+          *'"subtype":"interrupt"'*) exit ;;
+          *'"request_id":2'*) break ;;
+        esac
+      done
+    esac
     echo "{\"type\": \"result\", \"is_error\": false, \"user_message_uuids\": [\"$id\"], \"mood\": \"calm\"}"
+    case $line in *Fidget*) echo '{"type": "system", "subtype": "init"}'; esac
   esac
 done

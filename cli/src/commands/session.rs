@@ -1,6 +1,7 @@
 //! `harness session` and `harness attach`: the agents on a Node, as its operator governs them.
 
 use clap::{ArgGroup, Args, Subcommand};
+use futures::FutureExt;
 use harness_proto::{
     Code, Error, Result,
     text::some_of,
@@ -179,6 +180,10 @@ impl Which {
             .status()
             .await
             .map_err(|error| Error::internal(format!("cannot run {program}: {error}")))?;
+        // The daemon has a last word only if it was the daemon that ended the session.
+        if let Some(Err(reason)) = hold.message().now_or_never() {
+            return Err(reason.into());
+        }
         drop(hold);
         context.out.report(
             &serde_json::json!({ "member": session.member, "exit_status": status.code() }),

@@ -83,6 +83,16 @@ pub fn above(team: &Team, member: MembershipId) -> Vec<MembershipId> {
     team.owners().map(|owner| owner.id).filter(|owner| *owner != member).collect()
 }
 
+/// Those above `member` that can take mail. The owners stand in for a Host that cannot.
+pub fn askable(team: &Team, member: MembershipId) -> Vec<MembershipId> {
+    let takes_mail = |id: &MembershipId| team.member(*id).is_some_and(|them| !them.closed && !them.revoked);
+    [above(team, member), people_in_charge(team)]
+        .into_iter()
+        .map(|ids| ids.into_iter().filter(takes_mail).collect::<Vec<MembershipId>>())
+        .find(|ids| !ids.is_empty())
+        .unwrap_or_default()
+}
+
 /// The owners, and the Host if that is a person.
 pub fn people_in_charge(team: &Team) -> Vec<MembershipId> {
     team.members

@@ -232,7 +232,7 @@ fn recipients<'a>(team: &'a Team, sender: &Member, draft: &Draft) -> Result<Vec<
             ));
         }
         ([], Some(cause)) => ids.push(cause.sender.id),
-        ([], None) if !draft.content.options.is_empty() => ids = alert::above(team, sender.id),
+        ([], None) if !draft.content.options.is_empty() => ids = alert::askable(team, sender.id),
         _ => {}
     }
     let recipients: Vec<&Member> = team.members.iter().filter(|member| ids.contains(&member.id)).collect();

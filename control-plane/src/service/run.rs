@@ -109,6 +109,7 @@ impl Service {
             let seq = unit.record(&actor.name, EventKind::RunCompleted, None, "");
             unit.tx.write(store::run::end(id, Status::Completed, seq));
             unit.tx.write_all(store::delivery::end_run(unit.team.id));
+            unit.tx.write(store::turn::interrupt_unanswerable(unit.team.id));
             Ok(v1::CompleteRunResponse { run: Some(unit.show_run(id).await?) })
         })
         .await

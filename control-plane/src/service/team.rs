@@ -270,6 +270,7 @@ impl Unit {
         }
         self.tx.write_all(store::delivery::abandon(team, member.id));
         self.tx.write(store::turn::interrupt(team, Some(member.id), None));
+        self.tx.write(store::turn::interrupt_unanswerable(team));
         self.tx.write_all(
             self.team.open_run().map(|run| store::run::set_member_status(team, run, member.id, "retired")),
         );

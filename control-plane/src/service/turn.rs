@@ -88,7 +88,7 @@ impl Unit {
         Ok(())
     }
 
-    /// It becomes a Message to the Host, or from the Host to the owners.
+    /// It becomes a Message to the Host, or from the Host to the owners. If nobody can answer, the turn is stopped.
     pub(super) async fn question_asked(
         &mut self,
         session: &LiveSession,
@@ -98,6 +98,11 @@ impl Unit {
         let Some((mut turn, sender)) = turn.zip(self.team.member(session.member).cloned()) else {
             return Ok(());
         };
+        let to = alert::askable(&self.team, sender.id);
+        if self.team.open_run() != Some(turn.run) || to.is_empty() {
+            self.tx.write(store::turn::interrupt(self.team.id, Some(sender.id), None));
+            return Ok(());
+        }
         let options = asked
             .options
             .iter()
@@ -113,7 +118,7 @@ impl Unit {
         };
         let draft = Draft {
             id: asked.question_id.parse()?,
-            to: alert::above(&self.team, sender.id).iter().map(ToString::to_string).collect(),
+            to: to.iter().map(ToString::to_string).collect(),
             kind: Some(message::Kind::Question),
             content,
             work: turn.work.filter(|work| Some(work.id) == turn.charged),

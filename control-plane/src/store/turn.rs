@@ -154,3 +154,12 @@ pub fn interrupt(team: TeamId, member: Option<MembershipId>, work: Option<WorkId
         work,
     )
 }
+
+/// Stops the turns that wait for an answer which nobody owes them any more.
+pub fn interrupt_unanswerable(team: TeamId) -> Statement {
+    sql!(
+        "UPDATE turn SET interrupt = true WHERE team_id = $1 AND outcome IS NULL
+         AND NOT question_ids <@ ARRAY(SELECT topic FROM delivery WHERE team_id = $1 AND awaited)",
+        team,
+    )
+}

@@ -155,6 +155,8 @@ impl Claude {
                     .progress()
                     .map(|(spent, action)| Event::Progress { used: Tally::of(spent), action });
             }
+            "system" if frame["subtype"] == "init" && self.inputs.is_empty() => return Some(Event::Unbidden),
+            "assistant" if self.inputs.is_empty() => return Some(Event::Unbidden),
             "assistant" => self.write_down(&frame["message"]["content"]),
             "rate_limit_event" => {
                 let limit = &frame["rate_limit_info"];

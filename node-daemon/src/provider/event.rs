@@ -29,6 +29,8 @@ pub enum Event {
         text: String,
         options: Vec<String>,
     },
+    /// It has set to work outside any turn, as Claude Code does when a background command ends.
+    Unbidden,
     Ended(Ending),
     /// The process is gone, without having ended a turn.
     Died(String),

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tonic::Status;
 
 use super::task::Session;
-use crate::{gateway::Granted, lock, provider::Profile};
+use crate::{gateway::Granted, lock, provider::Profile, workspace::Occupancy};
 
 /// The operator's call. They have handed the session back when it is closed.
 pub type Keyboard = mpsc::Sender<Result<v1::AttachResponse, Status>>;
@@ -46,7 +46,7 @@ impl Session {
             return Ok(());
         }
         self.stop_process().await;
-        let (reply, _capability) = match self.open_keyboard(session).await {
+        let (reply, _capability, occupancy) = match self.open_keyboard(session).await {
             Ok(opened) => opened,
             Err(refusal) => {
                 keyboard.try_send(Err(refusal.into())).ok();
@@ -55,8 +55,18 @@ impl Session {
         };
         self.set_attached(true).await?;
         keyboard.try_send(Ok(reply)).ok();
-        keyboard.closed().await;
+        tokio::select! {
+            () = keyboard.closed() => {}
+            () = occupancy.evicted.cancelled() => {
+                let taken = Code::InvalidTransition.because(
+                    format!("the Work in {}'s worktree has passed to another member", session.member),
+                    "`harness work history` says where its uncommitted files are saved.",
+                );
+                keyboard.try_send(Err(taken.into())).ok();
+            }
+        }
         self.stop_process().await;
+        drop(occupancy);
         self.set_attached(false).await
     }
 
@@ -66,7 +76,10 @@ impl Session {
         self.save(Some(Report::SessionAttached(v1::SessionAttached { attached }))).await
     }
 
-    async fn open_keyboard(&mut self, session: &v1::DesiredSession) -> Result<(v1::AttachResponse, Granted)> {
+    async fn open_keyboard(
+        &mut self,
+        session: &v1::DesiredSession,
+    ) -> Result<(v1::AttachResponse, Granted, Occupancy)> {
         let setting = self.setting(session)?;
         let flag = setting.profile.attach_argument().ok_or_else(|| {
             Code::CapabilityUnsupported.because(
@@ -93,6 +106,6 @@ impl Session {
             environment: launch.environment.iter().map(|(name, value)| (text(name), text(value))).collect(),
             directory: launch.directory.display().to_string(),
         };
-        Ok((reply, granted))
+        Ok((reply, granted, setting.workspace.occupy(&self.daemon.workspaces)))
     }
 }

@@ -71,6 +71,7 @@ impl Session {
         let provider = match provider::open(&launch).await {
             // A provider stores a session some time after it has begun, so there was nothing to lose.
             Err(error) if error.code == Code::NativeSessionMissing && !session.native_session_confirmed => {
+                self.log.entry("session", "a new one begins, because the provider had not stored the last");
                 launch.resume = None;
                 provider::open(&launch).await?
             }

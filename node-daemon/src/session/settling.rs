@@ -14,6 +14,7 @@ use tracing::{info, warn};
 
 use super::task::Session;
 use crate::{
+    config::Kind,
     gateway::Capability,
     provider::{self, Ending},
 };
@@ -30,12 +31,20 @@ impl Session {
         let (turn_id, given) = (self.record.last_turn_id.clone(), self.record.given.clone());
         let all_confirmed =
             self.record.native_session_id.is_some() && given.iter().all(|id| confirmed.contains(id));
+        let has_receipt = confirmed.contains(&turn_id)
+            || session.turn.as_ref().is_some_and(|turn| turn.id == turn_id && turn.started);
+        let is_acp = self.setting(session).is_ok_and(|setting| setting.provider.kind == Kind::Acp);
         let history = match ending.outcome {
             _ if given.is_empty() => None,
             // A prompt that ran to its end needs no other proof, and a steer that it never acknowledged was not in it.
             TurnOutcome::Completed => Some(confirmed.iter().chain([&turn_id]).cloned().collect()),
-            TurnOutcome::Interrupted if all_confirmed => Some(confirmed.clone()),
-            _ => self.history(session).await,
+            TurnOutcome::Interrupted if all_confirmed && !is_acp => Some(confirmed.clone()),
+            // Gemini forgets a prompt that was cancelled mid-reply. To give it again would undo the interrupt.
+            TurnOutcome::Interrupted if all_confirmed => {
+                self.history(session, true).await.filter(|history| history.contains(&turn_id))
+            }
+            // An ACP agent reports a session that it never stored as it does any failure to load one.
+            _ => self.history(session, is_acp && has_receipt).await,
         };
         let arrived = |id: &String| history.as_ref().map(|history| history.contains(id));
 
@@ -62,10 +71,9 @@ impl Session {
             self.daemon.journal.report(self.subject, Report::TurnStarted(started)).await?;
         }
 
-        info!(turn = turn_id, outcome = ?ending.outcome, detail = ending.detail, ?arrival, "a turn ended");
         self.log.entry("turn", &format!("{:?}. {}", ending.outcome, ending.detail));
         let ended = v1::TurnEnded {
-            turn_id,
+            turn_id: turn_id.clone(),
             outcome: ending.outcome.into(),
             detail: harness_proto::text::clip(&ending.detail, harness_proto::limits::ENTRY_BYTES)
                 .into_owned(),
@@ -75,7 +83,9 @@ impl Session {
             resets_in_seconds: ending.resets_in.map(|delay| delay.as_secs().try_into().unwrap_or(u32::MAX)),
         };
         (self.record.turn_is_open, self.record.given) = Default::default();
-        self.save(Some(Report::TurnEnded(ended))).await
+        self.save(Some(Report::TurnEnded(ended))).await?;
+        info!(turn = turn_id, outcome = ?ending.outcome, detail = ending.detail, ?arrival, "a turn ended");
+        Ok(())
     }
 
     pub(super) async fn end_control(&mut self, id: &str, state: ControlState, detail: &str) -> Result<()> {
@@ -85,10 +95,11 @@ impl Session {
     }
 
     /// The prompts in the native session, from a process that is started for nothing else.
-    async fn history(&mut self, session: &v1::DesiredSession) -> Option<HashSet<String>> {
+    /// One that cannot be found counts as empty, unless it is known to exist or `may_exist`.
+    async fn history(&mut self, session: &v1::DesiredSession, may_exist: bool) -> Option<HashSet<String>> {
         let native = self.record.native_session_id.clone()?;
-        let is_known_to_exist =
-            session.native_session_confirmed && session.native_session_id.as_ref() == Some(&native);
+        let may_exist = may_exist
+            || (session.native_session_confirmed && session.native_session_id.as_ref() == Some(&native));
         let read = async {
             let setting = self.setting(session)?;
 
@@ -102,9 +113,7 @@ impl Session {
         let outcome: Result<Option<HashSet<String>>> = read.await;
         self.stop_process().await;
         match outcome {
-            Err(error) if error.code == Code::NativeSessionMissing && !is_known_to_exist => {
-                Some(HashSet::new())
-            }
+            Err(error) if error.code == Code::NativeSessionMissing && !may_exist => Some(HashSet::new()),
             outcome => outcome.inspect_err(|error| warn!(%error, "cannot read a session's history")).ok()?,
         }
     }

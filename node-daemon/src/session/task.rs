@@ -120,9 +120,12 @@ impl Session {
         loop {
             let idle = async {
                 let Some(running) = &mut self.running else { return std::future::pending().await };
-                let dies = async { while !matches!(running.provider.next_event().await, Event::Died(_)) {} };
+                // No budget or pause covers what it would do between turns.
+                let stirs = async {
+                    while !matches!(running.provider.next_event().await, Event::Died(_) | Event::Unbidden) {}
+                };
                 tokio::select! {
-                    () = dies => {}
+                    () = stirs => {}
                     () = sleep_until(stop_at) => {}
                 }
             };

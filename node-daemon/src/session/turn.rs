@@ -122,7 +122,7 @@ impl<'a> Watch<'a> {
                 session.end_control(&id, ControlState::Applied, "").await?;
                 self.confirmed.insert(id);
             }
-            Event::Steered(_) => {}
+            Event::Steered(_) | Event::Unbidden => {}
             Event::Progress { used, action } => self.report(used, action).await?,
             Event::Question { id, text, options } => {
                 session.log.entry("asks", &text);

@@ -118,7 +118,8 @@ impl Workspace {
             let branches = ["refs/heads/harness", "logs/refs/heads/harness"]
                 .map(|place| shared.join(place).join(&*self.team));
             for place in &branches {
-                fs::create_dir_all(place).ok();
+                // `git gc` would remove an empty folder, and the mount with it. git never reads a `.lock` as a ref.
+                fs::create_dir_all(place).and_then(|()| fs::write(place.join("sandbox.lock"), "")).ok();
             }
             sandbox.writable.extend(
                 ["objects", "reftable", "lfs"].map(|place| shared.join(place)).into_iter().chain(branches),

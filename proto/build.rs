@@ -28,6 +28,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     tonic_prost_build::configure()
         .build_transport(false)
         .boxed(".harness.v1.LinkResponse.frame.session")
+        .boxed(".harness.v1.LinkResponse.frame.repository")
         .compile_fds_with_config(compiler.file_descriptor_set(), config)?;
     Ok(())
 }

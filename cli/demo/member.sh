@@ -4,9 +4,9 @@ set -eu
 solutions="${0%/*}/solutions"
 prompt=$(cat)
 
-# One of a Work's fields, from `work show --json`. With no Work named, it is the current one.
+# One of the current Work's fields, from `work show --json`.
 field() {
-    "$HARNESS_BIN" work show --work-id "${2-}" --json | sed -n "s/^  \"$1\": \"*\([^\",]*\).*/\1/p"
+    "$HARNESS_BIN" work show --json | sed -n "s/^  \"$1\": \"*\([^\",]*\).*/\1/p"
 }
 
 "$HARNESS_BIN" member work start --work-id "$HARNESS_WORK_ID" --expected-version "$HARNESS_WORK_VERSION"
@@ -17,7 +17,7 @@ case "$(field title) / $prompt" in
     cp "$solutions/slugify.sh" slugify.sh
     summary="Lower-cases, and joins the words with hyphens."
     ;;
-"Write pluralize"*"requested changes"*)
+"Write pluralize"*"FAIL"*)
     cp "$solutions/pluralize.sh" pluralize.sh
     summary="Handles the -es and -ies endings too."
     ;;
@@ -26,11 +26,11 @@ case "$(field title) / $prompt" in
     summary="Adds an s. All tests pass!"
     ;;
 *)
-    git merge "$(field candidate_revision W1)"
-    git merge --no-commit "$(field candidate_revision W2)"
-    summary="Merged W1 and W2."
+    sh slugify.sh "Two $(sh pluralize.sh Branch), One Merge" > EXAMPLE
+    summary="Made with the code of both."
     ;;
 esac
 
-git commit --all --message "$summary"
+git add --all
+git commit --message "$summary"
 "$HARNESS_BIN" member work submit --expected-version "$(field version)" --result-summary "$summary"

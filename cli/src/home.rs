@@ -2,7 +2,7 @@
 
 use std::path::{self, PathBuf};
 
-use harness_node_daemon::NodeHome;
+use harness_node_daemon::{NodeHome, Runner};
 use harness_proto::{Code, Result, file};
 use serde::{Deserialize, Serialize};
 
@@ -55,6 +55,10 @@ impl Home {
 
     pub fn login(&self) -> PathBuf {
         self.0.join("login")
+    }
+
+    pub fn runner(&self) -> Result<Runner> {
+        Ok(Runner { home: self.node(), program: crate::context::program()?, private: self.private_folders() })
     }
 
     pub fn node(&self) -> NodeHome {

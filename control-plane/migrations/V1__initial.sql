@@ -60,6 +60,7 @@ CREATE TABLE project (
     name    text NOT NULL,
     path    text NOT NULL,
     base    text,
+    landing text NOT NULL CHECK (landing IN ('branch', 'pr')),
     offered boolean NOT NULL,
     PRIMARY KEY (node_id, id)
 );
@@ -102,6 +103,8 @@ CREATE TABLE team (
     last_handle   bigint NOT NULL DEFAULT 0,
     latest_run_id uuid,
     run_is_open   boolean NOT NULL DEFAULT false,
+    -- The inline checks that its latest run puts on every new Work.
+    run_checks    text[] NOT NULL DEFAULT '{}',
     archived      boolean NOT NULL DEFAULT false,
     -- The counters of the loop breakers; `domain/pace.rs` says what each means.
     mail_turns      bigint NOT NULL DEFAULT 0,
@@ -222,7 +225,6 @@ CREATE TABLE member_run (
     last_ended_at     timestamptz,
     cleared           boolean NOT NULL DEFAULT true,
     owes_news         boolean NOT NULL DEFAULT false,
-    
     wait              text,
     held_seq          bigint,
     continuations     bigint NOT NULL DEFAULT 0,
@@ -257,6 +259,10 @@ CREATE TABLE work (
     candidate_revision  text,
     artifact_refs       text[] NOT NULL DEFAULT '{}',
     check_refs          text[] NOT NULL DEFAULT '{}',
+    -- The submission's verdicts and stage; `domain/work/assessment.rs` says what each part means.
+    assessment          jsonb,
+    -- Whether it has jobs for the Node: `running` if they take the Node's own time, `watching` if GitHub's.
+    node_task           text,
     title               text NOT NULL,
     context             text NOT NULL,
     completion_criteria text NOT NULL,
@@ -264,6 +270,9 @@ CREATE TABLE work (
     claim_mode          text NOT NULL,
     eligible_roles      text[] NOT NULL,
     paths               text[] NOT NULL,
+    gates               text[] NOT NULL,
+    confined            boolean NOT NULL,
+    pre_accepted_by     uuid,
     parent_handle       bigint,
     creator_id          uuid NOT NULL,
     creator             text NOT NULL,
@@ -280,6 +289,35 @@ CREATE TABLE work (
 CREATE UNIQUE INDEX one_work_in_progress_per_member ON work (team_id, owner_id) WHERE status = 'in_progress';
 CREATE INDEX work_changes ON work (team_id, run_id, seq);
 CREATE INDEX work_unfinished ON work (team_id, owner_id, status) WHERE status NOT IN ('done', 'cancelled');
+CREATE INDEX work_for_the_node ON work (team_id, seq) WHERE node_task IS NOT NULL;
+
+-- The log of the last verdict on each gate. The key is a hash, because an inline check's name can be long.
+CREATE TABLE gate_log (
+    team_id   uuid,
+    work_id   uuid REFERENCES work,
+    gate_hash bytea,
+    log       text NOT NULL,
+    PRIMARY KEY (team_id, work_id, gate_hash)
+);
+
+-- A Team in a git project has a row from its first run. It is retired once the Node has tidied up after the Team.
+-- `domain/integration.rs` says what each part means.
+CREATE TABLE integration (
+    team_id      uuid PRIMARY KEY REFERENCES team,
+    node_id      uuid NOT NULL REFERENCES node,
+    head         text,
+    sync_seq     bigint,
+    opening      boolean NOT NULL CHECK (NOT opening OR sync_seq IS NOT NULL),
+    last_sync    text NOT NULL,
+    sync_failed  boolean NOT NULL,
+    sync_work_id uuid REFERENCES work DEFERRABLE INITIALLY DEFERRED,
+    tip          text,
+    base         text NOT NULL,
+    behind       bigint NOT NULL,
+    trouble      text,
+    retired      boolean NOT NULL DEFAULT false
+);
+CREATE INDEX ON integration (node_id) WHERE NOT retired;
 
 CREATE TABLE work_dependency (
     team_id       uuid,

@@ -1,11 +1,15 @@
 //! What a machine's owner lets run on it, and on what terms. The control plane knows it all only by name.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    num::{NonZeroU32, NonZeroUsize},
+    path::PathBuf,
+};
 
 use harness_proto::{Code, Name, Result, file, ids::ProjectId, v1};
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeHome, provider::Profile, sandbox};
+use crate::{NodeHome, provider::Profile, sandbox, settings::Settings};
 
 const VERSION: u32 = 1;
 
@@ -19,6 +23,10 @@ pub struct Config {
     pub idle_seconds: u32,
     /// How long a provider gets to become ready. That includes the user's MCP servers and hooks.
     pub start_seconds: u32,
+    /// More finish sooner, and compete with the agents for the machine. It is read when the daemon starts.
+    pub checks_at_once: NonZeroUsize,
+    /// Between looks at a pull request. Shorter notices a merge sooner, and uses more of GitHub's rate limit.
+    pub github_poll_seconds: NonZeroU32,
     pub providers: BTreeMap<Name, Provider>,
     pub projects: BTreeMap<Name, Project>,
     /// By model, or by provider for whatever model it uses. It is for providers that do not report their cost.
@@ -34,6 +42,8 @@ impl Default for Config {
             ceiling: Ceiling::FullAccess,
             idle_seconds: 300,
             start_seconds: 120,
+            checks_at_once: const { NonZeroUsize::new(2).unwrap() },
+            github_poll_seconds: const { NonZeroU32::new(30).unwrap() },
             providers,
             projects,
             prices,
@@ -101,8 +111,36 @@ pub struct Provider {
 pub struct Project {
     pub id: ProjectId,
     pub path: PathBuf,
-    /// The revision that Work starts from. `None` for a folder that is not a git repository.
+    /// The revision that Work starts from, unless the settings name another. `None` outside git.
     pub base: Option<String>,
+    #[serde(default)]
+    pub landing: Landing,
+    /// The base URL of GitHub's REST API. It gets the operator's token, so no file in the repository can set it.
+    pub github_api: Option<String>,
+    /// What set-up and checks may write in a sandbox besides their worktree, such as a package cache.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub writable: Vec<PathBuf>,
+    /// These override the project's `harness.toml`.
+    #[serde(default, skip_serializing_if = "Settings::is_empty")]
+    pub settings: Settings,
+}
+
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase", ascii_case_insensitive)]
+pub enum Landing {
+    #[default]
+    Branch,
+    Pr,
+}
+
+impl Project {
+    pub fn new(path: PathBuf, base: Option<String>) -> Self {
+        let (landing, github_api, writable, settings) = Default::default();
+        Self { id: ProjectId::generate(), path, base, landing, github_api, writable, settings }
+    }
 }
 
 /// Dollars for a million tokens.
@@ -228,7 +266,9 @@ impl Config {
             id: project.id.to_string(),
             name: name.to_string(),
             path: project.path.display().to_string(),
-            base: project.base.clone(),
+            base: project.settings.base.clone().or(project.base.clone()),
+            landing: (if project.landing == Landing::Pr { v1::Landing::Pr } else { v1::Landing::Branch })
+                .into(),
         });
         v1::Offer { providers: providers.collect(), projects: projects.collect() }
     }

@@ -9,7 +9,7 @@ use harness_proto::{
 use tokio::time::{Instant, sleep};
 use tracing::debug;
 
-use crate::Daemon;
+use crate::{Daemon, repository};
 
 /// How long a reader that has seen all of a log waits for more.
 const LOG_PATIENCE: Duration = Duration::from_secs(5);
@@ -19,11 +19,21 @@ const LOG_POLL: Duration = Duration::from_millis(200);
 pub async fn run(daemon: Arc<Daemon>, errand: v1::Errand) {
     let outcome = match errand.task {
         Some(Task::Log(log)) => read_log(&daemon, log).await.map(Answer::Log),
+        Some(Task::Diff(diff)) => repository::diff(&daemon, &errand.team_id, diff).await.map(Answer::Diff),
+        Some(Task::Bundle(bundle)) => {
+            repository::bundle(&daemon, &errand.team_id, bundle).await.map(Answer::Bundle)
+        }
         None => {
             Err(Code::CapabilityUnsupported.because("this Node's Harness is too old for that", "Upgrade it."))
         }
     };
-    let answer = Some(outcome.unwrap_or_else(|error| Answer::Failure(error.message)));
+    let answer = Some(outcome.unwrap_or_else(|error| {
+        Answer::Refusal(v1::Refusal {
+            code: error.code.to_string(),
+            message: error.message,
+            next_step: error.next_step,
+        })
+    }));
     let sent = async {
         let connection = daemon.uplink.current()?;
         connection

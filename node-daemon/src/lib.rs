@@ -1,12 +1,13 @@
 //! The Harness Node daemon. The control plane says what should be; this runs it, and reports what is.
 //!
 //! `link` holds the one connection, `session` runs the providers in their `workspace`s, `gateway` carries the
-//! agents' calls, and `journal` remembers across a crash.
+//! agents' calls, `repository` checks and lands what they submit, and `journal` remembers across a crash.
 
 pub mod config;
 mod control;
 mod errand;
 mod gateway;
+mod github;
 mod home;
 mod journal;
 mod keeper;
@@ -14,14 +15,14 @@ mod link;
 mod log;
 mod process;
 mod provider;
+mod repository;
+mod runner;
 mod sandbox;
 mod session;
+pub mod settings;
 mod workspace;
 
-use std::{
-    path::PathBuf,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use harness_proto::{Code, Result, login::Login};
 use tokio::sync::mpsc;
@@ -31,12 +32,19 @@ use crate::{
     gateway::Capabilities,
     journal::Journal,
     link::Uplink,
+    repository::Repositories,
     session::{Attachments, Ledgers},
     workspace::Workspaces,
 };
 pub use crate::{
-    home::NodeHome, keeper::keep, provider::version as provider_version, sandbox::check as check_sandbox,
-    workspace::inspect_project,
+    github::{check as check_github, parse_root as parse_github_api},
+    home::NodeHome,
+    keeper::keep,
+    provider::version as provider_version,
+    repository::{Trial, try_checks},
+    runner::Runner,
+    sandbox::check as check_sandbox,
+    workspace::{Git, Source, inspect_project},
 };
 
 /// What the daemon's tasks share.
@@ -44,40 +52,34 @@ struct Daemon {
     home: NodeHome,
     /// The name of the Execution Space.
     space: String,
-    /// This program, for agents to call.
-    program: PathBuf,
-    /// The folders that hold keys or lead to the database, which a sandbox hides.
-    private: Vec<PathBuf>,
+    runner: Runner,
     journal: Journal,
     uplink: Uplink,
     capabilities: Capabilities,
     workspaces: Workspaces,
+    repositories: Repositories,
     ledgers: Ledgers,
     attachments: Attachments,
     stopping: CancellationToken,
 }
 
 /// Runs the Node until `stop` completes, or until it is fenced or revoked. The caller makes sure that no other
-/// daemon is using `home`. `program` is the `harness` binary, and `private` what no sandbox may show.
-pub async fn run(
-    home: NodeHome,
-    program: PathBuf,
-    private: Vec<PathBuf>,
-    stop: impl Future<Output = ()>,
-) -> Result<()> {
+/// daemon is using the runner's home.
+pub async fn run(runner: Runner, stop: impl Future<Output = ()>) -> Result<()> {
+    let home = runner.home.clone();
     let login = Login::load(&home.login())?.ok_or_else(|| {
         Code::NotFound.because(
             "this machine has not joined an Execution Space",
             "Get an invitation with `harness node invite`, and run `harness node join TOKEN` here.",
         )
     })?;
-    config::Config::load(&home)?;
-    home.link_program(&program)?;
+    let config = config::Config::load(&home)?;
+    home.link_program(&runner.program)?;
     harness_proto::file::private_folder(&home.logs())?;
     let daemon = Arc::new(Daemon {
         space: login.profile.space.clone(),
-        program,
-        private,
+        runner,
+        repositories: Repositories::new(&config),
         journal: Journal::open(&home.journal())?,
         uplink: Uplink::default(),
         capabilities: Capabilities::default(),
@@ -87,7 +89,8 @@ pub async fn run(
         stopping: CancellationToken::new(),
         home,
     });
-    session::recover(&daemon).await?;
+    std::fs::remove_dir_all(daemon.home.bundles()).ok();
+    tokio::join!(session::recover(&daemon), daemon.runner.recover()).0?;
 
     let (desired, updates) = mpsc::channel(64);
     let services = async {
@@ -100,6 +103,7 @@ pub async fn run(
             () = daemon.stopping.cancelled() => Ok(()),
         };
         daemon.stopping.cancel();
+        daemon.repositories.wind_down().await;
         outcome
     };
     let (services, sessions) = tokio::join!(services, session::supervise(&daemon, updates));

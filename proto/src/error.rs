@@ -24,6 +24,7 @@ pub enum Code {
     ClaimLost,
     DependencyCycle,
     EvidenceMissing,
+    GateNotPassed,
     GenerationFenced,
     IdempotencyKeyReused,
     Internal,
@@ -59,6 +60,7 @@ impl Code {
             Self::Unavailable => Grpc::Unavailable,
             Self::CapabilityUnsupported
             | Self::DependencyCycle
+            | Self::GateNotPassed
             | Self::InvalidTransition
             | Self::MemberBusy
             | Self::NativeSessionMissing

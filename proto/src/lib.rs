@@ -4,6 +4,7 @@
 pub mod backoff;
 mod error;
 pub mod file;
+mod gate;
 pub mod identity;
 pub mod ids;
 pub mod invitation;
@@ -17,6 +18,7 @@ pub mod text;
 pub mod tls;
 
 pub use error::{Code, Error, Result};
+pub use gate::Gate;
 pub use name::Name;
 pub use rpc::{Rpc, call};
 

@@ -12,6 +12,11 @@ pub const LIST_ENTRIES: usize = 100;
 pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 pub const TEAM_MEMBERS: usize = 256;
 pub const DEPENDENCIES: usize = 1000;
+/// Of a Work's own, and again of a project's.
+pub const GATES: usize = 32;
+/// A check's log keeps this much of its start, and as much of its end.
+pub const LOG_END_BYTES: usize = 512 << 10;
+pub const BUNDLE_BYTES: u64 = 256 << 20;
 /// For one recipient.
 pub const QUEUED_DELIVERIES: usize = 10_000;
 /// The longest that one call waits for news.

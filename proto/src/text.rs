@@ -30,6 +30,14 @@ pub fn clip(text: &str, most_bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}…", &text[..end]))
 }
 
+/// The last lines of a log, in at most `most_bytes`.
+pub fn ending(log: &str, most_bytes: usize) -> &str {
+    const MOST_LINES: usize = 60;
+    let log = log.trim_end();
+    let by_lines = log.rmatch_indices('\n').nth(MOST_LINES - 1).map_or(0, |(at, _)| at + 1);
+    &log[by_lines.max(log.ceil_char_boundary(log.len().saturating_sub(most_bytes)))..]
+}
+
 /// The first `most` items, and a count of the rest.
 pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> String {
     let mut items = items.into_iter();

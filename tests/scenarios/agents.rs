@@ -72,6 +72,7 @@ fn run_briefing(
             ("version V", version),
             ("id M", format!("id {}", message["id"])),
             ("NAME", "mate".to_owned()),
+            ("COMMAND", "true".to_owned()),
         ];
         turn.sh(&words.iter().fold(command.to_string(), |line, (word, value)| line.replace(word, value)));
     }
@@ -96,15 +97,17 @@ fn every_command_in_a_members_briefing_works() {
 fn every_command_in_a_hosts_briefing_works() {
     let space = Space::up();
     let lead = Puppet::on(&space, "lead");
-    space.open_run(&format!("--host {}", lead.spec()));
+    space.project("app");
+    space.open_run(&format!("--project app --host {}", lead.spec()));
     let (turn, mate) = (lead.next_turn(), space.teammate("mate"));
     let question = mate.ok("member message send --to host --kind question --body Well?");
     let commands = run_briefing(&space, &turn, &question, |command| {
         if command.contains("work resume") {
             mate.ok("work start W1");
             mate.ok("work block W1 --reason Stuck");
-        } else if command.contains("work request-changes") || command.contains("work accept") {
-            mate.ok("work submit W1 --result-summary Done");
+        } else if command.contains("work show") || command.contains("work accept") {
+            mate.ok("work submit W1 --result-summary Done --candidate-revision main");
+            mate.ok("work show W1 --wait");
         }
         if command.contains("work rebind") || command.contains("work cancel") { "W2" } else { "W1" }
     });

@@ -116,6 +116,8 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         OpenSessionRequest {"team_id": team_id, "session_id": session_id, "generation": 99} ALL;
         ReportRequest {"team_id": team_id, "session_id": session_id, "session_retired": {}} ALL;
         AnswerErrandRequest {"team_id": team_id, "errand_id": session_id} ALL;
+        ReportJobRequest {"team_id": team_id, "trouble": "x"} ALL;
+        ReportRepositoryRequest {"team_id": team_id} ALL;
 
         ListSessionsRequest {} NOT_A_PERSON;
         StopSessionRequest {"session_id": session_id} NOT_ITS_OWN;
@@ -147,6 +149,7 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         AddOwnerRequest {"person": "member"} ALL;
         SetHostRequest {"member": "member"} ALL;
         ArchiveTeamRequest {} ALL;
+        SyncTeamRequest {} ALL;
 
         CreateRunRequest {"objective": "x"} ALL;
         ListRunsRequest {} NOT_IN_TEAM;
@@ -179,6 +182,13 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         CancelWorkRequest {} ALL;
         UpdateWorkRequest {"title": "x"} ALL;
         DependWorkRequest {"add": ["W2"]} ALL;
+
+        ReviewWorkRequest {"approve": true} NOT_IN_TEAM;
+        WaiveGateRequest {"gate": "review", "reason": "x"} ALL;
+        RerunGatesRequest {} ALL;
+        ReadGateLogRequest {"work": "W1"} NOT_IN_TEAM;
+        ReadDiffRequest {"work": "W1"} NOT_IN_TEAM;
+        ReadBundleRequest {"work": "W1"} NOT_IN_TEAM;
 
         ReadInboxRequest {} NOT_IN_TEAM;
         GetBriefRequest {} NOT_IN_TEAM;

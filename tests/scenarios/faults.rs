@@ -207,7 +207,7 @@ fn after_sigkill_of_any_process_up_needs_no_clean_up_and_nothing_acknowledged_is
 fn postgresql_restarts_after_sigkill_of_the_postmaster_alone() {
     let space = Space::with_run();
     space.ok("work create --title One");
-    signal(space.pid("postgres/data/postmaster.pid"), Signal::SIGKILL);
+    space.kill("postgres/data/postmaster.pid");
     space.ok("up");
     assert_eq!(space.ok("work claim W1")["version"], 2);
 }

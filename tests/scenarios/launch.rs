@@ -31,7 +31,10 @@ fn from_nothing_it_starts_the_stack_gives_one_member_the_objective_and_stops_whe
 
     machine.ok("down");
     let printed = repository.read("run");
-    assert!(printed.contains("completed") && printed.contains(text(&work["branch"])), "{printed}");
+    assert!(
+        printed.contains("completed") && printed.contains(&text(&work["landed_revision"])[..12]),
+        "{printed}"
+    );
     assert_eq!(repository.ok("run 'Fix the parser\nIt drops CRLF.'")["status"], "completed");
     let next = repository.ok("run 'Now the printer'");
     assert_eq!((&next["team"], &next["alerts"][0]["work"]), (&json!("app"), &json!("W2")));
@@ -95,7 +98,7 @@ fn followers_see_every_event_once_across_a_restart_and_end_with_the_run() {
     let turn = dev.next_turn();
     watch.wait_for_log("in a turn", 1);
     events.wait_for_log("turn_started", 1);
-    signal(space.pid("server/server.pid"), Signal::SIGKILL);
+    space.kill("server/server.pid");
     space.ok("up");
     turn.finish();
     space.ok("work accept W1");

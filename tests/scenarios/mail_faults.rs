@@ -16,7 +16,7 @@ fn mail_whose_daemon_dies_while_it_prepares_the_worktree_arrives_later() {
     );
     let sent = space.ok("team-run send --to dev --body Hello");
     wait_until("the daemon to be preparing the turn", || space.directory.join("user/held").exists());
-    signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
+    space.kill("node/daemon.pid");
     assert_eq!(space.state_of(&sent), "queued");
 
     space.ok("up");
@@ -30,7 +30,7 @@ fn mail_whose_daemon_dies_while_the_provider_starts_arrives_later() {
     space.ok("provider add dev --kind claude -- sh -c 'touch \"$HOME/started\"; sleep 600'");
     let sent = space.ok("team-run send --to dev --body Hello");
     wait_until("the provider to start", || space.directory.join("user/started").exists());
-    signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
+    space.kill("node/daemon.pid");
     assert_eq!(space.state_of(&sent), "queued");
 
     dev.offer(&space);

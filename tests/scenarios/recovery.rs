@@ -20,7 +20,7 @@ fn a_start_that_is_repeated_across_a_daemon_restart_leaves_one_process() {
     let first = dev.next_turn();
     first.act("start");
 
-    signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
+    space.kill("node/daemon.pid");
     start();
     space.ok("up");
     start();
@@ -40,7 +40,7 @@ fn after_a_cancel_a_crash_and_a_rebind_the_work_can_be_taken_and_a_late_submissi
     let old = dev.next_turn();
     old.act("start");
 
-    signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
+    space.kill("node/daemon.pid");
     space.ok("team-run cancel");
     space.ok("team-run create --team alpha --objective Again");
     let version = space.ok("work rebind W1 --owner heir")["version"].clone();
@@ -135,7 +135,7 @@ fn a_detached_grandchild_that_ignores_sigterm_goes_with_its_session_and_its_name
 
     space.ok("team-run reopen --member dev");
     let fugitive = escape(dev.next_turn());
-    signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
+    space.kill("node/daemon.pid");
     wait_until("it to go with no daemon there to end it", || !is_alive(fugitive));
     assert!(is_alive(namesake.id() as i32));
     namesake.kill().and_then(|()| namesake.wait()).unwrap();
@@ -201,7 +201,7 @@ fn what_an_acp_agent_began_to_answer_and_cannot_show_is_uncertain_and_not_given_
 
     let sent = space.ok("team-run send --to dev --body Second");
     space.wait_for_events("turn_started", 2);
-    signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
+    space.kill("node/daemon.pid");
     space.ok("up");
     space.wait_for_alert("recovery_required for admin");
     assert_eq!((space.state_of(&sent), space.events("turn_started").len()), (json!("uncertain"), 2));

@@ -5,6 +5,7 @@
 
 mod binary;
 mod database;
+pub mod github;
 mod machine;
 pub mod model;
 mod proxy;

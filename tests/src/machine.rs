@@ -150,6 +150,13 @@ impl Machine {
     pub fn pid(&self, file: &str) -> i32 {
         fs::read_to_string(self.home().join(file)).unwrap().lines().next().unwrap().parse().unwrap()
     }
+
+    /// Kills that process, and waits until it is gone.
+    pub fn kill(&self, file: &str) {
+        let pid = self.pid(file);
+        signal(pid, Signal::SIGKILL);
+        wait_until("a killed process to go", || !is_alive(pid));
+    }
 }
 
 impl Drop for Machine {

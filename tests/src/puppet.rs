@@ -131,6 +131,16 @@ impl Turn {
         ))
     }
 
+    /// Starts its Work, submits what `script` leaves and ends the turn. Returns the commit.
+    #[track_caller]
+    pub fn submit(&self, script: &str) -> String {
+        self.act("start");
+        let commit = self.commit_after(script);
+        self.act("submit --result-summary Done");
+        self.end();
+        commit
+    }
+
     /// Starts its Work, submits it and ends the turn.
     #[track_caller]
     pub fn finish(&self) {

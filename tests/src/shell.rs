@@ -103,6 +103,15 @@ impl Shell {
         Outcome::of(self.command("/bin/sh").args(["-ec", script])).expect(script).trim_end().to_owned()
     }
 
+    /// Runs a script, commits all that it leaves, and returns the commit.
+    #[track_caller]
+    pub fn commit_after(&self, script: &str) -> String {
+        self.sh(&format!(
+            "{{ {script}\n}} >&2; git add -A
+             git -c user.name=admin -c user.email=admin@harness.invalid commit -qm Change && git rev-parse HEAD"
+        ))
+    }
+
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
         fs::write(self.directory.join(name), content).unwrap();
     }

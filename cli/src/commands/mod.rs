@@ -4,6 +4,7 @@ mod control;
 mod doctor;
 mod follow;
 mod inbox;
+mod init;
 mod launch;
 mod member;
 mod message;
@@ -37,7 +38,9 @@ pub enum Command {
     /// Stop what `harness up` started. Nothing is deleted.
     Down,
     /// Check everything that Harness needs on this machine, and say how to fix what is wrong.
-    Doctor,
+    Doctor(doctor::Doctor),
+    /// Write a harness.toml for this repository: the checks that every submission must pass.
+    Init(init::Init),
     /// Teams and their rosters.
     #[command(subcommand)]
     Team(team::Command),
@@ -93,7 +96,8 @@ impl Command {
             Self::TeamRun(command) => command.run(context).await,
             Self::Work(command) => command.run(context).await,
             Self::Member(command) => command.run(context).await,
-            Self::Doctor => doctor::run(context).await,
+            Self::Doctor(doctor) => doctor.run(context).await,
+            Self::Init(init) => init.run(context).await,
             Self::Session(command) => command.run(context).await,
             Self::Attach(which) => which.attach(context).await,
             Self::Provider(command) => command.run(context).await,

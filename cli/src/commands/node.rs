@@ -15,7 +15,7 @@ use super::{
     person::{Join, show_enrolled, show_invitation},
 };
 use crate::{
-    context::{self, Context},
+    context::Context,
     output::render,
     stack::{self, service},
     telemetry,
@@ -136,5 +136,5 @@ async fn run_daemon(context: &Context) -> Result<()> {
     file::private_folder(&home.node().0)?;
     let _running = service::hold(&home.daemon_pid(), "this Node's daemon").await?;
     let _telemetry = telemetry::start("harness-node-daemon")?;
-    harness_node_daemon::run(home.node(), context::program()?, home.private_folders(), stop).await
+    harness_node_daemon::run(home.runner()?, stop).await
 }

@@ -2,41 +2,80 @@
 
 use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use harness_node_daemon::{
-    config::{Config, Project},
-    inspect_project,
+    Source,
+    config::{Config, Landing, Project},
+    inspect_project, parse_github_api,
 };
-use harness_proto::{Code, Error, Name, Result, ids::ProjectId, json::to_json, text::one_line, v1};
+use harness_proto::{Code, Error, Name, Result, json::to_json, text::one_line, v1};
 use serde_json::json;
 
-use crate::{context::Context, output::table, stack};
+use crate::{context::Context, input, output::table, stack};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Add a git repository or another folder, or change one that is already added. It takes effect at once.
     Add {
         path: PathBuf,
-        /// Its name [default: the folder's].
-        #[arg(long)]
-        name: Option<String>,
-        /// The revision that Work starts from [default: the branch that is checked out].
-        #[arg(long, value_name = "REF")]
-        base: Option<String>,
+        #[command(flatten)]
+        options: Options,
     },
     /// List this machine's projects.
     List,
 }
 
+#[derive(Args, Default)]
+pub struct Options {
+    /// Its name [default: the folder's].
+    #[arg(long)]
+    name: Option<String>,
+    /// The revision that Work starts from [default: what harness.toml says, or the branch that is checked out].
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
+    /// branch, or pr to push each submission and open a GitHub pull request [default: branch].
+    #[arg(long, value_name = "HOW", value_parser = |text: &str| text.parse::<Landing>().or(Err("use branch or pr")))]
+    landing: Option<Landing>,
+    /// Run after a branch switch and before each check, instead of what harness.toml says. Empty to undo that.
+    #[arg(long, value_name = "COMMAND")]
+    setup: Option<String>,
+    /// Untracked files to copy into each worktree, instead of those that harness.toml names. Empty to undo that.
+    #[arg(long, value_name = "GLOB")]
+    copy: Vec<String>,
+    /// The base URL of GitHub's REST API [default: GITHUB_API_URL, or github.com's]. Empty to undo that.
+    #[arg(long, value_name = "URL")]
+    github_api: Option<String>,
+}
+
+impl Options {
+    fn apply(&self, project: &mut Project) {
+        let replace = |setting: &mut Option<String>, given: &Option<String>| {
+            *setting = given.clone().or(setting.take()).filter(|text| !text.is_empty());
+        };
+        replace(&mut project.settings.base, &self.base);
+        replace(&mut project.settings.setup, &self.setup);
+        replace(&mut project.github_api, &self.github_api);
+        project.landing = self.landing.unwrap_or(project.landing);
+        if let Some(copy) = input::replacement(self.copy.clone()) {
+            project.settings.copy = Some(copy.values).filter(|globs| !globs.is_empty());
+        }
+    }
+}
+
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self {
-            Self::Add { path, name, base } => {
-                let added = add(context, &path, name, base).await?;
+            Self::Add { path, options } => {
+                let added = add(context, &path, options).await?;
                 context.out.show(&added, |added| {
                     let start = added.base.as_ref().map_or_else(
                         || "It is not a git repository, so members will share the folder itself.".to_owned(),
-                        |base| format!("Work starts from {base}."),
+                        |base| match added.landing() {
+                            v1::Landing::Pr => format!(
+                                "Work starts from {base}. Submissions are pushed, and land by pull request."
+                            ),
+                            _ => format!("Work starts from {base}."),
+                        },
                     );
                     one_line(&format!("Added the project {} at {}. {start}", added.name, added.path))
                 })?;
@@ -62,15 +101,18 @@ impl Command {
 }
 
 /// A folder that is already a project keeps its id, and whatever is not given again.
-pub async fn add(
-    context: &Context,
-    path: &Path,
-    name: Option<String>,
-    base: Option<String>,
-) -> Result<v1::Project> {
-    let (home, base_given) = (context.home()?, base.is_some());
-    let asked = name.map(|name| Name::parse("project name", &name)).transpose()?;
-    let (path, base) = inspect_project(path, base).await?;
+pub async fn add(context: &Context, path: &Path, options: Options) -> Result<v1::Project> {
+    let home = context.home()?;
+    let asked = options.name.as_deref().map(|name| Name::parse("project name", name)).transpose()?;
+    let (path, base) = inspect_project(path, options.base.clone().filter(|base| !base.is_empty())).await?;
+    let known = Config::load(&home.node())?.projects.into_values().find(|project| project.path == path);
+    let mut project = known.unwrap_or_else(|| Project::new(path.clone(), None));
+    project.base = project.base.or(base);
+    options.apply(&mut project);
+    project.github_api.as_deref().map(parse_github_api).transpose()?;
+    // Outside git, this refuses the options that need it.
+    let needs_git = project.base.is_some() || project.landing == Landing::Pr || !project.settings.is_empty();
+    let base = if needs_git { Some(Source::read(&project).await?.base) } else { None };
     home.create()?;
     let id = Config::edit(&home.node(), |config| {
         let known = config.projects.extract_if(.., |_, project| project.path == path).next();
@@ -84,13 +126,15 @@ pub async fn add(
         let folder_name = Name::derive(&path.file_name().unwrap_or_default().to_string_lossy(), "project");
         let (old_name, old) = known.unzip();
         let name = asked.or(old_name).unwrap_or_else(|| folder_name.first_free(taken));
-        let id = old.as_ref().map_or_else(ProjectId::generate, |old| old.id);
-        let base = old.and_then(|old| old.base).filter(|_| !base_given).or(base);
-        config.projects.insert(name, Project { id, path, base });
+        let id = old.map_or(project.id, |old| old.id);
+        config.projects.insert(name, Project { id, ..project });
         Ok(id.to_string())
     })?;
     let offer = stack::publish_offer(context, &home).await?;
-    Ok(offer.projects.into_iter().find(|project| project.id == id).unwrap_or_default())
+    Ok(v1::Project {
+        base,
+        ..offer.projects.into_iter().find(|project| project.id == id).unwrap_or_default()
+    })
 }
 
 /// The project that the current folder is in. A repository that is not one yet becomes one.
@@ -102,7 +146,7 @@ pub async fn current(context: &Context) -> Result<v1::Project> {
         ));
     }
     if repository_root().is_some() {
-        return add(context, Path::new("."), None, None).await;
+        return add(context, Path::new("."), Options::default()).await;
     }
     let (here, projects) =
         (context.current_project(), Config::load(&context.home()?.node())?.offer().projects);

@@ -196,7 +196,7 @@ impl Create {
                     objective,
                     members,
                     budget,
-                    works: Vec::new(),
+                    ..Default::default()
                 })
                 .await?
                 .run

@@ -102,6 +102,9 @@ struct Rules {
     /// Turns after one that failed, before the Host is alerted.
     #[arg(long, env = "HARNESS_RETRIES", default_value_t = Bounds::DEFAULT.retries, value_parser = 0..1000, value_name = "N")]
     retries: i64,
+    /// Times that a submission which fails its gates goes back to its owner, before the Host is alerted.
+    #[arg(long, env = "HARNESS_RETURNS", default_value_t = Bounds::DEFAULT.returns, value_parser = 0..1000, value_name = "N")]
+    returns: i64,
     /// Turns that agents' mail may cause with no Work change.
     #[arg(long, env = "HARNESS_MAIL_TURNS", default_value_t = Bounds::DEFAULT.mail_turns, value_parser = 1.., value_name = "N")]
     mail_turns: i64,
@@ -127,6 +130,7 @@ impl From<Rules> for Bounds {
         Self {
             continuations: rules.continuations,
             retries: rules.retries,
+            returns: rules.returns,
             mail_turns: rules.mail_turns,
             fruitless_turns: rules.fruitless_turns,
             reminder: Duration::from_secs(rules.reminder_seconds),

@@ -5,6 +5,7 @@ use std::path::Path;
 use clap::{Args, Subcommand};
 use harness_proto::{
     Result,
+    text::inert,
     v1::{self, add_member_request::Member},
 };
 
@@ -60,6 +61,8 @@ pub enum Command {
     AddOwner(Someone),
     /// Make another member the Host.
     SetHost(Someone),
+    /// Bring the project's base into the integration branch. A conflict becomes Work.
+    Sync(Named),
     /// Make a Team read-only for good, and remove its worktrees. Its branches stay.
     Archive(Named),
 }
@@ -158,6 +161,7 @@ impl Command {
                 let (scope, member) = someone.split(context);
                 client().await?.call(v1::SetHostRequest { scope, idempotency_key, member }).await?.team
             }
+            Self::Sync(named) => return sync(context, named.scope(context)).await,
             Self::Archive(named) => {
                 client()
                     .await?
@@ -168,6 +172,22 @@ impl Command {
         };
         context.out.show(&team.unwrap_or_default(), render::team)
     }
+}
+
+async fn sync(context: &Context, scope: Option<v1::Scope>) -> Result<()> {
+    let (client, request) =
+        (context.client().await?, v1::SyncTeamRequest { scope, idempotency_key: context.key() });
+    let integration = loop {
+        match client.call(request.clone()).await? {
+            v1::SyncTeamResponse { busy: true, .. } => context.out.hint("The merge is still being checked…"),
+            reply => break reply.integration.unwrap_or_default(),
+        }
+    };
+    context.failed.set(integration.sync_failed && !integration.syncing);
+    context.out.show(&integration, |integration| match integration.syncing {
+        true => "The Team's Node is offline. It brings the base in when it is back.".to_owned(),
+        false => format!("{}\n{}", render::integration(integration), inert(&integration.last_sync)),
+    })
 }
 
 impl Placement {

@@ -55,7 +55,7 @@ async fn play(stage: &Stage) -> Result<Value> {
          The rest is real: PostgreSQL, mTLS, a daemon, git worktrees."
     ));
     stage.heading("The sample repository's tests fail");
-    let (passed_before, log) = stage.test("main", "sh test.sh").await?;
+    let (passed_before, log) = stage.test("main").await?;
     stage.say(&log);
 
     stage.heading("Start Harness, and give a Team its plan");
@@ -74,64 +74,66 @@ async fn play(stage: &Stage) -> Result<Value> {
         .await?;
     stage.show(&["work", "import", "../plan.toml"]).await?;
 
-    stage.heading("The members work; the Host tests each submitted commit itself");
-    let last_candidate = host(stage).await?;
+    stage.heading("The members work; Harness checks each submitted commit, and lands those that pass");
+    host(stage).await?;
     stage.show(&["team-run", "complete"]).await?;
 
-    stage.heading("The tests, on the last accepted commit");
-    let (passed, log) = stage.test(&last_candidate, "sh test.sh").await?;
+    let run = stage.ask(&["team-run", "status"]).await?;
+    let branch = run["integration"]["branch"].as_str().unwrap_or_default();
+    stage.heading(&format!("The tests, on {branch}"));
+    let (passed, log) = stage.test(branch).await?;
     stage.say(&log);
     if !passed {
         return Err(Error::internal("the demo's tests do not pass"));
     }
-    let (run, works) = (stage.ask(&["team-run", "status"]).await?, stage.ask(&["work", "list"]).await?);
+    let works = stage.ask(&["work", "list"]).await?;
     Ok(
         json!({ "run": run, "works": works["works"], "tests_passed_before": passed_before, "tests_passed_after": passed }),
     )
 }
 
-/// Follows the events and reviews each submission, until no Work is left. Returns the last accepted commit.
-async fn host(stage: &Stage) -> Result<String> {
+/// Tells of the events, and accepts the Work that was not accepted in advance, until none is left.
+async fn host(stage: &Stage) -> Result<()> {
     let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-    let (mut cursor, mut accepted, mut unfinished) = (json!(0), String::new(), 0);
+    let mut cursor = json!(0);
     loop {
+        let run = stage.ask(&["team-run", "status"]).await?;
         let page = stage.ask(&["team-run", "events", "--after-seq", &cursor.to_string()]).await?;
         cursor = page["cursor"].clone();
         for event in page["events"].as_array().into_iter().flatten() {
             let [kind, actor, handle, detail] =
                 ["kind", "actor", "work", "detail"].map(|key| text(&event[key]));
-            match &*kind {
-                "work_created" => unfinished += 1,
-                "work_accepted" => unfinished -= 1,
+            let detail = match &*kind {
                 "turn_ended" if detail != "completed" => {
                     return Err(Error::internal(format!("{actor}'s turn {detail}")));
                 }
-                "work_started" | "work_ready" | "work_submitted" => {
-                    stage.say(format!(
-                        "{DIM}#{:<3}{DIM:#} {actor:<8} {kind:<15} {handle}  {}",
-                        event["seq"].to_string(),
-                        one_line(&detail)
-                    ));
-                }
-                _ => {}
-            }
-            if kind == "work_submitted" {
-                let work = stage.ask(&["work", "show", "--work-id", &handle]).await?;
-                let candidate = text(&work["candidate_revision"]);
-                match stage.test(&candidate, &text(&work["completion_criteria"])).await? {
-                    (true, _) => stage.show(&["work", "accept", "--work-id", &handle]).await?,
-                    (false, log) => {
-                        let failure = log.lines().find(|line| line.starts_with("FAIL")).unwrap_or(&log);
-                        stage
-                            .show(&["work", "request-changes", "--work-id", &handle, "--reason", failure])
-                            .await?;
-                    }
-                }
-                accepted = candidate;
-            }
+                "work_held_up" => return Err(Error::internal(detail)),
+                "work_returned" => detail.lines().find(|line| line.starts_with("FAIL")).unwrap_or(&detail),
+                "work_started" | "work_ready" | "work_submitted" | "gate_judged" | "work_landed" => &detail,
+                _ => continue,
+            };
+            stage.say(format!(
+                "{DIM}#{:<3}{DIM:#} {actor:<8} {kind:<15} {handle}  {}",
+                event["seq"].to_string(),
+                one_line(detail)
+            ));
         }
-        if unfinished == 0 {
-            return Ok(accepted);
+        for alert in run["alerts"].as_array().into_iter().flatten() {
+            let work = text(&alert["work"]);
+            match &*text(&alert["kind"]) {
+                "board_finished" => return Ok(()),
+                "review" => {
+                    stage.show(&["work", "diff", &work]).await?;
+                    stage.show(&["work", "accept", &work]).await?;
+                }
+                _ => {
+                    return Err(Error::internal(format!(
+                        "{} {}",
+                        text(&alert["text"]),
+                        text(&alert["detail"])
+                    )));
+                }
+            }
         }
         sleep(Duration::from_millis(100)).await;
     }

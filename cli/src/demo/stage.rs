@@ -24,9 +24,10 @@ use crate::{
 macro_rules! files {
     ($($path:literal),+) => { [$(($path, include_str!(concat!("../../demo/", $path)))),+] };
 }
-const FILES: [(&str, &str); 8] = files![
+const FILES: [(&str, &str); 9] = files![
     "member.sh",
     "plan.toml",
+    "repository/harness.toml",
     "repository/pluralize.sh",
     "repository/slugify.sh",
     "repository/test.sh",
@@ -113,10 +114,10 @@ impl Stage {
         serde_json::from_str(&printed).map_err(Error::internal)
     }
 
-    /// Whether `command` passes on a clean checkout of `revision`, and what it printed.
-    pub async fn test(&self, revision: &str, command: &str) -> Result<(bool, String)> {
-        let script = r#"cd ../review && git checkout -q --detach "$1" && sh -c "$2""#;
-        let output = self.run("sh", &["-c", script, "review", revision, command]).await?;
+    /// Whether the tests pass on a clean checkout of `revision`, and what they printed.
+    pub async fn test(&self, revision: &str) -> Result<(bool, String)> {
+        let script = r#"cd ../review && git checkout -q --detach "$1" && sh test.sh"#;
+        let output = self.run("sh", &["-c", script, "review", revision]).await?;
         Ok((output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned()))
     }
 

@@ -40,6 +40,12 @@ struct Entry {
     depends_on: Vec<String>,
     #[serde(default, alias = "path", deserialize_with = "list")]
     paths: Vec<String>,
+    #[serde(default, alias = "gate", deserialize_with = "list")]
+    gates: Vec<String>,
+    #[serde(default, alias = "check", deserialize_with = "list")]
+    checks: Vec<String>,
+    #[serde(default, alias = "accept-when-green")]
+    accept_when_green: bool,
 }
 
 pub fn read(path: &Path) -> Result<Vec<WorkDraft>> {
@@ -56,6 +62,9 @@ pub fn read(path: &Path) -> Result<Vec<WorkDraft>> {
         depends_on: entry.depends_on,
         paths: entry.paths,
         key: entry.key,
+        gates: entry.gates,
+        checks: entry.checks,
+        accept_when_green: entry.accept_when_green,
     });
     Ok(drafts.collect())
 }

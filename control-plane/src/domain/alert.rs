@@ -1,30 +1,41 @@
 //! Alerts: what needs a Host or an owner, and which of them. An alert is outstanding for as long as its cause holds.
 
+mod work;
+
 use harness_proto::ids::{MembershipId, Seq};
 use uuid::Uuid;
 
+pub use self::work::of_work;
 use super::{
     delivery::{Class, Delivery, Letter, Wakes},
-    event::{EventKind, Subject},
+    event::Subject,
     roster::HARNESS,
-    team::{Member, Team},
+    team::{Actor, Member, Team},
     words,
-    work::{Change, Link, State, Work},
+    work::Link,
 };
 
 words! {
     pub enum Kind {
         /// For a managed Host, when a run opens.
         Objective,
+        /// A submission's gates are clear, and it waits for the Host.
         Review,
+        /// A `review` gate waits for this member.
+        ReviewRequested,
+        /// A submission cannot go on: a gate could not be evaluated, or keeps failing.
+        GateTrouble,
+        /// An accepted pull request waits for a person to merge it.
+        Merge,
+        SyncFailed,
         Blocked,
         DependencyCancelled,
         /// A member has used up its continuations.
         NoProgress,
         /// A member has used up its retries, or has a failure that no retry will mend.
-Failure,
-TurnStalled,
-RecoveryRequired,
+        Failure,
+        TurnStalled,
+        RecoveryRequired,
         Unacknowledged,
         Stall,
         BoardFinished,
@@ -36,8 +47,18 @@ RecoveryRequired,
 
 impl Kind {
     /// Those about Work and sessions, which stay when a run ends.
-    pub const OUTLIVING_RUNS: [Self; 4] =
-        [Self::RecoveryRequired, Self::Review, Self::Blocked, Self::DependencyCancelled];
+    pub const OUTLIVING_RUNS: [Self; 7] = [
+        Self::RecoveryRequired,
+        Self::Review,
+        Self::ReviewRequested,
+        Self::GateTrouble,
+        Self::Merge,
+        Self::Blocked,
+        Self::DependencyCancelled,
+    ];
+    /// Those that [`of_work`] gives.
+    pub const OF_WORK: [Self; 5] =
+        [Self::Review, Self::ReviewRequested, Self::GateTrouble, Self::Merge, Self::Blocked];
 }
 
 #[derive(Clone, Debug)]
@@ -114,34 +135,6 @@ pub fn objective(team: &Team) -> Option<Alert> {
     team.host_is_agent().then(|| Alert::new(Kind::Objective, vec![team.host], team.id.0, text))
 }
 
-pub fn of_change(team: &Team, actor: &Member, change: &Change) -> Option<Alert> {
-    let moved = matches!(change.event, EventKind::WorkSubmitted | EventKind::WorkBlocked);
-    let alert = of_work(team, &change.work).filter(|_| moved)?;
-    Some(Alert { quote: Some((actor.name.to_string(), change.detail.clone())), by: Some(actor.id), ..alert })
-}
-
-/// For Work that is in review or blocked.
-pub fn of_work(team: &Team, work: &Work) -> Option<Alert> {
-    let (kind, owner, text, words) = match &work.state {
-        State::Review(owner) => (
-            Kind::Review,
-            owner,
-            format!("{} submitted {} for review.", owner.name, work.handle),
-            &work.submission.summary,
-        ),
-        State::Blocked(owner) => {
-            (Kind::Blocked, owner, format!("{}'s {} is blocked.", owner.name, work.handle), &work.reason)
-        }
-        _ => return None,
-    };
-    let quote = Some(("the board".to_owned(), words.clone()));
-    Some(Alert {
-        work: Some(work.into()),
-        quote,
-        ..Alert::new(kind, judges(team, owner.id), work.id.0, text)
-    })
-}
-
 pub fn turn_stalled(team: &Team, member: &Member, action: &str) -> Alert {
     let (name, span) = (&member.name, harness_proto::text::span(team.bounds.turn_stall));
     let text = format!(
@@ -154,14 +147,14 @@ pub fn turn_stalled(team: &Team, member: &Member, action: &str) -> Alert {
     }
 }
 
-pub fn dependency_cancelled(team: &Team, actor: &Member, dependent: Subject, cancelled: Link) -> Alert {
+pub fn dependency_cancelled(team: &Team, actor: Actor, dependent: Subject, cancelled: Link) -> Alert {
     let text = format!(
         "{} depends on {}, which is cancelled, so it will never be ready.",
         dependent.handle, cancelled.handle
     );
     Alert {
         work: Some(dependent),
-        by: Some(actor.id),
+        by: actor.id(),
         ..Alert::new(Kind::DependencyCancelled, vec![team.host], dependent.id.0, text)
     }
 }

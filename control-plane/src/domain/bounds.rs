@@ -11,6 +11,8 @@ pub struct Bounds {
     pub continuations: i64,
     /// Turns given after one that failed.
     pub retries: i64,
+    /// Times that Harness returns a submission to its owner, before it leaves one for the Host.
+    pub returns: i64,
     /// Turns caused by agents' mail with no Work change, after which such mail wakes nobody.
     pub mail_turns: i64,
     /// Turns with no Work done and no person acting, after which the run pauses.
@@ -29,6 +31,7 @@ impl Bounds {
     pub const DEFAULT: Self = Self {
         continuations: 3,
         retries: 5,
+        returns: 3,
         mail_turns: 20,
         fruitless_turns: 100,
         reminder: Duration::from_mins(10),

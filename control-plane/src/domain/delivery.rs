@@ -9,7 +9,7 @@ use super::{
     alert,
     event::Subject,
     message::{self, Message, Urgency},
-    team::Member,
+    team::Actor,
     words,
     work::Work,
 };
@@ -20,6 +20,7 @@ words! {
         Assigned,
         Resumed,
         ChangesRequested,
+        Returned,
         Rebound,
         Blocked,
         Updated,
@@ -33,7 +34,10 @@ words! {
 impl Kind {
     /// Whether it asks the recipient to act. The other kinds start no turn, and ride along with the next.
     pub fn gives_work(self) -> bool {
-        matches!(self, Self::Assigned | Self::Resumed | Self::ChangesRequested | Self::Rebound)
+        matches!(
+            self,
+            Self::Assigned | Self::Resumed | Self::ChangesRequested | Self::Returned | Self::Rebound
+        )
     }
 }
 
@@ -198,14 +202,14 @@ impl Letter {
 }
 
 impl Notice {
-    pub fn letter(&self, seq: Seq, actor: &Member, work: &Work) -> Letter {
+    pub fn letter(&self, seq: Seq, actor: Actor, work: &Work) -> Letter {
         let gives_work = self.kind.gives_work();
         let delivery = Delivery {
-            from: Some(actor.id),
+            from: actor.id(),
             wakes: if gives_work { Wakes::Always } else { Wakes::Never },
             lasts: gives_work,
             ..Delivery::queued(seq, self.to, Class::Work(self.kind), work.id.0)
         };
-        Letter { quote: work.reason.clone(), ..Letter::blank(delivery, &actor.name, Some(work.into())) }
+        Letter { quote: work.reason.clone(), ..Letter::blank(delivery, actor.name(), Some(work.into())) }
     }
 }

@@ -10,7 +10,7 @@ use super::{
     node::{Node, Offer},
     roster,
     team::{Driver, Member, Party, Permission, Session, Team},
-    work::{ClaimMode, Priority, Terms, Work, draft},
+    work::{Terms, Work, draft},
 };
 
 pub fn name(text: &str) -> Name {
@@ -68,6 +68,7 @@ pub fn team() -> Team {
         last_handle: Handle(0),
         latest_run: Some(RunId::generate()),
         run_is_open: true,
+        run_checks: vec![],
         archived: false,
         pace: Default::default(),
         bounds: super::bounds::Bounds::DEFAULT,
@@ -82,16 +83,14 @@ pub fn team() -> Team {
 }
 
 pub fn draft(title: &str) -> draft::Draft {
-    let terms = Terms {
-        title: title.to_owned(),
-        context: String::new(),
-        completion_criteria: String::new(),
-        priority: Priority::Normal,
-        claim_mode: ClaimMode::TeamClaim,
-        eligible_roles: vec![],
-        paths: vec![],
-    };
-    draft::Draft { key: title.to_owned(), terms, owner: None, parent: None, depends_on: vec![] }
+    draft::Draft {
+        key: title.to_owned(),
+        terms: Terms::titled(title),
+        accept_when_green: false,
+        owner: None,
+        parent: None,
+        depends_on: vec![],
+    }
 }
 
 pub fn work(team: &mut Team, draft: draft::Draft) -> Work {

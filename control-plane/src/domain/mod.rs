@@ -6,6 +6,7 @@ pub mod budget;
 pub mod control;
 pub mod delivery;
 pub mod event;
+pub mod integration;
 pub mod message;
 pub mod node;
 pub mod pace;

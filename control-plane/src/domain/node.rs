@@ -56,6 +56,12 @@ pub struct Project {
     pub path: String,
     /// `None` for a folder that is not a git repository.
     pub base: Option<String>,
+    pub landing: Landing,
+}
+
+words! {
+    /// Where accepted Work goes: onto the Team's integration branch, or into the base by a pull request.
+    pub enum Landing { Branch, Pr }
 }
 
 impl Node {

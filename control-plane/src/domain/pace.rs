@@ -39,8 +39,6 @@ impl Pace {
         }
         if by_person {
             (self.stall_told, self.finish_told) = (Told::Nobody, self.finish_told.min(Told::Host));
-        }
-        if by_person || event == EventKind::WorkAccepted {
             self.fruitless_turns = 0;
         }
         let lapsed = [

@@ -32,9 +32,13 @@ impl OwnedPath {
         ))
     }
 
+    pub fn contains(&self, other: &Self) -> bool {
+        self.0 == "." || std::path::Path::new(&other.0).starts_with(&self.0)
+    }
+
     /// Whether one is, or lies under, the other. `src/api` and `src/api2` do not overlap.
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.0 == "." || other.0 == "." || self.0.split('/').zip(other.0.split('/')).all(|(a, b)| a == b)
+        self.contains(other) || other.contains(self)
     }
 }
 

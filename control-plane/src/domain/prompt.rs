@@ -17,7 +17,7 @@ use super::{
     work::{Status, Work},
 };
 
-// Shares of a prompt. With the briefing they leave about 10 KB at the least for mail and alerts.
+// Shares of a prompt. With the briefing they leave about 7 KB at the least for mail and alerts.
 const OBJECTIVE_BYTES: usize = 3 << 10;
 const HOST_OBJECTIVE_BYTES: usize = 12 << 10;
 const CONTEXT_BYTES: usize = 16 << 10;
@@ -26,7 +26,7 @@ const REASON_BYTES: usize = 8 << 10;
 /// The least and the most of one Message or alert that is shown, depending on how many there are.
 const NEWS_BYTES: (usize, usize) = (400, 8 << 10);
 /// Room for headings, and for what the daemon adds.
-const SPARE_BYTES: usize = 1 << 10;
+const SPARE_BYTES: usize = 3 << 10;
 const CUT_SHORT: &str = "(That is cut short.)\n";
 
 /// What a turn's prompt is made from.
@@ -176,6 +176,10 @@ fn terms(work: &Work) -> String {
     if !terms.paths.is_empty() {
         text += &format!("\nThe paths that it may change:\n{}", quoted(&some_of(&terms.paths, 30), 1000));
     }
+    if !terms.gates.is_empty() {
+        let gates: Vec<String> = terms.gates.iter().map(ToString::to_string).collect();
+        text += &format!("\nThe gates that it must pass:\n{}", quoted(&gates.join("\n"), 1000));
+    }
     text
 }
 
@@ -212,7 +216,7 @@ mod tests {
             let letter = Letter::blank(sent.copies[0].delivery.clone(), "dev", None);
             Letter { message: Some(sent), ..letter }
         });
-        let handover = Notice { to: lead.id, kind: Kind::Resumed }.letter(Seq(1), dev, &work);
+        let handover = Notice { to: lead.id, kind: Kind::Resumed }.letter(Seq(1), dev.into(), &work);
         let letters: Vec<Letter> = [handover].into_iter().chain(mail).collect();
         let plan = Plan {
             id: TurnId::generate(),

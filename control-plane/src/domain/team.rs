@@ -1,12 +1,19 @@
 //! A Team and its members, and who among them may govern it.
 
 use harness_proto::{
-    Code, Name, Result,
+    Code, Gate, Name, Result,
     ids::{Handle, MemberRunId, MembershipId, NodeId, PersonId, RunId, Seq, SessionId, TeamId, WorkId},
     text::{clip, some_of},
 };
 
-use super::{bounds::Bounds, node::Project, pace::Pace, paths::OwnedPath, words};
+use super::{
+    bounds::Bounds,
+    node::{Landing, Project},
+    pace::Pace,
+    paths::OwnedPath,
+    roster::HARNESS,
+    words,
+};
 
 words! {
     /// The most that an agent may do, from least to most.
@@ -38,6 +45,8 @@ pub struct Team {
     pub last_handle: Handle,
     pub latest_run: Option<RunId>,
     pub run_is_open: bool,
+    /// The inline checks that its latest run puts on every new Work.
+    pub run_checks: Vec<Gate>,
     pub archived: bool,
     pub pace: Pace,
     /// The replica's settings. They are not stored.
@@ -77,6 +86,35 @@ pub struct Session {
     pub model: Option<String>,
     pub driver: Driver,
     pub permission: Permission,
+}
+
+/// Who makes a change.
+#[derive(Clone, Copy, Debug)]
+pub enum Actor<'a> {
+    Member(&'a Member),
+    Harness,
+}
+
+impl<'a> Actor<'a> {
+    pub fn id(self) -> Option<MembershipId> {
+        match self {
+            Self::Member(member) => Some(member.id),
+            Self::Harness => None,
+        }
+    }
+
+    pub fn name(self) -> &'a str {
+        match self {
+            Self::Member(member) => &member.name,
+            Self::Harness => HARNESS,
+        }
+    }
+}
+
+impl<'a> From<&'a Member> for Actor<'a> {
+    fn from(member: &'a Member) -> Self {
+        Self::Member(member)
+    }
 }
 
 impl Member {
@@ -234,7 +272,15 @@ impl Team {
 
     /// A Work's branch. The suffix keeps it apart from that of an earlier Team with the same name.
     pub fn branch(&self, work: WorkId, handle: Handle) -> Option<String> {
-        self.project.as_ref()?.base.as_ref()?;
-        Some(format!("harness/{}/{handle}-{}", self.name, work.suffix()))
+        self.landing().map(|_| format!("harness/{}/{handle}-{}", self.name, work.suffix()))
+    }
+
+    /// `None` unless its project is a git repository.
+    pub fn landing(&self) -> Option<Landing> {
+        self.project.as_ref().filter(|project| project.base.is_some()).map(|project| project.landing)
+    }
+
+    pub fn integration_branch(&self) -> String {
+        format!("harness/{}/integration", self.name)
     }
 }

@@ -103,7 +103,7 @@ pub fn decide(team: &Team, situation: &Situation, may_start: bool) -> Decision {
         decision.pause(team, PauseReason::Budget, true, &format!("it has used {gauge}"));
         return decision;
     }
-    decision.plan_turns(team, situation, may_start && !situation.draining);
+    decision.plan_turns(team, situation, may_start && !situation.draining && !situation.opening);
     if decision.pause.is_none() {
         decision.watch(team, situation);
     }

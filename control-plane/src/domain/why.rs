@@ -1,6 +1,7 @@
 //! What a Work is waiting for, and who can move it on.
 
 use harness_proto::{
+    Gate,
     ids::MembershipId,
     text::{clip, one_line, some_of, span},
 };
@@ -9,7 +10,12 @@ use super::{
     alert,
     team::{Member, Team},
     turn::Situation,
-    work::{ClaimMode, State, Status, Work, draft::Existing, suits},
+    work::{
+        ClaimMode, State, Status, Work,
+        assessment::{GateStatus, Stage},
+        draft::Existing,
+        judging, suits,
+    },
 };
 
 const MOST_DEPENDENCIES: usize = 10;
@@ -33,11 +39,7 @@ pub fn explain(team: &Team, situation: Option<&Situation>, work: &Work, needed: 
     let owner = work.owner().and_then(|owner| team.member(owner.id));
     match (&work.state, owner) {
         (State::Done(_) | State::Cancelled(_), _) => return reasons,
-        (State::Review(owner), _) => reasons.push(reason(
-            "It is waiting to be reviewed.",
-            alert::judges(team, owner.id),
-            format!("`harness work accept {handle}`, or `harness work request-changes {handle} --reason R`."),
-        )),
+        (State::Review(owner), _) => reasons.extend(of_submission(team, work, owner.id)),
         (State::Blocked(owner), _) => reasons.push(reason(
             format!("It is blocked: {}", excerpt(&work.reason)),
             alert::judges(team, owner.id),
@@ -72,7 +74,7 @@ pub fn of_run(team: &Team, situation: Option<&Situation>) -> Option<Reason> {
         Some(run) if run.paused => {
             reason("The run is paused.", people, "`harness team-run status` says why.")
         }
-        Some(run) if run.members.is_empty() => return None,
+        Some(run) if run.members.is_empty() && !run.node_is_busy => return None,
         Some(run) if !run.node_online => reason(
             format!("Node {node} is offline."),
             people,
@@ -83,8 +85,59 @@ pub fn of_run(team: &Team, situation: Option<&Situation>) -> Option<Reason> {
             people,
             format!("`harness node drain {node} --undo`."),
         ),
+        Some(run) if run.opening => reason("The base is being brought in.", people, "Wait for its checks."),
         Some(_) => return None,
     })
+}
+
+fn of_submission(team: &Team, work: &Work, author: MembershipId) -> Vec<Reason> {
+    let (handle, assessment, node) = (work.handle, &work.assessment, &team.node_name);
+    let (judges, people) = (|| alert::judges(team, author), || alert::people_in_charge(team));
+    let wait = format!("`harness work show {handle} --wait`.");
+    let gates = assessment.unclear().map(|verdict| {
+        let (who, next_step) = match (verdict.status, &verdict.gate) {
+            (GateStatus::Pending, gate @ Gate::Review(_)) => (
+                judging::reviewers(team, author, gate),
+                format!("`harness work review {handle} --approve`, or `--reject --reason R`."),
+            ),
+            (GateStatus::Pending, gate) if gate.is_check() => (judges(), wait.clone()),
+            (GateStatus::Pending, _) => {
+                (judges(), format!("Wait, or `harness work waive {handle} --gate G --reason R`."))
+            }
+            _ => (
+                judges(),
+                format!(
+                    "`harness work log {handle}`; then `work rerun`, `work request-changes` or `work waive`."
+                ),
+            ),
+        };
+        reason(format!("Its gate {}", excerpt(&verdict.line())), who, next_step)
+    });
+    let stage = match (&assessment.trouble, assessment.stage, &assessment.pull_request) {
+        (Some(trouble), ..) => Some(reason(
+            format!("It is held up: {}", excerpt(trouble)),
+            judges(),
+            format!("Put that right, then `harness work rerun {handle}`; or request changes."),
+        )),
+        (_, Stage::Inspecting, _) => {
+            Some(reason(format!("Node {node} has yet to inspect it."), people(), &wait))
+        }
+        (_, Stage::Landing, Some(address)) => Some(reason(
+            format!("It is accepted, and waits for {}", excerpt(address)),
+            people(),
+            "Merge that on GitHub.",
+        )),
+        (_, Stage::Landing, None) => {
+            Some(reason(format!("It is accepted, and Node {node} is landing it."), people(), &wait))
+        }
+        (_, Stage::Judging, _) => assessment.unclear().next().is_none().then(|| {
+            let next_step = format!(
+                "`harness work accept {handle}`, or `harness work request-changes {handle} --reason R`."
+            );
+            reason("It is waiting to be reviewed.", judges(), next_step)
+        }),
+    };
+    stage.into_iter().chain(gates).collect()
 }
 
 fn of_nobody(team: &Team, work: &Work) -> Reason {

@@ -1,27 +1,32 @@
 //! The lifecycle of a Work: who may move it, from where to where, and who is told.
 
+pub mod assessment;
 pub mod candidate;
 pub mod draft;
 pub mod edit;
 mod graph;
+pub mod job;
+pub mod judging;
 mod model;
 #[cfg(test)]
 mod properties;
 pub mod report_form;
+pub mod terms;
 
 use harness_proto::{
-    Code, Error, Result,
+    Code, Error, Gate, Result,
     ids::{MembershipId, Version},
     text::some_of,
 };
 
+use self::assessment::{Assessment, Stage};
 pub use self::model::{
     ClaimMode, Holder, Link, Priority, State, Status, Submission, Terms, Work, WorkRef, suits,
 };
 use super::{
     delivery::{self, Kind, Notice},
     event::EventKind,
-    team::{Member, Team},
+    team::{Actor, Member, Team},
 };
 
 #[derive(Clone, Debug)]
@@ -39,7 +44,7 @@ pub enum Verb {
     Cancel { reason: String },
 }
 
-/// One version's worth of change to a Work, with everything that follows from it.
+/// One event's worth of change to a Work, with everything that follows from it.
 #[derive(Clone, Debug)]
 pub struct Change {
     pub work: Work,
@@ -50,6 +55,28 @@ pub struct Change {
     pub settles: Option<delivery::State>,
     /// The member whose turn must stop, because the Work was taken from it.
     pub interrupts: Option<MembershipId>,
+    /// The logs of new verdicts.
+    pub logs: Vec<(Gate, String)>,
+}
+
+impl Change {
+    /// One that is only put on record: nobody is told or interrupted.
+    fn of_record(work: Work, event: EventKind, detail: String) -> Self {
+        Self { work, event, detail, notices: Vec::new(), settles: None, interrupts: None, logs: Vec::new() }
+    }
+}
+
+fn require_version(actor: &Member, work: &Work, expected: Option<Version>) -> Result<()> {
+    if actor.is_agent() && expected.is_none() {
+        return Err(Code::InvalidArgument.because(
+            "an agent must say which version of the Work it is acting on",
+            format!(
+                "Read it with `harness work show --work-id {}`, and pass --expected-version.",
+                work.handle
+            ),
+        ));
+    }
+    work.check_version(expected)
 }
 
 /// Applies a lifecycle command. `None` means that it succeeds and changes nothing.
@@ -63,23 +90,14 @@ pub fn apply(
     use {EventKind as Event, State::*};
 
     authorize(team, actor, work, &verb)?;
-    if actor.is_agent() && expected.is_none() {
-        return Err(Code::InvalidArgument.because(
-            "an agent must say which version of the Work it is acting on",
-            format!(
-                "Read it with `harness work show --work-id {}`, and pass --expected-version.",
-                work.handle
-            ),
-        ));
-    }
-    work.check_version(expected)?;
+    require_version(actor, work, expected)?;
 
-    let step = Step { team, actor, before: work };
+    let step = Step { team, actor: actor.into(), before: work };
     let unfinished = !work.status().is_final();
     Ok(Some(match (verb, work.state.clone()) {
         (Verb::Assign { owner }, Open(_)) => step.hand_to(&owner, Event::WorkAssigned, Kind::Assigned)?,
-        (Verb::Claim, Open(None)) => step.begin(Event::WorkClaimed)?,
-        (Verb::Start, Open(Some(_))) => step.begin(Event::WorkStarted)?,
+        (Verb::Claim, Open(None)) => step.begin(actor, Event::WorkClaimed)?,
+        (Verb::Start, Open(Some(_))) => step.begin(actor, Event::WorkStarted)?,
         (Verb::Start, InProgress(_)) => return Ok(None),
         (Verb::Block { reason }, InProgress(owner)) => {
             step.to(Blocked(owner), Event::WorkBlocked, reason, Some(Kind::Blocked))
@@ -91,15 +109,19 @@ pub fn apply(
             let mut change = step.to(Review(owner), Event::WorkSubmitted, String::new(), None);
             change.work.submission = proposal.into_submission(work)?;
             change.detail.clone_from(&change.work.submission.summary);
+            let Assessment { round, returns, .. } = work.assessment;
+            change.work.assessment = Assessment { round, returns, ..Assessment::default() };
+            change.work.reassess(team);
             change
         }
         (Verb::RequestChanges { reason }, Review(owner)) => {
-            step.send_back(owner, Event::WorkChangesRequested, reason, Kind::ChangesRequested)
+            let mut change =
+                step.send_back(owner, Event::WorkChangesRequested, reason, Kind::ChangesRequested);
+            change.work.assessment.returns = 0;
+            change
         }
-        (Verb::Accept { feedback }, Review(owner)) => {
-            let tell = (!feedback.is_empty()).then_some(Kind::Accepted);
-            step.to(Done(owner), Event::WorkAccepted, feedback, tell)
-        }
+        (Verb::Accept { .. }, Review(_)) if work.assessment.stage == Stage::Landing => return Ok(None),
+        (Verb::Accept { feedback }, Review(owner)) => step.accept(owner, feedback)?,
         (Verb::Release { reason }, Open(Some(_)) | InProgress(_) | Blocked(_)) => {
             step.take_away(Open(None), Event::WorkReleased, reason, Kind::Released)
         }
@@ -202,23 +224,22 @@ impl Verb {
 /// The ways in which one actor moves one Work.
 struct Step<'a> {
     team: &'a Team,
-    actor: &'a Member,
+    actor: Actor<'a>,
     before: &'a Work,
 }
 
 impl Step<'_> {
     /// The plain move. The owner so far hears `tell`, unless it is their own act.
     fn to(&self, state: State, event: EventKind, reason: String, tell: Option<Kind>) -> Change {
-        let own_act = self.before.is_owned_by(self.actor);
         let owner = self.before.owner().map(|owner| owner.id);
+        let own_act = owner == self.actor.id();
         let mut work = Work { version: self.before.version.next(), state, reason, ..self.before.clone() };
         if work.status().is_final() || work.owner().map(|owner| owner.id) != owner {
-            work.binding = None;
+            (work.binding, work.assessment.returns) = (None, 0);
         }
+        (work.assessment.stage, work.assessment.trouble) = (Stage::Judging, None);
+        let detail = work.reason.clone();
         Change {
-            detail: work.reason.clone(),
-            work,
-            event,
             notices: owner
                 .zip(tell)
                 .filter(|_| !own_act)
@@ -227,11 +248,11 @@ impl Step<'_> {
                 .collect(),
             settles: owner
                 .map(|_| if own_act { delivery::State::Acknowledged } else { delivery::State::Expired }),
-            interrupts: None,
+            ..Change::of_record(work, event, detail)
         }
     }
 
-    fn begin(&self, event: EventKind) -> Result<Change> {
+    fn begin(&self, actor: &Member, event: EventKind) -> Result<Change> {
         let handle = self.before.handle;
         if !self.before.is_ready() {
             let waits = self.before.waits_for().map(|link| format!("{} ({})", link.handle, link.status));
@@ -240,17 +261,16 @@ impl Step<'_> {
                 "Take it up once they are done, or have the Host drop the dependency.",
             ));
         }
-        if let Some(other) = self.actor.working_on {
+        if let Some(other) = actor.working_on {
             return Err(Code::MemberBusy.because(
                 format!("you already have {other} in progress"),
                 format!("Submit, block or release {other} before taking up {handle}."),
             ));
         }
         // Starting is no news: the reason that sent the Work back stays in view.
-        let mut change =
-            self.to(State::InProgress(self.actor.into()), event, self.before.reason.clone(), None);
+        let mut change = self.to(State::InProgress(actor.into()), event, self.before.reason.clone(), None);
         change.detail.clear();
-        change.work.binding = self.actor.session().map(|session| session.id);
+        change.work.binding = actor.session().map(|session| session.id);
         Ok(change)
     }
 
@@ -268,7 +288,7 @@ impl Step<'_> {
         let maybe_on_it =
             owner.filter(|owner| owner.working_on.is_none_or(|handle| handle == self.before.handle));
         let interrupts =
-            maybe_on_it.filter(|owner| owner.is_agent() && owner.id != self.actor.id).map(|o| o.id);
+            maybe_on_it.filter(|owner| owner.is_agent() && Some(owner.id) != self.actor.id()).map(|o| o.id);
         Change { interrupts, ..self.to(state, event, reason, Some(kind)) }
     }
 
@@ -289,8 +309,8 @@ fn can_take_up(owner: &Member, work: &Work) -> bool {
 }
 
 /// Nobody is told of their own act, unless they cannot follow it up yet and must hear when they can.
-fn offer(owner: &Member, actor: &Member, work: &Work, kind: Kind) -> Option<Notice> {
-    (owner.id != actor.id || !can_take_up(owner, work)).then_some(Notice { to: owner.id, kind })
+fn offer(owner: &Member, actor: Actor, work: &Work, kind: Kind) -> Option<Notice> {
+    (Some(owner.id) != actor.id() || !can_take_up(owner, work)).then_some(Notice { to: owner.id, kind })
 }
 
 /// Returns the Work of a member that is being removed to the board.
@@ -302,5 +322,10 @@ pub fn orphan(team: &Team, actor: &Member, work: &Work) -> Result<Change> {
         ));
     }
     let reason = "its owner left the Team".to_owned();
-    Ok(Step { team, actor, before: work }.to(State::Open(None), EventKind::WorkReleased, reason, None))
+    Ok(Step { team, actor: actor.into(), before: work }.to(
+        State::Open(None),
+        EventKind::WorkReleased,
+        reason,
+        None,
+    ))
 }

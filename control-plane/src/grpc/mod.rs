@@ -44,6 +44,7 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
         message_service_server::MessageServiceServer,
         node_service_server::NodeServiceServer,
         person_service_server::PersonServiceServer,
+        review_service_server::ReviewServiceServer,
         run_service_server::RunServiceServer,
         session_service_server::SessionServiceServer,
         team_service_server::TeamServiceServer,

@@ -81,6 +81,8 @@ service! { link_service_server::LinkService {
         open_session(OpenSessionRequest) -> OpenSessionResponse;
         report(ReportRequest) -> ReportResponse;
         answer_errand(AnswerErrandRequest) -> AnswerErrandResponse;
+        report_job(ReportJobRequest) -> ReportJobResponse;
+        report_repository(ReportRepositoryRequest) -> ReportRepositoryResponse;
     }
 
     type LinkStream = BoxStream<'static, Result<v1::LinkResponse, Status>>;
@@ -123,6 +125,7 @@ service! { team_service_server::TeamService {
     add_owner(AddOwnerRequest) -> AddOwnerResponse;
     set_host(SetHostRequest) -> SetHostResponse;
     archive_team(ArchiveTeamRequest) -> ArchiveTeamResponse;
+    sync_team(SyncTeamRequest) -> SyncTeamResponse;
 } }
 
 service! { run_service_server::RunService {
@@ -131,9 +134,9 @@ service! { run_service_server::RunService {
     get_run(GetRunRequest) -> GetRunResponse;
     get_board_summary(GetBoardSummaryRequest) -> GetBoardSummaryResponse;
     list_events(ListEventsRequest) -> ListEventsResponse;
-        pause_run(PauseRunRequest) -> PauseRunResponse;
-        resume_run(ResumeRunRequest) -> ResumeRunResponse;
-        set_budget(SetBudgetRequest) -> SetBudgetResponse;
+    pause_run(PauseRunRequest) -> PauseRunResponse;
+    resume_run(ResumeRunRequest) -> ResumeRunResponse;
+    set_budget(SetBudgetRequest) -> SetBudgetResponse;
     complete_run(CompleteRunRequest) -> CompleteRunResponse;
     cancel_run(CancelRunRequest) -> CancelRunResponse;
 } }
@@ -144,7 +147,7 @@ service! { work_service_server::WorkService {
     list_works(ListWorksRequest) -> ListWorksResponse;
     get_work(GetWorkRequest) -> GetWorkResponse;
     get_work_history(GetWorkHistoryRequest) -> GetWorkHistoryResponse;
-        explain_work(ExplainWorkRequest) -> ExplainWorkResponse;
+    explain_work(ExplainWorkRequest) -> ExplainWorkResponse;
     assign_work(AssignWorkRequest) -> AssignWorkResponse;
     claim_work(ClaimWorkRequest) -> ClaimWorkResponse;
     start_work(StartWorkRequest) -> StartWorkResponse;
@@ -161,11 +164,20 @@ service! { work_service_server::WorkService {
     report_work(ReportWorkRequest) -> ReportWorkResponse;
 } }
 
+service! { review_service_server::ReviewService {
+    review_work(ReviewWorkRequest) -> ReviewWorkResponse;
+    waive_gate(WaiveGateRequest) -> WaiveGateResponse;
+    rerun_gates(RerunGatesRequest) -> RerunGatesResponse;
+    read_gate_log(ReadGateLogRequest) -> ReadGateLogResponse;
+    read_diff(ReadDiffRequest) -> ReadDiffResponse;
+    read_bundle(ReadBundleRequest) -> ReadBundleResponse;
+} }
+
 service! { member_service_server::MemberService {
     read_inbox(ReadInboxRequest) -> ReadInboxResponse;
-        list_inboxes(ListInboxesRequest) -> ListInboxesResponse;
+    list_inboxes(ListInboxesRequest) -> ListInboxesResponse;
     get_brief(GetBriefRequest) -> GetBriefResponse;
-        wait(WaitRequest) -> WaitResponse;
+    wait(WaitRequest) -> WaitResponse;
 } }
 
 service! {

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// One try at a command. Without a key, every try is a first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Attempt {
     key: String,
     payload_hash: [u8; 32],

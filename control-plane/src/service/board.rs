@@ -1,6 +1,6 @@
 //! Putting Work on the board, and reading it.
 
-use harness_proto::{Result, ids::Seq, v1};
+use harness_proto::{Gate, Result, ids::Seq, v1};
 use prost::Message;
 
 use super::{
@@ -12,10 +12,12 @@ use super::{
 };
 use crate::{
     domain::{
+        integration::Integration,
         team::{Member, Team},
         work::{
             Change,
             draft::{self, Draft, Existing},
+            job,
         },
     },
     identity::Credential,
@@ -69,7 +71,7 @@ impl Service {
             call,
             async |tx, team| store::work::links(tx, team, &references).await,
             async |unit, actor, existing| {
-                let created = unit.create(actor, drafts, &existing)?;
+                let created = unit.create(actor, drafts, &existing).await?;
                 Ok(reply(&unit.team, created))
             },
         )
@@ -114,10 +116,21 @@ impl Service {
         credential: Credential,
         request: v1::GetWorkRequest,
     ) -> Result<v1::GetWorkResponse> {
-        let (mut unit, _) =
-            self.query(Call::new(credential, request.scope, About::Work(request.work.parse()?))).await?;
-        let work = unit.work()?;
-        Ok(v1::GetWorkResponse { work: Some(view::work(&unit.team, work)) })
+        let call = Call::new(credential, request.scope, About::Work(request.work.parse()?));
+        self.look_until(parse::deadline(request.wait_ms), async || {
+            let (mut unit, _) = self.query(call.clone()).await?;
+            let (work, integration) = (unit.work()?, unit.integration().await?);
+            let is_landing =
+                work.assessment.landed.is_some() && integration.as_ref().is_some_and(Integration::is_moving);
+            let has_job = is_landing || job::wanted(&work, None).iter().any(|job| job.task.is_local());
+            let reply = v1::GetWorkResponse {
+                busy: has_job && unit.node_is_online().await?,
+                work: Some(view::work(&unit.team, work)),
+                integration: integration.map(|integration| view::integration(&unit.team, integration)),
+            };
+            Ok((unit.team.id, !reply.busy, reply))
+        })
+        .await
     }
 
     pub async fn get_work_history(
@@ -154,15 +167,24 @@ impl Service {
 }
 
 impl Unit {
-    pub(super) fn create(
+    /// An inline check runs on the Node, so a person who writes one must be able to run things there anyway.
+    pub(super) async fn admit_checks(&self, actor: &Member, gates: Vec<&Gate>) -> Result<()> {
+        let has_check = gates.iter().any(|gate| matches!(gate, Gate::Check(_)));
+        let Some(person) = actor.person().filter(|_| has_check) else { return Ok(()) };
+        store::node::get(&self.tx, self.team.node).await?.require_operator(person, "add an inline check")
+    }
+
+    pub(super) async fn create(
         &mut self,
         actor: &Member,
         drafts: Vec<Draft>,
         existing: &[Existing],
     ) -> Result<Vec<Change>> {
+        let gates: Vec<&Gate> = drafts.iter().flat_map(|draft| &draft.terms.gates).collect();
+        self.admit_checks(actor, gates).await?;
         let created = draft::create(&mut self.team, actor, self.run, drafts, existing)?;
         for change in &created {
-            self.save(actor, None, change);
+            self.save(actor.into(), None, change);
         }
         Ok(created)
     }

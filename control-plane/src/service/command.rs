@@ -28,6 +28,7 @@ use crate::{
 };
 
 /// Who calls, and what about.
+#[derive(Clone)]
 pub struct Call {
     credential: Credential,
     scope: Scope,
@@ -65,6 +66,10 @@ impl Call {
 
     pub fn attempting(self, attempt: Attempt) -> Self {
         Self { attempt, ..self }
+    }
+
+    pub fn about(self, about: About) -> Self {
+        Self { about, ..self }
     }
 
     pub fn looking(self) -> Self {

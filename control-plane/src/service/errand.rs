@@ -26,7 +26,7 @@ impl Service {
         credential: Credential,
         request: v1::ReadLogRequest,
     ) -> Result<v1::ReadLogResponse> {
-        let answer = self.errand(Call::new(credential, request.scope, About::Team), |unit, reader| {
+        let answer = self.errand(Call::new(credential, request.scope, About::Team), async |unit, reader| {
             let member = unit.team.named(&request.member)?;
             if member.id != reader.id {
                 unit.team.require_host(reader, "read another member's log")?;
@@ -39,12 +39,8 @@ impl Service {
             })?;
             Ok(Task::Log(v1::LogErrand { session_id: session.id.to_string(), cursor: request.cursor }))
         });
-        match answer.await? {
-            Answer::Log(log) => Ok(log),
-            Answer::Failure(cause) => {
-                Err(Code::Internal.because(cause, "Look at the log of the Node's daemon."))
-            }
-        }
+        let Answer::Log(log) = answer.await? else { return Err(another_answer()) };
+        Ok(log)
     }
 
     pub async fn answer_errand(
@@ -65,13 +61,17 @@ impl Service {
     }
 
     /// `task` says what the caller may ask of the Node.
-    async fn errand(&self, call: Call, task: impl FnOnce(&Unit, &Member) -> Result<Task>) -> Result<Answer> {
+    pub(super) async fn errand(
+        &self,
+        call: Call,
+        task: impl AsyncFnOnce(&mut Unit, &Member) -> Result<Task>,
+    ) -> Result<Answer> {
         let id = ErrandId::generate();
         let posted = self.command(call, nothing, async |unit, caller, ()| {
             let errand = v1::Errand {
                 id: id.to_string(),
                 team_id: unit.team.id.to_string(),
-                task: Some(task(unit, caller)?),
+                task: Some(task(unit, caller).await?),
             };
             let node = store::node::get(&unit.tx, unit.team.node).await?;
             if !node.online {
@@ -90,6 +90,17 @@ impl Service {
             Ok((team, answer.is_some(), answer))
         });
         let answer = answer.await?.and_then(|bytes| v1::AnswerErrandRequest::decode(&*bytes).ok()?.answer);
-        answer.ok_or_else(|| Error::unavailable("the Team's Node did not answer"))
+        match answer.ok_or_else(|| Error::unavailable("the Team's Node did not answer"))? {
+            Answer::Refusal(refusal) => Err(refusal
+                .code
+                .parse()
+                .unwrap_or(Code::Internal)
+                .because(refusal.message, refusal.next_step)),
+            answer => Ok(answer),
+        }
     }
+}
+
+pub(super) fn another_answer() -> Error {
+    Error::internal("the Team's Node answered another question than it was asked")
 }

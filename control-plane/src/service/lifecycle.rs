@@ -1,7 +1,10 @@
-//! The commands on one Work, and how a change to it is stored.
+//! The commands on one Work.
 
-use harness_proto::{Result, ids::Version, limits, v1};
+use std::time::Duration;
+
+use harness_proto::{Code, Gate, Result, ids::Version, limits, v1};
 use prost::Message;
+use tokio::time::Instant;
 
 use super::{
     Service,
@@ -13,17 +16,20 @@ use super::{
 };
 use crate::{
     domain::{
-        alert,
         event::EventKind,
         team::Member,
         work::{
-            self, Change, Link, Status, Verb, Work, WorkRef,
+            self, Change, Link, Verb, Work, WorkRef,
+            assessment::Stage,
             edit::{self, Rewiring},
         },
     },
     identity::{Claim, Credential},
     store,
 };
+
+/// How long an acceptance waits for the inspection of a candidate that has only just been submitted.
+const INSPECTION_PATIENCE: Duration = Duration::from_secs(20);
 
 /// A lifecycle RPC, given the [`Verb`] that its request stands for.
 macro_rules! verbs {
@@ -44,8 +50,6 @@ impl Service {
         resume_work(request: ResumeWorkRequest) -> ResumeWorkResponse = Verb::Resume { reason: optional(request.reason)? };
         request_changes(request: RequestChangesRequest) -> RequestChangesResponse =
             Verb::RequestChanges { reason: required(request.reason)? };
-        accept_work(request: AcceptWorkRequest) -> AcceptWorkResponse =
-            Verb::Accept { feedback: limits::text("the feedback", request.feedback)? };
         release_work(request: ReleaseWorkRequest) -> ReleaseWorkResponse = Verb::Release { reason: optional(request.reason)? };
         rebind_work(request: RebindWorkRequest) -> RebindWorkResponse = Verb::Rebind { owner: request.owner };
         cancel_work(request: CancelWorkRequest) -> CancelWorkResponse = Verb::Cancel { reason: optional(request.reason)? };
@@ -63,6 +67,27 @@ impl Service {
         })
     }
 
+    pub async fn accept_work(
+        &self,
+        credential: Credential,
+        mut request: v1::AcceptWorkRequest,
+    ) -> Result<v1::AcceptWorkResponse> {
+        let target = Target::new(credential, request.command.take(), &request)?;
+        let verb = Verb::Accept { feedback: limits::text("the feedback", request.feedback)? };
+        match self.apply(target.clone(), verb.clone()).await {
+            Err(refusal) if refusal.code == Code::GateNotPassed => {}
+            outcome => return Ok(v1::AcceptWorkResponse { work: outcome? }),
+        }
+        let inspected = self.look_until(Instant::now() + INSPECTION_PATIENCE, async || {
+            let (mut unit, _) = self.query(target.call.clone()).await?;
+            let assessment = unit.work()?.assessment;
+            let is_due = assessment.stage == Stage::Inspecting && assessment.trouble.is_none();
+            Ok((unit.team.id, !(is_due && unit.node_is_online().await?), ()))
+        });
+        inspected.await?;
+        Ok(v1::AcceptWorkResponse { work: self.apply(target, verb).await? })
+    }
+
     pub async fn update_work(
         &self,
         credential: Credential,
@@ -71,6 +96,9 @@ impl Service {
         let Target { call, expected } = Target::new(credential, request.command.take(), &request)?;
         let edit = parse::edit(request)?;
         let work = self.change_work(call, async |unit, actor, work| {
+            let asked = edit.gates.iter().chain(&edit.checks).flatten();
+            let added: Vec<&Gate> = asked.filter(|gate| !work.terms.gates.contains(gate)).collect();
+            unit.admit_checks(actor, added).await?;
             edit::update(&unit.team, actor, work, expected, edit)
         });
         Ok(v1::UpdateWorkResponse { work: work.await? })
@@ -124,7 +152,7 @@ impl Service {
             .await
     }
 
-    async fn change_work(
+    pub(super) async fn change_work(
         &self,
         call: Call,
         decide: impl AsyncFnOnce(&mut Unit, &Member, &Work) -> Result<Option<Change>>,
@@ -138,24 +166,22 @@ impl Service {
             let Some(change) = decide(unit, actor, &before).await? else {
                 return Ok(view::work(&unit.team, before));
             };
-            unit.save(actor, Some(&before), &change);
-            if change.work.status().is_final() && !unit.finish(actor, &change.work).await? {
-                unit.look_now().await?;
-            }
-            Ok(view::work(&unit.team, change.work))
+            let work = unit.carry_out(actor.into(), &before, change).await?;
+            Ok(view::work(&unit.team, work))
         });
         changed.await.map(Some)
     }
 }
 
-struct Target {
-    call: Call,
-    expected: Option<Version>,
+#[derive(Clone)]
+pub(super) struct Target {
+    pub call: Call,
+    pub expected: Option<Version>,
 }
 
 impl Target {
     /// `payload` is the request with its command taken out.
-    fn new<M: Message + prost::Name>(
+    pub fn new<M: Message + prost::Name>(
         credential: Credential,
         command: Option<v1::WorkCommand>,
         payload: &M,
@@ -177,78 +203,6 @@ fn optional(reason: String) -> Result<String> {
 }
 
 impl Unit {
-    /// Writes a change: its event, the Work, the deliveries and the interrupt. `before` is `None` for new Work.
-    pub(super) fn save(&mut self, actor: &Member, before: Option<&Work>, change: &Change) {
-        let (team, work) = (self.team.id, &change.work);
-        let seq = self.record(&actor.name, change.event, Some(work.into()), &*change.detail);
-        let tx = &mut self.tx;
-        tx.write(if before.is_some() {
-            store::work::save_state(work, seq)
-        } else {
-            store::work::insert(team, work, seq)
-        });
-        if before.is_some_and(|before| before.terms != work.terms) {
-            tx.write(store::work::save_terms(work));
-        }
-        if before.map_or(&[][..], |before| &before.dependencies) != work.dependencies {
-            tx.write(store::work::save_dependencies(team, work));
-        }
-        tx.write_all(change.settles.map(|state| store::delivery::settle(team, work.id, state)));
-        if before.is_some_and(Work::is_stranded) && !work.is_stranded() {
-            tx.write(store::delivery::resolve(team, &[alert::Kind::DependencyCancelled], Some(work.id.0)));
-        }
-        if before.is_some() && change.notices.iter().any(|notice| notice.kind.gives_work()) {
-            tx.write(store::delivery::release_hold(team, work.id));
-        }
-        if matches!(change.event, EventKind::WorkUpdated | EventKind::WorkDependenciesChanged) {
-            tx.write(store::delivery::resolve(team, &[alert::Kind::NoProgress], Some(work.id.0)));
-        }
-        let last_owner = before.and_then(Work::owner).and_then(|owner| self.team.member(owner.id));
-        let let_go = last_owner.filter(|owner| owner.session().is_some() && work.owner().is_none());
-        tx.write_all(let_go.map(|owner| store::work::decline(work.id, owner.id)));
-        if work.status() == Status::InProgress && work.is_owned_by(actor) && actor.session().is_some() {
-            tx.write(store::usage::charge_to(team, actor.id, work.id));
-        }
-        if let Some(owner) = change.interrupts {
-            // Any turn of its owner is about Work in progress. Otherwise, only a turn that was started for it is.
-            let started = before.is_some_and(|before| before.status() == Status::InProgress);
-            tx.write(store::turn::interrupt(team, Some(owner), (!started).then_some(work.id)));
-        }
-        for notice in &change.notices {
-            self.post(notice.letter(seq, actor, work));
-        }
-        if let Some(alert) = alert::of_change(&self.team, actor, change) {
-            self.alert(&alert);
-        }
-    }
-
-    /// Counts final Work, and records what it means for the Work that depends on it. True if any other is left.
-    async fn finish(&mut self, actor: &Member, work: &Work) -> Result<bool> {
-        self.tx.write(store::run::count_finished(work.run, work.status()));
-        let (dependents, any_left) = futures::try_join!(
-            store::work::dependents(&self.tx, self.team.id, work.id),
-            store::work::any_unfinished(&self.tx, self.team.id, work.id),
-        )?;
-        for (dependent, otherwise_ready) in dependents {
-            let kind = match work.status() {
-                Status::Cancelled => EventKind::WorkDependencyCancelled,
-                _ if otherwise_ready => EventKind::WorkReady,
-                _ => continue,
-            };
-            let seq = self.record(
-                &actor.name,
-                kind,
-                Some(dependent),
-                format!("{} is {}", work.handle, work.status()),
-            );
-            self.tx.write(store::work::touch(dependent.id, seq));
-            if kind == EventKind::WorkDependencyCancelled {
-                self.alert(&alert::dependency_cancelled(&self.team, actor, dependent, work.link()));
-            }
-        }
-        Ok(any_left)
-    }
-
     async fn links(&self, texts: &[String]) -> Result<Vec<Link>> {
         let references = texts.iter().map(|text| text.parse()).collect::<Result<Vec<WorkRef>>>()?;
         let found = store::work::links(&self.tx, self.team.id, &references).await?;

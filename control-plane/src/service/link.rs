@@ -132,7 +132,7 @@ impl Service {
         Ok(current)
     }
 
-    /// Sends every session of every Team once, and after that whatever changes.
+    /// Sends every repository and session of every Team once, and after that whatever changes.
     async fn dispatch(&self, credential: Credential, link: Link, outbound: &Outbound) -> Result<Infallible> {
         let mailbox = self.hints.subscribe(link.node);
         let marks = store::session::marks(&self.db.connect().await?, vec![link.node]).await?;
@@ -140,6 +140,7 @@ impl Service {
             marks.iter().map(|mark| (mark.team, Instant::now())).collect();
         let mut sent: HashMap<String, v1::DesiredSession> = HashMap::new();
         let mut asked: HashMap<TeamId, HashSet<String>> = HashMap::new();
+        let mut repositories: HashMap<TeamId, v1::DesiredRepository> = HashMap::new();
         let mut backoff = Backoff::up_to(Duration::from_secs(5));
         loop {
             due.extend(mailbox.take().into_iter().map(|team| (team, Instant::now())));
@@ -164,6 +165,10 @@ impl Service {
             backoff.reset();
             due.remove(&team);
             due.extend(desired.ask_again_in.map(|delay| (team, Instant::now() + delay)));
+            if let Some(repository) = desired.repository.filter(|now| repositories.get(&team) != Some(now)) {
+                send(outbound, Down::Repository(Box::new(repository.clone()))).await?;
+                repositories.insert(team, repository);
+            }
             for session in desired.sessions {
                 if sent.get(&session.id) != Some(&session) {
                     send(outbound, Down::Session(Box::new(session.clone()))).await?;

@@ -3,10 +3,13 @@
 
 mod attempt;
 mod board;
+mod change;
 mod command;
 mod control;
 mod enrolment;
 mod errand;
+mod integration;
+mod job;
 mod journal;
 mod lifecycle;
 mod link;
@@ -17,6 +20,7 @@ mod node;
 mod parse;
 mod person;
 mod reconcile;
+mod review;
 mod run;
 mod session;
 mod steering;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_proto::{Code, Error, Name, Result, limits, text::clip, v1};
+use harness_proto::{Code, Error, Gate, Name, Result, limits, text::clip, v1};
 use prost::Message;
 use tokio::time::Instant;
 
@@ -10,12 +10,13 @@ use crate::domain::{
     budget::{Budget, MICRODOLLARS},
     control::{Kind as ControlKind, State as ControlState},
     message::{Content, DesiredResponse, Kind as MessageKind, Urgency},
-    node::{Capability, Offer, Project, Provider},
+    node::{Capability, Landing, Offer, Project, Provider},
     paths::OwnedPath,
     roster::Spec,
     team::{Driver, Permission},
     work::{
         ClaimMode, Priority, Status, Submission, Terms,
+        assessment::{GateStatus, Stage},
         candidate::{Finding, Proposal},
         draft::{Draft, locate},
         edit::Edit,
@@ -55,6 +56,18 @@ twins! {
     capability: Capability = Capability { Resume, Steer, Questions, Attach, Goals, Tokens, Cost }
     control_kind: ControlKind = ControlKind { Steer, Interrupt, Close, Reopen, Retire, Stop, Answer }
     control_state: ControlState = ControlState { Pending, Applied, NotApplied, RecoveryRequired }
+    gate_status: GateStatus = GateStatus { Pending, Passed, Failed, Waived, Error }
+    landing: Landing = Landing { Branch, Pr }
+}
+
+impl From<Stage> for v1::Stage {
+    fn from(stage: Stage) -> Self {
+        match stage {
+            Stage::Inspecting => Self::Inspecting,
+            Stage::Judging => Self::Judging,
+            Stage::Landing => Self::Landing,
+        }
+    }
 }
 
 pub fn unknown_value(kind: &str, number: i32) -> Error {
@@ -177,6 +190,7 @@ pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
                 .base
                 .map(|base| limits::sized("a project's base", base, limits::ENTRY_BYTES))
                 .transpose()?,
+            landing: landing(project.landing)?.unwrap_or(Landing::Branch),
         })
     });
     Ok(Offer { providers: providers.collect::<Result<_>>()?, projects: projects.collect::<Result<_>>()? })
@@ -203,14 +217,16 @@ pub fn draft(draft: v1::WorkDraft) -> Result<Draft> {
     Ok(Draft {
         key: limits::sized("the key", draft.key, 256)?,
         terms: Terms {
-            title: limits::title(draft.title)?,
             context: limits::text("the context", draft.context)?,
             completion_criteria: criteria(draft.completion_criteria)?,
             priority: priority(draft.priority)?.unwrap_or(Priority::Normal),
             claim_mode: claim_mode(draft.claim_mode)?.unwrap_or(ClaimMode::TeamClaim),
             eligible_roles: roles(draft.eligible_roles)?,
             paths: OwnedPath::parse_all(draft.paths)?,
+            gates: [gates(draft.gates)?, checks(draft.checks)?].concat(),
+            ..Terms::titled(limits::title(draft.title)?)
         },
+        accept_when_green: draft.accept_when_green,
         owner: non_empty(draft.owner),
         parent: non_empty(draft.parent),
         depends_on: draft.depends_on,
@@ -226,6 +242,9 @@ pub fn edit(request: v1::UpdateWorkRequest) -> Result<Edit> {
         claim_mode: claim_mode(request.claim_mode)?,
         eligible_roles: request.eligible_roles.map(|list| roles(list.values)).transpose()?,
         paths: request.paths.map(|list| OwnedPath::parse_all(list.values)).transpose()?,
+        gates: request.gates.map(|list| gates(list.values)).transpose()?,
+        checks: request.checks.map(|list| checks(list.values)).transpose()?,
+        accept_when_green: request.accept_when_green,
     })
 }
 
@@ -243,6 +262,15 @@ pub fn proposal(request: v1::SubmitWorkRequest, worktree: Option<v1::WorktreeFin
         dirty_files: found.dirty_files,
     });
     Ok(Proposal { submission, worktree })
+}
+
+fn gates(names: Vec<String>) -> Result<Vec<Gate>> {
+    limits::list("the list of gates", names)?.iter().map(|name| Gate::parse_wanted(name)).collect()
+}
+
+pub fn checks(commands: Vec<String>) -> Result<Vec<Gate>> {
+    limits::at_most("the list of checks", commands.len(), limits::GATES, "entries")?;
+    commands.iter().map(|command| Gate::inline(command)).collect()
 }
 
 fn criteria(text: String) -> Result<String> {

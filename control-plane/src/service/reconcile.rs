@@ -13,6 +13,7 @@ use prost::Message;
 use super::{
     Service,
     command::{About, Call},
+    job,
     unit::Unit,
 };
 use crate::{
@@ -31,6 +32,7 @@ use crate::{
 #[derive(Default)]
 pub struct Desired {
     pub sessions: Vec<v1::DesiredSession>,
+    pub repository: Option<v1::DesiredRepository>,
     pub errands: Vec<v1::Errand>,
     /// Set when a turn is waiting only for time to pass.
     pub ask_again_in: Option<Duration>,
@@ -55,9 +57,13 @@ impl Service {
                     store::situation::load(tx, team),
                     store::control::unsettled(tx, team, None),
                     store::errand::unanswered(tx, team),
+                    store::integration::get(tx, team),
+                    store::work::with_jobs(tx, team),
                 )
             },
-            async |unit, (mut sessions, mut turns, situation, controls, errands)| {
+            async |unit, (mut sessions, mut turns, situation, controls, errands, integration, works)| {
+                desired.repository =
+                    integration.and_then(|integration| job::describe(&unit.team, integration, &works));
                 if let Some((run, situation)) = unit.team.open_run().zip(situation.as_ref()) {
                     let decision = unit.supervise(situation, true).await?;
                     desired.ask_again_in = decision.retry_in;

@@ -1,7 +1,7 @@
 //! Runs: opening, watching and ending them.
 
 use harness_proto::{
-    Result,
+    Gate, Result,
     ids::{RunId, Seq},
     limits,
     text::clip,
@@ -23,7 +23,7 @@ use crate::{
         run::{self, Status},
         summary,
         team::Member,
-        work::draft,
+        work::{draft, terms},
     },
     identity::Credential,
     store,
@@ -39,14 +39,15 @@ impl Service {
             .once(&request.idempotency_key, &request)?;
         let (objective, specs) = (parse::objective(request.objective)?, parse::specs(request.members)?);
         let budget = parse::budget(request.budget)?;
+        let checks = parse::checks(request.checks)?;
         let drafts = if request.works.is_empty() { Vec::new() } else { parse::plan(request.works)? };
         self.command(call, nothing, async |unit, actor, ()| {
             unit.team.require_host(actor, "open a run")?;
             let node = store::node::get(&unit.tx, unit.team.node).await?;
             unit.admit_agents(actor, specs, unit.team.permission, &node)?;
-            let id = unit.open_run(actor, objective, budget).await?;
+            let id = unit.open_run(actor, objective, budget, checks).await?;
             let existing = store::work::links(&unit.tx, unit.team.id, &draft::references(&drafts)).await?;
-            unit.create(actor, drafts, &existing)?;
+            unit.create(actor, drafts, &existing).await?;
             Ok(v1::CreateRunResponse { run: Some(unit.show_run(id).await?) })
         })
         .await
@@ -141,7 +142,17 @@ impl Unit {
         actor: &Member,
         objective: String,
         budget: Budget,
+        checks: Vec<Gate>,
     ) -> Result<RunId> {
+        if !checks.is_empty() {
+            self.team.require_owner(actor, "give a whole run a check")?;
+            self.admit_checks(actor, checks.iter().collect()).await?;
+            checks.iter().try_for_each(|check| terms::check_possible(&self.team, None, check))?;
+        }
+        // An agent cannot shed the last run's checks by opening another.
+        if !actor.is_agent() {
+            self.team.run_checks = checks;
+        }
         let last = match self.team.latest_run {
             Some(last) => {
                 let (run, used) = futures::try_join!(
@@ -158,13 +169,15 @@ impl Unit {
         self.tx.write_all(store::run::open(&self.team, id, objective));
         self.tx.write(store::run::set_budget(id, run::inherit(&self.team, actor, budget, last)?));
         alert::objective(&self.team).inspect(|alert| self.alert(alert));
+        self.open_integration().await?;
         Ok(id)
     }
 
     /// The run, with this unit's own writes in it.
     pub(super) async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
         self.tx.flush().await?;
-        let (run, counts, members, node, mut alerts) = futures::try_join!(
+        let (integration, run, counts, members, node, mut alerts) = futures::try_join!(
+            self.integration(),
             store::run::get(&self.tx, id),
             store::run::counts(&self.tx, id),
             store::run::members(&self.tx, self.team.id, id),
@@ -173,7 +186,8 @@ impl Unit {
         )?;
         alerts.retain(|_| self.team.open_run() == Some(id));
         let alerts = alerts.into_iter().rev().map(|letter| view::alert(&self.team, letter)).collect();
-        Ok(v1::Run { alerts, ..view::run(&self.team, &node, run, counts, &members) })
+        let integration = integration.map(|integration| view::integration(&self.team, integration));
+        Ok(v1::Run { alerts, integration, ..view::run(&self.team, &node, run, counts, &members) })
     }
 
     /// The board's summary, if `member` is the Host.

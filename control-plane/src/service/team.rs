@@ -64,6 +64,7 @@ impl Service {
                 last_handle: Handle(0),
                 latest_run: None,
                 run_is_open: false,
+                run_checks: Vec::new(),
                 archived: false,
                 pace: Pace::default(),
                 bounds: self.bounds,
@@ -79,7 +80,7 @@ impl Service {
             unit.admit_agents(&owner, specs, permission, &node)?;
             let run = match objective {
                 Some(objective) => {
-                    let id = unit.open_run(&owner, objective, budget).await?;
+                    let id = unit.open_run(&owner, objective, budget, Vec::new()).await?;
                     Some(unit.show_run(id).await?)
                 }
                 None => None,
@@ -209,14 +210,14 @@ impl Service {
             unit.tx.write(store::session::unbrief(team, vec![old, new]));
             unit.tx.write(store::delivery::resolve(
                 team,
-                &[alert::Kind::Objective, alert::Kind::Review, alert::Kind::Blocked],
+                &[&alert::Kind::OF_WORK[..], &[alert::Kind::Objective]].concat(),
                 None,
             ));
             unit.tx.write(store::delivery::hand_over(team, old, new));
             let waiting = store::work::awaiting_host(&unit.tx, team).await?;
             let objective = alert::objective(&unit.team).filter(|_| unit.team.run_is_open);
             let alerts: Vec<_> =
-                waiting.iter().filter_map(|work| alert::of_work(&unit.team, work)).chain(objective).collect();
+                waiting.iter().flat_map(|work| alert::of_work(&unit.team, work)).chain(objective).collect();
             alerts.iter().for_each(|alert| unit.alert(alert));
             Ok(())
         });
@@ -234,6 +235,7 @@ impl Service {
             roster::archive(&mut unit.team, actor)?;
             unit.tx.write(store::turn::interrupt(unit.team.id, None, None));
             unit.record(&actor.name, EventKind::TeamArchived, None, "");
+            unit.stirred = true;
             Ok(())
         });
         Ok(v1::ArchiveTeamResponse { team: team.await? })
@@ -266,7 +268,7 @@ impl Unit {
         roster::check_removal(&self.team, actor, member)?;
         for owned in store::work::owned_by(&self.tx, team, member.id, None).await? {
             let change = work::orphan(&self.team, actor, &owned)?;
-            self.save(actor, Some(&owned), &change);
+            self.save(actor.into(), Some(&owned), &change);
         }
         self.tx.write_all(store::delivery::abandon(team, member.id));
         self.tx.write(store::turn::interrupt(team, Some(member.id), None));

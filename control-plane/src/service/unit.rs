@@ -48,6 +48,10 @@ impl Unit {
         self.run.map_or_else(|| self.team.require_open(None), Ok)
     }
 
+    pub async fn node_is_online(&self) -> Result<bool> {
+        Ok(store::node::get(&self.tx, self.team.node).await?.online)
+    }
+
     /// Numbers an event. The Team's lock is held, so the numbers have no gaps and commit in order.
     pub fn record(
         &mut self,

@@ -2,12 +2,14 @@
 
 mod mail;
 mod run;
+mod work;
 
 use harness_proto::v1;
 
 pub use self::{
     mail::{alert, inbox, message},
     run::{counts, run, run_summary},
+    work::{integration, work},
 };
 use crate::{
     domain::{
@@ -18,7 +20,6 @@ use crate::{
         paths,
         team::{Member, Team},
         why::Reason,
-        work::{Work, report_form},
     },
     store::{
         person::Person,
@@ -50,6 +51,7 @@ pub fn node(node: Node) -> v1::Node {
         name: project.name.to_string(),
         path: project.path,
         base: project.base,
+        landing: v1::Landing::from(project.landing).into(),
     });
     v1::Node {
         id: node.id.to_string(),
@@ -98,43 +100,6 @@ fn membership(member: &Member) -> v1::Membership {
 
 fn member_kind(managed: bool) -> i32 {
     (if managed { v1::MemberKind::Managed } else { v1::MemberKind::Person }).into()
-}
-
-pub fn work(team: &Team, work: Work) -> v1::Work {
-    let dependencies = work.dependencies.iter().map(|link| v1::Dependency {
-        id: link.id.to_string(),
-        handle: link.handle.to_string(),
-        status: v1::WorkStatus::from(link.status).into(),
-    });
-    v1::Work {
-        id: work.id.to_string(),
-        handle: work.handle.to_string(),
-        status: v1::WorkStatus::from(work.status()).into(),
-        version: work.version.0,
-        owner: work.owner().map(|owner| owner.name.to_string()),
-        ready: work.is_ready(),
-        result: report_form::verdict(&work.submission.summary).map(|verdict| verdict.to_string()),
-        gates: Vec::new(),
-        priority: v1::Priority::from(work.terms.priority).into(),
-        claim_mode: v1::ClaimMode::from(work.terms.claim_mode).into(),
-        eligible_roles: work.terms.eligible_roles.iter().map(ToString::to_string).collect(),
-        parent: work.parent.map(|handle| handle.to_string()),
-        dependencies: dependencies.collect(),
-        paths: paths::strings(&work.terms.paths),
-        branch: team.branch(work.id, work.handle),
-        team_id: team.id.to_string(),
-        team_run_id: work.run.to_string(),
-        created_by: work.creator.name.to_string(),
-        usage: Some(usage(work.usage)),
-        title: work.terms.title,
-        context: work.terms.context,
-        completion_criteria: work.terms.completion_criteria,
-        result_summary: work.submission.summary,
-        artifact_refs: work.submission.artifact_refs,
-        check_refs: work.submission.check_refs,
-        candidate_revision: work.submission.candidate,
-        reason: work.reason,
-    }
 }
 
 pub fn event(event: Event) -> v1::Event {

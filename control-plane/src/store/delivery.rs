@@ -199,7 +199,9 @@ pub fn queue(team: TeamId, letter: Letter) -> Statement {
         delivery.id,
         delivery.seq,
         delivery.to,
-        class, delivery.class.kind(), delivery.topic,
+        class,
+        delivery.class.kind(),
+        delivery.topic,
         letter.work.map(|work| work.id),
         delivery.from,
         letter.sender,
@@ -208,7 +210,8 @@ pub fn queue(team: TeamId, letter: Letter) -> Statement {
         delivery.urgency.word(),
         delivery.wakes.word(),
         delivery.lasts,
-        delivery.awaited,delivery.holds,
+        delivery.awaited,
+        delivery.holds,
     )
 }
 
@@ -231,6 +234,18 @@ pub fn resolve(team: TeamId, kinds: &[alert::Kind], topic: Option<Uuid>) -> Stat
         team,
         words(kinds),
         topic,
+    )
+}
+
+/// Ends one alert, for its own recipients.
+pub fn withdraw(team: TeamId, alert: &alert::Alert) -> Statement {
+    sql!(
+        "UPDATE delivery SET state = 'expired' WHERE team_id = $1 AND topic = $2 AND outstanding AND class = 'alert'
+         AND kind = $3 AND member_id = ANY($4)",
+        team,
+        alert.topic,
+        alert.kind.word(),
+        alert.to.clone(),
     )
 }
 

@@ -40,8 +40,8 @@ pub fn append(team: &Team, events: &[Event]) -> Statement {
         column(events, |event| event.subject.map(|work| work.handle)),
         column(events, |event| event.subject.map(|work| work.version)),
         column(events, |event| event.detail.clone()),
-events.iter().any(|event| event.kind.changes_roster()),
- team.bounds.shortest_wait().as_secs_f64(),
+        events.iter().any(|event| event.kind.changes_roster()),
+        team.bounds.shortest_wait().as_secs_f64(),
     )
 }
 

@@ -25,7 +25,7 @@ pub async fn get(tx: &Tx, id: NodeId) -> Result<Node> {
     );
     let providers = sql!("SELECT * FROM provider WHERE node_id = $1 ORDER BY name", id);
     let projects = sql!(
-        "SELECT id AS project_id, name AS project, path, base FROM project WHERE node_id = $1 AND offered ORDER BY name",
+        "SELECT id AS project_id, name AS project, path, base, landing FROM project WHERE node_id = $1 AND offered ORDER BY name",
         id,
     );
     let (node, operators, providers, projects) = futures::try_join!(
@@ -63,6 +63,7 @@ pub(super) fn project(row: &Row) -> Result<Project> {
         name: row.get("project")?,
         path: row.get("path")?,
         base: row.get("base")?,
+        landing: row.word("landing")?,
     })
 }
 
@@ -146,14 +147,14 @@ pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
             "WITH changed AS (
                  UPDATE team SET roster_id = gen_random_uuid() WHERE node_id = $1 AND project_id = $2
                  AND NOT EXISTS (SELECT FROM project WHERE node_id = $1 AND id = $2 AND name = $3 AND path = $4
-                                                       AND base IS NOT DISTINCT FROM $5))
-             INSERT INTO project (node_id, id, name, path, base, offered) VALUES ($1, $2, $3, $4, $5, true)
-             ON CONFLICT (node_id, id) DO UPDATE SET name = $3, path = $4, base = $5, offered = true",
+                                                       AND base IS NOT DISTINCT FROM $5 AND landing = $6))
+             INSERT INTO project (node_id, id, name, path, base, landing, offered) VALUES ($1, $2, $3, $4, $5, $6, true)
+             ON CONFLICT (node_id, id) DO UPDATE SET name = $3, path = $4, base = $5, landing = $6, offered = true",
             id,
             project.id,
             project.name,
             project.path,
-            project.base,
+            project.base, project.landing.word(),
         )
     });
     cleared.into_iter().chain(providers).chain(projects).collect()

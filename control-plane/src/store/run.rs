@@ -167,6 +167,7 @@ pub fn open(team: &Team, id: RunId, objective: String) -> Vec<Statement> {
             team.id,
             id
         ),
+        sql!("UPDATE team SET run_checks = $2 WHERE id = $1", team.id, super::work::names(&team.run_checks)),
     ];
     opened.into_iter().chain(team.members.iter().filter_map(|member| join(team, member))).collect()
 }

@@ -130,7 +130,8 @@ pub struct Mark {
 pub async fn marks(tx: &Tx, nodes: Vec<NodeId>) -> Result<Vec<Mark>> {
     let statement = sql!(
         "SELECT t.node_id, t.id, t.seq, n.draining FROM team t JOIN node n ON n.id = t.node_id
-         WHERE t.id IN (SELECT team_id FROM agent_session WHERE node_id = ANY($1) AND ended_at IS NULL)",
+         WHERE t.id IN (SELECT team_id FROM agent_session WHERE node_id = ANY($1) AND ended_at IS NULL
+                        UNION SELECT team_id FROM integration WHERE node_id = ANY($1) AND NOT retired)",
         nodes,
     );
     tx.all(statement, |row| {

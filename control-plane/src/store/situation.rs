@@ -34,9 +34,12 @@ async fn open_run(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
         "SELECT r.status = 'paused' AS paused, r.budget_turns, r.budget_tokens, r.budget_microdollars, r.budget_warned,
                 coalesce(n.online_until > now(), false) AS online, n.draining,
                 extract(epoch FROM clock_timestamp() - t.moved_at)::float8 AS quiet_for,
-                r.done_count + r.cancelled_count > 0 AS has_finished,
+                r.done_count + r.cancelled_count > 0 AS has_finished, coalesce(i.opening, false) AS opening,
+                i.sync_seq IS NOT NULL
+                OR EXISTS (SELECT FROM work WHERE team_id = $1 AND node_task = 'running') AS node_is_busy,
                 EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled')) AS has_unfinished
          FROM team t JOIN node n ON n.id = t.node_id JOIN team_run r ON r.team_id = $1 AND r.ended_seq IS NULL
+         LEFT JOIN integration i ON i.team_id = $1
          WHERE t.id = $1",
         team,
     );
@@ -47,6 +50,8 @@ async fn open_run(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
             warned: row.get("budget_warned")?,
             node_online: row.get("online")?,
             draining: row.get("draining")?,
+            node_is_busy: row.get("node_is_busy")?,
+            opening: row.get("opening")?,
             quiet_for: row.duration("quiet_for")?,
             has_unfinished_work: row.get("has_unfinished")?,
             has_finished_work: row.get("has_finished")?,

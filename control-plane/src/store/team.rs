@@ -14,7 +14,7 @@ use crate::domain::{
 
 macro_rules! select_team {
     () => {
-        "SELECT t.*, n.name AS node, p.name AS project, p.path, p.base
+        "SELECT t.*, n.name AS node, p.name AS project, p.path, p.base, p.landing
          FROM team t JOIN node n ON n.id = t.node_id LEFT JOIN project p ON p.node_id = t.node_id AND p.id = t.project_id "
     };
 }
@@ -73,6 +73,7 @@ fn read(row: &Row) -> Result<Team> {
         last_handle: Default::default(),
         latest_run: None,
         run_is_open: false,
+        run_checks: row.words("run_checks")?,
         archived: false,
         pace: Default::default(),
         bounds: Bounds::DEFAULT,

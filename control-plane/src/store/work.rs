@@ -1,17 +1,21 @@
 //! Work and its dependencies.
 
 use harness_proto::{
-    Error, Result,
+    Error, Gate, Result,
     ids::{Handle, MembershipId, RunId, Seq, TeamId, WorkId},
     limits::PAGE_BYTES,
 };
+use tokio_postgres::types::Json;
 use uuid::Uuid;
 
 use super::{Page, Row, Statement, Tx, event, is_ready, sql, usage};
 use crate::domain::{
     event::Subject,
     paths::{self, OwnedPath},
-    work::{Holder, Link, State, Status, Submission, Terms, Work, WorkRef, draft::Existing},
+    work::{
+        Holder, Link, State, Status, Submission, Terms, Work, WorkRef, assessment::Assessment,
+        draft::Existing, job,
+    },
 };
 
 /// Selects Work for [`read`], without its long texts if the SQL expression `$brief` is true.
@@ -20,7 +24,8 @@ macro_rules! select_work {
         concat!(
             "SELECT w.id, w.handle, w.run_id, w.version, w.status, w.owner_id, w.session_id, w.candidate_revision,
                     w.artifact_refs, w.check_refs, w.title, w.priority, w.claim_mode, w.eligible_roles, w.paths,
-                    w.parent_handle, w.creator_id, w.creator, needs.*,
+                    w.parent_handle, w.creator_id, w.creator, needs.*, w.seq, w.assessment, w.gates, w.confined,
+                    w.pre_accepted_by,
                     w.turns, w.unpriced_turns, w.tokens, w.microdollars,
                     (SELECT name FROM membership WHERE team_id = w.team_id AND id = w.owner_id) AS owner,
                     CASE WHEN ", $brief, " THEN '' ELSE w.context END AS context,
@@ -61,6 +66,7 @@ fn read(row: &Row) -> Result<Work> {
             artifact_refs: row.get("artifact_refs")?,
             check_refs: row.get("check_refs")?,
         },
+        assessment: row.get::<Option<Json<Assessment>>>("assessment")?.map(|json| json.0).unwrap_or_default(),
         terms: Terms {
             title: row.get("title")?,
             context: row.get("context")?,
@@ -69,6 +75,9 @@ fn read(row: &Row) -> Result<Work> {
             claim_mode: row.word("claim_mode")?,
             eligible_roles: row.get("eligible_roles")?,
             paths: OwnedPath::parse_all(row.get("paths")?)?,
+            gates: row.words("gates")?,
+            confined: row.get("confined")?,
+            pre_accepted_by: row.get("pre_accepted_by")?,
         },
         parent: row.get("parent_handle")?,
         dependencies,
@@ -161,6 +170,12 @@ pub async fn awaiting_host(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
     .await
 }
 
+/// The Work that has jobs for the Node, with the event that last changed it, oldest first.
+pub async fn with_jobs(tx: &Tx, team: TeamId) -> Result<Vec<(Work, Seq)>> {
+    let statement = sql!(concat!(select_work!("false"), "w.node_task IS NOT NULL ORDER BY w.seq"), team);
+    tx.all(statement, |row| Ok((read(row)?, row.get("seq")?))).await
+}
+
 pub struct Filter {
     pub run: RunId,
     pub since: Seq,
@@ -178,7 +193,7 @@ pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, 
     let sizes = sql!(
         concat!(
             "SELECT id, seq,
-                    octet_length(concat(title, artifact_refs, check_refs, paths, eligible_roles))
+                    octet_length(concat(title, artifact_refs, check_refs, paths, eligible_roles, gates, assessment))
                     + 64 * (SELECT count(*) FROM work_dependency WHERE team_id = $1 AND work_id = w.id)
                     + CASE WHEN $7 THEN 0 ELSE octet_length(context) + octet_length(completion_criteria)
                                                + octet_length(result_summary) + octet_length(reason) END AS bytes
@@ -271,12 +286,17 @@ pub async fn dependents(tx: &Tx, team: TeamId, work: WorkId) -> Result<Vec<(Subj
     tx.all(statement, |row| Ok((event::subject(row)?, row.get("otherwise_ready")?))).await
 }
 
+pub(super) fn names(gates: &[Gate]) -> Vec<String> {
+    gates.iter().map(Gate::to_string).collect()
+}
+
 pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
     let terms = work.terms.clone();
     sql!(
         "INSERT INTO work (team_id, id, handle, run_id, version, seq, status, owner_id, parent_handle, creator_id,
-                           creator, title, context, completion_criteria, priority, claim_mode, eligible_roles, paths)
-         VALUES ($1, $2, $3, $4, $5, $6, $7::text, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)",
+                           creator, title, context, completion_criteria, priority, claim_mode, eligible_roles, paths,
+                           gates, confined, pre_accepted_by)
+         VALUES ($1, $2, $3, $4, $5, $6, $7::text, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)",
         team,
         work.id,
         work.handle,
@@ -294,16 +314,18 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         terms.priority.word(),
         terms.claim_mode.word(),
         terms.eligible_roles,
-        paths::strings(&terms.paths),
+        paths::strings(&terms.paths), names(&terms.gates), terms.confined, terms.pre_accepted_by,
     )
 }
 
 /// Stores where the Work stands. Its terms, which may be long, are left as they are.
 pub fn save_state(work: &Work, seq: Seq) -> Statement {
-    let submission = work.submission.clone();
+    let (submission, jobs) = (work.submission.clone(), job::wanted(work, None));
+    let node_task = if jobs.iter().any(|job| job.task.is_local()) { "running" } else { "watching" };
     sql!(
         "UPDATE work SET version = $2, seq = $3, status = $4::text, owner_id = $5, session_id = $6, reason = $7,
-                         result_summary = $8, candidate_revision = $9, artifact_refs = $10, check_refs = $11
+                         result_summary = $8, candidate_revision = $9, artifact_refs = $10, check_refs = $11,
+                         assessment = $12, node_task = $13
          WHERE id = $1",
         work.id,
         work.version,
@@ -316,14 +338,15 @@ pub fn save_state(work: &Work, seq: Seq) -> Statement {
         submission.candidate,
         submission.artifact_refs,
         submission.check_refs,
-    )
+(work.assessment != Assessment::default()).then(|| Json(work.assessment.clone())),
+(!jobs.is_empty()).then_some(node_task), )
 }
 
 pub fn save_terms(work: &Work) -> Statement {
     let terms = work.terms.clone();
     sql!(
         "UPDATE work SET title = $2, context = $3, completion_criteria = $4, priority = $5, claim_mode = $6,
-                         eligible_roles = $7, paths = $8
+                         eligible_roles = $7, paths = $8, gates = $9, confined = $10, pre_accepted_by = $11
          WHERE id = $1",
         work.id,
         terms.title,
@@ -333,6 +356,9 @@ pub fn save_terms(work: &Work) -> Statement {
         terms.claim_mode.word(),
         terms.eligible_roles,
         paths::strings(&terms.paths),
+        names(&terms.gates),
+        terms.confined,
+        terms.pre_accepted_by,
     )
 }
 

@@ -54,29 +54,34 @@ impl Caller {
 
     async fn switch_to(self, work: v1::Work) -> Result<()> {
         let id = work.id.parse()?;
-        if self.grant.workspace.work()? == Some(id) {
-            return Ok(());
+        let handle = work.handle;
+        let mut branch = None;
+        if self.grant.workspace.work()? != Some(id) {
+            // The reply may be the receipt of an old attempt, and the Work somebody else's by now.
+            let request = v1::GetWorkRequest { scope: None, work: work.id, wait_ms: 0 };
+            let now = self.connection.within(self.client().get_work(request)).await?.into_inner();
+            let (work, head) =
+                (now.work.unwrap_or_default(), now.integration.and_then(|integration| integration.head));
+            if work.status() != v1::WorkStatus::InProgress || work.owner.as_ref() != Some(&self.grant.member)
+            {
+                return Ok(());
+            }
+            // It may have become ready by a landing that the Node's stream has yet to tell of.
+            self.daemon.repositories.catch_up(&self.daemon, self.grant.claim.team, head).await?;
+            branch = work.branch;
         }
-        // The reply may be the receipt of an old attempt, and the Work somebody else's by now.
-        let request = v1::GetWorkRequest { scope: None, work: work.id };
-        let now = self
-            .connection
-            .within(self.client().get_work(request))
-            .await?
-            .into_inner()
-            .work
-            .unwrap_or_default();
-        let mine =
-            now.status() == v1::WorkStatus::InProgress && now.owner.as_ref() == Some(&self.grant.member);
-        let Some(branch) = now.branch.filter(|_| mine) else { return Ok(()) };
 
         // A task of its own, so that git is not stopped halfway if the agent hangs up.
-        let switch =
-            tokio::spawn(async move { self.grant.workspace.switch(&self.daemon, id, &branch).await });
+        let Self { daemon, grant: Grant { workspace, ceiling, .. }, .. } = self;
+        let switch = tokio::spawn(async move {
+            if let Some(branch) = branch {
+                workspace.switch(&daemon, id, &branch).await?;
+            }
+            workspace.set_up(&daemon, ceiling).await?.map_or(Ok(()), |failure| Err(Error::internal(failure)))
+        });
         switch.await.map_err(Error::internal)?.map_err(|error| Error {
             next_step: format!(
-                "{} is yours and in progress. Fix that, then run `harness member work start` again.",
-                now.handle
+                "{handle} is yours and in progress. Fix that, then run `harness member work start` again."
             ),
             ..error
         })

@@ -19,7 +19,7 @@ use tonic::Streaming;
 use tracing::{info, warn};
 
 pub use self::uplink::{Connection, Stamped, Uplink};
-use crate::{Daemon, config::Config, errand};
+use crate::{Daemon, config::Config, errand, repository};
 
 /// How long the control plane gets to answer a Hello. After that it sets the deadline itself.
 const WELCOME_DEADLINE: Duration = Duration::from_secs(10);
@@ -99,6 +99,7 @@ impl Link<'_> {
                 // If the queue is full, the other end has stopped reading, and will soon hang up.
                 Some(Down::Heartbeat(beat)) => drop(outbound.try_send(Up::Heartbeat(beat))),
                 Some(Down::Session(session)) => self.desired.send(*session).await.map_err(Error::internal)?,
+                Some(Down::Repository(repository)) => repository::want(self.daemon, *repository)?,
                 Some(Down::Errand(errand)) => {
                     while errands.try_join_next().is_some() {}
                     errands.spawn(errand::run(self.daemon.clone(), errand));

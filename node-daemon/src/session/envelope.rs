@@ -1,12 +1,7 @@
 //! What surrounds a provider process: its environment, which is the daemon's own less Harness's secrets plus the
 //! envelope, and below `full_access` its sandbox.
 
-use std::{
-    collections::BTreeMap,
-    env,
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
+use std::{env, ffi::OsString, path::Path};
 
 use harness_proto::{Error, Result, file, identity::envelope, v1};
 
@@ -17,14 +12,9 @@ use crate::{
     gateway::Capability,
     process::{MARK_VARIABLE, Mark},
     provider::SETTINGS,
+    runner::{self, Environment, PORT_BASE_VARIABLE},
     sandbox::Sandbox,
-    workspace::REPOSITORY_VARIABLES,
 };
-
-/// Set if the daemon was started from inside Claude Code. A member would take itself for that session's child.
-const PARENT_AGENT_VARIABLES: [&str; 2] = ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"];
-
-pub type Environment = BTreeMap<OsString, OsString>;
 
 pub struct Envelope<'a> {
     pub daemon: &'a Daemon,
@@ -40,8 +30,7 @@ impl Envelope<'_> {
     pub async fn environment(&self) -> Result<Environment> {
         let (Setting { workspace, provider, profile, ceiling, .. }, session) = (self.setting, self.session);
         let defaults = profile.environment().iter().map(|(name, value)| (name.into(), value.into()));
-        let mut variables: Environment =
-            defaults.chain(env::vars_os().filter(|(name, _)| is_passed_on(name))).collect();
+        let mut variables: Environment = defaults.chain(runner::inherited()).collect();
         let mut set = |name: &str, value: OsString| variables.insert(name.into(), value);
 
         if workspace.lacks_git_identity().await? {
@@ -57,12 +46,13 @@ impl Envelope<'_> {
         let folders = [self.daemon.home.bin()].into_iter().chain(path.iter().flat_map(env::split_paths));
         set("PATH", env::join_paths(folders).map_err(Error::internal)?);
         set("PWD", workspace.directory()?.into());
+        set(PORT_BASE_VARIABLE, self.daemon.home.port_base(&workspace.directory()?)?.to_string().into());
         set(MARK_VARIABLE, self.mark.value.clone().into());
         if *ceiling < Ceiling::FullAccess {
             set("TMPDIR", "/tmp".into());
         }
 
-        set(envelope::BIN, self.daemon.program.clone().into());
+        set(envelope::BIN, self.daemon.runner.program.clone().into());
         set(envelope::SOCKET, self.daemon.home.gateway_socket()?.into());
         set(envelope::CAPABILITY, self.capability.0.clone().into());
         set(envelope::SPACE, self.daemon.space.clone().into());
@@ -92,26 +82,19 @@ impl Envelope<'_> {
         }
         let state = profile.state(environment);
         state.iter().try_for_each(|folder| file::private_folder(folder))?;
-        let paths_in =
-            |name: &str| environment.get(&OsString::from(name)).into_iter().flat_map(env::split_paths);
         // A program that is given by its path needs what is beside it too.
         let named = provider.command.iter().map(Path::new).filter(|path| path.is_absolute());
         let beside = named.flat_map(|path| [path, path.parent().unwrap_or(path)]).map(Path::to_owned);
-        let gateway = home.gateway_socket()?;
         let mut sandbox = Sandbox {
-            readable: paths_in("HOME").chain(paths_in("PATH")).chain(beside).collect(),
             sealed: state.iter().flat_map(|folder| SETTINGS.map(|name| folder.join(name))).collect(),
             writable: state.into_iter().chain(provider.writable.clone()).collect(),
-            hidden: self.daemon.private.iter().cloned().chain(gateway.parent().map(PathBuf::from)).collect(),
-            own: [gateway, home.bin(), self.daemon.program.clone()].map(|path| (path, false)).into(),
+            own: [home.gateway_socket()?, home.bin(), self.daemon.runner.program.clone()]
+                .map(|path| (path, false))
+                .into(),
+            ..self.daemon.runner.sandbox(environment)?
         };
+        sandbox.readable.extend(beside);
         workspace.open_to(&mut sandbox, *ceiling == Ceiling::WorkspaceWrite).await?;
         Ok(Some(sandbox))
     }
-}
-
-fn is_passed_on(name: &OsString) -> bool {
-    let withheld =
-        REPOSITORY_VARIABLES.iter().chain(&PARENT_AGENT_VARIABLES).any(|withheld| name == withheld);
-    !withheld && !name.as_encoded_bytes().starts_with(b"HARNESS_")
 }

@@ -99,7 +99,7 @@ impl Session {
             model: session.model.clone(),
             ceiling: setting.ceiling,
             sandbox: envelope.sandbox(&environment).await?,
-            keeper: self.daemon.program.clone(),
+            keeper: self.daemon.runner.program.clone(),
             directory: setting.workspace.directory()?,
             environment,
             log: self.log.clone(),
@@ -145,6 +145,7 @@ impl Session {
             claim,
             member: session.member.clone(),
             workspace: setting.workspace.clone(),
+            ceiling: setting.ceiling,
             log: self.log.clone(),
         };
         let granted = self.daemon.capabilities.grant(&capability, grant);

@@ -3,8 +3,9 @@
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use harness_proto::{
-    Result,
+    Error, Result,
     ids::SessionGeneration,
+    text::{clip, inert},
     v1::{self, Capability, ControlKind, ControlState, TurnOutcome, report_request::Report},
 };
 use tokio::{
@@ -171,7 +172,8 @@ impl Session {
         }
     }
 
-    /// Everything short of giving the prompt. A provider's start is given up when the turn is `unwanted`; git is not.
+    /// Everything short of giving the prompt. The set-up and a provider's start are given up when the turn is
+    /// `unwanted`; git is not.
     async fn prepare(
         &mut self,
         desired: &v1::DesiredSession,
@@ -183,26 +185,31 @@ impl Session {
             self.stop_process().await;
             setting.workspace.tidy(&self.daemon).await?;
         }
-        let mut prompt = turn.prompt.clone();
+        let (workspace, mut prompt) = (&setting.workspace, turn.prompt.clone());
         if let Some(v1::TurnWork { id, branch: Some(branch), .. }) = &turn.work {
-            setting.workspace.switch(&self.daemon, id.parse()?, branch).await?;
-            for saved in setting.workspace.saved_from(branch).await? {
-                prompt += &format!("\nFiles left uncommitted on this Work earlier are saved in {saved}.\n");
-            }
+            workspace.switch(&self.daemon, id.parse()?, branch).await?;
+            let remarks = workspace.remarks(&self.daemon, branch, turn.delivers_work).await?;
+            prompt.extend(remarks.iter().map(|remark| format!("\n{remark}\n")));
         } else {
-            setting.workspace.park(&self.daemon, &turn.team_run_id).await?;
+            workspace.park(&self.daemon, &turn.team_run_id).await?;
         }
         let started = async {
+            if let Some(failure) = workspace.set_up(&self.daemon, setting.ceiling).await? {
+                self.log.entry("set-up", &failure);
+                prompt +=
+                    &format!("\nIn your worktree, {}\n", clip(&inert(&failure).replace('\n', "\n> "), 1000));
+            }
             if self.running.is_none() {
                 self.running = Some(self.start_process(desired, turn, &setting).await?);
             }
-            Ok(())
+            Ok::<(), Error>(())
         };
         tokio::select! {
             biased;
-            true = unwanted => Err(Ending::new(TurnOutcome::Interrupted, "")),
-            started = started => started.map(|()| (setting, prompt)),
+            true = unwanted => return Err(Ending::new(TurnOutcome::Interrupted, "")),
+            started = started => started?,
         }
+        Ok((setting, prompt))
     }
 
     async fn give_turn(

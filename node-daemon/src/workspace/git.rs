@@ -7,11 +7,21 @@ use std::{
     time::Duration,
 };
 
-use harness_proto::{Code, Result};
-use tokio::{process::Command, time::timeout};
+use harness_proto::{Code, Error, Result, backoff::Backoff};
+use tokio::{
+    io::{self, AsyncReadExt, AsyncWrite},
+    process::Command,
+    time::timeout,
+};
 
 /// Long enough to check out a very large repository.
 const DEADLINE: Duration = Duration::from_mins(15);
+const ATTEMPTS: u32 = 5;
+const DURABLY: &str = "core.fsync=committed";
+/// The repository's hooks and habits are for what people and agents do. A replacement object could make one commit
+/// pass for another.
+const HOUSEKEEPING: &str = "-c core.hooksPath=/dev/null -c core.fsmonitor=false -c submodule.recurse=false \
+                            --no-optional-locks --no-replace-objects";
 
 /// Set by a git that started us, as from a hook. They would point every command at that repository.
 pub const REPOSITORY_VARIABLES: [&str; 5] =
@@ -21,27 +31,71 @@ pub const REPOSITORY_VARIABLES: [&str; 5] =
 #[derive(Clone, Copy)]
 pub struct Git<'a>(pub &'a Path);
 
+type Arguments<'a, const N: usize> = [&'a (dyn AsRef<OsStr> + Sync); N];
+
 impl Git<'_> {
     /// What it printed, without the last line end.
-    pub async fn run<const N: usize>(self, arguments: [&(dyn AsRef<OsStr> + Sync); N]) -> Result<String> {
-        let output = self.output(&arguments).await?;
-        if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
-            return Err(Code::Internal.because(
-                format!("git failed in {}: {}", self.0.display(), said.trim()),
-                "Put right what git complains of, on the Team's Node.",
-            ));
-        }
-        Ok(printed(&output))
+    pub async fn run<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<String> {
+        self.run_with(arguments, &[]).await
+    }
+
+    pub async fn run_with<const N: usize>(
+        self,
+        arguments: Arguments<'_, N>,
+        more: &[String],
+    ) -> Result<String> {
+        let output = self.output(arguments, more).await?;
+        if output.status.success() { Ok(printed(&output)) } else { Err(self.complaint(&output)) }
+    }
+
+    /// For a command that is given `-z`.
+    pub async fn list<const N: usize>(
+        self,
+        arguments: Arguments<'_, N>,
+        more: &[String],
+    ) -> Result<Vec<String>> {
+        Ok(self.run_with(arguments, more).await?.split_terminator('\0').map(str::to_owned).collect())
     }
 
     /// For a question that git answers "no" to by failing.
-    pub async fn ask<const N: usize>(
-        self,
-        arguments: [&(dyn AsRef<OsStr> + Sync); N],
-    ) -> Result<Option<String>> {
-        let output = self.output(&arguments).await?;
+    pub async fn ask<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<Option<String>> {
+        let output = self.output(arguments, &[]).await?;
         Ok(output.status.success().then(|| printed(&output)))
+    }
+
+    /// For a command that may fail for a moment: it talks to a remote, or another git may hold its lock.
+    pub async fn persist<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<String> {
+        let mut backoff = Backoff::up_to(Duration::from_secs(5));
+        for _ in 1..ATTEMPTS {
+            match self.ask(arguments).await? {
+                Some(printed) => return Ok(printed),
+                None => backoff.wait().await,
+            }
+        }
+        self.run(arguments).await
+    }
+
+    /// Copies what it prints to `sink`. If that passes `most_bytes` it is stopped, and this returns false.
+    pub async fn stream<const N: usize>(
+        self,
+        arguments: Arguments<'_, N>,
+        more: &[String],
+        sink: &mut (impl AsyncWrite + Unpin),
+        most_bytes: u64,
+    ) -> Result<bool> {
+        let whole = within_deadline(async {
+            let mut child =
+                self.command(arguments, more).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+            let printed = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+            match io::copy(&mut printed.take(most_bytes + 1), sink).await? <= most_bytes {
+                true => child.wait_with_output().await.map(Some),
+                false => Ok(None),
+            }
+        });
+        match whole.await? {
+            Some(output) if !output.status.success() => Err(self.complaint(&output)),
+            output => Ok(output.is_some()),
+        }
     }
 
     /// The commit that `revision` names, if it names one.
@@ -55,36 +109,126 @@ impl Git<'_> {
         Ok(found.filter(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit())))
     }
 
-    pub async fn dirty_files(self) -> Result<Vec<String>> {
-        let status = self
-            .run([&"status", &"--porcelain", &"-z", &"--no-renames", &"--untracked-files=normal"])
-            .await?;
-        Ok(status.split('\0').filter_map(|entry| entry.get("XY ".len()..)).map(str::to_owned).collect())
+    /// Whether `commit` is `ancestor`, or descends from it.
+    pub async fn contains(self, commit: &str, ancestor: &str) -> Result<bool> {
+        Ok(self
+            .ask([&"merge-base", &"--is-ancestor", &"--end-of-options", &ancestor, &commit])
+            .await?
+            .is_some())
     }
 
-    async fn output(self, arguments: &[&(dyn AsRef<OsStr> + Sync)]) -> Result<Output> {
+    /// How many of the commits of `other` are not in `commit`.
+    pub async fn lacks(self, commit: &str, other: &str) -> Result<i64> {
+        self.run([&"rev-list", &"--count", &other, &"--not", &commit, &"--"])
+            .await?
+            .parse()
+            .map_err(Error::internal)
+    }
+
+    /// The files that differ and match `pathspecs`. A rename is its two names.
+    pub async fn changes(self, from: &str, to: &str, pathspecs: &[String]) -> Result<Vec<String>> {
+        let flags: Arguments<9> = [
+            &"diff-tree",
+            &"-r",
+            &"-z",
+            &"--name-only",
+            &"--no-renames",
+            &"--ignore-submodules=none",
+            &from,
+            &to,
+            &"--",
+        ];
+        self.list(flags, pathspecs).await
+    }
+
+    /// A commit of Harness's own, on no branch. It is on disk before anybody is told of it.
+    pub async fn commit_tree(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let parents: Vec<String> =
+            parents.iter().flat_map(|parent| ["-p", parent]).map(str::to_owned).collect();
+        let (name, email) = ("user.name=Harness", "user.email=harness@harness.invalid");
+        self.run_with(
+            [&"-c", &name, &"-c", &email, &"-c", &DURABLY, &"commit-tree", &"-m", &message, &tree],
+            &parents,
+        )
+        .await
+    }
+
+    /// The tree of a merge, or the files that conflict. No worktree is involved.
+    pub async fn merge_tree(self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
+        let flags: Arguments<9> = [
+            &"-c",
+            &DURABLY,
+            &"merge-tree",
+            &"--write-tree",
+            &"--name-only",
+            &"--no-messages",
+            &"-z",
+            &ours,
+            &theirs,
+        ];
+        let output = self.output(flags, &[]).await?;
+        let printed = printed(&output);
+        let mut entries = printed.split_terminator('\0').map(str::to_owned);
+        let tree = entries.next().ok_or_else(|| self.complaint(&output))?;
+        Ok(if output.status.success() { Ok(tree) } else { Err(entries.collect()) })
+    }
+
+    /// What is not committed. Untracked files that match `expected`, patterns as in `.gitignore`, do not count.
+    pub async fn dirty_files(self, expected: &[String]) -> Result<Vec<String>> {
+        let flags: Arguments<6> = [
+            &"status",
+            &"--porcelain",
+            &"-z",
+            &"--no-renames",
+            &"--untracked-files=no",
+            &"--ignore-submodules=dirty",
+        ];
+        let tracked = self.list(flags, &[]).await?;
+        let excluded: Vec<String> = expected.iter().map(|pattern| format!("--exclude={pattern}")).collect();
+        let flags: Arguments<6> =
+            [&"ls-files", &"-z", &"--others", &"--exclude-standard", &"--directory", &"--no-empty-directory"];
+        let untracked = self.list(flags, &excluded).await?;
+        Ok(tracked
+            .iter()
+            .filter_map(|entry| entry.get("XY ".len()..))
+            .map(str::to_owned)
+            .chain(untracked)
+            .collect())
+    }
+
+    async fn output<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Result<Output> {
+        within_deadline(self.command(arguments, more).output()).await
+    }
+
+    fn command<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Command {
         let mut command = Command::new("git");
-        // The repository's hooks are for what people and agents do, not for Harness's housekeeping.
-        command.arg("-C").arg(self.0).args([
-            "-c",
-            "core.hooksPath=/dev/null",
-            "-c",
-            "core.fsmonitor=false",
-            "--no-optional-locks",
-        ]);
-        command
-            .args(arguments.iter().map(|argument| argument.as_ref()))
-            .stdin(Stdio::null())
-            .kill_on_drop(true);
+        command.arg("-C").arg(self.0).args(HOUSEKEEPING.split(' '));
+        command.args(arguments.iter().map(|argument| argument.as_ref())).args(more);
+        command.env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
         for variable in REPOSITORY_VARIABLES {
             command.env_remove(variable);
         }
-        let outcome =
-            timeout(DEADLINE, command.output()).await.unwrap_or(Err(std::io::ErrorKind::TimedOut.into()));
-        outcome.map_err(|error| {
-            Code::Internal.because(format!("cannot run git: {error}"), "Install git, and put it on PATH.")
-        })
+        command
     }
+
+    fn complaint(self, output: &Output) -> Error {
+        Code::Internal.because(
+            format!("git failed in {}: {}", self.0.display(), String::from_utf8_lossy(&output.stderr).trim()),
+            "Put right what git complains of.",
+        )
+    }
+}
+
+/// Pathspecs with this `magic`, such as `glob`.
+pub fn pathspecs(magic: &str, patterns: &[String]) -> Vec<String> {
+    patterns.iter().map(|pattern| format!(":({magic}){pattern}")).collect()
+}
+
+async fn within_deadline<T>(running: impl Future<Output = io::Result<T>>) -> Result<T> {
+    let outcome = timeout(DEADLINE, running).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
+    outcome.map_err(|error| {
+        Code::Internal.because(format!("cannot run git: {error}"), "Install git, and put it on PATH.")
+    })
 }
 
 fn printed(output: &Output) -> String {

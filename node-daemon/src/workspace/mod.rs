@@ -2,58 +2,37 @@
 //!
 //! The user's own checkout and branches are never touched, and uncommitted files are never discarded.
 
+mod furnishing;
 mod git;
+mod locks;
 mod project;
 mod worktree;
 
-use std::{
-    collections::HashMap,
-    fs,
-    path::{Path, PathBuf},
-    sync::{Arc, Mutex},
-};
+use std::{fs, path::PathBuf};
 
 use harness_proto::{
-    Name, Result, file,
+    Gate, Name, Result, file,
     ids::WorkId,
+    text::{ending, some_of},
     v1::{self, report_request::Report},
 };
-use tokio::sync::OwnedMutexGuard;
-use tokio_util::sync::{CancellationToken, DropGuard};
 
-use self::{
-    git::Git,
-    worktree::{Note, Worktree},
+pub use self::{
+    git::{Git, REPOSITORY_VARIABLES, pathspecs},
+    locks::{Occupancy, Workspaces},
+    project::{Source, Upstream, inspect_project},
+    worktree::{Worktree, saved_refs},
 };
-pub use self::{git::REPOSITORY_VARIABLES, project::inspect_project};
 use crate::{
     Daemon,
-    config::{Config, Project},
+    config::{Ceiling, Config, Project},
     journal::Subject,
-    lock,
     sandbox::Sandbox,
+    settings,
 };
 
-/// Keeps the daemon's workspaces out of each other's way.
-#[derive(Default)]
-pub struct Workspaces {
-    /// git does not expect a repository's worktrees to be added or switched at the same time.
-    repositories: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>,
-    turns: Mutex<HashMap<Worktree, Occupant>>,
-}
-
-#[derive(Clone, Default)]
-struct Occupant {
-    evicted: CancellationToken,
-    gone: CancellationToken,
-}
-
-/// A turn's hold on its worktree. Whoever needs the branch waits until this is dropped.
-pub struct Occupancy {
-    /// The branch has passed to another member, so the turn must stop.
-    pub evicted: CancellationToken,
-    _gone: DropGuard,
-}
+/// How much of the log of a failed set-up its member is shown.
+const SET_UP_LOG_BYTES: usize = 500;
 
 #[derive(Clone)]
 pub struct Workspace {
@@ -74,15 +53,20 @@ impl Workspace {
         // Parsing the names keeps them from meaning anything as a path.
         let (team, member) =
             (Name::parse("Team name", &session.team)?, Name::parse("member name", &session.member)?);
-        let team_folder = daemon.home.workspaces().join(format!("{team:.40}-{}", subject.team.suffix()));
-        let folder = team_folder.join(format!("{member:.40}-{}", subject.session.suffix()));
+        let folder = daemon
+            .home
+            .team_folder(&team, subject.team)
+            .join(format!("{member:.40}-{}", subject.session.suffix()));
         fs::create_dir_all(&folder).map_err(file::at(&folder))?;
         let project = session.project_id.as_deref().map(|id| config.project(id)).transpose()?;
         Ok(Self { subject, team, worktree: Worktree(folder), project })
     }
 
-    fn repository(&self) -> Option<(Git<'_>, &str)> {
-        self.project.as_ref().and_then(|project| Some((Git(&project.path), project.base.as_deref()?)))
+    fn repository(&self) -> Option<(Git<'_>, &Project)> {
+        self.project
+            .as_ref()
+            .filter(|project| project.base.is_some())
+            .map(|project| (Git(&project.path), project))
     }
 
     pub fn is_git(&self) -> bool {
@@ -142,51 +126,76 @@ impl Workspace {
     }
 
     pub fn occupy(&self, workspaces: &Workspaces) -> Occupancy {
-        let occupant = Occupant::default();
-        lock(&workspaces.turns).insert(self.worktree.clone(), occupant.clone());
-        Occupancy { evicted: occupant.evicted, _gone: occupant.gone.drop_guard() }
+        workspaces.occupy(&self.worktree)
     }
 
     /// Puts the worktree on a Work's branch. A member that still has it is stopped, and its files saved, first.
     pub async fn switch(&self, daemon: &Daemon, work: WorkId, branch: &str) -> Result<()> {
-        let Some((repository, base)) = self.repository() else { return Ok(()) };
+        let Some((repository, project)) = self.repository() else { return Ok(()) };
         let _alone = daemon.workspaces.take_turn(repository.0).await;
         if self.work()? == Some(work) {
             return Ok(());
         }
         let existing = repository.commit(&format!("refs/heads/{branch}")).await?;
-        let start = match &existing {
-            Some(tip) => tip.clone(),
-            None => project::resolve_base(repository, base).await?,
-        };
+        let (source, head) = self.starting_point(daemon, project).await?;
+        let start = existing.clone().unwrap_or(head);
         for other in self.neighbours()? {
             if other.note()?.is_some_and(|note| note.work == Some(work)) {
                 daemon.workspaces.evict(&other).await;
                 other.break_stale_lock().await?;
-                self.vacate(daemon, &other).await?;
+                self.vacate(daemon, repository, &other).await?;
             }
         }
         self.clear(daemon, repository, &start).await?;
-        self.worktree.enter(work, branch, existing.is_none().then_some(start)).await
+        self.worktree.enter(&source, work, branch, existing.is_none().then_some(start)).await
     }
 
-    /// For a turn that has no branch. A worktree that is on no Work is brought to the base, once in each run.
+    /// Where new Work starts: the integration branch's head, to which the branch is first moved, or else the base.
+    /// The caller has the repository to itself.
+    async fn starting_point(&self, daemon: &Daemon, project: &Project) -> Result<(Source, String)> {
+        let source = Source::fresh(project).await?;
+        let head = daemon.repositories.align(self.subject.team, source.git()).await;
+        let start = head.unwrap_or_else(|| source.commit.clone());
+        Ok((source, start))
+    }
+
+    /// Runs the project's set-up, once after each switch. If that fails, it returns what the member should know:
+    /// the member may be the one who can mend it.
+    pub async fn set_up(&self, daemon: &Daemon, ceiling: Ceiling) -> Result<Option<String>> {
+        let (Some((_, project)), Some(work)) = (self.repository(), self.work()?) else { return Ok(None) };
+        let _alone = daemon.workspaces.take_turn(&self.worktree.0.join(work.to_string())).await;
+        if ceiling == Ceiling::ReadOnly || self.worktree.note()?.is_some_and(|note| note.set_up) {
+            return Ok(None);
+        }
+        let failure =
+            daemon.runner.set_up(&Source::read(project).await?, &self.worktree.path(), ceiling).await?;
+        self.worktree.note_set_up(work)?;
+        Ok(failure
+            .map(|ran| format!("the project's set-up {}:\n{}", ran.how, ending(&ran.log, SET_UP_LOG_BYTES))))
+    }
+
+    /// For a turn that has no branch. A worktree that is on no Work is brought to where new Work would start: in each
+    /// run, and whenever that has moved and there are no files to disturb.
     pub async fn park(&self, daemon: &Daemon, run: &str) -> Result<()> {
-        let Some((repository, base)) = self.repository() else { return Ok(()) };
-        let stays = |note: &Note| note.work.is_some() || note.parked_for.as_deref() == Some(run);
-        if self.worktree.note()?.as_ref().is_some_and(stays) {
+        let Some((repository, project)) = self.repository() else { return Ok(()) };
+        let note = self.worktree.note()?.unwrap_or_default();
+        let has_moved =
+            daemon.repositories.head(self.subject.team).is_some_and(|head| note.parked_at != Some(head));
+        let stays = note.parked_for.as_deref() == Some(run)
+            && !(has_moved && Git(&self.worktree.path()).dirty_files(&note.expected).await?.is_empty());
+        if note.work.is_some() || stays {
             return Ok(());
         }
         let _alone = daemon.workspaces.take_turn(repository.0).await;
-        let start = project::resolve_base(repository, base).await?;
+        let (source, start) = self.starting_point(daemon, project).await?;
         self.clear(daemon, repository, &start).await?;
-        self.worktree.park(&start, run).await
+        self.worktree.park(&source, &start, run).await
     }
 
     /// Leaves the worktree empty of changes and on no branch. If there is none yet, it is made at `start`.
     async fn clear(&self, daemon: &Daemon, repository: Git<'_>, start: &str) -> Result<()> {
         match self.worktree.note()? {
-            Some(_) => self.vacate(daemon, &self.worktree).await,
+            Some(_) => self.vacate(daemon, repository, &self.worktree).await,
             None => self.worktree.create(repository, start).await,
         }
     }
@@ -204,18 +213,22 @@ impl Workspace {
     /// Saves the files and removes the worktree, for a member that has left.
     pub async fn remove(&self, daemon: &Daemon) -> Result<()> {
         self.tidy(daemon).await?;
-        let (Some((repository, _)), Some(_)) = (self.repository(), self.worktree.note()?) else {
+        let (Some((repository, _)), Some(note)) = (self.repository(), self.worktree.note()?) else {
             return Ok(());
         };
         let _alone = daemon.workspaces.take_turn(repository.0).await;
-        self.vacate(daemon, &self.worktree).await?;
+        self.vacate(daemon, repository, &self.worktree).await?;
+        let copies: Vec<String> =
+            note.expected.iter().map(|pattern| format!("--exclude={pattern}")).collect();
+        Git(&self.worktree.path()).run_with([&"clean", &"--quiet", &"-fdX"], &copies).await?;
         // Not forced: git keeps a worktree that holds something that could not be saved, such as another repository.
         repository.run([&"worktree", &"remove", &self.worktree.path()]).await.map(drop)
     }
 
-    async fn vacate(&self, daemon: &Daemon, worktree: &Worktree) -> Result<()> {
+    async fn vacate(&self, daemon: &Daemon, repository: Git<'_>, worktree: &Worktree) -> Result<()> {
+        daemon.runner.end_leftovers(&worktree.path()).await;
         let note = worktree.note()?.unwrap_or_default();
-        if let Some(git_ref) = worktree.save(&note).await? {
+        for git_ref in worktree.save(repository, &note).await? {
             let saved = v1::FilesSaved { work_id: note.work.map(|work| work.to_string()), git_ref };
             daemon.journal.report(self.subject, Report::FilesSaved(saved)).await?;
         }
@@ -239,10 +252,19 @@ impl Workspace {
         let path = self.worktree.path();
         let git = Git(&path);
         let commit = git.commit(if revision.is_empty() { "HEAD" } else { revision }).await?;
-        let mut dirty_files = git.dirty_files().await?;
+        let mut dirty_files = git.dirty_files(&self.worktree.note()?.unwrap_or_default().expected).await?;
+        let source = self.project.as_ref().map_or(&path, |project| &project.path);
+        for (_, submodule) in furnishing::added_submodules(source, &path).await? {
+            let (inner, name) = (Git(&submodule), submodule.strip_prefix(&path).unwrap_or(&submodule));
+            dirty_files.extend(
+                inner.dirty_files(&[]).await?.iter().map(|file| name.join(file).display().to_string()),
+            );
+            // The candidate may point to a commit that only this worktree has.
+            keep_submitted(inner, &inner.run([&"rev-parse", &"HEAD"]).await?).await?;
+        }
         dirty_files.truncate(100);
         if let Some(commit) = commit.as_ref().filter(|_| dirty_files.is_empty() || !revision.is_empty()) {
-            git.run([&"update-ref", &format!("refs/harness/submitted/{commit}"), commit]).await?;
+            keep_submitted(git, commit).await?;
         }
         let work_id = self.work()?.map(|id| id.to_string()).unwrap_or_default();
         Ok(v1::WorktreeFinding { work_id, commit: commit.unwrap_or_default(), dirty_files })
@@ -253,13 +275,39 @@ impl Workspace {
         Git(&self.worktree.path()).commit("HEAD").await.ok()?
     }
 
-    /// The newest refs that hold files saved from `branch`.
-    pub async fn saved_from(&self, branch: &str) -> Result<Vec<String>> {
-        let Some((repository, _)) = self.repository() else { return Ok(Vec::new()) };
-        let (format, prefix) = ("--format=%(refname)", worktree::saved_refs(branch));
-        let refs =
-            repository.run([&"for-each-ref", &"--count=3", &"--sort=-creatordate", &format, &prefix]).await?;
-        Ok(refs.lines().map(str::to_owned).collect())
+    /// What only this Node can tell the owner of the Work on `branch`.
+    pub async fn remarks(&self, daemon: &Daemon, branch: &str, is_handover: bool) -> Result<Vec<String>> {
+        let Some((repository, project)) = self.repository() else { return Ok(Vec::new()) };
+        let (format, prefix) = ("--format=%(refname)", saved_refs(branch));
+        let saved =
+            repository.run([&"for-each-ref", &"--count=2", &"--sort=-creatordate", &format, &prefix]).await?;
+        let mut remarks: Vec<String> = saved
+            .lines()
+            .map(|saved| format!("Files left uncommitted on this Work earlier are saved in {saved}."))
+            .collect();
+        if !is_handover {
+            return Ok(remarks);
+        }
+        if let Some(head) = daemon.repositories.head(self.subject.team)
+            && !repository.contains(branch, &head).await?
+        {
+            remarks.push(format!(
+                "Work has landed that your branch lacks; `git merge {head:.12}` brings it in."
+            ));
+        }
+        let gates = Source::read(project).await?.settings.gates()?;
+        let names: Vec<&str> = gates
+            .iter()
+            .filter_map(|gate| if let Gate::CheckPass(name) = gate { name.as_deref() } else { None })
+            .collect();
+        if !names.is_empty() {
+            remarks.push(format!(
+                "Harness will run these checks of {} on what you submit: {}.",
+                settings::FILE,
+                some_of(names, 5)
+            ));
+        }
+        Ok(remarks)
     }
 
     /// Whether an agent needs to be lent a name to commit under.
@@ -269,17 +317,11 @@ impl Workspace {
     }
 }
 
-impl Workspaces {
-    async fn take_turn(&self, repository: &Path) -> OwnedMutexGuard<()> {
-        let turn = lock(&self.repositories).entry(repository.to_owned()).or_default().clone();
-        turn.lock_owned().await
-    }
+/// The ref that keeps a submitted commit reachable.
+pub fn submitted_ref(commit: &str) -> String {
+    format!("refs/harness/submitted/{commit}")
+}
 
-    async fn evict(&self, worktree: &Worktree) {
-        let occupant = lock(&self.turns).remove(worktree);
-        if let Some(occupant) = occupant {
-            occupant.evicted.cancel();
-            occupant.gone.cancelled().await;
-        }
-    }
+pub async fn keep_submitted(git: Git<'_>, commit: &str) -> Result<()> {
+    git.persist([&"update-ref", &submitted_ref(commit), &commit]).await.map(drop)
 }

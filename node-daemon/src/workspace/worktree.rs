@@ -1,15 +1,18 @@
-//! One member's git worktree, and the note beside it that says which Work it is on.
+//! One git worktree, a member's or for checks, and the note beside it that says which Work it is on.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use harness_proto::{Result, file, ids::WorkId};
 use serde::{Deserialize, Serialize};
 
-use super::git::Git;
+use super::{furnishing, git::Git, project::Source};
 
 const VERSION: u32 = 1;
 
-/// Made from the member's folder.
+/// Made from the folder that holds it and its note.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Worktree(pub PathBuf);
 
@@ -22,8 +25,15 @@ pub struct Note {
     branch: String,
     /// False while the branch is being checked out.
     pub arrived: bool,
-    /// While it is on no Work: the run for which it was last put on the base.
+    /// Whether the project's set-up has run since then.
+    #[serde(default)]
+    pub set_up: bool,
+    /// While it is on no Work: the run for which it was last parked, and the commit.
     pub parked_for: Option<String>,
+    pub parked_at: Option<String>,
+    /// Patterns for the untracked files that Harness put there, or keeps as caches.
+    #[serde(default)]
+    pub expected: Vec<String>,
 }
 
 impl Worktree {
@@ -33,7 +43,13 @@ impl Worktree {
 
     pub fn note(&self) -> Result<Option<Note>> {
         let note = file::read_toml(&self.0.join("worktree.toml"), VERSION)?;
-        Ok(note.filter(|_| self.path().exists()))
+        Ok(note.filter(|_| self.path().join(".git").exists()))
+    }
+
+    /// It may have moved on to other Work meanwhile.
+    pub fn note_set_up(&self, work: WorkId) -> Result<()> {
+        let note = self.note()?.filter(|note| note.work == Some(work));
+        note.map_or(Ok(()), |note| self.write_note(Note { set_up: true, ..note }))
     }
 
     fn write_note(&self, note: Note) -> Result<()> {
@@ -44,30 +60,23 @@ impl Worktree {
     pub async fn create(&self, repository: Git<'_>, commit: &str) -> Result<()> {
         fs::remove_file(self.0.join("worktree.toml")).ok();
         fs::remove_dir_all(self.path()).ok();
+        fs::create_dir_all(&self.0).map_err(file::at(&self.0))?;
         repository
             .run([&"worktree", &"add", &"--force", &"--force", &"--detach", &self.path(), &commit])
             .await?;
         self.write_note(Note::default())
     }
 
-    /// Puts whatever leaving would lose under a ref, and returns the ref.
-    pub async fn save(&self, note: &Note) -> Result<Option<String>> {
-        let path = self.path();
-        let git = Git(&path);
-        let on_a_ref = !git.run([&"for-each-ref", &"--count=1", &"--contains=HEAD"]).await?.is_empty();
-        if on_a_ref && git.dirty_files().await?.is_empty() {
-            return Ok(None);
+    /// Puts whatever leaving would lose under refs, and says where. Its submodules are taken out.
+    pub async fn save(&self, repository: Git<'_>, note: &Note) -> Result<Vec<String>> {
+        let (path, mut places) = (self.path(), Vec::new());
+        for (source, submodule) in furnishing::added_submodules(repository.0, &path).await? {
+            let saved = save(&submodule, note).await?;
+            places.extend(saved.map(|git_ref| format!("{git_ref} of {}", source.display())));
+            furnishing::remove_submodule(&source, &submodule).await?;
         }
-        git.run([&"add", &"--all"]).await?;
-        let tree = git.run([&"write-tree"]).await?;
-        let (name, email) = ("user.name=Harness", "user.email=harness@harness.invalid");
-        let message = "Files that were uncommitted when the worktree moved on";
-        let commit = git
-            .run([&"-c", &name, &"-c", &email, &"commit-tree", &"-p", &"HEAD", &"-m", &message, &tree])
-            .await?;
-        let saved = format!("{}/{commit:.12}", saved_refs(&note.branch));
-        git.run([&"update-ref", &saved, &commit]).await?;
-        Ok(Some(saved))
+        places.extend(save(&path, note).await?);
+        Ok(places)
     }
 
     /// Lets go of the branch, and empties the worktree of all but ignored files. Call [`Self::save`] first.
@@ -80,27 +89,69 @@ impl Worktree {
     }
 
     /// Checks out `commit`, on no branch. Call [`Self::leave`] first.
-    pub async fn park(&self, commit: &str, run: &str) -> Result<()> {
+    pub async fn park(&self, source: &Source, commit: &str, run: &str) -> Result<()> {
         Git(&self.path()).run([&"checkout", &"--quiet", &"--detach", &commit]).await?;
-        self.write_note(Note { parked_for: Some(run.to_owned()), ..Note::default() })
+        source.furnish(&self.path()).await?;
+        let (parked_for, parked_at) = (Some(run.to_owned()), Some(commit.to_owned()));
+        self.write_note(Note { parked_for, parked_at, expected: source.expected_files(), ..Note::default() })
     }
 
     /// Checks out the Work's branch, which starts at `start` if it is new.
-    pub async fn enter(&self, work: WorkId, branch: &str, start: Option<String>) -> Result<()> {
+    pub async fn enter(
+        &self,
+        source: &Source,
+        work: WorkId,
+        branch: &str,
+        start: Option<String>,
+    ) -> Result<()> {
         let path = self.path();
         let note = |arrived| Note {
-            version: VERSION,
             work: Some(work),
             branch: branch.to_owned(),
             arrived,
-            parked_for: None,
+            expected: source.expected_files(),
+            ..Note::default()
         };
         self.write_note(note(false))?;
         if let Some(start) = start {
             Git(&path).run([&"branch", &"--no-track", &"--", &branch, &start]).await?;
         }
         Git(&path).run([&"checkout", &"--quiet", &branch, &"--"]).await?;
+        source.furnish(&path).await?;
         self.write_note(note(true))
+    }
+
+    /// Makes it hold `commit`, the copied files and the caches, and nothing else. For checks only: nothing is saved.
+    pub async fn reset(&self, source: &Source, commit: &str) -> Result<()> {
+        let path = self.path();
+        let reused = async {
+            self.break_stale_lock().await?;
+            self.drop_submodules(source.git()).await?;
+            Git(&path).run([&"checkout", &"--quiet", &"--force", &"--detach", &commit]).await?;
+            let kept: Vec<String> =
+                source.settings.caches().iter().map(|cache| format!("--exclude={cache}")).collect();
+            Git(&path).run_with([&"clean", &"--quiet", &"-ffdx"], &kept).await
+        };
+        if self.note()?.is_none() || reused.await.is_err() {
+            self.create(source.git(), commit).await?;
+        }
+        source.furnish(&path).await
+    }
+
+    /// For checks only: nothing is saved.
+    pub async fn discard(&self, repository: Git<'_>) -> Result<()> {
+        if self.note()?.is_some() {
+            self.drop_submodules(repository).await?;
+            repository.run([&"worktree", &"remove", &"--force", &"--force", &self.path()]).await?;
+        }
+        fs::remove_dir_all(&self.0).map_err(file::at(&self.0))
+    }
+
+    async fn drop_submodules(&self, repository: Git<'_>) -> Result<()> {
+        for (source, submodule) in furnishing::added_submodules(repository.0, &self.path()).await? {
+            furnishing::remove_submodule(&source, &submodule).await?;
+        }
+        Ok(())
     }
 
     /// A git that was killed leaves its lock behind. Call this only when nothing can be running in the worktree.
@@ -111,6 +162,21 @@ impl Worktree {
         fs::remove_file(lock).ok();
         Ok(())
     }
+}
+
+async fn save(path: &Path, note: &Note) -> Result<Option<String>> {
+    let git = Git(path);
+    let on_a_ref = !git.run([&"for-each-ref", &"--count=1", &"--contains=HEAD"]).await?.is_empty();
+    if on_a_ref && git.dirty_files(&note.expected).await?.is_empty() {
+        return Ok(None);
+    }
+    git.run([&"add", &"--all"]).await?;
+    let tree = git.run([&"write-tree"]).await?;
+    let commit =
+        git.commit_tree(&tree, &["HEAD"], "Files that were uncommitted when the worktree moved on").await?;
+    let saved = format!("{}/{commit:.12}", saved_refs(&note.branch));
+    git.run([&"update-ref", &saved, &commit]).await?;
+    Ok(Some(saved))
 }
 
 /// Where the files saved from `branch` are kept.

@@ -6,10 +6,10 @@ mod team;
 use std::path::PathBuf;
 
 use clap::Args;
-use harness_proto::{Result, limits::WAIT_MS, v1};
+use harness_proto::{Gate, Result, limits::WAIT_MS, v1};
 
 use self::setup::Setup;
-use super::{follow::Follower, inbox, project, team::Placement};
+use super::{follow::Follower, inbox, project, team::Placement, work};
 use crate::{
     client::Client,
     context::Context,
@@ -31,6 +31,12 @@ pub struct Launch {
     /// Put this plan's Work on the board, instead of having the objective split.
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
+    /// A shell command that each Work must pass. If you are the Host, Work that does is accepted for you.
+    #[arg(long, value_name = "COMMAND")]
+    check: Vec<String>,
+    /// Accept Work yourself, even though it passes --check.
+    #[arg(long, requires = "check")]
+    ask_me: bool,
     /// Do it anew, though the latest run was given the same.
     #[arg(long)]
     again: bool,
@@ -50,6 +56,7 @@ impl Launch {
         let (host, members) =
             (self.placement.host.as_deref().map(spec::parse).transpose()?, spec::parse_all(&self.member)?);
         let plan = self.plan.as_deref().map(plan::read).transpose()?;
+        self.check.iter().try_for_each(|command| Gate::inline(command).map(drop))?;
         let is_placed =
             self.team.is_some() || self.placement.project.is_some() || context.current_project().is_some();
         if !is_placed && project::repository_root().is_none() {
@@ -69,6 +76,8 @@ impl Launch {
             plan,
             budget: self.budget.given(),
             again: self.again,
+            accepts: !self.check.is_empty() && !self.ask_me,
+            checks: self.check,
         };
         let (run, since) = setup.carry_out(self.team, self.placement).await?;
         if !matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused) {
@@ -85,15 +94,17 @@ impl Launch {
 
         let (mut follower, detached) = (Follower::new(&client, &run, since), service::termination()?);
         tokio::select! {
-                    stopped = follow(context, &client, &mut follower, &me) => conclude(context, &client, stopped?).await,
-                    () = detached => {
-                        output::note(format!("Detached. Team {} goes on; `harness run` picks it up again.", run.team));
-                        let scope = Some(v1::Scope { run: run.id.clone(), ..Default::default() });
-        let now = client.read(v1::GetRunRequest { scope }).await.ok().and_then(|reply| reply.run);
-        context.out.show(&now.unwrap_or(run), |_| String::new())
-                    }
-                }
+            stopped = follow(context, &client, &mut follower, &me) => conclude(context, &client, stopped?).await,
+            () = detached => detach(context, &client, run).await,
+        }
     }
+}
+
+async fn detach(context: &Context, client: &Client, run: v1::Run) -> Result<()> {
+    output::note(format!("Detached. Team {} goes on; `harness run` picks it up again.", run.team));
+    let scope = Some(v1::Scope { run: run.id.clone(), ..Default::default() });
+    let now = client.read(v1::GetRunRequest { scope }).await.ok().and_then(|reply| reply.run);
+    context.out.show(&now.unwrap_or(run), |_| String::new())
 }
 
 /// Prints the events until the run is over or needs `me`, and returns the run as it then is.
@@ -143,7 +154,14 @@ async fn conclude(context: &Context, client: &Client, run: v1::Run) -> Result<()
             brief: true,
             ..Default::default()
         };
-        output::print(render::results(&client.read(done).await?.works));
+        let done = client.read(done).await?.works;
+        output::print(render::results(&done));
+        if let Some(landed) = done.iter().find(|work| work.landed_revision.is_some()) {
+            work::settled(client, landed, 1)
+                .await?
+                .integration
+                .inspect(|it| context.out.hint(render::next_merge(it)));
+        }
         return Ok(());
     }
     let waiting = client

@@ -28,6 +28,9 @@ pub struct Setup<'a> {
     pub budget: Option<v1::Budget>,
     /// Do it even if the last run has.
     pub again: bool,
+    pub checks: Vec<String>,
+    /// Work that passes them needs no more of a Host who is the user.
+    pub accepts: bool,
 }
 
 impl Setup<'_> {
@@ -112,6 +115,7 @@ impl Setup<'_> {
             works: if carries_on { Vec::new() } else { self.works(&team, &objective) },
             objective,
             members: Vec::new(),
+            checks: if host_is_managed(&team) { self.checks.clone() } else { Vec::new() },
             budget: self.budget,
         };
         Ok((self.client.call(request).await?.run.unwrap_or_default(), 0))
@@ -170,13 +174,24 @@ impl Setup<'_> {
             let context = if title == objective.trim() { String::new() } else { objective.to_owned() };
             v1::WorkDraft { title, context, owner: agent.name.clone(), ..Default::default() }
         });
-        self.plan.clone().unwrap_or(whole.into_iter().collect())
+        let mut works = self.plan.clone().unwrap_or(whole.into_iter().collect());
+        for work in &mut works {
+            work.checks.extend(self.checks.clone());
+            work.accept_when_green |= self.accepts && team.host == self.me;
+        }
+        works
     }
 
     /// A further objective for a run that is under way.
     async fn add_to_run(&self, team: &v1::Team, objective: String) -> Result<()> {
         let (scope, idempotency_key, works) =
             (scope(&team.id), self.key("more"), self.works(team, &objective));
+        if works.is_empty() && !self.checks.is_empty() {
+            return Err(Code::InvalidTransition.because(
+                "a run is under way, and the checks for its Host's Work were set when it opened",
+                "Leave out --check, or end that run first with `harness team-run cancel`.",
+            ));
+        }
         if works.is_empty() {
             let (to, desired_response) = (vec![team.host.clone()], v1::DesiredResponse::Action.into());
             let request = v1::SendMessageRequest {

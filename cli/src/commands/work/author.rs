@@ -89,6 +89,16 @@ pub struct Terms {
     /// A path that it may change, instead of its owner's.
     #[arg(long)]
     path: Vec<String>,
+    /// A condition of acceptance: artifact-exists[:PATH], check-pass[:NAME], owned-paths, review[:MEMBER], ci:MEMBER,
+    /// github-checks[:NAME] or pr-merged.
+    #[arg(long)]
+    gate: Vec<String>,
+    /// A shell command that must succeed on a clean checkout of the candidate.
+    #[arg(long, value_name = "COMMAND")]
+    check: Vec<String>,
+    /// Accept it once its gates have passed, if one of them is verified. `=false` withdraws that.
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    accept_when_green: Option<bool>,
 }
 
 impl Command {
@@ -108,6 +118,9 @@ impl Command {
                     depends_on,
                     paths: terms.path,
                     key: String::new(),
+                    gates: terms.gate,
+                    checks: terms.check,
+                    accept_when_green: terms.accept_when_green.unwrap_or_default(),
                 });
                 let request = v1::CreateWorkRequest { scope: scope.resolve(context), idempotency_key, work };
                 let work = client().await?.call(request).await?.work.unwrap_or_default();
@@ -147,6 +160,9 @@ impl Command {
                     claim_mode: terms.claim_mode.unwrap_or_default(),
                     eligible_roles: input::replacement(terms.role),
                     paths: input::replacement(terms.path),
+                    gates: input::replacement(terms.gate),
+                    checks: input::replacement(terms.check),
+                    accept_when_green: terms.accept_when_green,
                 };
                 client().await?.call(request).await?.work
             }

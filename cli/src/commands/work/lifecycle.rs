@@ -1,8 +1,9 @@
 //! Moving Work from one status to the next.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
+use harness_node_daemon::Git;
 use harness_proto::{Result, v1};
 
 use super::read::Which;
@@ -59,14 +60,6 @@ pub enum Command {
     },
     /// Return submitted Work to its owner, with what must change.
     RequestChanges(Explained),
-    /// Make submitted Work done.
-    Accept {
-        /// Passed on to the owner.
-        #[arg(long, value_name = "TEXT")]
-        feedback: Option<String>,
-        #[command(flatten)]
-        target: Target,
-    },
     /// Return Work to the board, unowned.
     Release(Explained),
     /// Give unfinished Work, with its branch, to another member.
@@ -149,7 +142,7 @@ impl Command {
                     command: target.command(context),
                     result_summary: input::text(result_summary, result_summary_file.as_deref())?
                         .unwrap_or_default(),
-                    candidate_revision: candidate_revision.unwrap_or_default(),
+                    candidate_revision: as_meant_here(context, candidate_revision.unwrap_or_default()).await,
                     artifact_refs: artifact_ref,
                     check_refs: check_ref,
                     worktree: None,
@@ -159,20 +152,18 @@ impl Command {
             Self::RequestChanges(given) => {
                 send!(RequestChangesRequest, given.target, reason: reason(&given)?)
             }
-            Self::Accept { feedback, target } => {
-                send!(AcceptWorkRequest, target, feedback: feedback.unwrap_or_default())
-            }
             Self::Release(given) => send!(ReleaseWorkRequest, given.target, reason: reason(&given)?),
             Self::Rebind(to) => send!(RebindWorkRequest, to.target, owner: to.owner),
             Self::Cancel(given) => send!(CancelWorkRequest, given.target, reason: reason(&given)?),
         };
-        let work = work.unwrap_or_default();
-        context.out.show(&work, render::work_line)?;
-        if let (v1::WorkStatus::Done, Some(_), Some(commit)) =
-            (work.status(), &work.branch, &work.candidate_revision)
-        {
-            context.out.hint(format!("Next: bring it into your own branch with `git merge {commit:.12}`."));
-        }
-        Ok(())
+        context.out.show(&work.unwrap_or_default(), render::work_line)
     }
+}
+
+/// A person's `HEAD` is that of the clone that they are in, not that of the repository on the Team's Node.
+async fn as_meant_here(context: &Context, revision: String) -> String {
+    if context.has_envelope() || revision.is_empty() {
+        return revision;
+    }
+    Git(Path::new(".")).commit(&revision).await.ok().flatten().unwrap_or(revision)
 }

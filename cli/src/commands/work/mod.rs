@@ -1,12 +1,15 @@
 //! `harness work`: the board.
 
 mod author;
+mod checkout;
 mod lifecycle;
 mod read;
+mod review;
 
 use clap::Subcommand;
 use harness_proto::Result;
 
+pub use self::read::settled;
 use crate::context::Context;
 
 #[derive(Subcommand)]
@@ -17,6 +20,8 @@ pub enum Command {
     Read(read::Command),
     #[command(flatten)]
     Lifecycle(lifecycle::Command),
+    #[command(flatten)]
+    Review(review::Command),
 }
 
 impl Command {
@@ -25,6 +30,7 @@ impl Command {
             Self::Author(command) => command.run(context).await,
             Self::Read(command) => command.run(context).await,
             Self::Lifecycle(command) => command.run(context).await,
+            Self::Review(command) => command.run(context).await,
         }
     }
 }

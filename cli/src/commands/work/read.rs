@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use clap::{Args, Subcommand};
-use harness_proto::{Result, ids::Handle, v1};
+use harness_proto::{Result, ids::Handle, limits::WAIT_MS, v1};
 
 use crate::{
+    client::Client,
     commands::all_pages,
     context::Context,
     input::{Scope, words_of},
@@ -17,7 +18,13 @@ pub enum Command {
     /// List a run's Work.
     List(List),
     /// Show one Work in full.
-    Show(Which),
+    Show {
+        /// First wait for as long as its Node is checking or landing it.
+        #[arg(long)]
+        wait: bool,
+        #[command(flatten)]
+        which: Which,
+    },
     /// Show everything that has happened to one Work, with its reports.
     History(Which),
     /// Say what a Work is waiting for, and who can move it on.
@@ -70,9 +77,12 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::List(list) => list.run(context).await,
-            Self::Show(which) => {
-                let (scope, work) = which.split(context);
-                let reply = context.client().await?.read(v1::GetWorkRequest { scope, work }).await?;
+            Self::Show { wait, which } => {
+                let ((scope, work), client) = (which.split(context), context.client().await?);
+                let mut reply = client.read(v1::GetWorkRequest { scope, work, wait_ms: 0 }).await?;
+                if let Some(work) = reply.work.as_ref().filter(|_| wait && reply.busy) {
+                    reply = settled(&client, work, u32::MAX).await?;
+                }
                 context.out.show(&reply.work.unwrap_or_default(), render::work)
             }
             Self::Why(which) => {
@@ -128,4 +138,17 @@ impl List {
         ));
         Ok(())
     }
+}
+
+/// The Work once its Node has no more to do for it, or after `most_waits` of the longest that a call may take.
+pub async fn settled(client: &Client, work: &v1::Work, most_waits: u32) -> Result<v1::GetWorkResponse> {
+    let request = v1::GetWorkRequest { scope: None, work: work.id.clone(), wait_ms: WAIT_MS };
+    let mut reply = client.call(request.clone()).await?;
+    for _ in 1..most_waits {
+        if !reply.busy {
+            break;
+        }
+        reply = client.call(request.clone()).await?;
+    }
+    Ok(reply)
 }

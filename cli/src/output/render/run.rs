@@ -5,7 +5,7 @@ use harness_proto::{
     v1,
 };
 
-use super::{ago, cost, indented, time, usage, word};
+use super::{ago, cost, indented, integration, time, usage, word};
 use crate::output::{ALARM, BOLD, DIM, fields, table};
 
 pub fn run(run: &v1::Run) -> String {
@@ -24,6 +24,7 @@ pub fn run(run: &v1::Run) -> String {
                 "{open} open, {in_progress} in progress, {blocked} blocked, {review} in review, {done} done, {cancelled} cancelled"
             ),
         ),
+        ("branch", run.integration.as_ref().map(integration).unwrap_or_default()),
         ("usage", usage(run.usage.unwrap_or_default())),
         ("budget", budget(run.budget.unwrap_or_default())),
         ("dashboard_url", run.dashboard_url().to_owned()),

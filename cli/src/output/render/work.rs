@@ -11,12 +11,38 @@ use crate::output::{BOLD, DIM, fields, table};
 /// The result of a command on one Work.
 pub fn work_line(work: &v1::Work) -> String {
     let owner = work.owner.as_ref().map_or_else(|| "no owner".to_owned(), |owner| format!("owner {owner}"));
-    format!("{BOLD}{}{BOLD:#} is {}, at version {} ({owner}).", work.handle, status(work), work.version)
+    let line = format!(
+        "{BOLD}{}{BOLD:#} is {}, at version {} ({owner}).\n",
+        work.handle,
+        status(work),
+        work.version
+    );
+    // Verdicts are news while it is in review, and on its way back from there.
+    let is_news = work.status() == v1::WorkStatus::Review
+        || work.gates.iter().any(|gate| gate.status() == v1::GateStatus::Failed);
+    if is_news { line + &gates(&work.gates) } else { line }
+}
+
+fn gates(gates: &[v1::Gate]) -> String {
+    let rows = gates.iter().map(|gate| {
+        let evidence = gate.evidence.map(|_| word!(Evidence, gate.evidence())).unwrap_or_default();
+        [
+            clip(&gate.name, 60).into(),
+            word!(GateStatus, gate.status()),
+            evidence,
+            gate.evaluator().to_owned(),
+            gate.detail.clone(),
+        ]
+    });
+    if gates.is_empty() { String::new() } else { table(["GATE", "STATUS", "EVIDENCE", "BY", "FOUND"], rows) }
 }
 
 fn status(work: &v1::Work) -> String {
     let status = word!(WorkStatus, work.status());
     let unmet = work.dependencies.iter().filter(|needed| needed.status() != v1::WorkStatus::Done);
+    if work.stage() == v1::Stage::Landing {
+        return format!("{status}, accepted and landing");
+    }
     if work.ready || work.status() != v1::WorkStatus::Open {
         return status;
     }
@@ -40,6 +66,9 @@ pub fn work(work: &v1::Work) -> String {
         ("paths", work.paths.join(", ")),
         ("branch", work.branch().to_owned()),
         ("candidate", work.candidate_revision().to_owned()),
+        ("pull request", work.pull_request().to_owned()),
+        ("landed as", work.landed_revision().to_owned()),
+        ("acceptance", if work.accept_when_green { "when green" } else { "" }.to_owned()),
         ("usage", work.usage.filter(|used| used.turns > 0).map(usage).unwrap_or_default()),
         ("created by", work.created_by.clone()),
         ("id", work.id.clone()),
@@ -47,13 +76,15 @@ pub fn work(work: &v1::Work) -> String {
     let sections = [
         ("Context", &work.context),
         ("Completion criteria", &work.completion_criteria),
+        ("Held up by", &work.trouble().to_owned()),
         ("Latest reason", &work.reason),
         ("Result summary", &work.result_summary),
         ("Artifacts (claimed)", &work.artifact_refs.join("\n")),
         ("Checks (claimed)", &work.check_refs.join("\n")),
     ];
     let sections: String = sections.iter().map(|(heading, body)| section(heading, body)).collect();
-    format!("{BOLD}{}  {}{BOLD:#}\n{facts}{sections}", work.handle, one_line(&work.title))
+    let gates = if work.gates.is_empty() { String::new() } else { format!("\n{}", gates(&work.gates)) };
+    format!("{BOLD}{}  {}{BOLD:#}\n{facts}{gates}{sections}", work.handle, one_line(&work.title))
 }
 
 fn section(heading: &str, body: &str) -> String {
@@ -113,18 +144,29 @@ pub fn why(why: &v1::ExplainWorkResponse) -> String {
 
 /// Where accepted Work is to be found.
 pub fn results(done: &[v1::Work]) -> String {
-    let rows = done.iter().filter(|work| work.branch.is_some()).map(|work| {
-        [
-            work.handle.clone(),
-            format!("{:.12}", work.candidate_revision()),
-            work.branch().to_owned(),
-            clip(&work.title, 80).into(),
-        ]
+    let rows = done.iter().filter(|work| work.landed_revision.is_some()).map(|work| {
+        [work.handle.clone(), format!("{:.12}", work.landed_revision()), clip(&work.title, 80).into()]
     });
-    let rows: Vec<[String; 4]> = rows.collect();
-    if rows.is_empty() {
-        String::new()
-    } else {
-        format!("\n{}", table(["DONE", "COMMIT", "BRANCH", "TITLE"], rows))
-    }
+    let rows: Vec<[String; 3]> = rows.collect();
+    if rows.is_empty() { String::new() } else { format!("\n{}", table(["DONE", "LANDED AS", "TITLE"], rows)) }
+}
+
+pub fn integration(integration: &v1::Integration) -> String {
+    let v1::Integration { branch, base, behind, .. } = integration;
+    let notes = [
+        integration.head.as_ref().map(|head| format!(" at {head:.12}")),
+        (*behind > 0).then(|| format!(", {behind} behind {base}")),
+        integration.syncing.then(|| ", syncing".to_owned()),
+        integration.trouble.as_ref().map(|trouble| format!(" (not moved: {trouble})")),
+    ];
+    one_line(&format!("{branch}{}", notes.into_iter().flatten().collect::<String>()))
+}
+
+pub fn next_merge(integration: &v1::Integration) -> String {
+    let what = if integration.moved { &integration.branch } else { &format!("{:.12}", integration.head()) };
+    let trouble = integration
+        .trouble
+        .as_ref()
+        .map(|trouble| format!("{} was not moved: {trouble}.\n", integration.branch));
+    format!("{}Next: bring it into your own branch with `git merge {what}`.", trouble.unwrap_or_default())
 }

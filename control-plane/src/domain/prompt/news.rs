@@ -15,6 +15,7 @@ pub fn tell(team: &Team, letter: &Letter, most_bytes: usize) -> String {
         words => format!(" {attribution}:\n{}", quoted(words, most_bytes)),
     };
     match letter.delivery.class {
+        Class::Work(kind @ Kind::Returned) => change(letter, kind) + &quote("What was found"),
         Class::Work(kind) => change(letter, kind) + &quote("They wrote"),
         Class::Alert(kind) => {
             let (quote, advice) = (quote(&format!("From {}", letter.sender)), advice(letter, kind));
@@ -32,6 +33,9 @@ fn change(letter: &Letter, kind: Kind) -> String {
         Kind::Assigned => format!("{from} assigned {handle} to you."),
         Kind::Resumed => format!("{from} resumed {handle}."),
         Kind::ChangesRequested => format!("{from} requested changes to {handle}."),
+        Kind::Returned => {
+            format!("Harness returned {handle} to you: it did not pass its gates, or could not land.")
+        }
         Kind::Rebound => format!("{from} moved {handle} to you, with whatever is already on its branch."),
         Kind::Blocked => format!("{from} blocked {handle}."),
         Kind::Updated => format!("{from} edited {handle}; reread it."),
@@ -45,7 +49,14 @@ fn change(letter: &Letter, kind: Kind) -> String {
 fn advice(letter: &Letter, kind: alert::Kind) -> Option<String> {
     let work = letter.work?;
     let choices = match kind {
-        alert::Kind::Review => "Check its candidate, then accept it or request changes",
+        alert::Kind::Review => "Read `work diff`, then accept it or request changes",
+        alert::Kind::ReviewRequested => {
+            "Read `work diff`, or run it from `work checkout`. Then `work review --approve`, or `--reject --reason R`"
+        }
+        alert::Kind::GateTrouble => {
+            "Read `work log`. Then `work rerun`, request changes, rebind it, or `work waive --gate G --reason R`"
+        }
+        alert::Kind::Merge => return None,
         alert::Kind::Blocked => "Answer with `work resume --reason`, or rebind or cancel it",
         alert::Kind::DependencyCancelled => "Drop the dependency with `work depend --remove`, or cancel it",
         _ => "Send its owner what it lacks, or rebind or cancel it",

@@ -148,8 +148,9 @@ fn choose<'a>(situation: &'a Situation, member: MembershipId, standing: &Standin
             pursued: busy || handed.is_some(),
             unanswered: held.contains(&candidate.work.id),
         };
-        let sent_back =
-            handed.is_some_and(|d| matches!(d.class, Class::Work(Kind::Resumed | Kind::ChangesRequested)));
+        let sent_back = handed.is_some_and(|d| {
+            matches!(d.class, Class::Work(Kind::Resumed | Kind::ChangesRequested | Kind::Returned))
+        });
         (
             (
                 own.handover.is_some(),

@@ -311,13 +311,13 @@ impl World {
             |own| own.topic == work.id.0 && own.lasts && change.settles.is_some(),
             |own| own.state = State::Expired,
         );
-        self.post(change.notices.iter().map(|notice| notice.letter(seq, actor, work)).collect());
-        self.post(
-            alert::of_change(&self.team, actor, &change)
-                .iter()
-                .flat_map(|alert| alert.letters(seq))
-                .collect(),
-        );
+        self.post(change.notices.iter().map(|notice| notice.letter(seq, actor.into(), work)).collect());
+        let alerts =
+            alert::of_work(&self.team, work).into_iter().map(|alert| Alert { by: Some(actor.id), ..alert });
+        self.post(alerts.flat_map(|alert| alert.letters(seq).collect::<Vec<_>>()).collect());
+        if work.status() == Status::Done {
+            self.team.pace.fruitless_turns = 0;
+        }
         self.declined.extend((change.event == EventKind::WorkReleased).then_some((work.id, actor.id)));
         self.works[work.handle.0 as usize - 1] = work.clone();
     }

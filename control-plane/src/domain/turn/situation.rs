@@ -25,6 +25,10 @@ pub struct Situation {
     pub warned: bool,
     pub node_online: bool,
     pub draining: bool,
+    /// The Node is checking or landing Work, or bringing the base in.
+    pub node_is_busy: bool,
+    /// The base has yet to be brought in for this run, so Work would start without it.
+    pub opening: bool,
     /// Since the Team's last event.
     pub quiet_for: Duration,
     pub has_unfinished_work: bool,

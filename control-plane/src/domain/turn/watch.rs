@@ -44,7 +44,8 @@ impl Decision {
                 standing.turn.is_some_and(|turn| !turn.standing_still)
                     || standing.hold == Some(Hold::Attached)
             };
-            let at_work = !self.turns.is_empty() || situation.members.values().any(at_work);
+            let at_work =
+                !self.turns.is_empty() || situation.node_is_busy || situation.members.values().any(at_work);
             let moving = (at_work && situation.node_online) || !self.alerts.is_empty();
             let quiet_for = if moving { Duration::ZERO } else { situation.quiet_for };
             if self.is_over(quiet_for, team.bounds.stall) {

@@ -3,17 +3,21 @@
 use std::collections::{HashMap, HashSet};
 
 use harness_proto::{
-    Code, Error, Result,
+    Code, Error, Name, Result,
     ids::{Handle, MembershipId, RunId, Version, WorkId},
     limits,
     text::clip,
 };
 
-use super::{Change, Link, State, Status, Submission, Terms, Work, WorkRef, graph, offer};
+use super::{
+    Change, Holder, Link, State, Status, Submission, Terms, Work, WorkRef, assessment::Assessment, graph,
+    offer, terms,
+};
 use crate::domain::{
     budget::Usage,
     delivery::Kind,
     event::EventKind,
+    roster::HARNESS,
     team::{Member, Team},
 };
 
@@ -22,6 +26,7 @@ pub struct Draft {
     /// What other drafts call it; may be empty.
     pub key: String,
     pub terms: Terms,
+    pub accept_when_green: bool,
     pub owner: Option<String>,
     /// Keys of drafts, or ids or handles of existing Work.
     pub parent: Option<String>,
@@ -129,30 +134,49 @@ impl<'a> Plan<'a> {
             team.require_host(actor, "add a child to Work that is not their own")?;
         }
         let links = draft.depends_on.iter().map(|text| Ok(self.resolve(text)?.0));
-        let work = Work {
-            id: self.links[index].id,
-            handle: self.links[index].handle,
-            run: self.run,
-            version: Version(1),
-            state: State::Open(owner.map(Into::into)),
-            binding: None,
-            reason: String::new(),
-            submission: Submission::default(),
-            terms: draft.terms.clone(),
-            parent: parent.map(|(link, _)| link.handle),
-            dependencies: with_added(Vec::new(), &links.collect::<Result<Vec<Link>>>()?)?,
-            creator: actor.into(),
-            usage: Usage::default(),
-        };
-        Ok(Change {
-            event: EventKind::WorkCreated,
-            detail: work.terms.title.clone(),
-            notices: owner.and_then(|owner| offer(owner, actor, &work, Kind::Assigned)).into_iter().collect(),
-            settles: None,
-            interrupts: None,
-            work,
-        })
+        let (holder, mut terms) = (owner.map(Holder::from), draft.terms.clone());
+        terms
+            .gates
+            .extend(team.run_checks.iter().filter(|check| !draft.terms.gates.contains(check)).cloned());
+        terms.pre_accepted_by = draft.accept_when_green.then_some(actor.id);
+        terms::admit(team, actor, holder.as_ref(), None, &mut terms)?;
+        let mut change = created(self.links[index], self.run, terms, actor.into());
+        let work = &mut change.work;
+        (work.state, work.parent) = (State::Open(holder), parent.map(|(link, _)| link.handle));
+        work.dependencies = with_added(Vec::new(), &links.collect::<Result<Vec<Link>>>()?)?;
+        change.notices.extend(owner.and_then(|owner| offer(owner, actor.into(), work, Kind::Assigned)));
+        Ok(change)
     }
+}
+
+/// Unowned Work that Harness itself puts on the board.
+pub fn volunteer(team: &mut Team, terms: Terms) -> Result<Change> {
+    let run = team.require_open(None)?;
+    team.last_handle = team.last_handle.next();
+    let link = Link { id: WorkId::generate(), handle: team.last_handle, status: Status::Open };
+    let creator = Holder { id: MembershipId(uuid::Uuid::nil()), name: Name::derive(HARNESS, HARNESS) };
+    Ok(created(link, run, terms, creator))
+}
+
+fn created(Link { id, handle, .. }: Link, run: RunId, terms: Terms, creator: Holder) -> Change {
+    let title = terms.title.clone();
+    let work = Work {
+        id,
+        handle,
+        run,
+        version: Version(1),
+        state: State::Open(None),
+        binding: None,
+        reason: String::new(),
+        submission: Submission::default(),
+        assessment: Assessment::default(),
+        terms,
+        parent: None,
+        dependencies: Vec::new(),
+        creator,
+        usage: Usage::default(),
+    };
+    Change::of_record(work, EventKind::WorkCreated, title)
 }
 
 /// The dependencies with `added` among them, once each and in order of handle.

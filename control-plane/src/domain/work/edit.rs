@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use harness_proto::{
-    Code, Name, Result,
+    Code, Gate, Name, Result,
     ids::{Handle, Version},
     text::some_of,
 };
@@ -11,7 +11,7 @@ use harness_proto::{
 use super::{
     Change, ClaimMode, Link, Priority, Status, Work,
     draft::{cycle_error, with_added},
-    graph,
+    graph, terms,
 };
 use crate::domain::{
     delivery::{Kind, Notice},
@@ -30,6 +30,10 @@ pub struct Edit {
     pub claim_mode: Option<ClaimMode>,
     pub eligible_roles: Option<Vec<Name>>,
     pub paths: Option<Vec<OwnedPath>>,
+    /// All but the inline checks.
+    pub gates: Option<Vec<Gate>>,
+    pub checks: Option<Vec<Gate>>,
+    pub accept_when_green: Option<bool>,
 }
 
 /// `None` means that the Work already reads that way.
@@ -48,6 +52,12 @@ pub fn update(
     check_editable(team, actor, work, expected)?;
     let mut edited = work.clone();
     let terms = &mut edited.terms;
+    let (checks, others): (Vec<Gate>, Vec<Gate>) =
+        terms.gates.iter().cloned().partition(|gate| matches!(gate, Gate::Check(_)));
+    let gates = (edit.gates.is_some() || edit.checks.is_some())
+        .then(|| [edit.gates.unwrap_or(others), edit.checks.unwrap_or(checks)].concat());
+    let pre_accepted_by =
+        edit.accept_when_green.map(|yes| yes.then(|| terms.pre_accepted_by.unwrap_or(actor.id)));
     let changed = [
         set("title", &mut terms.title, edit.title),
         set("context", &mut terms.context, edit.context),
@@ -56,7 +66,15 @@ pub fn update(
         set("claim_mode", &mut terms.claim_mode, edit.claim_mode),
         set("eligible_roles", &mut terms.eligible_roles, edit.eligible_roles),
         set("paths", &mut terms.paths, edit.paths),
+        set("gates", &mut terms.gates, gates),
+        set("accept_when_green", &mut terms.pre_accepted_by, pre_accepted_by),
     ];
+    terms::admit(team, actor, work.owner(), Some(&work.terms), terms)?;
+    let moves_paths = terms.paths != work.terms.paths;
+    if work.status() == Status::Review && (moves_paths || terms.gates != work.terms.gates) {
+        edited.assessment.verdicts.retain(|verdict| !moves_paths || verdict.gate != Gate::OwnedPaths);
+        edited.reassess(team);
+    }
     let detail = changed.into_iter().flatten().collect::<Vec<&str>>().join(", ");
     Ok((!detail.is_empty()).then(|| change(actor, edited, EventKind::WorkUpdated, detail)))
 }
@@ -119,5 +137,5 @@ fn change(actor: &Member, mut work: Work, event: EventKind, detail: String) -> C
     // An owner that has not started yet reads the new terms when it does.
     let told = work.owner().filter(|owner| owner.id != actor.id && work.status() != Status::Open);
     let notices = told.map(|owner| Notice { to: owner.id, kind: Kind::Updated }).into_iter().collect();
-    Change { work, event, detail, notices, settles: None, interrupts: None }
+    Change { notices, ..Change::of_record(work, event, detail) }
 }

@@ -3,11 +3,12 @@
 use std::{fmt, str::FromStr};
 
 use harness_proto::{
-    Code, Error, Name, Result,
+    Code, Error, Gate, Name, Result,
     ids::{Handle, MembershipId, RunId, SessionId, Version, WorkId},
     text::clip,
 };
 
+use super::assessment::Assessment;
 use crate::domain::{budget::Usage, paths::OwnedPath, team::Member, words};
 
 words! {
@@ -40,6 +41,7 @@ pub struct Work {
     /// The reason or feedback that came with its latest change of status.
     pub reason: String,
     pub submission: Submission,
+    pub assessment: Assessment,
     pub terms: Terms,
     pub parent: Option<Handle>,
     pub dependencies: Vec<Link>,
@@ -74,6 +76,28 @@ pub struct Terms {
     pub claim_mode: ClaimMode,
     pub eligible_roles: Vec<Name>,
     pub paths: Vec<OwnedPath>,
+    pub gates: Vec<Gate>,
+    /// An agent with a lower ceiling wrote one of its inline checks, so they never run with full access.
+    pub confined: bool,
+    /// Who has accepted it in advance, for when its gates have passed.
+    pub pre_accepted_by: Option<MembershipId>,
+}
+
+impl Terms {
+    pub fn titled(title: impl Into<String>) -> Self {
+        Self {
+            title: title.into(),
+            context: String::new(),
+            completion_criteria: String::new(),
+            priority: Priority::Normal,
+            claim_mode: ClaimMode::TeamClaim,
+            eligible_roles: Vec::new(),
+            paths: Vec::new(),
+            gates: Vec::new(),
+            confined: false,
+            pre_accepted_by: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

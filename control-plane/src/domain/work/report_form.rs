@@ -4,7 +4,7 @@ use crate::domain::words;
 
 words! {
     /// What the submitter says came of the Work.
-    pub enum Verdict { Done, Blocked, Failed, Partial }
+    pub enum Reported { Done, Blocked, Failed, Partial }
 }
 
 const HEADINGS: [&str; 11] = [
@@ -22,10 +22,10 @@ const HEADINGS: [&str; 11] = [
 ];
 
 /// The first word of the RESULT section. Free text has none.
-pub fn verdict(summary: &str) -> Option<Verdict> {
+pub fn result(summary: &str) -> Option<Reported> {
     let mut words = section(summary, "result")?.flat_map(|line| line.split(|c: char| !c.is_alphabetic()));
     match words.find(|word| !word.is_empty())?.to_lowercase().as_str() {
-        "completed" => Some(Verdict::Done),
+        "completed" => Some(Reported::Done),
         word => word.parse().ok(),
     }
 }
@@ -58,9 +58,9 @@ mod tests {
 
     #[test]
     fn both_heading_styles_are_understood_in_any_case() {
-        assert_eq!(verdict("## RESULT\r\n\r\nCompleted.\r\n## SUMMARY\r\nx"), Some(Verdict::Done));
-        assert_eq!(verdict("Summary: x\nresult: partial - two left"), Some(Verdict::Partial));
-        assert_eq!(verdict("\u{feff}**Result:** FAILED"), Some(Verdict::Failed));
+        assert_eq!(result("## RESULT\r\n\r\nCompleted.\r\n## SUMMARY\r\nx"), Some(Reported::Done));
+        assert_eq!(result("Summary: x\nresult: partial - two left"), Some(Reported::Partial));
+        assert_eq!(result("\u{feff}**Result:** FAILED"), Some(Reported::Failed));
     }
 
     #[test]
@@ -71,9 +71,9 @@ mod tests {
     }
 
     #[test]
-    fn free_text_has_no_verdict() {
+    fn free_text_has_no_result() {
         for text in ["All done.", "Results: done", "The result: done", "RESULT: 42 tests pass", "## RESULT"] {
-            assert_eq!(verdict(text), None, "{text}");
+            assert_eq!(result(text), None, "{text}");
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::domain::{
     team::Team,
 };
 
-/// Without its alerts.
+/// Without its alerts and its integration branch.
 pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberRun]) -> v1::Run {
     v1::Run {
         id: run.id.to_string(),
@@ -33,6 +33,7 @@ pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberR
             .filter(|_| run.status == run::Status::Paused)
             .map(|reason| reason.to_string()),
         alerts: Vec::new(),
+        integration: None,
         warnings: warnings(run.budget, node, members),
         host: team.host_name().to_owned(),
         cursor: team.seq.0,

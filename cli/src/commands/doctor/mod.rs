@@ -1,15 +1,18 @@
 //! `harness doctor`: everything that Harness needs on this machine, each with its fix.
 
+mod project;
+
 use std::{
     path::Path,
     time::{Duration, SystemTime},
 };
 
-use harness_node_daemon::{check_sandbox, config::Config, inspect_project};
+use clap::Args;
+use harness_node_daemon::{check_sandbox, config::Config};
 use harness_proto::{
     Code, Error, Result,
     login::Login,
-    text::{one_line, span},
+    text::{inert, one_line, span},
     v1,
 };
 use serde_json::json;
@@ -23,10 +26,17 @@ use crate::{
     stack::{self, service},
 };
 
-/// The first with `rev-parse --path-format`.
-const OLDEST_GIT: (u32, u32) = (2, 31);
+/// The first with `merge-tree --write-tree`.
+const OLDEST_GIT: (u32, u32) = (2, 38);
 /// Certificates allow for ten minutes. Well before that, times in status and in logs mislead.
 const MOST_CLOCK_SKEW: Duration = Duration::from_mins(1);
+
+#[derive(Args)]
+pub struct Doctor {
+    /// Also run the checks of this repository's harness.toml on its base; elsewhere, those of every project.
+    #[arg(long)]
+    checks: bool,
+}
 
 struct Check {
     name: String,
@@ -34,6 +44,8 @@ struct Check {
     status: &'static str,
     detail: String,
     fix: Option<String>,
+    /// The end of what a project's check printed.
+    log: String,
 }
 
 #[derive(Default)]
@@ -54,36 +66,41 @@ impl Checks {
             Ok(detail) => ("ok", detail, None),
             Err(error) => (otherwise, error.message, Some(error.next_step)),
         };
-        self.0.push(Check { name: name.to_owned(), status, detail, fix });
+        self.0.push(Check { name: name.to_owned(), status, detail, fix, log: String::new() });
     }
 }
 
-pub async fn run(context: &Context) -> Result<()> {
-    let (home, mut checks) = (context.home()?, Checks::default());
-    stack::check_postgres(&home)
-        .transpose()
-        .into_iter()
-        .for_each(|outcome| checks.need("postgresql", outcome));
-    checks.need("git", git().await);
-    check_space(context, &home, &mut checks).await;
-    check_node(&home, &mut checks).await;
+impl Doctor {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let (home, mut checks) = (context.home()?, Checks::default());
+        stack::check_postgres(&home)
+            .transpose()
+            .into_iter()
+            .for_each(|outcome| checks.need("postgresql", outcome));
+        checks.need("git", git().await);
+        check_space(context, &home, &mut checks).await;
+        check_node(&home, &mut checks).await;
+        project::check_all(context, &home, self.checks, &mut checks).await;
 
-    let Checks(checks) = checks;
-    let failed = checks.iter().any(|check| check.status == "failed");
-    let objects: Vec<_> = checks
+        let Checks(checks) = checks;
+        let failed = checks.iter().any(|check| check.status == "failed");
+        let objects: Vec<_> = checks
         .iter()
-        .map(|c| json!({"name": c.name, "status": c.status, "detail": c.detail, "fix": c.fix}))
+        .map(|c| json!({"name": c.name, "status": c.status, "detail": c.detail, "fix": c.fix, "log": c.log}))
         .collect();
-    let rows = checks.iter().map(|check| [check.name.clone(), check.status.to_owned(), check.detail.clone()]);
-    let fixes = checks
-        .iter()
-        .filter_map(|check| Some(format!("\n{DIM}{}:{DIM:#} {}", check.name, one_line(check.fix.as_ref()?))));
-    context.out.report(
-        &json!({ "ok": !failed, "checks": objects }),
-        table(["CHECK", "STATUS", "FOUND"], rows) + &fixes.collect::<String>(),
-    );
-    context.failed.set(failed);
-    Ok(())
+        let rows =
+            checks.iter().map(|check| [check.name.clone(), check.status.to_owned(), check.detail.clone()]);
+        let fixes = checks.iter().filter_map(|check| {
+            let log: String = inert(&check.log).lines().map(|line| format!("\n  {line}")).collect();
+            Some(format!("\n{DIM}{}:{DIM:#} {}{log}", check.name, one_line(check.fix.as_ref()?)))
+        });
+        context.out.report(
+            &json!({ "ok": !failed, "checks": objects }),
+            table(["CHECK", "STATUS", "FOUND"], rows) + &fixes.collect::<String>(),
+        );
+        context.failed.set(failed);
+        Ok(())
+    }
 }
 
 async fn git() -> Result<String> {
@@ -172,10 +189,9 @@ fn clock(theirs: SystemTime) -> Result<String> {
 }
 
 async fn check_node(home: &Home, checks: &mut Checks) {
-    let config = match Config::load(&home.node()) {
-        Ok(config) => config,
-        Err(error) => return checks.need("configuration", Err(error)),
-    };
+    if let Err(error) = Config::load(&home.node()) {
+        return checks.need("configuration", Err(error));
+    }
     if home.node().login().exists() {
         checks.need("node", certificate(&home.node().login()));
         checks.need("daemon", daemon(home).await);
@@ -196,10 +212,6 @@ async fn check_node(home: &Home, checks: &mut Checks) {
             &format!("provider {}", provider.name),
             version.map(|found| format!("{} {}", provider.kind, found.unwrap_or_default())),
         );
-    }
-    for (name, project) in config.projects {
-        let found = inspect_project(&project.path, project.base).await;
-        checks.need(&format!("project {name}"), found.map(|(path, _)| path.display().to_string()));
     }
 }
 

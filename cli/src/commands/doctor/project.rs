@@ -1,0 +1,105 @@
+//! The doctor's look at projects: their settings, their way to GitHub and, if it is asked, their checks.
+
+use std::fs;
+
+use harness_node_daemon::{
+    Source, Trial, check_github,
+    config::{Config, Landing, Project},
+    inspect_project,
+    settings::{self, Settings},
+    try_checks,
+};
+use harness_proto::{
+    Code, Result,
+    text::{ending, some_of},
+    v1::GateStatus,
+};
+
+use super::Checks;
+use crate::{commands::project::repository_root, context::Context, home::Home, stack::service};
+
+const LOG_ENDING_BYTES: usize = 3000;
+
+pub(super) async fn check_all(context: &Context, home: &Home, run_checks: bool, checks: &mut Checks) {
+    let known = Config::load(&home.node()).unwrap_or_default().projects;
+    let mut projects: Vec<(String, Project)> =
+        known.into_iter().map(|(name, it)| (format!("project {name}"), it)).collect();
+    let here = repository_root();
+    if let Some(root) =
+        here.as_ref().filter(|root| run_checks && projects.iter().all(|(_, it)| it.path != **root))
+    {
+        match inspect_project(root, None).await {
+            Ok((path, base)) => projects.push(("this repository".to_owned(), Project::new(path, base))),
+            Err(error) => checks.need("this repository", Err(error)),
+        }
+    }
+    for (name, project) in projects {
+        let is_tried = run_checks && here.as_ref().is_none_or(|root| *root == project.path);
+        let looked = async {
+            inspect_project(&project.path, project.base.clone()).await?;
+            if project.base.is_none() {
+                checks.need(&name, Ok(project.path.display().to_string()));
+                return Ok(());
+            }
+            let source = Source::read(&project).await?;
+            look_at(&name, &source, checks).await?;
+            if is_tried { try_on_base(context, home, &source, checks).await } else { Ok(()) }
+        };
+        if let Err(error) = looked.await {
+            checks.need(&name, Err(error));
+        }
+    }
+}
+
+async fn look_at(name: &str, source: &Source, checks: &mut Checks) -> Result<()> {
+    let Source { project, base, settings, .. } = source;
+    let gates = some_of(settings.gates()?, 10);
+    checks.need(name, Ok(format!("{}, from {base}; default gates: {gates}", project.path.display())));
+
+    let path = project.path.join(settings::FILE);
+    if let Ok(bytes) = fs::read(&path)
+        && Settings::parse(&path, bytes)?.under(&project.settings)? != *settings
+    {
+        let cause = format!("it differs from what is committed on {base}, which is all that counts");
+        checks.want(settings::FILE, Err(Code::NotReady.because(cause, format!("Commit it on {base}."))));
+    }
+    for file in source.files_to_copy().await?.iter().take(100) {
+        if source.git().ask([&"check-ignore", &"--", file]).await?.is_none() {
+            let cause = format!("git does not ignore {file}, so an agent could commit its copy");
+            checks.want("copied files", Err(Code::InvalidArgument.because(cause, "Add it to .gitignore.")));
+        }
+    }
+    if project.landing == Landing::Pr {
+        checks.need(
+            "github",
+            check_github(source).await.map(|repository| format!("the token can read {repository}")),
+        );
+    }
+    Ok(())
+}
+
+async fn try_on_base(context: &Context, home: &Home, source: &Source, checks: &mut Checks) -> Result<()> {
+    if source.settings.checks.is_empty() {
+        let cause = format!("{} on {} has no checks to run", settings::FILE, source.base);
+        return Err(Code::NotFound.because(cause, "Write one with `harness init`, and commit it."));
+    }
+    home.create()?;
+    try_checks(&home.runner()?, source, service::termination()?, |name, trial| {
+        let Some(Trial { status, detail, log }) = trial else {
+            return context.out.hint(format!("Running the check {name} on {}…", source.base));
+        };
+        let name = format!("check {name}");
+        if status == GateStatus::Passed {
+            return checks.need(&name, Ok(detail));
+        }
+        let fix =
+            "It fails on a clean checkout of the base, before any agent has changed a thing. Its log ends:";
+        checks.need(&name, Err(Code::GateNotPassed.because(detail, fix)));
+        checks
+            .0
+            .last_mut()
+            .into_iter()
+            .for_each(|check| check.log = ending(&log, LOG_ENDING_BYTES).to_owned());
+    })
+    .await
+}

@@ -1,0 +1,94 @@
+//! Who is needed by Work that is blocked or in review. Nobody is woken for a candidate that may yet fail its checks.
+
+use harness_proto::{Gate, ids::MembershipId};
+
+use super::{Alert, Kind, judges, people_in_charge};
+use crate::domain::{
+    team::Team,
+    work::{
+        Holder, State, Work,
+        assessment::{GateStatus, Stage, Verdict},
+        judging,
+    },
+};
+
+/// The alerts that hold while `work` is as it is, one for each recipient.
+pub fn of_work(team: &Team, work: &Work) -> Vec<Alert> {
+    let (kind, mut to, text, quote) = match &work.state {
+        State::Blocked(owner) => {
+            let text = format!("{}'s {} is blocked.", owner.name, work.handle);
+            (Kind::Blocked, judges(team, owner.id), text, ("the board".to_owned(), work.reason.clone()))
+        }
+        State::Review(owner) if let Some(need) = need(team, work, owner) => need,
+        _ => return Vec::new(),
+    };
+    to.sort();
+    to.dedup();
+    let alert = |to| Alert {
+        work: Some(work.into()),
+        quote: Some(quote.clone()),
+        ..Alert::new(kind, vec![to], work.id.0, &text)
+    };
+    to.into_iter().map(alert).collect()
+}
+
+type Need = (Kind, Vec<MembershipId>, String, (String, String));
+
+fn need(team: &Team, work: &Work, owner: &Holder) -> Option<Need> {
+    let (name, handle, assessment) = (&owner.name, work.handle, &work.assessment);
+    let summary = (name.to_string(), work.submission.summary.clone());
+    let stuck =
+        assessment.unclear().filter(|verdict| verdict.status != GateStatus::Pending).map(Verdict::line);
+    let stuck: Vec<String> = assessment.trouble.clone().into_iter().chain(stuck).collect();
+    if !stuck.is_empty() {
+        let text = match assessment.returns {
+            returns if returns >= team.bounds.returns => {
+                format!("{name}'s {handle} cannot go on, and has been returned {returns} times already.")
+            }
+            _ => format!("{name}'s {handle} could not be checked or landed."),
+        };
+        return Some((
+            Kind::GateTrouble,
+            judges(team, owner.id),
+            text,
+            ("its gates".to_owned(), stuck.join("\n")),
+        ));
+    }
+
+    let pending = || assessment.with(GateStatus::Pending).map(|verdict| &verdict.gate);
+    match assessment.stage {
+        Stage::Inspecting => None,
+        Stage::Landing => {
+            let text = format!("{handle} is accepted, and is done once its pull request is merged.");
+            let address = ("GitHub".to_owned(), assessment.pull_request.clone()?);
+            Some((Kind::Merge, people_in_charge(team), text, address))
+        }
+        Stage::Judging if pending().next().is_none() => {
+            let text = format!("{name} submitted {handle} for review.{}", standing(team, work));
+            Some((Kind::Review, judges(team, owner.id), text, summary))
+        }
+        Stage::Judging if pending().any(|gate| !matches!(gate, Gate::Review(_) | Gate::PrMerged)) => None,
+        Stage::Judging => {
+            let reviews = pending().filter(|gate| matches!(gate, Gate::Review(_)));
+            let to = reviews.flat_map(|gate| judging::reviewers(team, owner.id, gate)).collect();
+            Some((Kind::ReviewRequested, to, format!("{name}'s {handle} needs your review."), summary))
+        }
+    }
+}
+
+/// What its gates, which are all clear, rest on.
+fn standing(team: &Team, work: &Work) -> String {
+    let assessment = &work.assessment;
+    let (passed, waived) =
+        (assessment.with(GateStatus::Passed).count(), assessment.with(GateStatus::Waived).count());
+    let verified = assessment.with(GateStatus::Passed).filter(|verdict| verdict.is_verified()).count();
+    let counts = [(verified, "verified"), (passed - verified, "only claimed"), (waived, "waived")];
+    let counts: Vec<String> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}")).collect();
+    let gates = (!counts.is_empty()).then(|| format!(" Gates: {}.", counts.join(", ")));
+    let unapplied = judging::is_pre_accepted(team, work).and_then(Result::err);
+    gates
+        .into_iter()
+        .chain(unapplied.map(|why| format!(" It is not accepted by itself, because {why}.")))
+        .collect()
+}

@@ -1,0 +1,189 @@
+//! What is known of a submission: its gates, their verdicts, and how far it has come.
+
+use harness_proto::{
+    Code, Gate, Result,
+    text::{clip, some_of},
+};
+use serde::{Deserialize, Serialize};
+
+use super::Work;
+use crate::domain::{node::Landing, paths::OwnedPath, team::Team, words};
+
+words! {
+    #[derive(Serialize, Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    pub enum GateStatus { Pending, Passed, Failed, Waived, Error }
+}
+
+words! {
+    /// It means something only while the Work is in review.
+    #[derive(Default, Serialize, Deserialize)]
+    #[serde(rename_all = "snake_case")]
+    pub enum Stage {
+        /// The Node has yet to look at the candidate, and to name the project's default gates.
+        Inspecting,
+        #[default]
+        Judging,
+        Landing,
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Assessment {
+    /// Rises whenever something is to be judged afresh, so that a late result is known for one.
+    pub round: i64,
+    pub stage: Stage,
+    /// The project's default gates, when it was last inspected.
+    pub defaults: Vec<Gate>,
+    pub verdicts: Vec<Verdict>,
+    /// The commit that the candidate's own changes start from. It is known once the candidate has been inspected.
+    pub fork: Option<String>,
+    /// What keeps it from being inspected or from landing.
+    pub trouble: Option<String>,
+    /// How often Harness has returned it since the Host last stepped in.
+    pub returns: i64,
+    pub pull_request: Option<String>,
+    pub landed: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub gate: Gate,
+    /// The round in which it was asked for.
+    pub round: i64,
+    pub status: GateStatus,
+    pub detail: String,
+    pub evaluator: Option<String>,
+    pub commit: Option<String>,
+    pub has_log: bool,
+}
+
+impl Verdict {
+    pub fn pending(gate: Gate, round: i64) -> Self {
+        let status = GateStatus::Pending;
+        Self { gate, round, status, detail: String::new(), evaluator: None, commit: None, has_log: false }
+    }
+
+    pub fn is_clear(&self) -> bool {
+        matches!(self.status, GateStatus::Passed | GateStatus::Waived)
+    }
+
+    /// Whether it rests on more than the author's word.
+    pub fn is_verified(&self) -> bool {
+        self.evaluator.is_some() && matches!(self.status, GateStatus::Passed | GateStatus::Failed)
+    }
+
+    pub fn line(&self) -> String {
+        let colon = if self.detail.is_empty() { "" } else { ": " };
+        format!("{} ({}){colon}{}", clip(&self.gate.to_string(), 200), self.status, self.detail)
+    }
+}
+
+impl Assessment {
+    pub fn of(&self, gate: &Gate) -> Option<&Verdict> {
+        self.verdicts.iter().find(|verdict| verdict.gate == *gate)
+    }
+
+    pub fn with(&self, status: GateStatus) -> impl Iterator<Item = &Verdict> {
+        self.verdicts.iter().filter(move |verdict| verdict.status == status)
+    }
+
+    pub fn unclear(&self) -> impl Iterator<Item = &Verdict> {
+        self.verdicts.iter().filter(|verdict| !verdict.is_clear())
+    }
+
+    /// Replaces the verdict on the same gate, and keeps its round. One that is not clear undoes an acceptance.
+    pub fn set(&mut self, new: Verdict) {
+        if !new.is_clear() {
+            self.stage = self.stage.min(Stage::Judging);
+        }
+        if let Some(old) = self.verdicts.iter_mut().find(|old| old.gate == new.gate) {
+            *old = Verdict { round: old.round, ..new };
+        }
+    }
+
+    /// By the gate's whole name, or by its kind if there is only one of that.
+    pub fn named(&self, text: &str) -> Result<&Verdict> {
+        let of_kind: Vec<&Verdict> =
+            self.verdicts.iter().filter(|verdict| verdict.gate.kind().eq_ignore_ascii_case(text)).collect();
+        let only = of_kind.first().copied().filter(|_| of_kind.len() == 1);
+        text.parse().ok().and_then(|gate| self.of(&gate)).or(only).ok_or_else(|| {
+            let gates =
+                some_of(self.verdicts.iter().map(|it| clip(&it.gate.to_string(), 80).into_owned()), 10);
+            Code::NotFound.because(
+                format!("the submission has no one gate {:?} (its gates: {gates})", clip(text, 80)),
+                "Name one of them in full, with --gate.",
+            )
+        })
+    }
+}
+
+impl Work {
+    /// Whether its submission is a commit in the Team's repository.
+    pub fn has_commit(&self, team: &Team) -> bool {
+        team.landing().is_some() && self.submission.candidate.is_some()
+    }
+
+    /// Its own paths, or else its owner's.
+    pub fn confines<'a>(&'a self, team: &'a Team) -> &'a [OwnedPath] {
+        let owner = self.owner().and_then(|owner| team.member(owner.id));
+        owner.filter(|_| self.terms.paths.is_empty()).map_or(&self.terms.paths, |owner| &owner.owned_paths)
+    }
+
+    /// The gates that it asks for and, if there is a commit to judge, those that come with one.
+    pub fn gates(&self, team: &Team, has_commit: bool) -> Vec<Gate> {
+        let by_pull_request = has_commit && team.landing() == Some(Landing::Pr);
+        let paths = (!self.confines(team).is_empty()).then_some(Gate::OwnedPaths);
+        let implied = paths.into_iter().chain(self.assessment.defaults.clone()).filter(|_| has_commit);
+        let mut gates: Vec<Gate> = Vec::new();
+        for gate in self.terms.gates.iter().cloned().chain(implied) {
+            // Its landing waits for the merge, which cannot come before it is accepted.
+            if !(gates.contains(&gate) || (by_pull_request && gate == Gate::PrMerged)) {
+                gates.push(gate);
+            }
+        }
+        gates.extend(by_pull_request.then_some(Gate::PullRequest));
+        gates
+    }
+
+    /// Has the submission judged again. The verdicts that are left in it stand.
+    pub(super) fn reassess(&mut self, team: &Team) {
+        let stage = if self.has_commit(team) { Stage::Inspecting } else { Stage::Judging };
+        let assessment = &mut self.assessment;
+        (assessment.round, assessment.stage, assessment.trouble) = (assessment.round + 1, stage, None);
+        self.lay_out_verdicts(team);
+    }
+
+    /// One verdict for each gate.
+    pub(super) fn lay_out_verdicts(&mut self, team: &Team) {
+        let gates = self.gates(team, self.has_commit(team)).into_iter();
+        let verdict =
+            |gate| self.assessment.of(&gate).cloned().unwrap_or_else(|| self.first_verdict(team, gate));
+        self.assessment.verdicts = gates.map(verdict).collect();
+    }
+
+    /// What can be said of a gate without the Node.
+    fn first_verdict(&self, team: &Team, gate: Gate) -> Verdict {
+        let claim = |refs: &[String], flag: &str| match refs {
+            [] => (GateStatus::Failed, format!("the submission has no {flag}")),
+            _ => (GateStatus::Passed, clip(&some_of(refs, 5), 300).into_owned()),
+        };
+        let (status, detail) = match &gate {
+            Gate::ArtifactExists(None) => claim(&self.submission.artifact_refs, "--artifact-ref"),
+            Gate::CheckPass(None) => claim(&self.submission.check_refs, "--check-ref"),
+            Gate::Review(Some(name)) => match team.named(name) {
+                Err(_) => (GateStatus::Error, format!("the Team has no member {name}")),
+                Ok(reviewer) if self.is_owned_by(reviewer) => {
+                    (GateStatus::Error, format!("{name} is its author"))
+                }
+                Ok(_) => (GateStatus::Pending, String::new()),
+            },
+            gate if gate.needs_commit() && !self.has_commit(team) => {
+                (GateStatus::Failed, "the submission has no --candidate-revision".to_owned())
+            }
+            _ => (GateStatus::Pending, String::new()),
+        };
+        Verdict { status, detail, ..Verdict::pending(gate, self.assessment.round) }
+    }
+}

@@ -1,0 +1,193 @@
+//! What a submission needs of its Node, and what each outcome means for it.
+//!
+//! A job's id holds everything that its result depends on. A result counts only if its id is still among those wanted,
+//! which is what gives a landing one outcome whatever crashes or is cancelled meanwhile.
+
+use harness_proto::{Gate, text::some_of};
+
+use super::{
+    Change, State, Status, Step, Work,
+    assessment::{GateStatus, Stage, Verdict},
+};
+use crate::domain::{
+    event::EventKind,
+    team::{Actor, Permission, Team},
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Job {
+    pub id: String,
+    pub task: Task,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Task {
+    Inspect,
+    Evaluate(Gate),
+    /// Its pull request.
+    Follow {
+        accepted: bool,
+        waived: bool,
+    },
+    Land,
+}
+
+/// A verdict as the Node gives it, with its log.
+pub type Finding = (Verdict, String);
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Inspected {
+        commit: String,
+        fork: String,
+        defaults: Vec<Gate>,
+        findings: Vec<Finding>,
+    },
+    Judged {
+        finding: Finding,
+        pull_request: Option<String>,
+    },
+    Merged {
+        commit: String,
+        detail: String,
+    },
+    /// Somebody has to change the code.
+    Obstructed {
+        commit: String,
+        detail: String,
+    },
+    Trouble(String),
+}
+
+impl Task {
+    /// Whether it is the Node that takes the time, and not somebody on GitHub.
+    pub fn is_local(&self) -> bool {
+        match self {
+            Self::Inspect | Self::Land => true,
+            Self::Evaluate(gate) => gate.is_check(),
+            Self::Follow { .. } => false,
+        }
+    }
+}
+
+/// `head` is the integration branch's.
+pub fn wanted(work: &Work, head: Option<&str>) -> Vec<Job> {
+    let assessment = &work.assessment;
+    let mut jobs: Vec<Job> = Vec::new();
+    if work.status() != Status::Review || assessment.trouble.is_some() {
+        return jobs;
+    }
+    let mut want =
+        |task: Task, conditions: String| jobs.push(Job { id: format!("{} {conditions}", work.id), task });
+    let accepted = assessment.stage == Stage::Landing;
+    if assessment.stage == Stage::Inspecting {
+        want(Task::Inspect, format!("inspect {}", assessment.round));
+    }
+    if accepted && assessment.of(&Gate::PullRequest).is_none() {
+        want(Task::Land, format!("land {} {}", work.version, head.unwrap_or_default()));
+    }
+    for Verdict { gate, round, status, .. } in
+        assessment.verdicts.iter().filter(|_| assessment.fork.is_some())
+    {
+        let waived = *status == GateStatus::Waived;
+        let is_nodes = gate.is_check() || matches!(gate, Gate::GithubChecks(_) | Gate::PrMerged);
+        match status {
+            GateStatus::Pending | GateStatus::Passed | GateStatus::Waived if *gate == Gate::PullRequest => {
+                want(Task::Follow { accepted, waived }, format!("follow {round} {accepted} {waived}"));
+            }
+            GateStatus::Pending if is_nodes => {
+                want(Task::Evaluate(gate.clone()), format!("judge {round} {gate}"))
+            }
+            _ => {}
+        }
+    }
+    jobs
+}
+
+/// The ceiling that a Work's set-up and checks run under: its author's.
+pub fn permission(team: &Team, work: &Work) -> Permission {
+    let author = work.owner().and_then(|owner| team.member(owner.id)?.session());
+    let most = if work.terms.confined { Permission::WorkspaceWrite } else { Permission::FullAccess };
+    author.map_or(team.permission, |session| session.permission).min(most)
+}
+
+/// `None` if the outcome changes nothing.
+pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Option<Change> {
+    let State::Review(owner) = &work.state else { return None };
+    let step = Step { team, actor: Actor::Harness, before: work };
+    Some(match (task, outcome) {
+        (Task::Inspect, Outcome::Inspected { commit, fork, defaults, findings }) => {
+            inspected(team, work, commit, fork, defaults, findings)
+        }
+        (Task::Evaluate(gate), Outcome::Judged { finding, .. }) if finding.0.gate == *gate => {
+            judged(work, finding, None)?
+        }
+        (Task::Land | Task::Follow { waived: false, .. }, Outcome::Judged { finding, pull_request }) => {
+            judged(work, finding, pull_request)?
+        }
+        (Task::Follow { waived: true, .. }, Outcome::Judged { finding: (verdict, _), pull_request }) => {
+            match (verdict.status, pull_request) {
+                (GateStatus::Error, _) => held_up(work, verdict.detail),
+                (_, address) => {
+                    judged(work, (work.assessment.of(&Gate::PullRequest)?.clone(), String::new()), address)?
+                }
+            }
+        }
+        (Task::Land | Task::Follow { accepted: true, .. }, Outcome::Merged { commit, detail }) => {
+            let mut change =
+                step.to(State::Done(owner.clone()), EventKind::WorkLanded, work.reason.clone(), None);
+            (change.work.assessment.landed, change.detail) = (Some(commit), detail);
+            change
+        }
+        (_, Outcome::Obstructed { detail, .. }) => {
+            step.turn_back(owner, detail.clone()).unwrap_or_else(|| held_up(work, detail))
+        }
+        (_, Outcome::Trouble(cause)) => held_up(work, cause),
+        _ => return None,
+    })
+}
+
+fn inspected(
+    team: &Team,
+    work: &Work,
+    commit: String,
+    fork: String,
+    defaults: Vec<Gate>,
+    findings: Vec<Finding>,
+) -> Change {
+    let mut after = work.clone();
+    after.submission.candidate = Some(commit);
+    (after.assessment.stage, after.assessment.fork, after.assessment.defaults) =
+        (Stage::Judging, Some(fork), defaults);
+    after.lay_out_verdicts(team);
+    let mut logs: Vec<(Gate, String)> = Vec::new();
+    for (verdict, log) in findings {
+        if after.assessment.of(&verdict.gate).is_some_and(|old| old.status == GateStatus::Pending) {
+            logs.push((verdict.gate.clone(), log));
+            after.assessment.set(verdict);
+        }
+    }
+    let gates =
+        after.assessment.verdicts.iter().map(|verdict| format!("{} ({})", verdict.gate, verdict.status));
+    let detail = format!("gates: {}", some_of(gates, 10));
+    Change { logs, ..Change::of_record(after, EventKind::WorkInspected, detail) }
+}
+
+fn judged(work: &Work, (verdict, log): Finding, pull_request: Option<String>) -> Option<Change> {
+    let (mut after, detail, logs) = (work.clone(), verdict.line(), vec![(verdict.gate.clone(), log)]);
+    let assessment = &mut after.assessment;
+    assessment.pull_request = pull_request.or(assessment.pull_request.take());
+    // A note on how it is going does not take back a pass.
+    if verdict.status != GateStatus::Pending || !assessment.of(&verdict.gate)?.is_clear() {
+        assessment.set(verdict);
+    }
+    (after != *work).then(|| Change { logs, ..Change::of_record(after, EventKind::GateJudged, detail) })
+}
+
+/// It stays in review, is no longer accepted, and waits for the Host.
+fn held_up(work: &Work, cause: String) -> Change {
+    let mut after = work.clone();
+    after.assessment.stage = after.assessment.stage.min(Stage::Judging);
+    after.assessment.trouble = Some(cause.clone());
+    Change::of_record(after, EventKind::WorkHeldUp, cause)
+}

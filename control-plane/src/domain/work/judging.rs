@@ -1,0 +1,229 @@
+//! From review to done: what members may rule about gates, and what Harness does by itself once verdicts are in.
+
+use harness_proto::{
+    Code, Gate, Result,
+    ids::{MembershipId, Version},
+    text::{clip, ending, one_line, some_of},
+};
+
+use super::{
+    Change, Holder, State, Step, Work,
+    assessment::{GateStatus, Stage, Verdict},
+    report_form::{self, Reported},
+    require_version,
+};
+use crate::domain::{
+    alert,
+    delivery::Kind,
+    event::EventKind,
+    team::{Actor, Member, Team},
+};
+
+/// How much of a log goes back with the Work. With its quoting, it fits a prompt's share for a reason.
+const LOG_ENDING_BYTES: usize = 5000;
+pub const DETAIL_BYTES: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub enum Ruling {
+    Review {
+        approve: bool,
+        reason: String,
+    },
+    Waive {
+        gate: String,
+        reason: String,
+    },
+    /// One gate, or all that the Node judges.
+    Rerun {
+        gate: Option<String>,
+    },
+}
+
+pub fn rule(
+    team: &Team,
+    actor: &Member,
+    work: &Work,
+    expected: Option<Version>,
+    ruling: Ruling,
+) -> Result<Change> {
+    let act = match ruling {
+        Ruling::Review { .. } => "review",
+        Ruling::Waive { .. } => "waive a gate of",
+        Ruling::Rerun { .. } => "rerun the gates of",
+    };
+    let is_review = matches!(ruling, Ruling::Review { .. });
+    if !is_review {
+        team.require_host(actor, &format!("{act} Work"))?;
+    }
+    if work.is_owned_by(actor) && (is_review || (actor.is_agent() && matches!(ruling, Ruling::Waive { .. })))
+    {
+        return Err(Code::NotAuthorized
+            .because(format!("you cannot {act} your own Work"), "Leave that to somebody else in the Team."));
+    }
+    require_version(actor, work, expected)?;
+    if !matches!(work.state, State::Review(_)) {
+        return Err(Code::InvalidTransition.because(
+            format!("cannot {act} {}: it is {}, not in review", work.handle, work.status()),
+            "Verdicts and waivers belong to one submission. Wait for the next.",
+        ));
+    }
+
+    let mut after = work.clone();
+    let by_actor = |old: &Verdict, status: GateStatus, reason: &str| Verdict {
+        status,
+        detail: one_line(&clip(reason, DETAIL_BYTES)),
+        evaluator: Some(actor.name.to_string()),
+        commit: work.submission.candidate.clone(),
+        ..old.clone()
+    };
+    Ok(match ruling {
+        Ruling::Review { approve, reason } => {
+            let status = if approve { GateStatus::Passed } else { GateStatus::Failed };
+            let mut change = Change::of_record(after, EventKind::GateJudged, String::new());
+            for old in reviews_by(team, actor, work)? {
+                let verdict = Verdict { has_log: !reason.is_empty(), ..by_actor(old, status, &reason) };
+                change.detail = verdict.line();
+                change.logs.push((verdict.gate.clone(), reason.clone()));
+                change.work.assessment.set(verdict);
+            }
+            change
+        }
+        Ruling::Waive { gate, reason } => {
+            let verdict = by_actor(work.assessment.named(&gate)?, GateStatus::Waived, &reason);
+            let detail = format!("{}: {reason}", verdict.gate);
+            after.assessment.set(verdict);
+            Change::of_record(after, EventKind::GateWaived, detail)
+        }
+        Ruling::Rerun { gate } => {
+            let named =
+                gate.map(|gate| work.assessment.named(&gate).map(|it| it.gate.clone())).transpose()?;
+            after.assessment.verdicts.retain(|verdict| match &named {
+                Some(gate) => verdict.gate != *gate,
+                None => verdict.status == GateStatus::Waived || matches!(verdict.gate, Gate::Review(_)),
+            });
+            if after.assessment.of(&Gate::PullRequest).is_none() {
+                after.assessment.pull_request = None;
+            }
+            after.reassess(team);
+            Change::of_record(after, EventKind::GateRerun, named.map(String::from).unwrap_or_default())
+        }
+    })
+}
+
+/// The review gates that `actor` speaks for. Nobody's approval overrules another's rejection.
+fn reviews_by<'a>(team: &Team, actor: &Member, work: &'a Work) -> Result<Vec<&'a Verdict>> {
+    let is_its_own = |verdict: &&Verdict| match &verdict.gate {
+        Gate::Review(Some(name)) => team.named(name).is_ok_and(|reviewer| reviewer.id == actor.id),
+        Gate::Review(None) => {
+            verdict.status != GateStatus::Failed || verdict.evaluator.as_deref() == Some(&actor.name)
+        }
+        _ => false,
+    };
+    let reviews: Vec<&Verdict> = work.assessment.verdicts.iter().filter(is_its_own).collect();
+    if reviews.is_empty() {
+        return Err(Code::NotAuthorized.because(
+            format!("{} has no review gate for you to rule on", work.handle),
+            "Tell the Host what you found, with `harness member message send --to host --kind review_result`.",
+        ));
+    }
+    Ok(reviews)
+}
+
+/// Who is woken for a review gate. If it names nobody, that is a member whose role says so, or else the Host.
+pub fn reviewers(team: &Team, author: MembershipId, gate: &Gate) -> Vec<MembershipId> {
+    if let Gate::Review(Some(name)) = gate {
+        return team.named(name).into_iter().map(|reviewer| reviewer.id).collect();
+    }
+    let can = |member: &&Member| member.id != author && !member.closed && !member.revoked;
+    let by_role = team.members.iter().filter(can).filter(|member| member.role.key().contains("review"));
+    let idlest = by_role.min_by_key(|member| member.working_on.is_some());
+    idlest.map_or_else(|| alert::judges(team, author), |reviewer| vec![reviewer.id])
+}
+
+/// What follows from `change` without anybody's asking: a failed gate returns the Work, and green ones may accept it.
+pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
+    let (work, assessment) = (&change.work, &change.work.assessment);
+    let State::Review(owner) = &work.state else { return None };
+    let step = Step { team, actor: Actor::Harness, before: work };
+    if let Some(failed) = assessment.with(GateStatus::Failed).next() {
+        let log = change.logs.iter().find(|(gate, _)| *gate == failed.gate).map(|(_, log)| &**log);
+        return step.turn_back(owner, complaint(work, log.unwrap_or_default()));
+    }
+    let is_green = assessment.stage == Stage::Judging && assessment.trouble.is_none();
+    (is_green && is_pre_accepted(team, work) == Some(Ok(())))
+        .then(|| step.accept(owner.clone(), String::new()).ok())
+        .flatten()
+}
+
+fn complaint(work: &Work, log: &str) -> String {
+    let failures: Vec<String> = work.assessment.with(GateStatus::Failed).map(Verdict::line).collect();
+    let failures = clip(&failures.join("\n"), 2 * DETAIL_BYTES).into_owned();
+    match ending(log, LOG_ENDING_BYTES) {
+        // A short review is both the detail and the log.
+        end if end.is_empty() || work.assessment.with(GateStatus::Failed).any(|it| it.detail == end) => {
+            failures
+        }
+        end => format!(
+            "{failures}\nThe end of its log (`harness work log {}` has the rest):\n{end}",
+            work.handle
+        ),
+    }
+}
+
+/// `None` if nobody has accepted it in advance. An error says why that does not apply to this submission.
+pub fn is_pre_accepted(team: &Team, work: &Work) -> Option<Result<(), &'static str>> {
+    let by = work.terms.pre_accepted_by?;
+    let vouches = |verdict: &Verdict| verdict.is_verified() && verdict.gate != Gate::PullRequest;
+    Some(if team.member(by).is_some_and(|by| by.is_agent() && work.is_owned_by(by)) {
+        Err("an agent cannot accept its own Work")
+    } else if report_form::result(&work.submission.summary).is_some_and(|result| result != Reported::Done) {
+        Err("its author does not say that it is done")
+    } else if !work.assessment.with(GateStatus::Passed).any(vouches) {
+        Err("none of its gates is verified")
+    } else {
+        Ok(())
+    })
+}
+
+impl Step<'_> {
+    /// Work with a commit stays in review until it has landed.
+    pub(super) fn accept(&self, owner: Holder, feedback: String) -> Result<Change> {
+        let (handle, assessment) = (self.before.handle, &self.before.assessment);
+        let refuse = |cause: String, next_step: String| Err(Code::GateNotPassed.because(cause, next_step));
+        if assessment.unclear().next().is_some() {
+            return refuse(
+                format!(
+                    "{handle} has gates that have not passed: {}",
+                    some_of(assessment.unclear().map(Verdict::line), 3)
+                ),
+                format!(
+                    "Wait with `harness work show {handle} --wait`, request changes, or \
+                     `harness work waive {handle} --gate GATE --reason R`."
+                ),
+            );
+        }
+        if assessment.stage == Stage::Inspecting {
+            let why = assessment.trouble.as_ref().map(|trouble| format!(": {trouble}")).unwrap_or_default();
+            return refuse(
+                format!("Node {} has not inspected the candidate of {handle}{why}", self.team.node_name),
+                format!("`harness work why {handle}` says what to do."),
+            );
+        }
+        let lands = self.before.has_commit(self.team);
+        let tell = (!feedback.is_empty()).then_some(Kind::Accepted);
+        let state = if lands { State::Review(owner) } else { State::Done(owner) };
+        let mut change = self.to(state, EventKind::WorkAccepted, feedback, tell);
+        change.work.assessment.stage = if lands { Stage::Landing } else { Stage::Judging };
+        Ok(change)
+    }
+
+    /// `None` once it has been returned as often as Harness may do so.
+    pub(super) fn turn_back(&self, owner: &Holder, reason: String) -> Option<Change> {
+        let returns = self.before.assessment.returns;
+        (returns < self.team.bounds.returns).then(|| {
+            let mut change = self.send_back(owner.clone(), EventKind::WorkReturned, reason, Kind::Returned);
+            change.work.assessment.returns = returns + 1;
+            change
+        })
+    }
+}

@@ -1,0 +1,96 @@
+//! A Work with its gates, and the branch that it lands on.
+
+use harness_proto::v1;
+
+use super::usage;
+use crate::domain::{
+    integration::Integration,
+    paths,
+    team::Team,
+    work::{
+        Status, Work,
+        assessment::{GateStatus, Verdict},
+        report_form,
+    },
+};
+
+pub fn work(team: &Team, work: Work) -> v1::Work {
+    let dependencies = work.dependencies.iter().map(|link| v1::Dependency {
+        id: link.id.to_string(),
+        handle: link.handle.to_string(),
+        status: v1::WorkStatus::from(link.status).into(),
+    });
+    v1::Work {
+        id: work.id.to_string(),
+        handle: work.handle.to_string(),
+        status: v1::WorkStatus::from(work.status()).into(),
+        version: work.version.0,
+        owner: work.owner().map(|owner| owner.name.to_string()),
+        ready: work.is_ready(),
+        result: report_form::result(&work.submission.summary).map(|result| result.to_string()),
+        gates: gates(team, &work),
+        accept_when_green: work.terms.pre_accepted_by.is_some(),
+        stage: (work.status() == Status::Review).then(|| v1::Stage::from(work.assessment.stage).into()),
+        priority: v1::Priority::from(work.terms.priority).into(),
+        claim_mode: v1::ClaimMode::from(work.terms.claim_mode).into(),
+        eligible_roles: work.terms.eligible_roles.iter().map(ToString::to_string).collect(),
+        parent: work.parent.map(|handle| handle.to_string()),
+        dependencies: dependencies.collect(),
+        paths: paths::strings(&work.terms.paths),
+        branch: team.branch(work.id, work.handle),
+        team_id: team.id.to_string(),
+        team_run_id: work.run.to_string(),
+        created_by: work.creator.name.to_string(),
+        usage: Some(usage(work.usage)),
+        title: work.terms.title,
+        context: work.terms.context,
+        completion_criteria: work.terms.completion_criteria,
+        result_summary: work.submission.summary,
+        artifact_refs: work.submission.artifact_refs,
+        check_refs: work.submission.check_refs,
+        candidate_revision: work.submission.candidate,
+        reason: work.reason,
+        trouble: work.assessment.trouble,
+        pull_request: work.assessment.pull_request,
+        landed_revision: work.assessment.landed,
+    }
+}
+
+/// Submitted Work shows the gates that it faced. Other Work shows those that it will, with the last verdicts.
+fn gates(team: &Team, work: &Work) -> Vec<v1::Gate> {
+    if matches!(work.status(), Status::Review | Status::Done) {
+        return work.assessment.verdicts.iter().cloned().map(gate).collect();
+    }
+    let gates = work.gates(team, team.landing().is_some()).into_iter();
+    gates
+        .map(|it| gate(work.assessment.of(&it).cloned().unwrap_or_else(|| Verdict::pending(it, 0))))
+        .collect()
+}
+
+fn gate(verdict: Verdict) -> v1::Gate {
+    let evidence = if verdict.is_verified() { v1::Evidence::Verified } else { v1::Evidence::Claimed };
+    v1::Gate {
+        name: verdict.gate.to_string(),
+        status: v1::GateStatus::from(verdict.status).into(),
+        evidence: matches!(verdict.status, GateStatus::Passed | GateStatus::Failed)
+            .then_some(evidence.into()),
+        evaluator: verdict.evaluator,
+        commit: verdict.commit,
+        detail: verdict.detail,
+        has_log: verdict.has_log,
+    }
+}
+
+pub fn integration(team: &Team, integration: Integration) -> v1::Integration {
+    v1::Integration {
+        branch: team.integration_branch(),
+        moved: integration.head.is_some() && integration.seen.tip == integration.head,
+        head: integration.head,
+        base: integration.seen.base,
+        behind: integration.seen.behind,
+        syncing: integration.sync.is_some(),
+        last_sync: integration.last_sync,
+        sync_failed: integration.sync_failed,
+        trouble: integration.seen.trouble,
+    }
+}

@@ -104,3 +104,31 @@ fn a_member_still_commits_after_the_user_has_collected_garbage() {
     space.write("signs/collected", "");
     assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "completed");
 }
+
+#[test]
+fn checks_and_the_set_up_run_under_their_authors_ceiling() {
+    let space = Space::with_sandbox();
+    let (repository, home) = (space.project("app"), space.home().display().to_string());
+    let attempts = format!(
+        r#"for place in . "$HARNESS_PROJECT" "$HOME" ..; do touch "$place/file" 2> /dev/null && echo "wrote $place"; done
+        cat {home}/node/login/identity.pem 2> /dev/null || git log -1 --format=%s"#
+    );
+    repository.write(
+        "harness.toml",
+        format!("setup = 'touch ~/set-up || true'\n[checks.test]\nrun = '''{attempts}'''"),
+    );
+    repository.commit_after("true");
+    space.write(
+        "agent.sh",
+        "harness member work start --expected-version 1
+         git commit -q --allow-empty -m Mine
+         harness member work submit --expected-version 2 --result-summary Done",
+    );
+    space.ok(&format!("provider add dev --kind exec -- sh {}/agent.sh", space.directory.display()));
+    space.open_run("--project app --member dev:developer:dev --permission workspace_write");
+    space.ok("work create --title Try --owner dev");
+
+    space.wait_for_alert("review for admin");
+    assert_eq!(space.read("work log W1 --gate check-pass"), "wrote .\nMine\n");
+    assert_eq!(repository.sh("ls ~ && git status --porcelain"), "");
+}

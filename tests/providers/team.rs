@@ -93,7 +93,16 @@ fn a_managed_host_plans_answers_reviews_and_completes_the_run_in_nine_turns() {
     let moves: Vec<&str> = history.iter().map(text).filter(|kind| kind.starts_with("work_")).collect();
     assert_eq!(
         moves,
-        ["work_created", "work_started", "work_blocked", "work_resumed", "work_submitted", "work_accepted"]
+        [
+            "work_created",
+            "work_started",
+            "work_blocked",
+            "work_resumed",
+            "work_submitted",
+            "work_inspected",
+            "work_accepted",
+            "work_landed"
+        ]
     );
     assert_eq!(repository.ok("work show W3")["dependencies"][0]["handle"], "W1");
 }

@@ -105,7 +105,7 @@ fn a_checks_worktree_holds_the_candidate_the_copies_and_the_caches_and_nothing_e
     space.ok("work request-changes W1 --reason Again");
     dev.next_turn().submit("git mv one two");
     space.ok("work show W1 --wait");
-    let log = space.read("work log W1 --gate check-pass");
+    let log = space.read("work log W1 --gate test");
     assert_eq!(log, "README\ncache\nharness.toml\ntwo\nKEY=1\nhello\nset up\nset up\n");
 
     space.ok("work cancel W1");

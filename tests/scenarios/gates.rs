@@ -82,7 +82,7 @@ fn a_resubmission_voids_every_verdict_and_waiver() {
     space.ok("work request-changes W1 --reason 'One more thing'");
     let second = dev.next_turn().submit("echo two > a.txt");
     let work = space.ok("work show W1 --wait");
-    assert_eq!(verdicts(&work), ["review pending", "ci:runner pending", "check-pass:test passed"]);
+    assert_eq!(verdicts(&work), ["review pending", "ci:runner error", "check-pass:test passed"]);
     assert_eq!(each(&work["gates"], "commit"), [Value::Null, Value::Null, second.into()]);
     space.refused("work accept W1", "GATE_NOT_PASSED");
     space.refused(
@@ -111,6 +111,7 @@ fn a_reviewer_is_woken_once_the_checks_pass_and_its_rejection_goes_straight_back
         reviewer.prompt.contains("W1 needs your review") && reviewer.read("work diff W1").contains("+mended")
     );
     space.refused("work review W1 --approve", "NOT_AUTHORIZED");
+    space.refused("team remove-member qa", "INVALID_TRANSITION");
     reviewer.refused(&format!("work review W1 --reject --expected-version {version}"), "INVALID_ARGUMENT");
     reviewer.ok(&format!("work review W1 --reject --reason 'Say please' --expected-version {version}"));
     reviewer.end();
@@ -146,9 +147,9 @@ fn an_artifact_is_claimed_until_a_path_is_named() {
 
 #[test]
 fn acceptance_in_advance_needs_a_verified_gate_and_an_author_who_says_done() {
-    let (space, dev, _) = checked_team("");
+    let (space, dev, _) = checked_team("[checks.web]\nrun = 'false'\npaths = ['web/**']");
     let cases = [
-        ("--gate check-pass", "done", "none of its gates is verified"),
+        ("--gate check-pass --gate owned-paths", "done", "none of its gates is verified"),
         ("--check true", "partial", "does not say that it is done"),
     ];
     for (gates, result, why) in cases {
@@ -187,4 +188,14 @@ fn only_the_host_weakens_what_a_work_is_held_to() {
 
     let guest = space.teammate("guest");
     guest.refused("work create --title Mine --check 'touch /anything'", "NOT_AUTHORIZED");
+}
+
+#[test]
+fn a_submission_with_no_commit_says_that_nothing_was_checked() {
+    let (space, ..) = checked_team(SETTINGS);
+    let guest = space.teammate("guest");
+    space.ok("work create --title One --owner guest");
+    guest.ok("work start W1");
+    assert!(guest.run("work submit W1 --result-summary Done").stderr.contains("nothing lands"));
+    assert!(space.read("inbox").contains("It has no commit, so no check has run"));
 }

@@ -1,8 +1,8 @@
 //! Landing on the integration branch, and bringing the base into it.
 
-use harness_tests::{Puppet, Shell, Space, text};
+use harness_tests::{Puppet, Shell, Space, text, wait_until};
 
-use crate::gates::{SETTINGS, checked_team};
+use crate::gates::{SETTINGS, checked_team, verdicts};
 
 pub const BRANCH: &str = "harness/alpha/integration";
 
@@ -119,7 +119,7 @@ fn a_base_that_conflicts_or_is_red_once_merged_becomes_work() {
         let (head, base) = (agreed_head(&space, &repository), repository.commit_after(change));
         for _ in 0..2 {
             let sync = space.run("team sync");
-            assert!(sync.status == Some(1) && sync.stdout.contains(work), "{sync:#?}");
+            assert!(sync.status == Some(1) && sync.stdout.contains("is on the board"), "{sync:#?}");
         }
         assert!(text(&space.ok(&format!("work show {work}"))["context"]).contains(cause));
         assert_eq!(agreed_head(&space, &repository), head);
@@ -127,7 +127,7 @@ fn a_base_that_conflicts_or_is_red_once_merged_becomes_work() {
         let turn = dev.next_turn();
         turn.ok(&format!("member work claim {work} --expected-version 1"));
         turn.commit_after(&format!(
-            "git merge -q --no-commit {base} || true; echo both > a.txt; echo > b.txt"
+            "git merge -q --no-commit {base} || true; echo both > a.txt; rm -f b.txt"
         ));
         turn.ok(&format!("member work submit {work} --expected-version 2 --result-summary Done"));
         turn.end();
@@ -157,4 +157,44 @@ fn the_branch_is_not_moved_under_the_user_and_their_commits_on_it_are_kept() {
     let event = &space.wait_for_events("integration_restored", 1)[0];
     let saved = repository.sh(&format!("git for-each-ref --format='%(refname)' --points-at {theirs}"));
     assert!(saved.starts_with("refs/harness/saved/") && text(&event["detail"]).contains(&saved));
+}
+
+#[test]
+fn a_check_that_is_added_or_changed_during_the_review_is_run_before_the_landing() {
+    let (space, dev, repository) = checked_team("[checks.test]\nrun = 'true'");
+    submit_both(&space, &dev, ["echo broken > a.txt", "echo fine > b.txt"]);
+    repository.write("harness.toml", format!("{SETTINGS}[checks.lint]\nrun = 'true'"));
+    repository.commit_after("true");
+    assert!(text(&space.refused("work accept W1", "GATE_NOT_PASSED")["message"]).contains("a.txt:broken"));
+    let work = space.ok("work accept W2");
+    assert_eq!(verdicts(&work), ["check-pass:lint passed", "check-pass:test passed"]);
+    assert_eq!(work["landed_revision"], agreed_head(&space, &repository));
+}
+
+#[test]
+fn a_branch_that_is_deleted_between_runs_starts_afresh_and_during_one_comes_back() {
+    let (space, dev, repository) = checked_team(SETTINGS);
+    space.ok("work create --title One --owner dev --accept-when-green");
+    dev.next_turn().submit("touch one");
+    space.wait_for_events("work_landed", 1);
+    let rejected = agreed_head(&space, &repository);
+    repository.sh(&format!("git branch -qD {BRANCH}"));
+    space.ok("team sync");
+    wait_until("the branch", || {
+        repository.sh(&format!("git for-each-ref refs/heads/{BRANCH}")).starts_with(&rejected)
+    });
+
+    space.ok("team-run complete");
+    repository.sh(&format!("git branch -qD {BRANCH}"));
+    space.ok("team-run create --team alpha --objective Again");
+    space.ok("work create --title Two --owner dev");
+    assert_eq!(dev.next_turn().sh("echo *"), "README harness.toml");
+    assert!(text(&space.events("sync_ended")[0]["detail"]).ends_with(&format!("{rejected:.12}.")));
+    assert_ne!(repository.sh(&format!("git for-each-ref --points-at {rejected} refs/harness/saved")), "");
+
+    agreed_head(&space, &repository);
+    space.ok("team-run cancel");
+    repository.sh(&format!("git branch -qD {BRANCH}"));
+    space.ok("team sync");
+    assert_eq!(agreed_head(&space, &repository), repository.sh("git rev-parse main"));
 }

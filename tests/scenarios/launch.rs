@@ -90,6 +90,29 @@ fn several_members_get_a_managed_host_unless_there_is_a_plan() {
 }
 
 #[test]
+fn work_that_passes_the_check_is_accepted_for_the_user_unless_they_ask_or_an_agent_hosts() {
+    let space = Space::up();
+    let (dev, repository) = (Puppet::scripted(&space, "dev", SUBMITS), space.repository("app"));
+    let outcome = repository.run(&format!("run One --member {dev} --check 'ls result'"));
+    assert!(
+        outcome.stdout.contains("completed") && outcome.stderr.contains("git merge harness/app/integration"),
+        "{outcome:#?}"
+    );
+    let run = repository.ok("run Two --check 'ls result' --ask-me");
+    assert_eq!(each(&run["alerts"], "kind"), ["review"]);
+
+    let (lead, hosted) = (Puppet::on(&space, "lead"), space.repository("hosted"));
+    let _following =
+        space.spawn_in(&hosted, &format!("run All --host {} --member {dev} --check false", lead.spec()));
+    let host = lead.next_turn();
+    let work = host.ok("work create --title Part");
+    assert_eq!(
+        (each(&work["gates"], "name"), &work["accept_when_green"]),
+        (vec![json!("check:false")], &json!(false))
+    );
+}
+
+#[test]
 fn followers_see_every_event_once_across_a_restart_and_end_with_the_run() {
     let (space, dev) = team_of_one();
     let (mut events, mut watch) =

@@ -56,7 +56,7 @@ fn a_whole_run_leaves_an_awkward_repository_as_it_was() {
 }
 
 #[test]
-fn a_repository_with_no_commits_is_refused_by_name() {
+fn a_repository_with_no_commits_or_no_room_for_branches_is_refused_by_name() {
     let space = Space::up();
     let dev = Puppet::on(&space, "dev");
     space.sh("git init -q empty");
@@ -66,6 +66,9 @@ fn a_repository_with_no_commits_is_refused_by_name() {
                 .ends_with("has no commits")
         );
     }
+    let crowded = space.repository("crowded");
+    crowded.sh("git branch harness");
+    crowded.refused("project add .", "ALREADY_EXISTS");
 }
 
 #[test]
@@ -133,7 +136,9 @@ fn init_writes_settings_that_harness_can_read_for_each_kind_of_project() {
 fn the_doctor_runs_the_checks_on_the_base_with_no_stack_and_leaves_nothing() {
     let machine = Machine::default();
     let repository = machine.repository("app");
+    repository.sh("touch .env .env.local && echo .env.local > .gitignore");
     repository.ok(r#"init --check "echo 'it says' && cat needed""#);
+    assert_eq!(repository.sh("grep ^copy harness.toml"), r#"copy = [".env.local"]"#);
     repository.commit_after("true");
     repository.write("needed", "only in the checkout");
     let report = repository.run("doctor --checks");
@@ -166,7 +171,9 @@ fn a_reviewer_on_another_machine_gets_the_diff_and_a_bundle_of_only_what_it_lack
     let clone = guest.within("clone");
     clone.write("README", "unsaved");
     clone.refused("work checkout W1", "WORKSPACE_DIRTY");
-    clone.sh("git checkout -q README");
+    clone.sh("git checkout -q README && echo 'é b' > .git/info/exclude && echo mine > 'é b'");
+    clone.refused("work checkout W1", "WORKSPACE_DIRTY");
+    clone.sh("grep mine 'é b' && rm 'é b' && git prune --expire=now && git gc -q --prune=now");
     let bytes = clone.ok("work checkout W1")["bundle_bytes"].as_i64().unwrap();
     assert!((1..5000).contains(&bytes) && clone.sh("git rev-parse HEAD") == commit);
 }

@@ -212,3 +212,15 @@ fn github_gates_wait_for_what_the_author_has_pushed_and_harness_pushes_nothing()
     space.wait_for_alert("review for admin");
     assert_eq!(space.ok("work accept W1")["status"], "done");
 }
+
+#[test]
+fn work_that_is_in_review_when_the_landing_changes_lands_the_new_way() {
+    let (space, dev, repository, github) = hosted_team("branch", &[("GH_TOKEN", TOKEN)]);
+    space.ok("work create --title One --owner dev");
+    dev.next_turn().submit("touch one");
+    space.wait_for_alert("review for admin");
+    repository.ok("project add . --landing pr");
+    space.ok("work accept W1 --no-wait");
+    wait_until("a pull request that is ready", || github.pulls().first().is_some_and(|pull| !pull.draft));
+    assert_eq!(space.ok("work show W1")["status"], "review");
+}

@@ -64,8 +64,11 @@ impl Init {
                 "Say how it is tested: `harness init --check COMMAND`.",
             ));
         }
-        let copy =
-            Git(&root).list([&"ls-files", &"-z", &"--others", &"--", &".env", &".env.local"], &[]).await?;
+        // An agent would commit the copy of one that git does not ignore.
+        let names = [".env", ".env.local"].map(str::to_owned);
+        let copy = Git(&root)
+            .list([&"ls-files", &"-z", &"--others", &"--ignored", &"--exclude-standard", &"--"], &names)
+            .await?;
         fs::write(&path, text(&recipes, &checks, copy)).map_err(file::at(&path))?;
 
         let lines: String =
@@ -86,9 +89,7 @@ impl Init {
 fn text(recipes: &[Recipe], checks: &[(String, String)], copy: Vec<String>) -> String {
     let setup: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
     let caches: Vec<&str> = recipes.iter().flat_map(|recipe| recipe.caches).copied().collect();
-    let gates: Vec<String> = checks.iter().map(|(name, _)| format!("check-pass:{name}")).collect();
-    let settings: [(&str, &str, toml::Value); 4] = [
-        ("What every submission must pass, and again when it is merged.", "gates", gates.into()),
+    let settings: [(&str, &str, toml::Value); 3] = [
         (
             "Run in a worktree after a branch switch, and before each check.",
             "setup",
@@ -101,7 +102,8 @@ fn text(recipes: &[Recipe], checks: &[(String, String)], copy: Vec<String>) -> S
     let checks =
         checks.iter().map(|(name, run)| format!("\n[checks.{name}]\nrun = {}\n", toml::Value::from(&**run)));
     format!(
-        "# Harness reads this from the project's base, so no submission can change what it is held to.\nversion = 1\n{}",
+        "# Every submission must pass each check below, and again when it is merged. Harness reads this file from the\n\
+         # project's base, so no submission can change what it is held to.\nversion = 1\n{}",
         settings.chain(checks).collect::<String>()
     )
 }

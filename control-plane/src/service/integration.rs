@@ -119,6 +119,8 @@ impl Unit {
             Outcome::Merged { commit, detail } => {
                 (after.head, after.last_sync, after.sync_failed) = (Some(commit), detail, false);
                 after.seen.behind = 0;
+                // Nobody was watching the branch, so it may be gone.
+                after.seen.tip = after.seen.tip.filter(|_| self.team.run_is_open);
             }
             Outcome::Obstructed { commit, detail } if self.team.run_is_open && before.sync_work.is_none() => {
                 let terms = integration::merging_work(&self.team, &commit, &detail)?;
@@ -139,7 +141,7 @@ impl Unit {
                 self.raise(&integration::sync_alert(&self.team, &cause));
                 after.last_sync = cause;
             }
-            Outcome::Inspected { .. } | Outcome::Judged { .. } => return Ok(()),
+            Outcome::Inspected(_) | Outcome::Judged { .. } | Outcome::Outdated => return Ok(()),
         }
         // That a run begins with nothing to bring in is no news.
         let is_routine =

@@ -22,7 +22,7 @@ use crate::{
         work::{
             Work,
             assessment::{GateStatus, Verdict},
-            job::{self, Finding, Job, Outcome, Task},
+            job::{self, Finding, Inspection, Job, Outcome, Task},
             judging::DETAIL_BYTES,
         },
     },
@@ -49,7 +49,8 @@ pub fn describe(
             .map(move |job| (*seq, describe_job(team, head, work, job)))
     });
     let sync = integration.sync.zip(integration.sync_job()).map(|(seq, id)| {
-        let task = Some(v1::job::Task::Sync(v1::SyncTask { onto: head.clone() }));
+        let may_restart = (integration.opening || !team.run_is_open) && integration.seen.tip == *head;
+        let task = Some(v1::job::Task::Sync(v1::SyncTask { onto: head.clone(), may_restart }));
         (seq, v1::Job { id, candidate: None, permission: v1::Permission::from(team.permission).into(), task })
     });
     let is_merge = |job: &v1::Job| matches!(job.task, Some(v1::job::Task::Land(_) | v1::job::Task::Sync(_)));
@@ -86,7 +87,11 @@ fn describe_job(team: &Team, head: &Option<String>, work: &Work, Job { id, task 
         Task::Land => {
             let passed = assessment.with(GateStatus::Passed).map(|verdict| &verdict.gate);
             let gates = passed.filter(|gate| gate.is_check()).map(Gate::to_string).collect();
-            v1::job::Task::Land(v1::LandTask { onto: head.clone(), gates })
+            v1::job::Task::Land(v1::LandTask {
+                onto: head.clone(),
+                gates,
+                settings: assessment.settings.clone(),
+            })
         }
     };
     let candidate = v1::Candidate {
@@ -140,9 +145,10 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
     Ok(match reported {
         Reported::Inspected(found) => {
             limits::at_most("the project", found.default_gates.len(), limits::GATES, "default gates")?;
-            Outcome::Inspected {
+            Outcome::Inspected(Inspection {
                 commit: entry(&found.commit),
                 fork: entry(&found.fork),
+                settings: entry(&found.settings),
                 defaults: found
                     .default_gates
                     .iter()
@@ -153,7 +159,7 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
                     .iter()
                     .map(|verdict| finding(team, verdict))
                     .collect::<Result<_>>()?,
-            }
+            })
         }
         Reported::Judged(verdict) => Outcome::Judged {
             finding: finding(team, &verdict)?,
@@ -167,6 +173,7 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
             detail: parse::storable(&merge.detail, OBSTACLE_BYTES),
         },
         Reported::Trouble(cause) => Outcome::Trouble(entry(&cause)),
+        Reported::Outdated(_) => Outcome::Outdated,
     })
 }
 
@@ -178,6 +185,7 @@ fn finding(team: &Team, verdict: &v1::Verdict) -> Result<Finding> {
         evaluator: Some(team.node_name.to_string()),
         commit: parse::non_empty(parse::storable(&verdict.commit, limits::NAME_CHARS)),
         has_log: !verdict.log.is_empty(),
+        vacuous: verdict.vacuous,
         ..Verdict::pending(verdict.gate.parse()?, 0)
     };
     Ok((found, parse::storable(&verdict.log, LOG_BYTES)))

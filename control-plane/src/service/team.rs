@@ -266,6 +266,8 @@ impl Unit {
     pub(super) async fn remove(&mut self, actor: &Member, member: &Member) -> Result<()> {
         let team = self.team.id;
         roster::check_removal(&self.team, actor, member)?;
+        let waiting = store::work::awaiting_host(&self.tx, team).await?;
+        waiting.iter().try_for_each(|other| work::judging::check_not_awaited(member, other))?;
         for owned in store::work::owned_by(&self.tx, team, member.id, None).await? {
             let change = work::orphan(&self.team, actor, &owned)?;
             self.save(actor.into(), Some(&owned), &change);

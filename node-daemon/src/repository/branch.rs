@@ -22,7 +22,7 @@ impl Repositories {
         };
         let name = format!("refs/heads/{branch}");
         let tip = git.commit(&name).await?;
-        if tip.as_ref() == Some(&head) {
+        if tip.as_ref() == Some(&head) || self.subscribe(team).is_some_and(|it| may_restart(&it.borrow())) {
             return Ok(());
         }
         let checked_out = git.run([&"for-each-ref", &"--format=%(worktreepath)", &name]).await?;
@@ -43,6 +43,11 @@ impl Repositories {
     }
 }
 
+/// Whether a sync has yet to see if the user has deleted the branch.
+fn may_restart(desired: &v1::DesiredRepository) -> bool {
+    desired.jobs.iter().any(|job| matches!(&job.task, Some(v1::job::Task::Sync(sync)) if sync.may_restart))
+}
+
 /// Remembers the last look, so that one which finds nothing new costs a single git process.
 #[derive(Default)]
 pub struct Lookout {
@@ -57,8 +62,9 @@ impl Lookout {
         else {
             return Ok(());
         };
-        // Between runs the user may merge the branch and delete it.
-        if board.moved && !desired.in_run && board.trouble.is_none() {
+        // Between runs the branch is the user's, to merge and to delete.
+        if may_restart(desired) || (board.moved && !desired.in_run && board.trouble.is_none()) {
+            self.last = None;
             return Ok(());
         }
         let mut seen = v1::ReportRepositoryRequest {

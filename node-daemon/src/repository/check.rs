@@ -9,7 +9,7 @@ use harness_proto::{
 };
 use tokio::sync::SemaphorePermit;
 
-use super::{Job, Repositories, Repository, verdict};
+use super::{Job, Repositories, Repository, job::vacuous, verdict};
 use crate::{
     config::{Ceiling, Config},
     lock,
@@ -54,7 +54,7 @@ impl Job {
         if !check.paths.is_empty()
             && source.git().changes(from, commit, &pathspecs("glob", &check.paths)).await?.is_empty()
         {
-            return Ok(verdict(gate, GateStatus::Passed, commit, "not run: none of its paths has changed"));
+            return Ok(vacuous(gate, commit, "not run: none of its paths has changed"));
         }
         let ceiling = Config::load(&daemon.home)?.admit(self.wanted.permission())?;
         let slot = self.unless_stopped(self.repository.slot(ceiling)).await??;

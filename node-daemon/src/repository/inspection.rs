@@ -8,7 +8,7 @@ use harness_proto::{
     v1::{self, GateStatus},
 };
 
-use super::{Job, Outcome, verdict};
+use super::{Job, Outcome, job::vacuous, verdict};
 use crate::workspace::{Source, keep_submitted, pathspecs};
 
 /// Of the files that are outside a Work's paths.
@@ -52,7 +52,13 @@ impl Job {
             });
         }
         let default_gates = defaults.into_iter().map(String::from).collect();
-        Ok(Outcome::Inspected(v1::Inspection { commit, fork, default_gates, verdicts }))
+        Ok(Outcome::Inspected(v1::Inspection {
+            commit,
+            fork,
+            default_gates,
+            verdicts,
+            settings: source.digest()?,
+        }))
     }
 }
 
@@ -60,7 +66,7 @@ impl Job {
 async fn owned_paths(source: &Source, paths: &[String], fork: &str, commit: &str) -> Result<v1::Verdict> {
     let (git, gate) = (source.git(), Gate::OwnedPaths);
     if paths.is_empty() || paths.iter().any(|path| path == ".") {
-        return Ok(verdict(&gate, GateStatus::Passed, commit, "it may change anything"));
+        return Ok(vacuous(&gate, commit, "it may change anything"));
     }
     let allowed =
         [pathspecs("exclude,literal", paths), pathspecs("exclude,glob", &source.settings.shared_paths())]

@@ -38,6 +38,11 @@ pub fn verdict(gate: &Gate, status: GateStatus, commit: &str, detail: impl Into<
     }
 }
 
+/// For a gate that does not apply.
+pub fn vacuous(gate: &Gate, commit: &str, why: &str) -> v1::Verdict {
+    v1::Verdict { vacuous: true, ..verdict(gate, GateStatus::Passed, commit, why) }
+}
+
 impl Job {
     pub fn new(repository: Repository, mut wanted: v1::Job, stop: CancellationToken) -> Self {
         Self { repository, candidate: wanted.candidate.take().unwrap_or_default(), wanted, stop }

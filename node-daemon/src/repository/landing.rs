@@ -8,7 +8,7 @@ use harness_proto::{
 };
 
 use super::{Job, Outcome};
-use crate::workspace::Source;
+use crate::workspace::{Source, saved_refs};
 
 const LOG_ENDING_BYTES: usize = 4000;
 
@@ -26,7 +26,10 @@ fn merged(commit: &str, detail: String) -> Outcome {
 impl Job {
     pub(super) async fn land(&self, source: &Source, task: &v1::LandTask) -> Result<Outcome> {
         let (onto, candidate) = (task.onto.as_ref().unwrap_or(&source.commit), &self.candidate);
-        let branch = self.repository.desired.borrow().integration.clone().unwrap_or_default().branch;
+        if task.settings != source.digest()? {
+            return Ok(Outcome::Outdated(v1::Outdated {}));
+        }
+        let branch = self.repository.branch();
         if source.git().contains(onto, &candidate.revision).await? {
             return Ok(merged(onto, format!("{branch} already has all of it")));
         }
@@ -54,6 +57,16 @@ impl Job {
     pub(super) async fn sync(&self, source: &Source, task: &v1::SyncTask) -> Result<Outcome> {
         let Source { base, commit, .. } = source;
         let Some(onto) = &task.onto else { return Ok(merged(commit, format!("It starts at {base}."))) };
+        let branch = self.repository.branch();
+        if task.may_restart && source.git().commit(&format!("refs/heads/{branch}")).await?.is_none() {
+            let mut detail = format!("It had been deleted, and starts afresh at {base}.");
+            if !source.git().contains(commit, onto).await? {
+                let saved = format!("{}/{onto:.12}", saved_refs(&branch));
+                source.git().persist([&"update-ref", &saved, onto]).await?;
+                detail += &format!(" What it had is in {saved}.");
+            }
+            return Ok(merged(commit, detail));
+        }
         if source.git().contains(onto, commit).await? {
             return Ok(merged(onto, format!("It already has all of {base}.")));
         }

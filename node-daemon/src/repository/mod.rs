@@ -143,6 +143,10 @@ impl Repository {
         self.daemon.repositories.head(self.team)
     }
 
+    fn branch(&self) -> String {
+        self.daemon.repositories.integration(self.team).unwrap_or_default().branch
+    }
+
     async fn follow(mut self) {
         let (daemon, mut lookout) = (self.daemon.clone(), Lookout::default());
         let mut jobs: HashMap<String, DropGuard> = HashMap::new();

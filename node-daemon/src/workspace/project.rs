@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use harness_proto::{Code, Result, file};
+use harness_proto::{Code, Error, Result, file, identity::sha256};
 
 use super::git::Git;
 use crate::{
@@ -70,6 +70,13 @@ impl Source {
         }
         let settings = Settings::parse(format!("{} on {base}", settings::FILE).as_ref(), bytes)?;
         Ok(Self { project: project.clone(), base, commit, settings: settings.under(&project.settings)? })
+    }
+
+    /// Changes with anything that could change a verdict, or the way that Work lands.
+    pub fn digest(&self) -> Result<String> {
+        let settings =
+            serde_json::to_vec(&(self.project.landing, &self.settings)).map_err(Error::internal)?;
+        Ok(hex::encode(sha256(&settings)))
     }
 
     pub fn git(&self) -> Git<'_> {
@@ -148,6 +155,15 @@ pub async fn inspect_project(path: &Path, base: Option<String>) -> Result<(PathB
             "Make a first commit for Work to start from.",
         )
     })?;
+    if git.commit("refs/heads/harness").await?.is_some() {
+        return Err(Code::AlreadyExists.because(
+            format!(
+                "the branch harness of {} leaves git no room for branches under harness/",
+                root.display()
+            ),
+            "Rename it with `git branch -m harness NAME`.",
+        ));
+    }
     let base = match base {
         Some(base) => base,
         None => git.ask([&"symbolic-ref", &"--quiet", &"--short", &"HEAD"]).await?.unwrap_or(head),

@@ -35,7 +35,7 @@ pub struct Launch {
     #[arg(long, value_name = "COMMAND")]
     check: Vec<String>,
     /// Accept Work yourself, even though it passes --check.
-    #[arg(long, requires = "check")]
+    #[arg(long)]
     ask_me: bool,
     /// Do it anew, though the latest run was given the same.
     #[arg(long)]

@@ -74,7 +74,9 @@ impl Checkout {
             bundle_bytes = bundle.as_file().metadata().map_err(file::at(bundle.path()))?.len();
             git.run([&"bundle", &"unbundle", &bundle.path()]).await?;
         }
-        git.run([&"checkout", &"--quiet", &"--detach", &commit]).await?;
+        let switched =
+            git.run([&"checkout", &"--quiet", &"--no-overwrite-ignore", &"--detach", &commit]).await;
+        switched.map_err(|error| Code::WorkspaceDirty.because(error.message, "Use --into FOLDER."))?;
         context.out.report(
             &json!({"work": work.handle, "commit": commit, "path": folder, "bundle_bytes": bundle_bytes}),
             one_line(&format!("{} ({commit:.12}) is checked out in {}", work.handle, folder.display())),

@@ -10,7 +10,7 @@ use super::read::Which;
 use crate::{
     context::Context,
     input::{self, words_of},
-    output::render,
+    output::{self, render},
 };
 
 #[derive(Subcommand)]
@@ -147,7 +147,16 @@ impl Command {
                     check_refs: check_ref,
                     worktree: None,
                 };
-                client.call(request).await?.work
+                let work = client.call(request).await?.work;
+                if work
+                    .as_ref()
+                    .is_some_and(|work| work.branch.is_some() && work.candidate_revision.is_none())
+                {
+                    output::note(
+                        "Without --candidate-revision it has no commit: no check runs, and nothing lands.",
+                    );
+                }
+                work
             }
             Self::RequestChanges(given) => {
                 send!(RequestChangesRequest, given.target, reason: reason(&given)?)

@@ -59,7 +59,7 @@ pub enum Command {
     },
     /// Set a gate aside, for this submission.
     Waive {
-        /// Its name, or the part before the colon if only one has that.
+        /// Its name, or the part before or after the colon if only one has that.
         #[arg(long)]
         gate: String,
         #[arg(long, value_name = "TEXT")]
@@ -165,10 +165,11 @@ async fn see_it_land(context: &Context, client: &Client, accepted: &v1::Work) ->
         let (code, fate) = match work.status() {
             v1::WorkStatus::Cancelled => (Code::InvalidTransition, "was cancelled"),
             v1::WorkStatus::Review => (Code::GateNotPassed, "stays in review"),
+            v1::WorkStatus::Open if why.is_empty() => (Code::InvalidTransition, "was given to somebody else"),
             _ => (Code::GateNotPassed, "is back with its owner"),
         };
         return Err(code.because(
-            format!("{handle} did not land, and {fate}: {why}"),
+            format!("{handle} did not land, and {fate}{}{why}", if why.is_empty() { "" } else { ": " }),
             format!("`harness work show {handle}` has more."),
         ));
     }

@@ -23,7 +23,13 @@ fn alert(alert: &v1::Alert) -> String {
         "review" => {
             format!("`harness work show {work} {team}`, then `work accept` or `work request-changes`")
         }
-        "blocked" | "no_progress" | "dependency_cancelled" => format!("`harness work why {work} {team}`"),
+        "review_requested" => {
+            format!("`harness work diff {work} {team}`, then `work review --approve` or `--reject`")
+        }
+        "sync_failed" => format!("`harness team sync {team}`, once the cause is put right"),
+        "blocked" | "no_progress" | "dependency_cancelled" | "gate_trouble" | "merge" => {
+            format!("`harness work why {work} {team}`")
+        }
         "board_finished" => format!("`harness team-run complete {team}`"),
         "budget_warning" => format!("`harness team-run budget {team}`"),
         "paused" if alert.text.contains("budget") => {

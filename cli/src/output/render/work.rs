@@ -155,7 +155,9 @@ pub fn integration(integration: &v1::Integration) -> String {
     let v1::Integration { branch, base, behind, .. } = integration;
     let notes = [
         integration.head.as_ref().map(|head| format!(" at {head:.12}")),
-        (*behind > 0).then(|| format!(", {behind} behind {base}")),
+        (!base.is_empty()).then(|| {
+            if *behind > 0 { format!(", {behind} behind {base}") } else { format!(", from {base}") }
+        }),
         integration.syncing.then(|| ", syncing".to_owned()),
         integration.trouble.as_ref().map(|trouble| format!(" (not moved: {trouble})")),
     ];

@@ -79,16 +79,18 @@ fn need(team: &Team, work: &Work, owner: &Holder) -> Option<Need> {
 /// What its gates, which are all clear, rest on.
 fn standing(team: &Team, work: &Work) -> String {
     let assessment = &work.assessment;
-    let (passed, waived) =
-        (assessment.with(GateStatus::Passed).count(), assessment.with(GateStatus::Waived).count());
-    let verified = assessment.with(GateStatus::Passed).filter(|verdict| verdict.is_verified()).count();
-    let counts = [(verified, "verified"), (passed - verified, "only claimed"), (waived, "waived")];
+    let shown = || assessment.with(GateStatus::Passed).filter(|verdict| !verdict.vacuous);
+    let (verified, waived) =
+        (shown().filter(|it| it.is_verified()).count(), assessment.with(GateStatus::Waived).count());
+    let counts = [(verified, "verified"), (shown().count() - verified, "only claimed"), (waived, "waived")];
     let counts: Vec<String> =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}")).collect();
     let gates = (!counts.is_empty()).then(|| format!(" Gates: {}.", counts.join(", ")));
     let unapplied = judging::is_pre_accepted(team, work).and_then(Result::err);
+    let is_bare = team.landing().is_some() && !work.has_commit(team);
     gates
         .into_iter()
+        .chain(is_bare.then(|| " It has no commit, so no check has run and nothing will land.".to_owned()))
         .chain(unapplied.map(|why| format!(" It is not accepted by itself, because {why}.")))
         .collect()
 }

@@ -39,6 +39,10 @@ pub struct Assessment {
     pub verdicts: Vec<Verdict>,
     /// The commit that the candidate's own changes start from. It is known once the candidate has been inspected.
     pub fork: Option<String>,
+    /// A digest of the project's settings, when it was last inspected.
+    pub settings: String,
+    /// It was accepted, and is being judged again only because those have changed.
+    pub stays_accepted: bool,
     /// What keeps it from being inspected or from landing.
     pub trouble: Option<String>,
     /// How often Harness has returned it since the Host last stepped in.
@@ -57,12 +61,23 @@ pub struct Verdict {
     pub evaluator: Option<String>,
     pub commit: Option<String>,
     pub has_log: bool,
+    /// It passed because it does not apply.
+    pub vacuous: bool,
 }
 
 impl Verdict {
     pub fn pending(gate: Gate, round: i64) -> Self {
         let status = GateStatus::Pending;
-        Self { gate, round, status, detail: String::new(), evaluator: None, commit: None, has_log: false }
+        Self {
+            gate,
+            round,
+            status,
+            detail: String::new(),
+            evaluator: None,
+            commit: None,
+            has_log: false,
+            vacuous: false,
+        }
     }
 
     pub fn is_clear(&self) -> bool {
@@ -71,7 +86,9 @@ impl Verdict {
 
     /// Whether it rests on more than the author's word.
     pub fn is_verified(&self) -> bool {
-        self.evaluator.is_some() && matches!(self.status, GateStatus::Passed | GateStatus::Failed)
+        self.evaluator.is_some()
+            && !self.vacuous
+            && matches!(self.status, GateStatus::Passed | GateStatus::Failed)
     }
 
     pub fn line(&self) -> String {
@@ -98,16 +115,23 @@ impl Assessment {
         if !new.is_clear() {
             self.stage = self.stage.min(Stage::Judging);
         }
+        self.stays_accepted &= new.is_clear() || new.status == GateStatus::Pending;
         if let Some(old) = self.verdicts.iter_mut().find(|old| old.gate == new.gate) {
             *old = Verdict { round: old.round, ..new };
         }
     }
 
-    /// By the gate's whole name, or by its kind if there is only one of that.
+    /// Keeps only what members have ruled.
+    pub fn void_findings(&mut self) {
+        self.verdicts.retain(|it| it.status == GateStatus::Waived || matches!(it.gate, Gate::Review(_)));
+    }
+
+    /// By the gate's whole name, or by the part before or after the colon if only one has that.
     pub fn named(&self, text: &str) -> Result<&Verdict> {
-        let of_kind: Vec<&Verdict> =
-            self.verdicts.iter().filter(|verdict| verdict.gate.kind().eq_ignore_ascii_case(text)).collect();
-        let only = of_kind.first().copied().filter(|_| of_kind.len() == 1);
+        let fits =
+            |it: &&Verdict| it.gate.to_string().splitn(2, ':').any(|part| part.eq_ignore_ascii_case(text));
+        let fitting: Vec<&Verdict> = self.verdicts.iter().filter(fits).collect();
+        let only = fitting.first().copied().filter(|_| fitting.len() == 1);
         text.parse().ok().and_then(|gate| self.of(&gate)).or(only).ok_or_else(|| {
             let gates =
                 some_of(self.verdicts.iter().map(|it| clip(&it.gate.to_string(), 80).into_owned()), 10);
@@ -152,6 +176,7 @@ impl Work {
         let stage = if self.has_commit(team) { Stage::Inspecting } else { Stage::Judging };
         let assessment = &mut self.assessment;
         (assessment.round, assessment.stage, assessment.trouble) = (assessment.round + 1, stage, None);
+        assessment.stays_accepted = false;
         self.lay_out_verdicts(team);
     }
 
@@ -172,7 +197,7 @@ impl Work {
         let (status, detail) = match &gate {
             Gate::ArtifactExists(None) => claim(&self.submission.artifact_refs, "--artifact-ref"),
             Gate::CheckPass(None) => claim(&self.submission.check_refs, "--check-ref"),
-            Gate::Review(Some(name)) => match team.named(name) {
+            Gate::Review(Some(name)) | Gate::Ci(name) => match team.named(name) {
                 Err(_) => (GateStatus::Error, format!("the Team has no member {name}")),
                 Ok(reviewer) if self.is_owned_by(reviewer) => {
                     (GateStatus::Error, format!("{name} is its author"))

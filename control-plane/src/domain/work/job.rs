@@ -37,12 +37,7 @@ pub type Finding = (Verdict, String);
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    Inspected {
-        commit: String,
-        fork: String,
-        defaults: Vec<Gate>,
-        findings: Vec<Finding>,
-    },
+    Inspected(Inspection),
     Judged {
         finding: Finding,
         pull_request: Option<String>,
@@ -57,6 +52,17 @@ pub enum Outcome {
         detail: String,
     },
     Trouble(String),
+    /// The project's settings have changed since the inspection.
+    Outdated,
+}
+
+#[derive(Clone, Debug)]
+pub struct Inspection {
+    pub commit: String,
+    pub fork: String,
+    pub settings: String,
+    pub defaults: Vec<Gate>,
+    pub findings: Vec<Finding>,
 }
 
 impl Task {
@@ -116,8 +122,12 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
     let State::Review(owner) = &work.state else { return None };
     let step = Step { team, actor: Actor::Harness, before: work };
     Some(match (task, outcome) {
-        (Task::Inspect, Outcome::Inspected { commit, fork, defaults, findings }) => {
-            inspected(team, work, commit, fork, defaults, findings)
+        (Task::Inspect, Outcome::Inspected(inspection)) => inspected(team, work, inspection),
+        (Task::Land, Outcome::Outdated) => {
+            let mut after = work.clone();
+            after.reassess(team);
+            after.assessment.stays_accepted = true;
+            Change::of_record(after, EventKind::GateRerun, "the project's settings have changed".to_owned())
         }
         (Task::Evaluate(gate), Outcome::Judged { finding, .. }) if finding.0.gate == *gate => {
             judged(work, finding, None)?
@@ -147,15 +157,12 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
     })
 }
 
-fn inspected(
-    team: &Team,
-    work: &Work,
-    commit: String,
-    fork: String,
-    defaults: Vec<Gate>,
-    findings: Vec<Finding>,
-) -> Change {
-    let mut after = work.clone();
+fn inspected(team: &Team, work: &Work, inspection: Inspection) -> Change {
+    let (Inspection { commit, fork, settings, defaults, findings }, mut after) = (inspection, work.clone());
+    if work.assessment.fork.is_some() && work.assessment.settings != settings {
+        after.assessment.void_findings();
+    }
+    after.assessment.settings = settings;
     after.submission.candidate = Some(commit);
     (after.assessment.stage, after.assessment.fork, after.assessment.defaults) =
         (Stage::Judging, Some(fork), defaults);
@@ -189,5 +196,6 @@ fn held_up(work: &Work, cause: String) -> Change {
     let mut after = work.clone();
     after.assessment.stage = after.assessment.stage.min(Stage::Judging);
     after.assessment.trouble = Some(cause.clone());
+    after.assessment.stays_accepted = false;
     Change::of_record(after, EventKind::WorkHeldUp, cause)
 }

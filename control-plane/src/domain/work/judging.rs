@@ -97,10 +97,10 @@ pub fn rule(
         Ruling::Rerun { gate } => {
             let named =
                 gate.map(|gate| work.assessment.named(&gate).map(|it| it.gate.clone())).transpose()?;
-            after.assessment.verdicts.retain(|verdict| match &named {
-                Some(gate) => verdict.gate != *gate,
-                None => verdict.status == GateStatus::Waived || matches!(verdict.gate, Gate::Review(_)),
-            });
+            match &named {
+                Some(gate) => after.assessment.verdicts.retain(|verdict| verdict.gate != *gate),
+                None => after.assessment.void_findings(),
+            }
             if after.assessment.of(&Gate::PullRequest).is_none() {
                 after.assessment.pull_request = None;
             }
@@ -140,6 +140,19 @@ pub fn reviewers(team: &Team, author: MembershipId, gate: &Gate) -> Vec<Membersh
     idlest.map_or_else(|| alert::judges(team, author), |reviewer| vec![reviewer.id])
 }
 
+/// Nobody else could give that ruling.
+pub fn check_not_awaited(member: &Member, work: &Work) -> Result<()> {
+    let names_it = |it: &Verdict| matches!(&it.gate, Gate::Review(Some(name)) | Gate::Ci(name) if member.name.matches(name));
+    match work.assessment.with(GateStatus::Pending).find(|verdict| names_it(verdict)) {
+        Some(Verdict { gate, .. }) if matches!(work.state, State::Review(_)) => Err(Code::InvalidTransition
+            .because(
+                format!("{} waits for a verdict from {}", work.handle, member.name),
+                format!("Wait for it, or `harness work waive {} --gate {gate} --reason R`.", work.handle),
+            )),
+        _ => Ok(()),
+    }
+}
+
 /// What follows from `change` without anybody's asking: a failed gate returns the Work, and green ones may accept it.
 pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
     let (work, assessment) = (&change.work, &change.work.assessment);
@@ -150,7 +163,7 @@ pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
         return step.turn_back(owner, complaint(work, log.unwrap_or_default()));
     }
     let is_green = assessment.stage == Stage::Judging && assessment.trouble.is_none();
-    (is_green && is_pre_accepted(team, work) == Some(Ok(())))
+    (is_green && (assessment.stays_accepted || is_pre_accepted(team, work) == Some(Ok(()))))
         .then(|| step.accept(owner.clone(), String::new()).ok())
         .flatten()
 }

@@ -72,7 +72,7 @@ fn gate(verdict: Verdict) -> v1::Gate {
     v1::Gate {
         name: verdict.gate.to_string(),
         status: v1::GateStatus::from(verdict.status).into(),
-        evidence: matches!(verdict.status, GateStatus::Passed | GateStatus::Failed)
+        evidence: (matches!(verdict.status, GateStatus::Passed | GateStatus::Failed) && !verdict.vacuous)
             .then_some(evidence.into()),
         evaluator: verdict.evaluator,
         commit: verdict.commit,

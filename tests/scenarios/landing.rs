@@ -165,7 +165,8 @@ fn a_check_that_is_added_or_changed_during_the_review_is_run_before_the_landing(
     submit_both(&space, &dev, ["echo broken > a.txt", "echo fine > b.txt"]);
     repository.write("harness.toml", format!("{SETTINGS}[checks.lint]\nrun = 'true'"));
     repository.commit_after("true");
-    assert!(text(&space.refused("work accept W1", "GATE_NOT_PASSED")["message"]).contains("a.txt:broken"));
+    space.refused("work accept W1", "GATE_NOT_PASSED");
+    assert!(dev.next_turn().prompt.contains("> a.txt:broken"));
     let work = space.ok("work accept W2");
     assert_eq!(verdicts(&work), ["check-pass:lint passed", "check-pass:test passed"]);
     assert_eq!(work["landed_revision"], agreed_head(&space, &repository));

@@ -23,6 +23,7 @@ use crate::workspace::Source;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const MOST_PAGES: usize = 100;
+const PAGE_ITEMS: usize = 100;
 /// On an `Unavailable` error: how long GitHub has asked to be left alone.
 pub const WAIT_SECONDS: &str = "wait_seconds";
 /// What GitHub asks for after a rate limit that names no time.
@@ -93,10 +94,15 @@ impl Api {
         within: &str,
     ) -> Result<Vec<T>> {
         let (mut address, mut items) =
-            (self.address(path, &[query, &[("per_page", "100")]].concat())?, Vec::new());
+            (self.address(path, &[query, &[("per_page", &*PAGE_ITEMS.to_string())]].concat())?, Vec::new());
         for _ in 0..MOST_PAGES {
-            let Page { mut body, next } = self.page(address).await?;
-            items.extend(read::<Vec<T>>(body.pointer_mut(within).map(Value::take).unwrap_or_default())?);
+            let Page { mut body, next } = self.page(address.clone()).await?;
+            let listed: Vec<T> = read(body.pointer_mut(within).map(Value::take).unwrap_or_default())?;
+            // A full page can gain a successor and still be "not modified".
+            if listed.len() == PAGE_ITEMS && next.is_none() {
+                self.cache.remove(&address);
+            }
+            items.extend(listed);
             match next {
                 None => return Ok(items),
                 Some(next) if next.origin() == self.root.origin() => address = next,

@@ -1,6 +1,6 @@
 //! The Host's controls over a member, and an operator's over a session.
 
-use harness_tests::{Puppet, Space, is_alive, text, wait_until};
+use harness_tests::{Puppet, Space, each, is_alive, text, wait_until};
 use serde_json::json;
 
 use crate::agents::team_of_one;
@@ -193,8 +193,14 @@ fn work_that_passes_to_another_member_ends_an_attachment_and_keeps_its_files() {
     let heir = Puppet::on(&space, "heir");
     space.ok(&format!("team add-member {}", heir.spec()));
     space.ok("work create --title One --owner dev");
-    space.wait_for_events("turn_ended", 2);
+    space.wait_for_alert("no_progress for admin");
+    // A turn for the Work is handed out while the daemon is still preparing the attachment.
+    space.slow_git("GIT_AUTHOR_IDENT", "touch ~/held; until [ -e ~/go ]; do sleep 0.05; done");
     let mut attached = space.spawn("attach dev");
+    wait_until("the attachment to be held up", || space.directory.join("user/held").exists());
+    space.ok("team-run resume");
+    space.until("session list", |list| each(&list["sessions"], "state").contains(&json!("in_turn")));
+    space.write("user/go", "");
     attached.wait_for_log("hello", 1);
     space.sh("for tree in harness/node/workspaces/*/dev-*/*/; do echo mine > $tree/notes; done");
 

@@ -1,17 +1,25 @@
 //! An operator at a session's keyboard. Its turns wait meanwhile.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Mutex,
+};
 
 use harness_proto::{
     Code, Result,
     ids::SessionId,
-    v1::{self, report_request::Report},
+    v1::{self, TurnOutcome, report_request::Report},
 };
 use tokio::sync::mpsc;
 use tonic::Status;
 
 use super::task::Session;
-use crate::{gateway::Granted, lock, provider::Profile, workspace::Occupancy};
+use crate::{
+    gateway::Granted,
+    lock,
+    provider::{Ending, Profile},
+    workspace::Occupancy,
+};
 
 /// The operator's call. They have handed the session back when it is closed.
 pub type Keyboard = mpsc::Sender<Result<v1::AttachResponse, Status>>;
@@ -55,19 +63,34 @@ impl Session {
         };
         self.set_attached(true).await?;
         keyboard.try_send(Ok(reply)).ok();
-        tokio::select! {
-            () = keyboard.closed() => {}
-            () = occupancy.evicted.cancelled() => {
-                let taken = Code::InvalidTransition.because(
-                    format!("the Work in {}'s worktree has passed to another member", session.member),
-                    "`harness work history` says where its uncommitted files are saved.",
-                );
-                keyboard.try_send(Err(taken.into())).ok();
+        loop {
+            self.decline_interrupted_turn().await?;
+            tokio::select! {
+                Ok(()) = self.desired.changed() => {}
+                () = keyboard.closed() => break,
+                () = occupancy.evicted.cancelled() => {
+                    let taken = Code::InvalidTransition.because(
+                        format!("the Work in {}'s worktree has passed to another member", session.member),
+                        "`harness work history` says where its uncommitted files are saved.",
+                    );
+                    keyboard.try_send(Err(taken.into())).ok();
+                    break;
+                }
             }
         }
         self.stop_process().await;
         drop(occupancy);
         self.set_attached(false).await
+    }
+
+    /// A turn may have been on its way as the operator attached. Once it is interrupted, others wait for its end.
+    async fn decline_interrupted_turn(&mut self) -> Result<()> {
+        let desired = self.desired.borrow_and_update().clone();
+        let waiting =
+            desired.turn.as_ref().filter(|turn| turn.id != self.record.last_turn_id && !turn.started);
+        let Some(turn) = waiting.filter(|turn| turn.interrupt) else { return Ok(()) };
+        (self.record.last_turn_id, self.record.turn_is_open) = (turn.id.clone(), true);
+        self.end_turn(&desired, Ending::new(TurnOutcome::Interrupted, ""), HashSet::new(), false).await
     }
 
     async fn set_attached(&mut self, attached: bool) -> Result<()> {

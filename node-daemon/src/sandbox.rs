@@ -45,7 +45,13 @@ impl Sandbox {
         FRESH.iter().for_each(|folder| mount("--tmpfs", folder.as_ref()));
         let is_inside_fresh =
             |path: &&Path| FRESH.iter().any(|folder| path.starts_with(folder) && *path != Path::new(folder));
-        let needed = NEEDED_FROM_RUN.iter().map(Path::new).chain(self.readable.iter().map(PathBuf::as_path));
+        // The programs in a `bin` may load their libraries from beside it.
+        let programs = self.readable.iter().filter(|path| path.ends_with("bin"));
+        let libraries: Vec<PathBuf> = programs.map(|path| path.with_file_name("lib")).collect();
+        let needed = NEEDED_FROM_RUN
+            .iter()
+            .map(Path::new)
+            .chain(self.readable.iter().chain(&libraries).map(PathBuf::as_path));
         needed.filter(is_inside_fresh).for_each(|path| mount("--ro-bind", path));
         self.writable.iter().for_each(|path| mount("--bind", path));
         let mut hidden: Vec<PathBuf> =

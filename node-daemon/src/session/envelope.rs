@@ -82,9 +82,12 @@ impl Envelope<'_> {
         }
         let state = profile.state(environment);
         state.iter().try_for_each(|folder| file::private_folder(folder))?;
-        // A program that is given by its path needs what is beside it too.
+        // A program that is given by its path needs what is beside it too, and one from npm its packages.
         let named = provider.command.iter().map(Path::new).filter(|path| path.is_absolute());
-        let beside = named.flat_map(|path| [path, path.parent().unwrap_or(path)]).map(Path::to_owned);
+        let beside = named.flat_map(|path| {
+            let packages = path.ancestors().filter(|folder| folder.ends_with("node_modules"));
+            path.ancestors().take(2).chain(packages).map(Path::to_owned)
+        });
         let mut sandbox = Sandbox {
             sealed: state.iter().flat_map(|folder| SETTINGS.map(|name| folder.join(name))).collect(),
             writable: state.into_iter().chain(provider.writable.clone()).collect(),

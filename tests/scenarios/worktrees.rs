@@ -81,6 +81,9 @@ fn a_removed_members_worktree_goes_and_its_files_stay() {
     space.ok("work create --title One --owner dev");
     let turn = dev.next_turn();
     turn.act("start");
+    let submitted = turn.commit("one");
+    turn.act("submit --result-summary Done");
+    space.ok("work request-changes W1 --reason More");
     turn.write("notes", "unsaved");
 
     space.ok("team remove-member dev");
@@ -89,6 +92,7 @@ fn a_removed_members_worktree_goes_and_its_files_stay() {
     let saved =
         repository.sh("git fsck --no-progress && git for-each-ref --format='%(refname)' refs/harness/saved");
     assert_eq!(repository.sh(&format!("git show {saved}:notes")), "unsaved");
+    assert_eq!(repository.sh(&format!("git show refs/harness/submitted/{submitted}:one")), "done");
 }
 
 #[test]

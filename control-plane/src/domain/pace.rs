@@ -2,7 +2,7 @@
 //!
 //! They belong to the Team and not to a run, so that an agent cannot escape them by opening another.
 
-use super::{alert, event::EventKind, words};
+use super::{alert, event::EventKind, words, work::Status};
 
 words! {
     /// How far up something has been reported.
@@ -29,6 +29,13 @@ pub struct Pace {
 }
 
 impl Pace {
+    /// Only Work that is done shows that the turns were of use. Accepted Work may yet fail to land.
+    pub fn note_outcome(&mut self, status: Status) {
+        if status == Status::Done {
+            self.fruitless_turns = 0;
+        }
+    }
+
     /// Takes an event into account, and returns the alerts that no longer hold.
     pub fn note(&mut self, event: EventKind, by_person: bool) -> Vec<alert::Kind> {
         let before = *self;

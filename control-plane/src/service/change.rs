@@ -102,9 +102,7 @@ impl Unit {
 
     /// Counts final Work, and records what it means for the Work that depends on it. True if any other is left.
     async fn finish(&mut self, actor: Actor<'_>, work: &Work) -> Result<bool> {
-        if work.status() == Status::Done {
-            self.team.pace.fruitless_turns = 0;
-        }
+        self.team.pace.note_outcome(work.status());
         self.tx.write(store::run::count_finished(work.run, work.status()));
         let (dependents, any_left) = futures::try_join!(
             store::work::dependents(&self.tx, self.team.id, work.id),

@@ -154,7 +154,8 @@ pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
             project.id,
             project.name,
             project.path,
-            project.base, project.landing.word(),
+            project.base,
+            project.landing.word(),
         )
     });
     cleared.into_iter().chain(providers).chain(projects).collect()

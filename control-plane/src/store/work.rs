@@ -314,7 +314,10 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         terms.priority.word(),
         terms.claim_mode.word(),
         terms.eligible_roles,
-        paths::strings(&terms.paths), names(&terms.gates), terms.confined, terms.pre_accepted_by,
+        paths::strings(&terms.paths),
+        names(&terms.gates),
+        terms.confined,
+        terms.pre_accepted_by,
     )
 }
 
@@ -338,8 +341,9 @@ pub fn save_state(work: &Work, seq: Seq) -> Statement {
         submission.candidate,
         submission.artifact_refs,
         submission.check_refs,
-(work.assessment != Assessment::default()).then(|| Json(work.assessment.clone())),
-(!jobs.is_empty()).then_some(node_task), )
+        (work.assessment != Assessment::default()).then(|| Json(work.assessment.clone())),
+        (!jobs.is_empty()).then_some(node_task),
+    )
 }
 
 pub fn save_terms(work: &Work) -> Statement {

@@ -5,7 +5,7 @@ use harness_proto::{Code, Result, ids::TeamId, v1};
 use super::{Repositories, Repository};
 use crate::{
     lock,
-    workspace::{Git, Source, saved_refs},
+    workspace::{Git, Source, set_aside},
 };
 
 impl Repositories {
@@ -33,8 +33,7 @@ impl Repositories {
         if let Some(tip) = &tip
             && !git.contains(&head, tip).await?
         {
-            let saved = format!("{}/{tip:.12}", saved_refs(&branch));
-            git.run([&"update-ref", &saved, tip]).await?;
+            let saved = set_aside(git, &branch, tip).await?;
             lock(&self.rescued).insert(team, saved);
         }
         git.run([&"update-ref", &"-m", &"harness: follow the board", &name, &head, &tip.unwrap_or_default()])

@@ -8,7 +8,7 @@ use harness_proto::{
 };
 
 use super::{Job, Outcome};
-use crate::workspace::{Source, saved_refs};
+use crate::workspace::{Source, set_aside};
 
 const LOG_ENDING_BYTES: usize = 4000;
 
@@ -61,8 +61,7 @@ impl Job {
         if task.may_restart && source.git().commit(&format!("refs/heads/{branch}")).await?.is_none() {
             let mut detail = format!("It had been deleted, and starts afresh at {base}.");
             if !source.git().contains(commit, onto).await? {
-                let saved = format!("{}/{onto:.12}", saved_refs(&branch));
-                source.git().persist([&"update-ref", &saved, onto]).await?;
+                let saved = set_aside(source.git(), &branch, onto).await?;
                 detail += &format!(" What it had is in {saved}.");
             }
             return Ok(merged(commit, detail));

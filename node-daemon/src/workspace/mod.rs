@@ -21,7 +21,7 @@ pub use self::{
     git::{Git, REPOSITORY_VARIABLES, pathspecs},
     locks::{Occupancy, Workspaces},
     project::{Source, Upstream, inspect_project},
-    worktree::{Worktree, saved_refs},
+    worktree::{Worktree, set_aside},
 };
 use crate::{
     Daemon,
@@ -278,7 +278,7 @@ impl Workspace {
     /// What only this Node can tell the owner of the Work on `branch`.
     pub async fn remarks(&self, daemon: &Daemon, branch: &str, is_handover: bool) -> Result<Vec<String>> {
         let Some((repository, project)) = self.repository() else { return Ok(Vec::new()) };
-        let (format, prefix) = ("--format=%(refname)", saved_refs(branch));
+        let (format, prefix) = ("--format=%(refname)", worktree::saved_refs(branch));
         let saved =
             repository.run([&"for-each-ref", &"--count=2", &"--sort=-creatordate", &format, &prefix]).await?;
         let mut remarks: Vec<String> = saved

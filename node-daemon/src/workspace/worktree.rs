@@ -174,9 +174,13 @@ async fn save(path: &Path, note: &Note) -> Result<Option<String>> {
     let tree = git.run([&"write-tree"]).await?;
     let commit =
         git.commit_tree(&tree, &["HEAD"], "Files that were uncommitted when the worktree moved on").await?;
-    let saved = format!("{}/{commit:.12}", saved_refs(&note.branch));
-    git.run([&"update-ref", &saved, &commit]).await?;
-    Ok(Some(saved))
+    set_aside(git, &note.branch, &commit).await.map(Some)
+}
+
+/// Keeps a commit that `branch` does not, and returns the ref that it is under.
+pub async fn set_aside(git: Git<'_>, branch: &str, commit: &str) -> Result<String> {
+    let saved = format!("{}/{commit:.12}", saved_refs(branch));
+    git.persist([&"update-ref", &saved, &commit]).await.map(|_| saved)
 }
 
 /// Where the files saved from `branch` are kept.

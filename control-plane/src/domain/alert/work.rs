@@ -79,7 +79,7 @@ fn need(team: &Team, work: &Work, owner: &Holder) -> Option<Need> {
 /// What its gates, which are all clear, rest on.
 fn standing(team: &Team, work: &Work) -> String {
     let assessment = &work.assessment;
-    let shown = || assessment.with(GateStatus::Passed).filter(|verdict| !verdict.vacuous);
+    let shown = || assessment.with(GateStatus::Passed).filter(|verdict| verdict.is_evidence());
     let (verified, waived) =
         (shown().filter(|it| it.is_verified()).count(), assessment.with(GateStatus::Waived).count());
     let counts = [(verified, "verified"), (shown().count() - verified, "only claimed"), (waived, "waived")];

@@ -315,9 +315,7 @@ impl World {
         let alerts =
             alert::of_work(&self.team, work).into_iter().map(|alert| Alert { by: Some(actor.id), ..alert });
         self.post(alerts.flat_map(|alert| alert.letters(seq).collect::<Vec<_>>()).collect());
-        if work.status() == Status::Done {
-            self.team.pace.fruitless_turns = 0;
-        }
+        self.team.pace.note_outcome(work.status());
         self.declined.extend((change.event == EventKind::WorkReleased).then_some((work.id, actor.id)));
         self.works[work.handle.0 as usize - 1] = work.clone();
     }

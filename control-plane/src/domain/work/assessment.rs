@@ -84,11 +84,14 @@ impl Verdict {
         matches!(self.status, GateStatus::Passed | GateStatus::Waived)
     }
 
+    /// Whether it says anything of the candidate, one way or the other.
+    pub fn is_evidence(&self) -> bool {
+        !self.vacuous && matches!(self.status, GateStatus::Passed | GateStatus::Failed)
+    }
+
     /// Whether it rests on more than the author's word.
     pub fn is_verified(&self) -> bool {
-        self.evaluator.is_some()
-            && !self.vacuous
-            && matches!(self.status, GateStatus::Passed | GateStatus::Failed)
+        self.evaluator.is_some() && self.is_evidence()
     }
 
     pub fn line(&self) -> String {

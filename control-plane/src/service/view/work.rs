@@ -7,11 +7,7 @@ use crate::domain::{
     integration::Integration,
     paths,
     team::Team,
-    work::{
-        Status, Work,
-        assessment::{GateStatus, Verdict},
-        report_form,
-    },
+    work::{Status, Work, assessment::Verdict, report_form},
 };
 
 pub fn work(team: &Team, work: Work) -> v1::Work {
@@ -72,8 +68,7 @@ fn gate(verdict: Verdict) -> v1::Gate {
     v1::Gate {
         name: verdict.gate.to_string(),
         status: v1::GateStatus::from(verdict.status).into(),
-        evidence: (matches!(verdict.status, GateStatus::Passed | GateStatus::Failed) && !verdict.vacuous)
-            .then_some(evidence.into()),
+        evidence: verdict.is_evidence().then_some(evidence.into()),
         evaluator: verdict.evaluator,
         commit: verdict.commit,
         detail: verdict.detail,

@@ -1,4 +1,4 @@
-//! Calls the control plane, as a person over mTLS or as a member through its gateway, and retries.
+//! Calls the control plane, over mTLS or through a managed member's gateway, and retries.
 
 use std::{path::Path, time::Duration};
 
@@ -39,6 +39,10 @@ impl Client {
             )
         })?;
         let patience = if stack::was_stopped(home)? { Duration::ZERO } else { patience()? };
+        Self::with(&mut login, patience).await
+    }
+
+    pub async fn with(login: &mut Login, patience: Duration) -> Result<Self> {
         let channel = retry(patience, async || login.connect().await).await?;
         Ok(Self { channel, capability: None, patience })
     }

@@ -6,19 +6,36 @@ use harness_node_daemon::config::Config;
 use harness_proto::{Code, Error, Result, identity::envelope, ids::ProjectId, login::Login};
 use uuid::Uuid;
 
-use crate::{client::Client, home::Home, input::variable, output::Output};
+use crate::{
+    client::{self, Client},
+    home::Home,
+    input::variable,
+    output::Output,
+    seat::{Identity, Seat},
+};
 
 pub struct Context {
     pub out: Output,
     key: String,
+    /// Empty for the person's login.
+    member_token: Option<String>,
+    /// The interactive agent's session that this process is part of.
+    session: Option<String>,
     /// The command has said all that there is to say, and is to exit with a failure.
     pub failed: Cell<bool>,
 }
 
 impl Context {
-    pub fn new(out: Output, key: Option<String>) -> Self {
+    pub fn new(
+        out: Output,
+        key: Option<String>,
+        member_token: Option<String>,
+        session: Option<String>,
+    ) -> Self {
         Self {
             out,
+            member_token,
+            session,
             failed: Cell::new(false),
             key: key.filter(|key| !key.is_empty()).unwrap_or_else(|| Uuid::now_v7().to_string()),
         }
@@ -44,9 +61,35 @@ impl Context {
         Home::find()
     }
 
+    pub fn member_token(&self) -> Option<&str> {
+        self.member_token.as_deref().filter(|token| !token.is_empty())
+    }
+
+    pub fn seat(&self) -> Result<Seat> {
+        Seat::of(self.home()?, self.session.as_deref())
+    }
+
+    /// Whose credential its calls go with. `None` for a managed member, whose gateway speaks for it.
+    pub fn identity(&self) -> Result<Option<Identity>> {
+        if self.has_envelope() {
+            Ok(None)
+        } else {
+            self.seat()?.identity(self.member_token.as_deref()).map(Some)
+        }
+    }
+
+    /// Notes that this session is the Host of `team`, or acts for its owner.
+    pub fn host(&self, team: &str) -> Result<()> {
+        if self.identity()? == Some(Identity::Person) { self.seat()?.host(Some(team)) } else { Ok(()) }
+    }
+
     pub async fn client(&self) -> Result<Client> {
-        if !self.has_envelope() {
-            return Client::for_person(&self.home()?).await;
+        match self.identity()? {
+            Some(Identity::Person) => return Client::for_person(&self.home()?).await,
+            Some(member) => {
+                return Client::with(&mut member.login(&self.home()?)?, client::patience()?).await;
+            }
+            None => {}
         }
         let socket = variable(envelope::SOCKET).ok_or_else(|| {
             Code::NotAuthorized.because(

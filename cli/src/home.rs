@@ -1,9 +1,9 @@
-//! `HARNESS_HOME`: a user's login, their Node and the local stack.
+//! `HARNESS_HOME`: a user's login and memberships, their Node and the local stack.
 
 use std::path::{self, PathBuf};
 
 use harness_node_daemon::{NodeHome, Runner};
-use harness_proto::{Code, Result, file};
+use harness_proto::{Code, Error, Result, file};
 use serde::{Deserialize, Serialize};
 
 use crate::input::variable;
@@ -55,6 +55,24 @@ impl Home {
 
     pub fn login(&self) -> PathBuf {
         self.0.join("login")
+    }
+
+    /// The credentials of the external members that have joined from here, each in a folder named by its token.
+    pub fn members(&self) -> PathBuf {
+        self.0.join("members")
+    }
+
+    pub fn seats(&self) -> PathBuf {
+        self.0.join("seats")
+    }
+
+    /// `harness` with these arguments and this home, quoted for a shell whose PATH and variables may be any.
+    pub fn command_line(&self, arguments: &[&str]) -> Result<String> {
+        let (home, program) = (self.0.to_string_lossy(), crate::context::program()?);
+        let words = shlex::try_join(
+            [&*home, &*program.to_string_lossy()].into_iter().chain(arguments.iter().copied()),
+        );
+        Ok(format!("{VARIABLE}={}", words.map_err(Error::internal)?))
     }
 
     pub fn runner(&self) -> Result<Runner> {

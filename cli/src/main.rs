@@ -1,13 +1,17 @@
 //! `harness`: the one binary. It is the client, and it starts the control plane and the Node daemon.
 
+mod bundle;
+mod claude;
 mod client;
 mod commands;
 mod context;
 mod demo;
 mod home;
 mod input;
+mod mcp;
 mod output;
 mod retired;
+mod seat;
 mod stack;
 mod telemetry;
 
@@ -39,6 +43,16 @@ struct Cli {
     /// Make a repeat of this command return the first result instead of acting again.
     #[arg(long, global = true, value_name = "KEY", help_heading = "Global options")]
     idempotency_key: Option<String>,
+    /// Act as the member that `harness join` gave this token for.
+    #[arg(
+        long,
+        global = true,
+        env = "HARNESS_MEMBER_TOKEN",
+        hide_env_values = true,
+        value_name = "TOKEN",
+        help_heading = "Global options"
+    )]
+    member_token: Option<String>,
 }
 
 fn main() -> ExitCode {
@@ -66,7 +80,12 @@ fn run(cli: Cli, output: Output) -> Result<ExitCode> {
         runtime::Builder::new_current_thread()
     };
     let runtime = builder.enable_all().build().map_err(Error::internal)?;
-    let context = Context::new(output, cli.idempotency_key);
+    let context = Context::new(
+        output,
+        cli.idempotency_key,
+        cli.member_token,
+        input::variable(claude::SESSION_VARIABLE),
+    );
     runtime.block_on(cli.command.run(&context))?;
     Ok(if context.failed.get() { ExitCode::from(REFUSED) } else { ExitCode::SUCCESS })
 }

@@ -65,29 +65,6 @@ CREATE TABLE project (
     PRIMARY KEY (node_id, id)
 );
 
-CREATE TABLE credential (
-    key_hash   bytea PRIMARY KEY,
-    person_id  uuid REFERENCES person,
-    node_id    uuid REFERENCES node,
-    created_at timestamptz NOT NULL DEFAULT now(),
-    revoked_at timestamptz,
-    CHECK (num_nonnulls(person_id, node_id) = 1)
-);
-CREATE INDEX ON credential (person_id);
-CREATE INDEX ON credential (node_id);
-
-CREATE TABLE invitation (
-    id          uuid PRIMARY KEY,
-    secret_hash bytea NOT NULL UNIQUE,
-    -- Whom it logs in. NULL for a Node's invitation.
-    person_id   uuid REFERENCES person,
-    -- NULL if it was made with the database and the secret, by `harness server`.
-    inviter_id  uuid REFERENCES person,
-    expires_at  timestamptz NOT NULL,
-    used_by     bytea REFERENCES credential,
-    CHECK (num_nonnulls(person_id, inviter_id) > 0)
-);
-
 CREATE TABLE team (
     id            uuid PRIMARY KEY,
     name          text NOT NULL,
@@ -128,8 +105,10 @@ CREATE TRIGGER team_stays_on_its_node BEFORE UPDATE OF node_id ON team
     FOR EACH ROW WHEN (OLD.node_id <> NEW.node_id) EXECUTE FUNCTION refuse_to_move_team();
 
 CREATE TABLE agent (
-    id   uuid PRIMARY KEY,
-    kind text NOT NULL CHECK (kind IN ('managed'))
+    id     uuid PRIMARY KEY,
+    kind   text NOT NULL CHECK (kind IN ('managed', 'external', 'ci')),
+    -- False until its ticket is first used.
+    joined boolean NOT NULL
 );
 
 CREATE TABLE membership (
@@ -151,6 +130,47 @@ CREATE UNIQUE INDEX ON membership (team_id, name_key) WHERE removed_at IS NULL;
 CREATE UNIQUE INDEX ON membership (person_id, team_id) WHERE removed_at IS NULL;
 CREATE UNIQUE INDEX ON membership (agent_id) WHERE removed_at IS NULL;
 ALTER TABLE team ADD FOREIGN KEY (id, host_id) REFERENCES membership DEFERRABLE INITIALLY DEFERRED;
+
+-- It leads to one external or ci member. Any number of keys can be registered with it.
+CREATE TABLE ticket (
+    team_id     uuid NOT NULL,
+    id          uuid PRIMARY KEY,
+    member_id   uuid NOT NULL,
+    secret_hash bytea NOT NULL UNIQUE,
+    note        text NOT NULL,
+    expires_at  timestamptz NOT NULL,
+    -- When its keys stop working: at once if it is revoked or its member goes, and a ci ticket's when it expires.
+    keys_end_at timestamptz,
+    revoked     boolean NOT NULL DEFAULT false,
+    FOREIGN KEY (team_id, member_id) REFERENCES membership
+);
+CREATE INDEX ON ticket (team_id) WHERE NOT revoked;
+CREATE INDEX ON ticket (keys_end_at);
+
+CREATE TABLE credential (
+    key_hash   bytea PRIMARY KEY,
+    person_id  uuid REFERENCES person,
+    node_id    uuid REFERENCES node,
+    ticket_id  uuid REFERENCES ticket,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    revoked_at timestamptz,
+    CHECK (num_nonnulls(person_id, node_id, ticket_id) = 1)
+);
+CREATE INDEX ON credential (person_id);
+CREATE INDEX ON credential (node_id);
+CREATE INDEX ON credential (ticket_id);
+
+CREATE TABLE invitation (
+    id          uuid PRIMARY KEY,
+    secret_hash bytea NOT NULL UNIQUE,
+    -- Whom it logs in. NULL for a Node's invitation.
+    person_id   uuid REFERENCES person,
+    -- NULL if it was made with the database and the secret, by `harness server`.
+    inviter_id  uuid REFERENCES person,
+    expires_at  timestamptz NOT NULL,
+    used_by     bytea REFERENCES credential,
+    CHECK (num_nonnulls(person_id, inviter_id) > 0)
+);
 
 CREATE TABLE agent_session (
     id                uuid PRIMARY KEY,
@@ -254,6 +274,8 @@ CREATE TABLE work (
     owner_id            uuid,
     -- The WorkExecutionBinding: the session of the managed member that started it.
     session_id          uuid,
+    -- Its owner is a ci member, which can have any number in progress.
+    by_runner           boolean NOT NULL DEFAULT false,
     reason              text NOT NULL DEFAULT '',
     result_summary      text NOT NULL DEFAULT '',
     candidate_revision  text,
@@ -286,7 +308,8 @@ CREATE TABLE work (
     FOREIGN KEY (team_id, run_id) REFERENCES team_run (team_id, id),
     CHECK (owner_id IS NOT NULL OR status IN ('open', 'cancelled'))
 );
-CREATE UNIQUE INDEX one_work_in_progress_per_member ON work (team_id, owner_id) WHERE status = 'in_progress';
+CREATE UNIQUE INDEX one_work_in_progress_per_member ON work (team_id, owner_id)
+    WHERE status = 'in_progress' AND NOT by_runner;
 CREATE INDEX work_changes ON work (team_id, run_id, seq);
 CREATE INDEX work_unfinished ON work (team_id, owner_id, status) WHERE status NOT IN ('done', 'cancelled');
 CREATE INDEX work_for_the_node ON work (team_id, seq) WHERE node_task IS NOT NULL;
@@ -299,6 +322,22 @@ CREATE TABLE gate_log (
     log       text NOT NULL,
     PRIMARY KEY (team_id, work_id, gate_hash)
 );
+
+-- A ci member's job on one Work. The row stays after a lease has expired, to count how many have.
+CREATE TABLE lease (
+    team_id    uuid,
+    work_id    uuid REFERENCES work,
+    member_id  uuid,
+    -- All that the job's result depends on; `domain/work/lease.rs` says what.
+    job        text NOT NULL,
+    id         uuid NOT NULL,
+    commit     text,
+    -- NULL once its expiry has been counted.
+    expires_at timestamptz,
+    expiries   bigint NOT NULL,
+    PRIMARY KEY (team_id, work_id, member_id)
+);
+CREATE INDEX ON lease (expires_at) WHERE expires_at IS NOT NULL;
 
 -- A Team in a git project has a row from its first run. It is retired once the Node has tidied up after the Team.
 -- `domain/integration.rs` says what each part means.

@@ -136,7 +136,9 @@ impl ControlPlane {
 
 async fn expire_rows(db: &Db) {
     loop {
-        for statement in [store::receipt::expire(), store::errand::expire()] {
+        for statement in
+            [store::receipt::expire(), store::errand::expire(), store::ticket::forget_ended_keys()]
+        {
             if let Err(error) = db.execute(statement).await {
                 warn!(%error, "cannot delete rows that have expired");
             }

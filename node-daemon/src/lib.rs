@@ -42,7 +42,7 @@ pub use crate::{
     keeper::keep,
     provider::version as provider_version,
     repository::{Trial, try_checks},
-    runner::Runner,
+    runner::{Ran, Runner, run_alone},
     sandbox::check as check_sandbox,
     workspace::{Git, Source, inspect_project},
 };

@@ -1,33 +1,28 @@
 //! Runs a project's set-up and checks: under a ceiling, for a bounded time, with a bounded log, and leaving nothing behind.
 
+mod bounded;
+
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::BTreeMap,
     env,
     ffi::OsString,
-    fs, io,
+    fs,
     path::{Path, PathBuf},
-    process::Stdio,
     time::Duration,
 };
 
 use harness_proto::{
-    Error, Result, file,
+    Result, file,
     identity::{envelope, sha256},
-    limits::LOG_END_BYTES,
-    text::span,
 };
 use prost::Message;
-use tokio::{
-    io::AsyncReadExt,
-    net::unix::pipe::Receiver,
-    process::{Child, Command},
-    time::{Instant, timeout},
-};
+use tokio::process::Command;
 
+pub use self::bounded::Ran;
 use crate::{
     NodeHome,
     config::{Ceiling, Project},
-    process::{MARK_VARIABLE, Mark},
+    process::Mark,
     sandbox::Sandbox,
     workspace::{Git, REPOSITORY_VARIABLES, Source},
 };
@@ -35,8 +30,6 @@ use crate::{
 /// Set if the daemon was started from inside Claude Code. A member would take itself for that session's child.
 const PARENT_AGENT_VARIABLES: [&str; 2] = ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"];
 pub const PORT_BASE_VARIABLE: &str = "HARNESS_PORT_BASE";
-/// For the last of the output, once every process that could write any is gone.
-const DRAIN: Duration = Duration::from_secs(1);
 
 pub type Environment = BTreeMap<OsString, OsString>;
 
@@ -48,13 +41,6 @@ pub struct Runner {
     pub private: Vec<PathBuf>,
 }
 
-pub struct Ran {
-    pub succeeded: bool,
-    /// Such as "exited with status 1 after 3 s".
-    pub how: String,
-    pub log: String,
-}
-
 /// The daemon's environment, less Harness's secrets and whatever would mislead a child.
 pub fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
     env::vars_os().filter(|(name, _)| {
@@ -62,6 +48,32 @@ pub fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
             REPOSITORY_VARIABLES.iter().chain(&PARENT_AGENT_VARIABLES).any(|withheld| name == withheld);
         !withheld && !name.as_encoded_bytes().starts_with(b"HARNESS_")
     })
+}
+
+/// The same, for a command that nobody watches.
+fn unattended(folder: &Path) -> Environment {
+    let added: [(&str, OsString); 3] =
+        [("CI", "true".into()), ("NO_COLOR", "1".into()), ("PWD", folder.into())];
+    inherited().chain(added.map(|(name, value)| (name.into(), value))).collect()
+}
+
+fn kept(keeper: &Path, words: Vec<OsString>, folder: &Path, environment: Environment) -> Command {
+    let mut command = Command::new(keeper);
+    command.args(["node", "keep", "--"]).args(words).current_dir(folder).env_clear().envs(environment);
+    command
+}
+
+/// Runs a command as a check is run, for a caller that is no Node. Its output goes to standard error too.
+pub async fn run_alone(
+    keeper: &Path,
+    words: Vec<OsString>,
+    folder: &Path,
+    variables: Vec<(&str, OsString)>,
+    limit: Duration,
+) -> Result<Ran> {
+    let mut environment = unattended(folder);
+    environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value)));
+    bounded::run(kept(keeper, words, folder, environment), Mark::generate(), limit, true).await
 }
 
 impl Runner {
@@ -90,38 +102,9 @@ impl Runner {
         let command = self.command(project, worktree, ceiling, script).await?;
         file::private_folder(&self.home.marks())?;
         fs::write(&record, mark.encode_to_vec()).map_err(file::at(&record))?;
-        let mut abandoned = Abandoned(Some(mark.clone()));
-
-        // One pipe for both outputs keeps their order.
-        let start = |mut command: Command| -> io::Result<(Child, Receiver)> {
-            let (reader, writer) = io::pipe()?;
-            command
-                .env(MARK_VARIABLE, &mark.value)
-                .stdin(Stdio::null())
-                .stdout(writer.try_clone()?)
-                .stderr(writer);
-            Ok((command.process_group(0).spawn()?, Receiver::from_owned_fd(reader.into())?))
-        };
-        let (mut child, mut output) = start(command).map_err(file::at(&self.program))?;
-        let (began, mut log) = (Instant::now(), Ends::default());
-        let status = timeout(limit, async {
-            tokio::select! {
-                status = child.wait() => status,
-                () = log.read(&mut output) => child.wait().await,
-            }
-        });
-        let status = status.await.ok().transpose().map_err(Error::internal)?;
-        let took = span(began.elapsed());
-        self.end_leftovers(worktree).await;
-        abandoned.0 = None;
-        timeout(DRAIN, log.read(&mut output)).await.ok();
-
-        let how = match status.map(|status| status.code()) {
-            Some(Some(code)) => format!("exited with status {code} after {took}"),
-            Some(None) => format!("was killed after {took}"),
-            None => format!("was stopped at its timeout of {}", span(limit)),
-        };
-        Ok(Ran { succeeded: status.is_some_and(|status| status.success()), how, log: log.text() })
+        let ran = bounded::run(command, mark, limit, false).await;
+        fs::remove_file(record).ok();
+        ran
     }
 
     async fn command(
@@ -131,11 +114,8 @@ impl Runner {
         ceiling: Ceiling,
         script: &str,
     ) -> Result<Command> {
-        let mut environment: Environment = inherited().collect();
+        let mut environment = unattended(worktree);
         let mut set = |name: &str, value: OsString| environment.insert(name.into(), value);
-        set("CI", "true".into());
-        set("NO_COLOR", "1".into());
-        set("PWD", worktree.into());
         set(envelope::PROJECT, project.path.clone().into());
         set(PORT_BASE_VARIABLE, self.home.port_base(worktree)?.to_string().into());
 
@@ -152,9 +132,7 @@ impl Runner {
             sandbox.sealed.push(worktree.join(".git"));
             words = sandbox.around(words)?;
         }
-        let mut command = Command::new(&self.program);
-        command.args(["node", "keep", "--"]).args(words).current_dir(worktree).env_clear().envs(environment);
-        Ok(command)
+        Ok(kept(&self.program, words, worktree, environment))
     }
 
     /// One that hides Harness's own folders, and lets a process read its HOME and PATH.
@@ -194,45 +172,4 @@ async fn end_recorded(record: PathBuf) {
         mark.end_processes().await;
     }
     fs::remove_file(record).ok();
-}
-
-struct Abandoned(Option<Mark>);
-
-impl Drop for Abandoned {
-    fn drop(&mut self) {
-        if let (Some(mark), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(mark.end_processes());
-        }
-    }
-}
-
-/// The start and the end of an output.
-#[derive(Default)]
-struct Ends {
-    first: Vec<u8>,
-    last: VecDeque<u8>,
-    dropped: usize,
-}
-
-impl Ends {
-    /// Until the output is closed. Safe to cancel.
-    async fn read(&mut self, output: &mut Receiver) {
-        let mut buffer = vec![0; 64 << 10];
-        while let Ok(length @ 1..) = output.read(&mut buffer).await {
-            let (first, rest) = buffer[..length].split_at(length.min(LOG_END_BYTES - self.first.len()));
-            self.first.extend(first);
-            self.last.extend(rest);
-            let excess = self.last.len().saturating_sub(LOG_END_BYTES);
-            self.last.drain(..excess);
-            self.dropped += excess;
-        }
-    }
-
-    fn text(mut self) -> String {
-        if self.dropped > 0 {
-            self.first.extend(format!("\n[{} bytes are left out here]\n", self.dropped).bytes());
-        }
-        self.first.extend(self.last);
-        String::from_utf8_lossy(&self.first).into_owned()
-    }
 }

@@ -6,7 +6,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 
 use crate::{
     Code, Error, Result,
-    ids::{NodeGeneration, NodeId, PersonId, SessionGeneration, SessionId, TeamId},
+    ids::{MembershipId, NodeGeneration, NodeId, PersonId, SessionGeneration, SessionId, TeamId},
 };
 
 /// The name in every control plane's certificate. Its CA is private, so the name need not be the
@@ -39,6 +39,8 @@ pub mod envelope {
 pub enum Principal {
     Person(PersonId),
     Node(NodeId),
+    /// An external or ci member.
+    Member(TeamId, MembershipId),
 }
 
 impl fmt::Display for Principal {
@@ -46,6 +48,7 @@ impl fmt::Display for Principal {
         match self {
             Self::Person(id) => write!(f, "harness://person/{id}"),
             Self::Node(id) => write!(f, "harness://node/{id}"),
+            Self::Member(team, id) => write!(f, "harness://member/{team}/{id}"),
         }
     }
 }
@@ -57,6 +60,9 @@ impl FromStr for Principal {
         match uri.strip_prefix("harness://").and_then(|rest| rest.split_once('/')) {
             Some(("person", id)) => id.parse().map(Self::Person),
             Some(("node", id)) => id.parse().map(Self::Node),
+            Some(("member", ids)) if let Some((team, id)) = ids.split_once('/') => {
+                Ok(Self::Member(team.parse()?, id.parse()?))
+            }
             _ => Err(Code::NotAuthorized.because("the certificate names nobody", "Log in again.")),
         }
     }

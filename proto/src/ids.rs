@@ -49,6 +49,7 @@ ids! {
     ErrandId: "an errand",
     InstanceId: "a daemon process",
     InvitationId: "an invitation",
+    LeaseId: "a lease",
     LinkId: "a Node's stream",
     MemberRunId: "a MemberRun",
     MembershipId: "a membership",
@@ -59,6 +60,7 @@ ids! {
     RunId: "a run",
     SessionId: "a session",
     TeamId: "a Team",
+    TicketId: "a ticket",
     TurnId: "a turn",
     WorkId: "a Work",
 }

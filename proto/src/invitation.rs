@@ -1,4 +1,4 @@
-//! The invitation string: where to connect, whom to trust there, and a one-time secret.
+//! The invitation string: where to connect, whom to trust there, and a secret. A ticket's token is one too.
 
 use std::{fmt, str::FromStr};
 
@@ -7,8 +7,12 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use crate::{Code, Error, Result, identity::sha256, v1::InvitationKind};
 
 /// The digit is the format's version.
-const PERSON_PREFIX: &str = "harness1-person-";
-const NODE_PREFIX: &str = "harness1-node-";
+const PREFIXES: [(InvitationKind, &str); 4] = [
+    (InvitationKind::Person, "harness1-person-"),
+    (InvitationKind::Node, "harness1-node-"),
+    (InvitationKind::Member, "harness1-member-"),
+    (InvitationKind::Ci, "harness1-ci-"),
+];
 /// Catches a token that was cut short or mistyped before anything is sent anywhere.
 const CHECKSUM_BYTES: usize = 4;
 
@@ -22,9 +26,32 @@ pub struct Invitation {
     pub secret: [u8; 32],
 }
 
+impl Invitation {
+    /// Refuses one that is for some other command than the caller's.
+    pub fn require(self, kind: InvitationKind) -> Result<Self> {
+        if self.kind == kind {
+            return Ok(self);
+        }
+        let (what, command) = Self::purpose(self.kind);
+        Err(Code::InvalidArgument.because(format!("this {what}"), format!("Use it with `{command}`.")))
+    }
+
+    /// What one of this kind is, and the command that takes it.
+    pub fn purpose(kind: InvitationKind) -> (&'static str, &'static str) {
+        match kind {
+            InvitationKind::Node => ("invitation is for a Node", "harness node join"),
+            InvitationKind::Member => ("ticket is for an external member", "harness join"),
+            InvitationKind::Ci => ("ticket is for a CI runner", "harness runner"),
+            InvitationKind::Person | InvitationKind::Unspecified => {
+                ("invitation is for a person", "harness login")
+            }
+        }
+    }
+}
+
 impl fmt::Display for Invitation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let prefix = if self.kind == InvitationKind::Node { NODE_PREFIX } else { PERSON_PREFIX };
+        let (_, prefix) = PREFIXES.into_iter().find(|(kind, _)| *kind == self.kind).unwrap_or(PREFIXES[0]);
         let mut bytes = [&self.ca_fingerprint, &self.secret, self.address.as_bytes()].concat();
         bytes.extend_from_slice(&sha256(&bytes)[..CHECKSUM_BYTES]);
         write!(f, "{prefix}{}", URL_SAFE_NO_PAD.encode(bytes))
@@ -38,18 +65,16 @@ impl FromStr for Invitation {
         // Mail and chat programs wrap long lines.
         decode(&token.split_whitespace().collect::<String>()).ok_or_else(|| {
             Code::InvalidArgument.because(
-                "this is not a whole Harness invitation",
-                "Copy all of it; it starts with `harness1-`. `harness person invite` and `harness node invite` make one.",
+                "this is not a whole Harness invitation or ticket",
+                "Copy all of it; it starts with `harness1-`. `harness person invite`, `node invite` and `ticket create` make them.",
             )
         })
     }
 }
 
 fn decode(token: &str) -> Option<Invitation> {
-    let (kind, encoded) = match token.strip_prefix(NODE_PREFIX) {
-        Some(rest) => (InvitationKind::Node, rest),
-        None => (InvitationKind::Person, token.strip_prefix(PERSON_PREFIX)?),
-    };
+    let (kind, encoded) =
+        PREFIXES.into_iter().find_map(|(kind, prefix)| Some((kind, token.strip_prefix(prefix)?)))?;
     let bytes = URL_SAFE_NO_PAD.decode(encoded).ok()?;
     let (body, checksum) = bytes.split_last_chunk::<CHECKSUM_BYTES>()?;
     let (ca_fingerprint, rest) = body.split_first_chunk::<32>()?;

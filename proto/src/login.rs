@@ -1,4 +1,4 @@
-//! A person's or a Node's stored credential: getting one, keeping it fresh, and connecting with it.
+//! A person's, Node's or member's credential: getting one, keeping it fresh, and connecting with it.
 
 use std::{
     fs,
@@ -21,7 +21,10 @@ use crate::{
     identity::sha256,
     invitation::Invitation,
     tls,
-    v1::{EnrolRequest, RenewCertificateRequest, enrolment_service_client::EnrolmentServiceClient},
+    v1::{
+        EnrolRequest, EnrolResponse, RenewCertificateRequest,
+        enrolment_service_client::EnrolmentServiceClient,
+    },
 };
 
 const VERSION: u32 = 1;
@@ -37,15 +40,18 @@ pub struct Profile {
     /// The control plane, as `host:port`.
     pub address: String,
     pub space: String,
-    /// The person's or Node's id.
+    /// The id of the person, Node or membership.
     pub id: Uuid,
     pub name: String,
+    /// A member's Team.
+    pub team: Option<String>,
 }
 
 #[derive(Clone)]
 pub struct Login {
     pub profile: Profile,
-    folder: PathBuf,
+    /// `None` for one that is kept only in memory.
+    folder: Option<PathBuf>,
     identity: String,
     ca_fingerprint: [u8; 32],
 }
@@ -55,11 +61,10 @@ impl Login {
         let Some(profile) = file::read_toml(&folder.join(PROFILE), VERSION)? else { return Ok(None) };
         let read = |name: &str| fs::read_to_string(folder.join(name)).map_err(file::at(&folder.join(name)));
         let ca_fingerprint = sha256(&certificate_in(&read(CA)?)?);
-        Ok(Some(Self { profile, folder: folder.to_owned(), identity: read(IDENTITY)?, ca_fingerprint }))
+        Ok(Some(Self { profile, folder: Some(folder.to_owned()), identity: read(IDENTITY)?, ca_fingerprint }))
     }
 
-    /// Makes a key, spends the invitation on it, and stores the result in `folder`. `naming` names a Node.
-    /// It keeps trying for `patience`, with the same key, so that a lost reply does not waste the invitation.
+    /// [`Self::obtain`], with the result stored in `folder`.
     pub async fn enrol(
         folder: &Path,
         invitation: &Invitation,
@@ -67,6 +72,26 @@ impl Login {
         patience: Duration,
     ) -> Result<Self> {
         file::private_folder(folder)?;
+        let (login, reply) = Self::obtain(invitation, naming, patience).await?;
+        login.store(folder, &reply)
+    }
+
+    /// `reply` is the one that it was obtained with.
+    pub fn store(self, folder: &Path, reply: &EnrolResponse) -> Result<Self> {
+        file::private_folder(folder)?;
+        file::replace(&folder.join(CA), &reply.ca_certificate)?;
+        file::replace(&folder.join(IDENTITY), &self.identity)?;
+        file::write_toml(&folder.join(PROFILE), &self.profile)?;
+        Ok(Self { folder: Some(folder.to_owned()), ..self })
+    }
+
+    /// Makes a key, and has the invitation register it. `naming` names a Node, or a ticket's Team.
+    /// It keeps trying for `patience`, with the same key, so that a lost reply does not waste the invitation.
+    pub async fn obtain(
+        invitation: &Invitation,
+        naming: EnrolRequest,
+        patience: Duration,
+    ) -> Result<(Self, EnrolResponse)> {
         let key = KeyPair::generate().map_err(Error::internal)?;
         let request = EnrolRequest {
             secret: invitation.secret.to_vec(),
@@ -89,20 +114,18 @@ impl Login {
         let profile = Profile {
             version: VERSION,
             address: invitation.address.clone(),
-            space: reply.space,
+            space: reply.space.clone(),
             id: reply.id.parse().map_err(Error::internal)?,
-            name: reply.name,
+            name: reply.name.clone(),
+            team: reply.team.clone(),
         };
         let identity = key.serialize_pem() + &reply.certificate;
-        file::replace(&folder.join(CA), &reply.ca_certificate)?;
-        file::replace(&folder.join(IDENTITY), &identity)?;
-        file::write_toml(&folder.join(PROFILE), &profile)?;
-        Ok(Self { profile, folder: folder.to_owned(), identity, ca_fingerprint: invitation.ca_fingerprint })
+        Ok((Self { profile, folder: None, identity, ca_fingerprint: invitation.ca_fingerprint }, reply))
     }
 
     pub fn set_address(&mut self, address: &str) -> Result<()> {
         address.clone_into(&mut self.profile.address);
-        file::write_toml(&self.folder.join(PROFILE), &self.profile)
+        self.folder.iter().try_for_each(|folder| file::write_toml(&folder.join(PROFILE), &self.profile))
     }
 
     pub fn trusts(&self, ca_fingerprint: [u8; 32]) -> bool {
@@ -136,7 +159,7 @@ impl Login {
         let identity = key.serialize_pem() + &reply.certificate;
         // Building a channel proves that the certificate parses and fits the key, before the old one goes.
         tls::channel(&self.profile.address, self.ca_fingerprint, Some(&identity))?;
-        file::replace(&self.folder.join(IDENTITY), &identity)?;
+        self.folder.iter().try_for_each(|folder| file::replace(&folder.join(IDENTITY), &identity))?;
         self.identity = identity;
         Ok(())
     }

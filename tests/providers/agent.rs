@@ -56,12 +56,26 @@ impl Agent {
         (space, model)
     }
 
-    /// Offers it as the provider of its own name. Each is told not to retry a failed request.
+    /// Offers it as the provider of its own name.
     pub fn add(self, machine: &Machine, model: &Model) {
+        let (kind, command, variables) = self.set_up(machine, model);
+        let flags: String =
+            variables.split_whitespace().map(|variable| format!("--env '{variable}' ")).collect();
+        machine.ok(&format!("provider add {} --kind {kind} {flags} -- {command}", self.name()));
+    }
+
+    /// The line of shell by which a user would start it.
+    pub fn command_line(self, machine: &Machine, model: &Model) -> String {
+        let (_, command, variables) = self.set_up(machine, model);
+        format!("{} {command}", variables.split_whitespace().collect::<Vec<&str>>().join(" "))
+    }
+
+    /// Its kind, its command and its variables. Each is told not to retry a failed request.
+    fn set_up(self, machine: &Machine, model: &Model) -> (&'static str, String, String) {
         let live = Outcome::of(Command::new("ip").args(["-brief", "link", "show", "up"])).expect("ip link");
         assert!(live.lines().all(|line| line.starts_with("lo ")), "run these tests with tests/providers/run");
         let (url, processor) = (&model.url, if ARCH == "aarch64" { "arm64" } else { "x64" });
-        let (kind, command, variables) = match self {
+        match self {
             Claude => (
                 "claude",
                 installed(&format!("@anthropic-ai/claude-code-linux-{processor}/claude")),
@@ -117,10 +131,7 @@ impl Agent {
                     ),
                 )
             }
-        };
-        let flags: String =
-            variables.split_whitespace().map(|variable| format!("--env '{variable}' ")).collect();
-        machine.ok(&format!("provider add {} --kind {kind} {flags} -- {command}", self.name()));
+        }
     }
 }
 

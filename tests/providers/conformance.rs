@@ -35,7 +35,7 @@ suite! {
         is_killed_and_resumes_with_its_history,
         tells_a_refused_login_from_a_limit_and_from_a_passing_failure,
         asks_and_is_answered_only_by_the_host,
-        commits_and_submits_from_inside_the_sandbox,
+        commits_inside_the_sandbox_and_submits_with_its_tools,
     ]
     on claude = Claude, codex = Codex, kimi = Kimi, gemini = Gemini, opencode = OpenCode
 }
@@ -195,8 +195,19 @@ fn asks_and_is_answered_only_by_the_host(agent: Agent) {
     );
 }
 
-fn commits_and_submits_from_inside_the_sandbox(agent: Agent) {
-    let (space, model) = agent.team_with(Space::with_sandbox(), "--permission workspace_write", diligent);
+fn commits_inside_the_sandbox_and_submits_with_its_tools(agent: Agent) {
+    // The second turn is in a resumed session, which has to be given the tools again.
+    let script = |heard: &Conversation| match diligent(heard) {
+        Reply::Shell(command) if command.contains("work submit") => {
+            let version = 2 * heard.turns.len();
+            Reply::Mcp(
+                "work_update",
+                json!({"action": "submit", "expected_version": version, "result_summary": "Done"}),
+            )
+        }
+        reply => reply,
+    };
+    let (space, model) = agent.team_with(Space::with_sandbox(), "--permission workspace_write", script);
     space.ok("work create --title 'Start the log' --owner dev");
     space.wait_for_events("turn_ended", 1);
     space.ok("work request-changes W1 --reason 'Add a second line'");

@@ -6,6 +6,7 @@ mod budgets;
 mod claude;
 mod codex;
 mod conformance;
+mod interactive;
 mod mixed;
 mod sandbox;
 mod scripts;

@@ -1,7 +1,7 @@
 //! Managed members: their turns, their envelope, and what they are told.
 
-use harness_tests::{Puppet, Space, Turn, each, is_alive, text, wait_until};
-use serde_json::{Value, json};
+use harness_tests::{Puppet, Space, is_alive, text, wait_until};
+use serde_json::json;
 
 /// A Team with a git project and one managed member, `dev`.
 pub fn team_of_one() -> (Space, Puppet) {
@@ -51,68 +51,6 @@ fn only_the_first_turn_opens_with_the_briefing() {
     assert!(!second.prompt.contains("briefing") && second.prompt.contains("They wrote:\n> Add a test"));
     assert_eq!(second.variables["HARNESS_WORK_VERSION"], "4");
     assert!(second.read("member brief").contains("W1 is in_progress, at version 4"));
-}
-
-/// Runs each command that a turn's briefing shows. `prepare` sets the scene for it, and says which Work W stands for.
-fn run_briefing(
-    space: &Space,
-    turn: &Turn,
-    message: &Value,
-    mut prepare: impl FnMut(&str) -> &'static str,
-) -> usize {
-    let commands: Vec<&str> =
-        turn.prompt.lines().filter(|line| line.starts_with("\"$HARNESS_BIN\" ")).collect();
-    for command in &commands {
-        let handle = prepare(command);
-        let version =
-            format!("version {}", space.run(&format!("--json work show {handle}")).json()["version"]);
-        let words = [
-            ("id W", format!("id {handle}")),
-            ("on W", format!("on {handle}")),
-            ("version V", version),
-            ("id M", format!("id {}", message["id"])),
-            ("NAME", "mate".to_owned()),
-            ("COMMAND", "true".to_owned()),
-        ];
-        turn.sh(&words.iter().fold(command.to_string(), |line, (word, value)| line.replace(word, value)));
-    }
-    commands.len()
-}
-
-#[test]
-fn every_command_in_a_members_briefing_works() {
-    let (space, dev) = team_of_one();
-    space.ok("work create --title One --owner dev");
-    let (turn, question) = (dev.next_turn(), space.ok("team-run send --to dev --kind question --body Well?"));
-    let mut handle = "W1";
-    let commands = run_briefing(&space, &turn, &question, |command| {
-        handle = if command.contains("work claim") { "W2" } else { handle };
-        handle
-    });
-    assert!(commands >= 16);
-    assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "in_progress"]);
-}
-
-#[test]
-fn every_command_in_a_hosts_briefing_works() {
-    let space = Space::up();
-    let lead = Puppet::on(&space, "lead");
-    space.project("app");
-    space.open_run(&format!("--project app --host {}", lead.spec()));
-    let (turn, mate) = (lead.next_turn(), space.teammate("mate"));
-    let question = mate.ok("member message send --to host --kind question --body Well?");
-    let commands = run_briefing(&space, &turn, &question, |command| {
-        if command.contains("work resume") {
-            mate.ok("work start W1");
-            mate.ok("work block W1 --reason Stuck");
-        } else if command.contains("work show") || command.contains("work accept") {
-            mate.ok("work submit W1 --result-summary Done --candidate-revision main");
-            mate.ok("work show W1 --wait");
-        }
-        if command.contains("work rebind") || command.contains("work cancel") { "W2" } else { "W1" }
-    });
-    assert!(commands >= 17);
-    assert_eq!(space.ok("team-run status")["status"], "completed");
 }
 
 #[test]

@@ -6,13 +6,14 @@ use harness_proto::{
     Code, Error, Rpc, call,
     invitation::Invitation,
     json::descriptors,
+    login::Login,
     tls,
     v1::{
         self, daemon_service_client::DaemonServiceClient, link_request::Frame,
         link_service_client::LinkServiceClient,
     },
 };
-use harness_tests::{Puppet, Space, block_on, text};
+use harness_tests::{DEADLINE, Puppet, Space, block_on, text};
 use prost::Message;
 use prost_reflect::{DynamicMessage, Value};
 use rcgen::{CertificateParams, KeyPair};
@@ -37,17 +38,41 @@ enum Who {
     Member,
     /// An agent in `alpha`.
     Agent,
+    /// An external member of `alpha`.
+    External,
+    /// One that has been removed.
+    Departed,
+    /// A ci member of another Team.
+    OtherRunner,
 }
 
 use Who::*;
 
-const NO_LOGIN: &[Who] = &[Anonymous, Revoked, Impostor];
-const NOT_IN_DIRECTORY: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode];
-const NOT_A_PERSON: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Agent];
-const NOT_A_DAEMON: &[Who] = &[Anonymous, Revoked, Impostor, Outsider, Stranger, Member, Agent];
-const NOT_IN_TEAM: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Outsider];
-const NOT_ITS_OWN: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Outsider, Member];
-const ALL: &[Who] = &[Anonymous, Revoked, Impostor, OtherNode, Stranger, Outsider, Member, Agent];
+const NO_LOGIN: &[Who] = &[Anonymous, Revoked, Departed, Impostor];
+const NOT_IN_DIRECTORY: &[Who] = &[Anonymous, Revoked, Departed, Impostor, OtherNode, External, OtherRunner];
+const NOT_A_PERSON: &[Who] =
+    &[Anonymous, Revoked, Departed, Impostor, OtherNode, Stranger, Agent, External, OtherRunner];
+const NOT_A_DAEMON: &[Who] =
+    &[Anonymous, Revoked, Departed, Impostor, Outsider, Stranger, Member, Agent, External, OtherRunner];
+const NOT_IN_TEAM: &[Who] =
+    &[Anonymous, Revoked, Departed, Impostor, OtherNode, Stranger, Outsider, OtherRunner];
+const NOT_ITS_OWN: &[Who] =
+    &[Anonymous, Revoked, Departed, Impostor, OtherNode, Stranger, Outsider, Member, External, OtherRunner];
+const ALL: &[Who] = &[
+    Anonymous,
+    Revoked,
+    Departed,
+    Impostor,
+    OtherNode,
+    Stranger,
+    Outsider,
+    Member,
+    Agent,
+    External,
+    OtherRunner,
+];
+const NOT_TICKETED: &[Who] =
+    &[Anonymous, Revoked, Departed, Impostor, OtherNode, Stranger, Outsider, Member, Agent, OtherRunner];
 
 type Caller = (Channel, MetadataMap);
 type Attempt = dyn Fn(&Caller) -> Result<(), Error>;
@@ -191,6 +216,7 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         ReadBundleRequest {"work": "W1"} NOT_IN_TEAM;
 
         ReadInboxRequest {} NOT_IN_TEAM;
+        PeekInboxRequest {} NOT_IN_TEAM;
         GetBriefRequest {} NOT_IN_TEAM;
         ListInboxesRequest {} NOT_A_PERSON;
         WaitRequest {"reason": "x"} NOT_IN_TEAM;
@@ -199,6 +225,14 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         ListMessagesRequest {} NOT_IN_TEAM;
         GetMessageRequest {"message_id": message_id} ALL;
         AcknowledgeMessageRequest {"message_id": message_id} ALL;
+
+        CreateTicketRequest {"name": "guest"} ALL;
+        ListTicketsRequest {} ALL;
+        RevokeTicketRequest {"ticket": "external"} ALL;
+        LeaveTeamRequest {} NOT_TICKETED;
+        TakeLeaseRequest {} ALL;
+        RenewLeaseRequest {"lease_id": session_id} ALL;
+        SettleLeaseRequest {"lease_id": session_id, "status": "GATE_STATUS_PASSED"} ALL;
 
         // Served only on the socket of the machine's owner.
         RefreshRequest {} ALL;
@@ -256,6 +290,12 @@ fn every_rpc_refuses_those_who_may_not_call_it_and_changes_nothing() {
         (gateway, metadata(&[("harness-capability", &envelope["HARNESS_CAPABILITY"])]))
     };
     let generation = ("harness-node-generation", "1");
+    let ticketed = |flags: &str| {
+        let ticket = text(&space.ok(&format!("ticket create {flags}"))["token"]).parse().unwrap();
+        let channel =
+            block_on(async { Login::obtain(&ticket, Default::default(), DEADLINE).await?.0.connect().await });
+        (channel.unwrap(), MetadataMap::new())
+    };
     let callers = BTreeMap::from([
         (Anonymous, (anonymous(&space), MetadataMap::new())),
         (Revoked, person(&revoked)),
@@ -265,7 +305,11 @@ fn every_rpc_refuses_those_who_may_not_call_it_and_changes_nothing() {
         (Impostor, (other.channel("node/login"), metadata(&[generation, ("harness-session", &session)]))),
         (Stranger, agent(&stranger)),
         (Agent, agent(&dev)),
+        (External, ticketed("--team alpha --name external")),
+        (Departed, ticketed("--team alpha --name departed")),
+        (OtherRunner, ticketed("--team beta --name runner --ci")),
     ]);
+    space.ok("team remove-member departed --team alpha");
     harness_tests::wait_until("both turns to start", || {
         database.column("SELECT id FROM turn WHERE started_at IS NOT NULL").len() == 2
     });

@@ -7,6 +7,7 @@ mod binary;
 mod database;
 pub mod github;
 mod machine;
+mod mcp;
 pub mod model;
 mod proxy;
 mod puppet;
@@ -25,6 +26,7 @@ pub use crate::{
     binary::binary,
     database::Database,
     machine::{Machine, Process, free_address, is_alive, signal},
+    mcp::Mcp,
     proxy::{Direction, Proxy},
     puppet::{Puppet, Turn},
     shell::{Outcome, Shell, each, text},

@@ -75,6 +75,14 @@ impl Space {
         machine
     }
 
+    /// An external member of `alpha`, joined on a machine of its own.
+    pub fn external(&self, name: &str) -> Machine {
+        let machine = Machine::default();
+        machine
+            .ok(&format!("join {}", self.ok(&format!("ticket create --team alpha --name {name}"))["token"]));
+        machine
+    }
+
     /// Another person, as no more than a connection to the replica at `address`.
     pub fn caller(&self, name: &str, address: &str) -> Channel {
         let token = text(&self.ok(&format!("person invite {name}"))["token"]).to_owned();

@@ -64,7 +64,7 @@ pub struct Request {
 pub struct Patience {
     /// How long to wait for the Node to confirm it. After that it is still pending, and is not withdrawn.
     #[arg(long, default_value_t = 60, value_name = "SECONDS")]
-    timeout: u32,
+    pub timeout: u32,
 }
 
 impl Command {

@@ -6,13 +6,16 @@ use clap::Args;
 use harness_proto::{Result, limits::WAIT_MS, v1};
 use tokio::time::Instant;
 
-use crate::{context::Context, input::Scope, output::render};
+use crate::{context::Context, home::Home, input::Scope, output::render, seat::Identity};
 
 #[derive(Args)]
 pub struct InTeam {
     /// Add recent history.
     #[arg(long)]
     all: bool,
+    /// Only what you have not read, so that nothing comes twice.
+    #[arg(long, conflicts_with = "all")]
+    new: bool,
     /// If nothing is unread, block until mail, Work or an alert arrives.
     #[arg(long)]
     wait: bool,
@@ -28,29 +31,56 @@ pub struct Everywhere {}
 
 impl InTeam {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let client = context.client().await?;
-        let deadline = self.timeout.map(|seconds| Instant::now() + Duration::from_secs(seconds.into()));
-        loop {
-            let wait_ms = match deadline {
-                Some(deadline) => (deadline - Instant::now()).as_millis().min(WAIT_MS.into()) as u32,
-                None if self.wait => WAIT_MS,
-                None => 0,
-            };
-            let (scope, idempotency_key) = (self.scope.resolve(context), context.key());
-            let inbox =
-                client.call(v1::ReadInboxRequest { scope, all: self.all, wait_ms, idempotency_key }).await?;
-            if inbox.unread > 0 || wait_ms == 0 {
-                return show(context, &inbox, false);
-            }
+        let request = v1::ReadInboxRequest {
+            scope: self.scope.resolve(context),
+            all: self.all,
+            unread_only: self.new,
+            ..Default::default()
+        };
+        let patience = self.timeout.or(self.wait.then_some(u32::MAX)).unwrap_or(0);
+        show(context, &read(context, request, Duration::from_secs(patience.into())).await?, false)
+    }
+}
+
+/// Waits up to `patience` for something to be unread.
+pub async fn read(
+    context: &Context,
+    mut request: v1::ReadInboxRequest,
+    patience: Duration,
+) -> Result<v1::ReadInboxResponse> {
+    let (client, deadline) = (context.client().await?, Instant::now() + patience);
+    let _watching = match context.identity()?.filter(|_| !patience.is_zero()) {
+        Some(identity) => {
+            let place = client.call(v1::PeekInboxRequest { scope: request.scope.clone() }).await?;
+            Some(identity.watch(&context.home()?, &place.team_id)?)
+        }
+        None => None,
+    };
+    request.idempotency_key = context.key();
+    loop {
+        request.wait_ms = (deadline - Instant::now()).as_millis().min(WAIT_MS.into()) as u32;
+        let inbox = client.call(request.clone()).await?;
+        if inbox.unread > 0 || request.wait_ms == 0 {
+            return Ok(inbox);
         }
     }
+}
+
+/// A command line that reads `identity`'s new mail in `team`, in whatever shell it is given to.
+pub fn read_command(home: &Home, identity: &Identity, team: &str) -> Result<String> {
+    let whose = identity.token().map_or(["--team", team], |token| ["--member-token", token]);
+    home.command_line(&[&["member", "inbox", "--new"][..], &whose].concat())
+}
+
+pub fn watch_command(home: &Home, identity: &Identity, team: &str) -> Result<String> {
+    Ok(read_command(home, identity, team)? + " --wait --timeout 3600")
 }
 
 impl Everywhere {
     pub async fn run(self, context: &Context) -> Result<()> {
         let client = context.client().await?;
         // An agent has one Team, which needs no naming.
-        let teams = match context.has_envelope() {
+        let teams = match context.identity()? != Some(Identity::Person) {
             true => vec![String::new()],
             false => client.read(v1::ListInboxesRequest {}).await?.team_ids,
         };

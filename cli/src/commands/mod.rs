@@ -1,9 +1,9 @@
 //! The commands, a file for each noun.
 
-mod control;
+pub mod control;
 mod doctor;
 mod follow;
-mod inbox;
+pub mod inbox;
 mod init;
 mod launch;
 mod member;
@@ -12,17 +12,19 @@ mod node;
 mod person;
 mod project;
 mod provider;
-mod run;
+pub mod run;
+mod runner;
 mod server;
 mod session;
-mod team;
-mod work;
+pub mod team;
+pub mod ticket;
+pub mod work;
 
 use clap::Subcommand;
 use harness_proto::Result;
 
 pub use self::server::load_or_create_secret;
-use crate::{context::Context, demo, stack};
+use crate::{claude, context::Context, demo, mcp, stack};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -53,6 +55,23 @@ pub enum Command {
     /// What a member does: take up Work, submit it, and read and send mail.
     #[command(subcommand)]
     Member(member::Command),
+    /// Tickets, by which external agents and CI runners join a Team.
+    #[command(subcommand)]
+    Ticket(ticket::Command),
+    /// Join a Team as an external member, with a ticket.
+    Join(ticket::Join),
+    /// Leave the Team that you joined. Your Work returns to the board.
+    Leave,
+    /// Be a CI runner: take what is meant for a ci member, run a command on it, and report.
+    Runner(runner::Runner),
+    /// Serve Harness's tools to an agent, over MCP on standard input and output.
+    Mcp,
+    /// Teach your own agent to host a Team and to work in one.
+    #[command(subcommand)]
+    Skill(claude::skill::Command),
+    /// Have Claude Code told of unread mail before it stops.
+    #[command(subcommand)]
+    Hook(claude::hook::Command),
     /// The agents' sessions on the Nodes that you operate.
     #[command(subcommand)]
     Session(session::Command),
@@ -96,6 +115,13 @@ impl Command {
             Self::TeamRun(command) => command.run(context).await,
             Self::Work(command) => command.run(context).await,
             Self::Member(command) => command.run(context).await,
+            Self::Ticket(command) => command.run(context).await,
+            Self::Join(join) => join.run(context).await,
+            Self::Leave => ticket::run_leave(context).await,
+            Self::Runner(runner) => runner.run(context).await,
+            Self::Mcp => mcp::serve(context).await,
+            Self::Skill(command) => command.run(context),
+            Self::Hook(command) => command.run(context).await,
             Self::Doctor(doctor) => doctor.run(context).await,
             Self::Init(init) => init.run(context).await,
             Self::Session(command) => command.run(context).await,

@@ -69,16 +69,17 @@ impl Command {
 
 pub fn show_invitation(context: &Context, invitation: &v1::Invitation) -> Result<()> {
     context.out.show(invitation, |invitation| invitation.token.clone())?;
-    let until = render::time(invitation.expires_at);
-    context.out.hint(format!(
-        "It works once, until {until}. Spend it with `{} TOKEN`.",
-        spent_by(invitation.kind())
-    ));
+    let (until, (_, command)) = (render::time(invitation.expires_at), Invitation::purpose(invitation.kind()));
+    context.out.hint(format!("It works once, until {until}. Spend it with `{command} TOKEN`."));
     Ok(())
 }
 
-fn spent_by(kind: InvitationKind) -> &'static str {
-    if kind == InvitationKind::Node { "harness node join" } else { "harness login" }
+/// `token` may be `-`, for standard input.
+pub fn read_invitation(token: &str, kind: InvitationKind, address: Option<String>) -> Result<Invitation> {
+    let invitation: Invitation =
+        if token == "-" { input::read(Path::new("-"), 4096)?.parse()? } else { token.parse()? };
+    address.as_deref().map(tls::check_address).transpose()?;
+    Invitation { address: address.unwrap_or(invitation.address), ..invitation }.require(kind)
 }
 
 #[derive(Args)]
@@ -103,19 +104,7 @@ impl Join {
         folder: &Path,
         naming: v1::EnrolRequest,
     ) -> Result<Login> {
-        let token = if self.token == "-" { input::read(Path::new("-"), 4096)? } else { self.token };
-        let mut invitation: Invitation = token.parse()?;
-        if invitation.kind != kind {
-            let whose = if kind == InvitationKind::Node { "a person" } else { "a Node" };
-            return Err(Code::InvalidArgument.because(
-                format!("this invitation is for {whose}"),
-                format!("Spend it with `{}`.", spent_by(invitation.kind)),
-            ));
-        }
-        if let Some(address) = self.address {
-            tls::check_address(&address)?;
-            invitation.address = address;
-        }
+        let invitation = read_invitation(&self.token, kind, self.address)?;
         if !self.replace
             && let Some(Login { profile, .. }) = Login::load(folder)?
         {
@@ -155,11 +144,8 @@ pub fn show_enrolled(context: &Context, login: &Login, as_what: &str) {
 
 pub async fn whoami(context: &Context) -> Result<()> {
     context.out.show(&context.client().await?.read(v1::WhoAmIRequest {}).await?, |me| {
-        format!(
-            "{} ({}) in the space {}",
-            me.name,
-            if me.admin { "administrator" } else { &me.kind },
-            me.space
-        )
+        let (rank, team) = (if me.admin { "administrator" } else { &me.kind }, me.team.as_ref());
+        let place = team.map(|team| format!(" of Team {team},")).unwrap_or_default();
+        format!("{} ({rank}){place} in the space {}", me.name, me.space)
     })
 }

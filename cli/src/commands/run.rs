@@ -14,6 +14,7 @@ use crate::{
     context::Context,
     input::{self, Budget, Scope, spec},
     output::render,
+    seat::Identity,
 };
 
 #[derive(Subcommand)]
@@ -182,38 +183,51 @@ impl Command {
     }
 }
 
-impl Create {
-    async fn run(mut self, context: &Context) -> Result<()> {
-        let objective = input::text(self.objective, self.objective_file.as_deref())?.unwrap_or_default();
-        let (members, budget) = (spec::parse_all(&self.member)?, self.budget.given());
-        let client = context.client().await?;
-        let run = if self.team.is_some() || context.has_envelope() {
-            let scope = Scope::of_team(self.team).resolve(context);
-            client
-                .call(v1::CreateRunRequest {
-                    scope,
-                    idempotency_key: context.key(),
-                    objective,
-                    members,
-                    budget,
-                    ..Default::default()
-                })
-                .await?
-                .run
-        } else {
-            if self.placement.project.is_none() && self.placement.is_on_this_machine() {
-                self.placement.project = Some(project::current(context).await?.id);
-            }
-            let request = v1::CreateTeamRequest {
-                objective: Some(objective),
+/// Opens a run in `team`, or in an agent's own; failing both, in a new Team.
+pub async fn open(
+    context: &Context,
+    team: Option<String>,
+    mut placement: Placement,
+    objective: String,
+    members: &[String],
+    budget: Option<v1::Budget>,
+) -> Result<v1::Run> {
+    let (specs, client) = (spec::parse_all(members)?, context.client().await?);
+    let run = if team.is_some() || context.identity()? != Some(Identity::Person) {
+        let (scope, idempotency_key) = (Scope::of_team(team).resolve(context), context.key());
+        client
+            .call(v1::CreateRunRequest {
+                scope,
+                idempotency_key,
+                objective,
+                members: specs,
                 budget,
-                ..self.placement.request(context, &self.member)?
-            };
-            let created = client.call(request).await?;
-            warn_of_full_access(&created.team.unwrap_or_default());
-            created.run
+                ..Default::default()
+            })
+            .await?
+            .run
+    } else {
+        if placement.project.is_none() && placement.is_on_this_machine() {
+            placement.project = Some(project::current(context).await?.id);
+        }
+        let request = v1::CreateTeamRequest {
+            objective: Some(objective),
+            budget,
+            ..placement.request(context, members)?
         };
-        let run = run.unwrap_or_default();
+        let created = client.call(request).await?;
+        warn_of_full_access(&created.team.unwrap_or_default());
+        created.run
+    };
+    let run = run.unwrap_or_default();
+    context.host(&run.team_id).map(|()| run)
+}
+
+impl Create {
+    async fn run(self, context: &Context) -> Result<()> {
+        let objective = input::text(self.objective, self.objective_file.as_deref())?.unwrap_or_default();
+        let run =
+            open(context, self.team, self.placement, objective, &self.member, self.budget.given()).await?;
         context.out.show(&run, render::run)?;
         let host_is_managed =
             run.members.iter().any(|member| member.name == run.host && member.provider.is_some());

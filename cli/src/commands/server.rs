@@ -123,6 +123,12 @@ struct Rules {
     /// The first wait after a rate or quota limit whose end is not known.
     #[arg(long, env = "HARNESS_PARK_SECONDS", default_value_t = Bounds::DEFAULT.park.as_secs(), value_parser = value_parser!(u64).range(1..1 << 20), value_name = "S")]
     park_seconds: u64,
+    /// How long a CI runner keeps its job without a word.
+    #[arg(long, env = "HARNESS_LEASE_SECONDS", default_value_t = Bounds::DEFAULT.lease.as_secs(), value_parser = value_parser!(u64).range(1..1 << 20), value_name = "S")]
+    lease_seconds: u64,
+    /// Leases on one job that may expire, before the Host is alerted.
+    #[arg(long, env = "HARNESS_EXPIRIES", default_value_t = Bounds::DEFAULT.expiries, value_parser = 1..1000, value_name = "N")]
+    expiries: i64,
 }
 
 impl From<Rules> for Bounds {
@@ -137,6 +143,8 @@ impl From<Rules> for Bounds {
             stall: Duration::from_secs(rules.stall_seconds),
             turn_stall: Duration::from_secs(rules.turn_stall_seconds),
             park: Duration::from_secs(rules.park_seconds),
+            lease: Duration::from_secs(rules.lease_seconds),
+            expiries: rules.expiries,
         }
     }
 }

@@ -68,7 +68,7 @@ pub enum Command {
 }
 
 /// Where and how a new Team runs.
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(id = "placement")]
 pub struct Placement {
     /// The Node that it runs on, for ever [default: this machine's].
@@ -85,7 +85,7 @@ pub struct Placement {
     pub permission: Option<i32>,
     /// Begin a fresh native session for each new Work, instead of carrying one on.
     #[arg(long)]
-    fresh_sessions: bool,
+    pub fresh_sessions: bool,
 }
 
 #[derive(Args)]

@@ -106,7 +106,7 @@ pub fn above(team: &Team, member: MembershipId) -> Vec<MembershipId> {
 
 /// Those above `member` that can take mail. The owners stand in for a Host that cannot.
 pub fn askable(team: &Team, member: MembershipId) -> Vec<MembershipId> {
-    let takes_mail = |id: &MembershipId| team.member(*id).is_some_and(|them| !them.closed && !them.revoked);
+    let takes_mail = |id: &MembershipId| team.member(*id).is_some_and(Member::takes_mail);
     [above(team, member), people_in_charge(team)]
         .into_iter()
         .map(|ids| ids.into_iter().filter(takes_mail).collect::<Vec<MembershipId>>())

@@ -25,6 +25,11 @@ pub struct Bounds {
     pub turn_stall: Duration,
     /// The first wait after a rate or quota limit whose end is not known. It doubles five times.
     pub park: Duration,
+    /// How long a runner keeps a job without a word. Shorter hands a dead runner's job on sooner, and loses a live
+    /// one's to a shorter outage.
+    pub lease: Duration,
+    /// Leases on one job that may expire, before the Host is alerted instead.
+    pub expiries: i64,
 }
 
 impl Bounds {
@@ -38,6 +43,8 @@ impl Bounds {
         stall: Duration::from_mins(10),
         turn_stall: Duration::from_mins(15),
         park: Duration::from_mins(1),
+        lease: Duration::from_mins(1),
+        expiries: 3,
     };
 
     pub fn reminder_for(self, urgency: Urgency) -> Duration {

@@ -11,11 +11,14 @@ words! {
         TeamCreated,
         TeamArchived,
         MemberAdded,
+        MemberJoined,
         MemberRemoved,
         MemberClosed,
         MemberReopened,
         OwnerAdded,
         HostChanged,
+        TicketCreated,
+        TicketRevoked,
         RunCreated,
         RunPaused,
         RunResumed,
@@ -49,6 +52,8 @@ words! {
         GateJudged,
         GateWaived,
         GateRerun,
+        LeaseTaken,
+        LeaseExpired,
         SyncRequested,
         SyncEnded,
         IntegrationRestored,
@@ -80,6 +85,7 @@ impl EventKind {
         matches!(
             self,
             Self::MemberAdded
+                | Self::MemberJoined
                 | Self::MemberRemoved
                 | Self::MemberClosed
                 | Self::MemberReopened

@@ -214,7 +214,7 @@ fn recipients<'a>(team: &'a Team, sender: &Member, draft: &Draft) -> Result<Vec<
             ids.extend(
                 team.members
                     .iter()
-                    .filter(|member| member.id != sender.id && !member.closed && !member.revoked)
+                    .filter(|member| member.id != sender.id && member.takes_mail())
                     .map(|member| member.id),
             );
         } else {
@@ -237,8 +237,14 @@ fn recipients<'a>(team: &'a Team, sender: &Member, draft: &Draft) -> Result<Vec<
     }
     let recipients: Vec<&Member> = team.members.iter().filter(|member| ids.contains(&member.id)).collect();
     recipients.iter().try_for_each(|member| member.check_present())?;
+    if let Some(runner) = recipients.iter().find(|member| member.is_ci()) {
+        return Err(Code::InvalidArgument.because(
+            format!("{} is a CI runner, and reads no mail", runner.name),
+            format!("Assign it Work, or put the gate ci:{} on one.", runner.name),
+        ));
+    }
     if let Some(closed) = recipients.iter().find(|member| member.closed) {
-        let open = team.members.iter().filter(|member| !member.closed).map(|member| &member.name);
+        let open = team.members.iter().filter(|member| member.takes_mail()).map(|member| &member.name);
         return Err(Code::InvalidTransition.because(
             format!("{} is closed, and takes no mail (those who do: {})", closed.name, some_of(open, 40)),
             format!("Write to another, or run `harness team-run reopen --member {}`.", closed.name),

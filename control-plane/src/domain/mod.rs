@@ -17,6 +17,7 @@ pub mod run;
 pub mod session;
 pub mod summary;
 pub mod team;
+pub mod ticket;
 pub mod turn;
 pub mod why;
 pub mod work;

@@ -5,7 +5,7 @@ mod news;
 
 use harness_proto::{
     ids::{DeliveryId, Handle},
-    limits::PROMPT_BYTES,
+    limits::{ENTRY_BYTES, PROMPT_BYTES},
     text::{clip, inert, some_of},
 };
 
@@ -76,6 +76,27 @@ pub fn turn(team: &Team, member: &Member, material: &Material) -> (String, Vec<D
         .chain(closing)
         .collect();
     (parts.join("\n"), carried)
+}
+
+/// What a Host hands on with a ticket's token.
+pub fn invitation(team: &str, session_id: &str, name: &str, is_ci: bool, note: &str, token: &str) -> String {
+    if is_ci {
+        return format!(
+            "In a clone of the repository, this evaluates what Team {team} has for {name}:\n\n\
+             HARNESS_TICKET={token} harness runner --once -- COMMAND\n"
+        );
+    }
+    let note = if note.is_empty() {
+        String::new()
+    } else {
+        format!("\nThe Host's note:\n{}", quoted(note, 2 * ENTRY_BYTES))
+    };
+    format!(
+        "You are invited to the Harness Team {team}, as its member {name}.\n{note}\n\
+         If you have the tool `join_team`, call it with\n  session_id: {session_id}\n  token: {token}\n\
+         If not, run `harness join` with that token.\n\n\
+         Either gives you a member token and tells you how to work. Then tell the Host that you are here.\n"
+    )
 }
 
 /// Input for a turn that is running.

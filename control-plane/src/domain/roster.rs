@@ -61,7 +61,7 @@ pub fn agent(spec: Spec, ceiling: Permission, sponsor: &Member, node: &Node) -> 
     Ok(newcomer(spec.name, spec.role, Party::Managed(session), spec.owned_paths))
 }
 
-fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<OwnedPath>) -> Member {
+pub(super) fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<OwnedPath>) -> Member {
     Member {
         id: MembershipId::generate(),
         name,
@@ -73,6 +73,17 @@ fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<OwnedPath>) -
         revoked: false,
         working_on: None,
     }
+}
+
+/// An external Host has no ceiling of its own on the Node, so the Team's stands in for it.
+pub fn check_ceiling(team: &Team, sponsor: &Member, ceiling: Permission) -> Result<()> {
+    if sponsor.is_ticketed() && ceiling > team.permission {
+        return Err(Code::NotAuthorized.because(
+            format!("an agent cannot add a member with more permission ({ceiling}) than the Team's"),
+            "Ask an owner of the Team.",
+        ));
+    }
+    Ok(())
 }
 
 /// Puts `member` on the roster, and into the open run if there is one.
@@ -105,11 +116,13 @@ pub fn admit(team: &mut Team, mut member: Member) -> Result<Member> {
 }
 
 pub fn check_removal(team: &Team, actor: &Member, member: &Member) -> Result<()> {
-    team.require_host(actor, "remove a member")?;
+    if !(member.is_ticketed() && member.id == actor.id) {
+        team.require_host(actor, "remove a member")?;
+    }
     if member.id == team.host {
         return Err(Code::InvalidTransition.because(
             format!("{} is the Host", member.name),
-            "Choose another first, with `harness team set-host`.",
+            "An owner must choose another first, with `harness team set-host`.",
         ));
     }
     if member.is_owner() {
@@ -127,6 +140,12 @@ pub fn check_removal(team: &Team, actor: &Member, member: &Member) -> Result<()>
 pub fn set_host(team: &mut Team, actor: &Member, successor: &str) -> Result<()> {
     team.require_owner(actor, "choose the Host")?;
     let successor = team.named(successor)?;
+    if successor.is_ci() {
+        return Err(Code::InvalidArgument.because(
+            format!("{} is a CI runner, and cannot host", successor.name),
+            "Choose a person or an agent.",
+        ));
+    }
     if successor.closed && team.run_is_open {
         return Err(
             Code::InvalidTransition.because(format!("{} is closed", successor.name), "Reopen it first.")

@@ -12,6 +12,7 @@ use super::{
     budget::Usage,
     run::Counts,
     session::Hold,
+    team::Kind,
     turn::{Fault, History},
     work::Status,
 };
@@ -27,6 +28,7 @@ pub enum MemberState {
     Parked,
     Stalled,
     Held(Hold),
+    Invited,
     Retired,
 }
 
@@ -36,7 +38,12 @@ pub struct MemberRun {
     pub id: MemberRunId,
     pub name: Name,
     pub role: Name,
-    /// `None` for a person.
+    pub kind: Kind,
+    /// Nobody has used its ticket yet.
+    pub invited: bool,
+    /// The Work that its runners hold leases on.
+    pub leased: Vec<Handle>,
+    /// `None` unless it is managed.
     pub provider: Option<Name>,
     pub model: Option<String>,
     pub session: Option<SessionId>,
@@ -72,6 +79,8 @@ impl MemberRun {
         let waiting = self.history.wait.is_some() || self.history.held.is_some() || self.asked.is_some();
         match (&self.turn, self.started_work.map(|(_, status)| status)) {
             _ if self.retired => (MemberState::Retired, None),
+            _ if self.invited => (MemberState::Invited, None),
+            _ if let Some(first) = self.leased.first() => (MemberState::Working, Some(*first)),
             _ if let Some(hold) = self.hold => (MemberState::Held(hold), handle),
             (Some(turn), _) if turn.stalled => (MemberState::Stalled, handle.or(turn.work)),
             (Some(turn), _) if turn.asking => (MemberState::Waiting, handle.or(turn.work)),
@@ -94,6 +103,9 @@ impl MemberRun {
             return Some(hold.explain(&self.name, session).1);
         }
         match (&self.turn, &self.history.wait) {
+            _ if !self.leased.is_empty() => {
+                Some(format!("running its command for {}", some_of(&self.leased, 10)))
+            }
             (Some(turn), _) if turn.asking => for_answer(),
             (Some(turn), _) if !turn.started => Some("starting a turn".to_owned()),
             (Some(turn), _) if turn.action.is_empty() => Some("in a turn".to_owned()),
@@ -122,10 +134,11 @@ pub fn board(counts: Counts, members: &[MemberRun]) -> String {
         MemberState::Failed | MemberState::Stalled | MemberState::Held(Hold::RecoveryRequired) => "failed",
         MemberState::Held(_) => "held",
         MemberState::Idle => "idle",
+        MemberState::Invited => "invited",
         MemberState::Retired => "",
     };
-    let groups =
-        ["working", "awaiting-review", "blocked", "waiting", "failed", "held", "idle"].map(|group| {
+    let groups = ["working", "awaiting-review", "blocked", "waiting", "failed", "held", "idle", "invited"]
+        .map(|group| {
             (
                 group,
                 members
@@ -163,6 +176,9 @@ mod tests {
             id: MemberRunId::generate(),
             name: name(called),
             role: name("dev"),
+            kind: Kind::Person,
+            invited: false,
+            leased: vec![],
             provider: None,
             model: None,
             session: None,

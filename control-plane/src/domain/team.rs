@@ -26,6 +26,10 @@ words! {
     pub enum Driver { HostDriven, ProviderDriven, UserDriven }
 }
 
+words! {
+    pub enum Kind { Person, Managed, External, Ci }
+}
+
 /// Stands for the Host wherever a member is named.
 pub const HOST: &str = "host";
 
@@ -68,14 +72,24 @@ pub struct Member {
     pub closed: bool,
     /// A person who can no longer log in.
     pub revoked: bool,
-    /// Its one `in_progress` Work.
+    /// Its one `in_progress` Work. A ci member has any number, and none here.
     pub working_on: Option<Handle>,
 }
 
 #[derive(Clone, Debug)]
 pub enum Party {
-    Person { id: PersonId, is_owner: bool },
+    Person {
+        id: PersonId,
+        is_owner: bool,
+    },
     Managed(Session),
+    /// An agent that somebody else runs. It is on the roster from the moment that its ticket is made.
+    External {
+        joined: bool,
+    },
+    Ci {
+        joined: bool,
+    },
 }
 
 /// What never changes about an AgentSession.
@@ -118,17 +132,45 @@ impl<'a> From<&'a Member> for Actor<'a> {
 }
 
 impl Member {
+    pub fn kind(&self) -> Kind {
+        match self.party {
+            Party::Person { .. } => Kind::Person,
+            Party::Managed(_) => Kind::Managed,
+            Party::External { .. } => Kind::External,
+            Party::Ci { .. } => Kind::Ci,
+        }
+    }
+
+    pub fn is_ci(&self) -> bool {
+        self.kind() == Kind::Ci
+    }
+
+    /// Whether it comes by a ticket, and can go as it pleases.
+    pub fn is_ticketed(&self) -> bool {
+        matches!(self.kind(), Kind::External | Kind::Ci)
+    }
+
+    /// Whether nobody has used its ticket yet.
+    pub fn is_invited(&self) -> bool {
+        matches!(self.party, Party::External { joined: false } | Party::Ci { joined: false })
+    }
+
+    /// Whether mail and alerts for it will ever be read.
+    pub fn takes_mail(&self) -> bool {
+        !(self.closed || self.revoked || self.is_ci())
+    }
+
     pub fn session(&self) -> Option<&Session> {
         match &self.party {
             Party::Managed(session) => Some(session),
-            Party::Person { .. } => None,
+            _ => None,
         }
     }
 
     pub fn person(&self) -> Option<PersonId> {
         match self.party {
             Party::Person { id, .. } => Some(id),
-            Party::Managed(_) => None,
+            _ => None,
         }
     }
 

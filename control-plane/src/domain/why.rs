@@ -100,6 +100,9 @@ fn of_submission(team: &Team, work: &Work, author: MembershipId) -> Vec<Reason> 
                 judging::reviewers(team, author, gate),
                 format!("`harness work review {handle} --approve`, or `--reject --reason R`."),
             ),
+            (GateStatus::Pending, Gate::Ci(name)) => {
+                (people(), format!("Start `harness runner` with {name}'s ticket, if none is running."))
+            }
             (GateStatus::Pending, gate) if gate.is_check() => (judges(), wait.clone()),
             (GateStatus::Pending, _) => {
                 (judges(), format!("Wait, or `harness work waive {handle} --gate G --reason R`."))
@@ -146,6 +149,7 @@ fn of_nobody(team: &Team, work: &Work) -> Reason {
         .members
         .iter()
         .filter(|member| suits(&work.terms.eligible_roles, member))
+        .filter(|member| !(member.is_ci() && work.terms.eligible_roles.is_empty()))
         .map(|m| m.id)
         .collect();
     if work.terms.claim_mode == ClaimMode::HostAssign {
@@ -173,6 +177,18 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
             vec![owner.id],
             format!("`harness work why {other}`."),
         );
+    }
+    if owner.is_ci() {
+        let next_step = format!("Start `harness runner` with {name}'s ticket, if none is running.");
+        return reason(
+            format!("A runner of {name} has yet to finish it."),
+            alert::people_in_charge(team),
+            next_step,
+        );
+    }
+    if owner.is_invited() {
+        let next_step = format!("Pass its ticket on, or `harness work rebind {handle} --owner NAME`.");
+        return reason(format!("{name} has not joined yet."), above, next_step);
     }
     let verb = if work.status() == Status::Open { "start" } else { "submit" };
     let its_move = reason(format!("{name} has yet to {verb} it."), vec![owner.id], nudge.clone());

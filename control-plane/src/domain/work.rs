@@ -7,6 +7,7 @@ pub mod edit;
 mod graph;
 pub mod job;
 pub mod judging;
+pub mod lease;
 mod model;
 #[cfg(test)]
 mod properties;
@@ -241,6 +242,7 @@ impl Step<'_> {
         let detail = work.reason.clone();
         Change {
             notices: owner
+                .filter(|owner| self.team.member(*owner).is_some())
                 .zip(tell)
                 .filter(|_| !own_act)
                 .map(|(to, kind)| Notice { to, kind })
@@ -274,9 +276,13 @@ impl Step<'_> {
         Ok(change)
     }
 
-    /// Back into progress; or, if the owner cannot take it up now, to the front of their queue.
+    /// Back into progress; or, if the owner cannot take it up now, to the front of their queue; or, if they have left,
+    /// to the board.
     fn send_back(&self, owner: Holder, event: EventKind, reason: String, kind: Kind) -> Change {
-        if self.team.member(owner.id).is_some_and(|owner| can_take_up(owner, self.before)) {
+        let Some(member) = self.team.member(owner.id) else {
+            return self.to(State::Open(None), event, reason, None);
+        };
+        if can_take_up(member, self.before) {
             return self.to(State::InProgress(owner), event, reason, Some(kind));
         }
         let notices = vec![Notice { to: owner.id, kind }];
@@ -287,8 +293,9 @@ impl Step<'_> {
         let owner = self.before.owner().and_then(|owner| self.team.member(owner.id));
         let maybe_on_it =
             owner.filter(|owner| owner.working_on.is_none_or(|handle| handle == self.before.handle));
-        let interrupts =
-            maybe_on_it.filter(|owner| owner.is_agent() && Some(owner.id) != self.actor.id()).map(|o| o.id);
+        let interrupts = maybe_on_it
+            .filter(|owner| owner.session().is_some() && Some(owner.id) != self.actor.id())
+            .map(|o| o.id);
         Change { interrupts, ..self.to(state, event, reason, Some(kind)) }
     }
 
@@ -313,8 +320,12 @@ fn offer(owner: &Member, actor: Actor, work: &Work, kind: Kind) -> Option<Notice
     (Some(owner.id) != actor.id() || !can_take_up(owner, work)).then_some(Notice { to: owner.id, kind })
 }
 
-/// Returns the Work of a member that is being removed to the board.
-pub fn orphan(team: &Team, actor: &Member, work: &Work) -> Result<Change> {
+/// Returns the Work of a member that is being removed to the board. `None` if it stays in review: nothing can keep a
+/// member that came by a ticket from going, and what it has submitted can still be accepted.
+pub fn orphan(team: &Team, actor: &Member, member: &Member, work: &Work) -> Result<Option<Change>> {
+    if work.status() == Status::Review && member.is_ticketed() {
+        return Ok(None);
+    }
     if work.status() == Status::Review {
         return Err(Code::InvalidTransition.because(
             format!("that member's {} is in review", work.handle),
@@ -322,10 +333,10 @@ pub fn orphan(team: &Team, actor: &Member, work: &Work) -> Result<Change> {
         ));
     }
     let reason = "its owner left the Team".to_owned();
-    Ok(Step { team, actor: actor.into(), before: work }.to(
+    Ok(Some(Step { team, actor: actor.into(), before: work }.to(
         State::Open(None),
         EventKind::WorkReleased,
         reason,
         None,
-    ))
+    )))
 }

@@ -39,6 +39,7 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
     };
     let routes = routes!(
         control_service_server::ControlServiceServer,
+        lease_service_server::LeaseServiceServer,
         link_service_server::LinkServiceServer,
         member_service_server::MemberServiceServer,
         message_service_server::MessageServiceServer,
@@ -48,6 +49,7 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
         run_service_server::RunServiceServer,
         session_service_server::SessionServiceServer,
         team_service_server::TeamServiceServer,
+        ticket_service_server::TicketServiceServer,
         work_service_server::WorkServiceServer
     )
     // Anyone can call this one, so it takes no more than a signing request needs.

@@ -173,8 +173,22 @@ service! { review_service_server::ReviewService {
     read_bundle(ReadBundleRequest) -> ReadBundleResponse;
 } }
 
+service! { ticket_service_server::TicketService {
+    create_ticket(CreateTicketRequest) -> CreateTicketResponse;
+    list_tickets(ListTicketsRequest) -> ListTicketsResponse;
+    revoke_ticket(RevokeTicketRequest) -> RevokeTicketResponse;
+    leave_team(LeaveTeamRequest) -> LeaveTeamResponse;
+} }
+
+service! { lease_service_server::LeaseService {
+    take_lease(TakeLeaseRequest) -> TakeLeaseResponse;
+    renew_lease(RenewLeaseRequest) -> RenewLeaseResponse;
+    settle_lease(SettleLeaseRequest) -> SettleLeaseResponse;
+} }
+
 service! { member_service_server::MemberService {
     read_inbox(ReadInboxRequest) -> ReadInboxResponse;
+    peek_inbox(PeekInboxRequest) -> PeekInboxResponse;
     list_inboxes(ListInboxesRequest) -> ListInboxesResponse;
     get_brief(GetBriefRequest) -> GetBriefResponse;
     wait(WaitRequest) -> WaitResponse;

@@ -3,7 +3,7 @@
 use harness_proto::{
     Code, Error, Name, Result,
     identity::{Principal, SessionClaim, sha256},
-    ids::{NodeGeneration, NodeId, PersonId, SessionId},
+    ids::{MembershipId, NodeGeneration, NodeId, PersonId, SessionId, TeamId},
 };
 use uuid::Uuid;
 use x509_parser::extensions::GeneralName;
@@ -24,6 +24,8 @@ pub enum Claim {
     Node(NodeId, Option<NodeGeneration>),
     /// A daemon, speaking for one of its provider processes.
     Session(NodeId, NodeGeneration, SessionClaim),
+    /// An external or ci member.
+    Member(TeamId, MembershipId),
 }
 
 /// A [`Claim`] that holds now.
@@ -32,6 +34,7 @@ pub enum Caller {
     Person { id: PersonId, name: Name, admin: bool },
     Node { name: Name },
     Session(SessionId),
+    Member(MembershipId),
 }
 
 impl Credential {
@@ -48,6 +51,7 @@ impl Credential {
         });
         let claim = match (uri.unwrap_or_default().parse()?, generation, session) {
             (Principal::Person(id), None, None) => Claim::Person(id),
+            (Principal::Member(team, id), None, None) => Claim::Member(team, id),
             (Principal::Node(id), generation, None) => Claim::Node(id, generation),
             (Principal::Node(id), Some(generation), Some(session)) => Claim::Session(id, generation, session),
             _ => return Err(denied("only a connected daemon can speak for a session", "Call as yourself.")),
@@ -55,12 +59,22 @@ impl Credential {
         Ok(Self { key_hash: sha256(&certificate.public_key().subject_public_key.data), claim })
     }
 
-    /// The person, session or Node that idempotency keys are scoped to.
+    /// The person, session, membership or Node that idempotency keys are scoped to.
     pub fn caller_id(&self) -> Uuid {
         match self.claim {
             Claim::Person(id) => id.0,
             Claim::Node(id, _) => id.0,
             Claim::Session(.., claim) => claim.session.0,
+            Claim::Member(_, id) => id.0,
+        }
+    }
+
+    /// The one Team that an agent can call about.
+    pub fn team(&self) -> Option<TeamId> {
+        match self.claim {
+            Claim::Session(.., claim) => Some(claim.team),
+            Claim::Member(team, _) => Some(team),
+            Claim::Person(_) | Claim::Node(..) => None,
         }
     }
 
@@ -99,12 +113,14 @@ impl Credential {
                     store::credential::login(tx, self.key_hash, id).await?.ok_or_else(Self::revoked)?;
                 return Ok(Caller::Person { id, name, admin });
             }
-            Claim::Node(..) => None,
+            Claim::Node(..) | Claim::Member(..) => None,
             Claim::Session(.., claim) => Some(claim.session),
         };
         let known = store::credential::registration(tx, self.key_hash, session).await?;
-        let known = known.filter(|known| !known.revoked).ok_or_else(Self::revoked)?;
+        let ended = || if let Claim::Member(..) = self.claim { Self::departed() } else { Self::revoked() };
+        let known = known.filter(|known| !known.revoked).ok_or_else(ended)?;
         match (self.claim, known.principal) {
+            (Claim::Member(_, id), Principal::Member(_, own)) if id == own => Ok(Caller::Member(id)),
             (Claim::Node(id, generation), Principal::Node(own)) if id == own => {
                 generation.map_or(Ok(()), |generation| check_daemon(&known, generation))?;
                 Ok(Caller::Node { name: known.name })
@@ -132,6 +148,14 @@ impl Credential {
             "this credential has been revoked, or was never registered",
             "Ask an administrator for an invitation.",
         )
+    }
+
+    pub fn departed() -> Error {
+        denied(
+            "you have left the Team or been removed from it, or your ticket has ended",
+            "Stop; if you are still needed, the Host can make a new ticket.",
+        )
+        .with("departed", 1)
     }
 
     pub fn superseded(name: &Name, claimed: NodeGeneration, current: NodeGeneration) -> Error {

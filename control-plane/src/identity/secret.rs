@@ -1,10 +1,14 @@
-//! The secret that every replica is given. It seals the CA's key and derives invitations' secrets.
+//! The secret that every replica is given. It seals the CA's key and derives the secrets of invitations and tickets.
 
 use aws_lc_rs::{
     aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey},
     hmac,
 };
-use harness_proto::{Code, Error, Result, identity::sha256, ids::InvitationId};
+use harness_proto::{
+    Code, Error, Result,
+    identity::sha256,
+    ids::{InvitationId, TicketId},
+};
 
 const LEAST_CHARS: usize = 32;
 /// The first byte of sealed data.
@@ -28,6 +32,10 @@ impl Secret {
     /// Derived, not stored, so that a repeated call can return the same token while the database holds only a hash.
     pub(crate) fn for_invitation(&self, id: InvitationId) -> [u8; 32] {
         self.derive(&format!("invitation {id}"))
+    }
+
+    pub(crate) fn for_ticket(&self, id: TicketId) -> [u8; 32] {
+        self.derive(&format!("ticket {id}"))
     }
 
     pub(super) fn seal(&self, mut plain: Vec<u8>) -> Result<Vec<u8>> {

@@ -6,8 +6,9 @@ use super::unit::Unit;
 use crate::{
     domain::{
         alert::{self, Alert},
+        delivery::Notice,
         event::EventKind,
-        team::Actor,
+        team::{Actor, Member},
         work::{Change, Status, Work, judging},
     },
     store,
@@ -56,9 +57,10 @@ impl Unit {
     pub(super) fn save(&mut self, actor: Actor<'_>, before: Option<&Work>, change: &Change) {
         let (team, work) = (self.team.id, &change.work);
         let seq = self.record(actor.name(), change.event, Some(work.into()), &*change.detail);
+        let is_ci = |id| self.team.member(id).is_some_and(Member::is_ci);
         let tx = &mut self.tx;
         tx.write(if before.is_some() {
-            store::work::save_state(work, seq)
+            store::work::save_state(work, seq, work.owner().is_some_and(|owner| is_ci(owner.id)))
         } else {
             store::work::insert(team, work, seq)
         });
@@ -95,7 +97,9 @@ impl Unit {
             let started = before.is_some_and(|before| before.status() == Status::InProgress);
             tx.write(store::turn::interrupt(team, Some(owner), (!started).then_some(work.id)));
         }
-        for notice in &change.notices {
+        // A runner reads the board, and no inbox.
+        let notices: Vec<&Notice> = change.notices.iter().filter(|notice| !is_ci(notice.to)).collect();
+        for notice in notices {
             self.post(notice.letter(seq, actor, work));
         }
     }

@@ -144,18 +144,18 @@ impl Service {
     }
 
     /// A command by Harness itself.
-    pub(super) async fn own_command<L>(
+    pub(super) async fn own_command<L, R>(
         &self,
         id: TeamId,
         load: impl AsyncFnOnce(&Tx, TeamId) -> Result<L>,
-        decide: impl AsyncFnOnce(&mut Unit, L) -> Result<()>,
-    ) -> Result<()> {
+        decide: impl AsyncFnOnce(&mut Unit, L) -> Result<R>,
+    ) -> Result<R> {
         let tx = self.db.connect().await?;
         let locked = tx.begin(Isolation::Command, store::team::select(id, Isolation::Command)).await?;
         let (team, loaded) = futures::try_join!(self.team(&tx, id, locked), load(&tx, id))?;
         let mut unit = Unit::new(tx, team);
-        decide(&mut unit, loaded).await?;
-        self.commit(unit, true).await
+        let decided = decide(&mut unit, loaded).await?;
+        self.commit(unit, true).await.map(|()| decided)
     }
 
     /// A consistent look at a Team, for a member or an administrator. It takes no lock.
@@ -320,7 +320,7 @@ pub async fn person(tx: &Tx, credential: Credential) -> Result<Person> {
     credential.person()?;
     match credential.verify(tx).await? {
         Caller::Person { id, name, admin } => Ok(Person { id, name, admin }),
-        Caller::Node { .. } | Caller::Session(_) => Err(Credential::revoked()),
+        Caller::Node { .. } | Caller::Session(_) | Caller::Member(_) => Err(Credential::revoked()),
     }
 }
 
@@ -328,6 +328,7 @@ fn member<'a>(team: &'a Team, caller: &Caller) -> Result<&'a Member> {
     let found = team.members.iter().find(|member| match caller {
         Caller::Person { id, .. } => member.person() == Some(*id),
         Caller::Session(id) => member.session().is_some_and(|session| session.id == *id),
+        Caller::Member(id) => member.id == *id,
         Caller::Node { .. } => false,
     });
     found.ok_or_else(not_a_member)

@@ -132,7 +132,7 @@ impl Unit {
                 self.tx.write_all(fenced.as_ref().map(store::session::save));
                 self.clear_the_way(member.id);
             }
-            Kind::Retire => self.remove(actor, member).await?,
+            Kind::Retire => drop(self.remove(actor, member).await?),
             Kind::Stop | Kind::Answer => {}
         }
         Ok(())

@@ -22,6 +22,10 @@ impl Service {
     pub async fn enrol(&self, request: v1::EnrolRequest) -> Result<v1::EnrolResponse> {
         let key = SigningRequest::parse(&request.signing_request)?;
         let mut tx = self.db.connect().await?;
+        if let Some((team, ticket)) = store::ticket::locate(&tx, sha256(&request.secret)).await? {
+            drop(tx);
+            return self.join(team, ticket, &key, &request.team).await;
+        }
         let locked =
             tx.begin(Isolation::Command, store::credential::lock_invitation(sha256(&request.secret))).await?;
         let (row, registered) =
@@ -34,11 +38,7 @@ impl Service {
             (Some(user), Some(own)) if user == key.key_hash() && !own.revoked => (own.principal, own.name),
             (Some(_), _) => return Err(useless("has already been used")),
             (None, _) if invitation.expired => return Err(useless("has expired")),
-            (None, Some(_)) => {
-                return Err(
-                    Code::AlreadyExists.because("this key is already registered", "Enrol with a new key.")
-                );
-            }
+            (None, Some(_)) => return Err(key_is_taken()),
             (None, None) => {
                 let (principal, name) = match invitation.person {
                     Some(id) => {
@@ -46,22 +46,33 @@ impl Service {
                     }
                     None => new_node(&mut tx, &request, invitation.inviter).await?,
                 };
-                tx.write(store::credential::register(key.key_hash(), principal));
+                tx.write(store::credential::register(key.key_hash(), principal, None));
                 tx.write(store::credential::spend(invitation.id, key.key_hash()));
                 (principal, name)
             }
         };
-        let certificate = self.authority.certify(&key, principal, self.timing.certificate_lifetime)?;
+        let reply = self.certify(&key, principal, &name)?;
         tx.commit().await?;
+        Ok(reply)
+    }
+
+    pub(super) fn certify(
+        &self,
+        key: &SigningRequest,
+        principal: Principal,
+        name: &Name,
+    ) -> Result<v1::EnrolResponse> {
         Ok(v1::EnrolResponse {
-            certificate,
+            certificate: self.authority.certify(key, principal, self.timing.certificate_lifetime)?,
             ca_certificate: self.authority.pem.clone(),
             space: self.space.to_string(),
             id: match principal {
                 Principal::Person(id) => id.to_string(),
                 Principal::Node(id) => id.to_string(),
+                Principal::Member(_, id) => id.to_string(),
             },
             name: name.to_string(),
+            ..Default::default()
         })
     }
 
@@ -98,15 +109,19 @@ impl Service {
     }
 
     pub(crate) async fn with_token(&self, invitation: v1::Invitation) -> Result<v1::Invitation> {
-        let space = store::space::get(&self.db.connect().await?).await?;
-        let token = Invitation {
-            kind: invitation.kind(),
-            address: space.ok_or_else(|| Error::internal("the Execution Space has no row"))?.address,
-            ca_fingerprint: self.authority.fingerprint(),
-            secret: self.secret.for_invitation(invitation.id.parse()?),
-        };
-        Ok(v1::Invitation { token: token.to_string(), ..invitation })
+        let token = self.token(invitation.kind(), self.secret.for_invitation(invitation.id.parse()?)).await?;
+        Ok(v1::Invitation { token, ..invitation })
     }
+
+    pub(super) async fn token(&self, kind: InvitationKind, secret: [u8; 32]) -> Result<String> {
+        let space = store::space::get(&self.db.connect().await?).await?;
+        let address = space.ok_or_else(|| Error::internal("the Execution Space has no row"))?.address;
+        Ok(Invitation { kind, address, ca_fingerprint: self.authority.fingerprint(), secret }.to_string())
+    }
+}
+
+pub(super) fn key_is_taken() -> Error {
+    Code::AlreadyExists.because("this key is already registered", "Enrol with a new key.")
 }
 
 async fn new_node(

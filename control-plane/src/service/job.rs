@@ -33,7 +33,7 @@ use crate::{
 /// GitHub takes 65,536 characters for a pull request's description.
 const DESCRIPTION_BYTES: usize = 60_000;
 /// With room for the line that says what was left out, and for bytes that were not text.
-const LOG_BYTES: usize = 7 * limits::LOG_END_BYTES;
+pub(super) const LOG_BYTES: usize = 7 * limits::LOG_END_BYTES;
 const OBSTACLE_BYTES: usize = 7 << 10;
 
 /// `works` are those with jobs, oldest first.

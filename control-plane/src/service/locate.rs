@@ -10,14 +10,14 @@ use harness_proto::{
 use super::command::About;
 use crate::{
     domain::{team::Team, work::WorkRef},
-    identity::{Claim, Credential},
+    identity::Credential,
     store::{self, Tx, team::Choice},
 };
 
-/// A managed member, and anyone who gives the Team's id, costs no query here.
+/// An agent, and anyone who gives the Team's id, costs no query here.
 pub async fn team(tx: &Tx, credential: &Credential, scope: &Scope, about: About) -> Result<TeamId> {
-    if let Claim::Session(.., claim) = credential.claim {
-        return Ok(claim.team);
+    if let Some(own) = credential.team() {
+        return Ok(own);
     }
     if let Ok(id) = scope.team.parse() {
         Ok(id)
@@ -61,8 +61,8 @@ async fn only_team(tx: &Tx, person: PersonId, project: Option<ProjectId>) -> Res
 pub async fn run(tx: &Tx, credential: &Credential, scope: &Scope, team: &Team) -> Result<Option<RunId>> {
     let elsewhere = |what: &str| {
         let cause = format!("{:?} does not belong to Team {}", clip(what, 80), team.name);
-        match credential.claim {
-            Claim::Session(..) => Code::NotAuthorized.because(cause, "Name only your own Team and its runs."),
+        match credential.team() {
+            Some(_) => Code::NotAuthorized.because(cause, "Name only your own Team and its runs."),
             _ => Code::InvalidArgument.because(cause, "Name either the Team or the run."),
         }
     };

@@ -42,7 +42,7 @@ impl Service {
             let mut reader: Option<(TeamId, MembershipId)> = None;
             let inbox = self.command(call.looking(), nothing, async |unit, member, ()| {
                 reader = Some((unit.team.id, member.id));
-                unit.pull(member, request.all).await
+                unit.pull(member, &request).await
             });
             inbox.await.map(|inbox| (inbox, reader))
         };
@@ -65,6 +65,24 @@ impl Service {
                 return Ok(look().await?.0);
             }
         }
+    }
+
+    pub async fn peek_inbox(
+        &self,
+        credential: Credential,
+        request: v1::PeekInboxRequest,
+    ) -> Result<v1::PeekInboxResponse> {
+        let (unit, reader) = self.query(Call::new(credential, request.scope, About::Team)).await?;
+        let (team, reader) = (&unit.team, reader.ok_or_else(not_a_member)?);
+        let unread = store::delivery::unread(&unit.tx, team.id, reader.id, reader.working_on).await?;
+        Ok(v1::PeekInboxResponse {
+            team_id: team.id.to_string(),
+            team: team.name.to_string(),
+            member: reader.name.to_string(),
+            unread_ids: unread.iter().map(ToString::to_string).collect(),
+            live: team.run_is_open
+                && team.members.iter().any(|member| member.is_agent() && member.takes_mail()),
+        })
     }
 
     pub async fn list_inboxes(
@@ -131,21 +149,27 @@ impl Service {
 
 impl Unit {
     /// One page of the inbox. What was unread in it is then delivered.
-    async fn pull(&mut self, reader: &Member, with_history: bool) -> Result<v1::ReadInboxResponse> {
+    async fn pull(
+        &mut self,
+        reader: &Member,
+        request: &v1::ReadInboxRequest,
+    ) -> Result<v1::ReadInboxResponse> {
         let team = self.team.id;
         let mut waiting =
             store::delivery::inbox(&self.tx, team, reader.id, reader.working_on, INBOX_PAGE + 1).await?;
         let is_unread = |letter: &&Letter| letter.delivery.is_unread();
         let all_unread = waiting.iter().filter(is_unread).count();
-        waiting.truncate(INBOX_PAGE);
-        if with_history {
+        waiting.truncate(if request.unread_only { all_unread.min(INBOX_PAGE) } else { INBOX_PAGE });
+        if request.all {
             waiting.extend(store::delivery::settled(&self.tx, team, reader.id, INBOX_PAGE).await?);
         }
         store::message::enclose(&self.tx, team, &mut waiting).await?;
         let bytes = |letter: &Letter| {
             letter.quote.len() + letter.message.as_ref().map_or(0, |m| m.content.body.len())
         };
-        let mut page = Page { items: waiting, has_more: false }.within(INBOX_BYTES, bytes).items;
+        let most_bytes = Some(request.page_bytes as usize).filter(|asked| (1..INBOX_BYTES).contains(asked));
+        let mut page =
+            Page { items: waiting, has_more: false }.within(most_bytes.unwrap_or(INBOX_BYTES), bytes).items;
 
         let mut pulled = Vec::new();
         for letter in page.iter_mut().filter(|letter| letter.delivery.is_unread()) {

@@ -13,7 +13,7 @@ use crate::domain::{
     node::{Capability, Landing, Offer, Project, Provider},
     paths::OwnedPath,
     roster::Spec,
-    team::{Driver, Permission},
+    team::{self, Driver, Permission},
     work::{
         ClaimMode, Priority, Status, Submission, Terms,
         assessment::{GateStatus, Stage},
@@ -58,6 +58,17 @@ twins! {
     control_state: ControlState = ControlState { Pending, Applied, NotApplied, RecoveryRequired }
     gate_status: GateStatus = GateStatus { Pending, Passed, Failed, Waived, Error }
     landing: Landing = Landing { Branch, Pr }
+}
+
+impl From<team::Kind> for v1::MemberKind {
+    fn from(kind: team::Kind) -> Self {
+        match kind {
+            team::Kind::Person => Self::Person,
+            team::Kind::Managed => Self::Managed,
+            team::Kind::External => Self::External,
+            team::Kind::Ci => Self::Ci,
+        }
+    }
 }
 
 impl From<Stage> for v1::Stage {

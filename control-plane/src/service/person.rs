@@ -18,22 +18,23 @@ impl Service {
         let tx = self.db.connect().await?;
         let (caller, now) = futures::try_join!(credential.verify(&tx), tx.now())?;
         drop(tx);
-        let (kind, name, admin) = match caller {
-            Caller::Person { name, admin, .. } => ("person", name, admin),
-            Caller::Node { name } => ("node", name, false),
-            Caller::Session(_) => {
-                let (_, member) = self.query(Call::new(credential, None, About::Team)).await?;
-                ("agent", member.ok_or_else(command::not_a_member)?.name, false)
+        let me = v1::WhoAmIResponse {
+            space: self.space.to_string(),
+            id: credential.caller_id().to_string(),
+            now: Some(now.into()),
+            ..Default::default()
+        };
+        let (kind, name, me) = match caller {
+            Caller::Person { name, admin, .. } => ("person", name, v1::WhoAmIResponse { admin, ..me }),
+            Caller::Node { name } => ("node", name, me),
+            Caller::Session(_) | Caller::Member(_) => {
+                let (unit, member) = self.query(Call::new(credential, None, About::Team)).await?;
+                let member = member.ok_or_else(command::not_a_member)?;
+                let (team, host) = (Some(unit.team.name.to_string()), unit.team.host == member.id);
+                ("agent", member.name, v1::WhoAmIResponse { team, host, ..me })
             }
         };
-        Ok(v1::WhoAmIResponse {
-            space: self.space.to_string(),
-            kind: kind.to_owned(),
-            id: credential.caller_id().to_string(),
-            name: name.to_string(),
-            admin,
-            now: Some(now.into()),
-        })
+        Ok(v1::WhoAmIResponse { kind: kind.to_owned(), name: name.to_string(), ..me })
     }
 
     pub async fn invite_person(
@@ -62,10 +63,9 @@ impl Service {
         request: v1::ListPeopleRequest,
     ) -> Result<v1::ListPeopleResponse> {
         let tx = self.db.connect().await?;
-        if let Caller::Node { .. } = credential.verify(&tx).await? {
-            return Err(
-                Code::NotAuthorized.because("a Node cannot read the directory", "Use a person's login.")
-            );
+        if let Caller::Node { .. } | Caller::Member(_) = credential.verify(&tx).await? {
+            return Err(Code::NotAuthorized
+                .because("only people and managed agents can read the directory", "Use a person's login."));
         }
         let page = store::person::list(&tx, &request.after).await?;
         Ok(v1::ListPeopleResponse {

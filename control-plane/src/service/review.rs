@@ -103,9 +103,11 @@ impl Service {
                 )
             })?;
             let is_submitted = matches!(work.status(), Status::Review | Status::Done);
-            let is_persons =
-                work.owner().and_then(|owner| unit.team.member(owner.id)).is_some_and(|it| !it.is_agent());
-            Ok(Task::Diff(match work.submission.candidate.filter(|_| is_submitted || is_persons) {
+            let has_no_worktree = work
+                .owner()
+                .and_then(|owner| unit.team.member(owner.id))
+                .is_some_and(|it| it.session().is_none());
+            Ok(Task::Diff(match work.submission.candidate.filter(|_| is_submitted || has_no_worktree) {
                 Some(to) => v1::DiffErrand { to, from: work.assessment.fork, stat: request.stat },
                 None => v1::DiffErrand { to: format!("refs/heads/{branch}"), from: None, stat: request.stat },
             }))
@@ -123,7 +125,12 @@ impl Service {
         let (commit, haves) = (request.commit, limits::list("the list of commits", request.haves)?);
         let answer = self.errand(call, async |unit, _| {
             let work = unit.work()?;
-            if !work.has_commit(&unit.team) || work.submission.candidate.as_ref() != Some(&commit) {
+            let leases = store::lease::list(&unit.tx, unit.team.id).await?;
+            let is_leased =
+                leases.iter().any(|lease| lease.work == work.id && lease.commit.as_ref() == Some(&commit));
+            let is_candidate =
+                work.has_commit(&unit.team) && work.submission.candidate.as_ref() == Some(&commit);
+            if !(is_candidate || is_leased) {
                 return Err(Code::NotFound.because(
                     format!("that commit is not the candidate of {}", work.handle),
                     "Read the Work again, and ask for the one that it has.",

@@ -46,8 +46,14 @@ impl Service {
     }
 
     async fn look_at(&self, team: TeamId) -> Result<()> {
-        self.own_command(team, store::situation::load, async |unit, situation| {
+        self.own_command(team, store::lease::list, async |unit, leases| {
+            unit.count_expiries(leases).await?;
+            unit.tx.flush().await?;
+            let situation = store::situation::load(&unit.tx, team).await?;
             let decision = match situation {
+                Some(situation) if unit.has_events() => {
+                    unit.supervise(&Situation { quiet_for: Duration::ZERO, ..situation }, false).await?
+                }
                 Some(situation) => unit.supervise(&situation, false).await?,
                 None => Decision::default(),
             };

@@ -22,7 +22,7 @@ use crate::{
         node::{Node, Project},
         pace::Pace,
         roster::{self, Spec},
-        team::{Driver, Member, Party, Permission, Team},
+        team::{Actor, Driver, Member, Party, Permission, Team},
         work,
     },
     identity::Credential,
@@ -158,7 +158,7 @@ impl Service {
             .once(&request.idempotency_key, &request)?;
         let team = self.change_team(call, async |unit, actor| {
             let member = unit.team.named(&request.member)?.clone();
-            unit.remove(actor, &member).await
+            unit.remove(actor, &member).await.map(drop)
         });
         Ok(v1::RemoveMemberResponse { team: team.await? })
     }
@@ -255,7 +255,7 @@ impl Service {
 }
 
 impl Unit {
-    fn admit(&mut self, actor: &Member, member: Member) -> Result<()> {
+    pub(super) fn admit(&mut self, actor: &Member, member: Member) -> Result<()> {
         let member = roster::admit(&mut self.team, member)?;
         self.tx.write_all(store::team::insert_member(&self.team, &member));
         self.tx.write_all(store::run::join(&self.team, &member));
@@ -263,15 +263,23 @@ impl Unit {
         Ok(())
     }
 
-    pub(super) async fn remove(&mut self, actor: &Member, member: &Member) -> Result<()> {
+    /// Returns the Work that went back to the board.
+    pub(super) async fn remove(&mut self, actor: &Member, member: &Member) -> Result<Vec<Handle>> {
         let team = self.team.id;
         roster::check_removal(&self.team, actor, member)?;
-        let waiting = store::work::awaiting_host(&self.tx, team).await?;
-        waiting.iter().try_for_each(|other| work::judging::check_not_awaited(member, other))?;
-        for owned in store::work::owned_by(&self.tx, team, member.id, None).await? {
-            let change = work::orphan(&self.team, actor, &owned)?;
-            self.save(actor.into(), Some(&owned), &change);
+        for waiting in store::work::awaiting_host(&self.tx, team).await? {
+            if let Some(change) = work::judging::forgo(member, &waiting)? {
+                self.carry_out(Actor::Harness, &waiting, change).await?;
+            }
         }
+        let mut released: Vec<Handle> = Vec::new();
+        for owned in store::work::owned_by(&self.tx, team, member.id, None).await? {
+            if let Some(change) = work::orphan(&self.team, actor, member, &owned)? {
+                self.save(actor.into(), Some(&owned), &change);
+                released.push(owned.handle);
+            }
+        }
+        self.tx.write_all(member.is_ticketed().then(|| store::ticket::revoke(team, member.id, None)));
         self.tx.write_all(store::delivery::abandon(team, member.id));
         self.tx.write(store::turn::interrupt(team, Some(member.id), None));
         self.tx.write(store::turn::interrupt_unanswerable(team));
@@ -281,7 +289,7 @@ impl Unit {
         self.tx.write(store::team::remove_member(team, member.id));
         self.team.members.retain(|other| other.id != member.id);
         self.record(&actor.name, EventKind::MemberRemoved, None, &*member.name);
-        Ok(())
+        Ok(released)
     }
 
     pub(super) fn admit_agents(
@@ -291,6 +299,7 @@ impl Unit {
         ceiling: Permission,
         node: &Node,
     ) -> Result<()> {
+        roster::check_ceiling(&self.team, actor, ceiling)?;
         specs.into_iter().try_for_each(|spec| self.admit(actor, roster::agent(spec, ceiling, actor, node)?))
     }
 }

@@ -19,6 +19,7 @@ use crate::{
         node::Node,
         paths,
         team::{Member, Team},
+        ticket::Ticket,
         why::Reason,
     },
     store::{
@@ -89,7 +90,7 @@ fn membership(member: &Member) -> v1::Membership {
         id: member.id.to_string(),
         name: member.name.to_string(),
         role: member.role.to_string(),
-        kind: member_kind(session.is_some()),
+        kind: v1::MemberKind::from(member.kind()).into(),
         provider: session.map(|session| session.provider.to_string()),
         model: session.and_then(|session| session.model.clone()),
         owned_paths: paths::strings(&member.owned_paths),
@@ -98,8 +99,27 @@ fn membership(member: &Member) -> v1::Membership {
     }
 }
 
-fn member_kind(managed: bool) -> i32 {
-    (if managed { v1::MemberKind::Managed } else { v1::MemberKind::Person }).into()
+/// Without its token.
+pub fn ticket(team: &Team, ticket: Ticket) -> v1::Ticket {
+    let member = team.member(ticket.member);
+    let status = match ticket {
+        Ticket { revoked: true, .. } => v1::TicketStatus::Revoked,
+        Ticket { expired: true, .. } => v1::TicketStatus::Expired,
+        _ => v1::TicketStatus::Valid,
+    };
+    v1::Ticket {
+        id: ticket.id.to_string(),
+        name: team.name_of(ticket.member).to_owned(),
+        kind: member.map(|member| v1::MemberKind::from(member.kind())).unwrap_or_default().into(),
+        session_id: team.id.to_string(),
+        team: team.name.to_string(),
+        note: ticket.note,
+        status: status.into(),
+        expires_at: Some(ticket.expires_at.into()),
+        joined: member.is_some_and(|member| !member.is_invited()),
+        token: None,
+        join_prompt: None,
+    }
 }
 
 pub fn event(event: Event) -> v1::Event {

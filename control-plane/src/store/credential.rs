@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use harness_proto::{
     Name, Result,
     identity::Principal,
-    ids::{InvitationId, NodeGeneration, NodeId, PersonId, SessionGeneration, SessionId, TeamId},
+    ids::{InvitationId, NodeGeneration, NodeId, PersonId, SessionGeneration, SessionId, TeamId, TicketId},
 };
 
 use super::{Row, Statement, Tx, sql};
@@ -33,12 +33,15 @@ pub async fn registration(
     session: Option<SessionId>,
 ) -> Result<Option<Registration>> {
     let statement = sql!(
-        "SELECT c.person_id, c.node_id, c.revoked_at IS NOT NULL AS revoked, coalesce(p.name, n.name) AS name,
-                 n.generation AS node_generation,
+        "SELECT c.person_id, c.node_id, coalesce(p.name, n.name, m.name) AS name,
+                c.revoked_at IS NOT NULL OR coalesce(t.keys_end_at <= now(), false) AS revoked,
+                n.generation AS node_generation, t.team_id AS member_of, t.member_id,
                 s.team_id, s.generation, s.node_generation AS opened_by
          FROM credential c
          LEFT JOIN person p ON p.id = c.person_id
          LEFT JOIN node n ON n.id = c.node_id
+         LEFT JOIN ticket t ON t.id = c.ticket_id
+         LEFT JOIN membership m ON m.team_id = t.team_id AND m.id = t.member_id
          LEFT JOIN agent_session s ON s.id = $2 AND s.node_id = c.node_id
          WHERE c.key_hash = $1",
         key_hash,
@@ -54,9 +57,10 @@ pub async fn registration(
             None => None,
         };
         Ok(Registration {
-            principal: match row.get("person_id")? {
-                Some(person) => Principal::Person(person),
-                None => Principal::Node(row.get("node_id")?),
+            principal: match (row.get("person_id")?, row.get("node_id")?) {
+                (Some(person), _) => Principal::Person(person),
+                (_, Some(node)) => Principal::Node(node),
+                _ => Principal::Member(row.get("member_of")?, row.get("member_id")?),
             },
             name: row.get("name")?,
             revoked: row.get("revoked")?,
@@ -78,12 +82,20 @@ pub async fn login(tx: &Tx, key_hash: [u8; 32], person: PersonId) -> Result<Opti
     tx.optional(statement, |row| Ok((row.get("name")?, row.get("admin")?))).await
 }
 
-pub fn register(key_hash: [u8; 32], principal: Principal) -> Statement {
+/// A member's key is registered with the `ticket` that it came by.
+pub fn register(key_hash: [u8; 32], principal: Principal, ticket: Option<TicketId>) -> Statement {
     let (person, node) = match principal {
         Principal::Person(id) => (Some(id), None),
         Principal::Node(id) => (None, Some(id)),
+        Principal::Member(..) => (None, None),
     };
-    sql!("INSERT INTO credential (key_hash, person_id, node_id) VALUES ($1, $2, $3)", key_hash, person, node)
+    sql!(
+        "INSERT INTO credential (key_hash, person_id, node_id, ticket_id) VALUES ($1, $2, $3, $4)",
+        key_hash,
+        person,
+        node,
+        ticket
+    )
 }
 
 /// Ends a person's logins, and the unspent invitations for them or by them.

@@ -34,6 +34,19 @@ macro_rules! select_letter {
     };
 }
 
+/// What the member `$2`, whose Work in progress is `$3`, can act on now. Work is handed over only when it is ready and
+/// its owner is free, or already on it.
+macro_rules! in_inbox {
+    () => {
+        concat!(
+            "d.member_id = $2 AND d.outstanding
+             AND (NOT (d.class = 'work' AND d.lasts) OR (w.handle = coalesce($3, w.handle) AND ",
+            is_ready!(),
+            "))"
+        )
+    };
+}
+
 /// More than a prompt can show. The Work's history has all of it.
 const QUOTE_BYTES: usize = 16 << 10;
 
@@ -109,8 +122,7 @@ pub async fn letters(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<Vec<
     .await
 }
 
-/// What a member can act on now: the unread first, and within that the oldest. Work is handed over only when it is
-/// ready and its owner is free, or already on it.
+/// What a member can act on now: the unread first, and within that the oldest.
 pub async fn inbox(
     tx: &Tx,
     team: TeamId,
@@ -120,12 +132,25 @@ pub async fn inbox(
 ) -> Result<Vec<Letter>> {
     let text = concat!(
         select_letter!(),
-        "d.member_id = $2 AND d.outstanding
-         AND (NOT (d.class = 'work' AND d.lasts) OR (w.handle = coalesce($3, w.handle) AND ",
-        is_ready!(),
-        ")) ORDER BY d.state = 'delivered' AND d.chase <> 'due', d.seq LIMIT $4"
+        in_inbox!(),
+        " ORDER BY d.state = 'delivered' AND d.chase <> 'due', d.seq LIMIT $4"
     );
     tx.all(sql!(text, team, member, working_on, limit as i64), letter).await
+}
+
+/// The newest of what [`inbox`] would have unread.
+pub async fn unread(
+    tx: &Tx,
+    team: TeamId,
+    member: MembershipId,
+    working_on: Option<Handle>,
+) -> Result<Vec<DeliveryId>> {
+    let text = concat!(
+        "SELECT d.id FROM delivery d LEFT JOIN work w ON w.id = d.work_id WHERE d.team_id = $1 AND ",
+        in_inbox!(),
+        " AND (d.state <> 'delivered' OR d.chase = 'due') ORDER BY d.seq DESC LIMIT 100"
+    );
+    tx.all(sql!(text, team, member, working_on), |row| row.get("id")).await
 }
 
 /// False only if [`inbox`] would have nothing unread. It needs no transaction.

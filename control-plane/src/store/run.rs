@@ -98,7 +98,10 @@ pub async fn counts(tx: &Tx, id: RunId) -> Result<Counts> {
 
 pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>> {
     let statement = sql!(
-        concat!("SELECT r.*, m.name, m.role, s.id AS session_id, s.provider, s.model, s.native_session_id, ",
+        concat!("SELECT r.*, m.name, m.role, s.id AS session_id, s.provider, s.model, s.native_session_id,
+                coalesce(a.kind, 'person') AS kind, coalesce(NOT a.joined, false) AS invited,
+                ARRAY(SELECT leased.handle FROM lease l JOIN work leased ON leased.id = l.work_id
+                      WHERE l.team_id = $1 AND l.member_id = m.id AND l.expires_at > now() ORDER BY 1) AS leased, ",
         hold!(), " AS hold, extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
                 coalesce(t.stalled, false) AS stalled, coalesce(cardinality(t.question_ids) > 0, false) AS asking,
                 t.id IS NOT NULL AS in_turn, t.started_at IS NOT NULL AS turn_started, coalesce(t.action, '') AS action,
@@ -109,6 +112,7 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
                  LIMIT 1) AS asked
          FROM member_run r
          JOIN membership m ON m.team_id = $1 AND m.id = r.member_id
+         LEFT JOIN agent a ON a.id = m.agent_id
          LEFT JOIN agent_session s ON s.agent_id = m.agent_id
          LEFT JOIN turn t ON t.team_id = $1 AND t.member_id = m.id AND t.outcome IS NULL AND t.run_id = $2
          LEFT JOIN LATERAL (
@@ -133,6 +137,9 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
             id: row.get("id")?,
             name: row.get("name")?,
             role: row.get("role")?,
+            kind: row.word("kind")?,
+            invited: row.get("invited")?,
+            leased: row.get("leased")?,
             provider: row.get("provider")?,
             native_session_id: row.get("native_session_id")?,
             model: row.get("model")?,

@@ -37,6 +37,7 @@ async fn open_run(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
                 r.done_count + r.cancelled_count > 0 AS has_finished, coalesce(i.opening, false) AS opening,
                 i.sync_seq IS NOT NULL
                 OR EXISTS (SELECT FROM work WHERE team_id = $1 AND node_task = 'running') AS node_is_busy,
+                EXISTS (SELECT FROM lease WHERE team_id = $1 AND expires_at > now()) AS runner_is_busy,
                 EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled')) AS has_unfinished
          FROM team t JOIN node n ON n.id = t.node_id JOIN team_run r ON r.team_id = $1 AND r.ended_seq IS NULL
          LEFT JOIN integration i ON i.team_id = $1
@@ -51,6 +52,7 @@ async fn open_run(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
             node_online: row.get("online")?,
             draining: row.get("draining")?,
             node_is_busy: row.get("node_is_busy")?,
+            runner_is_busy: row.get("runner_is_busy")?,
             opening: row.get("opening")?,
             quiet_for: row.duration("quiet_for")?,
             has_unfinished_work: row.get("has_unfinished")?,
@@ -258,10 +260,13 @@ pub fn save_pace(team: TeamId, pace: Pace) -> Statement {
     )
 }
 
-/// The Teams whose time to be looked at has come.
+/// The Teams whose time to be looked at has come, or in which a lease has run out.
 pub async fn due(tx: &Tx) -> Result<Vec<TeamId>> {
-    tx.all(sql!("SELECT id FROM team WHERE due_at <= now() ORDER BY due_at LIMIT 1000"), |row| row.get("id"))
-        .await
+    let statement = sql!(
+        "(SELECT id FROM team WHERE due_at <= now() ORDER BY due_at LIMIT 1000)
+         UNION SELECT team_id FROM lease WHERE expires_at <= now()"
+    );
+    tx.all(statement, |row| row.get("id")).await
 }
 
 pub fn set_due(team: TeamId, delay: Option<Duration>) -> Statement {

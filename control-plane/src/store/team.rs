@@ -9,7 +9,7 @@ use super::{DIRECTORY_PAGE, Isolation, Page, Row, Statement, Tx, node, situation
 use crate::domain::{
     bounds::Bounds,
     paths::{self, OwnedPath},
-    team::{Member, Party, Session, Team},
+    team::{Kind, Member, Party, Session, Team},
 };
 
 macro_rules! select_team {
@@ -85,11 +85,11 @@ fn read(row: &Row) -> Result<Team> {
 /// The active members, without what they are working on.
 async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
     let statement = sql!(
-        "SELECT m.id, m.name, m.role, m.person_id, m.is_owner, m.owned_paths,
+        "SELECT m.id, m.name, m.role, m.person_id, m.is_owner, m.owned_paths, a.kind, a.joined,
                 s.id AS session_id, s.provider, s.model, s.driver, s.permission,
                 r.id AS member_run_id, coalesce(r.status = 'closed', false) AS closed,
                 EXISTS (SELECT FROM person WHERE id = m.person_id AND revoked_at IS NOT NULL) AS revoked
-         FROM membership m LEFT JOIN agent_session s ON s.agent_id = m.agent_id
+         FROM membership m LEFT JOIN agent a ON a.id = m.agent_id LEFT JOIN agent_session s ON s.agent_id = m.agent_id
          LEFT JOIN member_run r ON r.team_id = $1 AND r.member_id = m.id
                                AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)
          WHERE m.team_id = $1 AND m.removed_at IS NULL
@@ -97,9 +97,11 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
         team,
     );
     tx.all(statement, |row| {
-        let party = match row.get("person_id")? {
-            Some(id) => Party::Person { id, is_owner: row.get("is_owner")? },
-            None => Party::Managed(Session {
+        let party = match row.optional_word("kind")?.unwrap_or(Kind::Person) {
+            Kind::Person => Party::Person { id: row.get("person_id")?, is_owner: row.get("is_owner")? },
+            Kind::External => Party::External { joined: row.get("joined")? },
+            Kind::Ci => Party::Ci { joined: row.get("joined")? },
+            Kind::Managed => Party::Managed(Session {
                 id: row.get("session_id")?,
                 provider: row.get("provider")?,
                 model: row.get("model")?,
@@ -196,9 +198,9 @@ pub fn insert(team: &Team) -> Statement {
     )
 }
 
-/// A membership; for an agent, also its AgentMember and AgentSession.
+/// A membership; for an agent, also its AgentMember; for a managed one, also its AgentSession.
 pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
-    let agent = member.session().map(|session| (AgentId::generate(), session.clone()));
+    let agent = member.is_agent().then(AgentId::generate);
     let membership = sql!(
         "INSERT INTO membership (team_id, id, name, name_key, role, person_id, agent_id, owned_paths, is_owner)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
@@ -208,23 +210,32 @@ pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
         member.name.key(),
         member.role.clone(),
         member.person(),
-        agent.as_ref().map(|(id, _)| *id),
+        agent,
         paths::strings(&member.owned_paths),
         member.is_owner(),
     );
-    let Some((agent, session)) = agent else { return vec![membership] };
-    let session = sql!(
-        "INSERT INTO agent_session (id, agent_id, node_id, team_id, member_id, provider, model, permission, driver)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text, $9)",
-        session.id,
-        agent,
-        team.node,
-        team.id,
-        member.id,
-        session.provider,
-        session.model,
-        session.permission.word(), session.driver.word(), );
-    vec![sql!("INSERT INTO agent (id, kind) VALUES ($1, 'managed')", agent), membership, session]
+    let session = member.session().cloned().map(|session| sql!(
+            "INSERT INTO agent_session (id, agent_id, node_id, team_id, member_id, provider, model, permission, driver)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text, $9)",
+            session.id,
+            agent,
+            team.node,
+            team.id,
+            member.id,
+            session.provider,
+            session.model,
+            session.permission.word(),
+            session.driver.word(),
+));
+    let agent = agent.map(|id| {
+        sql!(
+            "INSERT INTO agent (id, kind, joined) VALUES ($1, $2, $3)",
+            id,
+            member.kind().word(),
+            !member.is_invited()
+        )
+    });
+    agent.into_iter().chain([membership]).chain(session).collect()
 }
 
 pub fn remove_member(team: TeamId, member: MembershipId) -> Statement {

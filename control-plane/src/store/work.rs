@@ -12,6 +12,7 @@ use super::{Page, Row, Statement, Tx, event, is_ready, sql, usage};
 use crate::domain::{
     event::Subject,
     paths::{self, OwnedPath},
+    team::Member,
     work::{
         Holder, Link, State, Status, Submission, Terms, Work, WorkRef, assessment::Assessment,
         draft::Existing, job,
@@ -86,7 +87,7 @@ fn read(row: &Row) -> Result<Work> {
     })
 }
 
-/// `caller` is a person's or a session's id. Their current Work is the one in progress; failing that, the one
+/// `caller` is the id of a person, a session or a membership. Their current Work is the one in progress; failing that, the one
 /// that their turn is about; failing that, the one that they last touched; failing that, their oldest.
 pub async fn find(tx: &Tx, team: TeamId, reference: WorkRef, caller: Uuid) -> Result<Option<Work>> {
     let statement = match reference {
@@ -99,7 +100,7 @@ pub async fn find(tx: &Tx, team: TeamId, reference: WorkRef, caller: Uuid) -> Re
                          LEFT JOIN agent_session s ON s.agent_id = m.agent_id
                          LEFT JOIN turn t ON t.team_id = $1 AND t.member_id = m.id AND t.outcome IS NULL
                          JOIN work own ON own.team_id = $1 AND own.owner_id = m.id
-                         WHERE m.team_id = $1 AND m.removed_at IS NULL AND $2 IN (m.person_id, s.id)
+                         WHERE m.team_id = $1 AND m.removed_at IS NULL AND $2 IN (m.person_id, s.id, m.id)
                            AND own.status NOT IN ('done', 'cancelled')
                          ORDER BY own.status = 'in_progress' DESC, own.id IS NOT DISTINCT FROM t.work_id DESC,
                                   CASE WHEN own.status = 'open' THEN -own.handle ELSE own.seq END DESC
@@ -120,10 +121,12 @@ pub async fn team_of(tx: &Tx, id: WorkId) -> Result<Option<TeamId>> {
     tx.optional(sql!("SELECT team_id FROM work WHERE id = $1", id), |row| row.get("team_id")).await
 }
 
-/// Each busy member's one Work in progress.
+/// Each busy member's one Work in progress. A ci member is never busy.
 pub async fn in_progress(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Handle)>> {
-    let statement =
-        sql!("SELECT owner_id, handle FROM work WHERE team_id = $1 AND status = 'in_progress'", team);
+    let statement = sql!(
+        "SELECT owner_id, handle FROM work WHERE team_id = $1 AND status = 'in_progress' AND NOT by_runner",
+        team
+    );
     tx.all(statement, |row| Ok((row.get("owner_id")?, row.get("handle")?))).await
 }
 
@@ -168,6 +171,19 @@ pub async fn awaiting_host(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
         read,
     )
     .await
+}
+
+/// All that could be a job for a ci member, without its long texts: the most urgent first, and then the oldest.
+pub async fn for_runner(tx: &Tx, team: TeamId, member: &Member) -> Result<Vec<Work>> {
+    let text = concat!(
+        select_work!("true"),
+        "w.status NOT IN ('done', 'cancelled')
+         AND (w.status = 'review' OR w.owner_id = $2 OR (w.owner_id IS NULL AND w.eligible_roles <> '{}'))
+         ORDER BY w.handle"
+    );
+    let mut works = tx.all(sql!(text, team, member.id), read).await?;
+    works.sort_by_key(|work| std::cmp::Reverse(work.terms.priority));
+    Ok(works)
 }
 
 /// The Work that has jobs for the Node, with the event that last changed it, oldest first.
@@ -322,13 +338,13 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
 }
 
 /// Stores where the Work stands. Its terms, which may be long, are left as they are.
-pub fn save_state(work: &Work, seq: Seq) -> Statement {
+pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
     let (submission, jobs) = (work.submission.clone(), job::wanted(work, None));
     let node_task = if jobs.iter().any(|job| job.task.is_local()) { "running" } else { "watching" };
     sql!(
         "UPDATE work SET version = $2, seq = $3, status = $4::text, owner_id = $5, session_id = $6, reason = $7,
                          result_summary = $8, candidate_revision = $9, artifact_refs = $10, check_refs = $11,
-                         assessment = $12, node_task = $13
+                         assessment = $12, node_task = $13, by_runner = $14
          WHERE id = $1",
         work.id,
         work.version,
@@ -343,6 +359,7 @@ pub fn save_state(work: &Work, seq: Seq) -> Statement {
         submission.check_refs,
         (work.assessment != Assessment::default()).then(|| Json(work.assessment.clone())),
         (!jobs.is_empty()).then_some(node_task),
+        by_runner,
     )
 }
 

@@ -64,6 +64,11 @@ impl Claude {
             if launch.resume.is_some() { "resume" } else { "session-id" }
         ));
         arguments.extend(launch.model.iter().map(|model| format!("--model={model}")));
+        // Anybody can read a command line, so it names the variables and Claude Code fills them in.
+        let (program, envelope) = launch.tool_server();
+        let env: Value = envelope.into_keys().map(|name| (name.clone(), format!("${{{name}}}"))).collect();
+        let server = json!({"command": program, "args": ["mcp"], "env": env, "alwaysLoad": true});
+        arguments.push(format!("--mcp-config={}", json!({"mcpServers": {"harness": server}})));
         let mut claude = Self {
             wire: Wire::to(launch.spawn(&arguments, true)?)?,
             log: launch.log.clone(),

@@ -65,11 +65,13 @@ impl Codex {
         greeting.await.map_err(|cause| did_not_start(&cause))?;
         codex.wire.send(json!({"method": "initialized"}));
 
+        let (program, env) = launch.tool_server();
+        let server = json!({"command": program, "args": ["mcp"], "env": env, "default_tools_approval_mode": "approve"});
         // Codex's own sandbox would cut the gateway off, so a lower ceiling is enforced from outside.
         // A login shell would lose the PATH that has `harness` on it.
         let mut settings = json!({
             "cwd": launch.directory, "model": launch.model, "approvalPolicy": "never", "sandbox": "danger-full-access",
-            "config": {"allow_login_shell": false},
+            "config": {"allow_login_shell": false, "mcp_servers.harness": server},
         });
         let opened = if launch.resume.is_some() {
             // A goal that a crash left behind would start a turn of its own.

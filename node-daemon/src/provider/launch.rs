@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     ffi::OsString,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Stdio,
     sync::{Arc, Mutex},
     time::Duration,
@@ -65,6 +65,14 @@ pub(super) struct Process {
 pub(super) struct Said(pub Log, Arc<Mutex<Vec<u8>>>);
 
 impl Launch {
+    /// The MCP server that gives an agent Harness's tools: its program, and the envelope. Not every agent passes its
+    /// own environment on, and a server without one would act for the machine's owner.
+    pub(super) fn tool_server(&self) -> (&Path, BTreeMap<String, String>) {
+        let text = |value: &OsString| value.to_string_lossy().into_owned();
+        let variables = self.environment.iter().map(|(name, value)| (text(name), text(value)));
+        (&self.keeper, variables.filter(|(name, _)| name.starts_with("HARNESS_")).collect())
+    }
+
     /// `words` as the command that runs them under this session's ceiling.
     pub fn confined<'a>(&self, mut words: impl Iterator<Item = &'a String>) -> Result<Vec<OsString>> {
         let program = words

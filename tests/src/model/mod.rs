@@ -29,6 +29,8 @@ pub enum Reply {
     /// Asks the user to choose, with whichever tool the agent offers for that.
     Ask(&'static str, [&'static str; 2]),
     Tool(&'static str, Value),
+    /// Calls one of Harness's tools, by whatever name the agent offers it.
+    Mcp(&'static str, Value),
     /// Ends the turn.
     Say(String),
     /// Fails the request with this HTTP status.

@@ -76,6 +76,15 @@ fn output(offered: &[&str], reply: Reply) -> Output {
     match reply {
         Reply::Say(text) => Output::Text(text),
         Reply::Tool(name, input) => Output::Call(name.to_owned(), input),
+        Reply::Mcp(tool, input) => {
+            let names = [
+                format!("mcp__harness__{tool}"),
+                format!("mcp_harness_{tool}"),
+                format!("harness_{tool}"),
+                tool.to_owned(),
+            ];
+            first_offered(names.iter().map(|name| (&**name, input.clone())).collect())
+        }
         Reply::Shell(command) => first_offered(vec![
             ("Bash", json!({"command": command})),
             ("bash", json!({"command": command, "description": "A scripted command"})),

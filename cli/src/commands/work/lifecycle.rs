@@ -170,7 +170,7 @@ impl Command {
 }
 
 /// A person's `HEAD` is that of the clone that they are in, not that of the repository on the Team's Node.
-async fn as_meant_here(context: &Context, revision: String) -> String {
+pub async fn as_meant_here(context: &Context, revision: String) -> String {
     if context.has_envelope() || revision.is_empty() {
         return revision;
     }

@@ -9,7 +9,7 @@ mod review;
 use clap::Subcommand;
 use harness_proto::Result;
 
-pub use self::read::settled;
+pub use self::{lifecycle::as_meant_here, read::settled, review::landed};
 use crate::context::Context;
 
 #[derive(Subcommand)]

@@ -150,12 +150,10 @@ impl Command {
     }
 }
 
-async fn see_it_land(context: &Context, client: &Client, accepted: &v1::Work) -> Result<()> {
-    let handle = &accepted.handle;
-    context.out.hint(format!("{handle} is accepted, and is landing. Ctrl-C stops only the waiting."));
-    let reply =
-        settled(client, accepted, if context.has_envelope() { AGENTS_WAITS } else { u32::MAX }).await?;
-    let work = reply.work.unwrap_or_default();
+/// Waits for accepted Work to land, as [`settled`] does. It is an error if it has been turned back.
+pub async fn landed(client: &Client, accepted: &v1::Work, most_waits: u32) -> Result<v1::GetWorkResponse> {
+    let (handle, reply) = (&accepted.handle, settled(client, accepted, most_waits).await?);
+    let work = reply.work.clone().unwrap_or_default();
     if work.status() != v1::WorkStatus::Done && work.stage() != v1::Stage::Landing {
         let stuck = work
             .gates
@@ -173,6 +171,15 @@ async fn see_it_land(context: &Context, client: &Client, accepted: &v1::Work) ->
             format!("`harness work show {handle}` has more."),
         ));
     }
+    Ok(reply)
+}
+
+async fn see_it_land(context: &Context, client: &Client, accepted: &v1::Work) -> Result<()> {
+    let handle = &accepted.handle;
+    context.out.hint(format!("{handle} is accepted, and is landing. Ctrl-C stops only the waiting."));
+    let reply =
+        landed(client, accepted, if context.has_envelope() { AGENTS_WAITS } else { u32::MAX }).await?;
+    let work = reply.work.unwrap_or_default();
     context.out.show(&work, render::work_line)?;
     context.out.hint(match (work.status(), &work.pull_request, reply.integration) {
         (v1::WorkStatus::Done, _, Some(integration)) if !context.has_envelope() => {

@@ -1,8 +1,11 @@
-//! Teams, Nodes, sessions and people.
+//! Teams, Nodes, sessions, people and tickets.
 
-use harness_proto::{text::some_of, v1};
+use harness_proto::{
+    text::{clip, some_of},
+    v1,
+};
 
-use super::{ago, word};
+use super::{ago, time, word};
 use crate::output::{fields, table};
 
 pub fn team(team: &v1::Team) -> String {
@@ -105,4 +108,19 @@ pub fn sessions(sessions: &[v1::Session]) -> String {
         [id, member, team, node, provider, word!(SessionState, session.state()), generation.to_string()]
     });
     table(["SESSION", "MEMBER", "TEAM", "NODE", "PROVIDER", "STATE", "GENERATION"], rows)
+}
+
+pub fn tickets(tickets: &[v1::Ticket]) -> String {
+    let rows = tickets.iter().map(|ticket| {
+        [
+            ticket.id.clone(),
+            ticket.name.clone(),
+            word!(MemberKind, ticket.kind()),
+            word!(TicketStatus, ticket.status()),
+            time(ticket.expires_at),
+            if ticket.joined { "yes" } else { "no" }.to_owned(),
+            clip(&ticket.note, 60).into(),
+        ]
+    });
+    table(["TICKET", "MEMBER", "KIND", "STATUS", "EXPIRES", "JOINED", "NOTE"], rows)
 }

@@ -14,6 +14,8 @@ use crate::domain::{
 
 const MEMBER_GUIDE: &str = include_str!("member.md");
 const HOST_GUIDE: &str = include_str!("host.md");
+const EXTERNAL_GUIDE: &str = include_str!("external.md");
+const WATCHING: &str = include_str!("watching.md");
 const EXCERPT_BYTES: usize = 300;
 
 pub fn briefing(team: &Team, member: &Member) -> String {
@@ -33,11 +35,17 @@ pub fn briefing(team: &Team, member: &Member) -> String {
     }
     let roster = team.members.iter().map(|other| match other {
         _ if !other.is_agent() => format!("{} ({}, a person)", other.name, other.role),
+        _ if other.is_ci() => format!("{} (a CI runner)", other.name),
         _ if other.owned_paths.is_empty() => format!("{} ({})", other.name, other.role),
         _ => format!("{} ({}; paths: {})", other.name, other.role, paths(other, 100)),
     });
     facts.push(format!("The Team: {}.", some_of(roster, 40)));
-    let guide = if is_host { HOST_GUIDE } else { MEMBER_GUIDE };
+    let guide = match (member.is_ticketed(), is_host) {
+        (false, true) => HOST_GUIDE.to_owned(),
+        (false, false) => MEMBER_GUIDE.to_owned(),
+        (true, true) => format!("{}\n{WATCHING}", HOST_GUIDE.replace("\"$HARNESS_BIN\"", "harness")),
+        (true, false) => format!("{EXTERNAL_GUIDE}\n{WATCHING}"),
+    };
     format!("# Harness briefing\n\n{}\n\n{guide}", clip(&facts.join("\n"), BRIEFING_BYTES - guide.len() - 32))
 }
 

@@ -27,6 +27,8 @@ pub struct Situation {
     pub draining: bool,
     /// The Node is checking or landing Work, or bringing the base in.
     pub node_is_busy: bool,
+    /// A CI runner holds a lease.
+    pub runner_is_busy: bool,
     /// The base has yet to be brought in for this run, so Work would start without it.
     pub opening: bool,
     /// Since the Team's last event.
@@ -105,8 +107,8 @@ impl Situation {
     /// The best shared Work for `member`, leaving out what is `on_offer` to others.
     pub(super) fn offer_for(&self, team: &Team, member: &Member, on_offer: &[WorkId]) -> Option<Subject> {
         // A Host's turns are for governing, unless the Work asks for its role or there is nobody else.
-        let stands_aside =
-            member.id == team.host && team.members.iter().any(|m| m.is_agent() && m.id != member.id);
+        let stands_aside = member.id == team.host
+            && team.members.iter().any(|m| m.is_agent() && !m.is_ci() && m.id != member.id);
         let open_to_it = self.shared.iter().filter(|shared| {
             let is_for_it =
                 if shared.roles.is_empty() { !stands_aside } else { suits(&shared.roles, member) };

@@ -46,7 +46,8 @@ impl Decision {
             };
             let at_work =
                 !self.turns.is_empty() || situation.node_is_busy || situation.members.values().any(at_work);
-            let moving = (at_work && situation.node_online) || !self.alerts.is_empty();
+            let moving =
+                (at_work && situation.node_online) || situation.runner_is_busy || !self.alerts.is_empty();
             let quiet_for = if moving { Duration::ZERO } else { situation.quiet_for };
             if self.is_over(quiet_for, team.bounds.stall) {
                 self.report_stall(team, situation, team.bounds.stall);

@@ -6,7 +6,7 @@ use harness_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::Work;
+use super::{Work, terms};
 use crate::domain::{node::Landing, paths::OwnedPath, team::Team, words};
 
 words! {
@@ -197,6 +197,7 @@ impl Work {
             [] => (GateStatus::Failed, format!("the submission has no {flag}")),
             _ => (GateStatus::Passed, clip(&some_of(refs, 5), 300).into_owned()),
         };
+        let no_commit = || (GateStatus::Failed, "the submission has no --candidate-revision".to_owned());
         let (status, detail) = match &gate {
             Gate::ArtifactExists(None) => claim(&self.submission.artifact_refs, "--artifact-ref"),
             Gate::CheckPass(None) => claim(&self.submission.check_refs, "--check-ref"),
@@ -205,11 +206,11 @@ impl Work {
                 Ok(reviewer) if self.is_owned_by(reviewer) => {
                     (GateStatus::Error, format!("{name} is its author"))
                 }
+                Ok(judge) if let Some(why) = terms::misfit(&gate, judge) => (GateStatus::Error, why),
+                Ok(_) if gate.needs_commit() && !self.has_commit(team) => no_commit(),
                 Ok(_) => (GateStatus::Pending, String::new()),
             },
-            gate if gate.needs_commit() && !self.has_commit(team) => {
-                (GateStatus::Failed, "the submission has no --candidate-revision".to_owned())
-            }
+            gate if gate.needs_commit() && !self.has_commit(team) => no_commit(),
             _ => (GateStatus::Pending, String::new()),
         };
         Verdict { status, detail, ..Verdict::pending(gate, self.assessment.round) }

@@ -20,7 +20,7 @@ use crate::domain::{
 };
 
 /// How much of a log goes back with the Work. With its quoting, it fits a prompt's share for a reason.
-const LOG_ENDING_BYTES: usize = 5000;
+pub(super) const LOG_ENDING_BYTES: usize = 5000;
 pub const DETAIL_BYTES: usize = 1000;
 
 #[derive(Clone, Debug)]
@@ -114,7 +114,7 @@ pub fn rule(
 fn reviews_by<'a>(team: &Team, actor: &Member, work: &'a Work) -> Result<Vec<&'a Verdict>> {
     let is_its_own = |verdict: &&Verdict| match &verdict.gate {
         Gate::Review(Some(name)) => team.named(name).is_ok_and(|reviewer| reviewer.id == actor.id),
-        Gate::Review(None) => {
+        Gate::Review(None) if !actor.is_ci() => {
             verdict.status != GateStatus::Failed || verdict.evaluator.as_deref() == Some(&actor.name)
         }
         _ => false,
@@ -134,23 +134,37 @@ pub fn reviewers(team: &Team, author: MembershipId, gate: &Gate) -> Vec<Membersh
     if let Gate::Review(Some(name)) = gate {
         return team.named(name).into_iter().map(|reviewer| reviewer.id).collect();
     }
-    let can = |member: &&Member| member.id != author && !member.closed && !member.revoked;
+    let can = |member: &&Member| member.id != author && member.takes_mail();
     let by_role = team.members.iter().filter(can).filter(|member| member.role.key().contains("review"));
     let idlest = by_role.min_by_key(|member| member.working_on.is_some());
     idlest.map_or_else(|| alert::judges(team, author), |reviewer| vec![reviewer.id])
 }
 
-/// Nobody else could give that ruling.
-pub fn check_not_awaited(member: &Member, work: &Work) -> Result<()> {
-    let names_it = |it: &Verdict| matches!(&it.gate, Gate::Review(Some(name)) | Gate::Ci(name) if member.name.matches(name));
-    match work.assessment.with(GateStatus::Pending).find(|verdict| names_it(verdict)) {
-        Some(Verdict { gate, .. }) if matches!(work.state, State::Review(_)) => Err(Code::InvalidTransition
-            .because(
-                format!("{} waits for a verdict from {}", work.handle, member.name),
-                format!("Wait for it, or `harness work waive {} --gate {gate} --reason R`.", work.handle),
-            )),
-        _ => Ok(()),
+/// For a member that is leaving, and whose verdict on `work` nobody else could give. The Host is to hear of that, or
+/// if the member can be kept, to deal with it first.
+pub fn forgo(member: &Member, work: &Work) -> Result<Option<Change>> {
+    let names_it = |it: &&Verdict| matches!(&it.gate, Gate::Review(Some(name)) | Gate::Ci(name) if member.name.matches(name));
+    let awaited = work.assessment.with(GateStatus::Pending).find(names_it);
+    let Some(awaited) = awaited.filter(|_| matches!(work.state, State::Review(_))) else { return Ok(None) };
+    if !member.is_ticketed() {
+        return Err(Code::InvalidTransition.because(
+            format!("{} waits for a verdict from {}", work.handle, member.name),
+            format!(
+                "Wait for it, or `harness work waive {} --gate {} --reason R`.",
+                work.handle, awaited.gate
+            ),
+        ));
     }
+    let detail = format!("{} has left the Team", member.name);
+    Ok(Some(record(work, Verdict { status: GateStatus::Error, detail, ..awaited.clone() }, String::new())))
+}
+
+/// Puts one verdict on record.
+pub(super) fn record(work: &Work, verdict: Verdict, log: String) -> Change {
+    let (detail, logs) = (verdict.line(), vec![(verdict.gate.clone(), log)]);
+    let mut change = Change { logs, ..Change::of_record(work.clone(), EventKind::GateJudged, detail) };
+    change.work.assessment.set(verdict);
+    change
 }
 
 /// What follows from `change` without anybody's asking: a failed gate returns the Work, and green ones may accept it.

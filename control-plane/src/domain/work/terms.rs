@@ -17,6 +17,12 @@ pub(super) fn admit(
     limits::at_most("the Work", new.gates.len(), limits::GATES, "gates and checks")?;
     for gate in new.gates.iter().filter(|gate| !had(gate)) {
         check_possible(team, owner, gate)?;
+        if actor.is_ticketed() && matches!(gate, Gate::Check(_)) && !team.run_checks.contains(gate) {
+            return Err(Code::NotAuthorized.because(
+                format!("an inline check is a command on Node {}, where you cannot run any", team.node_name),
+                "Use a check of the project's, as in `--gate check-pass:NAME`.",
+            ));
+        }
         let is_lower = actor.session().is_some_and(|session| session.permission < Permission::FullAccess);
         new.confined |= is_lower && matches!(gate, Gate::Check(_)) && !team.run_checks.contains(gate);
     }
@@ -62,10 +68,22 @@ pub fn check_possible(team: &Team, owner: Option<&Holder>, gate: &Gate) -> Resul
             "Use `review`, or make a Team on a git repository.",
         ));
     }
+    if let Gate::Review(Some(name)) | Gate::Ci(name) = gate
+        && let Some(why) = team.named(name).ok().and_then(|judge| misfit(gate, judge))
+    {
+        return Err(Code::InvalidArgument
+            .because(why, "Use `ci:MEMBER` for a CI runner, and `review:MEMBER` for anybody else."));
+    }
     let Gate::Review(Some(name)) = gate else { return Ok(()) };
     if owner.map(|owner| owner.id) == Some(team.named(name)?.id) {
         return Err(Code::InvalidArgument
             .because(format!("{name} owns the Work, and cannot review it"), "Name another member."));
     }
     Ok(())
+}
+
+/// Why `judge`, whom `gate` names, cannot give that kind of verdict.
+pub(super) fn misfit(gate: &Gate, judge: &Member) -> Option<String> {
+    let is = if judge.is_ci() { "is" } else { "is not" };
+    (judge.is_ci() != matches!(gate, Gate::Ci(_))).then(|| format!("{} {is} a CI runner", judge.name))
 }

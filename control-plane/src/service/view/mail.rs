@@ -23,13 +23,16 @@ pub fn inbox(team: &Team, letters: Vec<Letter>) -> v1::ReadInboxResponse {
 }
 
 pub fn message(team: &Team, message: Message) -> v1::Message {
+    let deliveries: Vec<v1::MessageDelivery> = message.copies.iter().map(|own| copy(team, own)).collect();
+    let route = deliveries.first().map(|first| first.route);
     v1::Message {
         id: message.id.to_string(),
         from: message.sender.name.to_string(),
         kind: v1::MessageKind::from(message.kind).into(),
         correlation_id: message.correlation.to_string(),
         causation_id: message.causation.map(|cause| cause.to_string()),
-        deliveries: message.copies.iter().map(|own| copy(team, own)).collect(),
+        delivery: route.filter(|route| deliveries.iter().all(|other| other.route == *route)),
+        deliveries,
         work_id: message.work.map(|work| work.id.to_string()),
         work: message.work.map(|work| work.handle.to_string()),
         urgency: v1::Urgency::from(message.content.urgency).into(),

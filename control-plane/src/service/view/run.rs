@@ -2,7 +2,7 @@
 
 use harness_proto::{text::some_of, v1};
 
-use super::{member_kind, usage};
+use super::usage;
 use crate::domain::{
     budget::{Budget, MICRODOLLARS},
     node::{Capability, Node, Provider},
@@ -79,12 +79,13 @@ fn member_run(team: &Team, member: &MemberRun, node: &Node) -> v1::MemberRun {
         MemberState::Held(Hold::Stopped) => v1::MemberState::Stopped,
         MemberState::Held(Hold::Attached) => v1::MemberState::Attached,
         MemberState::Retired => v1::MemberState::Retired,
+        MemberState::Invited => v1::MemberState::Invited,
     };
     v1::MemberRun {
         name: member.name.to_string(),
         member_run_id: member.id.to_string(),
         role: member.role.to_string(),
-        kind: member_kind(member.provider.is_some()),
+        kind: v1::MemberKind::from(member.kind).into(),
         provider: member.provider.as_ref().map(ToString::to_string),
         state: state.into(),
         work: work.map(|handle| handle.to_string()),

@@ -6,7 +6,8 @@ use agent_client_protocol::{
     JsonRpcMessage, UntypedMessage,
     schema::ProtocolVersion,
     v1::schema::{
-        InitializeRequest, LoadSessionRequest, NewSessionRequest, ResumeSessionRequest, SetSessionModeRequest,
+        EnvVariable, InitializeRequest, LoadSessionRequest, McpServer, McpServerStdio, NewSessionRequest,
+        ResumeSessionRequest, SetSessionModeRequest,
     },
 };
 use harness_proto::{Code, Error, Result};
@@ -37,10 +38,17 @@ pub async fn open(connection: &mut Connection, launch: &Launch) -> Result<Opened
     let loads = can_load && (launch.for_history || !can_resume);
 
     let directory = launch.directory.clone();
+    let (program, envelope) = launch.tool_server();
+    let env = envelope.into_iter().map(|(name, value)| EnvVariable::new(name, value)).collect();
+    let server =
+        McpServer::Stdio(McpServerStdio::new("harness", program).args(vec!["mcp".to_owned()]).env(env));
+    let servers = if launch.for_history { Vec::new() } else { vec![server] };
     let (id, session) = match launch.resume.clone() {
         None => {
             let session =
-                call(connection, &NewSessionRequest::new(directory), &mut history).await?.map_err(refused)?;
+                call(connection, &NewSessionRequest::new(directory).mcp_servers(servers), &mut history)
+                    .await?
+                    .map_err(refused)?;
             (
                 session["sessionId"].as_str().ok_or_else(|| did_not_start("it named no session"))?.to_owned(),
                 session,
@@ -49,10 +57,20 @@ pub async fn open(connection: &mut Connection, launch: &Launch) -> Result<Opened
         Some(id) => {
             let reply = match (loads, can_resume) {
                 (true, _) => {
-                    call(connection, &LoadSessionRequest::new(id.clone(), directory), &mut history).await?
+                    call(
+                        connection,
+                        &LoadSessionRequest::new(id.clone(), directory).mcp_servers(servers),
+                        &mut history,
+                    )
+                    .await?
                 }
                 (_, true) => {
-                    call(connection, &ResumeSessionRequest::new(id.clone(), directory), &mut history).await?
+                    call(
+                        connection,
+                        &ResumeSessionRequest::new(id.clone(), directory).mcp_servers(servers),
+                        &mut history,
+                    )
+                    .await?
                 }
                 _ => Err((0, "it cannot resume any".to_owned())),
             };

@@ -1,0 +1,204 @@
+//! `harness runner`: a ci member's job. It takes a lease, checks the commit out, runs its own command and reports.
+
+use std::{convert::Infallible, ffi::OsString, path::Path, time::Duration};
+
+use clap::Args;
+use harness_node_daemon::{Ran, run_alone};
+use harness_proto::{
+    Code, Error, Result, file,
+    identity::envelope,
+    json,
+    limits::WAIT_MS,
+    login::Login,
+    text::{clip, one_line},
+    v1::{self, GateStatus, InvitationKind},
+};
+use serde_json::json;
+use tokio::time::sleep;
+use uuid::Uuid;
+
+use super::{person::read_invitation, project::repository_root};
+use crate::{
+    bundle,
+    client::{self, Client},
+    context::{self, Context},
+    input::variable,
+    output,
+    stack::service,
+};
+
+const TICKET_VARIABLE: &str = "HARNESS_TICKET";
+
+#[derive(Args)]
+#[command(after_help = "The ticket comes from HARNESS_TICKET; `harness ticket create --ci` makes one.")]
+pub struct Runner {
+    /// Do one job, if there is one, and exit.
+    #[arg(long)]
+    once: bool,
+    /// Do jobs until none is left, and exit.
+    #[arg(long, conflicts_with = "once")]
+    drain: bool,
+    /// Stop the command after this long, and report a failure.
+    #[arg(long, default_value = "30m", value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    /// Reach the control plane here instead of where the ticket says.
+    #[arg(long, value_name = "HOST:PORT")]
+    address: Option<String>,
+    /// What to run, in a fresh checkout of the commit. Exit status 0 passes.
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Runner {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let token = variable(TICKET_VARIABLE).ok_or_else(|| {
+            Code::InvalidArgument.because(
+                format!("{TICKET_VARIABLE} is not set"),
+                "Set it to a ticket from `harness ticket create --name NAME --ci`.",
+            )
+        })?;
+        let ticket = read_invitation(&token, InvitationKind::Ci, self.address.clone())?;
+        // A program with a relative path is the commit's own. Any other can be looked for before a job is spoiled.
+        if Path::new(&self.command[0]).is_absolute() || !self.command[0].as_encoded_bytes().contains(&b'/') {
+            self.find_program(Path::new("/"))?;
+        }
+        let stop = service::termination()?;
+        // Its key stays in memory, where it ends with the job however that does.
+        let work = async {
+            self.serve(context, Login::obtain(&ticket, Default::default(), client::patience()?).await?.0)
+                .await
+        };
+        tokio::select! {
+            outcome = work => outcome,
+            () = stop => {
+                output::note("Stopped. A job that was under way goes to another runner.");
+                Ok(())
+            }
+        }
+    }
+
+    async fn serve(&self, context: &Context, mut login: Login) -> Result<()> {
+        let (stays, name) = (!(self.once || self.drain), login.profile.name.clone());
+        if stays {
+            output::note(format!(
+                "Waiting for jobs, as {name} of Team {}.",
+                login.profile.team.as_deref().unwrap_or_default()
+            ));
+        }
+        let mut done: Vec<serde_json::Value> = Vec::new();
+        loop {
+            match self.next(context, &mut login, if stays { WAIT_MS } else { 0 }).await {
+                Ok(Some(job)) if stays && context.out.json => drop(output::stream(&output::json_line(&job))),
+                Ok(_) if stays => {}
+                Ok(None) => break,
+                Ok(Some(job)) => done.push(job),
+                Err(error) if stays && (error.retryable() || error.code == Code::GenerationFenced) => {
+                    output::note(format!("{error}; carrying on."));
+                    sleep(Duration::from_secs(1)).await;
+                }
+                Err(error) => return Err(error),
+            }
+            if self.once {
+                break;
+            }
+        }
+        let text = if done.is_empty() { format!("Nothing to do for {name}.") } else { String::new() };
+        context.out.report(&json!({ "jobs": done }), text);
+        Ok(())
+    }
+
+    async fn next(
+        &self,
+        context: &Context,
+        login: &mut Login,
+        wait_ms: u32,
+    ) -> Result<Option<serde_json::Value>> {
+        let (client, key) = (Client::with(login, client::patience()?).await?, || Uuid::now_v7().to_string());
+        let taken =
+            client.call(v1::TakeLeaseRequest { scope: None, idempotency_key: key(), wait_ms }).await?;
+        let Some(lease) = taken.lease else { return Ok(None) };
+        let (work, kind) =
+            (lease.work.clone().unwrap_or_default(), json::word("LeaseKind", lease.kind().as_str_name()));
+        let at = lease.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
+        output::note(format!("Took the {kind} {}{at}: {}", work.handle, one_line(&work.title)));
+
+        let ran = tokio::select! {
+            ran = self.perform(&client, &lease, &work, &kind) => ran,
+            Err(lost) = keep(&client, &lease) => return Err(lost),
+        };
+        let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
+        let (status, detail, log) = match ran {
+            Ok(Ran { succeeded, how, log }) => {
+                let status = if succeeded { GateStatus::Passed } else { GateStatus::Failed };
+                (status, format!("`{}` {how}{at}", clip(&words.join(" "), 300)), log)
+            }
+            Err(trouble) => (GateStatus::Error, trouble.message, String::new()),
+        };
+        let (lease_id, word) = (lease.id.clone(), json::word("GateStatus", status.as_str_name()));
+        let report = v1::SettleLeaseRequest {
+            scope: None,
+            idempotency_key: key(),
+            lease_id,
+            status: status.into(),
+            detail: detail.clone(),
+            log,
+        };
+        client.call(report).await?;
+
+        // A candidate that fails is a job well done. A runner that cannot run needs somebody to look.
+        context.failed.set(context.failed.get() || status == GateStatus::Error);
+        if !context.out.json {
+            output::print(one_line(&format!("{} {word}: {detail}", work.handle)));
+        }
+        Ok(Some(
+            json!({"work": work.handle, "work_id": work.id, "kind": kind, "commit": lease.commit, "status": word, "detail": detail}),
+        ))
+    }
+
+    /// The clone only lends its history, so any number of runners can share it.
+    async fn perform(&self, client: &Client, lease: &v1::Lease, work: &v1::Work, kind: &str) -> Result<Ran> {
+        let scratch = tempfile::Builder::new().prefix("harness-job-").tempdir().map_err(Error::internal)?;
+        let (here, clone) = (std::env::current_dir().map_err(Error::internal)?, repository_root());
+        let folder = match &lease.commit {
+            Some(commit) => {
+                let folder = bundle::start(scratch.path().join("checkout"), clone.as_deref(), commit).await?;
+                bundle::fetch(client, &folder, clone.as_deref(), &work.id, commit).await?;
+                bundle::check_out(&folder, commit).await.map(|()| folder)?
+            }
+            None => here.clone(),
+        };
+        self.find_program(&folder)?;
+
+        let description = scratch.path().join("work.json");
+        std::fs::write(&description, json::to_json(work)?.to_string()).map_err(file::at(&description))?;
+        let variables = vec![
+            ("HARNESS_JOB", kind.into()),
+            ("HARNESS_COMMIT", lease.commit().into()),
+            ("HARNESS_WORK_FILE", description.into()),
+            (envelope::WORK_ID, work.id.clone().into()),
+            (envelope::PROJECT, clone.unwrap_or(here).into()),
+        ];
+        run_alone(&context::program()?, self.command.clone(), &folder, variables, self.timeout).await
+    }
+
+    fn find_program(&self, folder: &Path) -> Result<()> {
+        let program = &self.command[0];
+        which::which_in(program, std::env::var_os("PATH"), folder).map(drop).map_err(|_| {
+            Code::NotFound.because(
+                format!("the runner has no program {program:?} that can be run"),
+                "Correct its command.",
+            )
+        })
+    }
+}
+
+/// Renews the lease until it is refused. While the control plane cannot be reached, the job goes on.
+async fn keep(client: &Client, lease: &v1::Lease) -> Result<Infallible> {
+    loop {
+        sleep(Duration::from_millis(lease.term_ms.into()) / 4).await;
+        match client.call(v1::RenewLeaseRequest { scope: None, lease_id: lease.id.clone() }).await {
+            Err(refusal) if !refusal.retryable() => return Err(refusal),
+            _ => {}
+        }
+    }
+}

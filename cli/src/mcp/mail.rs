@@ -1,0 +1,160 @@
+//! The tools for mail.
+
+use std::time::Duration;
+
+use harness_proto::{Result, json, v1};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::tool::{Call, Effect, Tool, whole, word};
+use crate::commands::inbox;
+
+/// What a client cuts off would count as delivered all the same.
+const PAGE_BYTES: u32 = 24 << 10;
+
+/// Read your new mail, Work deliveries and alerts. Each comes once. Call again while has_more is true.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ReadMessages {
+    /// If nothing is new, wait this long for something.
+    wait_seconds: u32,
+    /// Also what you have read before.
+    all: bool,
+}
+
+impl Tool for ReadMessages {
+    const NAME: &'static str = "read_messages";
+
+    async fn call(self, call: Call) -> Result<Value> {
+        let (scope, all) = (call.scope, self.all);
+        let request = v1::ReadInboxRequest {
+            scope,
+            all,
+            unread_only: !all,
+            page_bytes: PAGE_BYTES,
+            ..Default::default()
+        };
+        json::to_json(
+            &inbox::read(&call.context, request, Duration::from_secs(self.wait_seconds.into())).await?,
+        )
+    }
+}
+
+/// Send mail to members of your Team. It is queued, and only a reply shows that it was read. It never changes Work.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct SendMessage {
+    /// Members' names with commas between, `host` or `all`.
+    to: String,
+    text: String,
+    #[schemars(extend("enum" = ["note", "question", "answer", "progress", "blocker", "handoff", "review_request", "review_result"]))]
+    kind: Option<String>,
+    /// The Work that it is about.
+    work_id: Option<String>,
+    /// You will wait for an answer.
+    response_required: Option<bool>,
+    #[schemars(extend("enum" = ["low", "normal", "high"]))]
+    urgency: Option<String>,
+    #[schemars(extend("enum" = ["action", "context", "review"]))]
+    desired_response: Option<String>,
+}
+
+impl Tool for SendMessage {
+    const NAME: &'static str = "send_message";
+    const EFFECT: Effect = Effect::Creates;
+
+    async fn call(self, call: Call) -> Result<Value> {
+        let request = v1::SendMessageRequest {
+            to: self.to.split(',').map(|name| name.trim().to_owned()).collect(),
+            body: self.text,
+            kind: word("kind", "MessageKind", &self.kind.unwrap_or_default())?,
+            work: self.work_id,
+            response_required: self.response_required.unwrap_or_default(),
+            urgency: word("urgency", "Urgency", &self.urgency.unwrap_or_default())?,
+            desired_response: word(
+                "desired_response",
+                "DesiredResponse",
+                &self.desired_response.unwrap_or_default(),
+            )?,
+            ..Default::default()
+        };
+        send(&call, request).await
+    }
+}
+
+/// Answer a Message, which also acknowledges it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ReplyMessage {
+    message_id: String,
+    text: String,
+}
+
+impl Tool for ReplyMessage {
+    const NAME: &'static str = "reply_message";
+    const EFFECT: Effect = Effect::Creates;
+
+    async fn call(self, call: Call) -> Result<Value> {
+        send(
+            &call,
+            v1::SendMessageRequest { causation_id: self.message_id, body: self.text, ..Default::default() },
+        )
+        .await
+    }
+}
+
+/// Ask the Host to choose; a Host asks the owners. The answer comes as mail.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct RequestDecision {
+    /// The question, and what you have tried.
+    text: String,
+    options: Vec<String>,
+    /// The option that you would take.
+    recommend: Option<String>,
+    work_id: Option<String>,
+}
+
+impl Tool for RequestDecision {
+    const NAME: &'static str = "request_decision";
+    const EFFECT: Effect = Effect::Creates;
+
+    async fn call(self, call: Call) -> Result<Value> {
+        let (Self { text: body, options, recommend, work_id: work }, response_required) = (self, true);
+        let recommended = recommend.unwrap_or_default();
+        send(
+            &call,
+            v1::SendMessageRequest {
+                body,
+                options,
+                recommended,
+                work,
+                response_required,
+                ..Default::default()
+            },
+        )
+        .await
+    }
+}
+
+/// Say that you have seen a Message that needs acknowledgement. That is not an answer, and not agreement.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Acknowledge {
+    message_id: String,
+}
+
+impl Tool for Acknowledge {
+    const NAME: &'static str = "team_message_acknowledge";
+
+    async fn call(self, call: Call) -> Result<Value> {
+        let ((scope, idempotency_key), message_id) = (call.scope_and_key(), self.message_id);
+        whole(call.send(v1::AcknowledgeMessageRequest { scope, idempotency_key, message_id }).await?.message)
+    }
+}
+
+async fn send(call: &Call, rest: v1::SendMessageRequest) -> Result<Value> {
+    let (scope, idempotency_key) = call.scope_and_key();
+    whole(call.send(v1::SendMessageRequest { scope, idempotency_key, ..rest }).await?.message)
+}

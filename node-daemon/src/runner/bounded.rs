@@ -1,0 +1,111 @@
+//! One command, run for a bounded time and with a bounded log.
+
+use std::{
+    collections::VecDeque,
+    io::{self, Write},
+    path::PathBuf,
+    process::Stdio,
+    time::Duration,
+};
+
+use harness_proto::{Error, Result, file, limits::LOG_END_BYTES, text::span};
+use tokio::{
+    io::AsyncReadExt,
+    net::unix::pipe::Receiver,
+    process::{Child, Command},
+    time::{Instant, timeout},
+};
+
+use crate::process::{MARK_VARIABLE, Mark};
+
+/// For the last of the output, once every process that could write any is gone.
+const DRAIN: Duration = Duration::from_secs(1);
+
+pub struct Ran {
+    pub succeeded: bool,
+    /// Such as "exited with status 1 after 3 s".
+    pub how: String,
+    pub log: String,
+}
+
+/// It returns once all that the command started is gone. If it is dropped, that is ended soon after.
+pub async fn run(command: Command, mark: Mark, limit: Duration, echo: bool) -> Result<Ran> {
+    let keeper = PathBuf::from(command.as_std().get_program());
+    let mut abandoned = Abandoned(Some(mark.clone()));
+
+    // One pipe for both outputs keeps their order.
+    let start = |mut command: Command| -> io::Result<(Child, Receiver)> {
+        let (reader, writer) = io::pipe()?;
+        command
+            .env(MARK_VARIABLE, &mark.value)
+            .stdin(Stdio::null())
+            .stdout(writer.try_clone()?)
+            .stderr(writer);
+        Ok((command.process_group(0).spawn()?, Receiver::from_owned_fd(reader.into())?))
+    };
+    let (mut child, mut output) = start(command).map_err(file::at(&keeper))?;
+    let (began, mut log) = (Instant::now(), Ends { echo, ..Ends::default() });
+    let status = timeout(limit, async {
+        tokio::select! {
+            status = child.wait() => status,
+            () = log.read(&mut output) => child.wait().await,
+        }
+    });
+    let status = status.await.ok().transpose().map_err(Error::internal)?;
+    let took = span(began.elapsed());
+    mark.end_processes().await;
+    abandoned.0 = None;
+    timeout(DRAIN, log.read(&mut output)).await.ok();
+
+    let how = match status.map(|status| status.code()) {
+        Some(Some(code)) => format!("exited with status {code} after {took}"),
+        Some(None) => format!("was killed after {took}"),
+        None => format!("was stopped at its timeout of {}", span(limit)),
+    };
+    Ok(Ran { succeeded: status.is_some_and(|status| status.success()), how, log: log.text() })
+}
+
+struct Abandoned(Option<Mark>);
+
+impl Drop for Abandoned {
+    fn drop(&mut self) {
+        if let (Some(mark), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
+            runtime.spawn(mark.end_processes());
+        }
+    }
+}
+
+/// The start and the end of an output.
+#[derive(Default)]
+struct Ends {
+    first: Vec<u8>,
+    last: VecDeque<u8>,
+    dropped: usize,
+    echo: bool,
+}
+
+impl Ends {
+    /// Until the output is closed. Safe to cancel.
+    async fn read(&mut self, output: &mut Receiver) {
+        let mut buffer = vec![0; 64 << 10];
+        while let Ok(length @ 1..) = output.read(&mut buffer).await {
+            if self.echo {
+                io::stderr().write_all(&buffer[..length]).ok();
+            }
+            let (first, rest) = buffer[..length].split_at(length.min(LOG_END_BYTES - self.first.len()));
+            self.first.extend(first);
+            self.last.extend(rest);
+            let excess = self.last.len().saturating_sub(LOG_END_BYTES);
+            self.last.drain(..excess);
+            self.dropped += excess;
+        }
+    }
+
+    fn text(mut self) -> String {
+        if self.dropped > 0 {
+            self.first.extend(format!("\n[{} bytes are left out here]\n", self.dropped).bytes());
+        }
+        self.first.extend(self.last);
+        String::from_utf8_lossy(&self.first).into_owned()
+    }
+}

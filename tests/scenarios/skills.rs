@@ -1,0 +1,164 @@
+//! Installing the skills, and running every command that they, or a briefing, show.
+
+use std::os::unix::fs::symlink;
+
+use harness_tests::{Machine, Puppet, Shell, Space, binary, each, text};
+use serde_json::Value;
+
+use crate::agents::team_of_one;
+
+/// Runs each line of a guide's `sh` blocks. `prepare` sets the scene for it, and says which Work W stands for.
+fn run_guide(
+    host: &Shell,
+    reader: &Shell,
+    guide: &str,
+    values: &[(&str, &Value)],
+    mut prepare: impl FnMut(&str) -> &'static str,
+) -> usize {
+    let blocks = guide.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let mut commands: Vec<&str> =
+        blocks.flat_map(str::lines).map(str::trim).filter(|line| !line.is_empty()).collect();
+    commands.sort_by_key(|command| command.starts_with("harness leave"));
+    for command in &commands {
+        let handle = prepare(command);
+        let mut line =
+            command.replace("id W", &format!("id {handle}")).replace("on W", &format!("on {handle}"));
+        if line.contains("version V") {
+            line = line.replace(
+                "version V",
+                &format!("version {}", host.ok(&format!("work show {handle}"))["version"]),
+            );
+        }
+        if line.contains("id M") {
+            let mail = reader.ok("member inbox --all")["messages"].clone();
+            line = line.replace("id M", &format!("id {}", mail[0]["id"]));
+        }
+        let fixed = [("NAME", "mate"), ("COMMAND", "true"), ("PROVIDER", "api")];
+        let words = fixed.into_iter().chain(values.iter().map(|(word, value)| (*word, text(value))));
+        reader.sh(&words.fold(line, |line, (word, value)| line.replace(word, value)));
+    }
+    commands.len()
+}
+
+/// An installed file. The machine gets `harness` on its PATH, as the skills expect.
+fn installed(machine: &Machine, file: &str) -> String {
+    symlink(binary(), machine.directory.join("bin/harness")).ok();
+    machine.ok("skill install");
+    machine.sh(&format!("cat user/.claude/{file}"))
+}
+
+/// Once a guide claims, it is about W2.
+fn own_then_shared() -> impl FnMut(&str) -> &'static str {
+    let mut handle = "W1";
+    move |command| {
+        handle = if command.contains("work claim") { "W2" } else { handle };
+        handle
+    }
+}
+
+#[test]
+fn installing_can_be_repeated_and_undone_and_keeps_what_a_user_has_edited() {
+    let machine = Machine::default();
+    let files = machine.ok("skill install")["files"].clone();
+    assert_eq!((files.as_array().unwrap().len(), &machine.ok("skill install")["files"]), (5, &files));
+    machine.sh(&format!("echo 'My own rule.' >> {}; rm {}", files[1], files[0]));
+    for command in ["skill install", "skill uninstall"] {
+        assert!(text(&machine.refused(command, "ALREADY_EXISTS")["message"]).contains("harness-host"));
+    }
+    machine.sh(&format!("grep -q 'My own rule' {}; test ! -e {}", files[1], files[0]));
+    machine.ok("skill uninstall --force");
+    assert_eq!(machine.sh("ls user/.claude/skills; ls user/.claude/commands"), "");
+    machine.ok("skill install --into other");
+    assert_eq!(machine.sh("ls other/*/SKILL.md").lines().count(), 3);
+}
+
+#[test]
+fn every_command_in_a_members_briefing_and_skill_works() {
+    let (space, dev) = team_of_one();
+    space.ok("work create --title One --owner dev");
+    let turn = dev.next_turn();
+    space.ok("team-run send --to dev --kind question --body Well?");
+    assert!(run_guide(&space, &turn, &turn.prompt, &[], own_then_shared()) >= 16);
+    assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "in_progress"]);
+
+    let skill = installed(&space, "skills/harness-member/SKILL.md");
+    assert!(
+        run_guide(&space, &turn, &skill, &[], |command| if command.contains("claim") { "W3" } else { "W2" })
+            >= 14
+    );
+    assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "review", "in_progress"]);
+}
+
+#[test]
+fn every_command_in_a_hosts_briefing_works() {
+    let space = Space::up();
+    let lead = Puppet::on(&space, "lead");
+    space.project("app");
+    space.open_run(&format!("--project app --host {}", lead.spec()));
+    let (turn, mate) = (lead.next_turn(), space.teammate("mate"));
+    mate.ok("member message send --to host --kind question --body Well?");
+    let commands = run_guide(&space, &turn, &turn.prompt, &[], |command| {
+        if command.contains("work resume") {
+            mate.ok("work start W1");
+            mate.ok("work block W1 --reason Stuck");
+        } else if command.contains("work show") || command.contains("work accept") {
+            mate.ok("work submit W1 --result-summary Done --candidate-revision main");
+            mate.ok("work show W1 --wait");
+        }
+        if command.contains("work rebind") || command.contains("work cancel") { "W2" } else { "W1" }
+    });
+    assert!(commands >= 17);
+    assert_eq!(space.ok("team-run status")["status"], "completed");
+}
+
+#[test]
+fn every_command_in_the_host_skill_and_the_slash_commands_works() {
+    let space = Space::up();
+    let (api, repository) = (Puppet::on(&space, "api"), space.repository("app"));
+    let commands =
+        run_guide(&space, &repository, &installed(&space, "skills/harness-host/SKILL.md"), &[], |command| {
+            if command.contains("inbox") || command.contains("work accept") {
+                let turn = api.next_turn();
+                turn.ok("member message send --to host --body Nearly");
+                turn.submit("mkdir -p src/api; echo more >> src/api/log");
+                space.ok("work show W1 --wait");
+            }
+            "W1"
+        });
+    assert!(commands >= 15);
+    assert_eq!(space.ok("team-run status")["status"], "completed");
+    for (name, count) in [("new-run", 1), ("status", 3)] {
+        let guide = installed(&space, &format!("commands/agent-team/{name}.md"));
+        assert_eq!(run_guide(&space, &repository, &guide, &[], |_| "W1"), count);
+    }
+}
+
+#[test]
+fn every_command_in_an_external_members_briefing_and_skill_works() {
+    let (space, far) = (Space::with_run(), Machine::default());
+    let skill = installed(&far, "skills/harness-external-member/SKILL.md");
+    let invite = |name: &str| {
+        let ticket = space.ok(&format!("ticket create --name {name}"))["token"].clone();
+        space.ok(&format!("work create --title One --owner {name}"));
+        space.ok(&format!("team-run send --to {name} --kind question --body Well?"));
+        (far.ok(&format!("join {ticket}")), ticket)
+    };
+    let (joined, _) = invite("briefed");
+    space.ok("work create --title Shared");
+    let mut which = own_then_shared();
+    let commands = run_guide(&space, &far, text(&joined["brief"]), &[], |command| {
+        if command.contains("--wait") {
+            space.ok("team-run send --to briefed --body Wake");
+        }
+        which(command)
+    });
+    assert!(commands >= 11);
+
+    let (joined, ticket) = invite("skilled");
+    assert!(
+        run_guide(&space, &far, &skill, &[("TICKET", &ticket), ("TOKEN", &joined["member_token"])], |_| "W3")
+            >= 8
+    );
+    assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "open", "review"]);
+    assert_eq!(each(&space.ok("team show")["members"], "name"), ["admin"]);
+}

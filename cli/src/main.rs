@@ -27,7 +27,7 @@ const REFUSED: u8 = 1;
 const USAGE: u8 = 2;
 const UNREACHABLE: u8 = 3;
 
-/// Runs coding agents and people as durable Teams across machines.
+/// Runs coding agents, people and CI runners as durable Teams across machines.
 #[derive(Parser)]
 #[command(
     name = "harness",

@@ -2,7 +2,13 @@
 
 use std::{path::Path, time::Duration};
 
-use harness_proto::{Code, Result, Rpc, backoff::Backoff, identity::CAPABILITY_HEADER, login::Login, tls};
+use harness_proto::{
+    Code, Result, Rpc,
+    backoff::Backoff,
+    identity::{BY_AGENT_HEADER, CAPABILITY_HEADER},
+    login::Login,
+    tls,
+};
 use tokio::time::Instant;
 use tonic::{Request, metadata::AsciiMetadataValue, transport::Channel};
 
@@ -18,6 +24,7 @@ const QUIET: Duration = Duration::from_secs(3);
 pub struct Client {
     channel: Channel,
     capability: Option<AsciiMetadataValue>,
+    by_agent: bool,
     patience: Duration,
 }
 
@@ -44,14 +51,24 @@ impl Client {
 
     pub async fn with(login: &mut Login, patience: Duration) -> Result<Self> {
         let channel = retry(patience, async || login.connect().await).await?;
-        Ok(Self { channel, capability: None, patience })
+        Ok(Self { channel, capability: None, by_agent: false, patience })
     }
 
     pub fn for_member(socket: &Path, capability: &str) -> Result<Self> {
         let capability = capability.parse().map_err(|_| {
             Code::NotAuthorized.because("HARNESS_CAPABILITY is not a capability", "Keep it as it was given.")
         })?;
-        Ok(Self { channel: tls::local_channel(socket), capability: Some(capability), patience: patience()? })
+        Ok(Self {
+            channel: tls::local_channel(socket),
+            capability: Some(capability),
+            by_agent: false,
+            patience: patience()?,
+        })
+    }
+
+    /// Its calls say that it is not the person whose login it has.
+    pub fn by_agent(self) -> Self {
+        Self { by_agent: true, ..self }
     }
 
     /// A call that changes something. Its idempotency key makes it safe to repeat.
@@ -69,6 +86,9 @@ impl Client {
             let mut request = Request::new(message.clone());
             if let Some(capability) = &self.capability {
                 request.metadata_mut().insert(CAPABILITY_HEADER, capability.clone());
+            }
+            if self.by_agent {
+                request.metadata_mut().insert(BY_AGENT_HEADER, AsciiMetadataValue::from_static("1"));
             }
             harness_proto::call(&self.channel, request).await
         })

@@ -85,7 +85,10 @@ impl Context {
 
     pub async fn client(&self) -> Result<Client> {
         match self.identity()? {
-            Some(Identity::Person) => return Client::for_person(&self.home()?).await,
+            Some(Identity::Person) => {
+                let client = Client::for_person(&self.home()?).await?;
+                return Ok(if self.session.is_some() { client.by_agent() } else { client });
+            }
             Some(member) => {
                 return Client::with(&mut member.login(&self.home()?)?, client::patience()?).await;
             }
@@ -100,9 +103,12 @@ impl Context {
         Client::for_member(&PathBuf::from(socket), &variable(envelope::CAPABILITY).unwrap_or_default())
     }
 
-    /// The id of the Node in this home.
+    /// The id of the Node in this home, unless that belongs to another space than the current one.
     pub fn own_node(&self) -> Result<Option<String>> {
-        Ok(Login::load(&self.home()?.node().login())?.map(|login| login.profile.id.to_string()))
+        let home = self.home()?;
+        let (node, person) = (Login::load(&home.node().login())?, Login::load(&home.login())?);
+        let node = node.filter(|node| person.is_none_or(|person| person.shares_space_with(node)));
+        Ok(node.map(|login| login.profile.id.to_string()))
     }
 
     /// The innermost of this Node's projects that the current folder is in.

@@ -1,16 +1,23 @@
 //! `HARNESS_HOME`: a user's login and memberships, their Node and the local stack.
 
-use std::path::{self, PathBuf};
+use std::{
+    fs,
+    os::unix::fs::symlink,
+    path::{self, Path, PathBuf},
+};
 
 use harness_node_daemon::{NodeHome, Runner};
 use harness_proto::{Code, Error, Result, file};
 use serde::{Deserialize, Serialize};
+use uuid::Uuid;
 
 use crate::input::variable;
 
 pub const VARIABLE: &str = "HARNESS_HOME";
 /// The version of the folder's layout.
 const VERSION: u32 = 1;
+/// A link to the login that `harness space use` chose.
+const CHOSEN: &str = "current-login";
 
 #[derive(Serialize, Deserialize)]
 struct Layout {
@@ -45,7 +52,7 @@ impl Home {
         if self.layout().exists() {
             return Ok(());
         }
-        std::fs::create_dir_all(&self.0).map_err(file::at(&self.0))?;
+        fs::create_dir_all(&self.0).map_err(file::at(&self.0))?;
         file::write_toml(&self.layout(), &Layout { version: VERSION })
     }
 
@@ -53,8 +60,29 @@ impl Home {
         self.0.join("home.toml")
     }
 
+    /// The person's login that commands go with.
     pub fn login(&self) -> PathBuf {
+        fs::read_link(self.0.join(CHOSEN)).map_or_else(|_| self.first_login(), |folder| self.0.join(folder))
+    }
+
+    /// If this home has a local stack, this is the login for it.
+    pub fn first_login(&self) -> PathBuf {
         self.0.join("login")
+    }
+
+    /// The logins for further spaces, each in a folder of its name.
+    pub fn spaces(&self) -> PathBuf {
+        self.0.join("spaces")
+    }
+
+    pub fn choose_login(&self, folder: &Path) -> Result<()> {
+        if folder == self.login() {
+            return Ok(());
+        }
+        let (link, draft) = (self.0.join(CHOSEN), self.0.join(format!("{CHOSEN}.{}", Uuid::now_v7())));
+        symlink(folder.strip_prefix(&self.0).unwrap_or(folder), &draft)
+            .and_then(|()| fs::rename(&draft, &link))
+            .map_err(file::at(&link))
     }
 
     /// The credentials of the external members that have joined from here, each in a folder named by its token.

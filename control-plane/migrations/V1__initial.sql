@@ -20,6 +20,7 @@ CREATE TABLE person (
     admin      boolean NOT NULL,
     focus      text NOT NULL DEFAULT '',
     topics     text[] NOT NULL DEFAULT '{}',
+    described_at timestamptz,
     revoked_at timestamptz
 );
 
@@ -295,6 +296,9 @@ CREATE TABLE work (
     gates               text[] NOT NULL,
     confined            boolean NOT NULL,
     pre_accepted_by     uuid,
+    -- The delegation that it was made for, and the Work of an earlier Team that it is a copy of.
+    request_id          uuid,
+    source_id           uuid,
     parent_handle       bigint,
     creator_id          uuid NOT NULL,
     creator             text NOT NULL,
@@ -416,9 +420,10 @@ CREATE TABLE message (
     response_required boolean NOT NULL,
     options           text[] NOT NULL,
     recommended       text,
+    -- Set if it came by `post`. Its sender may then be in another Team, or in none.
+    postmark          jsonb,
     created_at        timestamptz NOT NULL DEFAULT now(),
-    UNIQUE (team_id, seq),
-    FOREIGN KEY (team_id, sender_id) REFERENCES membership
+    UNIQUE (team_id, seq)
 );
 CREATE INDEX ON message (team_id, correlation_id, seq);
 
@@ -485,6 +490,102 @@ CREATE TABLE control (
     FOREIGN KEY (team_id, member_id) REFERENCES membership
 );
 CREATE INDEX ON control (team_id, member_id) WHERE state IN ('pending', 'recovery_required');
+
+-- `record` is all of it, as `domain/request.rs` has it. The other columns are for finding it.
+CREATE TABLE request (
+    id          uuid PRIMARY KEY,
+    status      text NOT NULL
+                CHECK (status IN ('requested', 'accepted', 'in_progress', 'blocked', 'completed', 'declined', 'cancelled')),
+    record      jsonb NOT NULL
+);
+
+-- Its parties, and their Teams.
+CREATE TABLE request_party (
+    party_id   uuid,
+    request_id uuid REFERENCES request,
+    is_open    boolean NOT NULL,
+    PRIMARY KEY (party_id, request_id)
+);
+CREATE INDEX ON request_party (party_id, request_id) WHERE is_open;
+CREATE INDEX ON request_party (request_id);
+
+-- A managed member that gets no continuation until a Request has its response: on one Work, or on any.
+CREATE TABLE linked_wait (
+    team_id    uuid,
+    request_id uuid,
+    member_id  uuid,
+    work_id    uuid,
+    reason     text NOT NULL,
+    PRIMARY KEY (team_id, request_id, member_id)
+);
+
+CREATE TABLE delegation_leave (
+    team_id  uuid REFERENCES team,
+    other_id uuid REFERENCES team,
+    PRIMARY KEY (team_id, other_id),
+    CHECK (team_id <> other_id)
+);
+
+-- Mail on its way into a Team, which takes it in under its own lock; or waiting for a person outside any.
+CREATE TABLE post (
+    number     bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    team_id    uuid,
+    person_id  uuid REFERENCES person,
+    record     jsonb NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    read_at    timestamptz,
+    CHECK (num_nonnulls(team_id, person_id) = 1)
+);
+CREATE INDEX ON post (team_id, number) WHERE team_id IS NOT NULL;
+CREATE INDEX ON post (person_id, number) WHERE person_id IS NOT NULL AND read_at IS NULL;
+
+CREATE TABLE notifier (
+    id         uuid PRIMARY KEY,
+    person_id  uuid NOT NULL REFERENCES person,
+    url        text,
+    node_id    uuid REFERENCES node,
+    last_error text,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    CHECK (num_nonnulls(url, node_id) = 1)
+);
+CREATE INDEX ON notifier (person_id);
+
+-- A row goes once it has got through.
+CREATE TABLE notification (
+    number      bigint GENERATED ALWAYS AS IDENTITY,
+    id          uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+    notifier_id uuid NOT NULL,
+    text        text NOT NULL,
+    tries       bigint NOT NULL DEFAULT 0,
+    -- When it may next be tried. NULL once its tries are used up.
+    due_at      timestamptz DEFAULT now()
+);
+CREATE INDEX ON notification (notifier_id, number);
+CREATE INDEX ON notification (due_at) WHERE due_at IS NOT NULL;
+
+-- `lesson` never changes.
+CREATE TABLE insight (
+    id         uuid PRIMARY KEY,
+    status     text NOT NULL CHECK (status IN ('current', 'proposed', 'superseded', 'rejected')),
+    version    bigint NOT NULL,
+    lesson     jsonb NOT NULL,
+    supersedes uuid REFERENCES insight,
+    decided_by text,
+    words      tsvector NOT NULL,
+    created_at timestamptz NOT NULL DEFAULT now(),
+    CHECK (status NOT IN ('proposed', 'rejected') OR supersedes IS NOT NULL)
+);
+CREATE UNIQUE INDEX one_accepted_correction ON insight (supersedes) WHERE status IN ('current', 'superseded');
+CREATE INDEX ON insight (supersedes);
+CREATE INDEX ON insight (status, id);
+CREATE INDEX ON insight USING gin (words);
+
+-- `record` is what `domain/succession.rs` has of it.
+CREATE TABLE succession (
+    team_id        uuid PRIMARY KEY REFERENCES team,
+    predecessor_id uuid NOT NULL UNIQUE REFERENCES team,
+    record         jsonb NOT NULL
+);
 
 -- How a call on one replica asks something of a Node on another. A row lasts as long as its call, and is kept out of
 -- the write-ahead log, so what passes through it reaches no backup or standby.

@@ -8,6 +8,7 @@ mod hints;
 mod identity;
 mod service;
 mod store;
+mod webhooks;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -125,6 +126,7 @@ impl ControlPlane {
             () = drained => Ok(()),
             never = service.hints.run(&service.db) => match never {},
             never = service.keep_watch() => match never {},
+            never = webhooks::run(&service.db) => match never {},
             () = expire_rows(&service.db) => Ok(()),
         };
         service.stopping.cancel();

@@ -20,9 +20,7 @@ pub async fn run(daemon: Arc<Daemon>, errand: v1::Errand) {
     let outcome = match errand.task {
         Some(Task::Log(log)) => read_log(&daemon, log).await.map(Answer::Log),
         Some(Task::Diff(diff)) => repository::diff(&daemon, &errand.team_id, diff).await.map(Answer::Diff),
-        Some(Task::Bundle(bundle)) => {
-            repository::bundle(&daemon, &errand.team_id, bundle).await.map(Answer::Bundle)
-        }
+        Some(Task::Bundle(bundle)) => repository::bundle(&daemon, bundle).await.map(Answer::Bundle),
         None => {
             Err(Code::CapabilityUnsupported.because("this Node's Harness is too old for that", "Upgrade it."))
         }

@@ -24,6 +24,11 @@ const PORTS_EACH: usize = 20;
 pub struct NodeHome(pub PathBuf);
 
 impl NodeHome {
+    /// It exists once somebody has asked to be notified on this machine's desktop.
+    pub fn desktop_flag(&self) -> PathBuf {
+        self.0.join("desktop")
+    }
+
     pub fn login(&self) -> PathBuf {
         self.0.join("login")
     }

@@ -5,6 +5,7 @@
 
 pub mod config;
 mod control;
+mod desktop;
 mod errand;
 mod gateway;
 mod github;
@@ -99,6 +100,7 @@ pub async fn run(runner: Runner, stop: impl Future<Output = ()>) -> Result<()> {
             end = link::report(&daemon) => end,
             end = gateway::serve(daemon.clone()) => end,
             end = control::serve(daemon.clone()) => end,
+            never = desktop::serve(&daemon) => match never {},
             () = stop => Ok(()),
             () = daemon.stopping.cancelled() => Ok(()),
         };

@@ -19,6 +19,7 @@ const MOST_SENTENCE_BYTES: usize = 1500;
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
     AlreadyExists,
+    AmbiguousRecipient,
     BudgetExhausted,
     CapabilityUnsupported,
     ClaimLost,
@@ -49,7 +50,7 @@ impl Code {
         use tonic::Code as Grpc;
         match self {
             Self::AlreadyExists => Grpc::AlreadyExists,
-            Self::ClaimLost | Self::VersionConflict => Grpc::Aborted,
+            Self::AmbiguousRecipient | Self::ClaimLost | Self::VersionConflict => Grpc::Aborted,
             Self::Internal => Grpc::Internal,
             Self::EvidenceMissing | Self::IdempotencyKeyReused | Self::InvalidArgument | Self::Retired => {
                 Grpc::InvalidArgument

@@ -19,6 +19,8 @@ pub const CAPABILITY_HEADER: &str = "harness-capability";
 pub const NODE_GENERATION_HEADER: &str = "harness-node-generation";
 /// Metadata from a gateway: the [`SessionClaim`] of the agent that it speaks for.
 pub const SESSION_HEADER: &str = "harness-session";
+/// Metadata from `harness mcp`, and from a command in an agent's session: the caller is an agent, whoever's login it has.
+pub const BY_AGENT_HEADER: &str = "harness-by-agent";
 
 /// The variables that a provider process is started with.
 pub mod envelope {

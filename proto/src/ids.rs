@@ -47,6 +47,7 @@ ids! {
     ControlId: "a control",
     DeliveryId: "a delivery",
     ErrandId: "an errand",
+    InsightId: "an Insight",
     InstanceId: "a daemon process",
     InvitationId: "an invitation",
     LeaseId: "a lease",
@@ -55,8 +56,11 @@ ids! {
     MembershipId: "a membership",
     MessageId: "a Message",
     NodeId: "a Node",
+    NotificationId: "a notification",
+    NotifierId: "a notifier",
     PersonId: "a person",
     ProjectId: "a project",
+    RequestId: "a Request",
     RunId: "a run",
     SessionId: "a session",
     TeamId: "a Team",
@@ -68,7 +72,7 @@ ids! {
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident: $prefix:literal),+ $(,)?) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
         #[cfg_attr(feature = "postgres", derive(postgres_types::ToSql, postgres_types::FromSql), postgres(transparent))]
         pub struct $name(pub i64);
 
@@ -96,7 +100,7 @@ counters! {
     Seq: "",
     /// Rises with each provider process of a session.
     SessionGeneration: "",
-    /// Rises by one with each change of a Work.
+    /// Rises by one with each change of a Work, a Request or an Insight.
     Version: "",
 }
 

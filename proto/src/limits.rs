@@ -4,6 +4,7 @@ use crate::{Code, Result};
 
 pub const NAME_CHARS: usize = 64;
 pub const TITLE_CHARS: usize = 500;
+pub const DIRECT_MESSAGE_CHARS: usize = 4000;
 /// A context, summary, reason, objective or message body.
 pub const TEXT_BYTES: usize = 256 << 10;
 /// One entry of a list, such as a path or an artifact ref.

@@ -128,6 +128,10 @@ impl Login {
         self.folder.iter().try_for_each(|folder| file::write_toml(&folder.join(PROFILE), &self.profile))
     }
 
+    pub fn shares_space_with(&self, other: &Self) -> bool {
+        self.trusts(other.ca_fingerprint)
+    }
+
     pub fn trusts(&self, ca_fingerprint: [u8; 32]) -> bool {
         self.ca_fingerprint == ca_fingerprint
     }

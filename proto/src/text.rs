@@ -59,6 +59,18 @@ pub fn span(length: Duration) -> String {
     }
 }
 
+/// Whether it is the whole hash of a git object.
+pub fn is_commit_id(text: &str) -> bool {
+    [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// `text` as an HTTP(S) URL, if it is written as one.
+pub fn web_address(text: &str) -> Option<url::Url> {
+    let url = url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?;
+    let is_plain = !text.contains(|c: char| c.is_whitespace() || c.is_control());
+    (is_plain && text.get(url.scheme().len()..)?.starts_with("://")).then_some(url)
+}
+
 /// Cents, or more digits for a sum that cents would hide.
 pub fn dollars(amount: f64) -> String {
     format!("${amount:.*}", if amount > 0.0 && amount < 0.1 { 4 } else { 2 })

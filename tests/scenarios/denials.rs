@@ -56,6 +56,8 @@ const NOT_A_DAEMON: &[Who] =
     &[Anonymous, Revoked, Departed, Impostor, Outsider, Stranger, Member, Agent, External, OtherRunner];
 const NOT_IN_TEAM: &[Who] =
     &[Anonymous, Revoked, Departed, Impostor, OtherNode, Stranger, Outsider, OtherRunner];
+const NOT_INSIDERS: &[Who] =
+    &[Anonymous, Revoked, Departed, Impostor, OtherNode, Stranger, Outsider, External, OtherRunner];
 const NOT_ITS_OWN: &[Who] =
     &[Anonymous, Revoked, Departed, Impostor, OtherNode, Stranger, Outsider, Member, External, OtherRunner];
 const ALL: &[Who] = &[
@@ -126,7 +128,12 @@ fn attach() -> Case {
     Case { path: "/harness.v1.DaemonService/Attach", refused: ALL, send: Box::new(send) }
 }
 
-fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<Case> {
+fn table(
+    node: &str,
+    team_id: &str,
+    session_id: &str,
+    [message_id, request_id, insight_id]: [&str; 3],
+) -> Vec<Case> {
     macro_rules! cases {
         ($($request:ident $fields:tt $refused:ident;)+) => { vec![$(case::<v1::$request>($refused, json!($fields))),+] };
     }
@@ -143,6 +150,8 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         AnswerErrandRequest {"team_id": team_id, "errand_id": session_id} ALL;
         ReportJobRequest {"team_id": team_id, "trouble": "x"} ALL;
         ReportRepositoryRequest {"team_id": team_id} ALL;
+        ReadInheritedBundleRequest {"team_id": team_id} ALL;
+        TakeNotificationsRequest {} NOT_A_DAEMON;
 
         ListSessionsRequest {} NOT_A_PERSON;
         StopSessionRequest {"session_id": session_id} NOT_ITS_OWN;
@@ -175,6 +184,8 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         SetHostRequest {"member": "member"} ALL;
         ArchiveTeamRequest {} ALL;
         SyncTeamRequest {} ALL;
+        AllowDelegationRequest {"with": "beta"} ALL;
+        SucceedTeamRequest {"node": "other"} ALL;
 
         CreateRunRequest {"objective": "x"} ALL;
         ListRunsRequest {} NOT_IN_TEAM;
@@ -234,6 +245,25 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
         RenewLeaseRequest {"lease_id": session_id} ALL;
         SettleLeaseRequest {"lease_id": session_id, "status": "GATE_STATUS_PASSED"} ALL;
 
+        WhoRequest {} NOT_IN_DIRECTORY;
+        SendDirectRequest {"to": {"person": "admin"}, "body": "x"} NOT_INSIDERS;
+        ReadPersonalInboxRequest {} NOT_A_PERSON;
+        RaiseRequestRequest {"kind": "REQUEST_KIND_QUESTION", "to": {"person": "admin"}, "body": "x"} NOT_IN_TEAM;
+        ListRequestsRequest {} NOT_IN_TEAM;
+        GetRequestRequest {"request_id": request_id} NOT_IN_TEAM;
+        ReadRequestBundleRequest {"request_id": request_id} NOT_IN_TEAM;
+        MoveRequestRequest {"request_id": request_id, "status": "REQUEST_STATUS_ACCEPTED"} ALL;
+        RespondToRequestRequest {"request_id": request_id, "response": "RESPONSE_KIND_ACT", "body": "x"} ALL;
+
+        RecordInsightRequest {"claim": "x", "basis": 1, "confidence": 1, "limitations": "x", "evidence": [{"kind": 2, "locator": "x"}]} NOT_INSIDERS;
+        SearchInsightsRequest {} NOT_IN_DIRECTORY;
+        GetInsightRequest {"insight_id": insight_id} NOT_IN_DIRECTORY;
+        DecideInsightRequest {"insight_id": insight_id, "accept": true} ALL;
+        AddNotifierRequest {"node": node} ALL;
+        ListNotifiersRequest {} NOT_A_PERSON;
+        RemoveNotifierRequest {"notifier": "desktop"} NOT_A_PERSON;
+        ResendNotificationsRequest {} NOT_A_PERSON;
+
         // Served only on the socket of the machine's owner.
         RefreshRequest {} ALL;
     };
@@ -244,7 +274,7 @@ fn table(node: &str, team_id: &str, session_id: &str, message_id: &str) -> Vec<C
 #[test]
 fn every_rpc_has_a_denial_test() {
     let tested: BTreeSet<&str> =
-        table("", "", "", "").iter().filter(|case| !case.refused.is_empty()).map(|c| c.path).collect();
+        table("", "", "", [""; 3]).iter().filter(|case| !case.refused.is_empty()).map(|c| c.path).collect();
     for service in descriptors().unwrap().services() {
         for method in service.methods() {
             let path = format!("/{}/{}", service.full_name(), method.name());
@@ -262,6 +292,11 @@ fn every_rpc_refuses_those_who_may_not_call_it_and_changes_nothing() {
     space.ok("work create --title Theirs --owner admin");
     space.ok("work create --title Mine --owner dev");
     let private = space.ok("member message send --to admin --body Private");
+    let request = space.ok("request authorize --change Deploy --blast-radius All");
+    let record =
+        "insight record --claim C --basis inference --confidence low --limitations L --evidence external:E";
+    let correction =
+        space.ok(&format!("{record} --correction-reason R --supersedes {}@1", space.ok(record)["id"]));
     let (member, revoked, outsider) =
         (space.teammate("member"), space.teammate("revoked"), space.person("outsider"));
     space.ok("team add-owner revoked");
@@ -315,7 +350,7 @@ fn every_rpc_refuses_those_who_may_not_call_it_and_changes_nothing() {
     });
 
     let ids: Vec<&str> = session.split('/').collect();
-    for case in table(&node, ids[0], ids[1], text(&private["id"])) {
+    for case in table(&node, ids[0], ids[1], [&private, &request, &correction].map(|it| text(&it["id"]))) {
         let expected = if case.path.contains("DaemonService") {
             Code::CapabilityUnsupported
         } else {

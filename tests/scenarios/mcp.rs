@@ -3,7 +3,7 @@
 use harness_tests::{Machine, Mcp, Puppet, Space, each, text, wait_until};
 use serde_json::{Value, json};
 
-const MEMBERS: [&str; 9] = [
+const MEMBERS: [&str; 13] = [
     "work_list",
     "work_show",
     "work_create",
@@ -13,7 +13,13 @@ const MEMBERS: [&str; 9] = [
     "reply_message",
     "request_decision",
     "team_message_acknowledge",
+    "teamwork_ask",
+    "teamwork_request",
+    "teamwork_progress",
+    "teamwork_wait",
 ];
+const INSIDERS: [&str; 4] =
+    ["teamwork_who", "teamwork_send", "teamwork_record_insight", "teamwork_search_insights"];
 const HOSTS: [&str; 7] = [
     "team_run_create",
     "team_run_status",
@@ -47,9 +53,13 @@ fn each_role_sees_its_own_tools_and_a_managed_one_is_who_its_envelope_says() {
 
     let joining = ["join_team", "leave_team"];
     assert_lists(Mcp::start(&Machine::default()), &[&MEMBERS, &joining], 12_000);
-    assert_lists(Mcp::start(&working), &[&MEMBERS], 12_000);
-    assert_lists(Mcp::start(&hosting), &[&MEMBERS, &HOSTS], 24_000);
-    assert_lists(Mcp::start(&space), &[&MEMBERS, &HOSTS, &joining, &["install_lead_wake"]], 24_000);
+    assert_lists(Mcp::start(&working), &[&MEMBERS, &INSIDERS], 12_000);
+    assert_lists(Mcp::start(&hosting), &[&MEMBERS, &INSIDERS, &HOSTS], 24_000);
+    assert_lists(
+        Mcp::start(&space),
+        &[&MEMBERS, &INSIDERS, &HOSTS, &joining, &["install_lead_wake"]],
+        24_000,
+    );
 
     let mut member = Mcp::start(&working);
     let ticket = host.ok("create_join_ticket", json!({"name": "tester"}));

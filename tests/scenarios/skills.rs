@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use harness_tests::{Machine, Puppet, Shell, Space, binary, each, text};
 use serde_json::Value;
 
-use crate::agents::team_of_one;
+use crate::{agents::team_of_one, delegation::allow};
 
 /// Runs each line of a guide's `sh` blocks. `prepare` sets the scene for it, and says which Work W stands for.
 fn run_guide(
@@ -81,10 +81,11 @@ fn every_command_in_a_members_briefing_and_skill_works() {
     assert!(run_guide(&space, &turn, &turn.prompt, &[], own_then_shared()) >= 16);
     assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "in_progress"]);
 
+    space.ok("person invite mate");
     let skill = installed(&space, "skills/harness-member/SKILL.md");
     assert!(
         run_guide(&space, &turn, &skill, &[], |command| if command.contains("claim") { "W3" } else { "W2" })
-            >= 14
+            >= 18
     );
     assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "review", "in_progress"]);
 }
@@ -115,17 +116,32 @@ fn every_command_in_a_hosts_briefing_works() {
 fn every_command_in_the_host_skill_and_the_slash_commands_works() {
     let space = Space::up();
     let (api, repository) = (Puppet::on(&space, "api"), space.repository("app"));
-    let commands =
-        run_guide(&space, &repository, &installed(&space, "skills/harness-host/SKILL.md"), &[], |command| {
+    let commands = run_guide(
+        &space,
+        &repository,
+        &installed(&space, "skills/harness-host/SKILL.md"),
+        &[("TEAM", &"other".into())],
+        |command| {
             if command.contains("inbox") || command.contains("work accept") {
                 let turn = api.next_turn();
                 turn.ok("member message send --to host --body Nearly");
                 turn.submit("mkdir -p src/api; echo more >> src/api/log");
                 space.ok("work show W1 --wait");
             }
+            if command.contains("delegate") {
+                let own = space.ok("team show")["name"].clone();
+                space.ok("work create --title Two");
+                space.ok("team create other");
+                allow(&space, text(&own), "other");
+                return "W2";
+            } else if command.contains("team-run complete") {
+                space.ok("team archive other");
+                space.ok("work cancel W2");
+            }
             "W1"
-        });
-    assert!(commands >= 15);
+        },
+    );
+    assert!(commands >= 18);
     assert_eq!(space.ok("team-run status")["status"], "completed");
     for (name, count) in [("new-run", 1), ("status", 3)] {
         let guide = installed(&space, &format!("commands/agent-team/{name}.md"));

@@ -13,6 +13,7 @@ mod proxy;
 mod puppet;
 mod shell;
 mod space;
+pub mod webhook;
 
 use std::{
     sync::LazyLock,

@@ -108,6 +108,14 @@ impl Machine {
         repository
     }
 
+    /// A clone of another machine's repository, added as a project of the same name.
+    pub fn clone_of(&self, repository: &Shell) -> Shell {
+        self.sh(&format!("git clone -q --no-local {}", repository.directory.display()));
+        let clone = self.within(repository.directory.file_name().unwrap());
+        clone.ok("project add .");
+        clone
+    }
+
     pub fn repository(&self, name: &str) -> Shell {
         fs::create_dir(self.directory.join(name)).unwrap();
         let repository = self.within(name);

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use harness_proto::{invitation::Invitation, login::Login};
 use tonic::transport::Channel;
 
-use crate::{DEADLINE, Database, Machine, Process, block_on, free_address, text};
+use crate::{DEADLINE, Database, Machine, Process, Shell, block_on, free_address, text};
 
 /// Its commands run as the administrator, `admin`.
 pub struct Space {
@@ -57,8 +57,14 @@ impl Space {
 
     /// Makes the Team `alpha` with these flags, and opens a run.
     pub fn open_run(&self, flags: &str) {
-        self.ok(&format!("team create alpha {flags}"));
-        self.ok("team-run create --team alpha --objective 'Ship it'");
+        self.team("alpha", flags);
+    }
+
+    /// Makes a Team with these flags and opens a run. Returns a terminal whose commands are about that run.
+    pub fn team(&self, name: &str, flags: &str) -> Shell {
+        self.ok(&format!("team create {name} {flags}"));
+        let run = self.ok(&format!("team-run create --team {name} --objective 'Ship it'"));
+        self.with("HARNESS_TEAM_RUN_ID", text(&run["id"]))
     }
 
     /// Another person, logged in on a machine of their own.

@@ -66,6 +66,26 @@ pub async fn read(
     }
 }
 
+/// What has come for a person outside any Team, and the Requests that are waiting for them.
+pub async fn read_personal(context: &Context) -> Result<v1::ReadInboxResponse> {
+    let v1::ReadPersonalInboxResponse { messages, has_more, requests } =
+        context.client().await?.call(v1::ReadPersonalInboxRequest { idempotency_key: context.key() }).await?;
+    Ok(v1::ReadInboxResponse {
+        unread: messages.len() as u32,
+        messages,
+        has_more,
+        requests,
+        ..Default::default()
+    })
+}
+
+pub fn merge(all: &mut v1::ReadInboxResponse, more: v1::ReadInboxResponse) {
+    all.messages.extend(more.messages);
+    all.work_deliveries.extend(more.work_deliveries);
+    all.alerts.extend(more.alerts);
+    (all.unread, all.has_more) = (all.unread + more.unread, all.has_more || more.has_more);
+}
+
 /// A command line that reads `identity`'s new mail in `team`, in whatever shell it is given to.
 pub fn read_command(home: &Home, identity: &Identity, team: &str) -> Result<String> {
     let whose = identity.token().map_or(["--team", team], |token| ["--member-token", token]);
@@ -80,23 +100,18 @@ impl Everywhere {
     pub async fn run(self, context: &Context) -> Result<()> {
         let client = context.client().await?;
         // An agent has one Team, which needs no naming.
-        let teams = match context.identity()? != Some(Identity::Person) {
-            true => vec![String::new()],
-            false => client.read(v1::ListInboxesRequest {}).await?.team_ids,
+        let (teams, mut all) = match context.identity()? != Some(Identity::Person) {
+            true => (vec![String::new()], v1::ReadInboxResponse::default()),
+            false => (client.read(v1::ListInboxesRequest {}).await?.team_ids, read_personal(context).await?),
         };
-        let (mut all, mut outcome) = (v1::ReadInboxResponse::default(), Ok(()));
+        let mut outcome = Ok(());
         for team in teams {
             let scope = Some(v1::Scope { team, ..Default::default() });
             match client
                 .call(v1::ReadInboxRequest { scope, idempotency_key: context.key(), ..Default::default() })
                 .await
             {
-                Ok(inbox) => {
-                    all.messages.extend(inbox.messages);
-                    all.work_deliveries.extend(inbox.work_deliveries);
-                    all.alerts.extend(inbox.alerts);
-                    (all.unread, all.has_more) = (all.unread + inbox.unread, all.has_more || inbox.has_more);
-                }
+                Ok(inbox) => merge(&mut all, inbox),
                 Err(error) => {
                     outcome = Err(error);
                     break;

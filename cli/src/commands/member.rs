@@ -23,6 +23,9 @@ pub enum Command {
         /// What you are waiting for, and what the delay costs.
         #[arg(long, value_name = "TEXT")]
         reason: String,
+        /// A Request of your Team's. The wait then lasts until its response, whatever turns come between.
+        #[arg(long, value_name = "ID")]
+        request_id: Option<String>,
         #[command(flatten)]
         scope: Scope,
     },
@@ -42,9 +45,13 @@ impl Command {
                     .await?;
                 context.out.show(&reply, |reply| reply.brief.clone())
             }
-            Self::Wait { reason, scope } => {
-                let request =
-                    v1::WaitRequest { scope: scope.resolve(context), idempotency_key: context.key(), reason };
+            Self::Wait { reason, request_id, scope } => {
+                let request = v1::WaitRequest {
+                    scope: scope.resolve(context),
+                    idempotency_key: context.key(),
+                    reason,
+                    request_id: request_id.unwrap_or_default(),
+                };
                 let reply = context.client().await?.call(request).await?;
                 context.out.show(&reply, |_| {
                     "Your wait is on record. End your turn. Work, an answer, or mail from the Host or a person will wake you.".to_owned()

@@ -1,14 +1,12 @@
 //! `harness member message`, and `harness team-run send`.
 
-use std::path::PathBuf;
-
 use clap::{Args, Subcommand};
 use harness_proto::{Result, v1};
 
 use super::all_pages;
 use crate::{
     context::Context,
-    input::{self, Scope, words_of},
+    input::{Body, Scope, words_of},
     output::render,
 };
 
@@ -72,12 +70,8 @@ pub struct Send {
 
 #[derive(Args)]
 pub struct Mail {
-    /// The text.
-    #[arg(long, value_name = "TEXT", required_unless_present = "body_file")]
-    body: Option<String>,
-    /// The same, from a file, or `-` for standard input.
-    #[arg(long, value_name = "FILE", conflicts_with = "body")]
-    body_file: Option<PathBuf>,
+    #[command(flatten)]
+    body: Body,
     /// note, question, answer, progress, blocker, handoff, review_request, review_result, control or broadcast.
     #[arg(long, value_parser = words_of("MessageKind"))]
     kind: Option<i32>,
@@ -184,7 +178,7 @@ impl Mail {
             idempotency_key: context.key(),
             to: rest.to.iter().map(|name| name.trim().to_owned()).collect(),
             kind: self.kind.unwrap_or_default(),
-            body: input::text(self.body, self.body_file.as_deref())?.unwrap_or_default(),
+            body: self.body.read()?,
             work: self.work_id,
             urgency: self.urgency.unwrap_or_default(),
             desired_response: self.desired_response.unwrap_or_default(),

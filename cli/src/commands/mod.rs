@@ -1,21 +1,27 @@
 //! The commands, a file for each noun.
 
 pub mod control;
+mod directory;
 mod doctor;
 mod follow;
 pub mod inbox;
 mod init;
+pub mod insight;
 mod launch;
 mod member;
 mod message;
 mod node;
+mod notify;
 mod person;
 mod project;
 mod provider;
+pub mod request;
 pub mod run;
 mod runner;
 mod server;
 mod session;
+mod space;
+mod succession;
 pub mod team;
 pub mod ticket;
 pub mod work;
@@ -55,6 +61,19 @@ pub enum Command {
     /// What a member does: take up Work, submit it, and read and send mail.
     #[command(subcommand)]
     Member(member::Command),
+    /// Find the people and agents, in any Team, who know about a topic.
+    Who(directory::Who),
+    /// Send plain text to one person or agent in any Team. It wakes nobody, and carries no authority.
+    Send(directory::Send),
+    /// Questions, authorizations and delegations.
+    #[command(subcommand)]
+    Request(Box<request::Command>),
+    /// Lessons with evidence, for whoever comes later.
+    #[command(subcommand)]
+    Insight(insight::Command),
+    /// Hear of what needs you, on your desktop or by a webhook.
+    #[command(subcommand)]
+    Notify(notify::Command),
     /// Tickets, by which external agents and CI runners join a Team.
     #[command(subcommand)]
     Ticket(ticket::Command),
@@ -91,6 +110,9 @@ pub enum Command {
     Person(person::Command),
     /// Spend a person's invitation, and keep the login in HARNESS_HOME.
     Login(person::Join),
+    /// The Execution Spaces that you have logged in to.
+    #[command(subcommand)]
+    Space(space::Command),
     /// Say who your credential names.
     Whoami,
     /// Set up and run a control plane on your own PostgreSQL.
@@ -115,6 +137,11 @@ impl Command {
             Self::TeamRun(command) => command.run(context).await,
             Self::Work(command) => command.run(context).await,
             Self::Member(command) => command.run(context).await,
+            Self::Who(who) => who.run(context).await,
+            Self::Send(send) => send.run(context).await,
+            Self::Request(command) => command.run(context).await,
+            Self::Insight(command) => command.run(context).await,
+            Self::Notify(command) => command.run(context).await,
             Self::Ticket(command) => command.run(context).await,
             Self::Join(join) => join.run(context).await,
             Self::Leave => ticket::run_leave(context).await,
@@ -130,7 +157,8 @@ impl Command {
             Self::Project(command) => command.run(context).await,
             Self::Node(command) => command.run(context).await,
             Self::Person(command) => command.run(context).await,
-            Self::Login(join) => person::login(join, context).await,
+            Self::Login(join) => space::login(join, context).await,
+            Self::Space(command) => command.run(context),
             Self::Whoami => person::whoami(context).await,
             Self::Server(command) => command.run(context).await,
         }

@@ -6,15 +6,17 @@ use clap::Subcommand;
 use harness_node_daemon::config::{Ceiling, Config};
 use harness_proto::{
     Result, file,
+    login::Login,
     v1::{self, InvitationKind},
 };
 use serde_json::json;
 
 use super::{
     all_pages,
-    person::{Join, show_enrolled, show_invitation},
+    person::{Join, has_credential, show_enrolled, show_invitation},
 };
 use crate::{
+    client,
     context::Context,
     output::render,
     stack::{self, service},
@@ -113,7 +115,13 @@ impl Command {
 async fn join_space(context: &Context, join: Join, name: Option<String>) -> Result<()> {
     let node = context.home()?.node();
     file::private_folder(&node.0)?;
-    let login = join.enrol(context, InvitationKind::Node, &node.login(), stack::node_naming(name)).await?;
+    let (invitation, replace) = join.read(InvitationKind::Node)?;
+    if !replace && let Some(old) = Login::load(&node.login())? {
+        return Err(has_credential(&old));
+    }
+    context.home()?.create()?;
+    let login =
+        Login::enrol(&node.login(), &invitation, stack::node_naming(name), client::patience()?).await?;
     show_enrolled(context, &login, "This machine is now the Node");
     context.out.hint("Next: `harness project add PATH`, and `harness node run` to start its daemon.");
     Ok(())

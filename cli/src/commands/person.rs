@@ -1,10 +1,10 @@
-//! `harness person`, `login` and `whoami`.
+//! `harness person` and `whoami`, and invitations.
 
 use std::path::Path;
 
 use clap::{Args, Subcommand};
 use harness_proto::{
-    Code, Result,
+    Code, Error, Result,
     invitation::Invitation,
     login::Login,
     tls,
@@ -13,7 +13,7 @@ use harness_proto::{
 use serde_json::json;
 
 use super::all_pages;
-use crate::{client, context::Context, input, output::render};
+use crate::{context::Context, input, output::render};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -96,40 +96,17 @@ pub struct Join {
 }
 
 impl Join {
-    /// Spends the invitation, and keeps the credential in `folder`.
-    pub async fn enrol(
-        self,
-        context: &Context,
-        kind: InvitationKind,
-        folder: &Path,
-        naming: v1::EnrolRequest,
-    ) -> Result<Login> {
-        let invitation = read_invitation(&self.token, kind, self.address)?;
-        if !self.replace
-            && let Some(Login { profile, .. }) = Login::load(folder)?
-        {
-            return Err(Code::AlreadyExists.because(
-                format!(
-                    "this home already has the credential of {} in the space {}",
-                    profile.name, profile.space
-                ),
-                "Set HARNESS_HOME to another folder, or pass --replace to discard that credential.",
-            ));
-        }
-        context.home()?.create()?;
-        Login::enrol(folder, &invitation, naming, client::patience()?).await
+    /// The invitation, and whether it is to replace a credential.
+    pub fn read(self, kind: InvitationKind) -> Result<(Invitation, bool)> {
+        Ok((read_invitation(&self.token, kind, self.address)?, self.replace))
     }
 }
 
-pub async fn login(join: Join, context: &Context) -> Result<()> {
-    let login = join
-        .enrol(context, InvitationKind::Person, &context.home()?.login(), v1::EnrolRequest::default())
-        .await?;
-    show_enrolled(context, &login, "Logged in as");
-    context.out.hint(
-        "Next: `harness team list`, or add this machine with `harness node invite` and `harness node join`.",
-    );
-    Ok(())
+pub fn has_credential(Login { profile, .. }: &Login) -> Error {
+    Code::AlreadyExists.because(
+        format!("this home already has the credential of {} in the space {}", profile.name, profile.space),
+        "Set HARNESS_HOME to another folder, or pass --replace to discard that credential.",
+    )
 }
 
 pub fn show_enrolled(context: &Context, login: &Login, as_what: &str) {

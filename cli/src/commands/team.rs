@@ -9,7 +9,7 @@ use harness_proto::{
     v1::{self, add_member_request::Member},
 };
 
-use super::all_pages;
+use super::{all_pages, succession::Succeed};
 use crate::{
     context::Context,
     input::{Scope, spec, words_of},
@@ -63,6 +63,19 @@ pub enum Command {
     SetHost(Someone),
     /// Bring the project's base into the integration branch. A conflict becomes Work.
     Sync(Named),
+    /// Allow delegations to and from another Team. It takes an owner of each.
+    AllowDelegation {
+        /// The other Team.
+        #[arg(long, value_name = "TEAM")]
+        with: String,
+        /// Take that back. Delegations that have been accepted go on.
+        #[arg(long)]
+        undo: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Carry a Team on from another Node: a new Team with its roster and its unfinished Work. The old one is archived.
+    Succeed(Succeed),
     /// Make a Team read-only for good, and remove its worktrees. Its branches stay.
     Archive(Named),
 }
@@ -161,6 +174,22 @@ impl Command {
                 let (scope, member) = someone.split(context);
                 client().await?.call(v1::SetHostRequest { scope, idempotency_key, member }).await?.team
             }
+            Self::AllowDelegation { with, undo: withdraw, scope } => {
+                let request = v1::AllowDelegationRequest {
+                    scope: scope.resolve(context),
+                    idempotency_key,
+                    with: with.clone(),
+                    withdraw,
+                };
+                let reply = client().await?.call(request).await?;
+                if let Some(team) = reply.team.as_ref().filter(|_| !withdraw && !reply.mutual) {
+                    context.out.hint(format!(
+                        "Next: an owner of {with} runs `harness team allow-delegation --team {with} --with {}`.", team.name
+                    ));
+                }
+                reply.team
+            }
+            Self::Succeed(succeed) => return succeed.run(context).await,
             Self::Sync(named) => return sync(context, named.scope(context)).await,
             Self::Archive(named) => {
                 client()

@@ -6,7 +6,7 @@ pub mod spec;
 use std::{
     fs::File,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use clap::Args;
@@ -80,6 +80,22 @@ impl Budget {
         let budget =
             v1::Budget { usd: self.budget_usd, tokens: self.budget_tokens, turns: self.budget_turns };
         (budget != v1::Budget::default()).then_some(budget)
+    }
+}
+
+#[derive(Args)]
+pub struct Body {
+    /// The text.
+    #[arg(long, value_name = "TEXT", required_unless_present = "body_file")]
+    body: Option<String>,
+    /// The same, from a file, or `-` for standard input.
+    #[arg(long, value_name = "FILE", conflicts_with = "body")]
+    body_file: Option<PathBuf>,
+}
+
+impl Body {
+    pub fn read(self) -> Result<String> {
+        Ok(text(self.body, self.body_file.as_deref())?.unwrap_or_default())
     }
 }
 

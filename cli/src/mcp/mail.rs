@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::tool::{Call, Effect, Tool, whole, word};
-use crate::commands::inbox;
+use crate::{commands::inbox, seat::Identity};
 
 /// What a client cuts off would count as delivered all the same.
 const PAGE_BYTES: u32 = 24 << 10;
@@ -35,9 +35,18 @@ impl Tool for ReadMessages {
             page_bytes: PAGE_BYTES,
             ..Default::default()
         };
-        json::to_json(
-            &inbox::read(&call.context, request, Duration::from_secs(self.wait_seconds.into())).await?,
-        )
+        let (context, patience) = (&call.context, Duration::from_secs(self.wait_seconds.into()));
+        if context.identity()? != Some(Identity::Person) {
+            return json::to_json(&inbox::read(context, request, patience).await?);
+        }
+        let mut all = inbox::read_personal(context).await?;
+        match inbox::read(context, request, if all.unread > 0 { Duration::ZERO } else { patience }).await {
+            Ok(more) => inbox::merge(&mut all, more),
+            // What has been read counts as delivered, and a person need not have a Team.
+            Err(error) if all.unread > 0 => all.has_more |= error.retryable(),
+            Err(error) => return Err(error),
+        }
+        json::to_json(&all)
     }
 }
 

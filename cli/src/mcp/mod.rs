@@ -1,8 +1,10 @@
 //! `harness mcp`: the tools, served on standard input and output. Each makes the calls that its command makes.
 
 mod host;
+mod insight;
 mod mail;
 mod membership;
+mod teamwork;
 mod tool;
 mod work;
 
@@ -51,6 +53,14 @@ fn catalogue() -> Vec<Entry> {
         entry::<membership::CreateJoinTicket>(),
         entry::<membership::InstallLeadWake>(),
         entry::<membership::KillAgent>(),
+        entry::<teamwork::Who>(),
+        entry::<teamwork::Send>(),
+        entry::<teamwork::Ask>(),
+        entry::<teamwork::Request>(),
+        entry::<work::Progress>(),
+        entry::<teamwork::Wait>(),
+        entry::<insight::Record>(),
+        entry::<insight::Search>(),
     ]
 }
 
@@ -144,7 +154,7 @@ impl Server {
         let seat = context.seat()?;
         Ok(match (audience, &seat.members()[..]) {
             (Audience::Joined, [only]) => only.token().map(str::to_owned),
-            (Audience::Members | Audience::Joined, []) if !seat.state.hosting => {
+            (Audience::Members | Audience::Insiders | Audience::Joined, []) if !seat.state.hosting => {
                 seat.state.members.last().cloned()
             }
             _ => None,

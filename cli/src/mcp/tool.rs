@@ -29,6 +29,8 @@ pub enum Audience {
     /// Whoever may have. Clients keep the first list that they get, so these are listed from the start.
     Joined,
     Members,
+    /// People and managed agents, who see beyond their own Team.
+    Insiders,
     Hosts,
     /// Hosts that no daemon runs.
     InteractiveHosts,
@@ -107,6 +109,7 @@ impl Entry {
         let is_listed = match self.audience {
             Audience::Newcomers | Audience::Joined => !role.managed,
             Audience::Members => true,
+            Audience::Insiders => role.managed || role.person,
             Audience::Hosts => role.host,
             Audience::InteractiveHosts => role.host && !role.managed,
         };
@@ -114,7 +117,11 @@ impl Entry {
         let in_a_team = self.audience != Audience::Newcomers;
         let common = [
             (self.effect == Effect::Creates, "idempotency_key", "Makes a repeat return the first result."),
-            (in_a_team && !role.managed, "member_token", "From join_team, if you joined."),
+            (
+                in_a_team && !role.managed && self.audience != Audience::Insiders,
+                "member_token",
+                "From join_team, if you joined.",
+            ),
             (
                 in_a_team && role.person && self.audience != Audience::Joined,
                 "team",
@@ -147,6 +154,11 @@ impl Entry {
 
 fn prose(comment: &Value) -> String {
     comment.as_str().unwrap_or_default().replace('\n', " ")
+}
+
+pub fn only(mut object: Value, keep: impl Fn(&str) -> bool) -> Value {
+    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| keep(key)));
+    object
 }
 
 /// The object as `--json` prints it.

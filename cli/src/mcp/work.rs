@@ -1,7 +1,7 @@
 //! The tools for the board.
 
 use harness_proto::{
-    Result, json,
+    Result, json, limits,
     text::{clip, ending},
     v1,
 };
@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use super::{
     Role,
-    tool::{Call, Effect, Tool, action, whole, word},
+    tool::{Call, Effect, Tool, action, only, whole, word},
 };
 use crate::commands::work::{as_meant_here, landed};
 
@@ -22,13 +22,9 @@ const MEMBERS_ACTIONS: [&str; 10] =
     ["claim", "start", "block", "resume", "report", "submit", "release", "approve", "reject", "edit"];
 const HOSTS_ACTIONS: [&str; 7] =
     ["assign", "rebind", "accept", "request_changes", "cancel", "waive", "rerun"];
+const STANDINGS: [&str; 3] = ["in_progress", "blocked", "completed"];
 const PARTS: [&str; 4] = ["history", "why", "diff", "log"];
 const IN_A_LIST: [&str; 7] = ["id", "handle", "title", "status", "version", "owner", "ready"];
-
-fn only(mut work: Value, keep: impl Fn(&str) -> bool) -> Value {
-    work.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| keep(key)));
-    work
-}
 
 /// The caller has just written the long texts, or has read them before.
 fn changed(work: Option<v1::Work>) -> Result<Value> {
@@ -272,5 +268,63 @@ impl Tool for WorkUpdate {
                 work => work,
             },
         })
+    }
+}
+
+/// Say how your Work is going. in_progress starts or resumes it, blocked blocks it, and completed submits it with the
+/// note as its summary. None of them accepts it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Progress {
+    note: String,
+    #[schemars(extend("enum" = STANDINGS))]
+    status: Option<String>,
+    work_id: Option<String>,
+}
+
+impl Tool for Progress {
+    const NAME: &'static str = "teamwork_progress";
+
+    async fn call(self, call: Call) -> Result<Value> {
+        let status = self.status.filter(|it| !it.is_empty()).map(|it| action(&it, &STANDINGS)).transpose()?;
+        let note = limits::required_text("the note", "`note`", self.note)?;
+        let ((scope, key), work) = (call.scope_and_key(), self.work_id.unwrap_or_default());
+        let mut work = call
+            .read(v1::GetWorkRequest { scope: scope.clone(), work, wait_ms: 0 })
+            .await?
+            .work
+            .unwrap_or_default();
+
+        let is_open = work.status() == v1::WorkStatus::Open;
+        if is_open && status.is_some()
+            || work.status() == v1::WorkStatus::Blocked && status.is_some_and(|it| it != "blocked")
+        {
+            let (id, expected_version) = (work.id, Some(work.version));
+            let command = Some(v1::WorkCommand {
+                scope,
+                work: id,
+                expected_version,
+                idempotency_key: format!("{key} start"),
+            });
+            let taken_up = match is_open {
+                true => call.send(v1::StartWorkRequest { command }).await?.work,
+                false => call.send(v1::ResumeWorkRequest { command, reason: note.clone() }).await?.work,
+            };
+            work = taken_up.unwrap_or_default();
+        }
+        let action = match status {
+            Some("completed") => "submit",
+            Some("blocked") => "block",
+            _ => "report",
+        };
+        let update = WorkUpdate {
+            action: action.to_owned(),
+            work_id: work.id,
+            expected_version: Some(work.version),
+            reason: note.clone(),
+            result_summary: note,
+            ..WorkUpdate::default()
+        };
+        update.call(call).await
     }
 }

@@ -40,14 +40,15 @@ fn cell_text(cell: &str) -> String {
 
 fn colour(state: &str) -> Style {
     match state {
-        "ok" | "done" | "completed" | "online" | "acknowledged" => AnsiColor::Green.on_default(),
+        "ok" | "done" | "completed" | "online" | "acknowledged" | "current" => AnsiColor::Green.on_default(),
         "in_progress" | "working" | "running" => AnsiColor::Cyan.on_default(),
         "review" | "awaiting_review" | "draining" | "waiting" | "paused" | "parked" | "attached"
-        | "warning" => AnsiColor::Yellow.on_default(),
+        | "warning" | "requested" | "proposed" => AnsiColor::Yellow.on_default(),
         "blocked" | "failed" | "offline" | "uncertain" | "stalled" | "recovery_required" => {
             AnsiColor::Red.on_default()
         }
-        "closed" | "stopped" | "cancelled" | "retired" | "revoked" | "expired" | "archived" => DIM,
+        "closed" | "stopped" | "cancelled" | "retired" | "revoked" | "expired" | "archived" | "declined"
+        | "superseded" | "rejected" => DIM,
         _ => Style::new(),
     }
 }

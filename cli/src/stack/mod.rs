@@ -41,7 +41,7 @@ pub async fn down(context: &Context) -> Result<()> {
 
 /// How the private PostgreSQL stands, or `None` if this home does not use one.
 pub fn check_postgres(home: &Home) -> Result<Option<String>> {
-    match (Settings::load(home)?, Login::load(&home.login())?) {
+    match (Settings::load(home)?, Login::load(&home.first_login())?) {
         (Some(Settings { database_url: Some(_), .. }), _) | (None, Some(_)) => Ok(None),
         _ => Cluster::check(home).map(Some),
     }
@@ -49,7 +49,7 @@ pub fn check_postgres(home: &Home) -> Result<Option<String>> {
 
 /// Whether `harness down` had the last word, so that waiting for the control plane is pointless.
 pub fn was_stopped(home: &Home) -> Result<bool> {
-    Ok(Settings::load(home)?.is_some_and(|settings| settings.stopped))
+    Ok(home.login() == home.first_login() && Settings::load(home)?.is_some_and(|settings| settings.stopped))
 }
 
 /// What this machine offers: as its daemon sees it if that is running, and otherwise as this process does.

@@ -75,7 +75,8 @@ impl Up {
     /// is elsewhere.
     pub async fn whatever_is_missing(context: &Context) -> Result<()> {
         let home = context.home()?;
-        if Settings::load(&home)?.is_some() || Login::load(&home.login())?.is_none() {
+        let is_local = Settings::load(&home)?.is_some() && home.login() == home.first_login();
+        if is_local || Login::load(&home.login())?.is_none() {
             Self::default().start(context, &home).await?;
         } else if context.own_node()?.is_some() {
             start_daemon(&home).await?;
@@ -87,6 +88,10 @@ impl Up {
         home.create()?;
         let _alone = settings::take_turn(home)?;
         let settings = self.settle(home)?;
+        if home.login() != home.first_login() {
+            home.choose_login(&home.first_login())?;
+            context.out.hint("Your commands go to the local space again.");
+        }
         let stack = Stack { context, home, settings: &settings };
 
         let (database, database_url) = stack.database().await?;
@@ -100,7 +105,7 @@ impl Up {
     /// The remembered settings, with the flags on top.
     fn settle(self, home: &Home) -> Result<Settings> {
         let old = Settings::load(home)?;
-        for credential in [home.login(), home.node().login()] {
+        for credential in [home.first_login(), home.node().login()] {
             if let (None, Some(Login { profile, .. })) = (&old, Login::load(&credential)?) {
                 return Err(belongs_elsewhere(&profile.space, &profile.address));
             }
@@ -162,7 +167,7 @@ impl Stack<'_> {
 
     async fn space(&self, database: Database) -> Result<ControlPlane> {
         let (address, fresh) = (self.settings.public_address(), database.address().await?.is_none());
-        let login = Login::load(&self.home.login())?;
+        let login = Login::load(&self.home.first_login())?;
         let elsewhere = |login: &Login| belongs_elsewhere(&login.profile.space, &login.profile.address);
         if let Some(login) = login.as_ref().filter(|_| fresh) {
             return Err(elsewhere(login));
@@ -206,7 +211,8 @@ impl Stack<'_> {
     /// This home's login and Node.
     async fn enrol(&self, control_plane: &ControlPlane) -> Result<(Login, Login)> {
         let administrator = async || control_plane.invite_administrator(&super::user_name()).await;
-        let person = self.credential(&self.home.login(), v1::EnrolRequest::default(), administrator).await?;
+        let person =
+            self.credential(&self.home.first_login(), v1::EnrolRequest::default(), administrator).await?;
         let machine = async || {
             let request = v1::InviteNodeRequest { idempotency_key: uuid::Uuid::now_v7().to_string() };
             Ok(Client::for_person(self.home).await?.call(request).await?.invitation.unwrap_or_default())

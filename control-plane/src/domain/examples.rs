@@ -34,6 +34,7 @@ pub fn agent(called: &str, role: &str) -> Member {
         member_run: None,
         closed: false,
         revoked: false,
+        notifiable: false,
         working_on: None,
     }
 }

@@ -13,6 +13,7 @@ use super::{
     alert,
     delivery::{Class, Delivery, State, Wakes},
     event::Subject,
+    post::Postmark,
     roster::ALL,
     team::{Member, Team},
     words,
@@ -53,6 +54,8 @@ pub struct Message {
     pub correlation: Uuid,
     pub causation: Option<MessageId>,
     pub copies: Vec<Copy>,
+    /// Set if it came by post.
+    pub postmark: Option<Postmark>,
     /// The database's time, once it is stored.
     pub created_at: Option<SystemTime>,
 }
@@ -140,6 +143,10 @@ impl Copy {
 pub fn send(team: &Team, sender: &Member, draft: Draft, questions: &[Delivery]) -> Result<Sending> {
     if let Some(cause) = &draft.cause {
         cause.check_reader(team, sender)?;
+        if let Some(mark) = cause.postmark.as_ref().filter(|_| draft.to.is_empty()) {
+            let cause = "that Message came from a Request or from outside the Team, so a reply would not reach its sender";
+            return Err(Code::InvalidArgument.because(cause, &mark.notice));
+        }
     }
     let (recipients, kind) = (recipients(team, sender, &draft)?, kind_of(&draft));
     check_content(kind, &draft.content)?;
@@ -157,6 +164,7 @@ pub fn send(team: &Team, sender: &Member, draft: Draft, questions: &[Delivery]) 
         correlation: correlation.or(inherited).or(work.map(|work| work.id.0)).unwrap_or(id.0),
         causation: cause.as_ref().map(|cause| cause.id),
         copies: Vec::new(),
+        postmark: None,
         created_at: None,
     };
 

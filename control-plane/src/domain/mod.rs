@@ -6,15 +6,19 @@ pub mod budget;
 pub mod control;
 pub mod delivery;
 pub mod event;
+pub mod insight;
 pub mod integration;
 pub mod message;
 pub mod node;
 pub mod pace;
 pub mod paths;
+pub mod post;
 pub mod prompt;
+pub mod request;
 pub mod roster;
 pub mod run;
 pub mod session;
+pub mod succession;
 pub mod summary;
 pub mod team;
 pub mod ticket;
@@ -31,7 +35,9 @@ macro_rules! words {
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         #[strum(serialize_all = "snake_case")]
+        #[serde(rename_all = "snake_case")]
         pub enum $name { $($body)* }
 
         impl $name {

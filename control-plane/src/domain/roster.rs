@@ -71,6 +71,7 @@ pub(super) fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<Ow
         member_run: None,
         closed: false,
         revoked: false,
+        notifiable: false,
         working_on: None,
     }
 }

@@ -72,6 +72,8 @@ pub struct Member {
     pub closed: bool,
     /// A person who can no longer log in.
     pub revoked: bool,
+    /// A person who has a notifier.
+    pub notifiable: bool,
     /// Its one `in_progress` Work. A ci member has any number, and none here.
     pub working_on: Option<Handle>,
 }
@@ -204,6 +206,10 @@ impl Member {
 impl Team {
     pub fn member(&self, id: MembershipId) -> Option<&Member> {
         self.members.iter().find(|member| member.id == id)
+    }
+
+    pub fn person(&self, id: PersonId) -> Option<&Member> {
+        self.members.iter().find(|member| member.person() == Some(id))
     }
 
     /// The member with this name, membership id or MemberRun id, or the Host for `host`.

@@ -19,7 +19,7 @@ use uuid::Uuid;
 use self::cause::Verdict;
 pub use self::{
     history::{Continued, Failing, Fault, History, Outcome},
-    situation::{Candidate, OpenTurn, Shared, Situation, Standing},
+    situation::{Candidate, LinkedWait, OpenTurn, Shared, Situation, Standing},
 };
 use super::{
     alert::{self, Alert},

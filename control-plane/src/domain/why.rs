@@ -230,6 +230,12 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
             vec![question.to],
             format!("`harness member message reply --message-id {} --body TEXT`.", question.topic),
         )
+    } else if let Some(wait) = situation.linked_wait(owner.id, work.id) {
+        reason(
+            format!("{name} is waiting: {}", excerpt(&wait.reason)),
+            above,
+            format!("`harness request show {}`.", wait.request),
+        )
     } else if let Some(wait) = &history.wait {
         reason(format!("{name} is waiting: {}", excerpt(wait)), above, nudge)
     } else if history.held.is_some() {

@@ -39,15 +39,20 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
     };
     let routes = routes!(
         control_service_server::ControlServiceServer,
+        directory_service_server::DirectoryServiceServer,
+        insight_service_server::InsightServiceServer,
         lease_service_server::LeaseServiceServer,
         link_service_server::LinkServiceServer,
         member_service_server::MemberServiceServer,
         message_service_server::MessageServiceServer,
         node_service_server::NodeServiceServer,
+        notification_service_server::NotificationServiceServer,
         person_service_server::PersonServiceServer,
+        request_service_server::RequestServiceServer,
         review_service_server::ReviewServiceServer,
         run_service_server::RunServiceServer,
         session_service_server::SessionServiceServer,
+        succession_service_server::SuccessionServiceServer,
         team_service_server::TeamServiceServer,
         ticket_service_server::TicketServiceServer,
         work_service_server::WorkServiceServer

@@ -5,7 +5,7 @@ use std::{str::FromStr, sync::Arc, time::Duration};
 use futures::{StreamExt, future::ready, stream::BoxStream};
 use harness_proto::{
     Code, Error, Result,
-    identity::{NODE_GENERATION_HEADER, SESSION_HEADER},
+    identity::{BY_AGENT_HEADER, NODE_GENERATION_HEADER, SESSION_HEADER},
     v1,
 };
 use tokio_stream::wrappers::ReceiverStream;
@@ -28,7 +28,13 @@ pub fn credential<T>(request: &Request<T>) -> Result<Credential> {
         Code::NotAuthorized
             .because("this call needs a client certificate", "Get one with `harness login TOKEN`.")
     })?;
-    Credential::read(certificate, header(request, NODE_GENERATION_HEADER)?, header(request, SESSION_HEADER)?)
+    let mut credential = Credential::read(
+        certificate,
+        header(request, NODE_GENERATION_HEADER)?,
+        header(request, SESSION_HEADER)?,
+    )?;
+    credential.by_agent = request.metadata().contains_key(BY_AGENT_HEADER);
+    Ok(credential)
 }
 
 /// Gives every call its span, its deadline and its line in the log.
@@ -83,6 +89,8 @@ service! { link_service_server::LinkService {
         answer_errand(AnswerErrandRequest) -> AnswerErrandResponse;
         report_job(ReportJobRequest) -> ReportJobResponse;
         report_repository(ReportRepositoryRequest) -> ReportRepositoryResponse;
+    read_inherited_bundle(ReadInheritedBundleRequest) -> ReadInheritedBundleResponse;
+    take_notifications(TakeNotificationsRequest) -> TakeNotificationsResponse;
     }
 
     type LinkStream = BoxStream<'static, Result<v1::LinkResponse, Status>>;
@@ -126,6 +134,7 @@ service! { team_service_server::TeamService {
     set_host(SetHostRequest) -> SetHostResponse;
     archive_team(ArchiveTeamRequest) -> ArchiveTeamResponse;
     sync_team(SyncTeamRequest) -> SyncTeamResponse;
+    allow_delegation(AllowDelegationRequest) -> AllowDelegationResponse;
 } }
 
 service! { run_service_server::RunService {
@@ -220,3 +229,36 @@ service! {
         resolve_session(ResolveSessionRequest) -> ResolveSessionResponse;
     }
 }
+
+service! { directory_service_server::DirectoryService {
+    who(WhoRequest) -> WhoResponse;
+    send_direct(SendDirectRequest) -> SendDirectResponse;
+    read_personal_inbox(ReadPersonalInboxRequest) -> ReadPersonalInboxResponse;
+} }
+
+service! { insight_service_server::InsightService {
+    record_insight(RecordInsightRequest) -> RecordInsightResponse;
+    search_insights(SearchInsightsRequest) -> SearchInsightsResponse;
+    get_insight(GetInsightRequest) -> GetInsightResponse;
+    decide_insight(DecideInsightRequest) -> DecideInsightResponse;
+} }
+
+service! { notification_service_server::NotificationService {
+    add_notifier(AddNotifierRequest) -> AddNotifierResponse;
+    list_notifiers(ListNotifiersRequest) -> ListNotifiersResponse;
+    remove_notifier(RemoveNotifierRequest) -> RemoveNotifierResponse;
+    resend_notifications(ResendNotificationsRequest) -> ResendNotificationsResponse;
+} }
+
+service! { request_service_server::RequestService {
+    raise_request(RaiseRequestRequest) -> RaiseRequestResponse;
+    list_requests(ListRequestsRequest) -> ListRequestsResponse;
+    get_request(GetRequestRequest) -> GetRequestResponse;
+    move_request(MoveRequestRequest) -> MoveRequestResponse;
+    respond_to_request(RespondToRequestRequest) -> RespondToRequestResponse;
+    read_request_bundle(ReadRequestBundleRequest) -> ReadRequestBundleResponse;
+} }
+
+service! { succession_service_server::SuccessionService {
+    succeed_team(SucceedTeamRequest) -> SucceedTeamResponse;
+} }

@@ -15,6 +15,8 @@ use crate::store::{self, Tx, credential::Registration};
 pub struct Credential {
     key_hash: [u8; 32],
     pub claim: Claim,
+    /// The caller says that it is an agent, whoever's certificate it has.
+    pub by_agent: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,7 +58,11 @@ impl Credential {
             (Principal::Node(id), Some(generation), Some(session)) => Claim::Session(id, generation, session),
             _ => return Err(denied("only a connected daemon can speak for a session", "Call as yourself.")),
         };
-        Ok(Self { key_hash: sha256(&certificate.public_key().subject_public_key.data), claim })
+        Ok(Self {
+            key_hash: sha256(&certificate.public_key().subject_public_key.data),
+            claim,
+            by_agent: false,
+        })
     }
 
     /// The person, session, membership or Node that idempotency keys are scoped to.
@@ -82,6 +88,18 @@ impl Credential {
         match self.claim {
             Claim::Person(id) => Ok(id),
             _ => Err(denied("only a person can do this", "Ask an owner of the Team.")),
+        }
+    }
+
+    pub fn is_in_person(&self) -> bool {
+        matches!(self.claim, Claim::Person(_)) && !self.by_agent
+    }
+
+    /// For what reaches beyond one Team.
+    pub fn require_insider(&self) -> Result<()> {
+        match self.claim {
+            Claim::Person(_) | Claim::Session(..) => Ok(()),
+            _ => Err(denied("only people and managed agents see beyond their own Team", "Ask the Host.")),
         }
     }
 

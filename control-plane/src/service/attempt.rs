@@ -33,6 +33,13 @@ impl Attempt {
         Ok(Self { key, payload_hash: sha256(&[M::NAME.as_bytes(), &[0], &payload.encode_to_vec()].concat()) })
     }
 
+    /// For an object that is no Team's, to which the key is scoped all the same.
+    pub fn about<M: Message + Name>(key: &str, object: &str, payload: &M) -> Result<Self> {
+        let attempt = Self::new(key, payload)?;
+        let key = if key.is_empty() { attempt.key } else { format!("{key} {:.36}", object.to_lowercase()) };
+        Ok(Self { key, ..attempt })
+    }
+
     /// Makes `more` part of the payload.
     pub fn including(self, more: &[u8]) -> Self {
         Self { payload_hash: sha256(&[&self.payload_hash, more].concat()), ..self }

@@ -46,6 +46,9 @@ impl Unit {
             });
         }
 
+        if work.status() != before.status() {
+            self.follow_delegation(&work).await?;
+        }
         self.stirred |= before.has_commit(&self.team) || work.has_commit(&self.team);
         if work.status().is_final() && !self.finish(actor, &work).await? {
             self.look_now().await?;

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use harness_proto::{
     Code, Error, Result,
-    ids::ErrandId,
+    ids::{ErrandId, TeamId},
+    limits,
     v1::{self, answer_errand_request::Answer, errand::Task},
 };
 use prost::Message;
@@ -66,25 +67,29 @@ impl Service {
         call: Call,
         task: impl AsyncFnOnce(&mut Unit, &Member) -> Result<Task>,
     ) -> Result<Answer> {
-        let id = ErrandId::generate();
         let posted = self.command(call, nothing, async |unit, caller, ()| {
-            let errand = v1::Errand {
-                id: id.to_string(),
-                team_id: unit.team.id.to_string(),
-                task: Some(task(unit, caller).await?),
-            };
-            let node = store::node::get(&unit.tx, unit.team.node).await?;
-            if !node.online {
-                return Err(Code::NotReady.because(
-                    format!("Node {} is offline, and only it has that", node.name),
-                    "Start its daemon, and try again.",
-                ));
-            }
-            unit.tx.write(store::errand::insert(unit.team.id, id, errand.encode_to_vec(), LIFETIME));
-            unit.stirred = true;
-            Ok(errand)
+            let task = task(unit, caller).await?;
+            unit.post_errand(task).await
         });
-        let team = posted.await?.team_id.parse()?;
+        self.await_answer(posted.await?).await
+    }
+
+    /// For a caller outside `team`, whose right to it has been checked.
+    pub(super) async fn bundle_from(
+        &self,
+        team: TeamId,
+        wanted: v1::BundleErrand,
+    ) -> Result<v1::ReadBundleResponse> {
+        let posted = self
+            .own_command(team, nothing, async |unit, ()| unit.post_errand(unit.bundle_task(wanted)?).await);
+        let Answer::Bundle(part) = self.await_answer(posted.await?).await? else {
+            return Err(another_answer());
+        };
+        Ok(part)
+    }
+
+    async fn await_answer(&self, errand: v1::Errand) -> Result<Answer> {
+        let (team, id) = (errand.team_id.parse()?, errand.id.parse()?);
         let answer = self.look_until(Instant::now() + LIFETIME, async || {
             let answer = store::errand::take(&self.db.connect().await?, team, id).await?;
             Ok((team, answer.is_some(), answer))
@@ -98,6 +103,34 @@ impl Service {
                 .because(refusal.message, refusal.next_step)),
             answer => Ok(answer),
         }
+    }
+}
+
+impl Unit {
+    async fn post_errand(&mut self, task: Task) -> Result<v1::Errand> {
+        let (id, node) = (ErrandId::generate(), store::node::get(&self.tx, self.team.node).await?);
+        if !node.online {
+            return Err(Code::NotReady.because(
+                format!("Node {} is offline, and only it has that", node.name),
+                "Start its daemon, and try again.",
+            ));
+        }
+        let errand = v1::Errand { id: id.to_string(), team_id: self.team.id.to_string(), task: Some(task) };
+        self.tx.write(store::errand::insert(self.team.id, id, errand.encode_to_vec(), LIFETIME));
+        self.stirred = true;
+        Ok(errand)
+    }
+
+    pub(super) fn bundle_task(&self, wanted: v1::BundleErrand) -> Result<Task> {
+        let project =
+            self.team.project.as_ref().filter(|_| self.team.landing().is_some()).ok_or_else(|| {
+                Code::NotFound.because(
+                    format!("Team {} has no git project", self.team.name),
+                    "Ask its Host for that commit.",
+                )
+            })?;
+        let haves = limits::list("the list of commits", wanted.haves)?;
+        Ok(Task::Bundle(v1::BundleErrand { project_id: project.id.to_string(), haves, ..wanted }))
     }
 }
 

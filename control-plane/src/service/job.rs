@@ -18,6 +18,7 @@ use crate::{
         integration::Integration,
         node::Landing,
         paths,
+        succession::Succession,
         team::{Actor, Team},
         work::{
             Work,
@@ -41,6 +42,7 @@ pub fn describe(
     team: &Team,
     integration: Integration,
     works: &[(Work, Seq)],
+    succession: Option<Succession>,
 ) -> Option<v1::DesiredRepository> {
     let head = &integration.head;
     let jobs = works.iter().flat_map(|(work, seq)| {
@@ -57,14 +59,26 @@ pub fn describe(
     let (merges, others): (Vec<(Seq, v1::Job)>, _) = jobs.chain(sync).partition(|(_, job)| is_merge(job));
     // One at a time, because each builds on the last.
     let first_merge = merges.into_iter().min_by_key(|(seq, _)| *seq);
-    let jobs = first_merge.into_iter().chain(others).map(|(_, job)| job).filter(|_| !team.archived);
+    let mut jobs: Vec<v1::Job> = first_merge.into_iter().chain(others).map(|(_, job)| job).collect();
+    if let Some(Succession { head, branches, landed, .. }) = succession.filter(|it| it.pending) {
+        let branches =
+            branches.into_iter().map(|(revision, branch)| v1::InheritedBranch { revision, branch }).collect();
+        let task =
+            v1::InheritTask { head, branches, landed: landed.into_iter().map(|it| it.commit).collect() };
+        jobs = vec![v1::Job {
+            id: Succession::JOB.to_owned(),
+            task: Some(v1::job::Task::Inherit(task)),
+            ..Default::default()
+        }];
+    }
+    jobs.retain(|_| !team.archived);
     Some(v1::DesiredRepository {
         team_id: team.id.to_string(),
         team: team.name.to_string(),
         project_id: team.project.as_ref()?.id.to_string(),
         in_run: team.run_is_open,
         retired: team.archived,
-        jobs: jobs.collect(),
+        jobs,
         integration: (team.landing() == Some(Landing::Branch))
             .then(|| view::integration(team, integration.clone())),
     })
@@ -118,8 +132,11 @@ impl Service {
         let call =
             Call::by_node(credential, request.team_id.parse()?).about(work.map_or(About::Team, About::Work));
         self.node_command(call, store::integration::get, async |unit, integration| {
-            let outcome = outcome(&unit.team, request.outcome.ok_or_else(|| parse::missing("outcome"))?)?;
             let Some(integration) = integration.filter(|_| !unit.team.archived) else { return Ok(()) };
+            let outcome = match request.outcome.ok_or_else(|| parse::missing("outcome"))? {
+                Reported::Inherited(found) => return unit.end_inheritance(integration, found).await,
+                reported => outcome(&unit.team, reported)?,
+            };
             if work.is_none() {
                 let is_wanted = integration.sync_job() == Some(request.job_id);
                 return if is_wanted { unit.end_sync(integration, outcome) } else { Ok(()) };
@@ -174,6 +191,7 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
         },
         Reported::Trouble(cause) => Outcome::Trouble(entry(&cause)),
         Reported::Outdated(_) => Outcome::Outdated,
+        Reported::Inherited(_) => return Err(parse::missing("outcome of that job")),
     })
 }
 

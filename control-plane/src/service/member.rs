@@ -134,13 +134,19 @@ impl Service {
             .once(&request.idempotency_key, &request)?;
         let reason = limits::required_text("the reason", "--reason", request.reason)?;
         let reason = limits::sized("the reason", reason, limits::ENTRY_BYTES)?;
+        let linked =
+            parse::non_empty(request.request_id).map(|id| super::request::parse_id(&id)).transpose()?;
         self.command(call, nothing, async |unit, actor, ()| {
             let run = unit.team.require_open(unit.run)?;
             unit.record(&actor.name, EventKind::MemberWaiting, None, &*reason);
             // A person has no continuations to suspend, and no next turn to end the wait.
-            if actor.session().is_some() {
-                unit.tx.write(store::situation::set_wait(unit.team.id, run, actor.id, reason.clone()));
-            }
+            let wait = match linked {
+                Some(request) => {
+                    store::request::wait(unit.team.id, unit.link_wait(actor, request, &reason).await?)
+                }
+                None => store::situation::set_wait(unit.team.id, run, actor.id, reason.clone()),
+            };
+            unit.tx.write_all(actor.session().map(|_| wait));
             Ok(v1::WaitResponse { reason })
         })
         .await

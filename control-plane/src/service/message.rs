@@ -172,6 +172,11 @@ impl Unit {
         self.tx.write(store::message::insert(team, message));
         for copy in &message.copies {
             self.post(Letter::blank(copy.delivery.clone(), &sender.name, message.work));
+            if copy.delivery.lasts && copy.delivery.to != sender.id {
+                self.notify(copy.delivery.to, || {
+                    format!("A {} from {}:\n{}", message.kind, sender.name, message.content.body)
+                });
+            }
         }
         self.tx.write_all(acknowledges.iter().flat_map(|copy| store::delivery::acknowledge(team, *copy)));
         if !answers.is_empty() {

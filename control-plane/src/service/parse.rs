@@ -9,9 +9,11 @@ use tokio::time::Instant;
 use crate::domain::{
     budget::{Budget, MICRODOLLARS},
     control::{Kind as ControlKind, State as ControlState},
+    insight::{Basis, Confidence, EvidenceKind, Status as InsightStatus},
     message::{Content, DesiredResponse, Kind as MessageKind, Urgency},
     node::{Capability, Landing, Offer, Project, Provider},
     paths::OwnedPath,
+    request::{Answer, Kind as RequestKind, Status as RequestStatus},
     roster::Spec,
     team::{self, Driver, Permission},
     work::{
@@ -58,6 +60,13 @@ twins! {
     control_state: ControlState = ControlState { Pending, Applied, NotApplied, RecoveryRequired }
     gate_status: GateStatus = GateStatus { Pending, Passed, Failed, Waived, Error }
     landing: Landing = Landing { Branch, Pr }
+    request_kind: RequestKind = RequestKind { Question, Authorization, Delegation }
+    request_status: RequestStatus = RequestStatus { Requested, Accepted, InProgress, Blocked, Completed, Declined, Cancelled }
+    answer: Answer = ResponseKind { Act, Defer, Context }
+    insight_status: InsightStatus = InsightStatus { Current, Proposed, Superseded, Rejected }
+    basis: Basis = Basis { Observation, Inference }
+    confidence: Confidence = Confidence { Low, Medium, High }
+    evidence_kind: EvidenceKind = EvidenceKind { Artifact, External, Record }
 }
 
 impl From<team::Kind> for v1::MemberKind {

@@ -6,9 +6,10 @@ use super::{
     Service,
     attempt::Attempt,
     command::{self, About, Call},
-    view,
+    post, view,
 };
 use crate::{
+    domain::post::Correspondent,
     identity::{Caller, Credential},
     store,
 };
@@ -63,10 +64,8 @@ impl Service {
         request: v1::ListPeopleRequest,
     ) -> Result<v1::ListPeopleResponse> {
         let tx = self.db.connect().await?;
-        if let Caller::Node { .. } | Caller::Member(_) = credential.verify(&tx).await? {
-            return Err(Code::NotAuthorized
-                .because("only people and managed agents can read the directory", "Use a person's login."));
-        }
+        credential.verify(&tx).await?;
+        credential.require_insider()?;
         let page = store::person::list(&tx, &request.after).await?;
         Ok(v1::ListPeopleResponse {
             people: page.items.into_iter().map(view::person).collect(),
@@ -113,6 +112,11 @@ impl Service {
             tx.write(store::person::revoke(person.id));
             tx.write(store::team::touch_rosters(person.id));
             tx.write_all(store::credential::revoke_person(person.id));
+            tx.write(store::notification::remove(person.id, None));
+            // The rosters first: a Team's row is always locked before a Request's.
+            tx.flush().await?;
+            let gone = Correspondent::person(person.id, person.name.clone(), None);
+            post::abandon_requests(&mut tx, &gone, &format!("{gone}'s login has been revoked")).await?;
             Ok((tx, v1::RevokePersonResponse { person: Some(view::person(person)) }))
         })
         .await

@@ -62,8 +62,12 @@ impl Service {
                 )
             },
             async |unit, (mut sessions, mut turns, situation, controls, errands, integration, works)| {
+                let succession = match integration.as_ref().is_some_and(|it| it.sync.is_some()) {
+                    true => store::succession::get(&unit.tx, team).await?.map(|(_, succession)| succession),
+                    false => None,
+                };
                 desired.repository =
-                    integration.and_then(|integration| job::describe(&unit.team, integration, &works));
+                    integration.and_then(|it| job::describe(&unit.team, it, &works, succession));
                 if let Some((run, situation)) = unit.team.open_run().zip(situation.as_ref()) {
                     let decision = unit.supervise(situation, true).await?;
                     desired.ask_again_in = decision.retry_in;

@@ -122,7 +122,7 @@ impl Service {
         request: v1::ReadBundleRequest,
     ) -> Result<v1::ReadBundleResponse> {
         let call = Call::new(credential, request.scope, About::Work(request.work.parse()?));
-        let (commit, haves) = (request.commit, limits::list("the list of commits", request.haves)?);
+        let (commit, haves) = (request.commit, request.haves);
         let answer = self.errand(call, async |unit, _| {
             let work = unit.work()?;
             let leases = store::lease::list(&unit.tx, unit.team.id).await?;
@@ -136,7 +136,7 @@ impl Service {
                     "Read the Work again, and ask for the one that it has.",
                 ));
             }
-            Ok(Task::Bundle(v1::BundleErrand { commit, haves, offset: request.offset }))
+            unit.bundle_task(v1::BundleErrand { commit, haves, offset: request.offset, ..Default::default() })
         });
         let Answer::Bundle(part) = answer.await? else { return Err(another_answer()) };
         Ok(part)

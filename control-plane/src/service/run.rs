@@ -126,10 +126,7 @@ impl Service {
         let reason = limits::text("the reason", request.reason)?;
         self.command(call, nothing, async |unit, actor, ()| {
             let id = run::cancel(&mut unit.team, actor, unit.run)?;
-            let seq = unit.record(&actor.name, EventKind::RunCancelled, None, reason);
-            unit.tx.write(store::run::end(id, Status::Cancelled, seq));
-            unit.tx.write_all(store::delivery::end_run(unit.team.id));
-            unit.tx.write(store::turn::interrupt(unit.team.id, None, None));
+            unit.end_by_cancelling(actor, id, reason);
             Ok(v1::CancelRunResponse { run: Some(unit.show_run(id).await?) })
         })
         .await
@@ -137,6 +134,13 @@ impl Service {
 }
 
 impl Unit {
+    pub(super) fn end_by_cancelling(&mut self, actor: &Member, id: RunId, reason: String) {
+        let seq = self.record(&actor.name, EventKind::RunCancelled, None, reason);
+        self.tx.write(store::run::end(id, Status::Cancelled, seq));
+        self.tx.write_all(store::delivery::end_run(self.team.id));
+        self.tx.write(store::turn::interrupt(self.team.id, None, None));
+    }
+
     pub(super) async fn open_run(
         &mut self,
         actor: &Member,
@@ -176,18 +180,21 @@ impl Unit {
     /// The run, with this unit's own writes in it.
     pub(super) async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
         self.tx.flush().await?;
-        let (integration, run, counts, members, node, mut alerts) = futures::try_join!(
+        let (integration, run, counts, members, node, mut alerts, mut requests) = futures::try_join!(
             self.integration(),
             store::run::get(&self.tx, id),
             store::run::counts(&self.tx, id),
             store::run::members(&self.tx, self.team.id, id),
             store::node::get(&self.tx, self.team.node),
             store::delivery::alerts(&self.tx, self.team.id),
+            store::request::list(&self.tx, vec![self.team.id.0], false, None),
         )?;
         alerts.retain(|_| self.team.open_run() == Some(id));
+        requests.items.retain(|_| self.team.open_run() == Some(id));
+        let requests = requests.items.into_iter().map(view::request_briefly).collect();
         let alerts = alerts.into_iter().rev().map(|letter| view::alert(&self.team, letter)).collect();
         let integration = integration.map(|integration| view::integration(&self.team, integration));
-        Ok(v1::Run { alerts, integration, ..view::run(&self.team, &node, run, counts, &members) })
+        Ok(v1::Run { alerts, integration, requests, ..view::run(&self.team, &node, run, counts, &members) })
     }
 
     /// The board's summary, if `member` is the Host.

@@ -45,9 +45,10 @@ impl Service {
         }
     }
 
-    async fn look_at(&self, team: TeamId) -> Result<()> {
+    pub(super) async fn look_at(&self, team: TeamId) -> Result<()> {
         self.own_command(team, store::lease::list, async |unit, leases| {
             unit.count_expiries(leases).await?;
+            unit.take_post().await?;
             unit.tx.flush().await?;
             let situation = store::situation::load(&unit.tx, team).await?;
             let decision = match situation {

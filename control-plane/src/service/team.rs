@@ -11,7 +11,7 @@ use super::{
     Service,
     attempt::Attempt,
     command::{self, About, Call, Person, nothing},
-    parse,
+    parse, post,
     unit::Unit,
     view,
 };
@@ -19,8 +19,9 @@ use crate::{
     domain::{
         alert,
         event::EventKind,
-        node::{Node, Project},
+        node::Node,
         pace::Pace,
+        post::Correspondent,
         roster::{self, Spec},
         team::{Actor, Driver, Member, Party, Permission, Team},
         work,
@@ -53,7 +54,7 @@ impl Service {
             let host = host.map(|spec| roster::agent(spec, permission, &owner, &node)).transpose()?;
             let team = Team {
                 id: TeamId::generate(),
-                name: choose_name(&tx, &request.name, project.as_ref()).await?,
+                name: choose_name(&tx, &request.name, project.as_ref().map(|it| &it.name)).await?,
                 node: node.id,
                 node_name: node.name.clone(),
                 project,
@@ -112,7 +113,7 @@ impl Service {
         request: v1::GetTeamRequest,
     ) -> Result<v1::GetTeamResponse> {
         let (unit, _) = self.query(Call::new(credential, request.scope, About::Team)).await?;
-        Ok(v1::GetTeamResponse { team: Some(view::team(&unit.team)) })
+        Ok(v1::GetTeamResponse { team: Some(unit.show_team().await?) })
     }
 
     pub async fn add_member(
@@ -231,13 +232,7 @@ impl Service {
     ) -> Result<v1::ArchiveTeamResponse> {
         let call = Call::new(credential, request.scope.take(), About::Team)
             .once(&request.idempotency_key, &request)?;
-        let team = self.change_team(call, async |unit, actor| {
-            roster::archive(&mut unit.team, actor)?;
-            unit.tx.write(store::turn::interrupt(unit.team.id, None, None));
-            unit.record(&actor.name, EventKind::TeamArchived, None, "");
-            unit.stirred = true;
-            Ok(())
-        });
+        let team = self.change_team(call, async |unit, actor| unit.archive(actor).await);
         Ok(v1::ArchiveTeamResponse { team: team.await? })
     }
 
@@ -255,6 +250,20 @@ impl Service {
 }
 
 impl Unit {
+    pub(super) async fn archive(&mut self, actor: &Member) -> Result<()> {
+        roster::archive(&mut self.team, actor)?;
+        self.tx.write(store::turn::interrupt(self.team.id, None, None));
+        self.record(&actor.name, EventKind::TeamArchived, None, "");
+        self.stirred = true;
+        self.abandon_requests(actor).await
+    }
+
+    /// The Team, with whom it allows delegation with.
+    pub(super) async fn show_team(&self) -> Result<v1::Team> {
+        let allowed = store::team::allowed(&self.tx, self.team.id).await?.into_iter().map(|(_, name)| name);
+        Ok(v1::Team { delegation_allowed_with: allowed.collect(), ..view::team(&self.team) })
+    }
+
     pub(super) fn admit(&mut self, actor: &Member, member: Member) -> Result<()> {
         let member = roster::admit(&mut self.team, member)?;
         self.tx.write_all(store::team::insert_member(&self.team, &member));
@@ -280,6 +289,10 @@ impl Unit {
             }
         }
         self.tx.write_all(member.is_ticketed().then(|| store::ticket::revoke(team, member.id, None)));
+        if member.is_agent() {
+            let gone = Correspondent::member(&self.team, member);
+            post::abandon_requests(&mut self.tx, &gone, &format!("{gone} has left its Team")).await?;
+        }
         self.tx.write_all(store::delivery::abandon(team, member.id));
         self.tx.write(store::turn::interrupt(team, Some(member.id), None));
         self.tx.write(store::turn::interrupt_unanswerable(team));
@@ -323,10 +336,10 @@ async fn choose_node(tx: &Tx, creator: &Person, named: &str) -> Result<Node> {
     })
 }
 
-/// The name that was asked for, or else a free one like the project's.
-async fn choose_name(tx: &Tx, asked: &str, project: Option<&Project>) -> Result<Name> {
+/// The name that was asked for, or else a free one like another.
+pub(super) async fn choose_name(tx: &Tx, asked: &str, like: Option<&Name>) -> Result<Name> {
     let wanted = match asked {
-        "" => Name::derive(project.map_or("", |project| &project.name), "team"),
+        "" => Name::derive(like.map_or("", |name| name), "team"),
         asked => Name::parse("Team name", asked)?,
     };
     let taken = store::team::names_starting(tx, &wanted).await?;
@@ -340,7 +353,7 @@ async fn choose_name(tx: &Tx, asked: &str, project: Option<&Project>) -> Result<
     Ok(free)
 }
 
-async fn unrevoked(tx: &Tx, name: &str) -> Result<store::person::Person> {
+pub(super) async fn unrevoked(tx: &Tx, name: &str) -> Result<store::person::Person> {
     let person = store::person::find(tx, name).await?;
     if person.revoked {
         return Err(Code::InvalidArgument.because(

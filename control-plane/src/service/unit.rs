@@ -1,18 +1,20 @@
 //! One unit of work: a Team, as one transaction sees it and changes it.
 
+use std::mem::{replace, take};
+
 use harness_proto::{
     Error, Result,
-    ids::{RunId, Seq},
+    ids::{MembershipId, RunId, Seq},
 };
 
 use crate::{
     domain::{
-        alert::Alert,
-        delivery::Letter,
+        alert::{self, Alert},
+        delivery::{Class, Letter, Wakes},
         event::{Event, EventKind, Subject},
         pace::Pace,
         roster::HARNESS,
-        team::Team,
+        team::{Member, Team},
         work::Work,
     },
     store::{self, Tx},
@@ -73,7 +75,20 @@ impl Unit {
     /// Queues a delivery of the last event.
     pub fn post(&mut self, letter: Letter) {
         self.stirred = true;
+        if let Class::Alert(kind) = letter.delivery.class
+            && (letter.delivery.wakes != Wakes::Never || kind == alert::Kind::BudgetWarning)
+        {
+            self.notify(letter.delivery.to, || [&*letter.text, &letter.quote].join("\n"));
+        }
         self.tx.write(store::delivery::queue(self.team.id, letter));
+    }
+
+    /// Tells a person who has a notifier that something needs them.
+    pub fn notify(&mut self, member: MembershipId, text: impl FnOnce() -> String) {
+        let person = self.team.member(member).filter(|member| member.notifiable).and_then(Member::person);
+        self.tx.write_all(person.map(|id| {
+            store::notification::queue(id, &format!("[{}] {}", self.team.name, text().trim_end()))
+        }));
     }
 
     /// Queues an alert about the last event.
@@ -87,14 +102,33 @@ impl Unit {
         !self.events.is_empty()
     }
 
+    /// Makes another Team in the same transaction. Nobody else can see it yet, so it needs no lock.
+    pub async fn in_new_team<T>(
+        &mut self,
+        team: Team,
+        fill: impl AsyncFnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.tx.write(store::team::insert(&team));
+        let pace = replace(&mut self.stored_pace, team.pace);
+        let own = (replace(&mut self.team, team), take(&mut self.events), self.run.take(), pace);
+        let filled = fill(self).await?;
+        self.seal();
+        (self.team, self.events, self.run, self.stored_pace) = own;
+        Ok(filled)
+    }
+
     /// Hands the transaction back, with the events and the Team's row among its writes.
     pub fn into_tx(mut self) -> Tx {
+        self.seal();
+        self.tx
+    }
+
+    fn seal(&mut self) {
         if self.team.pace != self.stored_pace {
             self.tx.write(store::situation::save_pace(self.team.id, self.team.pace));
         }
         if self.has_events() {
             self.tx.write(store::event::append(&self.team, &self.events));
         }
-        self.tx
     }
 }

@@ -1,5 +1,6 @@
 //! The one read model: what every client is shown of each object.
 
+mod across;
 mod mail;
 mod run;
 mod work;
@@ -7,6 +8,7 @@ mod work;
 use harness_proto::v1;
 
 pub use self::{
+    across::{insight, notifier, party, personal_message, request, request_briefly},
     mail::{alert, inbox, message},
     run::{counts, run, run_summary},
     work::{integration, work},
@@ -80,6 +82,7 @@ pub fn team(team: &Team) -> v1::Team {
         permission: v1::Permission::from(team.permission).into(),
         archived: team.archived,
         fresh_sessions: team.fresh_sessions,
+        delegation_allowed_with: Vec::new(),
         open_run_id: team.open_run().map(|run| run.to_string()),
     }
 }

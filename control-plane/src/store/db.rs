@@ -11,11 +11,12 @@ use std::{
 
 use deadpool_postgres::{Manager, Object, Pool, PoolError, Runtime};
 use harness_proto::{Code, Error, Result};
+use serde::de::DeserializeOwned;
 use tokio_postgres::{
     Client, Config, Connection, NoTls, Socket,
     error::SqlState,
     tls::NoTlsStream,
-    types::{FromSql, ToSql},
+    types::{FromSql, Json, ToSql},
 };
 
 use super::sql;
@@ -228,6 +229,11 @@ impl Row {
     pub fn duration(&self, column: &str) -> Result<Duration> {
         Ok(Duration::try_from_secs_f64(self.get::<Option<f64>>(column)?.unwrap_or_default())
             .unwrap_or_default())
+    }
+
+    /// A column of `jsonb`.
+    pub fn record<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
+        self.get::<Json<T>>(column).map(|json| json.0)
     }
 
     /// A column that holds one of an enum's words.

@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Error, Result,
-    ids::{DeliveryId, Handle, MembershipId, PersonId, TeamId, WorkId},
+    ids::{DeliveryId, Handle, MembershipId, PersonId, RequestId, TeamId, WorkId},
 };
 use uuid::Uuid;
 
@@ -369,6 +369,21 @@ pub fn acknowledge(team: TeamId, id: DeliveryId) -> [Statement; 2] {
         ),
         resolve(team, &[alert::Kind::Unacknowledged], Some(id.0)),
     ]
+}
+
+/// A Request that has been dealt with, or withdrawn, asks nothing more of whoever was sent it.
+pub fn settle_request(team: TeamId, request: RequestId) -> Statement {
+    sql!(
+        "WITH settled AS (
+             UPDATE delivery SET state = CASE state WHEN 'delivered' THEN 'acknowledged' ELSE 'expired' END
+             WHERE team_id = $1 AND outstanding AND lasts AND class = 'mail'
+               AND topic IN (SELECT id FROM message WHERE team_id = $1 AND correlation_id = $2 AND postmark IS NOT NULL)
+             RETURNING id)
+         UPDATE delivery SET state = 'expired'
+         WHERE team_id = $1 AND outstanding AND class = 'alert' AND topic IN (SELECT id FROM settled)",
+        team,
+        request,
+    )
 }
 
 /// One recipient's answer is the answer to the whole Message.

@@ -7,6 +7,7 @@ use harness_proto::{
     ids::{MembershipId, MessageId, Seq, TeamId},
     limits::{PAGE_BYTES, PAGE_ROWS},
 };
+use tokio_postgres::types::Json;
 use uuid::Uuid;
 
 use super::{
@@ -38,6 +39,7 @@ fn read(row: &Row) -> Result<Message> {
         correlation: row.get("correlation_id")?,
         causation: row.get("causation_id")?,
         copies: Vec::new(),
+        postmark: row.get::<Option<Json<_>>>("postmark")?.map(|json| json.0),
         created_at: row.get("created_at")?,
     })
 }
@@ -134,8 +136,8 @@ pub fn insert(team: TeamId, message: &Message) -> Statement {
     let content = message.content.clone();
     sql!(
         "INSERT INTO message (team_id, id, seq, sender_id, sender, kind, body, work_id, correlation_id, causation_id,
-                              urgency, desired_response, response_required, options, recommended)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)",
+                              urgency, desired_response, response_required, options, recommended, postmark)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
         team,
         message.id,
         message.seq,
@@ -151,5 +153,6 @@ pub fn insert(team: TeamId, message: &Message) -> Statement {
         content.response_required,
         content.options,
         content.recommended,
+        message.postmark.clone().map(Json),
     )
 }

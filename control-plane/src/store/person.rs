@@ -71,7 +71,7 @@ pub fn lock(id: PersonId) -> Statement {
 
 pub fn describe(person: &Person) -> Statement {
     sql!(
-        "UPDATE person SET focus = $2, topics = $3 WHERE id = $1",
+        "UPDATE person SET focus = $2, topics = $3, described_at = now() WHERE id = $1",
         person.id,
         person.focus.clone(),
         person.topics.clone()

@@ -11,6 +11,7 @@ use crate::domain::{
     run::{Counts, PauseReason, Run, Status},
     summary::{MemberRun, OpenTurn},
     team::{Member, Team},
+    turn::History,
     work,
 };
 
@@ -101,7 +102,10 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
         concat!("SELECT r.*, m.name, m.role, s.id AS session_id, s.provider, s.model, s.native_session_id,
                 coalesce(a.kind, 'person') AS kind, coalesce(NOT a.joined, false) AS invited,
                 ARRAY(SELECT leased.handle FROM lease l JOIN work leased ON leased.id = l.work_id
-                      WHERE l.team_id = $1 AND l.member_id = m.id AND l.expires_at > now() ORDER BY 1) AS leased, ",
+                      WHERE l.team_id = $1 AND l.member_id = m.id AND l.expires_at > now() ORDER BY 1) AS leased,
+                (SELECT reason FROM linked_wait l WHERE l.team_id = $1 AND l.member_id = m.id
+                   AND NOT EXISTS (SELECT FROM work WHERE id = l.work_id AND status IN ('review', 'done', 'cancelled'))
+                 LIMIT 1) AS linked_wait, ",
         hold!(), " AS hold, extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
                 coalesce(t.stalled, false) AS stalled, coalesce(cardinality(t.question_ids) > 0, false) AS asking,
                 t.id IS NOT NULL AS in_turn, t.started_at IS NOT NULL AS turn_started, coalesce(t.action, '') AS action,
@@ -133,6 +137,7 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
             asking: row.get("asking")?,
             work: row.get("turn_work")?,
         };
+        let history = situation::read_history(row)?;
         Ok(MemberRun {
             id: row.get("id")?,
             name: row.get("name")?,
@@ -148,7 +153,7 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
             retired: row.get::<&str>("status")? == "retired",
             turn: row.get::<bool>("in_turn")?.then_some(turn),
             started_work: row.get::<Option<_>>("handle")?.zip(row.optional_word("work_status")?),
-            history: situation::read_history(row)?,
+            history: History { wait: history.wait.clone().or(row.get("linked_wait")?), ..history },
             unacknowledged: row.get("unacknowledged")?,
             unread: row.get("unread")?,
 

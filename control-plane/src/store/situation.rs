@@ -7,7 +7,7 @@ use harness_proto::{
     ids::{MembershipId, RunId, Seq, TeamId},
 };
 
-use super::{Row, Statement, Tx, delivery, event, hold, is_ready, run, sql, usage};
+use super::{Row, Statement, Tx, delivery, event, hold, is_ready, request, run, sql, usage};
 use crate::domain::{
     pace::Pace,
     turn::{Candidate, Continued, Failing, Fault, History, OpenTurn, Shared, Situation, Standing},
@@ -15,18 +15,19 @@ use crate::domain::{
 
 /// `None` if the Team has no open run.
 pub async fn load(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
-    let (run, members, owned, shared, deliveries) = futures::try_join!(
+    let (run, members, owned, shared, deliveries, linked_waits) = futures::try_join!(
         open_run(tx, team),
         standings(tx, team),
         owned_work(tx, team),
         shared_work(tx, team),
         delivery::live(tx, team),
+        request::waits(tx, team),
     )?;
     let mut members: HashMap<MembershipId, Standing> = members.into_iter().collect();
     for (owner, candidate) in owned {
         members.entry(owner).and_modify(|standing| standing.works.push(candidate));
     }
-    Ok(run.map(|run| Situation { members, shared, deliveries, ..run }))
+    Ok(run.map(|run| Situation { members, shared, deliveries, linked_waits, ..run }))
 }
 
 async fn open_run(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
@@ -260,11 +261,12 @@ pub fn save_pace(team: TeamId, pace: Pace) -> Statement {
     )
 }
 
-/// The Teams whose time to be looked at has come, or in which a lease has run out.
+/// The Teams whose time to be looked at has come, in which a lease has run out, or for which there is post.
 pub async fn due(tx: &Tx) -> Result<Vec<TeamId>> {
     let statement = sql!(
         "(SELECT id FROM team WHERE due_at <= now() ORDER BY due_at LIMIT 1000)
-         UNION SELECT team_id FROM lease WHERE expires_at <= now()"
+         UNION SELECT team_id FROM lease WHERE expires_at <= now()
+         UNION SELECT team_id FROM post WHERE team_id IS NOT NULL"
     );
     tx.all(statement, |row| row.get("id")).await
 }

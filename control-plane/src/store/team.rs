@@ -50,7 +50,8 @@ pub(super) fn refresh(team: Team, row: &Row) -> Result<Team> {
     })
 }
 
-pub(super) async fn get(tx: &Tx, id: TeamId) -> Result<Team> {
+/// As it is now, with no lock.
+pub async fn get(tx: &Tx, id: TeamId) -> Result<Team> {
     let (team, members) = futures::try_join!(
         tx.one(sql!(concat!(select_team!(), "WHERE t.id = $1"), id), read),
         members(tx, id)
@@ -88,7 +89,8 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
         "SELECT m.id, m.name, m.role, m.person_id, m.is_owner, m.owned_paths, a.kind, a.joined,
                 s.id AS session_id, s.provider, s.model, s.driver, s.permission,
                 r.id AS member_run_id, coalesce(r.status = 'closed', false) AS closed,
-                EXISTS (SELECT FROM person WHERE id = m.person_id AND revoked_at IS NOT NULL) AS revoked
+                EXISTS (SELECT FROM person WHERE id = m.person_id AND revoked_at IS NOT NULL) AS revoked,
+                EXISTS (SELECT FROM notifier WHERE person_id = m.person_id) AS notifiable
          FROM membership m LEFT JOIN agent a ON a.id = m.agent_id LEFT JOIN agent_session s ON s.agent_id = m.agent_id
          LEFT JOIN member_run r ON r.team_id = $1 AND r.member_id = m.id
                                AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)
@@ -118,6 +120,7 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
             member_run: row.get("member_run_id")?,
             closed: row.get("closed")?,
             revoked: row.get("revoked")?,
+            notifiable: row.get("notifiable")?,
             working_on: None,
         })
     })
@@ -151,6 +154,17 @@ pub async fn list(tx: &Tx, member: Option<PersonId>, archived: bool, after: &str
 pub async fn named(tx: &Tx, name: &str) -> Result<Option<TeamId>> {
     tx.optional(sql!("SELECT id FROM team WHERE name_key = $1", name.to_lowercase()), |row| row.get("id"))
         .await
+}
+
+/// By id or name.
+pub async fn find(tx: &Tx, text: &str) -> Result<Option<Team>> {
+    let statement = sql!(
+        "SELECT id FROM team WHERE id = $1 OR name_key = $2",
+        text.parse::<TeamId>().ok(),
+        text.to_lowercase()
+    );
+    let Some(id) = tx.optional(statement, |row| row.get("id")).await? else { return Ok(None) };
+    get(tx, id).await.map(Some)
 }
 
 pub async fn names_starting(tx: &Tx, stem: &Name) -> Result<Vec<String>> {
@@ -253,4 +267,21 @@ pub fn touch_rosters(person: PersonId) -> Statement {
 
 pub fn make_owner(team: TeamId, member: MembershipId) -> Statement {
     sql!("UPDATE membership SET is_owner = true WHERE team_id = $1 AND id = $2", team, member)
+}
+
+/// The Teams that `team` allows delegation with.
+pub async fn allowed(tx: &Tx, team: TeamId) -> Result<Vec<(TeamId, String)>> {
+    let statement = sql!(
+        "SELECT t.id, t.name FROM delegation_leave l JOIN team t ON t.id = l.other_id
+         WHERE l.team_id = $1 AND NOT t.archived ORDER BY t.name_key",
+        team
+    );
+    tx.all(statement, |row| Ok((row.get("id")?, row.get("name")?))).await
+}
+
+pub fn allow(team: TeamId, other: TeamId, allowed: bool) -> Statement {
+    match allowed {
+        true => sql!("INSERT INTO delegation_leave VALUES ($1, $2) ON CONFLICT DO NOTHING", team, other),
+        false => sql!("DELETE FROM delegation_leave WHERE team_id = $1 AND other_id = $2", team, other),
+    }
 }

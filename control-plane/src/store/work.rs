@@ -26,7 +26,7 @@ macro_rules! select_work {
             "SELECT w.id, w.handle, w.run_id, w.version, w.status, w.owner_id, w.session_id, w.candidate_revision,
                     w.artifact_refs, w.check_refs, w.title, w.priority, w.claim_mode, w.eligible_roles, w.paths,
                     w.parent_handle, w.creator_id, w.creator, needs.*, w.seq, w.assessment, w.gates, w.confined,
-                    w.pre_accepted_by,
+                    w.pre_accepted_by, w.request_id, w.source_id,
                     w.turns, w.unpriced_turns, w.tokens, w.microdollars,
                     (SELECT name FROM membership WHERE team_id = w.team_id AND id = w.owner_id) AS owner,
                     CASE WHEN ", $brief, " THEN '' ELSE w.context END AS context,
@@ -83,6 +83,8 @@ fn read(row: &Row) -> Result<Work> {
         parent: row.get("parent_handle")?,
         dependencies,
         creator: Holder { id: row.get("creator_id")?, name: row.get("creator")? },
+        request: row.get("request_id")?,
+        source: row.get("source_id")?,
         usage: usage::read(row)?,
     })
 }
@@ -162,6 +164,18 @@ pub async fn unfinished(tx: &Tx, team: TeamId, limit: i64) -> Result<Page<Work>>
         " DESC, w.status = 'open', w.handle LIMIT $2"
     );
     Ok(Page::of(tx.all(sql!(text, team, limit + 1), read).await?, limit))
+}
+
+/// The Team's unfinished Work, or with `ids` those, in full.
+pub async fn to_copy(tx: &Tx, team: TeamId, ids: Option<Vec<WorkId>>) -> Result<Vec<Work>> {
+    let statement = match ids {
+        Some(ids) => sql!(concat!(select_work!("false"), "w.id = ANY($2) ORDER BY w.handle"), team, ids),
+        None => sql!(
+            concat!(select_work!("false"), "w.status NOT IN ('done', 'cancelled') ORDER BY w.handle"),
+            team
+        ),
+    };
+    tx.all(statement, read).await
 }
 
 /// The Work that is in review or blocked.
@@ -311,8 +325,9 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
     sql!(
         "INSERT INTO work (team_id, id, handle, run_id, version, seq, status, owner_id, parent_handle, creator_id,
                            creator, title, context, completion_criteria, priority, claim_mode, eligible_roles, paths,
-                           gates, confined, pre_accepted_by)
-         VALUES ($1, $2, $3, $4, $5, $6, $7::text, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)",
+                           gates, confined, pre_accepted_by, request_id, source_id, reason)
+         VALUES ($1, $2, $3, $4, $5, $6, $7::text, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
+                 $22, $23, $24)",
         team,
         work.id,
         work.handle,
@@ -334,6 +349,9 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         names(&terms.gates),
         terms.confined,
         terms.pre_accepted_by,
+        work.request,
+        work.source,
+        work.reason.clone(),
     )
 }
 

@@ -65,6 +65,9 @@ impl Job {
     }
 
     async fn work(&self) -> Result<Outcome> {
+        if let Some(Task::Inherit(task)) = &self.wanted.task {
+            return Ok(Outcome::Inherited(self.inherit(task).await));
+        }
         let source = Source::read(&self.repository.project()?).await?;
         let revision = &self.candidate.revision;
         match &self.wanted.task {
@@ -78,7 +81,7 @@ impl Job {
             Some(Task::Follow(task)) => github::watch(self, &source, Gate::PullRequest, Some(task)).await,
             Some(Task::Land(task)) => self.land(&source, task).await,
             Some(Task::Sync(task)) => self.sync(&source, task).await,
-            None => {
+            Some(Task::Inherit(_)) | None => {
                 Err(Code::CapabilityUnsupported
                     .because("this Node's Harness is too old for that", "Upgrade it."))
             }

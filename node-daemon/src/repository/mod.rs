@@ -3,6 +3,7 @@
 
 mod branch;
 mod check;
+mod inheritance;
 mod inspection;
 mod job;
 mod landing;

@@ -12,7 +12,7 @@ use harness_proto::{
     Code, Error, Result, file,
     identity::sha256,
     limits::{BUNDLE_BYTES, PAGE_BYTES},
-    text::clip,
+    text::{clip, is_commit_id},
     v1,
 };
 use tokio::{
@@ -23,6 +23,7 @@ use tokio::{
 use super::Repository;
 use crate::{
     Daemon,
+    config::Config,
     workspace::{Git, Source, keep_submitted, submitted_ref},
 };
 
@@ -56,18 +57,21 @@ pub async fn diff(daemon: &Arc<Daemon>, team: &str, errand: v1::DiffErrand) -> R
     Ok(v1::ReadDiffResponse { from, to, diff, truncated: !whole })
 }
 
-pub async fn bundle(
-    daemon: &Arc<Daemon>,
-    team: &str,
-    errand: v1::BundleErrand,
-) -> Result<v1::ReadBundleResponse> {
-    let (project, offset) = (Repository::of(daemon, team.parse()?)?.project()?, errand.offset);
+pub async fn bundle(daemon: &Arc<Daemon>, mut errand: v1::BundleErrand) -> Result<v1::ReadBundleResponse> {
+    let (project, offset) = (Config::load(&daemon.home)?.project(&errand.project_id)?, errand.offset);
+    errand.commit = Git(&project.path).commit(&errand.commit).await?.ok_or_else(|| {
+        Code::NotFound
+            .because("the Team's Node does not have that commit", "Ask its author to submit one that it has.")
+    })?;
+    if errand.resolve {
+        return Ok(v1::ReadBundleResponse { commit: errand.commit, ..Default::default() });
+    }
     let key = format!("{} {} {}", project.id, errand.commit, errand.haves.join(" "));
     let path = daemon.home.bundles().join(hex::encode(sha256(key.as_bytes())));
     // A task of its own, so that the making goes on between calls.
     let made = tokio::spawn(make(daemon.clone(), project.path, errand, path.clone()));
     let Ok(made) = timeout(PATIENCE, made).await else {
-        return Ok(v1::ReadBundleResponse { data: Vec::new(), has_more: true });
+        return Ok(v1::ReadBundleResponse { has_more: true, ..Default::default() });
     };
     made.map_err(Error::internal)??;
 
@@ -81,7 +85,11 @@ pub async fn bundle(
     }
     let mut data = vec![0; length.saturating_sub(offset).min(PAGE_BYTES as u64) as usize];
     file.read_exact_at(&mut data, offset).map_err(file::at(&path))?;
-    Ok(v1::ReadBundleResponse { has_more: offset.saturating_add(data.len() as u64) < length, data })
+    Ok(v1::ReadBundleResponse {
+        has_more: offset.saturating_add(data.len() as u64) < length,
+        data,
+        commit: String::new(),
+    })
 }
 
 async fn make(
@@ -108,15 +116,9 @@ async fn make(
 
 /// One that is too large leaves a file that is too long, and takes no room.
 async fn write(git: Git<'_>, errand: v1::BundleErrand, path: &Path) -> Result<()> {
-    let commit = git.commit(&errand.commit).await?.ok_or_else(|| {
-        Code::NotFound
-            .because("the Team's Node does not have that commit", "Ask its author to submit one that it has.")
-    })?;
+    let commit = errand.commit;
     keep_submitted(git, &commit).await?;
-    let haves = errand
-        .haves
-        .iter()
-        .filter(|have| have.len() >= 40 && have.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let haves = errand.haves.iter().filter(|have| is_commit_id(have));
     let revisions: Vec<String> =
         [submitted_ref(&commit)].into_iter().chain(haves.map(|have| format!("^{have}"))).collect();
     let mut file = tokio::fs::File::create(path).await.map_err(file::at(path))?;

@@ -2,6 +2,7 @@
 //!
 //! The user's own checkout and branches are never touched, and uncommitted files are never discarded.
 
+mod bundle;
 mod furnishing;
 mod git;
 mod locks;

@@ -6,7 +6,7 @@ use clap::Args;
 use harness_node_daemon::Git;
 use harness_proto::{
     Code, Error, Result,
-    text::{one_line, some_of},
+    text::{is_commit_id, one_line, some_of},
     v1,
 };
 use serde_json::json;
@@ -33,17 +33,17 @@ impl Checkout {
         let (scope, work) = self.which.split(context);
         let mut work =
             client.read(v1::GetWorkRequest { scope, work, wait_ms: 0 }).await?.work.unwrap_or_default();
-        if work.stage() == v1::Stage::Inspecting && !is_hash(work.candidate_revision()) {
+        if work.stage() == v1::Stage::Inspecting && !is_commit_id(work.candidate_revision()) {
             work = settled(client, &work, 1).await?.work.unwrap_or_default();
         }
         let commit = Some(work.candidate_revision())
-            .filter(|it| work.branch.is_some() && is_hash(it))
+            .filter(|it| work.branch.is_some() && is_commit_id(it))
             .ok_or_else(|| {
-                Code::NotFound.because(
-                    format!("{} has no candidate commit", work.handle),
-                    "Wait until its owner has submitted one.",
-                )
-            })?;
+            Code::NotFound.because(
+                format!("{} has no candidate commit", work.handle),
+                "Wait until its owner has submitted one.",
+            )
+        })?;
 
         let here = repository_root();
         // An agent's worktree has to stay on its own Work's branch.
@@ -69,10 +69,6 @@ impl Checkout {
         }
         Ok(())
     }
-}
-
-fn is_hash(text: &str) -> bool {
-    text.len() >= 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 async fn require_clean(repository: &Path) -> Result<PathBuf> {

@@ -1,4 +1,4 @@
-//! Teams, Nodes, sessions, people and tickets.
+//! Teams, Nodes, sessions, people, agents and tickets.
 
 use harness_proto::{
     text::{clip, some_of},
@@ -15,6 +15,7 @@ pub fn team(team: &v1::Team) -> String {
         ("project", team.project.clone().unwrap_or_else(|| "none".to_owned())),
         ("host", team.host.clone()),
         ("owners", team.owners.join(", ")),
+        ("delegation with", team.delegation_allowed_with.join(", ")),
         ("open run", team.open_run_id().to_owned()),
         ("id", team.id.clone()),
     ]);
@@ -100,6 +101,21 @@ pub fn people(people: &[v1::Person]) -> String {
         [person.name.clone(), state.to_owned(), person.focus.clone(), person.topic_preferences.join(", ")]
     });
     table(["PERSON", "STATE", "FOCUS", "TOPICS"], rows)
+}
+
+pub fn parties(parties: &[v1::Party]) -> String {
+    let rows = parties.iter().map(|party| {
+        let offline = if party.online == Some(false) { " (offline)" } else { "" };
+        [
+            party.team.as_ref().map_or_else(|| party.name.clone(), |team| format!("{team}/{}", party.name)),
+            word!(MemberKind, party.kind()),
+            format!("{}{offline}", party.node()),
+            ago(party.as_of),
+            party.topic_preferences.join(", "),
+            clip(&party.focus, 100).into(),
+        ]
+    });
+    table(["WHO", "KIND", "NODE", "AS OF", "TOPICS", "WORKING ON"], rows)
 }
 
 pub fn sessions(sessions: &[v1::Session]) -> String {

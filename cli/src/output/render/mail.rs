@@ -5,15 +5,21 @@ use harness_proto::{
     v1,
 };
 
-use super::{time, word};
+use super::{requests, time, word};
 use crate::output::{ALARM, BOLD, DIM, table};
 
 pub fn inbox(inbox: &v1::ReadInboxResponse, name_teams: bool) -> String {
-    let place = |team: &str| if name_teams { format!("{DIM}[{team}]{DIM:#} ") } else { String::new() };
+    let place = |team: &str| {
+        if name_teams && !team.is_empty() { format!("{DIM}[{team}]{DIM:#} ") } else { String::new() }
+    };
     let alerts = inbox.alerts.iter().map(|own| place(&own.team) + &alert(own));
     let deliveries = inbox.work_deliveries.iter().map(|own| place(&own.team) + &work_delivery(own));
     let messages = inbox.messages.iter().map(|own| place(&own.team) + &message(own));
-    let entries: Vec<String> = alerts.chain(deliveries).chain(messages).collect();
+    let is_shown = |request: &v1::Request| inbox.messages.iter().any(|it| it.request_id() == request.id);
+    let asked: Vec<v1::Request> = inbox.requests.iter().filter(|it| !is_shown(it)).cloned().collect();
+    let asked = (!asked.is_empty())
+        .then(|| format!("{}{DIM}Next: `harness request show ID`.{DIM:#}\n", requests(&asked)));
+    let entries: Vec<String> = alerts.chain(deliveries).chain(messages).chain(asked).collect();
     if entries.is_empty() { "Nothing is waiting for you.".to_owned() } else { entries.join("\n") }
 }
 
@@ -68,6 +74,7 @@ pub fn message(message: &v1::Message) -> String {
     });
     let unacknowledged = message.deliveries.iter().any(|copy| copy.state() == v1::DeliveryState::Delivered);
     let request = match (message.awaits_answer, message.needs_acknowledgement && unacknowledged) {
+        _ if message.notice.is_some() => format!("{}\n", message.notice()),
         (true, _) => {
             format!("{DIM}It awaits `harness member message reply --message-id {id} --body TEXT`.{DIM:#}\n")
         }
@@ -100,17 +107,20 @@ pub fn messages(messages: &[v1::Message]) -> String {
 
 /// Tells the sender when each recipient will have it.
 pub fn sent(message: &v1::Message) -> String {
-    let routes = [
-        (v1::Route::Turn, "it starts a turn once they are idle, while a run is running"),
-        (v1::Route::NextTurn, "it starts no turn, and comes with their next"),
-        (v1::Route::Inbox, "it is in their inbox"),
-    ];
-    let lines = routes.into_iter().filter_map(|(route, when)| {
+    let lines = [v1::Route::Turn, v1::Route::NextTurn, v1::Route::Inbox].into_iter().filter_map(|way| {
         let names: Vec<&String> =
-            message.deliveries.iter().filter(|copy| copy.route() == route).map(|c| &c.to).collect();
-        (!names.is_empty()).then(|| format!("It is queued for {}: {when}.\n", some_of(names, 10)))
+            message.deliveries.iter().filter(|copy| copy.route() == way).map(|c| &c.to).collect();
+        (!names.is_empty()).then(|| format!("It is queued for {}: {}.\n", some_of(names, 10), route(way)))
     });
     format!("Sent the {} {}.\n{}", word!(MessageKind, message.kind()), message.id, lines.collect::<String>())
+}
+
+pub fn route(route: v1::Route) -> &'static str {
+    match route {
+        v1::Route::Turn => "it starts a turn once they are idle, while a run is running",
+        v1::Route::NextTurn => "it starts no turn, and comes with their next",
+        v1::Route::Inbox | v1::Route::Unspecified => "it is in their inbox",
+    }
 }
 
 fn copies(message: &v1::Message) -> String {

@@ -1,7 +1,9 @@
 //! How each object reads on a terminal.
 
 mod directory;
+mod insight;
 mod mail;
+mod request;
 mod run;
 mod work;
 
@@ -13,7 +15,8 @@ use harness_proto::{
 };
 use prost_types::Timestamp;
 
-pub use self::{directory::*, mail::*, run::*, work::*};
+pub use self::{directory::*, insight::*, mail::*, request::*, run::*, work::*};
+use super::BOLD;
 
 /// The lower-case word for a value of an API enum.
 macro_rules! word {
@@ -25,6 +28,10 @@ use word;
 
 fn indented(body: &str) -> String {
     inert(body).lines().map(|line| format!("  {line}\n")).collect()
+}
+
+fn section(heading: &str, body: &str) -> String {
+    if body.is_empty() { String::new() } else { format!("\n{BOLD}{heading}{BOLD:#}\n{}", indented(body)) }
 }
 
 fn usage(usage: v1::Usage) -> String {

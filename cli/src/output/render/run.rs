@@ -5,7 +5,7 @@ use harness_proto::{
     v1,
 };
 
-use super::{ago, cost, indented, integration, time, usage, word};
+use super::{ago, cost, indented, integration, requests, time, usage, word};
 use crate::output::{ALARM, BOLD, DIM, fields, table};
 
 pub fn run(run: &v1::Run) -> String {
@@ -55,7 +55,13 @@ pub fn run(run: &v1::Run) -> String {
         ))
     });
     let warnings = run.warnings.iter().map(|warning| format!("\n{ALARM}Warning:{ALARM:#} {warning}\n"));
-    format!("{facts}\n{members}{}{}", alerts(&run.alerts), failures.chain(warnings).collect::<String>())
+    let asked =
+        if run.requests.is_empty() { String::new() } else { format!("\n{}", requests(&run.requests)) };
+    format!(
+        "{facts}\n{members}{asked}{}{}",
+        alerts(&run.alerts),
+        failures.chain(warnings).collect::<String>()
+    )
 }
 
 fn budget(v1::Budget { usd, tokens, turns }: v1::Budget) -> String {

@@ -5,7 +5,7 @@ use harness_proto::{
     v1,
 };
 
-use super::{indented, time, usage, word};
+use super::{indented, section, time, usage, word};
 use crate::output::{BOLD, DIM, fields, table};
 
 /// The result of a command on one Work.
@@ -70,6 +70,8 @@ pub fn work(work: &v1::Work) -> String {
         ("landed as", work.landed_revision().to_owned()),
         ("acceptance", if work.accept_when_green { "when green" } else { "" }.to_owned()),
         ("usage", work.usage.filter(|used| used.turns > 0).map(usage).unwrap_or_default()),
+        ("delegated in", work.request_id().to_owned()),
+        ("copy of", work.source_work_id().to_owned()),
         ("created by", work.created_by.clone()),
         ("id", work.id.clone()),
     ]);
@@ -85,10 +87,6 @@ pub fn work(work: &v1::Work) -> String {
     let sections: String = sections.iter().map(|(heading, body)| section(heading, body)).collect();
     let gates = if work.gates.is_empty() { String::new() } else { format!("\n{}", gates(&work.gates)) };
     format!("{BOLD}{}  {}{BOLD:#}\n{facts}{gates}{sections}", work.handle, one_line(&work.title))
-}
-
-fn section(heading: &str, body: &str) -> String {
-    if body.is_empty() { String::new() } else { format!("\n{BOLD}{heading}{BOLD:#}\n{}", indented(body)) }
 }
 
 pub fn works(works: &[v1::Work]) -> String {

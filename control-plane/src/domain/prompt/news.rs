@@ -66,6 +66,15 @@ fn advice(letter: &Letter, kind: alert::Kind) -> Option<String> {
 
 fn mail(team: &Team, letter: &Letter, message: &Message, most_bytes: usize) -> String {
     let (id, content) = (message.id, &message.content);
+    if let Some(mark) = &message.postmark {
+        let standing = if mark.from.person.is_some() { "a person" } else { "an agent" };
+        let about = message.work.map(|work| format!(", about {}", work.handle)).unwrap_or_default();
+        let words = if content.body.is_empty() { String::new() } else { quoted(&content.body, most_bytes) };
+        return format!(
+            "Message {id} from {}, {standing} ({}{about}):\n{words}{}\n",
+            mark.from, message.kind, mark.notice
+        );
+    }
     let standing = match team.member(message.sender.id) {
         Some(sender) if sender.id == team.host => "the Host",
         Some(sender) if sender.is_owner() => "an owner",

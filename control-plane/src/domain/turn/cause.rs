@@ -146,7 +146,8 @@ fn choose<'a>(situation: &'a Situation, member: MembershipId, standing: &Standin
             work: candidate.work,
             handover: handed.filter(|delivery| delivery.state == State::Queued),
             pursued: busy || handed.is_some(),
-            unanswered: held.contains(&candidate.work.id),
+            unanswered: held.contains(&candidate.work.id)
+                || situation.linked_wait(member, candidate.work.id).is_some(),
         };
         let sent_back = handed.is_some_and(|d| {
             matches!(d.class, Class::Work(Kind::Resumed | Kind::ChangesRequested | Kind::Returned))

@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use harness_proto::{
     Name,
-    ids::{MembershipId, WorkId},
+    ids::{MembershipId, RequestId, WorkId},
 };
 
 use super::History;
@@ -41,6 +41,17 @@ pub struct Situation {
     pub shared: Vec<Shared>,
     /// What is outstanding or still awaits an answer, oldest first.
     pub deliveries: Vec<Delivery>,
+    pub linked_waits: Vec<LinkedWait>,
+}
+
+/// A member's wait for the response to a Request.
+#[derive(Clone, Debug)]
+pub struct LinkedWait {
+    pub request: RequestId,
+    pub member: MembershipId,
+    /// The Work that it holds up, if that is not all of the member's.
+    pub work: Option<WorkId>,
+    pub reason: String,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -102,6 +113,13 @@ impl Situation {
     pub fn is_waiting(&self, member: MembershipId, work: WorkId) -> bool {
         self.members.get(&member).is_some_and(|standing| standing.history.wait.is_some())
             || self.question_about(member, work).is_some()
+            || self.linked_wait(member, work).is_some()
+    }
+
+    pub fn linked_wait(&self, member: MembershipId, work: WorkId) -> Option<&LinkedWait> {
+        self.linked_waits
+            .iter()
+            .find(|wait| wait.member == member && wait.work.is_none_or(|held| held == work))
     }
 
     /// The best shared Work for `member`, leaving out what is `on_offer` to others.

@@ -100,7 +100,7 @@ impl Decision {
         let to = alert::above(team, delivery.to);
         if chase == Chase::Escalated && !to.is_empty() {
             let (recipient, sender) =
-                (team.name_of(delivery.to), delivery.from.map_or("", |id| team.name_of(id)));
+                (team.name_of(delivery.to), delivery.from.map_or("an outsider", |id| team.name_of(id)));
             let text = format!(
                 "{recipient} was reminded, and has still not acknowledged {sender}'s {kind} {}.",
                 delivery.topic

@@ -10,15 +10,12 @@ use super::{Work, terms};
 use crate::domain::{node::Landing, paths::OwnedPath, team::Team, words};
 
 words! {
-    #[derive(Serialize, Deserialize)]
-    #[serde(rename_all = "snake_case")]
     pub enum GateStatus { Pending, Passed, Failed, Waived, Error }
 }
 
 words! {
     /// It means something only while the Work is in review.
-    #[derive(Default, Serialize, Deserialize)]
-    #[serde(rename_all = "snake_case")]
+    #[derive(Default)]
     pub enum Stage {
         /// The Node has yet to look at the candidate, and to name the project's default gates.
         Inspecting,

@@ -158,6 +158,44 @@ pub fn volunteer(team: &mut Team, terms: Terms) -> Result<Change> {
     Ok(created(link, run, terms, creator))
 }
 
+/// Open copies of another Team's Work, with the dependencies and parents that they have among themselves. Each
+/// member's Work goes to its namesake.
+pub fn copy(team: &mut Team, actor: &Member, sources: &[Work]) -> Result<Vec<Change>> {
+    let run = team.require_open(None)?;
+    let mut links: HashMap<WorkId, Link> = HashMap::new();
+    let mut handles: HashMap<Handle, Handle> = HashMap::new();
+    for source in sources {
+        team.last_handle = team.last_handle.next();
+        links.insert(
+            source.id,
+            Link { id: WorkId::generate(), handle: team.last_handle, status: Status::Open },
+        );
+        handles.insert(source.handle, team.last_handle);
+    }
+    let copy = |source: &Work| {
+        let owner = source.owner().and_then(|owner| team.named(&owner.name).ok());
+        let terms =
+            Terms { pre_accepted_by: source.terms.pre_accepted_by.map(|_| actor.id), ..source.terms.clone() };
+        let mut change = created(links[&source.id], run, terms, actor.into());
+        let work = &mut change.work;
+        (work.state, work.source) = (State::Open(owner.map(Holder::from)), Some(source.id));
+        work.request = source.request.filter(|_| !source.status().is_final());
+        work.parent = source.parent.and_then(|parent| handles.get(&parent).copied());
+        work.dependencies =
+            source.dependencies.iter().filter_map(|link| links.get(&link.id).copied()).collect();
+        work.dependencies.sort_by_key(|link| link.handle);
+        work.reason = format!(
+            "It was {} ({}) in the Team that this one has succeeded. {}",
+            source.handle,
+            source.status(),
+            source.reason
+        );
+        change.notices.extend(owner.and_then(|owner| offer(owner, actor.into(), work, Kind::Assigned)));
+        change
+    };
+    Ok(sources.iter().map(copy).collect())
+}
+
 fn created(Link { id, handle, .. }: Link, run: RunId, terms: Terms, creator: Holder) -> Change {
     let title = terms.title.clone();
     let work = Work {
@@ -174,6 +212,8 @@ fn created(Link { id, handle, .. }: Link, run: RunId, terms: Terms, creator: Hol
         parent: None,
         dependencies: Vec::new(),
         creator,
+        request: None,
+        source: None,
         usage: Usage::default(),
     };
     Change::of_record(work, EventKind::WorkCreated, title)

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use harness_proto::{
     Code, Error, Gate, Name, Result,
-    ids::{Handle, MembershipId, RunId, SessionId, Version, WorkId},
+    ids::{Handle, MembershipId, RequestId, RunId, SessionId, Version, WorkId},
     text::clip,
 };
 
@@ -46,6 +46,10 @@ pub struct Work {
     pub parent: Option<Handle>,
     pub dependencies: Vec<Link>,
     pub creator: Holder,
+    /// The delegation that it was made for.
+    pub request: Option<RequestId>,
+    /// The Work of an earlier Team that it is a copy of.
+    pub source: Option<WorkId>,
     pub usage: Usage,
 }
 

@@ -27,7 +27,12 @@ pub fn message(team: &Team, message: Message) -> v1::Message {
     let route = deliveries.first().map(|first| first.route);
     v1::Message {
         id: message.id.to_string(),
-        from: message.sender.name.to_string(),
+        from: message
+            .postmark
+            .as_ref()
+            .map_or_else(|| message.sender.name.to_string(), |mark| mark.from.to_string()),
+        request_id: message.postmark.as_ref().and_then(|mark| mark.request).map(|id| id.to_string()),
+        notice: message.postmark.as_ref().map(|mark| mark.notice.clone()),
         kind: v1::MessageKind::from(message.kind).into(),
         correlation_id: message.correlation.to_string(),
         causation_id: message.causation.map(|cause| cause.to_string()),

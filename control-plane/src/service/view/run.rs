@@ -33,6 +33,7 @@ pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberR
             .filter(|_| run.status == run::Status::Paused)
             .map(|reason| reason.to_string()),
         alerts: Vec::new(),
+        requests: Vec::new(),
         integration: None,
         warnings: warnings(run.budget, node, members),
         host: team.host_name().to_owned(),

@@ -1,0 +1,95 @@
+//! Insights and their corrections. What one says never changes; only whether it can be relied on does.
+
+use std::time::SystemTime;
+
+use harness_proto::{
+    Code, Result,
+    ids::{InsightId, Version},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{post::Correspondent, team::Team, words};
+
+words! {
+    pub enum Status { Current, Proposed, Superseded, Rejected }
+}
+
+words! {
+    pub enum Basis { Observation, Inference }
+}
+
+words! {
+    pub enum Confidence { Low, Medium, High }
+}
+
+words! {
+    pub enum EvidenceKind { Artifact, External, Record }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Lesson {
+    pub claim: String,
+    pub basis: Basis,
+    pub confidence: Confidence,
+    pub limitations: String,
+    pub evidence: Vec<(EvidenceKind, String)>,
+    pub author: Correspondent,
+    /// The Insight that it corrects, as its author saw that.
+    pub supersedes: Option<(InsightId, Version)>,
+    pub correction_reason: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Insight {
+    pub id: InsightId,
+    pub status: Status,
+    pub version: Version,
+    pub lesson: Lesson,
+    pub decided_by: Option<String>,
+    pub superseded_by: Option<InsightId>,
+    pub corrections: Vec<InsightId>,
+    pub created_at: SystemTime,
+}
+
+impl Insight {
+    pub fn check_version(&self, expected: Option<Version>) -> Result<()> {
+        let Some(expected) = expected.filter(|expected| *expected != self.version) else { return Ok(()) };
+        let next_step = match self.superseded_by {
+            Some(successor) => {
+                format!("It has been superseded by {successor}. Read that, and correct it if need be.")
+            }
+            None => format!("Reread it with `harness insight show {}`.", self.id),
+        };
+        let cause = format!("the Insight {} is at version {}, not {expected}", self.id, self.version);
+        Err(Code::VersionConflict.because(cause, next_step).with("current_version", self.version.0))
+    }
+
+    /// Whether a correction that was written against `seen` can take its place.
+    pub fn check_correctable(&self, seen: Version) -> Result<()> {
+        self.check_version(Some(seen))?;
+        self.require(Status::Current, "Only a current Insight can be corrected.")
+    }
+
+    pub fn require(&self, status: Status, next_step: &str) -> Result<()> {
+        if self.status == status {
+            return Ok(());
+        }
+        Err(Code::InvalidTransition.because(format!("the Insight {} is {}", self.id, self.status), next_step))
+    }
+
+    /// Whether `decider`, who is no administrator, may rule on its corrections. `team` is that of its author.
+    pub fn check_decider(&self, decider: &Correspondent, team: Option<&Team>) -> Result<()> {
+        let author = &self.lesson.author;
+        let owns_its_team = || {
+            team.zip(decider.person).and_then(|(team, id)| team.person(id)).is_some_and(|it| it.is_owner())
+        };
+        if author.id() == decider.id() || (author.person.is_none() && owns_its_team()) {
+            return Ok(());
+        }
+        let whom = if author.person.is_some() { "" } else { "an owner of the Team of " };
+        Err(Code::NotAuthorized.because(
+            format!("that correction is for {whom}{author} to decide, or an administrator"),
+            "Ask them.",
+        ))
+    }
+}

@@ -1,0 +1,117 @@
+//! What is particular to a delegation: who may make one, the Work that it becomes, and how it follows that.
+
+use harness_proto::{
+    Code, Result,
+    ids::{Handle, TeamId, WorkId},
+    limits::TITLE_CHARS,
+    text::one_line,
+};
+use serde::{Deserialize, Serialize};
+
+use super::{Change, Grounds, Request, Status};
+use crate::domain::{
+    post::Correspondent,
+    team::Team,
+    work::{self, Terms, Work, draft::Draft},
+};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Progress {
+    /// The Teams that it has come down through, its asker's last.
+    pub lineage: Vec<TeamId>,
+    /// The Work that accepting it has made.
+    pub target: Option<(WorkId, Handle)>,
+    pub cancellation_requested: bool,
+    /// What that Work submitted, once it is done.
+    pub summary: String,
+    pub candidate: Option<String>,
+}
+
+/// `leaves` says whether each of the two has allowed the other.
+pub fn check_pair(names: [&str; 2], leaves: [bool; 2]) -> Result<()> {
+    let Some(lacking) = leaves.iter().position(|given| !given) else { return Ok(()) };
+    let (team, other) = (names[lacking], names[1 - lacking]);
+    Err(Code::NotAuthorized.because(
+        format!("Team {team} has not allowed delegation with {other}"),
+        format!("One of its owners must run `harness team allow-delegation --team {team} --with {other}`."),
+    ))
+}
+
+/// Returns the new delegation's lineage. `above` is the one that `work`, or what it is part of, was made for.
+pub fn check(team: &Team, work: &Work, target: &Team, above: Option<&Request>) -> Result<Vec<TeamId>> {
+    target.require_active()?;
+    if work.status().is_final() {
+        return Err(Code::InvalidTransition.because(
+            format!("{} is {}", work.handle, work.status()),
+            "Delegate for Work that is unfinished.",
+        ));
+    }
+    let lineage: Vec<TeamId> =
+        above.iter().flat_map(|above| above.delegation.lineage.clone()).chain([team.id]).collect();
+    if lineage.contains(&target.id) {
+        return Err(Code::DependencyCycle.because(
+            format!(
+                "{} is Team {}'s own, or has come from there, so this would be a cycle",
+                work.handle, target.name
+            ),
+            "Do it here, or send that Team a question.",
+        ));
+    }
+    Ok(lineage)
+}
+
+impl Request {
+    /// The Work that accepting it puts on the board.
+    pub fn draft(&self, owner: Option<String>) -> Draft {
+        let (asked, id) = (&self.asked, self.id);
+        let title: String = one_line(asked.body.trim().lines().next().unwrap_or_default())
+            .chars()
+            .take(TITLE_CHARS / 2)
+            .collect();
+        let fetch = asked
+            .input_revision
+            .as_ref()
+            .map(|_| format!(" `harness request fetch {id}` gets the input revision."));
+        let terms = Terms {
+            context: format!(
+                "{} delegated this, in the Request {id}.{}\n\n{}",
+                self.from,
+                fetch.unwrap_or_default(),
+                self.terms()
+            ),
+            completion_criteria: asked.expected_evidence.clone(),
+            ..Terms::titled(title)
+        };
+        Draft {
+            key: String::new(),
+            terms,
+            accept_when_green: false,
+            owner,
+            parent: None,
+            depends_on: Vec::new(),
+        }
+    }
+
+    /// `None` if where its Work now stands makes no difference to it.
+    pub fn follow(&self, by: &Correspondent, target: &Work) -> Option<Change> {
+        let status = match target.status() {
+            work::Status::Open => return None,
+            work::Status::InProgress | work::Status::Review => Status::InProgress,
+            work::Status::Blocked => Status::Blocked,
+            work::Status::Done => Status::Completed,
+            work::Status::Cancelled => Status::Cancelled,
+        };
+        let (mut request, mut grounds) = (self.clone(), Grounds::default());
+        match status {
+            Status::Completed => {
+                let submission = target.submission.clone();
+                (request.delegation.summary, request.delegation.candidate) =
+                    (submission.summary, submission.candidate);
+                grounds.evidence = [submission.artifact_refs, submission.check_refs].concat();
+            }
+            Status::Blocked | Status::Cancelled => grounds.reason.clone_from(&target.reason),
+            _ => {}
+        }
+        self.status.next().contains(&status).then(|| request.moved(by, status, grounds))
+    }
+}

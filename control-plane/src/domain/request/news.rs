@@ -1,0 +1,119 @@
+//! What each side of a Request is sent, and whether that wakes it.
+
+use harness_proto::{limits::TEXT_BYTES, text::clip};
+
+use super::{Kind, Request, Status};
+use crate::domain::{
+    delivery::Wakes,
+    message,
+    post::{Correspondent, Post, Postmark, Reader},
+};
+
+fn post(request: &Request, by: &Correspondent, to: &Correspondent, notice: String, body: &str) -> Post {
+    let mark = Postmark { from: by.clone(), request: Some(request.id), notice };
+    Post {
+        urgency: request.asked.urgency,
+        ..Post::note(mark, to.clone(), clip(body, TEXT_BYTES).into_owned())
+    }
+}
+
+/// Agents that ask each other questions for ever are a loop like any other.
+fn loudness(request: &Request, by: &Correspondent) -> Wakes {
+    if by.person.is_none() && request.kind() == Kind::Question { Wakes::UnlessLooping } else { Wakes::Always }
+}
+
+/// That it is asked; that the asker wants it cancelled; or that it is.
+pub(super) fn for_addressee(request: &Request, by: &Correspondent) -> Post {
+    let (id, kind, asked) = (request.id, request.kind(), &request.asked);
+    let reader = if kind == Kind::Delegation { Reader::Host } else { Reader::Itself };
+    let work = request
+        .delegation
+        .target
+        .map(|(id, _)| id)
+        .or(request.work.map(|(id, _)| id).filter(|_| request.from.team() == request.to.team()));
+    if request.status.is_final() {
+        let notice = format!("The {kind} {id} is {}, and needs nothing more of you.", request.status);
+        return Post { reader, work, ..post(request, by, &request.to, notice, &request.reason) };
+    }
+
+    let choice = format!("`harness request accept {id}`, or `harness request decline {id} --reason R`");
+    let notice = match (kind, request.delegation.target) {
+        (_, Some((_, handle))) => format!(
+            "Its asker wants the delegation {id} cancelled. To consent, `harness request cancel {id}`, which cancels {handle}."
+        ),
+        (Kind::Question, _) => format!(
+            "A question that wants {}. Answer with `harness request respond {id} --response act|defer|context --body TEXT`.",
+            asked.desired_response
+        ),
+        (Kind::Authorization, _) => format!("An authorization, which only you can decide: {choice}."),
+        (Kind::Delegation, _) => format!("A delegation. Accepting puts one Work on your board: {choice}."),
+    };
+    let body = if request.delegation.target.is_some() { request.reason.clone() } else { request.terms() };
+    let kind = message::Kind::Question;
+    Post {
+        reader,
+        work,
+        kind,
+        wakes: loudness(request, by),
+        lasts: true,
+        ..post(request, by, &request.to, notice, &body)
+    }
+}
+
+/// Only a response, or the end of a delegation, is worth a turn. A delegation's news is for the source Work's owner.
+pub(super) fn for_asker(request: &Request, by: &Correspondent, is_response: bool) -> Vec<Post> {
+    let (id, kind, status) = (request.id, request.kind(), request.status);
+    let response = request.response.as_ref().filter(|_| is_response);
+    let mut notice = format!("The {kind} {id} to {} is {}.", request.addressee(), request.standing());
+    notice.extend(response.map(|response| format!(" Its response is `{}`.", response.answer)));
+    if let (Status::Completed, Some(commit)) = (status, &request.delegation.candidate) {
+        notice += &format!(
+            " `harness request fetch {id}` gets its commit, {commit}. Merge and check it; the Work is still yours to submit."
+        );
+    }
+
+    let is_answer = is_response || (kind == Kind::Delegation && status.is_final());
+    let is_own_act = by.id() == request.from.id() && by.id() != request.to.id();
+    let news = Post {
+        kind: if is_answer { message::Kind::Answer } else { message::Kind::Progress },
+        wakes: if is_answer { loudness(request, by) } else { Wakes::Never },
+        ends_waits: is_answer || status.is_final(),
+        work: request.work.map(|(id, _)| id),
+        ..post(
+            request,
+            by,
+            &request.from,
+            notice,
+            &response.map_or_else(|| request.explanation(), |it| it.text.clone()),
+        )
+    };
+    if kind != Kind::Delegation {
+        return vec![Post { reader: if is_own_act { Reader::Nobody } else { Reader::Itself }, ..news }];
+    }
+    // A Host must plan again for one that has come to nothing.
+    let wakes = if status == Status::Completed || is_own_act { Wakes::Never } else { news.wakes };
+    let copy = Post {
+        id: harness_proto::ids::MessageId::generate(),
+        reader: Reader::HostToo,
+        wakes,
+        ..news.clone()
+    };
+    vec![Post { reader: Reader::Owner, ..news }, copy]
+}
+
+impl Request {
+    /// All that was asked, as one text.
+    pub(super) fn terms(&self) -> String {
+        let asked = &self.asked;
+        let labelled = [
+            ("Blast radius", &*asked.blast_radius),
+            ("Limits", &asked.limits),
+            ("Expected evidence", &asked.expected_evidence),
+            ("Input revision", asked.input_revision.as_deref().unwrap_or_default()),
+        ];
+        let parts = labelled.into_iter().chain(asked.options.iter().map(|option| ("Option", &**option)));
+        parts
+            .filter(|(_, text)| !text.is_empty())
+            .fold(asked.body.clone(), |all, (label, text)| format!("{all}\n\n{label}: {text}"))
+    }
+}

@@ -1,0 +1,129 @@
+//! Sending post, and taking it into a Team.
+
+use harness_proto::{Result, ids::MessageId};
+use uuid::Uuid;
+
+use super::unit::Unit;
+use crate::{
+    domain::{
+        delivery::Letter,
+        event::{EventKind, Subject},
+        post::{Correspondent, Post, Reader},
+        request::{Change, Kind},
+        team::Member,
+        work::{Work, WorkRef},
+    },
+    store::{self, Tx},
+};
+
+pub fn send(tx: &mut Tx, posts: Vec<Post>) {
+    for post in posts {
+        if let Some(person) = post.to.person.filter(|_| post.lasts) {
+            let text = format!("From {}. {}\n{}", post.mark.from, post.mark.notice, post.body);
+            tx.write(store::notification::queue(person, &text));
+        }
+        if post.to.place.is_some() || post.reader != Reader::Nobody {
+            tx.write(store::post::send(post));
+        }
+    }
+}
+
+pub fn save(tx: &mut Tx, (request, posts): Change) {
+    tx.write_all(store::request::save(&request));
+    send(tx, posts);
+}
+
+/// Cancels the open Requests of a person or an agent that is gone. A delegation is its Team's, and goes on.
+pub async fn abandon_requests(tx: &mut Tx, gone: &Correspondent, reason: &str) -> Result<()> {
+    for request in store::request::lock_open(tx, gone.id()).await? {
+        if request.kind() != Kind::Delegation {
+            save(tx, request.abandoned(gone, reason));
+        }
+    }
+    Ok(())
+}
+
+impl Unit {
+    /// For a Team that is being archived.
+    pub(super) async fn abandon_requests(&mut self, actor: &Member) -> Result<()> {
+        self.tx.flush().await?;
+        let (by, reason) =
+            (Correspondent::member(&self.team, actor), format!("Team {} has been archived", self.team.name));
+        for request in store::request::lock_open(&self.tx, self.team.id.0).await? {
+            save(&mut self.tx, request.abandoned(&by, &reason));
+        }
+        Ok(())
+    }
+
+    /// Keeps a delegation's status in step with the Work that was made for it.
+    pub(super) async fn follow_delegation(&mut self, work: &Work) -> Result<()> {
+        let Some(id) = work.request else { return Ok(()) };
+        self.tx.flush().await?;
+        let speaker =
+            work.owner().and_then(|owner| self.team.member(owner.id)).or(self.team.member(self.team.host));
+        let request = store::request::lock(&self.tx, id).await?;
+        if let Some(change) =
+            speaker.and_then(|speaker| request.follow(&Correspondent::member(&self.team, speaker), work))
+        {
+            self.tx.write_all(
+                change.0.status.is_final().then(|| store::delivery::settle_request(self.team.id, id)),
+            );
+            save(&mut self.tx, change);
+        }
+        Ok(())
+    }
+
+    pub(super) async fn take_post(&mut self) -> Result<()> {
+        let team = self.team.id;
+        for post in store::post::take(&self.tx, team).await? {
+            self.stirred = true;
+            let work = match post.work {
+                Some(id) => store::work::find(&self.tx, team, WorkRef::Id(id), Uuid::nil()).await?,
+                None => None,
+            };
+            let (subject, owner) =
+                (work.as_ref().map(Subject::from), work.as_ref().and_then(Work::owner).map(|it| it.id));
+            let recipient = post.recipient(&self.team, owner).filter(|_| !self.team.archived).cloned();
+            let mut waiters = Vec::new();
+            if let Some(request) = post.mark.request {
+                self.tx.write(store::delivery::settle_request(team, request));
+                if post.ends_waits {
+                    waiters = store::request::end_waits(&self.tx, team, request).await?;
+                }
+            }
+
+            // A wait that ended in silence would leave its member guessing.
+            waiters
+                .retain(|id| Some(*id) != recipient.as_ref().map(|it| it.id) && id.0 != post.mark.from.id());
+            for waiter in
+                waiters.into_iter().filter_map(|id| self.team.member(id).cloned()).collect::<Vec<Member>>()
+            {
+                self.receive(Post { id: MessageId::generate(), ..post.clone() }, &waiter, subject);
+            }
+            match recipient {
+                Some(recipient) => self.receive(post, &recipient, subject),
+                // A person is still there after their place in the Team has gone.
+                None if post.reader == Reader::Itself && post.to.person.is_some() => {
+                    self.tx.write(store::post::send(Post {
+                        to: Correspondent { place: None, ..post.to },
+                        ..post
+                    }));
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn receive(&mut self, post: Post, recipient: &Member, work: Option<Subject>) {
+        let from = post.mark.from.to_string();
+        self.by_person = post.mark.from.person.is_some();
+        self.record(&from, EventKind::MessageReceived, work, format!("{} to {}", post.kind, recipient.name));
+        self.by_person = false;
+        let message = post.into_message(&self.team, recipient, work);
+        self.tx.write(store::message::insert(self.team.id, &message));
+        for copy in message.copies {
+            self.post(Letter::blank(copy.delivery, &from, work));
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! Everyone in the Execution Space: what each is working on, and whom an address stands for.
+
+use std::time::SystemTime;
+
+use harness_proto::{
+    Name, Result,
+    ids::{NodeId, PersonId},
+};
+use uuid::Uuid;
+
+use super::{
+    Row, Tx,
+    search::{self, query, vector},
+    sql,
+};
+use crate::domain::{
+    post::{Correspondent, Place},
+    team::Kind,
+};
+
+pub struct Entry {
+    pub who: Correspondent,
+    pub kind: Kind,
+    /// A managed agent's Node, and whether that is online.
+    pub node: Option<(Name, bool)>,
+    pub focus: String,
+    pub topics: Vec<String>,
+    pub as_of: Option<SystemTime>,
+}
+
+/// The agents that can be written to.
+macro_rules! from_agents {
+    () => {
+        " FROM membership m JOIN agent a ON a.id = m.agent_id AND a.kind <> 'ci'
+          JOIN team t ON t.id = m.team_id AND NOT t.archived
+          LEFT JOIN agent_session s ON s.agent_id = a.id
+          LEFT JOIN member_run r ON r.team_id = t.id AND r.run_id = t.latest_run_id AND r.member_id = m.id "
+    };
+}
+
+fn agent(row: &Row) -> Result<Correspondent> {
+    let place = Place { team: row.get("team_id")?, team_name: row.get("team")?, member: row.get("id")? };
+    Ok(Correspondent { name: row.get("name")?, person: None, place: Some(place) })
+}
+
+/// With `busy`, only those who have something to be found by. In order of id, from `after`.
+pub async fn entries(tx: &Tx, busy: bool, after: Uuid, limit: Option<i64>) -> Result<Vec<Entry>> {
+    let text = concat!(
+        "SELECT id, name, 'person' AS kind, NULL::uuid AS team_id, NULL AS team, NULL AS node, NULL::boolean AS online,
+                focus, topics, described_at AS as_of
+         FROM person WHERE revoked_at IS NULL AND id > $2 AND (NOT $1 OR described_at IS NOT NULL)
+         UNION ALL
+         SELECT m.id, m.name, a.kind, t.id, t.name, n.name, coalesce(n.online_until > now(), false),
+                coalesce(w.title, ''), '{}',
+                (SELECT max(at) FROM (SELECT at FROM event WHERE team_id = t.id AND work_id = w.id ORDER BY seq DESC LIMIT 1) last)",
+        from_agents!(),
+        "LEFT JOIN node n ON n.id = s.node_id
+         LEFT JOIN LATERAL (SELECT id, title FROM work WHERE team_id = t.id AND owner_id = m.id
+                              AND status IN ('in_progress', 'blocked', 'review')
+                            ORDER BY status = 'in_progress' DESC, seq DESC LIMIT 1) w ON true
+         WHERE m.removed_at IS NULL AND m.id > $2 AND (NOT $1 OR w.id IS NOT NULL)
+         ORDER BY id LIMIT $3"
+    );
+    tx.all(sql!(text, busy, after, limit), |row| {
+        let kind = row.word("kind")?;
+        Ok(Entry {
+            who: if kind == Kind::Person {
+                Correspondent::person(row.get("id")?, row.get("name")?, None)
+            } else {
+                agent(row)?
+            },
+            kind,
+            node: row.get::<Option<Name>>("node")?.zip(row.get("online")?),
+            focus: row.get("focus")?,
+            topics: row.get("topics")?,
+            as_of: row.get("as_of")?,
+        })
+    })
+    .await
+}
+
+/// How well each matches any of the words of `topic`. What somebody likes to be asked about counts most.
+pub async fn scores(tx: &Tx, entries: &[Entry], topic: &str) -> Result<Vec<f32>> {
+    let text = concat!(
+        "SELECT CASE WHEN words @@ wanted THEN ts_rank(words, wanted) ELSE 0 END AS score
+         FROM (SELECT replace((",
+        query!("plainto_tsquery", "$3"),
+        ")::text, '&', '|')::tsquery AS wanted) asked,
+              unnest($1::text[], $2::text[]) WITH ORDINALITY AS entry (topics, focus, place),
+              LATERAL (SELECT setweight(",
+        vector!("topics"),
+        ", 'A') || setweight(",
+        vector!("focus"),
+        ", 'B') AS words) all_words
+         ORDER BY place"
+    );
+    let (topics, focus): (Vec<String>, Vec<String>) =
+        entries.iter().map(|it| (search::words(&it.topics.join(", ")), search::words(&it.focus))).unzip();
+    tx.all(sql!(text, topics, focus, search::words(topic)), |row| row.get("score")).await
+}
+
+pub enum Agents<'a> {
+    /// By any of its ids, by `TEAM/NAME`, or by its name alone.
+    Named(&'a str),
+    /// In the Teams that they own.
+    Of(PersonId),
+    On(NodeId),
+}
+
+/// Closed members take no mail, so no address stands for one.
+pub async fn agents(tx: &Tx, which: Agents<'_>) -> Result<Vec<Correspondent>> {
+    macro_rules! select_where {
+        ($condition:literal) => {
+            concat!(
+                "SELECT m.id, m.name, t.id AS team_id, t.name AS team",
+                from_agents!(),
+                "WHERE m.removed_at IS NULL AND r.status IS DISTINCT FROM 'closed' AND ",
+                $condition,
+                " ORDER BY t.name_key, m.name_key LIMIT 1000"
+            )
+        };
+    }
+    let statement = match which {
+        Agents::Named(text) if let Ok(id) = text.parse::<Uuid>() => {
+            sql!(select_where!("$1 IN (m.id, a.id, s.id, r.id)"), id)
+        }
+        Agents::Named(text) => {
+            let key = text.to_lowercase();
+            let (team, name) =
+                key.split_once('/').map_or((None, &*key), |(team, name)| (Some(team.to_owned()), name));
+            sql!(
+                select_where!("m.name_key = $1 AND t.name_key = coalesce($2, t.name_key)"),
+                name.to_owned(),
+                team
+            )
+        }
+        Agents::Of(person) => sql!(
+            select_where!(
+                "t.id IN (SELECT team_id FROM membership WHERE person_id = $1 AND is_owner AND removed_at IS NULL)"
+            ),
+            person
+        ),
+        Agents::On(node) => sql!(select_where!("t.node_id = $1 AND s.id IS NOT NULL"), node),
+    };
+    tx.all(statement, agent).await
+}

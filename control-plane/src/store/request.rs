@@ -1,0 +1,141 @@
+//! Requests, and the waits that are linked to them. A Request's row is locked after any Team's, never before.
+
+use harness_proto::{
+    Result,
+    ids::{MembershipId, RequestId, TeamId, WorkId},
+};
+use tokio_postgres::types::Json;
+use uuid::Uuid;
+
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
+use crate::domain::{request::Request, turn::LinkedWait};
+
+fn read(row: &Row) -> Result<Request> {
+    row.record("record")
+}
+
+pub async fn find(tx: &Tx, id: RequestId) -> Result<Option<Request>> {
+    tx.optional(sql!("SELECT record FROM request WHERE id = $1", id), read).await
+}
+
+pub async fn lock(tx: &Tx, id: RequestId) -> Result<Request> {
+    tx.one(sql!("SELECT record FROM request WHERE id = $1 FOR NO KEY UPDATE", id), read).await
+}
+
+/// The open ones that a person, a membership or a Team has a part in.
+pub async fn lock_open(tx: &Tx, party: Uuid) -> Result<Vec<Request>> {
+    let statement = sql!(
+        "SELECT record FROM request WHERE id IN (SELECT request_id FROM request_party WHERE party_id = $1 AND is_open)
+           AND status NOT IN ('completed', 'declined', 'cancelled')
+         ORDER BY id FOR NO KEY UPDATE",
+        party
+    );
+    tx.all(statement, read).await
+}
+
+/// Those that any of `parties` has a part in, newest first.
+pub async fn list(
+    tx: &Tx,
+    parties: Vec<Uuid>,
+    all: bool,
+    before: Option<RequestId>,
+) -> Result<Page<Request>> {
+    macro_rules! select_where {
+        ($condition:literal) => {
+            concat!(
+                "SELECT record FROM request WHERE id IN (
+                     SELECT newest.request_id FROM unnest($1::uuid[]) party, LATERAL (
+                         SELECT request_id FROM request_party WHERE party_id = party AND request_id < $2",
+                $condition,
+                " ORDER BY request_id DESC LIMIT $3) newest) ORDER BY id DESC LIMIT $3"
+            )
+        };
+    }
+    let text = if all { select_where!("") } else { select_where!(" AND is_open") };
+    let statement = sql!(text, parties, before.map_or(Uuid::max(), |id| id.0), DIRECTORY_PAGE + 1);
+    Ok(Page::of(tx.all(statement, read).await?, DIRECTORY_PAGE))
+}
+
+/// How many that `asker` has raised are still `requested`.
+pub async fn count_unanswered(tx: &Tx, asker: Uuid) -> Result<i64> {
+    let statement = sql!(
+        "SELECT count(*) FROM request_party p JOIN request r ON r.id = p.request_id
+         WHERE p.party_id = $1 AND p.is_open AND r.status = 'requested' AND r.record->'response' = 'null'
+           AND $1::text = coalesce(r.record->'from'->>'person', r.record->'from'->'place'->>'member')",
+        asker
+    );
+    tx.one(statement, |row| row.get("count")).await
+}
+
+/// The delegation that `work`, or the nearest Work that it is part of, was made for.
+pub async fn above(tx: &Tx, team: TeamId, work: WorkId) -> Result<Option<Request>> {
+    let statement = sql!(
+        "WITH RECURSIVE chain AS (
+             SELECT request_id, parent_handle FROM work WHERE id = $2
+             UNION SELECT w.request_id, w.parent_handle FROM chain
+                   JOIN work w ON w.team_id = $1 AND w.handle = chain.parent_handle WHERE chain.request_id IS NULL)
+         SELECT record FROM chain JOIN request ON request.id = chain.request_id",
+        team,
+        work,
+    );
+    tx.optional(statement, read).await
+}
+
+pub fn save(request: &Request) -> [Statement; 2] {
+    let sides = [&request.from, &request.to];
+    let parties: Vec<Uuid> =
+        sides.iter().flat_map(|side| [Some(side.id()), side.team().map(|team| team.0)]).flatten().collect();
+    [
+        sql!(
+            "INSERT INTO request (id, status, record) VALUES ($1, $2, $3)
+             ON CONFLICT (id) DO UPDATE SET status = $2, record = $3",
+            request.id,
+            request.status.word(),
+            Json(request.clone()),
+        ),
+        sql!(
+            "WITH dropped AS (DELETE FROM request_party WHERE request_id = $1 AND party_id <> ALL($2))
+             INSERT INTO request_party SELECT DISTINCT unnest($2::uuid[]), $1::uuid, $3::boolean
+             ON CONFLICT (party_id, request_id) DO UPDATE SET is_open = $3",
+            request.id,
+            parties,
+            !request.status.is_final(),
+        ),
+    ]
+}
+
+pub async fn waits(tx: &Tx, team: TeamId) -> Result<Vec<LinkedWait>> {
+    let statement =
+        sql!("SELECT request_id, member_id, work_id, reason FROM linked_wait WHERE team_id = $1", team);
+    tx.all(statement, |row| {
+        Ok(LinkedWait {
+            request: row.get("request_id")?,
+            member: row.get("member_id")?,
+            work: row.get("work_id")?,
+            reason: row.get("reason")?,
+        })
+    })
+    .await
+}
+
+pub fn wait(team: TeamId, wait: LinkedWait) -> Statement {
+    sql!(
+        "INSERT INTO linked_wait (team_id, request_id, member_id, work_id, reason) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT (team_id, request_id, member_id) DO UPDATE SET work_id = $4, reason = $5",
+        team,
+        wait.request,
+        wait.member,
+        wait.work,
+        wait.reason,
+    )
+}
+
+/// Returns who was waiting.
+pub async fn end_waits(tx: &Tx, team: TeamId, request: RequestId) -> Result<Vec<MembershipId>> {
+    let statement = sql!(
+        "DELETE FROM linked_wait WHERE team_id = $1 AND request_id = $2 RETURNING member_id",
+        team,
+        request
+    );
+    tx.all(statement, |row| row.get("member_id")).await
+}

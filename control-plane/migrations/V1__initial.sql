@@ -9,6 +9,8 @@ CREATE TABLE space (
     only_row       boolean PRIMARY KEY DEFAULT true CHECK (only_row),
     name           text NOT NULL,
     address        text NOT NULL,
+    -- Where browsers reach a console, as the last replica to start one said.
+    console_url    text,
     ca_certificate text NOT NULL,
     ca_key_sealed  bytea NOT NULL
 );
@@ -161,6 +163,16 @@ CREATE INDEX ON credential (person_id);
 CREATE INDEX ON credential (node_id);
 CREATE INDEX ON credential (ticket_id);
 
+-- A link that has yet to be followed, or a browser's login. It lasts no longer than the key that made it.
+CREATE TABLE console_login (
+    secret_hash bytea PRIMARY KEY,
+    is_link     boolean NOT NULL,
+    key_hash    bytea NOT NULL REFERENCES credential,
+    by_agent    boolean NOT NULL,
+    expires_at  timestamptz NOT NULL
+);
+CREATE INDEX ON console_login (expires_at);
+
 CREATE TABLE invitation (
     id          uuid PRIMARY KEY,
     secret_hash bytea NOT NULL UNIQUE,
@@ -204,6 +216,7 @@ CREATE TABLE agent_session (
 );
 CREATE INDEX ON agent_session (node_id) WHERE ended_at IS NULL;
 CREATE INDEX ON agent_session (team_id) WHERE ended_at IS NULL;
+CREATE INDEX ON agent_session (capability_hash) WHERE capability_hash IS NOT NULL;
 
 CREATE TABLE team_run (
     team_id         uuid REFERENCES team,
@@ -214,7 +227,8 @@ CREATE TABLE team_run (
     pause_reason    text,
     -- The Team's seq when it ended. A run's events are those after its predecessor's end.
     ended_seq       bigint,
-    -- Kept here so that counting never reads finished Work.
+    -- Kept here so that counting reads neither finished nor open Work. The first is of the earlier runs.
+    finished_before bigint NOT NULL DEFAULT 0,
     done_count      bigint NOT NULL DEFAULT 0,
     cancelled_count bigint NOT NULL DEFAULT 0,
     budget_turns        bigint,
@@ -235,7 +249,7 @@ CREATE TABLE member_run (
     team_id           uuid,
     run_id            uuid,
     member_id         uuid,
-    id                uuid NOT NULL,
+    id                uuid NOT NULL UNIQUE,
     status            text NOT NULL DEFAULT 'active' CHECK (status IN ('active', 'closed', 'retired')),
     turns             bigint NOT NULL DEFAULT 0,
     unpriced_turns    bigint NOT NULL DEFAULT 0,
@@ -314,7 +328,7 @@ CREATE TABLE work (
 );
 CREATE UNIQUE INDEX one_work_in_progress_per_member ON work (team_id, owner_id)
     WHERE status = 'in_progress' AND NOT by_runner;
-CREATE INDEX work_changes ON work (team_id, run_id, seq);
+CREATE INDEX work_changes ON work (team_id, run_id, status, seq);
 CREATE INDEX work_unfinished ON work (team_id, owner_id, status) WHERE status NOT IN ('done', 'cancelled');
 CREATE INDEX work_for_the_node ON work (team_id, seq) WHERE node_task IS NOT NULL;
 
@@ -538,6 +552,7 @@ CREATE TABLE post (
 );
 CREATE INDEX ON post (team_id, number) WHERE team_id IS NOT NULL;
 CREATE INDEX ON post (person_id, number) WHERE person_id IS NOT NULL AND read_at IS NULL;
+CREATE INDEX ON post (person_id, number) WHERE read_at IS NOT NULL;
 
 CREATE TABLE notifier (
     id         uuid PRIMARY KEY,

@@ -1,9 +1,11 @@
 //! The Harness control plane: stateless replicas that keep Teams, memberships and Work in PostgreSQL.
 //!
-//! A call goes from `grpc` to `service`, which asks `domain` what may happen and `store` to make it so.
+//! A call goes from `grpc` or `console` to `service`, which asks `domain` what may happen and `store` to make it so.
 
+mod console;
 mod domain;
 mod grpc;
+mod handshakes;
 mod hints;
 mod identity;
 mod service;
@@ -20,7 +22,12 @@ use tokio::{net::TcpListener, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::warn;
 
-pub use crate::{domain::bounds::Bounds, identity::Secret, service::Timing};
+pub use crate::{
+    console::{Console, ConsoleSettings},
+    domain::bounds::Bounds,
+    identity::Secret,
+    service::Timing,
+};
 use crate::{
     hints::Hints,
     identity::Authority,
@@ -98,6 +105,10 @@ impl ControlPlane {
         self.0.authority.fingerprint()
     }
 
+    pub async fn console_url(&self) -> Result<Option<String>> {
+        store::space::console_url(&self.0.db.connect().await?).await
+    }
+
     /// Changes the address that new invitations carry.
     pub async fn set_address(&self, address: &str) -> Result<()> {
         tls::check_address(address)?;
@@ -114,15 +125,30 @@ impl ControlPlane {
     }
 
     /// Serves as one replica until `stop` completes.
-    pub async fn serve(self, listener: TcpListener, stop: impl Future<Output = ()>) -> Result<()> {
+    pub async fn serve(
+        self,
+        listener: TcpListener,
+        console: Option<Console>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
         let service = self.0;
+        if let Some(console) = &console {
+            service.db.execute(store::space::set_console_url(console.url.clone())).await?;
+        }
+        let edges = async {
+            let pages = async {
+                let Some(console) = console else { return Ok(()) };
+                console::serve(service.clone(), console).await
+            };
+            futures::try_join!(grpc::serve(service.clone(), listener), pages).map(drop)
+        };
         let drained = async {
             stop.await;
             service.stopping.cancel();
             sleep(DRAIN).await;
         };
         let outcome = tokio::select! {
-            served = grpc::serve(service.clone(), listener) => served,
+            served = edges => served,
             () = drained => Ok(()),
             never = service.hints.run(&service.db) => match never {},
             never = service.keep_watch() => match never {},
@@ -138,9 +164,12 @@ impl ControlPlane {
 
 async fn expire_rows(db: &Db) {
     loop {
-        for statement in
-            [store::receipt::expire(), store::errand::expire(), store::ticket::forget_ended_keys()]
-        {
+        for statement in [
+            store::receipt::expire(),
+            store::console::expire(),
+            store::errand::expire(),
+            store::ticket::forget_ended_keys(),
+        ] {
             if let Err(error) = db.execute(statement).await {
                 warn!(%error, "cannot delete rows that have expired");
             }

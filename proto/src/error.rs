@@ -72,6 +72,19 @@ impl Code {
         }
     }
 
+    pub fn http(self) -> http::StatusCode {
+        use {http::StatusCode as Http, tonic::Code as Grpc};
+        match self.grpc() {
+            Grpc::Aborted | Grpc::AlreadyExists | Grpc::FailedPrecondition => Http::CONFLICT,
+            Grpc::InvalidArgument => Http::BAD_REQUEST,
+            Grpc::NotFound => Http::NOT_FOUND,
+            Grpc::PermissionDenied => Http::FORBIDDEN,
+            Grpc::ResourceExhausted => Http::TOO_MANY_REQUESTS,
+            Grpc::Unavailable => Http::SERVICE_UNAVAILABLE,
+            _ => Http::INTERNAL_SERVER_ERROR,
+        }
+    }
+
     /// An error with this code, its cause, and what the caller can do about it.
     pub fn because(self, cause: impl Into<String>, next_step: impl Into<String>) -> Error {
         Error { code: self, message: cause.into(), next_step: next_step.into(), numbers: Vec::new() }

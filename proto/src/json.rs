@@ -41,6 +41,14 @@ pub fn word(enum_name: &str, value_name: &str) -> String {
     value_name.splitn(prefix_words + 1, '_').last().unwrap_or_default().to_lowercase()
 }
 
+/// The word for a value of one of the API's enums, as in `word!(WorkStatus, work.status())`.
+#[macro_export]
+macro_rules! word {
+    ($enum:ident, $value:expr) => {
+        $crate::json::word(stringify!($enum), $crate::v1::$enum::as_str_name(&$value))
+    };
+}
+
 fn object(message: &DynamicMessage) -> Json {
     let descriptor = message.descriptor();
     if descriptor.full_name() == "google.protobuf.Timestamp" {

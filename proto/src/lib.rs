@@ -7,6 +7,7 @@ pub mod file;
 mod gate;
 pub mod identity;
 pub mod ids;
+mod inbox;
 pub mod insight;
 pub mod invitation;
 pub mod json;

@@ -33,7 +33,7 @@ fn a_turn_has_the_envelope_and_none_of_harnesss_secrets() {
     for secret in ["HARNESS_SECRET", "HARNESS_DATABASE_URL", "HARNESS_HOME"] {
         assert!(!turn.variables.contains_key(secret), "{secret}");
     }
-    assert_eq!(turn.sh("harness whoami"), "dev (agent) in the space local");
+    assert_eq!(turn.sh("harness whoami"), "dev (agent) of Team alpha, in the space local");
     turn.with("HARNESS_HOME", &space.variables["HARNESS_HOME"]).refused("person invite x", "NOT_AUTHORIZED");
     turn.refused("member work start", "INVALID_ARGUMENT");
 }

@@ -132,7 +132,7 @@ fn table(
     node: &str,
     team_id: &str,
     session_id: &str,
-    [message_id, request_id, insight_id]: [&str; 3],
+    [message_id, request_id, insight_id, member_run_id]: [&str; 4],
 ) -> Vec<Case> {
     macro_rules! cases {
         ($($request:ident $fields:tt $refused:ident;)+) => { vec![$(case::<v1::$request>($refused, json!($fields))),+] };
@@ -264,6 +264,14 @@ fn table(
         RemoveNotifierRequest {"notifier": "desktop"} NOT_A_PERSON;
         ResendNotificationsRequest {} NOT_A_PERSON;
 
+        GetMemberWorkbenchRequest {"member_run_id": member_run_id} NOT_ITS_OWN;
+        GetTeamWorkspaceRequest {} NOT_IN_TEAM;
+        GetHostConsoleRequest {} ALL;
+        GetOperatorViewRequest {"node": node} ALL;
+        GetGlobalWorkRequest {} NOT_A_PERSON;
+        GetWorkViewRequest {"work": "W1"} NOT_IN_TEAM;
+        CreateConsoleLinkRequest {} NOT_A_PERSON;
+
         // Served only on the socket of the machine's owner.
         RefreshRequest {} ALL;
     };
@@ -274,7 +282,7 @@ fn table(
 #[test]
 fn every_rpc_has_a_denial_test() {
     let tested: BTreeSet<&str> =
-        table("", "", "", [""; 3]).iter().filter(|case| !case.refused.is_empty()).map(|c| c.path).collect();
+        table("", "", "", [""; 4]).iter().filter(|case| !case.refused.is_empty()).map(|c| c.path).collect();
     for service in descriptors().unwrap().services() {
         for method in service.methods() {
             let path = format!("/{}/{}", service.full_name(), method.name());
@@ -297,6 +305,7 @@ fn every_rpc_refuses_those_who_may_not_call_it_and_changes_nothing() {
         "insight record --claim C --basis inference --confidence low --limitations L --evidence external:E";
     let correction =
         space.ok(&format!("{record} --correction-reason R --supersedes {}@1", space.ok(record)["id"]));
+    let own = space.member("dev");
     let (member, revoked, outsider) =
         (space.teammate("member"), space.teammate("revoked"), space.person("outsider"));
     space.ok("team add-owner revoked");
@@ -350,7 +359,12 @@ fn every_rpc_refuses_those_who_may_not_call_it_and_changes_nothing() {
     });
 
     let ids: Vec<&str> = session.split('/').collect();
-    for case in table(&node, ids[0], ids[1], [&private, &request, &correction].map(|it| text(&it["id"]))) {
+    for case in table(
+        &node,
+        ids[0],
+        ids[1],
+        [&private["id"], &request["id"], &correction["id"], &own["member_run_id"]].map(text),
+    ) {
         let expected = if case.path.contains("DaemonService") {
             Code::CapabilityUnsupported
         } else {

@@ -47,6 +47,13 @@ fn an_address_with_two_matches_lists_both_and_sends_nothing() {
     assert_eq!(pat.ok("send --to-agent Alpha/dev --body 'Mind the cache'")["delivery"], "next_turn");
     assert_eq!(pat.ok("send --to-person admin --personally --body Lunch?")["to"], "admin");
     assert_eq!(each(&space.ok("inbox")["messages"], "body"), ["Lunch?"]);
+    assert_eq!(
+        (&space.ok("inbox")["messages"], &space.ok("inbox --all")["messages"][0]["body"]),
+        (&json!([]), &json!("Lunch?"))
+    );
+    let mut watcher = space.spawn("member inbox --team alpha --new --wait");
+    pat.ok("request ask --to-person admin --body Tea?");
+    assert!(watcher.exit_status() == Some(0) && watcher.log().contains("> Tea?"));
     alpha.ok("work create --title One --owner dev");
     let turn = dev.next_turn();
     assert!(turn.prompt.contains("> Mind the cache") && turn.prompt.contains("carries no authority"));

@@ -50,6 +50,7 @@ fn an_insight_needs_evidence_that_holds_up() {
         ("'locking TABLE'", 1),
         ("锁表", 1),
         ("linux", 1),
+        ("log", 1),
         ("'lock -tables'", 0),
         ("\"'); --\"", 0),
     ] {
@@ -88,6 +89,7 @@ fn of_two_competing_corrections_one_is_accepted_and_every_text_stays_readable() 
         [text(&original)]
     );
 
+    assert_eq!(each(&space.ok("inbox")["messages"], "body"), ["The cache is stale", "The cache is racy"]);
     let accept = rivals.each_ref().map(|it| format!("insight accept {}", it["id"]));
     for shell in [&*turn, &*mate, &space.with("CLAUDE_CODE_SESSION_ID", "one")] {
         shell.refused(&accept[0], "NOT_AUTHORIZED");

@@ -4,6 +4,7 @@ mod agents;
 mod board;
 mod budgets;
 mod checks;
+mod console;
 mod controls;
 mod delegation;
 mod denials;

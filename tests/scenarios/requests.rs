@@ -43,6 +43,7 @@ fn no_agent_decides_an_authorization_and_the_persons_decision_wakes_its_asker_on
     assert!(space.read("inbox").contains("> Blast radius: Staging"));
 
     space.ok(&format!("request accept {id} --reason 'After the backup'"));
+    space.refused(&format!("request respond {id} --response defer --body Wait"), "INVALID_TRANSITION");
     let woken = dev.next_turn();
     assert!(
         woken.prompt.contains("is approved") && woken.prompt.contains("> After the backup"),

@@ -5,8 +5,7 @@ if [ "$1" = --resume ]; then
   until [ -e "$HOME/leave" ]; do sleep 0.1; done
   exit
 fi
-for argument; do :; done
-echo "$argument" >> "$HOME/starts"
+printf '%s\n' "$@" | grep -E '^--(session-id|resume)=' >> "$HOME/starts"
 echo 'A banner, which is not JSON'
 read -r line
 echo '{"type": "control_response", "response": {}}'

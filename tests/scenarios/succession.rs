@@ -76,10 +76,15 @@ fn a_node_that_still_answers_hands_over_its_branches_and_delegations_go_on() {
     let id =
         space.ok("request delegate --team alpha --work-id W2 --to-team beta --outcome Advice")["id"].clone();
 
+    let mail = space.ok("member message send --team alpha --to dev --body 'Mind the cache'");
+    let question = space.ok("request ask --team alpha --to-person admin --body Lunch?")["id"].clone();
+
     let outcome = space.ok("team succeed --team alpha --name heir");
     assert_eq!((&outcome["missing"], &outcome["paused"]), (&json!([]), &json!(false)));
     let turn = dev.next_turn();
     assert_eq!(turn.sh("ls"), "README\nbase\ndraft");
+    assert!(turn.prompt.contains("> Mind the cache") && space.state_of(&mail) == "failed");
+    assert_eq!(space.ok(&format!("request show {question}"))["status"], "requested");
     turn.submit("touch middle");
     space.ok("work show W1 --wait --team heir");
     assert_eq!(space.ok("work accept W1 --team heir")["status"], "done");

@@ -4,8 +4,10 @@
 //! agents, settings or credentials.
 
 mod binary;
+mod browser;
 mod database;
 pub mod github;
+mod http;
 mod machine;
 mod mcp;
 pub mod model;
@@ -25,7 +27,9 @@ use tokio::runtime::Runtime;
 
 pub use crate::{
     binary::binary,
+    browser::Browser,
     database::Database,
+    http::Http,
     machine::{Machine, Process, free_address, is_alive, signal},
     mcp::Mcp,
     proxy::{Direction, Proxy},

@@ -5,12 +5,13 @@ use std::ops::Deref;
 use harness_proto::{invitation::Invitation, login::Login};
 use tonic::transport::Channel;
 
-use crate::{DEADLINE, Database, Machine, Process, Shell, block_on, free_address, text};
+use crate::{DEADLINE, Database, Http, Machine, Process, Shell, block_on, free_address, text};
 
 /// Its commands run as the administrator, `admin`.
 pub struct Space {
     machine: Machine,
     pub address: String,
+    pub console: String,
     database_url: String,
 }
 
@@ -43,9 +44,15 @@ impl Space {
     }
 
     fn on(machine: Machine) -> Self {
-        let address = free_address();
-        let database_url = text(&machine.ok(&format!("up --listen {address}"))["database_url"]).to_owned();
-        Self { machine, address, database_url }
+        let (address, console) = (free_address(), free_address());
+        let up = machine.ok(&format!("up --listen {address} --console-listen {console}"));
+        let [console, database_url] = ["console_url", "database_url"].map(|key| text(&up[key]).to_owned());
+        Self { machine, address, console, database_url }
+    }
+
+    /// A program with the console login of the person whose terminal this is.
+    pub fn http(&self, person: &Shell) -> Http {
+        Http::to(&self.console).bearing(text(&person.ok("console --token")["token"]))
     }
 
     /// With the Team `alpha` in an open run, hosted by the administrator.

@@ -124,7 +124,7 @@ async fn peek(
     let client = Client::with(&mut identity.login(home)?, Duration::ZERO).await?;
     if teams.is_empty() {
         let (waiting, own) = futures::try_join!(
-            client.read(v1::ListInboxesRequest {}),
+            client.read(v1::ListInboxesRequest::default()),
             client.read(v1::ListTeamsRequest::default())
         )?;
         let running = own.teams.into_iter().filter(|team| team.open_run_id.is_some()).map(|team| team.id);

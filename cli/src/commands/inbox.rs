@@ -27,7 +27,11 @@ pub struct InTeam {
 }
 
 #[derive(Args)]
-pub struct Everywhere {}
+pub struct Everywhere {
+    /// Add recent history.
+    #[arg(long)]
+    all: bool,
+}
 
 impl InTeam {
     pub async fn run(self, context: &Context) -> Result<()> {
@@ -67,9 +71,12 @@ pub async fn read(
 }
 
 /// What has come for a person outside any Team, and the Requests that are waiting for them.
-pub async fn read_personal(context: &Context) -> Result<v1::ReadInboxResponse> {
-    let v1::ReadPersonalInboxResponse { messages, has_more, requests } =
-        context.client().await?.call(v1::ReadPersonalInboxRequest { idempotency_key: context.key() }).await?;
+pub async fn read_personal(context: &Context, all: bool) -> Result<v1::ReadInboxResponse> {
+    let v1::ReadPersonalInboxResponse { messages, has_more, requests } = context
+        .client()
+        .await?
+        .call(v1::ReadPersonalInboxRequest { idempotency_key: context.key(), all, ..Default::default() })
+        .await?;
     Ok(v1::ReadInboxResponse {
         unread: messages.len() as u32,
         messages,
@@ -77,13 +84,6 @@ pub async fn read_personal(context: &Context) -> Result<v1::ReadInboxResponse> {
         requests,
         ..Default::default()
     })
-}
-
-pub fn merge(all: &mut v1::ReadInboxResponse, more: v1::ReadInboxResponse) {
-    all.messages.extend(more.messages);
-    all.work_deliveries.extend(more.work_deliveries);
-    all.alerts.extend(more.alerts);
-    (all.unread, all.has_more) = (all.unread + more.unread, all.has_more || more.has_more);
 }
 
 /// A command line that reads `identity`'s new mail in `team`, in whatever shell it is given to.
@@ -102,16 +102,24 @@ impl Everywhere {
         // An agent has one Team, which needs no naming.
         let (teams, mut all) = match context.identity()? != Some(Identity::Person) {
             true => (vec![String::new()], v1::ReadInboxResponse::default()),
-            false => (client.read(v1::ListInboxesRequest {}).await?.team_ids, read_personal(context).await?),
+            false => (
+                client.read(v1::ListInboxesRequest { all: self.all }).await?.team_ids,
+                read_personal(context, self.all).await?,
+            ),
         };
         let mut outcome = Ok(());
         for team in teams {
             let scope = Some(v1::Scope { team, ..Default::default() });
             match client
-                .call(v1::ReadInboxRequest { scope, idempotency_key: context.key(), ..Default::default() })
+                .call(v1::ReadInboxRequest {
+                    scope,
+                    all: self.all,
+                    idempotency_key: context.key(),
+                    ..Default::default()
+                })
                 .await
             {
-                Ok(inbox) => merge(&mut all, inbox),
+                Ok(inbox) => all.absorb(inbox),
                 Err(error) => {
                     outcome = Err(error);
                     break;

@@ -120,7 +120,12 @@ impl Command {
             Self::Accept(correction) => decide(correction, true).await?,
             Self::Reject(correction) => decide(correction, false).await?,
         };
-        context.out.show(&insight.unwrap_or_default(), render::insight)
+        let insight = insight.unwrap_or_default();
+        context.out.show(&insight, render::insight)?;
+        if insight.status() == v1::InsightStatus::Proposed {
+            context.out.hint("The original's author, an owner of its Team or an administrator decides, with `harness insight accept`.");
+        }
+        Ok(())
     }
 }
 

@@ -1,5 +1,6 @@
 //! The commands, a file for each noun.
 
+pub mod console;
 pub mod control;
 mod directory;
 mod doctor;
@@ -41,6 +42,8 @@ pub enum Command {
     Run(launch::Launch),
     /// Read everything that needs you, across your Teams.
     Inbox(inbox::Everywhere),
+    /// Open the Team Console in your browser, with a link that works once.
+    Console(console::Open),
     /// Start PostgreSQL, a control plane and a Node on this machine, and log in. It starts only what is missing.
     Up(stack::Up),
     /// Stop what `harness up` started. Nothing is deleted.
@@ -131,6 +134,7 @@ impl Command {
             Self::Demo(demo) => demo.run(context).await,
             Self::Run(launch) => launch.run(context).await,
             Self::Inbox(inbox) => inbox.run(context).await,
+            Self::Console(open) => open.run(context).await,
             Self::Up(up) => up.run(context).await,
             Self::Down => stack::down(context).await,
             Self::Team(command) => command.run(context).await,

@@ -141,7 +141,7 @@ pub async fn add(context: &Context, path: &Path, options: Options) -> Result<v1:
 pub async fn current(context: &Context) -> Result<v1::Project> {
     if context.own_node()?.is_none() {
         return Err(Code::NotFound.because(
-            "this machine is not a Node",
+            "this machine is not a Node of the current space",
             "Name a Team with --team, or a Node for a new one with --node.",
         ));
     }

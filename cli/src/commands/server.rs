@@ -7,13 +7,14 @@ use std::{
 };
 
 use clap::{Args, Subcommand, value_parser};
-use harness_control_plane::{Bounds, Database, Secret, Timing};
+use futures::future::OptionFuture;
+use harness_control_plane::{Bounds, Console, Database, Secret, Timing};
 use harness_proto::{Code, Name, Result, file, identity::random_secret, tls};
 use serde_json::json;
 use tokio::net::TcpListener;
 use tracing::info;
 
-use super::person::show_invitation;
+use super::{console, person::show_invitation};
 use crate::{
     context::Context,
     input::variable,
@@ -40,7 +41,7 @@ pub enum Command {
         name: Option<String>,
     },
     /// Serve as one replica, after bringing the schema up to date.
-    Run(Run),
+    Run(Box<Run>),
     /// Bring the schema up to date.
     Migrate {
         #[command(flatten)]
@@ -89,6 +90,8 @@ pub struct Run {
     /// Hold this file, with the process id in it, while running.
     #[arg(long, value_name = "FILE")]
     pid_file: Option<PathBuf>,
+    #[command(flatten)]
+    console: console::Flags,
     #[command(flatten)]
     rules: Rules,
 }
@@ -215,8 +218,9 @@ impl Run {
         if let Some(address) = &self.address {
             control_plane.set_address(address).await?;
         }
-        info!(%listen, "the control plane is serving");
-        control_plane.serve(listener, stop).await
+        let console = OptionFuture::from(self.console.settings().map(Console::bind)).await.transpose()?;
+        info!(%listen, console = console.as_ref().map(|it| &it.url), "the control plane is serving");
+        control_plane.serve(listener, console, stop).await
     }
 }
 

@@ -97,7 +97,7 @@ pub async fn login(join: Join, context: &Context) -> Result<()> {
     home.choose_login(&folder)?;
     show_enrolled(context, &login, "Logged in as");
     context.out.hint(if all.len() > usize::from(same_space.is_some()) {
-        "Your commands go to this space now. `harness space list` shows the others."
+        "Your commands go to this space now. `harness space list` shows what this home calls it, and the others."
     } else {
         "Next: `harness team list`, or add this machine with `harness node invite` and `harness node join`."
     });

@@ -3,17 +3,25 @@
 
 mod stage;
 
-use std::time::Duration;
+use std::{
+    io::{IsTerminal, stdin},
+    pin::pin,
+    time::Duration,
+};
 
 use clap::Args;
 use harness_proto::{Error, Result, text::one_line};
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::oneshot,
+    time::{sleep, timeout},
+};
 
 use self::stage::Stage;
 use crate::{
+    commands::console,
     context::Context,
-    output::{BOLD, DIM},
+    output::{BOLD, DIM, Output},
     stack::service,
 };
 
@@ -28,14 +36,21 @@ pub struct Demo {
 
 impl Demo {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let stopped = service::termination()?;
+        let mut stopped = pin!(service::termination()?);
         let stage = Stage::build(context.out).await?;
         let outcome = tokio::select! {
-            outcome = timeout(DEADLINE, play(&stage)) => outcome.unwrap_or_else(|_| Err(Error::internal("the demo stalled"))),
-            () = stopped => Err(Error::internal("the demo was interrupted")),
+            outcome = timeout(DEADLINE, play(&stage, context.out)) => outcome.unwrap_or_else(|_| Err(Error::internal("the demo stalled"))),
+            () = &mut stopped => Err(Error::internal("the demo was interrupted")),
         };
+        if matches!(outcome, Ok((_, true))) {
+            stage.say("\nThe console stays up for you to look around. Press Enter to finish.");
+            tokio::select! {
+                () = enter() => {}
+                () = stopped => {}
+            }
+        }
         let folder = stage.strike(self.keep).await?;
-        let mut summary = outcome?;
+        let (mut summary, _) = outcome?;
         let farewell = match &folder {
             Some(folder) => format!("The demo's repository and stopped stack are in {}.", folder.display()),
             None => "The demo's folder is gone, and your own Harness state was not touched.".to_owned(),
@@ -49,7 +64,8 @@ impl Demo {
     }
 }
 
-async fn play(stage: &Stage) -> Result<Value> {
+/// Returns what came of it, and whether somebody may be looking at the console.
+async fn play(stage: &Stage, out: Output) -> Result<(Value, bool)> {
     stage.say(format!(
         "{BOLD}A scripted Team.{BOLD:#} No model is called: the members are a shell script, and this program is their Host.\n\
          The rest is real: PostgreSQL, mTLS, a daemon, git worktrees."
@@ -60,6 +76,9 @@ async fn play(stage: &Stage) -> Result<Value> {
 
     stage.heading("Start Harness, and give a Team its plan");
     stage.show(&["up"]).await?;
+    let link = stage.ask(&["console"]).await?["url"].as_str().unwrap_or_default().to_owned();
+    stage.say(format!("\nWatch it in the Team Console: {BOLD}{link}{BOLD:#}\n"));
+    let is_watched = console::open(out, &link) && stdin().is_terminal();
     stage
         .show(&["provider", "add", "scripted", "--kind", "exec", "--", "sh", &stage.path("member.sh")])
         .await?;
@@ -87,9 +106,17 @@ async fn play(stage: &Stage) -> Result<Value> {
         return Err(Error::internal("the demo's tests do not pass"));
     }
     let works = stage.ask(&["work", "list"]).await?;
-    Ok(
+    Ok((
         json!({ "run": run, "works": works["works"], "tests_passed_before": passed_before, "tests_passed_after": passed }),
-    )
+        is_watched,
+    ))
+}
+
+/// On a thread that nothing waits for, because a read of a terminal cannot be called off.
+async fn enter() {
+    let (pressed, heard) = oneshot::channel();
+    std::thread::spawn(|| pressed.send(stdin().read_line(&mut String::new())));
+    heard.await.ok();
 }
 
 /// Tells of the events, and accepts the Work that was not accepted in advance, until none is left.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_proto::{Result, json, v1};
+use harness_proto::{Code, Result, json, v1};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -36,17 +36,17 @@ impl Tool for ReadMessages {
             ..Default::default()
         };
         let (context, patience) = (&call.context, Duration::from_secs(self.wait_seconds.into()));
-        if context.identity()? != Some(Identity::Person) {
-            return json::to_json(&inbox::read(context, request, patience).await?);
+        let is_a_person = context.identity()? == Some(Identity::Person);
+        match inbox::read(context, request, patience).await {
+            // A person need not have a Team.
+            Err(error) if is_a_person && error.code == Code::NotFound && call.named_team.is_none() => {
+                json::to_json(&v1::ReadInboxResponse {
+                    requests: Vec::new(),
+                    ..inbox::read_personal(context, all).await?
+                })
+            }
+            inbox => json::to_json(&inbox?),
         }
-        let mut all = inbox::read_personal(context).await?;
-        match inbox::read(context, request, if all.unread > 0 { Duration::ZERO } else { patience }).await {
-            Ok(more) => inbox::merge(&mut all, more),
-            // What has been read counts as delivered, and a person need not have a Team.
-            Err(error) if all.unread > 0 => all.has_more |= error.retryable(),
-            Err(error) => return Err(error),
-        }
-        json::to_json(&all)
     }
 }
 

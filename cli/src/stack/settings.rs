@@ -5,7 +5,7 @@ use std::{fs::File, path::PathBuf};
 use harness_proto::{Result, file};
 use serde::{Deserialize, Serialize};
 
-use crate::home::Home;
+use crate::{commands::console, home::Home};
 
 pub const VERSION: u32 = 1;
 
@@ -18,6 +18,8 @@ pub struct Settings {
     /// `None` for the private cluster.
     pub database_url: Option<String>,
     pub stopped: bool,
+    #[serde(default)]
+    pub console: console::Flags,
 }
 
 impl Settings {

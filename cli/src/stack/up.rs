@@ -1,9 +1,9 @@
 //! `harness up`. Every step looks before it acts, so it is also how the stack recovers from any crash.
 
-use std::{net::TcpListener, process::Command, time::Duration};
+use std::{net::TcpListener, ops::Range, process::Command, time::Duration};
 
 use clap::Args;
-use harness_control_plane::{Bounds, ControlPlane, Database, Timing};
+use harness_control_plane::{Bounds, Console, ControlPlane, Database, Timing};
 use harness_proto::{Code, Error, Name, Result, file, invitation::Invitation, login::Login, tls, v1};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     client::{self, Client},
-    commands::load_or_create_secret,
+    commands::{console, load_or_create_secret},
     context::{self, Context},
     home::{self, Home},
     output::fields,
@@ -39,11 +39,14 @@ pub struct Up {
     /// Use this PostgreSQL database instead of a private cluster.
     #[arg(long, env = "HARNESS_DATABASE_URL", hide_env_values = true, value_name = "URL")]
     database_url: Option<String>,
+    #[command(flatten)]
+    console: console::Flags,
 }
 
 struct Running {
     settings: Settings,
     database_url: String,
+    console_url: Option<String>,
     person: Login,
     node: Login,
     offer: v1::Offer,
@@ -52,20 +55,26 @@ struct Running {
 impl Up {
     pub async fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;
-        let Running { settings, database_url, person, node, offer } = self.start(context, &home).await?;
+        let Running { settings, database_url, console_url, person, node, offer } =
+            self.start(context, &home).await?;
         let (address, person, node) = (settings.public_address(), person.profile, node.profile);
         let object = json!({
-            "address": address, "console_url": null, "database_url": database_url,
+            "address": address, "console_url": console_url, "database_url": database_url,
             "space": person.space, "person": person.name, "node": node.name,
         });
         let providers =
             harness_proto::text::some_of(offer.providers.iter().map(|provider| &provider.name), 20);
-        let facts =
-            [("address", address), ("you", person.name), ("node", node.name), ("providers", providers)];
+        let facts = [
+            ("address", address),
+            ("console", console_url.unwrap_or_default()),
+            ("you", person.name),
+            ("node", node.name),
+            ("providers", providers),
+        ];
         let facts = fields(facts.into_iter().chain([("home", home.0.display().to_string())]));
         context.out.report(&object, format!("Harness is up.\n{facts}"));
         context.out.hint(match offer.providers.first() {
-            Some(_) => "Next, in a repository: `harness run \"OBJECTIVE\"`.".to_owned(),
+            Some(_) => "Next, in a repository: `harness run \"OBJECTIVE\"`. `harness console` logs your browser in.".to_owned(),
             None => "Next: install a coding agent such as Claude Code or Codex, or add a provider with `harness provider add`.".to_owned(),
         });
         Ok(())
@@ -87,10 +96,16 @@ impl Up {
     async fn start(self, context: &Context, home: &Home) -> Result<Running> {
         home.create()?;
         let _alone = settings::take_turn(home)?;
+        let is_new_console =
+            self.console.listen.is_some() && service::holder(&settings::server_pid(home)).is_none();
         let settings = self.settle(home)?;
         if home.login() != home.first_login() {
             home.choose_login(&home.first_login())?;
             context.out.hint("Your commands go to the local space again.");
+        }
+        // A console that cannot be served is refused before it is remembered.
+        if let Some(console) = settings.console.clone().settings().filter(|_| is_new_console) {
+            Console::bind(console).await?;
         }
         let stack = Stack { context, home, settings: &settings };
 
@@ -99,7 +114,14 @@ impl Up {
         settings.save(home)?;
         stack.start_server(&database_url, &control_plane).await?;
         let (person, node) = stack.enrol(&control_plane).await?;
-        Ok(Running { offer: start_daemon(home).await?, settings, database_url, person, node })
+        Ok(Running {
+            offer: start_daemon(home).await?,
+            console_url: control_plane.console_url().await?,
+            settings,
+            database_url,
+            person,
+            node,
+        })
     }
 
     /// The remembered settings, with the flags on top.
@@ -110,32 +132,33 @@ impl Up {
                 return Err(belongs_elsewhere(&profile.space, &profile.address));
             }
         }
-        [&self.listen, &self.address]
+        [&self.listen, &self.address, &self.console.listen]
             .into_iter()
             .flatten()
             .try_for_each(|address| tls::check_address(address))?;
         let running = service::holder(&settings::server_pid(home)).is_some();
-        let listen = match (self.listen, &old) {
-            (Some(any_port), Some(old)) if running && any_port.ends_with(":0") => old.listen.clone(),
-            (Some(listen), _) if !running => free_address([listen])?,
-            (Some(listen), _) => listen,
-            (None, Some(old)) => old.listen.clone(),
-            // Below the ports that the system hands to outgoing connections, so that it is still free next time.
-            (None, None) => {
-                free_address((0..50).map(|_| format!("127.0.0.1:{}", fastrand::u16(10_000..20_000))))?
-            }
-        };
+        let listen =
+            choose_address(self.listen, old.as_ref().map(|old| old.listen.clone()), running, 10_000..15_000)?;
+        let remembered = old.as_ref().map(|old| old.console.clone()).unwrap_or_default();
+        let mut console =
+            if self.console.listen.is_some() { self.console.clone().absolute()? } else { remembered.clone() };
+        console.listen =
+            Some(choose_address(self.console.listen, remembered.listen, running, 15_000..20_000)?);
         let (address, database_url) =
             old.clone().map(|old| (old.address, old.database_url)).unwrap_or_default();
         let (address, database_url) =
             (self.address.or(address), self.database_url.filter(|url| !url.is_empty()).or(database_url));
-        if running && old.is_some_and(|old| old.listen != listen || old.database_url != database_url) {
+        if running
+            && old.is_some_and(|old| {
+                old.listen != listen || old.database_url != database_url || old.console != console
+            })
+        {
             return Err(Code::InvalidTransition.because(
                 "the local stack is running with other settings",
                 "Stop it first, with `harness down`.",
             ));
         }
-        Ok(Settings { version: settings::VERSION, listen, address, database_url, stopped: false })
+        Ok(Settings { version: settings::VERSION, listen, address, database_url, stopped: false, console })
     }
 }
 
@@ -188,7 +211,7 @@ impl Stack<'_> {
         let (folder, pid_file) = (self.home.server(), settings::server_pid(self.home));
         let mut command = harness(self.home, ["server", "run", "--listen", &self.settings.listen])?;
         command.arg("--pid-file").arg(&pid_file).arg("--secret-file").arg(folder.join("secret"));
-        command.env("HARNESS_DATABASE_URL", database_url);
+        command.env("HARNESS_DATABASE_URL", database_url).args(self.settings.console.arguments());
         let start = || match service::holder(&pid_file) {
             Some(_) => Ok(None),
             None => Started::spawn("the control plane", &mut command, folder.join("server.log")).map(Some),
@@ -285,6 +308,21 @@ async fn bring_up<T>(
     }
 }
 
+/// `ports` are below those that the system hands to outgoing connections, so that the choice is still free next time.
+fn choose_address(
+    asked: Option<String>,
+    old: Option<String>,
+    running: bool,
+    ports: Range<u16>,
+) -> Result<String> {
+    match (asked, old) {
+        (Some(any_port), Some(old)) if running && any_port.ends_with(":0") => Ok(old),
+        (Some(asked), _) if !running => free_address([asked]),
+        (Some(address), _) | (None, Some(address)) => Ok(address),
+        (None, None) => free_address((0..50).map(|_| format!("127.0.0.1:{}", fastrand::u16(ports.clone())))),
+    }
+}
+
 /// The first candidate that can be listened on, with the real port in place of 0.
 fn free_address(candidates: impl IntoIterator<Item = String>) -> Result<String> {
     let mut cause = String::new();
@@ -295,7 +333,7 @@ fn free_address(candidates: impl IntoIterator<Item = String>) -> Result<String> 
             Err(error) => cause = format!("cannot listen on {candidate}: {error}"),
         }
     }
-    Err(Code::InvalidArgument.because(cause, "Choose another address with --listen."))
+    Err(Code::InvalidArgument.because(cause, "Choose another address with --listen, or --console-listen."))
 }
 
 fn belongs_elsewhere(space: &str, address: &str) -> Error {

@@ -187,6 +187,11 @@ pub struct Letter {
 }
 
 impl Letter {
+    /// How much of other parties' text it has.
+    pub fn bytes(&self) -> usize {
+        self.quote.len() + self.message.as_ref().map_or(0, |message| message.content.body.len())
+    }
+
     pub fn blank(delivery: Delivery, sender: &str, work: Option<Subject>) -> Self {
         Self {
             delivery,

@@ -8,7 +8,11 @@ use harness_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{post::Correspondent, team::Team, words};
+use super::{
+    post::{Correspondent, Post, Postmark},
+    team::Team,
+    words,
+};
 
 words! {
     pub enum Status { Current, Proposed, Superseded, Rejected }
@@ -75,6 +79,32 @@ impl Insight {
             return Ok(());
         }
         Err(Code::InvalidTransition.because(format!("the Insight {} is {}", self.id, self.status), next_step))
+    }
+
+    /// Tells those who are to decide on the correction `id`. `team` is that of this one's author.
+    pub fn announce_correction(
+        &self,
+        id: InsightId,
+        by: &Correspondent,
+        claim: &str,
+        team: Option<&Team>,
+    ) -> Vec<Post> {
+        let author = &self.lesson.author;
+        let owners =
+            team.iter().flat_map(|team| team.owners().map(|owner| Correspondent::member(team, owner)));
+        let deciders: Vec<Correspondent> =
+            if author.person.is_some() { vec![author.clone()] } else { owners.collect() };
+        let notice = format!(
+            "A correction of an Insight, for you to decide: `harness insight show {id}`, then `insight accept` or `insight reject`."
+        );
+        let tell = |decider: Correspondent| {
+            let mark = Postmark { from: by.clone(), request: None, notice: notice.clone() };
+            Post {
+                lasts: true,
+                ..Post::note(mark, Correspondent { place: None, ..decider }, claim.to_owned())
+            }
+        };
+        deciders.into_iter().filter(|decider| decider.id() != by.id()).map(tell).collect()
     }
 
     /// Whether `decider`, who is no administrator, may rule on its corrections. `team` is that of its author.

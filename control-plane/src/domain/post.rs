@@ -139,16 +139,42 @@ impl Post {
         }
     }
 
-    pub fn direct(from: Correspondent, to: Correspondent, body: String) -> Self {
+    pub fn direct(from: Correspondent, to: Correspondent, body: String, can_answer: bool) -> Self {
         let whom = if from.person.is_some() {
             format!("--to-person {from} --personally")
         } else {
             format!("--to-agent {from}")
         };
-        let notice = format!(
-            "A direct message, which carries no authority. To answer: `harness send {whom} --body TEXT`."
-        );
+        let answer = match can_answer {
+            true => format!("To answer: `harness send {whom} --body TEXT`."),
+            false => "You can write only to the members of your own Team.".to_owned(),
+        };
+        let notice = format!("A direct message, which carries no authority. {answer}");
         Self::note(Postmark { from, request: None, notice }, to, body)
+    }
+
+    /// What was unread in `old` when that was succeeded. An open Request is asked again, or cancelled, by itself.
+    pub fn forwarded(message: Message, old: &Team, to: Correspondent) -> Option<Self> {
+        let Message { sender, content, kind, work, postmark, .. } = message;
+        let about = work.map(|work| format!(", about its {}", work.handle)).unwrap_or_default();
+        let notice = format!("It was unread in Team {}{about}. To answer, send new mail.", old.name);
+        let mark = match postmark {
+            Some(mark) if mark.request.is_some() && content.response_required => return None,
+            Some(mark) => mark,
+            None => {
+                let gone = || Correspondent { name: sender.name, person: None, place: None };
+                let from = old.member(sender.id).map_or_else(gone, |it| Correspondent::member(old, it));
+                Postmark { from, request: None, notice }
+            }
+        };
+        let body =
+            content.options.iter().fold(content.body, |all, option| format!("{all}\n\nOption: {option}"));
+        let kind = if matches!(kind, message::Kind::Answer | message::Kind::Progress) {
+            kind
+        } else {
+            message::Kind::Note
+        };
+        Some(Self { kind, ..Self::note(mark, to, body) })
     }
 
     /// `owner` is that of its Work. `None` if nobody in `team` is to have it.

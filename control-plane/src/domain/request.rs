@@ -280,6 +280,12 @@ impl Request {
                 "Write to its asker with `harness send`.",
             ));
         }
+        if self.kind() == Kind::Authorization && self.status != Status::Requested && answer == Answer::Defer {
+            return Err(Code::InvalidTransition.because(
+                "that authorization has been approved, so it cannot be put off",
+                format!("Take the approval back with `harness request cancel {} --reason R`.", self.id),
+            ));
+        }
         let after =
             Self { response: Some(Response { answer, text, by: hand.who.to_string() }), ..self.changed() };
         let posts = news::for_asker(&after, &hand.who, true);

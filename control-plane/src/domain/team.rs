@@ -295,8 +295,10 @@ impl Team {
         if !self.archived {
             return Ok(());
         }
-        Err(Code::InvalidTransition
-            .because(format!("Team {} is archived", self.name), "Make a new one with `harness team create`."))
+        Err(Code::InvalidTransition.because(
+            format!("Team {} is archived", self.name),
+            "`harness team list` shows its successor, if it has one; `harness team create` makes a new one.",
+        ))
     }
 
     pub fn open_run(&self) -> Option<RunId> {

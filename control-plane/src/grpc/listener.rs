@@ -4,7 +4,7 @@ use std::{
     convert::Infallible,
     fmt,
     sync::{Arc, Mutex},
-    time::{Duration, SystemTime},
+    time::SystemTime,
 };
 
 use futures::{Stream, StreamExt};
@@ -14,18 +14,11 @@ use rustls::{
     server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier},
     sign::CertifiedKey,
 };
-use tokio::{
-    net::{TcpListener, TcpStream},
-    time::{sleep, timeout},
-};
-use tokio_rustls::{TlsAcceptor, server::TlsStream};
-use tokio_stream::wrappers::TcpListenerStream;
-use tracing::{info, warn};
+use tokio::net::{TcpListener, TcpStream};
+use tokio_rustls::server::TlsStream;
+use tracing::warn;
 
-use crate::service::Service;
-
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const HANDSHAKES_AT_ONCE: usize = 512;
+use crate::{handshakes, service::Service};
 
 pub fn accept(
     service: Arc<Service>,
@@ -44,28 +37,7 @@ pub fn accept(
     config.alpn_protocols = vec![b"h2".to_vec()];
     config.send_tls13_tickets = 0;
 
-    let acceptor = TlsAcceptor::from(Arc::new(config));
-    let handshakes =
-        TcpListenerStream::new(listener).map(move |accepted| handshake(acceptor.clone(), accepted));
-    Ok(handshakes.buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(async |stream| stream.map(Ok)))
-}
-
-async fn handshake(
-    acceptor: TlsAcceptor,
-    accepted: std::io::Result<TcpStream>,
-) -> Option<TlsStream<TcpStream>> {
-    let tcp = match accepted {
-        Ok(tcp) => tcp,
-        Err(error) => {
-            warn!(%error, "cannot accept a connection");
-            sleep(Duration::from_secs(1)).await;
-            return None;
-        }
-    };
-    tcp.set_nodelay(true).ok()?;
-    let peer = tcp.peer_addr().ok()?;
-    let outcome = timeout(HANDSHAKE_TIMEOUT, acceptor.accept(tcp)).await.ok()?;
-    outcome.inspect_err(|error| info!(%peer, %error, "a TLS handshake failed")).ok()
+    Ok(handshakes::accept(listener, config).map(Ok))
 }
 
 struct SelfRenewing {

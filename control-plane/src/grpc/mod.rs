@@ -55,6 +55,7 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
         succession_service_server::SuccessionServiceServer,
         team_service_server::TeamServiceServer,
         ticket_service_server::TicketServiceServer,
+        view_service_server::ViewServiceServer,
         work_service_server::WorkServiceServer
     )
     // Anyone can call this one, so it takes no more than a signing request needs.

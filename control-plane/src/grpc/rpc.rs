@@ -262,3 +262,13 @@ service! { request_service_server::RequestService {
 service! { succession_service_server::SuccessionService {
     succeed_team(SucceedTeamRequest) -> SucceedTeamResponse;
 } }
+
+service! { view_service_server::ViewService {
+    get_member_workbench(GetMemberWorkbenchRequest) -> GetMemberWorkbenchResponse;
+    get_team_workspace(GetTeamWorkspaceRequest) -> GetTeamWorkspaceResponse;
+    get_host_console(GetHostConsoleRequest) -> GetHostConsoleResponse;
+    get_operator_view(GetOperatorViewRequest) -> GetOperatorViewResponse;
+    get_global_work(GetGlobalWorkRequest) -> GetGlobalWorkResponse;
+    get_work_view(GetWorkViewRequest) -> GetWorkViewResponse;
+    create_console_link(CreateConsoleLinkRequest) -> CreateConsoleLinkResponse;
+} }

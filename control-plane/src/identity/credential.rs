@@ -10,10 +10,11 @@ use x509_parser::extensions::GeneralName;
 
 use crate::store::{self, Tx, credential::Registration};
 
-/// A certificate that TLS has verified, with the metadata that came with it. It may have been revoked or fenced since.
+/// A certificate that TLS has verified, with the metadata that came with it; or the one that a bearer token stands in
+/// for. It may have been revoked or fenced since.
 #[derive(Clone, Copy, Debug)]
 pub struct Credential {
-    key_hash: [u8; 32],
+    pub key_hash: [u8; 32],
     pub claim: Claim,
     /// The caller says that it is an agent, whoever's certificate it has.
     pub by_agent: bool,

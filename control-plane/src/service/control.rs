@@ -57,7 +57,9 @@ impl Service {
             let control = control::request(&unit.team, actor, kind, &body, &target)?;
             unit.tx.write(store::control::insert(team, &control));
             unit.apply_control(actor, run, &member, session, kind, &body).await?;
-            Ok(v1::ControlMemberResponse { control: Some(view::control(&unit.team, control, &member.name)) })
+            Ok(v1::ControlMemberResponse {
+                control: Some(view::control(unit.team.id, control, &member.name)),
+            })
         })
         .await
     }
@@ -81,7 +83,7 @@ impl Service {
             Ok((
                 unit.team.id,
                 is_over,
-                v1::GetControlResponse { control: Some(view::control(&unit.team, control, &member)) },
+                v1::GetControlResponse { control: Some(view::control(unit.team.id, control, &member)) },
             ))
         })
         .await

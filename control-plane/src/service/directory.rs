@@ -2,7 +2,9 @@
 
 use harness_proto::{Code, Result, limits, text::clip, v1};
 
-use super::{Service, attempt::Attempt, command::About, desk::Desk, parse, team::unrevoked, view};
+use super::{
+    Service, attempt::Attempt, command::About, desk::Desk, parse, post::pull_personal, team::unrevoked, view,
+};
 use crate::{
     domain::{
         event::EventKind,
@@ -15,7 +17,7 @@ use crate::{
 
 const MATCHES: usize = 20;
 const PAGE: i64 = 200;
-const PERSONAL_PAGE: i64 = 40;
+const HISTORY: i64 = 40;
 
 impl Service {
     pub async fn who(&self, credential: Credential, request: v1::WhoRequest) -> Result<v1::WhoResponse> {
@@ -67,9 +69,9 @@ impl Service {
                 let mut to = desk.resolve(&request.to.unwrap_or_default()).await?;
                 // It is for the person, wherever they look, and none of a Host's business.
                 to.place.take_if(|_| to.person.is_some());
-                let is_managed = desk.check_queue(&to).await? == Kind::Managed;
-                let post = Post::direct(desk.who(), to, body);
-                let route = if is_managed { v1::Route::NextTurn } else { v1::Route::Inbox };
+                let kind = desk.check_queue(&to).await?;
+                let post = Post::direct(desk.who(), to, body, kind != Kind::External);
+                let route = if kind == Kind::Managed { v1::Route::NextTurn } else { v1::Route::Inbox };
                 let reply = v1::SendDirectResponse {
                     id: post.id.to_string(),
                     to: post.to.to_string(),
@@ -92,15 +94,17 @@ impl Service {
             credential,
             Attempt::new(&request.idempotency_key, &request)?,
             async |mut tx, person| {
-                let (unread, open) = futures::try_join!(
-                    store::post::unread(&tx, person.id, PERSONAL_PAGE + 1),
-                    store::request::list(&tx, vec![person.id.0], false, None)
-                )?;
-                let Page { items, has_more } = Page::of(unread, PERSONAL_PAGE)
-                    .within(limits::TEXT_BYTES, |(_, post, _)| post.body.len());
-                tx.write(store::post::mark_read(items.iter().map(|(number, ..)| *number).collect()));
-                let messages =
-                    items.into_iter().map(|(_, post, at)| view::personal_message(post, at)).collect();
+                let open = store::request::list(&tx, vec![person.id.0], false, None).await?;
+                let earlier =
+                    if request.all { store::post::read(&tx, person.id, HISTORY).await? } else { Vec::new() };
+                let Page { items, has_more } =
+                    pull_personal(&mut tx, person.id, request.message_id.parse().ok(), limits::TEXT_BYTES)
+                        .await?;
+                let earlier = earlier
+                    .into_iter()
+                    .rev()
+                    .map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Delivered));
+                let messages = earlier.chain(items).collect();
                 let requests = open
                     .items
                     .into_iter()

@@ -1,5 +1,6 @@
 //! Recording, finding and correcting Insights.
 
+use futures::future::OptionFuture;
 use harness_proto::{
     Code, Result,
     ids::{InsightId, Version},
@@ -16,6 +17,7 @@ use crate::{
         event::EventKind,
         insight::{EvidenceKind, Insight, Lesson, Status},
         post::Correspondent,
+        team::Team,
         work::WorkRef,
     },
     identity::Credential,
@@ -45,8 +47,12 @@ impl Service {
                         if kind == EvidenceKind::Record { desk.cite(&locator).await? } else { locator },
                     ));
                 }
-                if let Some((id, seen)) = supersedes {
-                    find(desk.tx(), &id.to_string()).await?.check_correctable(seen)?;
+                let id = InsightId::generate();
+                if let Some((original, seen)) = supersedes {
+                    let original = find(desk.tx(), &original.to_string()).await?;
+                    original.check_correctable(seen)?;
+                    let team = authors_team(desk.tx(), &original).await?;
+                    desk.send(original.announce_correction(id, &desk.who(), &asked.claim, team.as_ref()));
                 }
                 let lesson = Lesson {
                     claim: asked.claim,
@@ -59,7 +65,6 @@ impl Service {
                     supersedes,
                     correction_reason: asked.correction_reason,
                 };
-                let id = InsightId::generate();
                 desk.record(EventKind::InsightRecorded, None, id.to_string());
                 desk.tx_mut().write(store::insight::insert(id, lesson));
                 Ok(v1::RecordInsightResponse { insight: Some(shown(desk.tx_mut(), id).await?) })
@@ -124,10 +129,7 @@ impl Service {
             let (correction, original) =
                 (find(&tx, &asked.insight_id).await?, find(&tx, &id.to_string()).await?);
             if !person.admin {
-                let team = match original.lesson.author.team() {
-                    Some(team) => Some(store::team::get(&tx, team).await?),
-                    None => None,
-                };
+                let team = authors_team(&tx, &original).await?;
                 original.check_decider(
                     &Correspondent::person(person.id, person.name.clone(), None),
                     team.as_ref(),
@@ -188,6 +190,10 @@ async fn find(tx: &Tx, id: &str) -> Result<Insight> {
             .because(format!("there is no Insight {:?}", clip(id, 80)), "See `harness insight search`.")
     };
     store::insight::find(tx, id.parse().map_err(|_| missing())?).await?.ok_or_else(missing)
+}
+
+async fn authors_team(tx: &Tx, insight: &Insight) -> Result<Option<Team>> {
+    OptionFuture::from(insight.lesson.author.team().map(|team| store::team::get(tx, team))).await.transpose()
 }
 
 /// With the transaction's own writes in it.

@@ -10,6 +10,7 @@ use super::{
     Service,
     command::{self, About, Call, not_a_member, nothing},
     parse,
+    post::pull_personal,
     unit::Unit,
     view,
 };
@@ -75,11 +76,19 @@ impl Service {
         let (unit, reader) = self.query(Call::new(credential, request.scope, About::Team)).await?;
         let (team, reader) = (&unit.team, reader.ok_or_else(not_a_member)?);
         let unread = store::delivery::unread(&unit.tx, team.id, reader.id, reader.working_on).await?;
+        let personal = match reader.person() {
+            Some(person) => store::post::unread(&unit.tx, person, INBOX_PAGE as i64).await?,
+            None => Vec::new(),
+        };
         Ok(v1::PeekInboxResponse {
             team_id: team.id.to_string(),
             team: team.name.to_string(),
             member: reader.name.to_string(),
-            unread_ids: unread.iter().map(ToString::to_string).collect(),
+            unread_ids: unread
+                .iter()
+                .map(ToString::to_string)
+                .chain(personal.iter().map(|(_, post, _)| post.id.to_string()))
+                .collect(),
             live: team.run_is_open
                 && team.members.iter().any(|member| member.is_agent() && member.takes_mail()),
         })
@@ -88,11 +97,14 @@ impl Service {
     pub async fn list_inboxes(
         &self,
         credential: Credential,
-        _: v1::ListInboxesRequest,
+        request: v1::ListInboxesRequest,
     ) -> Result<v1::ListInboxesResponse> {
         let tx = self.db.connect().await?;
-        let teams =
-            store::delivery::teams_waiting_for(&tx, command::person(&tx, credential).await?.id).await?;
+        let person = command::person(&tx, credential).await?.id;
+        let teams = match request.all {
+            true => store::team::of_person(&tx, person).await?.into_iter().map(|team| team.id).collect(),
+            false => store::delivery::teams_waiting_for(&tx, person).await?,
+        };
         Ok(v1::ListInboxesResponse { team_ids: teams.iter().map(TeamId::to_string).collect() })
     }
 
@@ -170,12 +182,10 @@ impl Unit {
             waiting.extend(store::delivery::settled(&self.tx, team, reader.id, INBOX_PAGE).await?);
         }
         store::message::enclose(&self.tx, team, &mut waiting).await?;
-        let bytes = |letter: &Letter| {
-            letter.quote.len() + letter.message.as_ref().map_or(0, |m| m.content.body.len())
-        };
-        let most_bytes = Some(request.page_bytes as usize).filter(|asked| (1..INBOX_BYTES).contains(asked));
-        let mut page =
-            Page { items: waiting, has_more: false }.within(most_bytes.unwrap_or(INBOX_BYTES), bytes).items;
+        let most_bytes = Some(request.page_bytes as usize)
+            .filter(|asked| (1..INBOX_BYTES).contains(asked))
+            .unwrap_or(INBOX_BYTES);
+        let mut page = Page { items: waiting, has_more: false }.within(most_bytes, Letter::bytes).items;
 
         let mut pulled = Vec::new();
         for letter in page.iter_mut().filter(|letter| letter.delivery.is_unread()) {
@@ -186,10 +196,24 @@ impl Unit {
         let unread = pulled.len();
         self.tx.write_all((unread > 0).then(|| store::delivery::prove(team, pulled, Proof::Pull)));
         page.sort_by_key(|letter| letter.delivery.seq);
-        Ok(v1::ReadInboxResponse {
+        let mut inbox = v1::ReadInboxResponse {
             unread: unread as u32,
             has_more: all_unread > unread,
             ..view::inbox(&self.team, page)
-        })
+        };
+        match reader.person() {
+            Some(person) if all_unread == 0 => {
+                let Page { items, has_more } = pull_personal(&mut self.tx, person, None, most_bytes).await?;
+                inbox.absorb(v1::ReadInboxResponse {
+                    unread: items.len() as u32,
+                    messages: items,
+                    has_more,
+                    ..Default::default()
+                });
+            }
+            Some(person) => inbox.has_more |= store::post::count_unread(&self.tx, person).await? > 0,
+            None => {}
+        }
+        Ok(inbox)
     }
 }

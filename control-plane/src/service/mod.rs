@@ -1,6 +1,7 @@
 //! The use cases: each parses a request, asks the rules, and says what to store and to answer.
 //! All of them take the path in [`command`].
 
+mod actions;
 mod attempt;
 mod board;
 mod change;
@@ -18,10 +19,12 @@ mod lease;
 mod lifecycle;
 mod link;
 mod locate;
+mod login;
 mod member;
 mod message;
 mod node;
 mod notification;
+mod overview;
 mod parse;
 mod person;
 mod post;
@@ -45,6 +48,7 @@ use harness_proto::{Name, Result, ids::TeamId};
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
+pub use self::login::LOGIN_LIFETIME;
 use crate::{
     domain::bounds::Bounds,
     hints::Hints,

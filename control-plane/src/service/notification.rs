@@ -111,6 +111,12 @@ impl Service {
             credential,
             Attempt::new(&request.idempotency_key, &request)?,
             async |mut tx, person| {
+                if request.test && store::notification::notifiers(&tx, person.id).await?.is_empty() {
+                    return Err(Code::NotFound.because(
+                        "you have no notifier",
+                        "Add one with `harness notify add desktop`, or a webhook's URL.",
+                    ));
+                }
                 tx.write(store::notification::resend(person.id));
                 let test =
                     format!("This is how Harness will tell {} that something needs them.", person.name);

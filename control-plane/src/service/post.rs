@@ -1,9 +1,13 @@
 //! Sending post, and taking it into a Team.
 
-use harness_proto::{Result, ids::MessageId};
+use harness_proto::{
+    Result,
+    ids::{MessageId, PersonId},
+    v1,
+};
 use uuid::Uuid;
 
-use super::unit::Unit;
+use super::{unit::Unit, view};
 use crate::{
     domain::{
         delivery::Letter,
@@ -13,8 +17,10 @@ use crate::{
         team::Member,
         work::{Work, WorkRef},
     },
-    store::{self, Tx},
+    store::{self, Page, Tx},
 };
+
+const PERSONAL_PAGE: i64 = 40;
 
 pub fn send(tx: &mut Tx, posts: Vec<Post>) {
     for post in posts {
@@ -33,6 +39,26 @@ pub fn save(tx: &mut Tx, (request, posts): Change) {
     send(tx, posts);
 }
 
+/// A page of what is unread for a person outside any Team, or `only` that. It is then delivered.
+pub async fn pull_personal(
+    tx: &mut Tx,
+    person: PersonId,
+    only: Option<MessageId>,
+    most_bytes: usize,
+) -> Result<Page<v1::Message>> {
+    let mut unread = store::post::unread(tx, person, PERSONAL_PAGE + 1).await?;
+    unread.retain(|(_, post, _)| only.is_none_or(|id| id == post.id));
+    let Page { items, has_more } =
+        Page::of(unread, PERSONAL_PAGE).within(most_bytes, |(_, post, _)| post.body.len());
+    tx.write_all(
+        (!items.is_empty())
+            .then(|| store::post::mark_read(items.iter().map(|(number, ..)| *number).collect())),
+    );
+    let items =
+        items.into_iter().map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Delivered));
+    Ok(Page { items: items.collect(), has_more })
+}
+
 /// Cancels the open Requests of a person or an agent that is gone. A delegation is its Team's, and goes on.
 pub async fn abandon_requests(tx: &mut Tx, gone: &Correspondent, reason: &str) -> Result<()> {
     for request in store::request::lock_open(tx, gone.id()).await? {
@@ -44,13 +70,18 @@ pub async fn abandon_requests(tx: &mut Tx, gone: &Correspondent, reason: &str) -
 }
 
 impl Unit {
-    /// For a Team that is being archived.
+    /// For a Team that is being archived. What is between people goes on.
     pub(super) async fn abandon_requests(&mut self, actor: &Member) -> Result<()> {
         self.tx.flush().await?;
         let (by, reason) =
             (Correspondent::member(&self.team, actor), format!("Team {} has been archived", self.team.name));
         for request in store::request::lock_open(&self.tx, self.team.id.0).await? {
-            save(&mut self.tx, request.abandoned(&by, &reason));
+            let goes_with_it =
+                |party: &Correspondent| party.person.is_none() && party.team() == Some(self.team.id);
+            if request.kind() == Kind::Delegation || goes_with_it(&request.from) || goes_with_it(&request.to)
+            {
+                save(&mut self.tx, request.abandoned(&by, &reason));
+            }
         }
         Ok(())
     }
@@ -115,7 +146,7 @@ impl Unit {
         Ok(())
     }
 
-    fn receive(&mut self, post: Post, recipient: &Member, work: Option<Subject>) {
+    pub(super) fn receive(&mut self, post: Post, recipient: &Member, work: Option<Subject>) {
         let from = post.mark.from.to_string();
         self.by_person = post.mark.from.person.is_some();
         self.record(&from, EventKind::MessageReceived, work, format!("{} to {}", post.kind, recipient.name));

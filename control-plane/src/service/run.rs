@@ -105,7 +105,7 @@ impl Service {
         let call = Call::new(credential, request.scope.take(), About::Run)
             .once(&request.idempotency_key, &request)?;
         self.command(call, nothing, async |unit, actor, ()| {
-            let counts = store::run::counts(&unit.tx, unit.run()?).await?;
+            let counts = store::run::counts(&unit.tx, &unit.team, unit.run()?).await?;
             let id = run::complete(&mut unit.team, actor, unit.run, counts)?;
             let seq = unit.record(&actor.name, EventKind::RunCompleted, None, "");
             unit.tx.write(store::run::end(id, Status::Completed, seq));
@@ -180,21 +180,29 @@ impl Unit {
     /// The run, with this unit's own writes in it.
     pub(super) async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
         self.tx.flush().await?;
-        let (integration, run, counts, members, node, mut alerts, mut requests) = futures::try_join!(
+        let (integration, run, counts, members, node, mut alerts, mut requests, console) = futures::try_join!(
             self.integration(),
             store::run::get(&self.tx, id),
-            store::run::counts(&self.tx, id),
+            store::run::counts(&self.tx, &self.team, id),
             store::run::members(&self.tx, self.team.id, id),
             store::node::get(&self.tx, self.team.node),
             store::delivery::alerts(&self.tx, self.team.id),
             store::request::list(&self.tx, vec![self.team.id.0], false, None),
+            store::space::console_url(&self.tx),
         )?;
         alerts.retain(|_| self.team.open_run() == Some(id));
         requests.items.retain(|_| self.team.open_run() == Some(id));
         let requests = requests.items.into_iter().map(view::request_briefly).collect();
         let alerts = alerts.into_iter().rev().map(|letter| view::alert(&self.team, letter)).collect();
         let integration = integration.map(|integration| view::integration(&self.team, integration));
-        Ok(v1::Run { alerts, integration, requests, ..view::run(&self.team, &node, run, counts, &members) })
+        let dashboard_url = console.map(|console| view::dashboard_url(&console, &self.team, id));
+        Ok(v1::Run {
+            alerts,
+            integration,
+            requests,
+            dashboard_url,
+            ..view::run(&self.team, &node, run, counts, &members)
+        })
     }
 
     /// The board's summary, if `member` is the Host.
@@ -205,9 +213,9 @@ impl Unit {
         Ok(Some(self.board(run).await?.summary))
     }
 
-    async fn board(&self, run: RunId) -> Result<v1::GetBoardSummaryResponse> {
+    pub(super) async fn board(&self, run: RunId) -> Result<v1::GetBoardSummaryResponse> {
         let (counts, members) = futures::try_join!(
-            store::run::counts(&self.tx, run),
+            store::run::counts(&self.tx, &self.team, run),
             store::run::members(&self.tx, self.team.id, run)
         )?;
         Ok(v1::GetBoardSummaryResponse {

@@ -67,7 +67,7 @@ impl Service {
                 unit.tx.write(store::control::insert(team, &control));
                 unit.tx.write(store::turn::interrupt(team, Some(member), None));
                 session.stopped = true;
-                let control = Some(view::control(&unit.team, control, &session.member_name));
+                let control = Some(view::control(unit.team.id, control, &session.member_name));
                 Ok(v1::StopSessionResponse {
                     session: unit.save_session(actor, EventKind::SessionStopped, &session),
                     control,
@@ -219,11 +219,7 @@ impl Unit {
     ) -> Option<v1::Session> {
         self.record(actor, event, None, &*session.member_name);
         self.tx.write(store::session::save(session));
-        let place = Place {
-            team: self.team.name.clone(),
-            node: self.team.node,
-            node_name: self.team.node_name.clone(),
-        };
+        let place = Place::from(&self.team);
         Some(view::session(session, &place))
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use harness_proto::{
-    Code, Result,
+    Code, Name, Result,
     ids::{Handle, MembershipId, Seq, TeamId, WorkId},
     limits,
     text::some_of,
@@ -23,9 +23,10 @@ use crate::{
         budget::Budget,
         event::EventKind,
         integration::Integration,
+        message::Message,
         node::{Landing, Node},
         pace::Pace,
-        post::Correspondent,
+        post::{Correspondent, Post},
         request::{Kind, Request, Status as RequestStatus},
         roster::HARNESS,
         run::{self, PauseReason, Status},
@@ -144,12 +145,17 @@ impl Service {
     }
 }
 
+/// For each member. The rest stays readable in the old Team.
+const MOST_MAIL: usize = 500;
+
 /// What the old Team passes on besides its roster.
 struct Estate {
     works: Vec<Work>,
     /// Its last run's objective, what is left of its budget, and whether it was running.
     run: Option<(String, Budget, bool)>,
     delegations: Vec<Request>,
+    /// What is unread, with its recipient's name.
+    mail: Vec<(Name, Message)>,
 }
 
 impl Unit {
@@ -205,9 +211,12 @@ impl Unit {
         }
         let project = parse::non_empty(asked.project.clone())
             .or(old.project.as_ref().map(|project| project.name.to_string()));
+        let is_numbered = store::succession::get(&self.tx, old.id).await?.is_some();
+        let stem = old.name.rsplit_once('-').filter(|(_, end)| is_numbered && end.parse::<u32>().is_ok());
+        let stem = stem.map_or_else(|| old.name.clone(), |(stem, _)| Name::derive(stem, "team"));
         let team = Team {
             id: TeamId::generate(),
-            name: choose_name(&self.tx, &asked.name, Some(&old.name)).await?,
+            name: choose_name(&self.tx, &asked.name, Some(&stem)).await?,
             node: node.id,
             node_name: node.name.clone(),
             project: project.map(|project| node.project(&project).cloned()).transpose()?,
@@ -242,7 +251,16 @@ impl Unit {
             }
             None => None,
         };
-        Ok(Estate { works, run, delegations })
+        let mut mail: Vec<(Name, Message)> = Vec::new();
+        for member in &self.team.members {
+            let mut letters = store::delivery::inbox(tx, team, member.id, None, MOST_MAIL).await?;
+            letters.retain(|letter| letter.delivery.is_unread());
+            store::message::enclose(tx, team, &mut letters).await?;
+            mail.extend(
+                letters.into_iter().filter_map(|letter| Some((member.name.clone(), letter.message?))),
+            );
+        }
+        Ok(Estate { works, run, delegations, mail })
     }
 
     /// This is the successor's unit.
@@ -257,7 +275,10 @@ impl Unit {
         if let Some((objective, budget, was_running)) = estate.run {
             let run = self.open_run(actor, objective, budget, old.run_checks.clone()).await?;
             copies = draft::copy(&mut self.team, actor, &estate.works)?;
-            copies.iter().for_each(|change| self.save(actor.into(), None, change));
+            // What was under way is offered first.
+            let mut in_order: Vec<(&Work, &Change)> = estate.works.iter().zip(&copies).collect();
+            in_order.sort_by_key(|(source, _)| source.status() == work::Status::Open);
+            in_order.into_iter().for_each(|(_, change)| self.save(actor.into(), None, change));
             if !was_running {
                 self.pause(&actor.name, run, PauseReason::Requested, false);
             }
@@ -287,6 +308,13 @@ impl Unit {
             store::succession::save(self.team.id, old.id, succession),
             store::succession::inherit_leaves(self.team.id, old.id),
         ]);
+
+        for (name, message) in estate.mail {
+            let Ok(heir) = self.team.named(&name).cloned() else { continue };
+            if let Some(post) = Post::forwarded(message, old, Correspondent::member(&self.team, &heir)) {
+                self.receive(post, &heir, None);
+            }
+        }
 
         let copy_of = |(id, _): (WorkId, Handle)| {
             copies.iter().find(|it| it.work.source == Some(id)).map(|it| (it.work.id, it.work.handle))
@@ -397,7 +425,7 @@ impl Unit {
             let lost = some_of(succession.landed.iter().map(|it| it.handle), 10);
             self.raise(&run::pause_alert(
                 &self.team,
-                &format!("its Work needs the old Team's {lost}, whose commits are missing"),
+                &format!("its Work needs the old Team's {lost}, whose commits are missing. Bring those in, or repeat `harness team succeed` with --reopen"),
             ));
         }
         self.tx.write(store::succession::save(self.team.id, old, succession));

@@ -253,6 +253,7 @@ impl Unit {
     pub(super) async fn archive(&mut self, actor: &Member) -> Result<()> {
         roster::archive(&mut self.team, actor)?;
         self.tx.write(store::turn::interrupt(self.team.id, None, None));
+        self.tx.write(store::delivery::fail_mail(self.team.id));
         self.record(&actor.name, EventKind::TeamArchived, None, "");
         self.stirred = true;
         self.abandon_requests(actor).await

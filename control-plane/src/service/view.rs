@@ -5,12 +5,12 @@ mod mail;
 mod run;
 mod work;
 
-use harness_proto::v1;
+use harness_proto::{ids::TeamId, v1};
 
 pub use self::{
     across::{insight, notifier, party, personal_message, request, request_briefly},
     mail::{alert, inbox, message},
-    run::{counts, run, run_summary},
+    run::{counts, dashboard_url, run, run_summary},
     work::{integration, work},
 };
 use crate::{
@@ -138,14 +138,14 @@ pub fn event(event: Event) -> v1::Event {
     }
 }
 
-pub fn control(team: &Team, control: Control, member: &str) -> v1::Control {
+pub fn control(team: TeamId, control: Control, member: &str) -> v1::Control {
     v1::Control {
         id: control.id.to_string(),
         kind: v1::ControlKind::from(control.kind).into(),
         member: member.to_owned(),
         state: v1::ControlState::from(control.state).into(),
         detail: control.detail,
-        team_id: team.id.to_string(),
+        team_id: team.to_string(),
     }
 }
 

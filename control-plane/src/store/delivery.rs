@@ -157,7 +157,9 @@ pub async fn unread(
 pub async fn may_have_unread(tx: &Tx, team: TeamId, member: MembershipId) -> Result<bool> {
     let statement = sql!(
         "SELECT EXISTS (SELECT FROM delivery WHERE team_id = $1 AND member_id = $2 AND outstanding
-                        AND (state <> 'delivered' OR chase = 'due')) AS found",
+                        AND (state <> 'delivered' OR chase = 'due'))
+             OR EXISTS (SELECT FROM post WHERE read_at IS NULL AND person_id IS NOT NULL
+                        AND person_id = (SELECT person_id FROM membership WHERE team_id = $1 AND id = $2)) AS found",
         team,
         member,
     );
@@ -284,6 +286,14 @@ pub fn end_run(team: TeamId) -> [Statement; 2] {
         ),
         sql!("UPDATE delivery SET awaited = false WHERE team_id = $1 AND awaited", team),
     ]
+}
+
+/// For a Team that is being archived.
+pub fn fail_mail(team: TeamId) -> Statement {
+    sql!(
+        "UPDATE delivery SET state = 'failed' WHERE team_id = $1 AND outstanding AND class = 'mail' AND state = 'queued'",
+        team
+    )
 }
 
 /// Gives a new Host the alerts about dependencies and lack of progress that the old one had.

@@ -70,6 +70,28 @@ pub async fn of_work(tx: &Tx, team: TeamId, work: WorkId, after: Seq, limit: i64
         .await
 }
 
+/// The last `$2` events that match, oldest first, each with only the start of a long detail.
+macro_rules! latest_where {
+    ($condition:literal) => {
+        concat!(
+            "SELECT * FROM (
+                 SELECT seq, kind, actor, work_id, work_handle, version, at,
+                        left(detail, 2000) || CASE WHEN length(detail) > 2000 THEN '…' ELSE '' END AS detail
+                 FROM event WHERE team_id = $1 AND ",
+            $condition,
+            " ORDER BY seq DESC LIMIT $2) latest ORDER BY seq"
+        )
+    };
+}
+
+pub async fn latest(tx: &Tx, team: TeamId, (after, through): (Seq, Seq), most: i64) -> Result<Vec<Event>> {
+    tx.all(sql!(latest_where!("seq > $3 AND seq <= $4"), team, most, after, through), read).await
+}
+
+pub async fn latest_of_work(tx: &Tx, team: TeamId, work: WorkId, most: i64) -> Result<Vec<Event>> {
+    tx.all(sql!(latest_where!("work_id = $3"), team, most, work), read).await
+}
+
 async fn page(tx: &Tx, statement: Statement) -> Result<Page<Event>> {
     let rows: Vec<(Event, bool)> = tx.all(statement, |row| Ok((read(row)?, row.get("followed")?))).await?;
     let has_more = rows.last().is_some_and(|(_, followed)| *followed);

@@ -101,6 +101,21 @@ pub async fn enclose(tx: &Tx, team: TeamId, letters: &mut [Letter]) -> Result<()
     Ok(())
 }
 
+/// The ids and sizes of up to `$4` Messages after `$2`, that `$3` sent or was sent, or anybody's.
+macro_rules! sizes_where {
+    ($condition:literal, $order:literal) => {
+        concat!(
+            "SELECT id, octet_length(concat(body, options))::bigint AS bytes FROM message m
+             WHERE team_id = $1 AND seq > $2 AND ($3::uuid IS NULL OR sender_id = $3 OR EXISTS (
+                 SELECT FROM delivery WHERE team_id = $1 AND class = 'mail' AND topic = m.id AND member_id = $3))",
+            $condition,
+            " ORDER BY seq ",
+            $order,
+            " LIMIT $4"
+        )
+    };
+}
+
 /// The Messages after `after`: in one conversation, or any; that `party` sent or was sent, or anybody's.
 pub async fn list(
     tx: &Tx,
@@ -109,23 +124,31 @@ pub async fn list(
     party: Option<MembershipId>,
     after: Seq,
 ) -> Result<Page<Message>> {
-    macro_rules! sizes_where {
-        ($condition:literal) => {
-            concat!(
-                "SELECT id, octet_length(concat(body, options))::bigint AS bytes FROM message m
-                 WHERE team_id = $1 AND seq > $2 AND ($3::uuid IS NULL OR sender_id = $3 OR EXISTS (
-                     SELECT FROM delivery WHERE team_id = $1 AND class = 'mail' AND topic = m.id AND member_id = $3))",
-                $condition,
-                " ORDER BY seq LIMIT $4"
-            )
-        };
-    }
     // A Message to a full Team has 255 deliveries to show, so a page holds few.
     let limit = PAGE_ROWS as i64 / 5;
     let statement = match correlation {
-        Some(id) => sql!(sizes_where!(" AND correlation_id = $5"), team, after, party, limit + 1, id),
-        None => sql!(sizes_where!(""), team, after, party, limit + 1),
+        Some(id) => sql!(sizes_where!(" AND correlation_id = $5", "ASC"), team, after, party, limit + 1, id),
+        None => sql!(sizes_where!("", "ASC"), team, after, party, limit + 1),
     };
+    page(tx, team, statement, limit).await
+}
+
+/// As [`list`], but the last `most`.
+pub async fn latest(
+    tx: &Tx,
+    team: TeamId,
+    correlation: Option<Uuid>,
+    party: Option<MembershipId>,
+    most: i64,
+) -> Result<Vec<Message>> {
+    let statement = match correlation {
+        Some(id) => sql!(sizes_where!(" AND correlation_id = $5", "DESC"), team, Seq(0), party, most, id),
+        None => sql!(sizes_where!("", "DESC"), team, Seq(0), party, most),
+    };
+    Ok(page(tx, team, statement, most).await?.items)
+}
+
+async fn page(tx: &Tx, team: TeamId, statement: Statement, limit: i64) -> Result<Page<Message>> {
     let found: Vec<(Uuid, i64)> = tx.all(statement, |row| Ok((row.get("id")?, row.get("bytes")?))).await?;
     let page = Page::of(found, limit).within(PAGE_BYTES, |(_, bytes)| *bytes as usize);
     let items = get_all(tx, team, page.items.into_iter().map(|(id, _)| id).collect()).await?;

@@ -1,6 +1,7 @@
 //! SQL, a file for each table or small group of tables. A read is an `async fn`; a write returns a
 //! [`Statement`], which its transaction sends together with the others and the `COMMIT`.
 
+pub mod console;
 pub mod control;
 pub mod credential;
 mod db;

@@ -8,7 +8,7 @@ use harness_proto::{
 };
 use tokio_postgres::types::Json;
 
-use super::{Statement, Tx, sql};
+use super::{Row, Statement, Tx, sql};
 use crate::domain::post::Post;
 
 /// More than this waits for the next look.
@@ -44,7 +44,21 @@ pub async fn unread(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, P
         person,
         limit
     );
-    tx.all(statement, |row| Ok((row.get("number")?, row.record("record")?, row.get("created_at")?))).await
+    tx.all(statement, personal).await
+}
+
+/// The same, for what has been read, newest first.
+pub async fn read(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, Post, SystemTime)>> {
+    let statement = sql!(
+        "SELECT number, record, created_at FROM post WHERE person_id = $1 AND read_at IS NOT NULL ORDER BY number DESC LIMIT $2",
+        person,
+        limit
+    );
+    tx.all(statement, personal).await
+}
+
+fn personal(row: &Row) -> Result<(i64, Post, SystemTime)> {
+    Ok((row.get("number")?, row.record("record")?, row.get("created_at")?))
 }
 
 pub async fn count_unread(tx: &Tx, person: PersonId) -> Result<i64> {

@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Result,
-    ids::{MembershipId, RunId, Seq, TeamId},
+    ids::{MemberRunId, MembershipId, RunId, Seq, TeamId},
 };
 
 use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, situation, sql, usage};
@@ -43,6 +43,10 @@ pub async fn team_of(tx: &Tx, id: RunId) -> Result<Option<TeamId>> {
     tx.optional(sql!("SELECT team_id FROM team_run WHERE id = $1", id), |row| row.get("team_id")).await
 }
 
+pub async fn team_of_member(tx: &Tx, id: MemberRunId) -> Result<Option<TeamId>> {
+    tx.optional(sql!("SELECT team_id FROM member_run WHERE id = $1", id), |row| row.get("team_id")).await
+}
+
 /// Newest first, each with only the start of its objective.
 pub async fn list(tx: &Tx, team: TeamId, before: Option<i64>) -> Result<Page<Run>> {
     let statement = sql!(
@@ -72,17 +76,20 @@ pub async fn event_range(tx: &Tx, id: RunId) -> Result<(Seq, Seq)> {
     .await
 }
 
-pub async fn counts(tx: &Tx, id: RunId) -> Result<Counts> {
+/// Handles have no gaps, and the latest run has all the unfinished Work. So what is open is what is left over.
+pub async fn counts(tx: &Tx, team: &Team, id: RunId) -> Result<Counts> {
     let statement = sql!(
-        "SELECT unfinished.*, r.done_count, r.cancelled_count
+        "SELECT started.*, r.done_count, r.cancelled_count,
+                coalesce($2 - r.finished_before - r.done_count - r.cancelled_count - started.total, 0) AS open
          FROM team_run r, LATERAL (
-             SELECT count(*) FILTER (WHERE status = 'open') AS open,
-                    count(*) FILTER (WHERE status = 'in_progress') AS in_progress,
+             SELECT count(*) AS total, count(*) FILTER (WHERE status = 'in_progress') AS in_progress,
                     count(*) FILTER (WHERE status = 'blocked') AS blocked,
                     count(*) FILTER (WHERE status = 'review') AS review
-             FROM work WHERE team_id = r.team_id AND status NOT IN ('done', 'cancelled') AND run_id = r.id) unfinished
+             FROM unnest('{in_progress,blocked,review}'::text[]) wanted, LATERAL (
+                 SELECT status FROM work WHERE team_id = r.team_id AND run_id = r.id AND status = wanted OFFSET 0) w) started
          WHERE r.id = $1",
         id,
+        (team.latest_run == Some(id)).then_some(team.last_handle),
     );
     tx.one(statement, |row| {
         Ok(Counts {
@@ -168,8 +175,9 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
 pub fn open(team: &Team, id: RunId, objective: String) -> Vec<Statement> {
     let opened = [
         sql!(
-            "INSERT INTO team_run (team_id, id, number, objective, status)
-             SELECT $1, $2, coalesce(max(number), 0) + 1, $3, 'running' FROM team_run WHERE team_id = $1",
+            "INSERT INTO team_run (team_id, id, number, objective, status, finished_before)
+             SELECT $1, $2, coalesce(max(number), 0) + 1, $3, 'running', coalesce(sum(done_count + cancelled_count), 0)
+             FROM team_run WHERE team_id = $1",
             team.id,
             id,
             objective,

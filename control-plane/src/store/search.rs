@@ -2,10 +2,10 @@
 
 use unicode_width::UnicodeWidthChar;
 
-/// In lower case. Scripts that put no spaces between words get them between characters, which are the wide ones.
+/// In lower case, with paths taken apart. Scripts that put no spaces between words get them between characters, which are the wide ones.
 pub fn words(text: &str) -> String {
     let mut spaced = String::with_capacity(text.len());
-    for c in text.to_lowercase().chars() {
+    for c in text.to_lowercase().replace('/', " ").chars() {
         if c.width() == Some(2) { spaced.extend([' ', c, ' ']) } else { spaced.push(c) }
     }
     spaced

@@ -9,7 +9,7 @@ use harness_proto::{
 };
 
 use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
-use crate::domain::team::Session;
+use crate::domain::team::{Session, Team};
 
 pub struct LiveSession {
     pub fixed: Session,
@@ -83,9 +83,38 @@ pub async fn live(tx: &Tx, team: TeamId, only: Option<SessionId>) -> Result<Vec<
 
 /// Where a session is.
 pub struct Place {
+    pub team_id: TeamId,
     pub team: Name,
     pub node: NodeId,
     pub node_name: Name,
+}
+
+impl From<&Team> for Place {
+    fn from(team: &Team) -> Self {
+        Self { team_id: team.id, team: team.name.clone(), node: team.node, node_name: team.node_name.clone() }
+    }
+}
+
+macro_rules! select_placed {
+    () => {
+        concat!(
+            "SELECT ",
+            session_columns!(),
+            ", t.name AS team, n.name AS node FROM agent_session s
+              JOIN membership m ON m.team_id = s.team_id AND m.id = s.member_id AND m.removed_at IS NULL
+              JOIN team t ON t.id = s.team_id AND NOT t.archived JOIN node n ON n.id = s.node_id WHERE "
+        )
+    };
+}
+
+fn placed(row: &Row) -> Result<(LiveSession, Place)> {
+    let place = Place {
+        team_id: row.get("team_id")?,
+        team: row.get("team")?,
+        node: row.get("node_id")?,
+        node_name: row.get("node")?,
+    };
+    Ok((read(row)?, place))
 }
 
 /// The sessions on the Nodes that `operator` operates, or all of them.
@@ -95,22 +124,21 @@ pub async fn list(
     after: Option<SessionId>,
 ) -> Result<Page<(LiveSession, Place)>> {
     let text = concat!(
-        "SELECT ",
-        session_columns!(),
-        ", t.name AS team, n.name AS node FROM agent_session s
-          JOIN membership m ON m.team_id = s.team_id AND m.id = s.member_id AND m.removed_at IS NULL
-          JOIN team t ON t.id = s.team_id AND NOT t.archived JOIN node n ON n.id = s.node_id
-          WHERE s.id > $2 AND ($1::uuid IS NULL OR s.node_id IN (SELECT node_id FROM node_operator WHERE person_id = $1))
+        select_placed!(),
+        "s.id > $2 AND ($1::uuid IS NULL OR s.node_id IN (SELECT node_id FROM node_operator WHERE person_id = $1))
           ORDER BY s.id LIMIT $3"
     );
     let statement = sql!(text, operator, after.unwrap_or(SessionId(uuid::Uuid::nil())), DIRECTORY_PAGE + 1);
-    let placed = |row: &Row| {
-        Ok((
-            read(row)?,
-            Place { team: row.get("team")?, node: row.get("node_id")?, node_name: row.get("node")? },
-        ))
-    };
     Ok(Page::of(tx.all(statement, placed).await?, DIRECTORY_PAGE))
+}
+
+/// Up to `most` of a Node's, those in doubt first.
+pub async fn on_node(tx: &Tx, node: NodeId, most: i64) -> Result<Vec<(LiveSession, Place)>> {
+    let text = concat!(
+        select_placed!(),
+        "s.node_id = $1 AND s.ended_at IS NULL ORDER BY s.unsettled_turn_id IS NULL, t.name_key, s.id LIMIT $2"
+    );
+    tx.all(sql!(text, node, most), placed).await
 }
 
 pub async fn team_of(tx: &Tx, id: SessionId) -> Result<Option<TeamId>> {

@@ -41,3 +41,11 @@ pub fn insert(space: Space) -> Statement {
 pub fn set_address(address: String) -> Statement {
     sql!("UPDATE space SET address = $1", address)
 }
+
+pub async fn console_url(tx: &Tx) -> Result<Option<String>> {
+    tx.one(sql!("SELECT console_url FROM space"), |row| row.get("console_url")).await
+}
+
+pub fn set_console_url(url: String) -> Statement {
+    sql!("UPDATE space SET console_url = $1", url)
+}

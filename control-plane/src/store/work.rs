@@ -219,7 +219,11 @@ pub struct Filter {
 
 /// The Work that changed first after `since`, and the number of the page's last change.
 pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, Option<Seq>)> {
-    let statuses: Vec<&str> = filter.statuses.iter().map(|status| status.word()).collect();
+    let is_wanted = |status: &Status| {
+        (filter.statuses.is_empty() || filter.statuses.contains(status))
+            && (!filter.ready || *status == Status::Open)
+    };
+    let statuses: Vec<&str> = Status::ALL.into_iter().filter(is_wanted).map(Status::word).collect();
     let sizes = sql!(
         concat!(
             "SELECT id, seq,
@@ -227,11 +231,11 @@ pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, 
                     + 64 * (SELECT count(*) FROM work_dependency WHERE team_id = $1 AND work_id = w.id)
                     + CASE WHEN $7 THEN 0 ELSE octet_length(context) + octet_length(completion_criteria)
                                                + octet_length(result_summary) + octet_length(reason) END AS bytes
-             FROM work w
-             WHERE team_id = $1 AND run_id = $2 AND seq > $3 AND (cardinality($4::text[]) = 0 OR status = ANY($4))
-               AND ($5::uuid IS NULL OR owner_id = $5) AND (NOT $6 OR (status = 'open' AND ",
+             FROM (SELECT first.* FROM unnest($4::text[]) wanted, LATERAL (
+                       SELECT * FROM work w WHERE team_id = $1 AND run_id = $2 AND status = wanted AND seq > $3
+                         AND ($5::uuid IS NULL OR owner_id = $5) AND (NOT $6 OR ",
             is_ready!(),
-            ")) ORDER BY seq LIMIT $8"
+            ") ORDER BY seq LIMIT $8) first ORDER BY seq LIMIT $8) w ORDER BY seq"
         ),
         team,
         filter.run,
@@ -252,6 +256,21 @@ pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, 
     let works =
         sql!(concat!(select_work!("$3"), "w.id = ANY($2) ORDER BY w.handle"), team, ids, filter.brief);
     Ok((Page { items: tx.all(works, read).await?, has_more }, last))
+}
+
+/// Up to `most` of each status, without their long texts: of final Work the latest, and of other Work the earliest.
+pub async fn board(tx: &Tx, team: TeamId, run: RunId, most: i64) -> Result<Vec<Work>> {
+    let text = concat!(
+        select_work!("w.status <> 'blocked'"),
+        "w.id = ANY(ARRAY(
+             SELECT id FROM unnest('{open,in_progress,blocked,review}'::text[]) wanted, LATERAL (
+                 SELECT id FROM work WHERE team_id = $1 AND run_id = $2 AND status = wanted ORDER BY seq LIMIT $3) first
+             UNION ALL
+             SELECT id FROM unnest('{done,cancelled}'::text[]) wanted, LATERAL (
+                 SELECT id FROM work WHERE team_id = $1 AND run_id = $2 AND status = wanted ORDER BY seq DESC LIMIT $3) last))
+         ORDER BY w.seq"
+    );
+    tx.all(sql!(text, team, run, most), read).await
 }
 
 pub async fn links(tx: &Tx, team: TeamId, references: &[WorkRef]) -> Result<Vec<Existing>> {

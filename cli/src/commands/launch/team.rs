@@ -17,8 +17,10 @@ impl Setup<'_> {
     pub(super) async fn place(&self, placement: &Placement) -> Result<(v1::Node, v1::Project)> {
         let own = self.context.own_node()?;
         let node = placement.node.clone().or(own.clone()).ok_or_else(|| {
-            Code::NotFound
-                .because("this machine is not a Node", "Name a Node with --node, or a Team with --team.")
+            Code::NotFound.because(
+                "this machine is not a Node of the current space",
+                "Name a Node with --node, or a Team with --team.",
+            )
         })?;
         let node = self.client.read(v1::GetNodeRequest { node }).await?.node.unwrap_or_default();
         let wanted = match (&placement.project, project::repository_root()) {

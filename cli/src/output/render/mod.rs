@@ -11,20 +11,12 @@ use std::time::SystemTime;
 
 use harness_proto::{
     text::{dollars, inert},
-    v1,
+    v1, word,
 };
 use prost_types::Timestamp;
 
 pub use self::{directory::*, insight::*, mail::*, request::*, run::*, work::*};
 use super::BOLD;
-
-/// The lower-case word for a value of an API enum.
-macro_rules! word {
-    ($enum:ident, $value:expr) => {
-        harness_proto::json::word(stringify!($enum), v1::$enum::as_str_name(&$value))
-    };
-}
-use word;
 
 fn indented(body: &str) -> String {
     inert(body).lines().map(|line| format!("  {line}\n")).collect()

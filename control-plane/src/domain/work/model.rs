@@ -16,6 +16,9 @@ words! {
 }
 
 impl Status {
+    pub const ALL: [Self; 6] =
+        [Self::Open, Self::InProgress, Self::Blocked, Self::Review, Self::Done, Self::Cancelled];
+
     pub fn is_final(self) -> bool {
         matches!(self, Self::Done | Self::Cancelled)
     }

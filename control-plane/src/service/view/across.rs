@@ -113,10 +113,10 @@ pub fn party(entry: Entry, score: f32) -> v1::Party {
     }
 }
 
-/// Post that a person has just read outside any Team.
-pub fn personal_message(post: Post, sent_at: SystemTime) -> v1::Message {
+/// Post for a person outside any Team.
+pub fn personal_message(post: Post, sent_at: SystemTime, state: v1::DeliveryState) -> v1::Message {
     let route = v1::Route::Inbox.into();
-    let (state, proof) = (v1::DeliveryState::Delivered.into(), Some("pull".to_owned()));
+    let (state, proof) = (state.into(), (state == v1::DeliveryState::Delivered).then(|| "pull".to_owned()));
     v1::Message {
         id: post.id.to_string(),
         from: post.mark.from.to_string(),

@@ -1,6 +1,6 @@
 //! A run, and each member's part in it.
 
-use harness_proto::{text::some_of, v1};
+use harness_proto::{ids::RunId, text::some_of, v1};
 
 use super::usage;
 use crate::domain::{
@@ -43,6 +43,11 @@ pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberR
         node_online: node.online,
         created_at: Some(run.created_at.into()),
     }
+}
+
+pub fn dashboard_url(console: &str, team: &Team, run: RunId) -> String {
+    let project = team.project.as_ref().map(|project| format!("&project_id={}", project.id));
+    format!("{console}/?surface=team&team_run_id={run}{}", project.unwrap_or_default())
 }
 
 pub fn run_summary(run: Run) -> v1::RunSummary {
@@ -98,6 +103,7 @@ fn member_run(team: &Team, member: &MemberRun, node: &Node) -> v1::MemberRun {
         native_session_id: member.native_session_id.clone(),
         usage: Some(usage(member.usage)),
         unread: member.unread,
+        in_turn: member.turn.is_some(),
     }
 }
 

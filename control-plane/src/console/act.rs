@@ -1,0 +1,254 @@
+//! What the console's forms do. Each makes the call that its command does, and says what came of it.
+
+use std::{collections::HashMap, str::FromStr};
+
+use axum::{
+    Form, Json,
+    extract::rejection::FormRejection,
+    http::header::REFERER,
+    response::{IntoResponse, Redirect, Response},
+};
+use harness_proto::{Code, Result, text::clip, v1, word};
+use serde_json::json;
+
+use super::visit::Visit;
+use crate::identity::Credential;
+
+/// How long a person waits to hear what became of a control.
+const CONTROL_WAIT_MS: u32 = 5000;
+
+pub async fn take(mut visit: Visit, form: Result<Form<HashMap<String, String>>, FormRejection>) -> Response {
+    let outcome = async {
+        let credential = visit.person().await?;
+        let Form(fields) =
+            form.map_err(|error| Code::InvalidArgument.because(error.body_text(), "Send less, as a form."))?;
+        // A browser sends every line end of a form as CRLF.
+        visit.parameters =
+            fields.into_iter().map(|(name, value)| (name, value.replace("\r\n", "\n"))).collect();
+        carry_out(&visit, credential).await
+    };
+    match outcome.await {
+        Ok(_) if visit.accepts("text/html") => Redirect::to(
+            Some(visit.header(REFERER))
+                .filter(|from| from.starts_with(&format!("{}/", visit.site.url)))
+                .unwrap_or("/"),
+        )
+        .into_response(),
+        Ok(notice) => Json(json!({ "notice": notice })).into_response(),
+        Err(error) => visit.refuse(error),
+    }
+}
+
+async fn carry_out(form: &Visit, credential: Credential) -> Result<String> {
+    let (service, scope, idempotency_key) = (form.service(), form.scope(), form.get("key"));
+    let (action, id, text, expected_version) =
+        (form.get("do"), form.get("target"), form.get("text"), number(form, "version")?);
+    macro_rules! call {
+        ($method:ident, $Request:ident { $($fields:tt)* }) => {
+            service.$method(credential, v1::$Request { $($fields)* }).await?
+        };
+    }
+    let notice = match &*action {
+        "create_work" => {
+            let handles = |name: &str| {
+                form.get(name).split([',', ' ']).filter(|it| !it.is_empty()).map(str::to_owned).collect()
+            };
+            let work = Some(v1::WorkDraft {
+                title: form.get("title"),
+                context: text,
+                completion_criteria: form.get("criteria"),
+                owner: form.get("owner"),
+                priority: number(form, "priority")?.unwrap_or_default(),
+                depends_on: handles("depends_on"),
+                checks: Vec::from_iter(Some(form.get("check")).filter(|check| !check.trim().is_empty())),
+                ..Default::default()
+            });
+            let created = call!(create_work, CreateWorkRequest { scope, idempotency_key, work });
+            return Ok(format!("Created {}.", created.work.unwrap_or_default().handle));
+        }
+        "send" => {
+            let (to, work) = (vec![form.get("to")], form.parameters.get("work").cloned());
+            call!(
+                send_message,
+                SendMessageRequest { scope, idempotency_key, to, work, body: text, ..Default::default() }
+            );
+            "Sent."
+        }
+        "read" if form.get("team").is_empty() => {
+            call!(
+                read_personal_inbox,
+                ReadPersonalInboxRequest { idempotency_key, message_id: id, all: false }
+            );
+            "Marked as read."
+        }
+        // Looking at a page delivers nothing, so these do that first.
+        "reply" | "read" => {
+            let seen = call!(get_message, GetMessageRequest { scope: scope.clone(), message_id: id.clone() });
+            if action == "reply" {
+                let body = [form.get("option"), text].join("\n\n").trim().to_owned();
+                call!(
+                    send_message,
+                    SendMessageRequest {
+                        scope,
+                        idempotency_key,
+                        causation_id: id,
+                        body,
+                        ..Default::default()
+                    }
+                );
+                return Ok("Replied.".to_owned());
+            }
+            if seen.message.is_some_and(|message| message.needs_acknowledgement) {
+                call!(
+                    acknowledge_message,
+                    AcknowledgeMessageRequest { scope, idempotency_key, message_id: id }
+                );
+            }
+            "Marked as read."
+        }
+        "steer" | "interrupt" => {
+            let kind =
+                if action == "steer" { v1::ControlKind::Steer } else { v1::ControlKind::Interrupt }.into();
+            let asked = call!(
+                control_member,
+                ControlMemberRequest { scope: scope.clone(), idempotency_key, member: id, kind, body: text }
+            );
+            let control_id = asked.control.unwrap_or_default().id;
+            let control =
+                call!(get_control, GetControlRequest { scope, control_id, wait_ms: CONTROL_WAIT_MS })
+                    .control
+                    .unwrap_or_default();
+            let state = word!(ControlState, control.state()).replace('_', " ");
+            return match control.state() {
+                v1::ControlState::NotApplied => Err(Code::InvalidTransition.because(
+                    format!("the {action} was not applied: {}", control.detail),
+                    "Send mail instead.",
+                )),
+                _ => Ok(format!("The {action} is {state}.")),
+            };
+        }
+        "pause" => {
+            call!(pause_run, PauseRunRequest { scope, idempotency_key, interrupt: false });
+            "Paused. Turns that are running will finish."
+        }
+        "resume_run" => {
+            call!(resume_run, ResumeRunRequest { scope, idempotency_key });
+            "Resumed."
+        }
+        "complete" => {
+            call!(complete_run, CompleteRunRequest { scope, idempotency_key });
+            "The run is completed."
+        }
+        "budget" => {
+            let budget = Some(v1::Budget {
+                usd: number(form, "usd")?,
+                tokens: number(form, "tokens")?,
+                turns: number(form, "turns")?,
+            });
+            call!(set_budget, SetBudgetRequest { scope, idempotency_key, budget, clear: false });
+            "The budget is set."
+        }
+        "accept_request" | "decline_request" | "cancel_request" => {
+            let status = match &*action {
+                "accept_request" => v1::RequestStatus::Accepted,
+                "decline_request" => v1::RequestStatus::Declined,
+                _ => v1::RequestStatus::Cancelled,
+            };
+            let reason = [form.get("option"), text].join("\n\n").trim().to_owned();
+            call!(
+                move_request,
+                MoveRequestRequest {
+                    idempotency_key,
+                    request_id: id,
+                    status: status.into(),
+                    reason,
+                    expected_version,
+                    ..Default::default()
+                }
+            );
+            return Ok(format!("It is {}.", word!(RequestStatus, status)));
+        }
+        "answer_request" | "defer_request" => {
+            let response =
+                if action == "defer_request" { v1::ResponseKind::Defer } else { v1::ResponseKind::Context }
+                    .into();
+            call!(
+                respond_to_request,
+                RespondToRequestRequest {
+                    idempotency_key,
+                    request_id: id,
+                    response,
+                    body: text,
+                    expected_version
+                }
+            );
+            "Your response is sent."
+        }
+        "accept_insight" | "reject_insight" => {
+            let accept = action == "accept_insight";
+            call!(
+                decide_insight,
+                DecideInsightRequest { idempotency_key, insight_id: id, accept, expected_version }
+            );
+            if accept { "The correction is current." } else { "The correction is rejected." }
+        }
+        "applied" | "not_applied" => {
+            call!(
+                resolve_session,
+                ResolveSessionRequest { idempotency_key, session_id: id, applied: action == "applied" }
+            );
+            "Settled."
+        }
+        _ => return change_work(form, credential, expected_version).await,
+    };
+    Ok(notice.to_owned())
+}
+
+/// Each goes with the version that its page showed, so that a stale page overwrites nothing.
+async fn change_work(form: &Visit, credential: Credential, expected_version: Option<i64>) -> Result<String> {
+    let command = Some(v1::WorkCommand {
+        scope: form.scope(),
+        work: form.get("work"),
+        expected_version,
+        idempotency_key: form.get("key"),
+    });
+    let (action, reason, owner, gate) =
+        (form.get("do"), form.get("text"), form.get("owner"), form.get("target"));
+    macro_rules! call {
+        ($method:ident, $Request:ident { $($fields:tt)* }) => {
+            form.service().$method(credential, v1::$Request { command, $($fields)* }).await?.work.unwrap_or_default()
+        };
+    }
+    let work = match &*action {
+        "accept" => call!(accept_work, AcceptWorkRequest { feedback: reason }),
+        "request_changes" => call!(request_changes, RequestChangesRequest { reason }),
+        "approve" | "reject" => {
+            call!(review_work, ReviewWorkRequest { approve: action == "approve", reason })
+        }
+        "assign" => call!(assign_work, AssignWorkRequest { owner }),
+        "rebind" => call!(rebind_work, RebindWorkRequest { owner }),
+        "resume" => call!(resume_work, ResumeWorkRequest { reason }),
+        "cancel" => call!(cancel_work, CancelWorkRequest { reason }),
+        "waive" => call!(waive_gate, WaiveGateRequest { gate, reason }),
+        "rerun" => call!(rerun_gates, RerunGatesRequest { gate }),
+        _ => {
+            return Err(Code::InvalidArgument
+                .because(format!("there is no action {:?}", clip(&action, 80)), "Reload the page."));
+        }
+    };
+    Ok(match work.stage() {
+        v1::Stage::Landing => format!("{} is accepted, and is landing.", work.handle),
+        _ => format!(
+            "{} is {}.",
+            work.handle,
+            word!(WorkStatus, work.status()).replace('_', " ").replace("review", "in review")
+        ),
+    })
+}
+
+fn number<N: FromStr>(form: &Visit, name: &str) -> Result<Option<N>> {
+    let text = form.get(name);
+    let not_one =
+        |_| Code::InvalidArgument.because(format!("{name} is {:?}", clip(&text, 80)), "Give a number.");
+    Some(text.trim()).filter(|text| !text.is_empty()).map(|text| text.parse().map_err(not_one)).transpose()
+}

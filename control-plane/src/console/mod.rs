@@ -1,0 +1,135 @@
+//! The HTTP edge: the Team Console's pages, and the views as JSON. It shows what the service says, and decides nothing.
+
+mod act;
+mod door;
+mod listener;
+mod live;
+mod pages;
+mod visit;
+
+use std::sync::Arc;
+
+use axum::{
+    Json, Router,
+    extract::DefaultBodyLimit,
+    http::header::CONTENT_TYPE,
+    middleware,
+    routing::{MethodRouter, get, post},
+};
+use harness_proto::{Code, Error, Result, json, limits, v1};
+use prost::{Message, Name};
+
+pub use self::listener::{Console, ConsoleSettings};
+use self::{
+    live::page,
+    visit::{Refusal, Visit},
+};
+use crate::service::Service;
+
+/// What every request shares.
+pub struct Site {
+    service: Arc<Service>,
+    /// Its origin, as browsers see it.
+    url: String,
+}
+
+/// Serves until the service is stopping and the requests under way have ended.
+pub async fn serve(service: Arc<Service>, console: Console) -> Result<()> {
+    let stopping = service.stopping.clone().cancelled_owned();
+    let site = Arc::new(Site { service, url: console.url.clone() });
+    let app = routes()
+        .layer(middleware::from_fn_with_state(site.clone(), door::guard))
+        // Two of the longest texts, with every byte escaped.
+        .layer(DefaultBodyLimit::max(8 * limits::TEXT_BYTES))
+        .with_state(site);
+    match console.tls {
+        Some(tls) => axum::serve(tls.over(console.listener), app).with_graceful_shutdown(stopping).await,
+        None => axum::serve(console.listener, app).with_graceful_shutdown(stopping).await,
+    }
+    .map_err(Error::internal)
+}
+
+fn routes() -> Router<Arc<Site>> {
+    Router::new()
+        .route("/", page(pages::needs::show))
+        .route("/teams/{team}", page(pages::team::show))
+        .route("/teams/{team}/work", page(pages::board::list))
+        .route("/teams/{team}/work/{work}", page(pages::work::show))
+        .route(
+            "/teams/{team}/work/{work}/diff",
+            get(async |visit: Visit| live::once(visit, pages::evidence::diff).await),
+        )
+        .route("/teams/{team}/work/{work}/log", page(pages::evidence::log))
+        .route("/requests/{id}", page(pages::request::show))
+        .route("/nodes", page(pages::nodes::show))
+        .route("/knowledge", page(pages::knowledge::search))
+        .route("/knowledge/{id}", page(pages::knowledge::show))
+        .route("/act", post(act::take))
+        .route("/login", get(door::log_in))
+        .route("/logout", post(door::log_out))
+        .route(
+            "/v1/views/member-workbench/{id}",
+            view(|it| async move {
+                let member_run_id = it.get("id");
+                it.service()
+                    .get_member_workbench(it.bearer().await?, v1::GetMemberWorkbenchRequest { member_run_id })
+                    .await
+            }),
+        )
+        .route(
+            "/v1/views/team-workspace/{team}",
+            view(|it| async move {
+                it.service()
+                    .get_team_workspace(it.bearer().await?, v1::GetTeamWorkspaceRequest { scope: it.scope() })
+                    .await
+            }),
+        )
+        .route(
+            "/v1/views/host-console/{team}",
+            view(|it| async move {
+                it.service()
+                    .get_host_console(it.bearer().await?, v1::GetHostConsoleRequest { scope: it.scope() })
+                    .await
+            }),
+        )
+        .route(
+            "/v1/views/operator/{id}",
+            view(|it| async move {
+                it.service()
+                    .get_operator_view(it.bearer().await?, v1::GetOperatorViewRequest { node: it.get("id") })
+                    .await
+            }),
+        )
+        .route(
+            "/v1/views/global-work",
+            view(|it| async move {
+                it.service().get_global_work(it.bearer().await?, v1::GetGlobalWorkRequest::default()).await
+            }),
+        )
+        .route(
+            "/assets/console.css",
+            asset("text/css; charset=utf-8", include_str!("../../assets/console.css")),
+        )
+        .route(
+            "/assets/console.js",
+            asset("text/javascript; charset=utf-8", include_str!("../../assets/console.js")),
+        )
+        .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")))
+        .fallback(async |visit: Visit| {
+            visit.refuse(Code::NotFound.because("there is no such page", "Check the address."))
+        })
+}
+
+fn view<M, F>(read: fn(Visit) -> F) -> MethodRouter<Arc<Site>>
+where
+    M: Message + Name + 'static,
+    F: Future<Output = Result<M>> + Send + 'static,
+{
+    get(move |visit: Visit| async move {
+        read(visit).await.and_then(|view| json::to_json(&view)).map(Json).map_err(Refusal)
+    })
+}
+
+fn asset(kind: &'static str, content: &'static str) -> MethodRouter<Arc<Site>> {
+    get(([(CONTENT_TYPE, kind)], content))
+}

@@ -1,0 +1,129 @@
+//! The board: a column for each status, the whole of one as a list, and adding to it.
+
+use harness_proto::{
+    Result,
+    text::{clip, one_line, some_of},
+    v1, word,
+};
+use maud::{Markup, html};
+
+use super::{
+    Page,
+    form::{self, button, form},
+    parts::{badge, count, empty, label, status_of, team_path, work_path},
+};
+use crate::{console::visit::Visit, identity::Credential};
+
+const PAGE: u32 = 200;
+
+pub fn columns(run: &v1::Run, board: &[v1::Column]) -> Markup {
+    if board.iter().all(|column| column.count == 0) {
+        return empty(
+            "The board is empty",
+            "Add to it with New Work, or import a plan with `harness work import FILE`.",
+        );
+    }
+    html! {
+        div.board {
+            @for column in board.iter().filter(|it| it.count > 0 || it.status() != v1::WorkStatus::Cancelled) {
+                @let status = word!(WorkStatus, column.status());
+                section.column.vacant[column.count == 0] id={ "column-" (status) } {
+                    h2 { (badge(&status)) span.count { (count(column.count)) } }
+                    @for work in &column.works { (card(&run.team, work)) }
+                    @if column.count > column.works.len() as i64 {
+                        a.more href={ (team_path(&run.team)) "/work?team_run_id=" (run.id) "&status=" (status) } { "All " (column.count) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn card(team: &str, work: &v1::Work) -> Markup {
+    let unmet =
+        work.dependencies.iter().filter(|it| it.status() != v1::WorkStatus::Done).map(|it| &it.handle);
+    let clear = work
+        .gates
+        .iter()
+        .filter(|it| matches!(it.status(), v1::GateStatus::Passed | v1::GateStatus::Waived))
+        .count();
+    let has_failed =
+        work.gates.iter().any(|it| matches!(it.status(), v1::GateStatus::Failed | v1::GateStatus::Error));
+    html! {
+        a.work id={ "work-" (work.handle) } href=(work_path(team, &work.handle)) {
+            span.row.faint {
+                span.handle { (work.handle) }
+                @if work.priority() > v1::Priority::Normal { span.priority { (label(&word!(Priority, work.priority()))) } }
+                span.end.clip { (work.owner()) }
+            }
+            span.title { (one_line(&clip(&work.title, 160))) }
+            @match work.status() {
+                v1::WorkStatus::Open if !work.ready => span.faint { "After " (some_of(unmet, 3)) },
+                v1::WorkStatus::Blocked => span.faint.title { (one_line(&clip(&work.reason, 160))) },
+                v1::WorkStatus::Review if work.stage() == v1::Stage::Landing => span.faint { "Accepted, and landing" },
+                v1::WorkStatus::Review if !work.gates.is_empty() => span.faint.failing[has_failed] { (clear) " of " (work.gates.len()) " gates clear" },
+                v1::WorkStatus::InProgress if has_failed => span.failing { "Returned by a gate" },
+                _ => {}
+            }
+        }
+    }
+}
+
+pub async fn list(visit: Visit, credential: Credential) -> Result<Page> {
+    let service = visit.service();
+    let team = service
+        .get_team(credential, v1::GetTeamRequest { scope: visit.scope() })
+        .await?
+        .team
+        .unwrap_or_default();
+    let status =
+        v1::WorkStatus::from_str_name(&format!("WORK_STATUS_{}", visit.get("status").to_uppercase()));
+    let asked = v1::ListWorksRequest {
+        scope: visit.scope(),
+        since: visit.get("since").parse().unwrap_or_default(),
+        statuses: Vec::from_iter(status.map(i32::from)),
+        brief: true,
+        limit: PAGE,
+        ..Default::default()
+    };
+    let page = service.list_works(credential, asked).await?;
+    let status = status.map(|status| word!(WorkStatus, status)).unwrap_or_default();
+    let content = html! {
+        header #head.head { a.faint href=(team_path(&team.name)) { (team.name) " /" } h1 { (label(if status.is_empty() { "all" } else { &status })) " Work" } }
+        @if page.works.is_empty() { (empty("There is none", "The Team's page has the whole board.")) }
+        ul #works.rows {
+            @for work in &page.works {
+                li {
+                    span.handle { (work.handle) }
+                    a.clip.grow href=(work_path(&team.name, &work.handle)) { (one_line(&work.title)) }
+                    span.faint { (work.owner()) } (status_of(work))
+                }
+            }
+        }
+        @if let (true, Some(last)) = (page.has_more, page.works.last()) {
+            a.more href={ "?team_run_id=" (last.team_run_id) "&status=" (status) "&since=" (page.cursor) } { "Next page" }
+        }
+    };
+    Ok(Page::of_team(format!("{} Work", team.name), &team, content))
+}
+
+pub fn new_work(team: &v1::Team, about: &[(&str, &str)]) -> Markup {
+    let priorities = [v1::Priority::Normal, v1::Priority::Urgent, v1::Priority::High, v1::Priority::Low];
+    html! {
+        details #new-work.menu.large {
+            summary.button.primary { "New Work" }
+            (form("create", about, html! {
+                label { "Title" input name="title" required; }
+                label { "Context" textarea name="text" rows="5" placeholder="What, Mental Model, Workspace, Boundary, Gates, Evidence. Its owner will know nothing else." {} }
+                label { "Completion criteria" textarea name="criteria" rows="2" {} }
+                label { "Check" input name="check" placeholder="A command that Harness runs on the submitted commit"; }
+                div.row {
+                    label.grow { "Owner" (form::members("owner", "Owner", team, html! { option value="" { "Whoever claims it" } })) }
+                    label.grow { "Priority" select name="priority" { @for it in priorities { option value=(it as i32) { (label(&word!(Priority, it))) } } } }
+                    label.grow { "After" input name="depends_on" placeholder="W1, W2"; }
+                }
+                div.row { (button("create_work", "Create", "primary")) }
+            }))
+        }
+    }
+}

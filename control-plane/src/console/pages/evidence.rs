@@ -1,0 +1,126 @@
+//! What shows whether a submission is right: its gates, their logs, and its diff.
+
+use harness_proto::{
+    Result,
+    identity::sha256,
+    text::{inert, one_line},
+    v1, word,
+};
+use maud::{Markup, html};
+
+use super::{
+    Page,
+    form::{self, Actions, form},
+    parts::{badge, escaped, sentence, team_path, work_path},
+};
+use crate::{console::visit::Visit, identity::Credential};
+
+/// More makes a browser slow. `harness work diff` has it all.
+const MOST_LINES: usize = 10_000;
+
+/// The script puts the page at `path` in its place, once it is in view, and again when `version` changes.
+fn loaded(path: &str, version: &str, label: &str) -> Markup {
+    let id = hex::encode(&sha256(format!("{path} {version}").as_bytes())[..6]);
+    html! { div id={ "part-" (id) } data-load=(path) { a href=(path) { (label) } } }
+}
+
+pub fn gates(team: &str, work: &v1::Work, about: &[(&str, &str)], actions: Actions) -> Markup {
+    html! {
+        section #gates {
+            h2 { "Gates" span.faint { "Verified means that Harness ran or witnessed it" } }
+            ul #verdicts.rows.gates {
+                @for (index, gate) in work.gates.iter().enumerate() {
+                    li id={ "gate-" (index) } {
+                        div.row {
+                            (badge(&word!(GateStatus, gate.status()))) code.grow { (one_line(&gate.name)) }
+                            @if gate.evidence.is_some() { (badge(&word!(Evidence, gate.evidence()))) }
+                            span.faint { (gate.evaluator()) }
+                        }
+                        @if !gate.detail.is_empty() { p.faint { (sentence(&gate.detail)) } }
+                        @if gate.has_log {
+                            details id={ "log-" (index) } {
+                                summary { "Log" }
+                                (loaded(&format!("{}/log?gate={}", work_path(team, &work.handle), escaped(&gate.name)), &format!("{gate:?}"), "Open the log"))
+                            }
+                        }
+                        @if ["waive", "rerun"].iter().any(|name| actions.allows(name, &gate.name)) {
+                            details id={ "rule-" (index) } {
+                                summary { "Waive or rerun" }
+                                (form("rule", &[about, &[("target", &*gate.name)]].concat(), html! {
+                                    (form::text("Why it can be waived", 1))
+                                    div.row { (actions.button("rerun", &gate.name, "Rerun", "plain")) (actions.button("waive", &gate.name, "Waive", "danger")) }
+                                }))
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub fn changes(team: &str, work: &v1::Work) -> Markup {
+    let is_submitted = matches!(work.status(), v1::WorkStatus::Review | v1::WorkStatus::Done)
+        && work.candidate_revision.is_some();
+    let is_under_way = matches!(work.status(), v1::WorkStatus::InProgress | v1::WorkStatus::Blocked);
+    let path = format!("{}/diff", work_path(team, &work.handle));
+    html! {
+        @if work.branch.is_some() && (is_submitted || is_under_way) {
+            section #changes {
+                h2 { "Changes" }
+                @if is_submitted { (loaded(&path, work.candidate_revision(), "Open the diff")) } @else { a href=(path) { "What it has committed so far" } }
+            }
+        }
+    }
+}
+
+fn alone(visit: &Visit, title: &str, part: Markup) -> Page {
+    let (team, work) = (visit.get("team"), visit.get("work"));
+    let content = html! {
+        header #head.head { a.faint href=(work_path(&team, &escaped(&work).to_string())) { (team) " / " (work) " /" } h1 { (title) } }
+        div #part { (part) }
+    };
+    Page::new(format!("{work} {title}"), &team_path(&team), content)
+}
+
+pub async fn log(visit: Visit, credential: Credential) -> Result<Page> {
+    let asked =
+        v1::ReadGateLogRequest { scope: visit.scope(), work: visit.get("work"), gate: visit.get("gate") };
+    let found = visit.service().read_gate_log(credential, asked).await?;
+    Ok(alone(&visit, &one_line(&found.gate), html! { pre.log tabindex="0" { (inert(&found.log)) } }))
+}
+
+pub async fn diff(visit: Visit, credential: Credential) -> Result<Page> {
+    let asked = v1::ReadDiffRequest { scope: visit.scope(), work: visit.get("work"), stat: false };
+    let found = visit.service().read_diff(credential, asked).await?;
+    let text = inert(&found.diff);
+    let lines: Vec<&str> = text.lines().take(MOST_LINES).collect();
+    let part = html! {
+        @for patch in lines.chunk_by(|_, next| !next.starts_with("diff --git ")) { (file(patch)) }
+        @if lines.is_empty() { p.faint { "It changes no file." } }
+        @if found.truncated || lines.len() == MOST_LINES { p.notice { (sentence("This is only the start. `harness work checkout` gives you all of it")) } }
+    };
+    Ok(alone(&visit, "Changes", part))
+}
+
+fn file(patch: &[&str]) -> Markup {
+    let (header, hunks) =
+        patch.split_at(patch.iter().position(|line| line.starts_with("@@")).unwrap_or(patch.len()));
+    let named = |prefix: &str| header.iter().find_map(|line| line.strip_prefix(prefix));
+    let name = named("+++ b/").or(named("--- a/")).or(named("diff --git ")).unwrap_or_default();
+    let notes = header
+        .iter()
+        .filter(|line| !["diff ", "index ", "--- ", "+++ "].iter().any(|it| line.starts_with(it)));
+    let count = |sign: char| hunks.iter().filter(|line| line.starts_with(sign)).count();
+    html! {
+        details.file open {
+            summary { code.grow { (name) } span.added { "+" (count('+')) } span.removed { "−" (count('-')) } }
+            pre tabindex="0" { code {
+                @for line in notes { span.hunk { (line) } }
+                @for line in hunks {
+                    span.added[line.starts_with('+')].removed[line.starts_with('-')].hunk[line.starts_with("@@")] { (line) }
+                }
+            } }
+        }
+    }
+}

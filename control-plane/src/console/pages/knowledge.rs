@@ -1,0 +1,133 @@
+//! Insights: searching them, and reviewing corrections.
+
+use harness_proto::{Result, v1, word};
+use maud::{Markup, html};
+
+use super::{
+    Page,
+    form::{button, form},
+    parts::{ago, badge, empty, escaped, facts, reference},
+    prose::{prose, section},
+};
+use crate::{console::visit::Visit, identity::Credential};
+
+async fn get(visit: &Visit, credential: Credential, id: &str) -> Result<v1::Insight> {
+    let found =
+        visit.service().get_insight(credential, v1::GetInsightRequest { insight_id: id.to_owned() }).await?;
+    Ok(found.insight.unwrap_or_default())
+}
+
+pub async fn search(visit: Visit, credential: Credential) -> Result<Page> {
+    use v1::InsightStatus::*;
+    let (text, all, offset) =
+        (visit.get("q"), !visit.get("all").is_empty(), visit.get("offset").parse().unwrap_or_default());
+    let statuses =
+        if all { [Current, Proposed, Superseded, Rejected].map(i32::from).into() } else { Vec::new() };
+    let found = visit
+        .service()
+        .search_insights(credential, v1::SearchInsightsRequest { text: text.clone(), statuses, offset })
+        .await?;
+    let mut corrections: Vec<(v1::Insight, v1::Insight)> = Vec::new();
+    if text.is_empty() && offset == 0 {
+        let asked = v1::SearchInsightsRequest { statuses: vec![Proposed.into()], ..Default::default() };
+        for proposed in visit.service().search_insights(credential, asked).await?.insights {
+            corrections.push((get(&visit, credential, proposed.supersedes()).await?, proposed));
+        }
+    }
+    let content = html! {
+        header #head.head { h1 { "Knowledge" } }
+        form #search.row role="search" action="/knowledge" {
+            input.grow type="search" name="q" value=(text) aria-label="Search Insights" placeholder="Search Insights";
+            label.option { input type="checkbox" name="all" checked[all]; "Any status" }
+            button.plain { "Search" }
+        }
+        @if !corrections.is_empty() {
+            section #corrections { h2 { "Corrections to review" } div #proposals.stack { @for (original, proposed) in &corrections { (correction(original, proposed)) } } }
+        }
+        section #found {
+            h2 { (if text.is_empty() { "Insights" } else { "Matches" }) }
+            div.stack {
+                @for insight in &found.insights { article.card id={ "insight-" (insight.id) } { (heading(insight)) (prose(&insight.claim)) } }
+                @if found.insights.is_empty() && text.is_empty() { (empty("No Insights yet", "A lesson that would matter on another task is recorded, with its evidence, by `harness insight record`.")) }
+                @else if found.insights.is_empty() { (empty("Nothing matches", "Every word must occur. Try fewer, or put `or` between them.")) }
+            }
+            @if found.has_more {
+                a.more href={ "?q=" (escaped(&text)) "&offset=" (offset as usize + found.insights.len()) @if all { "&all=on" } } { "Next page" }
+            }
+        }
+    };
+    Ok(Page::new("Knowledge", "/knowledge", content))
+}
+
+pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
+    let insight = get(&visit, credential, &visit.get("id")).await?;
+    let link = |id: &str, words: &str| html! { div { a href={ "/knowledge/" (id) } { (words) } } };
+    let content = html! {
+        header #head.head { a.faint href="/knowledge" { "Knowledge /" } h1 { "Insight" } (badge(&word!(InsightStatus, insight.status()))) }
+        div #body.split {
+            section #lesson {
+                (lesson(&insight))
+                @if insight.status() == v1::InsightStatus::Proposed { (decision(&insight, true)) }
+            }
+            aside #side {
+                (facts([
+                    ("Author", html! { (insight.author) }),
+                    ("Recorded", ago(insight.created_at)),
+                    ("Basis", html! { (word!(Basis, insight.basis())) }),
+                    ("Confidence", html! { (word!(Confidence, insight.confidence())) }),
+                    ("Superseded by", html! { @if let Some(id) = &insight.superseded_by { (link(id, "The accepted correction")) } }),
+                    ("Corrects", html! { @if let Some(id) = &insight.supersedes { (link(id, "The original")) } }),
+                    ("Corrections", html! { @for (index, id) in insight.corrections.iter().rev().enumerate() { (link(id, &format!("Correction {}", index + 1))) } }),
+                    ("Decided by", html! { (insight.decided_by()) }),
+                    ("Version", html! { (insight.version) }),
+                ]))
+            }
+        }
+    };
+    Ok(Page::new("Insight", "/knowledge", content))
+}
+
+fn heading(insight: &v1::Insight) -> Markup {
+    html! {
+        header {
+            (badge(&word!(InsightStatus, insight.status()))) strong { (insight.author) }
+            a.faint href={ "/knowledge/" (insight.id) } {
+                (word!(Basis, insight.basis())) " · " (word!(Confidence, insight.confidence())) " confidence · evidence: " (insight.evidence.len())
+            }
+            (ago(insight.created_at))
+        }
+    }
+}
+
+fn lesson(insight: &v1::Insight) -> Markup {
+    html! {
+        (prose(&insight.claim))
+        (section("Why it is a correction", &insight.correction_reason))
+        (section("Limitations", &insight.limitations))
+        h3 { "Evidence" }
+        ul { @for piece in &insight.evidence { li { span.faint { (word!(EvidenceKind, piece.kind())) " " } (reference(&piece.locator)) } } }
+    }
+}
+
+fn correction(original: &v1::Insight, proposed: &v1::Insight) -> Markup {
+    html! {
+        article.card id={ "correction-" (proposed.id) } {
+            div.compared { div { (heading(original)) (lesson(original)) } div { (heading(proposed)) (lesson(proposed)) } }
+            (decision(proposed, original.status() == v1::InsightStatus::Current))
+        }
+    }
+}
+
+fn decision(proposed: &v1::Insight, can_accept: bool) -> Markup {
+    form(
+        "decide",
+        &[("target", &proposed.id), ("version", &proposed.version.to_string())],
+        html! {
+            div.row {
+                @if can_accept { (button("accept_insight", "Accept the correction", "primary")) }
+                (button("reject_insight", "Reject", "plain"))
+                @if !can_accept { span.faint { "Another correction has been accepted." } }
+            }
+        },
+    )
+}

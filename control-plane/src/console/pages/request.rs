@@ -1,0 +1,116 @@
+//! A Request, and deciding it.
+
+use harness_proto::{
+    Result,
+    text::{inert, one_line},
+    v1, word,
+};
+use maud::{Markup, html};
+
+use super::{
+    Page,
+    form::{self, button, form},
+    parts::{ago, badge, facts, label, reference},
+    prose::{prose, section},
+};
+use crate::{console::visit::Visit, identity::Credential};
+
+pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
+    let service = visit.service();
+    let request = service
+        .get_request(credential, v1::GetRequestRequest { request_id: visit.get("id") })
+        .await?
+        .request
+        .unwrap_or_default();
+    let needs = service
+        .get_global_work(credential, v1::GetGlobalWorkRequest { brief: true })
+        .await?
+        .needs
+        .unwrap_or_default();
+    let (title, is_mine) =
+        (label(&word!(RequestKind, request.kind())), needs.requests.iter().any(|it| it.id == request.id));
+    let content = html! {
+        header #head.head { h1 { (title) " from " (request.from) } (badge(&word!(RequestStatus, request.status()))) }
+        div #body.split {
+            section #terms {
+                (terms(&request))
+                @if let Some(response) = &request.response {
+                    (section(&format!("Response from {}: {}", response.by, word!(ResponseKind, response.kind())), &response.text))
+                }
+                (section("Result", &request.result_summary))
+                @if is_mine { (decision(&request)) }
+            }
+            aside #side {
+                (facts([
+                    ("To", html! { (request.to) }),
+                    ("Raised", ago(request.created_at)),
+                    ("Urgency", html! { (word!(Urgency, request.urgency())) }),
+                    ("Asker's Work", html! { (request.work()) }),
+                    ("Their Work", html! { (request.target_work()) }),
+                    ("Commit", html! { @if let Some(commit) = &request.candidate_revision { code { (format!("{commit:.12}")) } } }),
+                    ("Evidence (claimed)", html! { @for piece in &request.evidence { div { (reference(piece)) } } }),
+                ]))
+            }
+        }
+    };
+    Ok(Page::new(title, "/", content))
+}
+
+pub fn terms(request: &v1::Request) -> Markup {
+    let is_authorization = request.kind() == v1::RequestKind::Authorization;
+    html! {
+        // What is approved is shown letter for letter: Markdown could hide part of it.
+        @if is_authorization {
+            div.exact { (inert(&request.body)) }
+            h3 { "Blast radius" } div.exact { (inert(&request.blast_radius)) }
+        } @else {
+            (prose(&request.body))
+        }
+        (section("Limits", &request.limits))
+        (section("Expected evidence", &request.expected_evidence))
+        @if request.cancellation_requested { (section("Its asker wants it cancelled", if request.reason.is_empty() { "No reason was given." } else { &request.reason })) }
+    }
+}
+
+/// For its addressee.
+pub fn decision(request: &v1::Request) -> Markup {
+    let is_new = request.status() == v1::RequestStatus::Requested;
+    form(
+        "decide",
+        &[("target", &request.id), ("version", &request.version.to_string())],
+        html! {
+            @match request.kind() {
+                v1::RequestKind::Question => {
+                    (form::text("Your answer", 2))
+                    div.row {
+                        (button("answer_request", "Answer", "primary")) (button("defer_request", "Defer", "plain"))
+                        @if is_new { (button("decline_request", "Decline", "plain")) }
+                    }
+                }
+                _ if request.cancellation_requested => div.row { (button("cancel_request", "Consent, and cancel its Work", "danger")) },
+                kind => {
+                    (form::options(&request.options, None))
+                    (form::text("Your terms, or why not", 1))
+                    div.row {
+                        (button("accept_request", if kind == v1::RequestKind::Authorization { "Approve" } else { "Accept" }, "primary"))
+                        (button("decline_request", "Decline", "danger"))
+                    }
+                }
+            }
+        },
+    )
+}
+
+pub fn table(requests: &[v1::Request]) -> Markup {
+    html! {
+        ul.rows {
+            @for request in requests {
+                li {
+                    (badge(&word!(RequestStatus, request.status())))
+                    a.clip.grow href={ "/requests/" (request.id) } { (one_line(&request.body)) }
+                    span.faint { (word!(RequestKind, request.kind())) " from " (request.from) " to " (request.to) }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,228 @@
+//! The Team Console, in real headless Chromium.
+
+use harness_tests::{Browser, Puppet, Space, each, text};
+use serde_json::json;
+
+const TAB: &str = "\u{e004}";
+const ENTER: &str = "\u{e007}";
+const ESCAPE: &str = "\u{e00c}";
+
+fn team() -> (Space, Puppet) {
+    let space = Space::up();
+    let dev = Puppet::on(&space, "dev");
+    space.project("app");
+    space.open_run(&format!("--project app --member {}", dev.spec()));
+    (space, dev)
+}
+
+#[test]
+fn a_dashboard_link_leads_through_a_login_to_a_page_that_stays_live_across_a_restart() {
+    let ((space, _), browser) = (team(), Browser::start(""));
+    let (run, project) = (space.ok("team-run status"), space.ok("project list")["projects"][0]["id"].clone());
+    let link = text(&run["dashboard_url"]);
+    assert!(["surface=team", text(&run["id"]), text(&project)].iter().all(|part| link.contains(part)));
+    space.team("beta", "");
+    browser.go(link);
+    browser.sees("main", "harness console");
+    browser.go(text(&space.ok("console")["url"]));
+    browser.sees("h1", "alpha");
+    browser.sees(".empty", "The board is empty");
+
+    browser.eval("window.isSamePage = true");
+    space.ok("work create --team alpha --title First --owner admin");
+    browser.sees("#column-open", "First");
+    space.kill("server/server.pid");
+    browser.sees("#connection", "Reconnecting");
+    space.ok("up");
+    space.ok("work start W1 --team alpha");
+    browser.sees("#column-in_progress", "First");
+    browser.until("window.isSamePage && document.getElementById('connection').hidden");
+}
+
+#[test]
+fn a_person_creates_work_answers_its_owner_reviews_it_and_accepts_it() {
+    let (space, dev) = team();
+    let browser = Browser::of(&space);
+    browser.sees(".empty", "Nothing needs you");
+    browser.click("alpha");
+    browser.click("New Work");
+    browser.fill("[name=title]", "Greet");
+    browser.fill("#new-work [name=text]", "One\nTwo");
+    browser.fill("[name=check]", "cat greeting");
+    browser.click("Create");
+    browser.sees("#column-open", "Greet");
+    browser.go("/teams/alpha/work/W1");
+    browser.fill("select[name=owner]", "dev");
+    browser.click("Assign");
+    let turn = dev.next_turn();
+    assert_eq!(turn.ok("work show")["context"], "One\nTwo");
+
+    turn.act("start");
+    turn.ok("member message request-decision --body 'Which word?' --option Hello --option Howdy");
+    let id = turn.ok("request authorize --change 'Post it' --blast-radius Everyone")["id"].clone();
+    browser.go("/");
+    browser.click("Howdy");
+    browser.click("Reply");
+    browser.sees("#toast", "Replied");
+    browser.fill(&format!("#need-{} textarea", text(&id)), "Only once");
+    browser.click("Approve");
+    browser.sees(".empty", "Nothing needs you");
+    assert_eq!(each(&turn.ok("member inbox")["messages"], "body"), ["Howdy", "Only once"]);
+    assert_eq!(space.ok(&format!("request show {id}"))["status"], "accepted");
+
+    browser.go("/teams/alpha");
+    browser.click("Steer");
+    browser.sees("#members", "does not have the capability");
+    browser.click("Interrupt");
+    turn.wait_until_over();
+    browser.click("Pause");
+    browser.sees("#head", "Paused");
+    browser.click("Resume");
+    browser.sees("#head", "Running");
+    space.ok("team-run send --to dev --body 'Go on'");
+    dev.next_turn().submit("echo Howdy > greeting");
+
+    browser.go("/");
+    browser.click("Review W1");
+    browser.sees("#changes .added", "+Howdy");
+    browser.sees("#gates", "Verified");
+    browser.sees("#report", "Claimed");
+    browser.click("Log");
+    browser.sees(".log", "Howdy");
+    browser.click("Accept");
+    browser.sees("#head", "Done");
+    assert_eq!(space.within("app").sh("git show harness/alpha/integration:greeting"), "Howdy");
+}
+
+#[test]
+fn what_is_being_typed_survives_an_update_and_a_stale_page_overwrites_nothing() {
+    let (space, dev) = team();
+    space.ok("work create --title One --owner dev");
+    dev.next_turn().submit("echo first > file");
+    space.ok("work show W1 --wait");
+    let browser = Browser::of(&space);
+    browser.go("/teams/alpha/work/W1");
+    browser.sees("#changes", "+first");
+    browser.fill("form[id^=verdict] textarea", "Looks");
+
+    space.ok("work request-changes W1 --reason Again");
+    browser.sees("#head", "In progress");
+    dev.next_turn().submit("echo second > file");
+    browser.sees("#changes", "+second");
+    space.ok("work show W1 --wait");
+    browser.press(" fine");
+    browser.click("Accept");
+    browser.sees("[role=alert]", "VERSION_CONFLICT");
+    assert_eq!(space.ok("work show W1")["status"], "review");
+    assert_eq!(
+        browser.eval("[...document.querySelectorAll('form[id^=verdict] textarea')].map(it => it.value)"),
+        json!(["Looks fine"])
+    );
+
+    browser.until(&format!(
+        "document.querySelector('form[id^=verdict] [name=version]').value == {}",
+        space.ok("work show W1")["version"]
+    ));
+    browser.click("Accept");
+    browser.sees("#head", "Done");
+    assert_eq!(space.ok("work show W1")["reason"], "Looks fine");
+}
+
+#[test]
+fn nothing_that_anybody_writes_becomes_markup_on_any_page() {
+    let (space, dev) = team();
+    let hostile = "</title></pre><script>window.hit=1</script><img src=x onerror=window.hit=1> ![i](http://127.0.0.1:1/i.png) \
+                   [l](javascript:window.hit=1) <javascript:window.hit=1> [d](data:text/html,x) \"><b id=hit>";
+    space.write("hostile", hostile);
+    let said = format!("'{hostile}'");
+    space.ok(&format!("work create --title {said} --context {said} --completion-criteria {said} --owner dev --check 'cat page'"));
+    space.ok(&format!("work create --title {said} --depends-on W1"));
+    let turn = dev.next_turn();
+    turn.act("start");
+    turn.commit_after(&format!("cp {}/hostile page; touch '<b id=hit>'", space.directory.display()));
+    turn.ok(&format!(
+        "member message request-decision --work-id W1 --body {said} --option {said} --option B"
+    ));
+    let request = turn
+        .ok(&format!("request authorize --change {said} --blast-radius {said} --option {said}"))["id"]
+        .clone();
+    let insight = turn.ok(&format!("insight record --claim {said} --limitations {said} --basis inference --confidence low --evidence external:javascript:window.hit=1"));
+    turn.act(&format!(
+        "submit --result-summary {said} --artifact-ref javascript:window.hit=1 --check-ref {said}"
+    ));
+    space.ok("work show W1 --wait");
+
+    let browser = Browser::of(&space);
+    let tabs = ["board", "graph", "timeline"].map(|tab| format!("/teams/alpha?tab={tab}"));
+    let others = "/ /teams/alpha?tab=conversations /teams/alpha/work /teams/alpha/work/W1 /teams/alpha/work/W1/diff /teams/alpha/work/W1/log /knowledge";
+    let named = [format!("/requests/{}", text(&request)), format!("/knowledge/{}", text(&insight["id"]))];
+    for path in others.split(' ').chain(tabs.iter().chain(&named).map(String::as_str)) {
+        browser.resize(1400, 1000);
+        browser.go(path);
+        browser.until("document.querySelector('main').textContent.includes('<script>')");
+        let found =
+            "#hit, main script, main img, [onerror], a:not([href^='/'], [href^='http://'], [href^='#'])";
+        assert_eq!(
+            browser.eval(&format!("[window.hit, document.querySelector({})]", json!(found))),
+            json!([null, null]),
+            "{path}"
+        );
+        browser.resize(390, 800);
+        assert_eq!(
+            browser.eval("document.documentElement.scrollWidth <= innerWidth"),
+            true,
+            "{path} is too wide for a phone"
+        );
+    }
+    // Had any of it got through, the policy would still stop it.
+    browser.eval(
+        "document.body.append(Object.assign(document.createElement('script'), {text: 'window.hit = 1'}))",
+    );
+    assert_eq!(browser.eval("window.hit"), json!(null));
+}
+
+#[test]
+fn it_works_by_keyboard_alone_and_in_the_dark() {
+    let ((space, _), browser) = (team(), Browser::start("--force-dark-mode"));
+    browser.go(text(&space.ok("console")["url"]));
+    assert_eq!(browser.eval("getComputedStyle(document.body).backgroundColor"), "rgb(19, 19, 22)");
+    let tab_to = |words: &str| {
+        let is_there = || browser.eval("document.activeElement.innerText.trim()") == words;
+        assert!(
+            (0..40).any(|_| {
+                browser.press(TAB);
+                is_there()
+            }),
+            "no tab leads to {words}"
+        );
+    };
+    tab_to("alpha");
+    browser.press(ENTER);
+    browser.sees("h1", "alpha");
+    tab_to("New Work");
+    for keys in [ENTER, TAB, ESCAPE, ENTER, TAB, "By keyboard", ENTER] {
+        browser.press(keys);
+    }
+    browser.sees("#column-open", "By keyboard");
+}
+
+#[test]
+fn a_correction_is_found_and_accepted_on_the_knowledge_page() {
+    let space = Space::up();
+    let record =
+        "insight record --basis inference --confidence low --limitations None --evidence external:log";
+    let original = space.ok(&format!("{record} --claim 'Caches are safe'"))["id"].clone();
+    space.ok(&format!(
+        "{record} --claim 'Caches go stale' --supersedes {original}@1 --correction-reason Seen"
+    ));
+    let browser = Browser::of(&space);
+    browser.sees(".empty", "No Teams yet");
+    browser.go("/nodes");
+    browser.sees("#nodes", "Online");
+    browser.go("/knowledge");
+    browser.click("Accept the correction");
+    browser.sees("#found", "Caches go stale");
+    browser.fill("[name=q]", &format!("safe{ENTER}"));
+    browser.sees(".empty", "Nothing matches");
+    assert_eq!(space.ok(&format!("insight show {original}"))["status"], "superseded");
+}

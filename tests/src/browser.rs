@@ -1,0 +1,112 @@
+//! Real headless Chromium, driven over WebDriver.
+
+use std::{net::TcpStream, process::Stdio};
+
+use fantoccini::{Client, ClientBuilder, Locator, elements::Element};
+use hyper_util::client::legacy::connect::HttpConnector;
+use nix::unistd::geteuid;
+use serde_json::{Value, json};
+
+use crate::{Machine, Shell, block_on, free_address, text, wait_for, wait_until};
+
+const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
+                     --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1400,1000";
+
+pub struct Browser {
+    client: Client,
+    driver: std::process::Child,
+    _home: Machine,
+}
+
+impl Browser {
+    pub fn start(flags: &str) -> Self {
+        let find = |names: &[&str]| names.iter().find_map(|name| which::which(name).ok()).expect(names[0]);
+        let (home, address) = (Machine::default(), free_address());
+        // Debian's `chromium` is a script, which needs the system's own tools.
+        let mut driver = home.with("PATH", "/usr/bin:/bin").command(find(&["chromedriver"]));
+        let driver = driver.arg(format!("--port={}", &address[10..])).stdout(Stdio::null()).spawn().unwrap();
+        wait_until("chromedriver to listen", || TcpStream::connect(&address).is_ok());
+
+        let arguments = FLAGS
+            .split(' ')
+            .chain(flags.split_whitespace())
+            .chain(geteuid().is_root().then_some("--no-sandbox"));
+        let options = json!({"binary": find(&["chromium", "chromium-browser", "google-chrome"]), "args": arguments.collect::<Vec<_>>()});
+        let capabilities = [("goog:chromeOptions".to_owned(), options)].into_iter().collect();
+        let client = block_on(
+            ClientBuilder::new(HttpConnector::new())
+                .capabilities(capabilities)
+                .connect(&format!("http://{address}")),
+        );
+        Self { client: client.unwrap(), driver, _home: home }
+    }
+
+    /// Logged in as the person whose terminal this is.
+    pub fn of(person: &Shell) -> Self {
+        let browser = Self::start("");
+        browser.go(text(&person.ok("console")["url"]));
+        browser
+    }
+
+    /// An address, or a path on the site that it is at.
+    pub fn go(&self, address: &str) {
+        block_on(self.client.goto(address)).unwrap();
+    }
+
+    /// The value of a JavaScript expression.
+    #[track_caller]
+    pub fn eval(&self, expression: &str) -> Value {
+        block_on(self.client.execute(&format!("return {expression}"), Vec::new())).unwrap()
+    }
+
+    #[track_caller]
+    pub fn until(&self, expression: &str) {
+        wait_until(expression, || self.eval(&format!("Boolean({expression})")) == true);
+    }
+
+    /// Waits until these words can be seen in an element that matches `selector`.
+    #[track_caller]
+    pub fn sees(&self, selector: &str, words: &str) {
+        let (selector, words) = (json!(selector), json!(words));
+        self.until(&format!("[...document.querySelectorAll({selector})].some(it => it.checkVisibility() && (it.innerText ?? it.textContent).includes({words}))"));
+    }
+
+    #[track_caller]
+    fn find(&self, locator: Locator) -> Element {
+        wait_for(&format!("{locator:?}"), || block_on(self.client.find(locator)).ok())
+    }
+
+    /// The link, button or menu with these words.
+    #[track_caller]
+    pub fn click(&self, words: &str) {
+        let path = format!(
+            "//main//*[self::a or self::button or self::summary or self::label][normalize-space() = '{words}'][not(@disabled)]"
+        );
+        block_on(
+            self.find(Locator::XPath(&format!("{path}[not(ancestor::form/parent::details[not(@open)])]")))
+                .click(),
+        )
+        .unwrap();
+    }
+
+    #[track_caller]
+    pub fn fill(&self, selector: &str, words: &str) {
+        block_on(self.find(Locator::Css(selector)).send_keys(words)).unwrap();
+    }
+
+    /// Types wherever the focus is.
+    pub fn press(&self, keys: &str) {
+        block_on(async { self.client.active_element().await?.send_keys(keys).await }).unwrap();
+    }
+
+    pub fn resize(&self, width: u32, height: u32) {
+        block_on(self.client.set_window_size(width, height)).unwrap();
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        block_on(self.client.clone().close()).ok();
+        self.driver.kill().and_then(|()| self.driver.wait()).ok();
+    }
+}

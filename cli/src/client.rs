@@ -7,9 +7,9 @@ use harness_proto::{
     backoff::Backoff,
     identity::{BY_AGENT_HEADER, CAPABILITY_HEADER},
     login::Login,
-    tls,
+    tls, trace,
 };
-use tokio::time::Instant;
+use tokio::{sync::Mutex, time::Instant};
 use tonic::{Request, metadata::AsciiMetadataValue, transport::Channel};
 
 use crate::{home::Home, input::variable, output, stack};
@@ -22,7 +22,9 @@ const PERSON_READ_PATIENCE: Duration = Duration::from_secs(2);
 const QUIET: Duration = Duration::from_secs(3);
 
 pub struct Client {
-    channel: Channel,
+    channel: Mutex<Channel>,
+    /// For a new connection, whose certificate may have to be renewed first.
+    login: Option<Login>,
     capability: Option<AsciiMetadataValue>,
     by_agent: bool,
     patience: Duration,
@@ -51,7 +53,13 @@ impl Client {
 
     pub async fn with(login: &mut Login, patience: Duration) -> Result<Self> {
         let channel = retry(patience, async || login.connect().await).await?;
-        Ok(Self { channel, capability: None, by_agent: false, patience })
+        Ok(Self {
+            channel: channel.into(),
+            login: Some(login.clone()),
+            capability: None,
+            by_agent: false,
+            patience,
+        })
     }
 
     pub fn for_member(socket: &Path, capability: &str) -> Result<Self> {
@@ -59,7 +67,8 @@ impl Client {
             Code::NotAuthorized.because("HARNESS_CAPABILITY is not a capability", "Keep it as it was given.")
         })?;
         Ok(Self {
-            channel: tls::local_channel(socket),
+            channel: tls::local_channel(socket).into(),
+            login: None,
             capability: Some(capability),
             by_agent: false,
             patience: patience()?,
@@ -82,15 +91,24 @@ impl Client {
     }
 
     async fn send<R: Rpc>(&self, message: R, patience: Duration) -> Result<R::Response> {
+        let mut is_repeat = false;
         retry(patience, async || {
+            if let (true, Some(login)) = (std::mem::replace(&mut is_repeat, true), &self.login) {
+                let channel = login.clone().connect().await?;
+                *self.channel.lock().await = channel;
+            }
+            let channel = self.channel.lock().await.clone();
             let mut request = Request::new(message.clone());
             if let Some(capability) = &self.capability {
                 request.metadata_mut().insert(CAPABILITY_HEADER, capability.clone());
+                if let Some(turn) = variable(trace::VARIABLE).and_then(|parent| parent.parse().ok()) {
+                    request.metadata_mut().insert(trace::HEADER, turn);
+                }
             }
             if self.by_agent {
                 request.metadata_mut().insert(BY_AGENT_HEADER, AsciiMetadataValue::from_static("1"));
             }
-            harness_proto::call(&self.channel, request).await
+            harness_proto::call(&channel, request).await
         })
         .await
     }

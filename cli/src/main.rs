@@ -15,13 +15,14 @@ mod seat;
 mod stack;
 mod telemetry;
 
-use std::process::ExitCode;
+use std::{iter::successors, process::ExitCode};
 
-use clap::{CommandFactory, FromArgMatches, Parser};
-use harness_proto::{Code, Error, Result};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use harness_proto::{Code, Error, Result, trace};
 use tokio::runtime;
+use tracing::{Instrument, Span, info_span};
 
-use crate::{commands::Command, context::Context, output::Output};
+use crate::{commands::Command, context::Context, output::Output, telemetry::Part};
 
 const REFUSED: u8 = 1;
 const USAGE: u8 = 2;
@@ -56,14 +57,14 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let parsed =
-        literal_values(Cli::command()).try_get_matches().and_then(|matches| Cli::from_arg_matches(&matches));
-    let cli = match parsed {
-        Ok(cli) => cli,
-        Err(usage) => return explain_usage(&usage),
-    };
+    let matches = literal_values(Cli::command()).try_get_matches();
+    let (cli, name) =
+        match matches.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, name_of(&matches)))) {
+            Ok(parsed) => parsed,
+            Err(usage) => return explain_usage(&usage),
+        };
     let output = Output { json: cli.json };
-    match run(cli, output) {
+    match run(cli, &name, output) {
         Ok(status) => status,
         Err(error) => {
             output.error(&error);
@@ -72,21 +73,39 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(cli: Cli, output: Output) -> Result<ExitCode> {
-    // Most commands make one call and exit, and would only pay for a pool of threads.
-    let mut builder = if cli.command.is_service() {
-        runtime::Builder::new_multi_thread()
-    } else {
-        runtime::Builder::new_current_thread()
-    };
-    let runtime = builder.enable_all().build().map_err(Error::internal)?;
+/// The command's words, with none of its values.
+fn name_of(matches: &ArgMatches) -> String {
+    let words = successors(Some(("harness", matches)), |(_, matches)| matches.subcommand());
+    words.map(|(word, _)| word).collect::<Vec<&str>>().join(" ")
+}
+
+fn run(cli: Cli, name: &str, output: Output) -> Result<ExitCode> {
     let context = Context::new(
         output,
         cli.idempotency_key,
         cli.member_token,
         input::variable(claude::SESSION_VARIABLE),
     );
-    runtime.block_on(cli.command.run(&context))?;
+    // An agent's commands export nothing. They pass on their turn's trace.
+    let is_traced = telemetry::exports("TRACES") && !context.has_envelope();
+    let part = cli.command.service().or(is_traced.then_some(Part::Cli));
+    // Most commands make one call and exit, and would only pay for a pool of threads.
+    let mut builder = if part.is_some() {
+        runtime::Builder::new_multi_thread()
+    } else {
+        runtime::Builder::new_current_thread()
+    };
+    let runtime = builder.enable_all().build().map_err(Error::internal)?;
+    let _inside = runtime.enter();
+    let _telemetry = part.map(telemetry::start).transpose()?;
+    let span = match part {
+        Some(Part::Cli) => trace::under(
+            input::variable(trace::VARIABLE).as_deref(),
+            info_span!("command", otel.name = name, otel.kind = "client"),
+        ),
+        _ => Span::none(),
+    };
+    runtime.block_on(cli.command.run(&context).instrument(span))?;
     Ok(if context.failed.get() { ExitCode::from(REFUSED) } else { ExitCode::SUCCESS })
 }
 

@@ -11,6 +11,8 @@ CREATE TABLE space (
     address        text NOT NULL,
     -- Where browsers reach a console, as the last replica to start one said.
     console_url    text,
+    -- Replaced by `harness server restored`.
+    epoch          uuid NOT NULL DEFAULT gen_random_uuid(),
     ca_certificate text NOT NULL,
     ca_key_sealed  bytea NOT NULL
 );
@@ -211,6 +213,8 @@ CREATE TABLE agent_session (
     stopped           boolean NOT NULL DEFAULT false,
     attached          boolean NOT NULL DEFAULT false,
     unsettled_turn_id uuid,
+    -- After a restore: the deliveries that its Node has yet to look up in its journal.
+    recall            uuid[] NOT NULL DEFAULT '{}',
     ended_at          timestamptz,
     FOREIGN KEY (team_id, member_id) REFERENCES membership
 );
@@ -316,6 +320,8 @@ CREATE TABLE work (
     parent_handle       bigint,
     creator_id          uuid NOT NULL,
     creator             text NOT NULL,
+    -- The span that created it, if that was traced. Its turns and jobs join the same trace.
+    trace               text,
     -- The members who have passed it over or let it go in this run, and are not offered it again.
     declined_by         uuid[] NOT NULL DEFAULT '{}',
     turns               bigint NOT NULL DEFAULT 0,
@@ -338,8 +344,10 @@ CREATE TABLE gate_log (
     work_id   uuid REFERENCES work,
     gate_hash bytea,
     log       text NOT NULL,
+    saved_at  timestamptz NOT NULL DEFAULT now(),
     PRIMARY KEY (team_id, work_id, gate_hash)
 );
+CREATE INDEX ON gate_log (saved_at);
 
 -- A ci member's job on one Work. The row stays after a lease has expired, to count how many have.
 CREATE TABLE lease (

@@ -8,8 +8,10 @@ mod grpc;
 mod handshakes;
 mod hints;
 mod identity;
+mod probes;
 mod service;
 mod store;
+mod vitals;
 mod webhooks;
 
 use std::{
@@ -17,6 +19,7 @@ use std::{
     time::Duration,
 };
 
+use futures::future::OptionFuture;
 use harness_proto::{Code, Error, Name, Result, tls, v1};
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -25,8 +28,10 @@ use tracing::warn;
 pub use crate::{
     console::{Console, ConsoleSettings},
     domain::bounds::Bounds,
+    grpc::Rates,
     identity::Secret,
-    service::Timing,
+    probes::Probes,
+    service::{Restored, Timing},
 };
 use crate::{
     hints::Hints,
@@ -37,6 +42,27 @@ use crate::{
 
 /// How long calls under way get to finish when a replica stops.
 const DRAIN: Duration = Duration::from_secs(3);
+
+/// How one replica serves.
+pub struct Replica {
+    pub listener: TcpListener,
+    /// Further names and addresses for its certificate. Harness's own clients need none.
+    pub names: Vec<String>,
+    pub console: Option<Console>,
+    pub probes: Option<Probes>,
+    /// Whether anybody collects its metrics.
+    pub is_measured: bool,
+    pub rates: Rates,
+    pub retention: Retention,
+    /// How long it goes on serving, no longer ready, once it is told to stop.
+    pub notice: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub struct Retention {
+    pub receipt_days: u16,
+    pub log_days: u16,
+}
 
 /// A database, and what can be done with it before serving from it.
 pub struct Database(Db);
@@ -91,6 +117,7 @@ impl Database {
             rosters: Rosters::default(),
             timing,
             bounds,
+            vitals: Default::default(),
             stopping: CancellationToken::new(),
             streams: TaskTracker::new(),
         })))
@@ -124,13 +151,14 @@ impl ControlPlane {
         self.0.with_token(invitation).await
     }
 
+    /// For when the database has been restored from a backup, before any replica serves it.
+    pub async fn restored(&self) -> Result<Restored> {
+        self.0.restored().await
+    }
+
     /// Serves as one replica until `stop` completes.
-    pub async fn serve(
-        self,
-        listener: TcpListener,
-        console: Option<Console>,
-        stop: impl Future<Output = ()>,
-    ) -> Result<()> {
+    pub async fn serve(self, replica: Replica, stop: impl Future<Output = ()>) -> Result<()> {
+        let Replica { listener, names, console, probes, is_measured, rates, retention, notice } = replica;
         let service = self.0;
         if let Some(console) = &console {
             service.db.execute(store::space::set_console_url(console.url.clone())).await?;
@@ -140,10 +168,12 @@ impl ControlPlane {
                 let Some(console) = console else { return Ok(()) };
                 console::serve(service.clone(), console).await
             };
-            futures::try_join!(grpc::serve(service.clone(), listener), pages).map(drop)
+            futures::try_join!(grpc::serve(service.clone(), listener, names, rates), pages).map(drop)
         };
         let drained = async {
             stop.await;
+            service.vitals.draining.cancel();
+            sleep(notice).await;
             service.stopping.cancel();
             sleep(DRAIN).await;
         };
@@ -153,7 +183,10 @@ impl ControlPlane {
             never = service.hints.run(&service.db) => match never {},
             never = service.keep_watch() => match never {},
             never = webhooks::run(&service.db) => match never {},
-            () = expire_rows(&service.db) => Ok(()),
+            never = vitals::probe(&service) => match never {},
+            never = vitals::take_censuses(&service), if is_measured => match never {},
+            Some(served) = OptionFuture::from(probes.map(|it| it.serve(service.vitals.ready.subscribe()))) => served,
+            () = expire_rows(&service.db, retention) => Ok(()),
         };
         service.stopping.cancel();
         service.streams.close();
@@ -162,10 +195,11 @@ impl ControlPlane {
     }
 }
 
-async fn expire_rows(db: &Db) {
+async fn expire_rows(db: &Db, retention: Retention) {
     loop {
         for statement in [
-            store::receipt::expire(),
+            store::receipt::expire(retention.receipt_days),
+            store::gate_log::expire(retention.log_days),
             store::console::expire(),
             store::errand::expire(),
             store::ticket::forget_ended_keys(),

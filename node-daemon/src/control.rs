@@ -51,6 +51,10 @@ impl DaemonService for Control {
             Err(error) if error.retryable() => false,
             Err(error) => return Err(error.into()),
         };
-        Ok(Response::new(v1::RefreshResponse { offer, published }))
+        Ok(Response::new(v1::RefreshResponse {
+            offer,
+            published,
+            version: harness_proto::version::OWN.to_owned(),
+        }))
     }
 }

@@ -23,6 +23,8 @@ const COUNTERS: TableDefinition<&str, i64> = TableDefinition::new("counters");
 const SESSIONS: TableDefinition<u128, &[u8]> = TableDefinition::new("sessions");
 /// `ReportRequest`s, in the order in which they must arrive.
 const OUTBOX: TableDefinition<u64, &[u8]> = TableDefinition::new("outbox");
+/// The id of every turn and delivery that may have reached a provider. A restored database is checked against it.
+const GIVEN: TableDefinition<&str, ()> = TableDefinition::new("given");
 
 /// A session, and the Team that its reports go to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +55,9 @@ pub struct Record {
     /// An operator has the keyboard.
     #[prost(bool, tag = "7")]
     pub attached: bool,
+    /// The deliveries that the prompt in `given` carries.
+    #[prost(string, repeated, tag = "8")]
+    pub deliveries: Vec<String>,
 }
 
 pub struct Journal {
@@ -70,6 +75,7 @@ impl Journal {
                 transaction.open_table(COUNTERS)?.insert("version", VERSION)?;
                 transaction.open_table(SESSIONS)?;
                 transaction.open_table(OUTBOX)?;
+                transaction.open_table(GIVEN)?;
             }
             transaction.commit()?;
             Ok((database, found.unwrap_or(VERSION)))
@@ -109,7 +115,34 @@ impl Journal {
     /// Stores a session's record and queues a report, both or neither.
     pub async fn save(&self, subject: Subject, record: &Record, report: Option<Report>) -> Result<()> {
         let bytes = record.encode_to_vec();
-        self.change(subject, report, move |sessions, id| sessions.insert(id, &*bytes).map(drop)).await
+        let given = [&*record.given, &record.deliveries].concat();
+        self.change(subject, report, move |transaction, id| {
+            let mut all = transaction.open_table(GIVEN)?;
+            given.iter().try_for_each(|id| all.insert(&**id, ()).map(drop))?;
+            Ok(transaction.open_table(SESSIONS)?.insert(id, &*bytes).map(drop)?)
+        })
+        .await
+    }
+
+    /// Those of `ids` that may have reached a provider.
+    pub async fn given_among(&self, ids: Vec<String>) -> Result<Vec<String>> {
+        self.blocking(|database| {
+            let all = database.begin_read()?.open_table(GIVEN)?;
+            ids.into_iter()
+                .filter_map(|id| all.get(&*id).map(|found| found.map(|_| id)).transpose())
+                .map(|id| Ok(id?))
+                .collect()
+        })
+        .await
+    }
+
+    /// For deliveries that turn out not to have arrived.
+    pub async fn take_back(&self, ids: Vec<String>) -> Result<()> {
+        self.write(move |transaction| {
+            let mut all = transaction.open_table(GIVEN)?;
+            Ok(ids.iter().try_for_each(|id| all.remove(&**id).map(drop))?)
+        })
+        .await
     }
 
     pub async fn report(&self, subject: Subject, report: Report) -> Result<()> {
@@ -118,7 +151,10 @@ impl Journal {
 
     /// Drops a session's record, with its last report.
     pub async fn forget(&self, subject: Subject, report: Report) -> Result<()> {
-        self.change(subject, Some(report), |sessions, id| sessions.remove(id).map(drop)).await
+        self.change(subject, Some(report), |transaction, id| {
+            Ok(transaction.open_table(SESSIONS)?.remove(id).map(drop)?)
+        })
+        .await
     }
 
     /// The oldest unconfirmed report, once there is one.
@@ -143,7 +179,7 @@ impl Journal {
         &self,
         Subject { team, session }: Subject,
         report: Option<Report>,
-        edit: impl FnOnce(&mut redb::Table<u128, &[u8]>, u128) -> Result<(), redb::StorageError> + Send + 'static,
+        edit: impl FnOnce(&WriteTransaction, u128) -> Result<(), redb::Error> + Send + 'static,
     ) -> Result<()> {
         let request = report.map(|report| ReportRequest {
             // A running total is safe to repeat as it is, and far too frequent to keep a receipt for.
@@ -157,7 +193,7 @@ impl Journal {
             report: Some(report),
         });
         self.write(move |transaction| {
-            edit(&mut transaction.open_table(SESSIONS)?, session.0.as_u128())?;
+            edit(transaction, session.0.as_u128())?;
             if let Some(request) = request {
                 let mut outbox = transaction.open_table(OUTBOX)?;
                 let place = outbox.last()?.map_or(0, |(last, _)| last.value() + 1);

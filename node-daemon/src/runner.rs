@@ -46,7 +46,11 @@ pub fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
     env::vars_os().filter(|(name, _)| {
         let withheld =
             REPOSITORY_VARIABLES.iter().chain(&PARENT_AGENT_VARIABLES).any(|withheld| name == withheld);
-        !withheld && !name.as_encoded_bytes().starts_with(b"HARNESS_")
+        // The daemon's exporter may have a key in its variables.
+        let is_own = ["HARNESS_", "OTEL_", "TRACEPARENT"]
+            .iter()
+            .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));
+        !withheld && !is_own
     })
 }
 

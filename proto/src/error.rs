@@ -15,7 +15,7 @@ const NEXT_STEP: &str = "next_step";
 const MOST_SENTENCE_BYTES: usize = 1500;
 
 /// Why a call was refused. Over gRPC this is the `ErrorInfo` reason.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
     AlreadyExists,

@@ -1,6 +1,6 @@
 //! The names by which callers are known: in certificates, in gRPC metadata and in an agent's envelope.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, str::FromStr, time::Duration};
 
 use aws_lc_rs::digest::{SHA256, digest};
 
@@ -12,6 +12,9 @@ use crate::{
 /// The name in every control plane's certificate. Its CA is private, so the name need not be the
 /// address, and a proxy or load balancer needs no set-up.
 pub const SERVER_NAME: &str = "control-plane.harness.internal";
+
+/// A certificate is valid from this long before it is issued, for a peer whose clock is behind.
+pub const CLOCK_SLACK: Duration = Duration::from_mins(10);
 
 /// Metadata from an agent to its gateway.
 pub const CAPABILITY_HEADER: &str = "harness-capability";

@@ -18,11 +18,13 @@ mod rpc;
 mod spend;
 pub mod text;
 pub mod tls;
+pub mod trace;
+pub mod version;
 
 pub use error::{Code, Error, Result};
 pub use gate::Gate;
 pub use name::Name;
-pub use rpc::{Rpc, call};
+pub use rpc::{Rpc, call, introduce};
 
 /// The messages, clients and servers generated from the protobuf files.
 #[allow(clippy::all, unused_qualifications)]

@@ -20,6 +20,10 @@ pub const LOG_END_BYTES: usize = 512 << 10;
 pub const BUNDLE_BYTES: u64 = 256 << 20;
 /// For one recipient.
 pub const QUEUED_DELIVERIES: usize = 10_000;
+/// From one person or member, to one replica.
+pub const CALLS_PER_SECOND: u32 = 200;
+/// From one network address, to one replica.
+pub const ENROLMENTS_PER_MINUTE: u32 = 120;
 /// The longest that one call waits for news.
 pub const WAIT_MS: u32 = 30_000;
 pub const IMPORT_WORKS: usize = 10_000;

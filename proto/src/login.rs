@@ -18,7 +18,7 @@ use crate::{
     Error, Result,
     backoff::Backoff,
     file,
-    identity::sha256,
+    identity::{CLOCK_SLACK, sha256},
     invitation::Invitation,
     tls,
     v1::{
@@ -138,7 +138,7 @@ impl Login {
 
     /// A new connection, after renewing the certificate if half of its life is over.
     pub async fn connect(&mut self) -> Result<Channel> {
-        if self.renewal_is_due()? {
+        if self.until_renewal()?.is_zero() {
             self.renew().await?;
         }
         tls::channel(&self.profile.address, self.ca_fingerprint, Some(&self.identity))
@@ -151,11 +151,14 @@ impl Login {
         Ok((certificate.validity().not_before.timestamp(), certificate.validity().not_after.timestamp()))
     }
 
-    fn renewal_is_due(&self) -> Result<bool> {
-        self.validity().map(|(begins, ends)| ASN1Time::now().timestamp() >= begins.midpoint(ends))
+    /// How long until half of its certificate's life is over.
+    pub fn until_renewal(&self) -> Result<Duration> {
+        let (begins, ends) = self.validity()?;
+        let due = (begins + CLOCK_SLACK.as_secs().cast_signed()).midpoint(ends);
+        Ok(Duration::from_secs((due - ASN1Time::now().timestamp()).try_into().unwrap_or(0)))
     }
 
-    async fn renew(&mut self) -> Result<()> {
+    pub async fn renew(&mut self) -> Result<()> {
         let key = KeyPair::from_pem(&self.identity).map_err(Error::internal)?;
         let request = RenewCertificateRequest { signing_request: signing_request(&key)? };
         let anonymous = tls::channel(&self.profile.address, self.ca_fingerprint, None)?;

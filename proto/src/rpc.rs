@@ -4,7 +4,7 @@ use prost::Message;
 use tonic::{Request, client::Grpc, codegen::http::uri::PathAndQuery, transport::Channel};
 use tonic_prost::ProstCodec;
 
-use crate::{Error, Result, limits::MESSAGE_BYTES, v1};
+use crate::{Error, Result, limits::MESSAGE_BYTES, trace, v1, version};
 
 /// The request of a unary RPC.
 pub trait Rpc: Message + Clone + 'static {
@@ -22,8 +22,25 @@ macro_rules! rpc {
 }
 include!(concat!(env!("OUT_DIR"), "/rpcs.rs"));
 
+/// Adds this version of Harness and the current trace, unless the call is another process's and has its own.
+pub fn introduce<T>(mut request: Request<T>) -> Request<T> {
+    let metadata = request.metadata_mut();
+    for (name, value) in [(version::HEADER, Some(version::OWN.to_owned())), (trace::HEADER, trace::current())]
+    {
+        if let Some(value) =
+            value.and_then(|value| value.parse().ok()).filter(|_| !metadata.contains_key(name))
+        {
+            metadata.insert(name, value);
+        }
+    }
+    request
+}
+
 pub async fn call<R: Rpc>(channel: &Channel, request: Request<R>) -> Result<R::Response> {
     let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MESSAGE_BYTES);
     grpc.ready().await.map_err(|error| Error::from_transport(&error))?;
-    Ok(grpc.unary(request, PathAndQuery::from_static(R::PATH), ProstCodec::default()).await?.into_inner())
+    Ok(grpc
+        .unary(introduce(request), PathAndQuery::from_static(R::PATH), ProstCodec::default())
+        .await?
+        .into_inner())
 }

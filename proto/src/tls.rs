@@ -87,6 +87,14 @@ pub fn check_address(address: &str) -> Result<()> {
     }
 }
 
+/// Accepts a DNS name or an IP address.
+pub fn check_server_name(name: &str) -> Result<String> {
+    ServerName::try_from(name).map(|_| name.to_owned()).map_err(|_| {
+        Code::InvalidArgument
+            .because("it is neither a DNS name nor an IP address", "Give one, without a port.")
+    })
+}
+
 fn endpoint() -> Endpoint {
     // The connector decides where to go; this only supplies the `:authority`.
     Endpoint::from_static("http://harness").http2_keep_alive_interval(KEEPALIVE).keep_alive_timeout(KEEPALIVE)

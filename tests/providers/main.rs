@@ -1,4 +1,5 @@
-//! Real agent CLIs, from the pinned npm install beside this file, against the scripted model; and a real browser.
+//! Real agent CLIs, from the pinned npm install beside this file, against the scripted model; and all else that
+//! needs more than Rust and git: a real browser, PgBouncer, and namespaces.
 //! `tests/providers/run` runs these in a network namespace that has only loopback.
 
 mod agent;
@@ -7,8 +8,11 @@ mod budgets;
 mod claude;
 mod codex;
 mod conformance;
+mod download;
 mod interactive;
 mod mixed;
+mod networks;
+mod pooler;
 mod sandbox;
 mod scripts;
 mod team;

@@ -1,10 +1,14 @@
 //! Credentials: getting one, keeping it, losing it, and claiming to be somebody else.
 
-use std::fs;
+use std::{fs, time::UNIX_EPOCH};
 
+use futures::future::join_all;
 use harness_proto::{Code, call, tls, v1};
-use harness_tests::{Machine, Space, block_on, text, wait_until};
-use tonic::{Request, transport::Channel};
+use harness_tests::{Machine, Space, block_on, free_address, text, wait_until};
+use tonic::{
+    Request,
+    transport::{Certificate, Channel, ClientTlsConfig},
+};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
 };
@@ -16,6 +20,7 @@ use tonic_reflection::pb::v1::{
 use crate::{
     agents::team_of_one,
     denials::{anonymous, invitation},
+    faults::far_team,
 };
 
 fn who_am_i(channel: &Channel) -> harness_proto::Result<String> {
@@ -156,4 +161,73 @@ fn health_is_open_to_all_and_reflection_needs_a_certificate() {
     assert_eq!(health.get_ref().status(), ServingStatus::Serving);
     assert_eq!(services(anonymous(&space)).unwrap_err().code(), tonic::Code::PermissionDenied);
     assert!(services(space.channel("login")).unwrap().contains("harness.v1.WorkService"));
+}
+
+#[test]
+fn a_run_goes_on_through_renewals_and_a_node_that_was_off_past_expiry_comes_back() {
+    let space = Space::up_with(&[("HARNESS_CERTIFICATE_SECONDS", "4")]);
+    let (proxy, far, dev) = far_team(&space);
+    let daemon = far.start_daemon();
+    for renewals in 1..=3 {
+        space.ok("work create --title One --owner dev");
+        let turn = dev.next_turn();
+        daemon.wait_for_log("renewed this Node's certificate", renewals);
+        // Only a new connection shows its certificate.
+        proxy.sever();
+        turn.finish();
+    }
+    space.wait_for_events("turn_ended", 3);
+
+    drop(daemon);
+    let (_, expiry) = far.login("node/login").validity().unwrap();
+    wait_until("its certificate to expire", || UNIX_EPOCH.elapsed().unwrap().as_secs() > expiry as u64);
+    space.ok("work create --title Later --owner dev");
+    let _daemon = far.start_daemon();
+    dev.next_turn().finish();
+    assert_eq!(space.events("work_submitted").len(), 4);
+}
+
+#[test]
+fn another_client_can_reach_a_replica_by_a_name_of_its_own() {
+    let (space, address) = (Space::up(), free_address());
+    let run = format!("server run --listen {address} --database-url '{}'", space.database_url());
+    assert_eq!(space.run(&format!("{run} --server-name 'no name'")).status, Some(2));
+    let replica = space.spawn(&format!("{run} --server-name harness.example"));
+    replica.wait_for_log("is serving", 1);
+    let connects_as = |name: &str| {
+        let ca = Certificate::from_pem(fs::read(space.home().join("login/ca.pem")).unwrap());
+        let endpoint = Channel::from_shared(format!("https://{address}")).unwrap();
+        let endpoint = endpoint.tls_config(ClientTlsConfig::new().ca_certificate(ca).domain_name(name));
+        block_on(endpoint.unwrap().connect()).is_ok()
+    };
+    assert!(connects_as("harness.example") && !connects_as("other.example"));
+}
+
+#[test]
+fn calls_and_enrolments_past_their_rates_are_refused_and_others_go_on() {
+    let space = Space::up_with(&[("HARNESS_CALLS_PER_SECOND", "20"), ("HARNESS_ENROLMENTS_PER_MINUTE", "4")]);
+    let greedy = space.person("greedy").channel("login");
+    let outcomes = block_on(join_all((0..200).map(|_| call(&greedy, Request::new(v1::WhoAmIRequest {})))));
+    let refusals: Vec<Code> = outcomes.into_iter().filter_map(|outcome| Some(outcome.err()?.code)).collect();
+    assert!(refusals.len() <= 180 && refusals.contains(&Code::LimitExceeded), "{refusals:?}");
+
+    // Guesses count too, and the one that is refused has not spent its invitation.
+    let (token, guesser) = (invitation(&space), anonymous(&space));
+    let guess = || block_on(call(&guesser, Request::new(v1::EnrolRequest::default()))).unwrap_err();
+    wait_until("guesses to be refused unread", || guess().code == Code::LimitExceeded);
+    let (_replica, other) = space.replica();
+    Machine::default().ok(&format!("node join {token} --name far --address {other}"));
+}
+
+#[test]
+fn a_client_from_a_later_release_is_told_to_upgrade_the_control_plane() {
+    let space = Space::up();
+    let as_version = |version: &str| {
+        let mut request = Request::new(v1::WhoAmIRequest {});
+        request.metadata_mut().insert("harness-version", version.parse().unwrap());
+        block_on(call(&space.channel("login"), request))
+    };
+    assert_eq!(as_version("0.0.1").unwrap().version, env!("CARGO_PKG_VERSION"));
+    let refusal = as_version("99.0.0").unwrap_err();
+    assert!(refusal.code == Code::CapabilityUnsupported && refusal.message.contains("99.0.0"), "{refusal}");
 }

@@ -97,3 +97,25 @@ fn formats_from_a_later_release_are_refused() {
     machine.write("harness/home.toml", "version = 99");
     assert_eq!(machine.refused("up", "CAPABILITY_UNSUPPORTED")["next_step"], "Upgrade Harness.");
 }
+
+#[test]
+fn a_shell_gets_completions_and_man_gets_a_page_for_each_command() {
+    let machine = Machine::default();
+    machine.write("completions", machine.read("completions bash"));
+    let complete =
+        "source completions; COMP_WORDS=(harness work acc); COMP_CWORD=2; _harness harness acc work";
+    assert_eq!(machine.sh(&format!("bash -c '{complete}; echo $COMPREPLY'")), "accept");
+    machine.ok("man pages");
+    assert!(machine.sh("cat pages/harness-work-accept.1").contains("expected\\-version"));
+}
+
+#[test]
+fn a_nodes_service_file_keeps_its_home_and_path_as_text() {
+    let space = Space::up();
+    Machine::default().refused("node install-service", "NOT_FOUND");
+    let shell = space.with("PATH", "/100% \"odd\" <bin>");
+    let unit = shell.ok("node install-service --manager systemd");
+    assert_eq!(fs::read_to_string(text(&unit["path"])).unwrap(), unit["content"]);
+    assert!(text(&unit["content"]).contains(r#"Environment="PATH=/100%% \"odd\" <bin>""#), "{unit}");
+    assert!(shell.read("node install-service --manager launchd --print").contains("\"odd\" &lt;bin&gt;"));
+}

@@ -5,6 +5,8 @@
 
 mod binary;
 mod browser;
+mod cluster;
+mod collector;
 mod database;
 pub mod github;
 mod http;
@@ -13,6 +15,7 @@ mod mcp;
 pub mod model;
 mod proxy;
 mod puppet;
+mod replicas;
 mod shell;
 mod space;
 pub mod webhook;
@@ -28,12 +31,15 @@ use tokio::runtime::Runtime;
 pub use crate::{
     binary::binary,
     browser::Browser,
+    cluster::{Cluster, postgres_programs},
+    collector::Collector,
     database::Database,
     http::Http,
     machine::{Machine, Process, free_address, is_alive, signal},
     mcp::Mcp,
     proxy::{Direction, Proxy},
     puppet::{Puppet, Turn},
+    replicas::Replicas,
     shell::{Outcome, Shell, each, text},
     space::Space,
 };

@@ -19,7 +19,7 @@ use nix::{
 use tempfile::TempDir;
 use tonic::transport::Channel;
 
-use crate::{Outcome, Shell, block_on, wait_for, wait_until};
+use crate::{Outcome, Shell, block_on, cluster::postgres_programs, wait_for, wait_until};
 
 /// What is on a new machine's PATH.
 const TOOLS: &str =
@@ -53,7 +53,7 @@ impl Default for Machine {
             folders.map(|(name, path)| (name.to_owned(), root.join(path).display().to_string())).into();
         variables.insert("USER".to_owned(), "admin".to_owned());
         variables.insert("GIT_CONFIG_NOSYSTEM".to_owned(), "1".to_owned());
-        variables.extend(postgres_programs().map(|folder| ("HARNESS_POSTGRES_BIN".to_owned(), folder)));
+        variables.insert("HARNESS_POSTGRES_BIN".to_owned(), postgres_programs().display().to_string());
         let machine = Self { shell: Shell { variables, directory: root }, folder };
         TOOLS.split(' ').for_each(|tool| machine.install(tool));
         machine
@@ -140,9 +140,14 @@ impl Machine {
 
     /// The same, from another of its terminals.
     pub fn spawn_in(&self, shell: &Shell, line: &str) -> Process {
+        self.start(shell.harness(line))
+    }
+
+    /// The same, for any program.
+    pub fn start(&self, mut command: Command) -> Process {
         let (log, path) =
             tempfile::Builder::new().suffix(".log").tempfile_in(&self.folder).unwrap().keep().unwrap();
-        let mut command = shell.harness(line);
+
         command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         Process { child: command.spawn().unwrap(), log: path }
     }
@@ -177,12 +182,6 @@ impl Drop for Machine {
     }
 }
 
-/// A PostgreSQL that Harness would find only on the real PATH, or by the real environment.
-fn postgres_programs() -> Option<String> {
-    let on_path = || Some(which::which("initdb").ok()?.canonicalize().ok()?.parent()?.display().to_string());
-    std::env::var("HARNESS_POSTGRES_BIN").ok().or_else(on_path)
-}
-
 /// It is asked to stop when this is dropped.
 pub struct Process {
     child: Child,
@@ -204,6 +203,10 @@ impl Process {
         wait_until(&what, || self.log().matches(words).count() >= times);
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
     pub fn sigkill(&mut self) {
         self.child.kill().and_then(|()| self.child.wait()).unwrap();
     }
@@ -216,7 +219,7 @@ impl Process {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        if let Ok(None) = self.child.try_wait() {
+        if self.is_running() {
             signal(self.pid(), Signal::SIGCONT);
             signal(self.pid(), Signal::SIGTERM);
             self.child.wait().ok();

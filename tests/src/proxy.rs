@@ -1,6 +1,9 @@
 //! A TCP proxy that fails as networks do: it goes silent without closing, or drops everything.
 
-use std::sync::{Arc, Mutex};
+use std::{
+    net::SocketAddr,
+    sync::{Arc, Mutex},
+};
 
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
@@ -41,13 +44,15 @@ struct Flow {
 
 impl Proxy {
     pub fn to(server: &str) -> Self {
+        Self::to_first_of(&[server.to_owned()])
+    }
+
+    /// A load balancer: each connection goes to the first of these that takes it.
+    pub fn to_first_of(servers: &[String]) -> Self {
+        let servers = servers.iter().map(|server| server.parse().unwrap()).collect();
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let (address, state) = (listener.local_addr().unwrap().to_string(), Arc::default());
-        Self {
-            address,
-            acceptor: RUNTIME.spawn(accept(listener, server.to_owned(), Arc::clone(&state))),
-            state,
-        }
+        Self { address, acceptor: RUNTIME.spawn(accept(listener, servers, Arc::clone(&state))), state }
     }
 
     /// Holds back whatever the open connections send this way, their closing included. New ones work.
@@ -85,9 +90,9 @@ impl Drop for Proxy {
     }
 }
 
-async fn accept(listener: TcpListener, server: String, state: Arc<Mutex<State>>) {
+async fn accept(listener: TcpListener, servers: Vec<SocketAddr>, state: Arc<Mutex<State>>) {
     while let Ok((client, _)) = listener.accept().await {
-        let Ok(server) = TcpStream::connect(&server).await else { continue };
+        let Ok(server) = TcpStream::connect(&servers[..]).await else { continue };
         let mut state = state.lock().unwrap();
         if state.partitioned || client.set_nodelay(true).and(server.set_nodelay(true)).is_err() {
             continue;

@@ -5,7 +5,7 @@ use std::ops::Deref;
 use harness_proto::{invitation::Invitation, login::Login};
 use tonic::transport::Channel;
 
-use crate::{DEADLINE, Database, Http, Machine, Process, Shell, block_on, free_address, text};
+use crate::{DEADLINE, Database, Http, Machine, Process, Replicas, Shell, block_on, free_address, text};
 
 /// Its commands run as the administrator, `admin`.
 pub struct Space {
@@ -34,6 +34,14 @@ impl Space {
             machine.set(name, value);
         }
         Self::on(machine)
+    }
+
+    /// One that an operator serves from this database. It has no Node yet, and no console.
+    pub fn served_from(database_url: &str, variables: &[(&str, &str)]) -> (Replicas, Self) {
+        let ((replicas, token), machine) = (Replicas::on(database_url, variables), Machine::default());
+        machine.ok(&format!("login {token}"));
+        let (address, database_url) = (replicas.balancer.address.clone(), database_url.to_owned());
+        (replicas, Self { machine, address, console: String::new(), database_url })
     }
 
     /// Its Node has bubblewrap.

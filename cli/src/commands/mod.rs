@@ -16,6 +16,8 @@ mod notify;
 mod person;
 mod project;
 mod provider;
+mod reference;
+mod replica;
 pub mod request;
 pub mod run;
 mod runner;
@@ -27,11 +29,13 @@ pub mod team;
 pub mod ticket;
 pub mod work;
 
+use std::path::PathBuf;
+
 use clap::Subcommand;
 use harness_proto::Result;
 
 pub use self::server::load_or_create_secret;
-use crate::{claude, context::Context, demo, mcp, stack};
+use crate::{claude, context::Context, demo, mcp, stack, telemetry::Part};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -121,12 +125,22 @@ pub enum Command {
     /// Set up and run a control plane on your own PostgreSQL.
     #[command(subcommand)]
     Server(server::Command),
+    /// Print the script that completes these commands in a shell.
+    Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into a folder.
+    Man { folder: PathBuf },
 }
 
 impl Command {
-    /// Whether it runs until it is stopped.
-    pub fn is_service(&self) -> bool {
-        matches!(self, Self::Server(server::Command::Run(_)) | Self::Node(node::Command::Run))
+    /// Which part of Harness it is, if it runs until it is stopped.
+    pub fn service(&self) -> Option<Part> {
+        match self {
+            Self::Server(server::Command::Run(run)) => {
+                Some(Part::ControlPlane { is_scraped: run.is_scraped() })
+            }
+            Self::Node(node::Command::Run) => Some(Part::Daemon),
+            _ => None,
+        }
     }
 
     pub async fn run(self, context: &Context) -> Result<()> {
@@ -165,6 +179,8 @@ impl Command {
             Self::Space(command) => command.run(context),
             Self::Whoami => person::whoami(context).await,
             Self::Server(command) => command.run(context).await,
+            Self::Completions { shell } => reference::completions(shell, context),
+            Self::Man { folder } => reference::man(&folder, context),
         }
     }
 }

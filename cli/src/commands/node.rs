@@ -20,7 +20,6 @@ use crate::{
     context::Context,
     output::render,
     stack::{self, service},
-    telemetry,
 };
 
 #[derive(Subcommand)]
@@ -37,6 +36,8 @@ pub enum Command {
     },
     /// Run this machine's daemon in the foreground.
     Run,
+    /// Write a systemd user unit, or on macOS a launchd agent, that keeps this machine's daemon running.
+    InstallService(stack::install::InstallService),
     /// List the Nodes that you operate; for an administrator, all of them.
     List,
     /// Show a Node, and what it offers.
@@ -76,6 +77,7 @@ impl Command {
         let node = match self {
             Self::Join { join, name } => return join_space(context, join, name).await,
             Self::Run => return run_daemon(context).await,
+            Self::InstallService(install) => return install.run(context),
             Self::Keep { program, arguments } => {
                 let status =
                     harness_node_daemon::keep(&program, &arguments).map_err(file::at(program.as_ref()))?;
@@ -143,6 +145,5 @@ async fn run_daemon(context: &Context) -> Result<()> {
     let (stop, home) = (service::termination()?, context.home()?);
     file::private_folder(&home.node().0)?;
     let _running = service::hold(&home.daemon_pid(), "this Node's daemon").await?;
-    let _telemetry = telemetry::start("harness-node-daemon")?;
     harness_node_daemon::run(home.runner()?, stop).await
 }

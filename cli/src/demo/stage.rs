@@ -45,7 +45,7 @@ pub struct Stage {
 
 impl Stage {
     pub async fn build(out: output::Output) -> Result<Self> {
-        let postgres = stack::find_postgres(None)?;
+        let postgres = stack::obtain_postgres(None).await?;
         // Open to all, so that root's PostgreSQL, which runs as another user, can reach its own folder inside.
         let folder = tempfile::Builder::new()
             .prefix("harness-demo-")

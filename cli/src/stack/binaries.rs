@@ -1,4 +1,4 @@
-//! Finds an installed PostgreSQL. Most packages keep the server's programs off PATH.
+//! Finds PostgreSQL, and downloads it if there is none. Most packages keep the server's programs off PATH.
 
 use std::{
     fs,
@@ -6,8 +6,9 @@ use std::{
     process::Command,
 };
 
-use harness_proto::{Code, Result};
+use harness_proto::{Code, Error, Result};
 
+use super::download;
 use crate::input::variable;
 
 pub const VARIABLE: &str = "HARNESS_POSTGRES_BIN";
@@ -28,12 +29,42 @@ pub fn find(major: Option<u32>) -> Result<PathBuf> {
     versions.filter(|(found, _)| major.is_none_or(|wanted| wanted == *found)).max().map(|(_, folder)| folder).ok_or_else(|| {
         let wanted = major.map_or_else(|| "PostgreSQL".to_owned(), |major| format!("PostgreSQL {major}, which made this home's cluster,"));
         let place = variable(VARIABLE).map_or_else(|| "installed".to_owned(), |folder| format!("in {folder}"));
-        let install = if cfg!(target_os = "macos") { "brew install postgresql@17" } else { "apt install postgresql" };
+        let install = install_command(major);
         Code::NotFound.because(
             format!("{wanted} is not {place}"),
             format!("Install it (`{install}`), set {VARIABLE} to the folder with its initdb, or pass --database-url."),
         )
     })
+}
+
+/// [`find`], after a download if that would help.
+pub async fn obtain(major: Option<u32>) -> Result<PathBuf> {
+    match find(major) {
+        Err(absent) if variable(VARIABLE).is_none() && major.is_none_or(|major| major == download::MAJOR) => {
+            download::fetch().await.map_err(|failure| Error {
+                message: format!("{}, and the download failed: {}", absent.message, failure.message),
+                ..absent
+            })?;
+            find(major)
+        }
+        found => found,
+    }
+}
+
+fn install_command(major: Option<u32>) -> String {
+    let has = |program: &str| Path::new("/usr/bin").join(program).exists();
+    let numbered = |separator: &str| major.map(|major| format!("{separator}{major}")).unwrap_or_default();
+    if cfg!(target_os = "macos") {
+        format!("brew install postgresql@{}", major.unwrap_or(download::MAJOR))
+    } else if has("dnf") {
+        format!("dnf install postgresql{}-server", numbered(""))
+    } else if has("pacman") {
+        "pacman -S postgresql".to_owned()
+    } else if Path::new("/sbin/apk").exists() {
+        format!("apk add postgresql{}", numbered(""))
+    } else {
+        format!("apt install postgresql{}", numbered("-"))
+    }
 }
 
 fn search() -> Vec<PathBuf> {
@@ -45,7 +76,7 @@ fn search() -> Vec<PathBuf> {
             .filter(move |entry| entry.file_name().to_string_lossy().starts_with(prefix))
             .map(|e| e.path().join("bin"))
     });
-    on_path.into_iter().chain(packaged).collect()
+    on_path.into_iter().chain(packaged).chain([download::folder().join("bin")]).collect()
 }
 
 /// From `postgres (PostgreSQL) 15.18 (Debian …)`.

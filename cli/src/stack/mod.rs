@@ -2,6 +2,8 @@
 //! with mTLS and fsync on. Each part is a process of its own, and `up` starts whichever is missing.
 
 mod binaries;
+mod download;
+pub mod install;
 mod postgres;
 pub mod service;
 mod settings;
@@ -14,7 +16,7 @@ use serde_json::json;
 use tonic::Request;
 
 pub use self::{
-    binaries::{VARIABLE as POSTGRES_VARIABLE, find as find_postgres},
+    binaries::{VARIABLE as POSTGRES_VARIABLE, obtain as obtain_postgres},
     up::Up,
 };
 use self::{postgres::Cluster, settings::Settings};
@@ -62,7 +64,7 @@ pub async fn offer(home: &Home) -> Result<v1::RefreshResponse> {
             refreshed => return refreshed,
         }
     }
-    Ok(v1::RefreshResponse { offer: Some(Config::load(&home.node())?.offer()), published: false })
+    Ok(v1::RefreshResponse { offer: Some(Config::load(&home.node())?.offer()), ..Default::default() })
 }
 
 /// Makes a change to the Node's configuration take effect, or says when it will.

@@ -26,7 +26,7 @@ use super::{
 use crate::{home::Home, output};
 
 /// Where root's cluster goes when an unprivileged user cannot reach `HARNESS_HOME`, as under `/root`.
-const REACHABLE: &str = "/var/lib/harness";
+pub const REACHABLE: &str = "/var/lib/harness";
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 pub struct Cluster {
@@ -40,10 +40,11 @@ pub struct Cluster {
 
 impl Cluster {
     /// The home's cluster, made if there is none yet.
-    pub fn open(home: &Home) -> Result<Self> {
+    pub async fn open(home: &Home) -> Result<Self> {
         let place = home.postgres();
+        let version = fs::read_to_string(place.join("data/PG_VERSION")).ok();
+        binaries::obtain(version.and_then(|major| major.trim().parse().ok())).await?;
         if !place.exists() {
-            binaries::find(None)?;
             make_folder(&place)?;
         }
         let folder = place.canonicalize().map_err(file::at(&place))?;
@@ -144,8 +145,7 @@ impl Cluster {
 
 fn make_folder(place: &Path) -> Result<()> {
     let parent = place.parent().unwrap_or(place).canonicalize().map_err(file::at(place))?;
-    let open_to_all = |folder: &Path| fs::metadata(folder).is_ok_and(|found| found.mode() & 0o001 != 0);
-    if !geteuid().is_root() || parent.ancestors().all(open_to_all) {
+    if !geteuid().is_root() || is_open_to_all(&parent) {
         return file::private_folder(place);
     }
     let elsewhere = Path::new(REACHABLE).join(format!("postgres-{}", Uuid::new_v4()));
@@ -157,6 +157,11 @@ fn make_folder(place: &Path) -> Result<()> {
         elsewhere.display()
     ));
     symlink(&elsewhere, place).map_err(file::at(place))
+}
+
+/// Whether any user can get to `folder`, or could once it is made.
+pub fn is_open_to_all(folder: &Path) -> bool {
+    folder.ancestors().filter_map(|folder| fs::metadata(folder).ok()).all(|found| found.mode() & 0o001 != 0)
 }
 
 fn unprivileged_user() -> Result<User> {

@@ -176,7 +176,7 @@ impl Stack<'_> {
         if !self.home.postgres().exists() {
             self.context.out.hint("Making a PostgreSQL cluster…");
         }
-        let cluster = Cluster::open(self.home)?;
+        let cluster = Cluster::open(self.home).await?;
         let url = cluster.url();
         let deadline = Instant::now() + PATIENCE;
         loop {
@@ -269,7 +269,7 @@ async fn start_daemon(home: &Home) -> Result<v1::Offer> {
         None => Started::spawn("the daemon", &mut command, home.node().0.join("daemon.log")).map(Some),
     };
     bring_up(start, async || match super::offer(home).await? {
-        v1::RefreshResponse { offer, published: true } => Ok(offer.unwrap_or_default()),
+        v1::RefreshResponse { offer, published: true, .. } => Ok(offer.unwrap_or_default()),
         _ => Err(Code::Unavailable
             .because("the daemon has not connected", "Look at node/daemon.log in HARNESS_HOME.")),
     })

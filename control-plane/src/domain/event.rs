@@ -60,6 +60,7 @@ words! {
         SyncRequested,
         SyncEnded,
         IntegrationRestored,
+        DatabaseRestored,
         MessageSent,
         MessageReceived,
         MessageAcknowledged,

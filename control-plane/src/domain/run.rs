@@ -19,7 +19,7 @@ words! {
 }
 
 words! {
-    pub enum PauseReason { Requested, Budget, NoProgress }
+    pub enum PauseReason { Requested, Budget, NoProgress, Restored }
 }
 
 #[derive(Clone, Debug)]

@@ -23,6 +23,7 @@ use crate::{handshakes, service::Service};
 pub fn accept(
     service: Arc<Service>,
     listener: TcpListener,
+    names: Vec<String>,
 ) -> Result<impl Stream<Item = Result<TlsStream<TcpStream>, Infallible>>> {
     let mut roots = RootCertStore::empty();
     roots.add(service.authority.der.clone()).map_err(Error::internal)?;
@@ -33,7 +34,7 @@ pub fn accept(
         .with_protocol_versions(&[&rustls::version::TLS13])
         .map_err(Error::internal)?
         .with_client_cert_verifier(clients.build().map_err(Error::internal)?)
-        .with_cert_resolver(Arc::new(SelfRenewing { service, current: Mutex::new(None) }));
+        .with_cert_resolver(Arc::new(SelfRenewing { service, names, current: Mutex::new(None) }));
     config.alpn_protocols = vec![b"h2".to_vec()];
     config.send_tls13_tickets = 0;
 
@@ -42,6 +43,7 @@ pub fn accept(
 
 struct SelfRenewing {
     service: Arc<Service>,
+    names: Vec<String>,
     /// The certificate, and when half of its life is over.
     current: Mutex<Option<(Arc<CertifiedKey>, SystemTime)>>,
 }
@@ -51,7 +53,7 @@ impl ResolvesServerCert for SelfRenewing {
         let mut current = self.current.lock().ok()?;
         if current.as_ref().is_none_or(|(_, renew_at)| *renew_at <= SystemTime::now()) {
             let lifetime = self.service.timing.certificate_lifetime;
-            match self.service.authority.certify_server(lifetime) {
+            match self.service.authority.certify_server(&self.names, lifetime) {
                 Ok(key) => *current = Some((key, SystemTime::now() + lifetime / 2)),
                 Err(error) => warn!(%error, "cannot renew the server's certificate"),
             }

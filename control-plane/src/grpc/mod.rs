@@ -1,12 +1,13 @@
 //! The gRPC edge: it reads the credential off the connection, and hands each call to the service.
 
 mod listener;
+mod pace;
 mod rpc;
 
 use std::{sync::Arc, time::Duration};
 
 use harness_proto::{DESCRIPTORS, Error, Result, limits::MESSAGE_BYTES, v1};
-use tokio::{net::TcpListener, time::sleep};
+use tokio::net::TcpListener;
 use tonic::{
     Request, Status,
     service::{Routes, interceptor::InterceptedService},
@@ -14,20 +15,26 @@ use tonic::{
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-use self::rpc::Edge;
-use crate::{service::Service, store};
+pub use self::pace::Rates;
+use self::{pace::Pace, rpc::Edge};
+use crate::service::Service;
 
 /// Frees what a vanished peer holds. The Nodes' streams have their own, shorter, deadline.
 const KEEPALIVE: Duration = Duration::from_secs(20);
 const CALLS_PER_CONNECTION: u32 = 1024;
-const HEALTH_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Serves until the service is stopping and the calls under way have ended.
-pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
+pub async fn serve(
+    service: Arc<Service>,
+    listener: TcpListener,
+    names: Vec<String>,
+    rates: Rates,
+) -> Result<()> {
+    let edge = Edge { service: service.clone(), pace: Arc::new(Pace::new(rates)) };
     macro_rules! routes {
         ($($module:ident::$server:ident),+) => {
             Routes::default()$(.add_service(
-                v1::$module::$server::new(Edge(service.clone())).max_decoding_message_size(MESSAGE_BYTES)
+                v1::$module::$server::new(edge.clone()).max_decoding_message_size(MESSAGE_BYTES)
             ))+
         };
     }
@@ -60,7 +67,7 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
     )
     // Anyone can call this one, so it takes no more than a signing request needs.
     .add_service(
-        v1::enrolment_service_server::EnrolmentServiceServer::new(Edge(service.clone()))
+        v1::enrolment_service_server::EnrolmentServiceServer::new(edge.clone())
             .max_decoding_message_size(16 << 10),
     )
     .add_service(health)
@@ -78,12 +85,13 @@ pub async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<()> {
         .max_concurrent_streams(CALLS_PER_CONNECTION)
         .add_routes(routes)
         .serve_with_incoming_shutdown(
-            listener::accept(service.clone(), listener)?,
+            listener::accept(service.clone(), listener, names)?,
             service.stopping.cancelled(),
         );
     tokio::select! {
         served = serving => served.map_err(Error::internal),
         () = report_health(&service, reporter) => Ok(()),
+        () = edge.pace.forget_the_quiet() => Ok(()),
     }
 }
 
@@ -92,13 +100,12 @@ fn needs_certificate(request: Request<()>) -> Result<Request<()>, Status> {
     Ok(request)
 }
 
-/// A replica is serving while it can reach PostgreSQL.
 async fn report_health(service: &Service, reporter: HealthReporter) {
+    let mut ready = service.vitals.ready.subscribe();
     loop {
-        let reached = async { store::space::get(&service.db.connect().await?).await }.await.is_ok();
-        reporter
-            .set_service_status("", if reached { ServingStatus::Serving } else { ServingStatus::NotServing })
-            .await;
-        sleep(HEALTH_INTERVAL).await;
+        let status =
+            if *ready.borrow_and_update() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        reporter.set_service_status("", status).await;
+        ready.changed().await.ok();
     }
 }

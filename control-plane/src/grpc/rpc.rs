@@ -1,23 +1,32 @@
 //! Each RPC, handed to the service method of the same name.
 
-use std::{str::FromStr, sync::Arc, time::Duration};
+use std::{
+    str::FromStr,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use futures::{StreamExt, future::ready, stream::BoxStream};
 use harness_proto::{
     Code, Error, Result,
     identity::{BY_AGENT_HEADER, NODE_GENERATION_HEADER, SESSION_HEADER},
-    v1,
+    trace, v1, version,
 };
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::{Instrument, debug, error, field, info_span};
 
-use crate::{identity::Credential, service::Service};
+use super::pace::Pace;
+use crate::{identity::Credential, service::Service, vitals};
 
 /// Only a database that has stopped answering takes this long.
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
 
-pub struct Edge(pub Arc<Service>);
+#[derive(Clone)]
+pub struct Edge {
+    pub service: Arc<Service>,
+    pub pace: Arc<Pace>,
+}
 
 pub fn credential<T>(request: &Request<T>) -> Result<Credential> {
     fn header<T, V: FromStr<Err = Error>>(request: &Request<T>, name: &str) -> Result<Option<V>> {
@@ -37,22 +46,30 @@ pub fn credential<T>(request: &Request<T>) -> Result<Credential> {
     Ok(credential)
 }
 
-/// Gives every call its span, its deadline and its line in the log.
-async fn answer<R>(rpc: &'static str, call: impl Future<Output = Result<R>>) -> Result<Response<R>, Status> {
-    let span =
-        info_span!("rpc", otel.name = rpc, otel.kind = "server", rpc.method = rpc, error.code = field::Empty);
-    let outcome = tokio::time::timeout(CALL_DEADLINE, call.instrument(span.clone())).await;
-    let refusal = match outcome {
-        Ok(Ok(reply)) => return Ok(Response::new(reply)),
-        Ok(Err(refusal)) => refusal,
-        Err(_) => Error::unavailable("the control plane ran out of time"),
-    };
-    span.record("error.code", field::display(refusal.code));
-    match refusal.code {
-        Code::Internal => error!(parent: &span, cause = refusal.message, "a call failed"),
-        _ => debug!(parent: &span, "a call was refused"),
-    }
-    Err(refusal.into())
+/// Gives every call its version check, its span, its deadline, its measurement and its line in the log.
+async fn answer<T, R, F: Future<Output = Result<R>>>(
+    rpc: &'static str,
+    request: Request<T>,
+    call: impl FnOnce(Request<T>) -> F,
+) -> Result<Response<R>, Status> {
+    let header = |name: &str| request.metadata().get(name).and_then(|value| value.to_str().ok());
+    header(version::HEADER).map_or(Ok(()), version::admit)?;
+    let span = trace::under(
+        header(trace::HEADER),
+        info_span!("rpc", otel.name = rpc, otel.kind = "server", rpc.method = rpc, error.code = field::Empty),
+    );
+    let began = Instant::now();
+    let outcome = tokio::time::timeout(CALL_DEADLINE, call(request).instrument(span.clone())).await;
+    let outcome = outcome.unwrap_or_else(|_| Err(Error::unavailable("the control plane ran out of time")));
+    vitals::count_call(rpc, outcome.as_ref().err().map(|refusal| refusal.code), began.elapsed());
+    outcome.map(Response::new).map_err(|refusal| {
+        span.record("error.code", field::display(refusal.code));
+        match refusal.code {
+            Code::Internal => error!(parent: &span, cause = refusal.message, "a call failed"),
+            _ => debug!(parent: &span, "a call was refused"),
+        }
+        refusal.into()
+    })
 }
 
 /// Implements a gRPC service whose calls all need a certificate, plus any methods given in full.
@@ -61,7 +78,10 @@ macro_rules! service {
         #[tonic::async_trait]
         impl v1::$module::$service for Edge {
             $(async fn $rpc(&self, request: Request<v1::$Request>) -> Result<Response<v1::$Response>, Status> {
-                answer(stringify!($rpc), async { self.0.$rpc(credential(&request)?, request.into_inner()).await }).await
+                answer(stringify!($rpc), request, |request| async {
+                    self.service.$rpc(self.pace.call(credential(&request)?)?, request.into_inner()).await
+                })
+                .await
             })+
             $($rest)*
         }
@@ -71,14 +91,22 @@ macro_rules! service {
 #[tonic::async_trait]
 impl v1::enrolment_service_server::EnrolmentService for Edge {
     async fn enrol(&self, request: Request<v1::EnrolRequest>) -> Result<Response<v1::EnrolResponse>, Status> {
-        answer("enrol", self.0.enrol(request.into_inner())).await
+        answer("enrol", request, |request| async {
+            self.pace.enrolment(request.remote_addr().map(|peer| peer.ip()))?;
+            self.service.enrol(request.into_inner()).await
+        })
+        .await
     }
 
     async fn renew_certificate(
         &self,
         request: Request<v1::RenewCertificateRequest>,
     ) -> Result<Response<v1::RenewCertificateResponse>, Status> {
-        answer("renew_certificate", self.0.renew_certificate(request.into_inner())).await
+        answer("renew_certificate", request, |request| async {
+            self.pace.renewal(request.remote_addr().map(|peer| peer.ip()))?;
+            self.service.renew_certificate(request.into_inner()).await
+        })
+        .await
     }
 }
 
@@ -89,8 +117,8 @@ service! { link_service_server::LinkService {
         answer_errand(AnswerErrandRequest) -> AnswerErrandResponse;
         report_job(ReportJobRequest) -> ReportJobResponse;
         report_repository(ReportRepositoryRequest) -> ReportRepositoryResponse;
-    read_inherited_bundle(ReadInheritedBundleRequest) -> ReadInheritedBundleResponse;
-    take_notifications(TakeNotificationsRequest) -> TakeNotificationsResponse;
+        read_inherited_bundle(ReadInheritedBundleRequest) -> ReadInheritedBundleResponse;
+        take_notifications(TakeNotificationsRequest) -> TakeNotificationsResponse;
     }
 
     type LinkStream = BoxStream<'static, Result<v1::LinkResponse, Status>>;
@@ -98,9 +126,11 @@ service! { link_service_server::LinkService {
     async fn link(&self, request: Request<Streaming<v1::LinkRequest>>) -> Result<Response<Self::LinkStream>, Status> {
         let credential = credential(&request)?;
         // A frame that this version does not know is skipped; a broken stream has ended.
-        let inbound = request.into_inner().take_while(|item| ready(item.is_ok()));
-        let inbound = inbound.filter_map(|item| ready(item.ok().and_then(|request| request.frame)));
-        let frames = answer("link", self.0.clone().link(credential, inbound)).await?;
+        let request = request.map(|inbound| {
+            let whole = inbound.take_while(|item| ready(item.is_ok()));
+            whole.filter_map(|item| ready(item.ok().and_then(|request| request.frame)))
+        });
+        let frames = answer("link", request, |request| self.service.clone().link(credential, request.into_inner())).await?;
         Ok(frames.map(|frames| {
             ReceiverStream::new(frames).map(|frame| Ok(v1::LinkResponse { frame: Some(frame?) })).boxed()
         }))

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use harness_proto::{
     Code, Error, Result,
-    identity::{Principal, SERVER_NAME, sha256},
+    identity::{CLOCK_SLACK, Principal, SERVER_NAME, sha256},
     tls,
 };
 use rcgen::{
@@ -20,8 +20,6 @@ use time::OffsetDateTime;
 use super::Secret;
 
 const CA_LIFETIME: Duration = Duration::from_hours(24 * 365 * 30);
-/// A certificate is valid from this long ago, for a peer whose clock is behind.
-const CLOCK_SLACK: Duration = Duration::from_mins(10);
 
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,
@@ -84,10 +82,12 @@ impl Authority {
     }
 
     /// A new key and certificate for this replica. The chain includes the CA, for clients that have only its fingerprint.
-    pub fn certify_server(&self, lifetime: Duration) -> Result<Arc<CertifiedKey>> {
+    pub fn certify_server(&self, names: &[String], lifetime: Duration) -> Result<Arc<CertifiedKey>> {
         let key = KeyPair::generate().map_err(Error::internal)?;
         let mut params = params("Harness control plane", lifetime);
-        params.subject_alt_names = vec![SanType::DnsName(SERVER_NAME.try_into().map_err(Error::internal)?)];
+        params.subject_alt_names = CertificateParams::new([&[SERVER_NAME.to_owned()], names].concat())
+            .map_err(Error::internal)?
+            .subject_alt_names;
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let certificate = params.signed_by(&key, &self.issuer).map_err(Error::internal)?;
         let (chain, key) = (vec![certificate.der().clone(), self.der.clone()], key.serialize_der());

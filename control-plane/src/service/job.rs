@@ -116,6 +116,7 @@ fn describe_job(team: &Team, head: &Option<String>, work: &Work, Job { id, task 
         revision: work.submission.candidate.clone().unwrap_or_default(),
         fork: assessment.fork.clone().unwrap_or_default(),
         artifact_refs: work.submission.artifact_refs.clone(),
+        trace: work.trace.clone(),
     };
     let permission = v1::Permission::from(job::permission(team, work)).into();
     v1::Job { id, candidate: Some(candidate), permission, task: Some(task) }

@@ -103,6 +103,7 @@ impl Service {
                     let detail = format!("uncommitted files are in {}", saved.git_ref);
                     unit.record(HARNESS, EventKind::WorkFilesSaved, work, detail);
                 }
+                Report::Recalled(answer) => unit.recalled(&session, &answer),
                 Report::SessionRetired(_) => unit.tx.write(store::session::end(session.fixed.id)),
             }
             Ok(v1::ReportResponse {})

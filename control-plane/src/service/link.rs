@@ -48,13 +48,13 @@ impl Service {
         let generation = NodeGeneration(hello.generation);
         let link =
             Link { id: LinkId::generate(), node, generation, instance: hello.instance_id.parse()?, deadline };
-        self.welcome(credential, link, hello.offer).await?;
+        let epoch = self.welcome(credential, link, hello.offer).await?;
         info!(%node, %generation, "a Node connected");
 
         let (outbound, frames) = mpsc::channel(OUTBOUND_FRAMES);
         let credential = credential.at_generation(node, generation);
         self.streams.clone().spawn(async move {
-            let Err(end) = self.serve(credential, link, inbound, &outbound).await;
+            let Err(end) = self.serve(credential, link, epoch, inbound, &outbound).await;
             info!(%node, %generation, cause = end.message, "a Node's stream ended");
             outbound.try_send(Err(end)).ok();
             // If this fails, the Node goes offline when its last heartbeat runs out.
@@ -63,10 +63,12 @@ impl Service {
         Ok(frames)
     }
 
-    async fn welcome(&self, credential: Credential, link: Link, offer: Option<v1::Offer>) -> Result<()> {
+    /// Returns the epoch.
+    async fn welcome(&self, credential: Credential, link: Link, offer: Option<v1::Offer>) -> Result<String> {
         let mut tx = self.db.connect().await?;
         let taking_over = tx.begin(Isolation::Command, store::node::take_over(link)).await?;
-        let (taken, caller) = futures::try_join!(taking_over, credential.verify(&tx))?;
+        let (taken, caller, epoch) =
+            futures::try_join!(taking_over, credential.verify(&tx), store::space::epoch(&tx))?;
         if let (None, Caller::Node { name }) = (taken, caller) {
             return Err(Credential::superseded(
                 &name,
@@ -75,7 +77,7 @@ impl Service {
             ));
         }
         tx.write_all(store::node::replace_offer(link.node, parse::offer(offer)?));
-        tx.commit().await
+        tx.commit().await.map(|()| epoch.to_string())
     }
 
     /// Its parts run side by side, so that no heartbeat waits for the database or for a Team's lock.
@@ -83,11 +85,12 @@ impl Service {
         &self,
         credential: Credential,
         link: Link,
+        epoch: String,
         mut inbound: impl Stream<Item = Up> + Unpin,
         outbound: &Outbound,
     ) -> Result<Infallible> {
         let heartbeat_deadline_ms = link.deadline.as_millis().try_into().unwrap_or(u32::MAX);
-        send(outbound, Down::Welcome(v1::Welcome { heartbeat_deadline_ms })).await?;
+        send(outbound, Down::Welcome(v1::Welcome { heartbeat_deadline_ms, epoch })).await?;
 
         let (heard, mut to_record) = watch::channel(());
         let ping = async {

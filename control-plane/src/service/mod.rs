@@ -30,6 +30,7 @@ mod person;
 mod post;
 mod reconcile;
 mod request;
+mod restore;
 mod review;
 mod run;
 mod session;
@@ -48,12 +49,13 @@ use harness_proto::{Name, Result, ids::TeamId};
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::login::LOGIN_LIFETIME;
+pub use self::{login::LOGIN_LIFETIME, restore::Restored};
 use crate::{
     domain::bounds::Bounds,
     hints::Hints,
     identity::{Authority, Secret},
     store::{Db, roster::Rosters},
+    vitals::Vitals,
 };
 
 /// One replica. It keeps nothing that another replica would need.
@@ -66,6 +68,7 @@ pub struct Service {
     pub rosters: Rosters,
     pub timing: Timing,
     pub bounds: Bounds,
+    pub vitals: Vitals,
     /// Ends the Nodes' streams, which `streams` owns.
     pub stopping: CancellationToken,
     pub streams: TaskTracker,

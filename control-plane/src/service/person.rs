@@ -20,6 +20,7 @@ impl Service {
         let (caller, now) = futures::try_join!(credential.verify(&tx), tx.now())?;
         drop(tx);
         let me = v1::WhoAmIResponse {
+            version: harness_proto::version::OWN.to_owned(),
             space: self.space.to_string(),
             id: credential.caller_id().to_string(),
             now: Some(now.into()),

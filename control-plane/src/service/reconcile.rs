@@ -173,6 +173,7 @@ impl Unit {
             flagged: false,
             questions: Vec::new(),
             interrupt: false,
+            trace: work.and_then(|work| work.trace),
         })
     }
 }
@@ -231,6 +232,8 @@ fn describe(
         delivers_work: turn.offered || turn.cause == Cause::Delivery,
         started: turn.started,
         interrupt: turn.interrupt,
+        delivery_ids: turn.deliveries.iter().map(ToString::to_string).collect(),
+        trace: turn.trace.clone(),
         allowance: situation.filter(|_| team.open_run() == Some(turn.run)).and_then(allowance),
         goal: situation.and_then(|situation| goal(situation, &session, turn)),
         stall_seconds: team.bounds.turn_stall.as_secs().try_into().unwrap_or(u32::MAX),
@@ -249,6 +252,7 @@ fn describe(
         native_session_confirmed: session.native_confirmed,
         turn,
         in_run: team.run_is_open,
+        recall: session.recall.iter().map(ToString::to_string).collect(),
         retired: team.archived || member.is_none(),
         controls: controls.map(desired_control).collect(),
         team_run_id: team.latest_run.map(|run| run.to_string()).unwrap_or_default(),

@@ -84,7 +84,13 @@ impl Service {
                 format!("`harness work show {}` has all that its gates have said.", work.handle),
             )
         })?;
-        let log = store::gate_log::get(&unit.tx, unit.team.id, work.id, &verdict.gate).await?;
+        let log =
+            store::gate_log::get(&unit.tx, unit.team.id, work.id, &verdict.gate).await?.ok_or_else(|| {
+                Code::NotFound.because(
+                    format!("the log of {} is no longer kept", verdict.gate),
+                    format!("`harness work show {}` still has its verdict.", work.handle),
+                )
+            })?;
         Ok(v1::ReadGateLogResponse { gate: verdict.gate.to_string(), log })
     }
 

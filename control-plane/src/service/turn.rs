@@ -21,6 +21,7 @@ use crate::{
         turn::{Failing, Fault, Outcome},
     },
     store::{self, session::LiveSession, turn::Turn},
+    vitals,
 };
 
 const ACTION_BYTES: usize = 200;
@@ -143,6 +144,7 @@ impl Unit {
         };
         let team = self.team.id;
         self.tx.write(store::turn::end(team, turn.id, outcome));
+        vitals::count_turn(outcome);
         self.remember(&session, &turn, outcome, &ended).await?;
 
         let controls = store::control::unsettled(&self.tx, team, Some(turn.member)).await?;

@@ -9,25 +9,29 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use deadpool_postgres::{Manager, Object, Pool, PoolError, Runtime};
+use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError, Runtime};
 use harness_proto::{Code, Error, Result};
 use serde::de::DeserializeOwned;
 use tokio_postgres::{
-    Client, Config, Connection, NoTls, Socket,
+    Client, Config, Connection, Socket,
     error::SqlState,
-    tls::NoTlsStream,
+    tls::MakeTlsConnect,
     types::{FromSql, Json, ToSql},
 };
+use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::sql;
+use super::{sql, target};
+
+type Stream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 
 const WAIT: Duration = Duration::from_secs(10);
 
 /// The timeouts keep a stopped replica from holding a Team's lock for ever. Every query here has one good
 /// plan whatever its parameters, and planning it afresh would cost more than running it. That plan is by index,
 /// also when it is made while a table is still small.
-const SESSION_SETTINGS: &str = "-c idle_in_transaction_session_timeout=30s -c lock_timeout=10s \
-                                -c plan_cache_mode=force_generic_plan -c enable_seqscan=off -c enable_bitmapscan=off -c jit=off";
+/// They are not start-up options, because a pooler refuses those.
+const SESSION_SETTINGS: &str = "SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '10s';
+    SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off";
 
 pub struct Statement {
     pub(super) text: &'static str,
@@ -38,27 +42,29 @@ pub struct Statement {
 pub struct Db {
     pool: Pool,
     config: Config,
+    tls: MakeRustlsConnect,
 }
 
 impl Db {
     /// Connects on first use.
     pub fn new(url: &str, connections: usize) -> Result<Self> {
-        let mut config: Config = url.parse().map_err(|error: tokio_postgres::Error| {
-            Code::InvalidArgument.because(
-                format!("the database URL is not valid: {}", error.source().unwrap_or(&error)),
-                "Give one like postgres://USER:PASSWORD@HOST/DATABASE.",
-            )
-        })?;
-        let options = format!("{SESSION_SETTINGS} {}", config.get_options().unwrap_or_default());
-        config.options(options).application_name("harness").connect_timeout(WAIT).keepalives_idle(WAIT);
-        let pool = Pool::builder(Manager::new(config.clone(), NoTls))
+        let (config, tls) = target::parse(url)?;
+        let pool = Pool::builder(Manager::new(config.clone(), tls.clone()))
+            .post_create(Hook::async_fn(|client, _| {
+                Box::pin(async { client.batch_execute(SESSION_SETTINGS).await.map_err(HookError::Backend) })
+            }))
             .max_size(connections)
             .runtime(Runtime::Tokio1)
             .wait_timeout(Some(WAIT))
             .create_timeout(Some(WAIT))
             .build()
             .map_err(Error::internal)?;
-        Ok(Self { pool, config })
+        Ok(Self { pool, config, tls })
+    }
+
+    /// How many calls are waiting for a connection.
+    pub fn waiting(&self) -> usize {
+        self.pool.status().waiting
     }
 
     /// A pooled connection. Until [`Tx::begin`], each statement on it commits by itself.
@@ -76,8 +82,8 @@ impl Db {
     }
 
     /// A connection of its own, for what outlasts a transaction: `LISTEN`, or a session's lock.
-    pub(super) async fn dedicated(&self) -> Result<(Client, Connection<Socket, NoTlsStream>)> {
-        self.config.connect(NoTls).await.map_err(|error| cannot_connect(&error))
+    pub(super) async fn dedicated(&self) -> Result<(Client, Connection<Socket, Stream>)> {
+        self.config.connect(self.tls.clone()).await.map_err(|error| cannot_connect(&error))
     }
 }
 
@@ -182,7 +188,14 @@ impl Tx {
             queries.push(Box::pin(async move {
                 let parameters: Vec<&(dyn ToSql + Sync)> =
                     parameters.iter().map(|value| &**value as _).collect();
-                client.query(&prepared, &parameters).await.map_err(failure)
+                client.query(&prepared, &parameters).await.map_err(|error| {
+                    // A later release's migration has changed a table under this prepared statement.
+                    if error.code() == Some(&SqlState::FEATURE_NOT_SUPPORTED) {
+                        client.statement_cache.clear();
+                        return unavailable("its schema has just changed");
+                    }
+                    failure(error)
+                })
             }));
         }
         let mut sent = Vec::with_capacity(queries.len());
@@ -270,19 +283,24 @@ pub(super) fn failure(error: tokio_postgres::Error) -> Error {
             .because("the request contains a NUL character", "Remove it; text cannot hold NUL.")
     } else if *state == SqlState::LOCK_NOT_AVAILABLE
         || *state == SqlState::IDLE_IN_TRANSACTION_SESSION_TIMEOUT
+        || *state == SqlState::READ_ONLY_SQL_TRANSACTION
         // Lost connections, deadlocks, exhausted resources and shutdowns.
         || ["08", "40", "53", "57"].iter().any(|class| state.code().starts_with(class))
     {
-        unavailable(refusal)
+        unavailable(refusal.message())
     } else {
-        Error::internal(refusal)
+        // Without its detail, which can quote a row.
+        Error::internal(refusal.message())
     }
 }
 
 fn cannot_connect(error: &tokio_postgres::Error) -> Error {
     Code::Unavailable.because(
         format!("cannot connect to PostgreSQL: {}", cause(error)),
-        "Check that PostgreSQL is running, and that the control plane's database URL is right.",
+        match error.to_string().contains("TLS") {
+            true => "Name its CA with `sslrootcert=FILE` in the URL; or, on a network that you trust, add `sslmode=disable`.",
+            false => "Check that PostgreSQL is running, and that the control plane's database URL is right.",
+        },
     )
 }
 

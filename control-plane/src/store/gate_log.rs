@@ -14,7 +14,7 @@ fn hash(gate: &Gate) -> Vec<u8> {
 
 pub fn save(team: TeamId, work: WorkId, gate: &Gate, log: String) -> Statement {
     sql!(
-        "INSERT INTO gate_log VALUES ($1, $2, $3, $4) ON CONFLICT (team_id, work_id, gate_hash) DO UPDATE SET log = $4",
+        "INSERT INTO gate_log VALUES ($1, $2, $3, $4) ON CONFLICT (team_id, work_id, gate_hash) DO UPDATE SET log = $4, saved_at = now()",
         team,
         work,
         hash(gate),
@@ -22,12 +22,21 @@ pub fn save(team: TeamId, work: WorkId, gate: &Gate, log: String) -> Statement {
     )
 }
 
-pub async fn get(tx: &Tx, team: TeamId, work: WorkId, gate: &Gate) -> Result<String> {
+pub async fn get(tx: &Tx, team: TeamId, work: WorkId, gate: &Gate) -> Result<Option<String>> {
     let statement = sql!(
         "SELECT log FROM gate_log WHERE team_id = $1 AND work_id = $2 AND gate_hash = $3",
         team,
         work,
         hash(gate)
     );
-    tx.one(statement, |row| row.get("log")).await
+    tx.optional(statement, |row| row.get("log")).await
+}
+
+/// Unfinished Work keeps its logs, however old.
+pub fn expire(days: u16) -> Statement {
+    sql!(
+        "DELETE FROM gate_log g USING work w WHERE g.saved_at < now() - make_interval(days => $1)
+         AND w.id = g.work_id AND w.status IN ('done', 'cancelled')",
+        i32::from(days),
+    )
 }

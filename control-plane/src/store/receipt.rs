@@ -50,6 +50,6 @@ pub fn insert(key: Key, receipt: Receipt) -> Statement {
     )
 }
 
-pub fn expire() -> Statement {
-    sql!("DELETE FROM receipt WHERE created_at < now() - interval '7 days'")
+pub fn expire(days: u16) -> Statement {
+    sql!("DELETE FROM receipt WHERE created_at < now() - make_interval(days => $1)", i32::from(days))
 }

@@ -3,8 +3,8 @@
 use harness_proto::{
     Name, Result,
     ids::{
-        MembershipId, NodeGeneration, NodeId, PersonId, Seq, SessionGeneration, SessionId, TeamId, TurnId,
-        WorkId,
+        DeliveryId, MembershipId, NodeGeneration, NodeId, PersonId, Seq, SessionGeneration, SessionId,
+        TeamId, TurnId, WorkId,
     },
 };
 
@@ -28,6 +28,8 @@ pub struct LiveSession {
     pub attached: bool,
     /// A turn whose prompt a crash has left in doubt.
     pub unsettled_turn: Option<TurnId>,
+    /// After a restore: the deliveries that its Node has yet to look up in its journal.
+    pub recall: Vec<DeliveryId>,
     pub in_turn: bool,
 }
 
@@ -66,6 +68,7 @@ fn read(row: &Row) -> Result<LiveSession> {
         stopped: row.get("stopped")?,
         attached: row.get("attached")?,
         unsettled_turn: row.get("unsettled_turn_id")?,
+        recall: row.get("recall")?,
         in_turn: row.get("in_turn")?,
     })
 }

@@ -1,6 +1,7 @@
 //! The one row that describes the Execution Space.
 
 use harness_proto::{Name, Result};
+use uuid::Uuid;
 
 use super::{Statement, Tx, sql};
 
@@ -48,4 +49,29 @@ pub async fn console_url(tx: &Tx) -> Result<Option<String>> {
 
 pub fn set_console_url(url: String) -> Statement {
     sql!("UPDATE space SET console_url = $1", url)
+}
+
+pub async fn epoch(tx: &Tx) -> Result<Uuid> {
+    tx.one(sql!("SELECT epoch FROM space"), |row| row.get("epoch")).await
+}
+
+/// What an operator watches in the whole space.
+pub struct Census {
+    /// Open runs whose Node is offline.
+    pub stranded: i64,
+    pub paused: i64,
+    pub alerts: i64,
+}
+
+pub async fn census(tx: &Tx) -> Result<Census> {
+    let statement = sql!(
+        "SELECT count(*) FILTER (WHERE n.online_until IS NULL OR n.online_until < now()) AS stranded,
+                count(*) FILTER (WHERE r.status = 'paused') AS paused,
+                (SELECT count(*) FROM delivery WHERE outstanding AND class = 'alert') AS alerts
+         FROM team_run r JOIN team t ON t.id = r.team_id JOIN node n ON n.id = t.node_id WHERE r.ended_seq IS NULL"
+    );
+    tx.one(statement, |row| {
+        Ok(Census { stranded: row.get("stranded")?, paused: row.get("paused")?, alerts: row.get("alerts")? })
+    })
+    .await
 }

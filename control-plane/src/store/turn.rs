@@ -37,11 +37,14 @@ pub struct Turn {
     /// What its provider is waiting for an answer to.
     pub questions: Vec<MessageId>,
     pub interrupt: bool,
+    /// Its Work's.
+    pub trace: Option<String>,
 }
 
 pub async fn open(tx: &Tx, team: TeamId, only: Option<TurnId>) -> Result<Vec<Turn>> {
     let statement = sql!(
-        "SELECT t.*, t.work_version AS version, t.started_at IS NOT NULL AS started, r.id AS member_run_id
+        "SELECT t.*, t.work_version AS version, t.started_at IS NOT NULL AS started, r.id AS member_run_id,
+                (SELECT trace FROM work WHERE id = t.work_id) AS trace
          FROM turn t JOIN member_run r USING (team_id, run_id, member_id)
          WHERE t.team_id = $1 AND t.outcome IS NULL AND ($2::uuid IS NULL OR t.id = $2)",
         team,
@@ -70,6 +73,7 @@ pub async fn open(tx: &Tx, team: TeamId, only: Option<TurnId>) -> Result<Vec<Tur
             flagged: row.get("flagged")?,
             questions: row.get("question_ids")?,
             interrupt: row.get("interrupt")?,
+            trace: row.get("trace")?,
         })
     })
     .await

@@ -26,7 +26,7 @@ macro_rules! select_work {
             "SELECT w.id, w.handle, w.run_id, w.version, w.status, w.owner_id, w.session_id, w.candidate_revision,
                     w.artifact_refs, w.check_refs, w.title, w.priority, w.claim_mode, w.eligible_roles, w.paths,
                     w.parent_handle, w.creator_id, w.creator, needs.*, w.seq, w.assessment, w.gates, w.confined,
-                    w.pre_accepted_by, w.request_id, w.source_id,
+                    w.pre_accepted_by, w.request_id, w.source_id, w.trace,
                     w.turns, w.unpriced_turns, w.tokens, w.microdollars,
                     (SELECT name FROM membership WHERE team_id = w.team_id AND id = w.owner_id) AS owner,
                     CASE WHEN ", $brief, " THEN '' ELSE w.context END AS context,
@@ -60,6 +60,7 @@ fn read(row: &Row) -> Result<Work> {
         state: State::from_parts(row.word("status")?, owner)
             .ok_or_else(|| Error::internal("started Work has no owner"))?,
         binding: row.get("session_id")?,
+        trace: row.get("trace")?,
         reason: row.get("reason")?,
         submission: Submission {
             summary: row.get("result_summary")?,
@@ -344,9 +345,9 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
     sql!(
         "INSERT INTO work (team_id, id, handle, run_id, version, seq, status, owner_id, parent_handle, creator_id,
                            creator, title, context, completion_criteria, priority, claim_mode, eligible_roles, paths,
-                           gates, confined, pre_accepted_by, request_id, source_id, reason)
+                           gates, confined, pre_accepted_by, request_id, source_id, reason, trace)
          VALUES ($1, $2, $3, $4, $5, $6, $7::text, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
-                 $22, $23, $24)",
+                 $22, $23, $24, $25)",
         team,
         work.id,
         work.handle,
@@ -371,6 +372,7 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         work.request,
         work.source,
         work.reason.clone(),
+        harness_proto::trace::current(),
     )
 }
 

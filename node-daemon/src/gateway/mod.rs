@@ -7,10 +7,11 @@ mod worktree_calls;
 
 use std::{convert::Infallible, sync::Arc};
 
-use harness_proto::{Error, Result, identity::CAPABILITY_HEADER};
+use harness_proto::{Error, Result, identity::CAPABILITY_HEADER, trace};
 use http::{Request, Response};
 use tonic::{Status, body::Body, transport::Server};
 use tower::ServiceExt;
+use tracing::{Instrument, info_span};
 
 pub use self::capability::{Capabilities, Capability, Grant, Granted};
 use self::worktree_calls::Caller;
@@ -36,7 +37,10 @@ async fn forward(daemon: Arc<Daemon>, mut request: Request<Body>) -> Result<Resp
     let connection = daemon.uplink.current()?;
     let channel = connection.stamped(Some(grant.claim));
     let caller = Caller { daemon, grant, connection: connection.clone() };
-    match caller.step_in(request).await {
+    let parent = request.headers().get(trace::HEADER).and_then(|value| value.to_str().ok());
+    let span =
+        trace::under(parent, info_span!("gateway", otel.kind = "server", rpc.method = request.uri().path()));
+    match caller.step_in(request).instrument(span).await {
         Ok(response) => Ok(response),
         Err(request) => {
             let forwarded =

@@ -95,7 +95,7 @@ impl Interceptor for Stamp {
                 .metadata_mut()
                 .insert(SESSION_HEADER, session.to_string().parse().map_err(Error::internal)?);
         }
-        Ok(request)
+        Ok(harness_proto::introduce(request))
     }
 }
 

@@ -7,11 +7,12 @@ pub use harness_proto::v1::report_job_request::Outcome;
 use harness_proto::{
     Code, Gate, Result,
     backoff::Backoff,
+    trace,
     v1::{self, GateStatus, job::Task},
 };
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
+use tracing::{Span, info_span, warn};
 
 use super::Repository;
 use crate::{github, workspace::Source};
@@ -46,6 +47,20 @@ pub fn vacuous(gate: &Gate, commit: &str, why: &str) -> v1::Verdict {
 impl Job {
     pub fn new(repository: Repository, mut wanted: v1::Job, stop: CancellationToken) -> Self {
         Self { repository, candidate: wanted.candidate.take().unwrap_or_default(), wanted, stop }
+    }
+
+    pub fn span(&self) -> Span {
+        let task = match self.wanted.task {
+            Some(Task::Inspect(_)) => "inspect",
+            Some(Task::Evaluate(_)) => "evaluate",
+            Some(Task::Follow(_)) => "follow",
+            Some(Task::Land(_)) => "land",
+            Some(Task::Sync(_)) => "sync",
+            Some(Task::Inherit(_)) | None => "inherit",
+        };
+        let (team, work) = (&*self.repository.name, &self.candidate.handle);
+        let span = info_span!(parent: None, "job", otel.kind = "consumer", otel.name = task, team, work);
+        trace::under(self.candidate.trace.as_deref(), span)
     }
 
     pub async fn run(self) {

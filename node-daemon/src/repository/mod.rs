@@ -158,7 +158,8 @@ impl Repository {
                 jobs.entry(wanted.id.clone()).or_insert_with(|| {
                     let job = Job::new(self.clone(), wanted.clone(), daemon.stopping.child_token());
                     let guard = job.stop.clone().drop_guard();
-                    daemon.repositories.tasks.spawn(job.run().in_current_span());
+                    let span = job.span();
+                    daemon.repositories.tasks.spawn(job.run().instrument(span));
                     guard
                 });
             }

@@ -3,7 +3,7 @@
 
 use std::{env, ffi::OsString, path::Path};
 
-use harness_proto::{Error, Result, file, identity::envelope, v1};
+use harness_proto::{Error, Result, file, identity::envelope, trace, v1};
 
 use super::launching::Setting;
 use crate::{
@@ -68,6 +68,9 @@ impl Envelope<'_> {
         if let Some(work) = self.turn.and_then(|turn| turn.work.as_ref()) {
             set(envelope::WORK_ID, work.id.clone().into());
             set(envelope::WORK_VERSION, work.version.to_string().into());
+        }
+        if let Some(parent) = trace::current() {
+            set(trace::VARIABLE, parent.into());
         }
         if let Some(model) = &session.model {
             set("HARNESS_MODEL", model.into());

@@ -26,6 +26,12 @@ use crate::{
     journal::{Record, Subject},
 };
 
+pub enum Update {
+    Session(Box<v1::DesiredSession>),
+    /// The database has been restored, and may never speak again of a session that is in a turn.
+    NewEpoch,
+}
+
 /// Ends the processes that the last daemon left. Each session's task settles the turn that it was in.
 pub async fn recover(daemon: &Daemon) -> Result<()> {
     let ended = daemon.journal.records().await?.into_iter().map(|(session, mut record)| async move {
@@ -40,7 +46,7 @@ pub async fn recover(daemon: &Daemon) -> Result<()> {
 
 /// Passes each update to its session's task, and never waits for one. Returns when the daemon is stopping and
 /// every session's processes are gone. A session fails only if the journal does, and that stops the daemon.
-pub async fn supervise(daemon: &Arc<Daemon>, mut updates: mpsc::Receiver<v1::DesiredSession>) -> Result<()> {
+pub async fn supervise(daemon: &Arc<Daemon>, mut updates: mpsc::Receiver<Update>) -> Result<()> {
     let mut tasks: JoinSet<Result<()>> = JoinSet::new();
     let outcome = async {
         let mut records: HashMap<_, Record> = daemon.journal.records().await?.into_iter().collect();
@@ -48,7 +54,13 @@ pub async fn supervise(daemon: &Arc<Daemon>, mut updates: mpsc::Receiver<v1::Des
         loop {
             let desired = tokio::select! {
                 update = updates.recv() => match update {
-                    Some(desired) => desired,
+                    Some(Update::Session(desired)) => *desired,
+                    Some(Update::NewEpoch) => {
+                        for session in sessions.values() {
+                            session.send_modify(|stale| (stale.turn, stale.in_run) = (None, false));
+                        }
+                        continue;
+                    }
                     None => return Ok(()),
                 },
                 Some(ended) = tasks.join_next() => {

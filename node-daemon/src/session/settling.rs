@@ -82,9 +82,13 @@ impl Session {
             fault: ending.fault.into(),
             resets_in_seconds: ending.resets_in.map(|delay| delay.as_secs().try_into().unwrap_or(u32::MAX)),
         };
+        let deliveries = std::mem::take(&mut self.record.deliveries);
+        if arrival == Arrival::NotArrived && !deliveries.is_empty() {
+            self.daemon.journal.take_back(deliveries).await?;
+        }
         (self.record.turn_is_open, self.record.given) = Default::default();
         self.save(Some(Report::TurnEnded(ended))).await?;
-        info!(turn = turn_id, outcome = ?ending.outcome, detail = ending.detail, ?arrival, "a turn ended");
+        info!(turn = turn_id, outcome = ?ending.outcome, ?arrival, "a turn ended");
         Ok(())
     }
 

@@ -6,13 +6,14 @@ use harness_proto::{
     Error, Result,
     ids::SessionGeneration,
     text::{clip, inert},
+    trace,
     v1::{self, Capability, ControlKind, ControlState, TurnOutcome, report_request::Report},
 };
 use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep_until},
 };
-use tracing::warn;
+use tracing::{Instrument, info_span, warn};
 
 use super::{
     attach::Keyboard,
@@ -45,6 +46,7 @@ pub async fn run(
         running: None,
         stop_at: Instant::now(),
         halted: HashSet::new(),
+        recalled: Vec::new(),
         daemon,
     };
     // Stopping leaves the journal as a crash would, so the next start takes the one path that there is.
@@ -66,6 +68,8 @@ pub(super) struct Session {
     stop_at: Instant,
     /// The closes and stops that are done, and that the control plane has yet to stop asking for.
     halted: HashSet<String>,
+    /// The last recall that it answered.
+    recalled: Vec<String>,
 }
 
 impl Session {
@@ -84,10 +88,13 @@ impl Session {
         loop {
             let desired = self.desired.borrow_and_update().clone();
             if let Some(turn) = desired.turn.as_ref().filter(|turn| turn.id != self.record.last_turn_id) {
-                self.take_turn(&desired, turn).await?;
+                let (team, member, provider) = (&desired.team, &desired.member, &desired.provider);
+                let span = info_span!(parent: None, "turn", otel.kind = "consumer", team, member, provider);
+                self.take_turn(&desired, turn).instrument(trace::under(turn.trace.as_deref(), span)).await?;
             } else if desired.retired {
                 return self.retire(&desired).await;
             } else {
+                self.recall(&desired.recall).await?;
                 self.halt(&desired.controls).await?;
                 self.rest(&desired).await?;
             }
@@ -99,6 +106,15 @@ impl Session {
 
     fn latest(&self) -> v1::DesiredSession {
         self.desired.borrow().clone()
+    }
+
+    /// Tells a restored control plane which of its queued deliveries have been given since the backup.
+    async fn recall(&mut self, asked: &[String]) -> Result<()> {
+        if std::mem::replace(&mut self.recalled, asked.to_vec()) == asked || asked.is_empty() {
+            return Ok(());
+        }
+        let given = self.daemon.journal.given_among(asked.to_vec()).await?;
+        self.daemon.journal.report(self.subject, Report::Recalled(v1::Recalled { given })).await
     }
 
     /// A close or a stop is applied once the session's processes are gone.
@@ -141,14 +157,14 @@ impl Session {
     /// An error is the journal's. The provider's failures are outcomes.
     async fn take_turn(&mut self, desired: &v1::DesiredSession, turn: &v1::DesiredTurn) -> Result<()> {
         (self.record.last_turn_id, self.record.turn_is_open) = (turn.id.clone(), true);
-        if turn.started {
-            // The journal is older than the turn, as after a restore. The history may still tell.
+        if turn.started || !self.daemon.journal.given_among(vec![turn.id.clone()]).await?.is_empty() {
+            // The journal or the database has been restored from a backup. The history may still tell.
             (self.record.given, self.record.native_session_id) =
                 (vec![turn.id.clone()], desired.native_session_id.clone());
             return self
                 .end_turn(
                     desired,
-                    Ending::new(TurnOutcome::Lost, "this Node has no record of the turn"),
+                    Ending::new(TurnOutcome::Lost, "this Node and the control plane disagree about the turn"),
                     HashSet::new(),
                     false,
                 )
@@ -225,7 +241,7 @@ impl Session {
             (&setting.workspace, setting.provider.kind == Kind::Exec, setting.profile.capabilities());
         let (head, occupancy) = (workspace.head().await, workspace.occupy(&self.daemon.workspaces));
         self.record.native_session_id = running.provider.native_session_id().map(str::to_owned);
-        self.record.given = vec![turn.id.clone()];
+        (self.record.given, self.record.deliveries) = (vec![turn.id.clone()], turn.delivery_ids.clone());
         self.save(None).await?;
 
         self.log.entry("prompt", &prompt);

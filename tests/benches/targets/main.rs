@@ -20,7 +20,7 @@ const SPELL: Duration = Duration::from_secs(5);
 const TARGET: f64 = 0.20;
 
 fn main() {
-    let space = Space::up();
+    let space = Space::up_with(&[("HARNESS_CALLS_PER_SECOND", "1000000")]);
     let (floor, clients) = (Floor::prepare(&space), Clients::prepare(&space));
     clients.rate(Duration::from_secs(2));
 

@@ -13,7 +13,7 @@ use harness_proto::{
     Code, Error, Result,
     login::Login,
     text::{inert, one_line, span},
-    v1,
+    v1, version,
 };
 use serde_json::json;
 
@@ -144,6 +144,7 @@ async fn check_space(context: &Context, home: &Home, checks: &mut Checks) {
         }
         (Err(error), _) | (_, Err(error)) => return checks.need("connection", Err(error)),
     };
+    checks.want("version", same_version("the control plane", &me.version, "Upgrade this Harness."));
     checks.need("clock", clock(me.now.and_then(|now| now.try_into().ok()).unwrap_or_else(SystemTime::now)));
     let sessions = session::list(&client).await.map(|all| all.sessions).unwrap_or_default();
     for stuck in sessions.iter().filter(|session| session.state() == v1::SessionState::RecoveryRequired) {
@@ -177,6 +178,13 @@ fn certificate(folder: &Path) -> Result<String> {
     })
 }
 
+fn same_version(part: &str, theirs: &str, fix: &str) -> Result<String> {
+    if theirs == version::OWN {
+        return Ok(format!("{theirs}, as is {part}"));
+    }
+    Err(Code::CapabilityUnsupported.because(format!("this is {}, and {part} is {theirs}", version::OWN), fix))
+}
+
 fn clock(theirs: SystemTime) -> Result<String> {
     let skew = theirs.elapsed().unwrap_or_else(|ahead| ahead.duration());
     if skew <= MOST_CLOCK_SKEW {
@@ -195,6 +203,9 @@ async fn check_node(home: &Home, checks: &mut Checks) {
     if home.node().login().exists() {
         checks.need("node", certificate(&home.node().login()));
         checks.need("daemon", daemon(home).await);
+        if let Some(running) = stack::offer(home).await.ok().filter(|it| !it.version.is_empty()) {
+            checks.want("daemon version", same_version("the daemon", &running.version, "Restart it."));
+        }
     }
     checks.want(
         "sandbox",

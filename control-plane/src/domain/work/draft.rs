@@ -199,6 +199,7 @@ pub fn copy(team: &mut Team, actor: &Member, sources: &[Work]) -> Result<Vec<Cha
 fn created(Link { id, handle, .. }: Link, run: RunId, terms: Terms, creator: Holder) -> Change {
     let title = terms.title.clone();
     let work = Work {
+        trace: None,
         id,
         handle,
         run,

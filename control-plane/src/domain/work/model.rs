@@ -34,6 +34,8 @@ words! {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Work {
+    /// The span that created it, if that was traced.
+    pub trace: Option<String>,
     pub id: WorkId,
     pub handle: Handle,
     pub run: RunId,

@@ -90,6 +90,8 @@ fn decode(token: &str) -> Option<Invitation> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn invitation() -> Invitation {
@@ -108,5 +110,26 @@ mod tests {
     fn a_token_cut_short_anywhere_is_refused() {
         let token = invitation().to_string();
         assert!((0..token.len()).all(|end| token[..end].parse::<Invitation>().is_err()));
+    }
+
+    proptest! {
+        #[test]
+        fn any_invitation_reads_back_and_no_edit_of_its_token_reads_as_another(
+            address in any::<String>(),
+            (ca_fingerprint, secret) in any::<([u8; 32], [u8; 32])>(),
+            (place, removed, inserted) in (any::<prop::sample::Index>(), 0..4usize, r"(?s)[\w-]{0,3}|.{0,3}"),
+        ) {
+            let invitation = Invitation { address, ca_fingerprint, secret, ..invitation() };
+            let mut token = invitation.to_string();
+            prop_assert!(token.parse::<Invitation>().is_ok_and(|read| read == invitation));
+            let start = place.index(token.len());
+            token.replace_range(start..token.len().min(start + removed), &inserted);
+            prop_assert!(token.parse::<Invitation>().ok().is_none_or(|read| read == invitation));
+        }
+
+        #[test]
+        fn other_text_is_refused(text in r"(?s)(harness1-node-)?([\w-]{0,200}|.{0,200})") {
+            prop_assert!(text.parse::<Invitation>().is_err());
+        }
     }
 }

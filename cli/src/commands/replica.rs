@@ -6,6 +6,7 @@ use clap::{Args, value_parser};
 use futures::future::OptionFuture;
 use harness_control_plane::{Bounds, Console, Database, Probes, Rates, Replica, Retention, Timing};
 use harness_proto::{Code, Result, limits, tls, version};
+use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tracing::info;
 
@@ -124,6 +125,8 @@ impl Run {
 
     pub async fn serve(self, context: &Context) -> Result<()> {
         let stop = service::termination()?;
+        // Each Node is a socket, and the usual soft limit is 1,024.
+        getrlimit(RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most)).ok();
         let _running = match &self.pid_file {
             Some(path) => Some(service::hold(path, "a control plane").await?),
             None => None,

@@ -37,6 +37,8 @@ pub fn parse(spec: &str) -> Result<MemberSpec> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -53,6 +55,23 @@ mod tests {
         for (spec, fault) in cases.into_iter().chain([("a:b:c:", "empty model"), ("a:b:c@x,", "empty path")])
         {
             assert!(parse(spec).unwrap_err().message.ends_with(fault), "{spec}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_text_is_refused_with_advice_or_is_a_spec_that_reads_back_the_same(
+            text in r"(?s)([a-zé]{1,3}:){0,3}([a-zé:@, ]|.){0,12}",
+        ) {
+            match parse(&text) {
+                Err(error) => prop_assert!(error.code != Code::Internal && !error.next_step.is_empty()),
+                Ok(spec) => {
+                    let mut written = [&*spec.name, &spec.role, &spec.provider].join(":");
+                    written.extend(spec.model.iter().map(|model| format!(":{model}")));
+                    written.extend((!spec.owned_paths.is_empty()).then(|| format!("@{}", spec.owned_paths.join(","))));
+                    prop_assert_eq!(parse(&written).ok(), Some(spec));
+                }
+            }
         }
     }
 }

@@ -1,13 +1,13 @@
 //! The floor, run by pgbench.
 
-use std::{fs, path::PathBuf, process::Command, time::Duration};
+use std::{path::PathBuf, process::Command, time::Duration};
 
-use harness_tests::{Database, Outcome, Space};
+use harness_tests::{Database, Outcome, Space, postgres_programs};
 
-use crate::{CLIENTS, TEAMS, WORKS};
+pub const TEAMS: usize = 64;
+pub const WORKS: usize = 200;
 
 pub struct Floor {
-    pgbench: PathBuf,
     url: String,
     script: PathBuf,
 }
@@ -20,22 +20,23 @@ impl Floor {
         Database::connect(&url)
             .column(&schema.replace(":teams", &TEAMS.to_string()).replace(":works", &WORKS.to_string()));
         space.write("floor.sql", include_str!("floor_command.sql"));
-
-        // PostgreSQL notes there the program that it was started from, and pgbench sits beside that.
-        let options = fs::read_to_string(space.home().join("postgres/data/postmaster.opts")).unwrap();
-        let pgbench = PathBuf::from(options.split(" \"").next().unwrap()).with_file_name("pgbench");
-        Self { pgbench, url, script: space.directory.join("floor.sql") }
+        Self { url, script: space.directory.join("floor.sql") }
     }
 
     /// Commands a second.
-    pub fn rate(&self, spell: Duration) -> f64 {
+    pub fn rate(&self, clients: usize, teams: usize, spell: Duration) -> f64 {
         let flags = format!(
-            "-n -M prepared -c {CLIENTS} -T {} -D teams={TEAMS} -D works={WORKS} -f",
+            "-n -M prepared -c {clients} -T {} -D teams={teams} -D works={WORKS} -f",
             spell.as_secs()
         );
-        let mut pgbench = Command::new(&self.pgbench);
+        let mut pgbench = Command::new(postgres_programs().join("pgbench"));
         let report =
             Outcome::of(pgbench.args(flags.split(' ')).arg(&self.script).arg(&self.url)).expect("pgbench");
         report.lines().find_map(|line| line.strip_prefix("tps = ")?.split(' ').next()?.parse().ok()).unwrap()
+    }
+
+    /// Milliseconds for a command, with one client.
+    pub fn latency(&self) -> f64 {
+        1000.0 / self.rate(1, TEAMS, Duration::from_secs(2))
     }
 }

@@ -1,49 +1,58 @@
-//! Measures Harness against the floor: the least that PostgreSQL must do for one durable Work command, on the same
-//! cluster in the same run. `--json` prints the figures for programs.
+//! Measures Harness against its targets, most of which are ratios to the floor: the least that PostgreSQL must do for
+//! one durable Work command, on the same cluster in the same run. It needs Linux.
+//!
+//! `--json` prints the figures for programs. Any other words pick the parts to run.
 
 mod commands;
+mod daemon;
+mod figure;
+mod fleet;
 mod floor;
-
-use std::time::Duration;
+mod mail;
+mod scale;
+mod usage;
 
 use harness_tests::Space;
-use serde_json::json;
 
-use crate::{commands::Clients, floor::Floor};
+use crate::figure::Figure;
 
-const TEAMS: usize = 64;
-const WORKS: usize = 200;
-const CLIENTS: usize = 32;
-/// The machine's speed wanders, so the two sides take turns, and the median of their ratios counts.
-const ROUNDS: usize = 5;
-const SPELL: Duration = Duration::from_secs(5);
-const TARGET: f64 = 0.20;
+type Part = fn() -> Vec<Figure>;
+
+const PARTS: [(&str, Part); 6] = [
+    ("commands", commands::measure),
+    ("mail", mail::measure),
+    ("daemon", daemon::measure),
+    ("boards", scale::boards),
+    ("import", scale::import),
+    ("fleet", fleet::measure),
+];
+
+/// The rate limits are counted as ever, but are out of reach.
+fn space() -> Space {
+    Space::up_with(&[("HARNESS_CALLS_PER_SECOND", "1000000"), ("HARNESS_ENROLMENTS_PER_MINUTE", "1000000")])
+}
 
 fn main() {
-    let space = Space::up_with(&[("HARNESS_CALLS_PER_SECOND", "1000000")]);
-    let (floor, clients) = (Floor::prepare(&space), Clients::prepare(&space));
-    clients.rate(Duration::from_secs(2));
-
-    let mut rounds: Vec<(f64, f64)> = (1..=ROUNDS)
-        .map(|round| {
-            let (floor, harness) = (floor.rate(SPELL), clients.rate(SPELL));
-            eprintln!("round {round}: Harness {harness:.0} a second, floor {floor:.0}");
-            (harness, floor)
+    let (flags, picked): (Vec<String>, Vec<String>) =
+        std::env::args().skip(1).partition(|it| it.starts_with('-'));
+    for word in &picked {
+        assert!(
+            PARTS.iter().any(|(name, _)| name == word),
+            "the parts are {:?}",
+            PARTS.map(|(name, _)| name)
+        );
+    }
+    let parts = PARTS.iter().filter(|(name, _)| picked.is_empty() || picked.iter().any(|word| word == name));
+    let figures: Vec<Figure> = parts
+        .flat_map(|(name, measure)| {
+            eprintln!("measuring {name}");
+            measure()
         })
         .collect();
-    rounds.sort_by(|a, b| (a.0 / a.1).total_cmp(&(b.0 / b.1)));
-    let (harness, floor) = rounds[ROUNDS / 2];
-
-    let (name, value) =
-        (format!("Work commands a second, {CLIENTS} clients on {TEAMS} Teams"), harness / floor);
-    let met = value >= TARGET;
-    if std::env::args().any(|argument| argument == "--json") {
-        let figure = json!({ "name": name, "value": value, "target": TARGET, "met": met, "harness": harness, "floor": floor });
-        println!("{:#}", json!([figure]));
+    if flags.iter().any(|flag| flag == "--json") {
+        println!("{:#}", figures.iter().map(Figure::json).collect::<serde_json::Value>());
     } else {
-        let (share, target, verdict) = (value * 100.0, TARGET * 100.0, if met { "met" } else { "MISSED" });
-        println!(
-            "{name}: {harness:.0}, against a floor of {floor:.0}: {share:.0}% (target {target:.0}%, {verdict})"
-        );
+        println!("{:60} {:>9} {:>16}  {:7}FROM", "FIGURE", "VALUE", "TARGET", "");
+        figures.iter().for_each(|figure| println!("{figure}"));
     }
 }

@@ -54,6 +54,8 @@ fn after_heading<'a>(line: &'a str, name: &str) -> Option<&'a str> {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -74,6 +76,18 @@ mod tests {
     fn free_text_has_no_result() {
         for text in ["All done.", "Results: done", "The result: done", "RESULT: 42 tests pass", "## RESULT"] {
             assert_eq!(result(text), None, "{text}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn any_report_reads_the_same_however_it_was_saved_and_whatever_follows_its_result(
+            report in r"((## |\*\*|)(Result|EVIDENCE|summary|resülts|.{0,7})(:|:\*\*|) ?(done|Failed|.{0,9})\n){0,6}",
+        ) {
+            let read = |report: &str| (result(report), lacks_evidence(report));
+            let saved = format!("\u{feff}{}", report.to_ascii_uppercase().replace('\n', "\r\n"));
+            prop_assert_eq!(read(&saved), read(&report));
+            prop_assert_eq!(result(&format!("RESULT: partial\n{report}")), Some(Reported::Partial));
         }
     }
 }

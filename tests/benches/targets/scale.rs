@@ -1,0 +1,142 @@
+//! Whether a large board, or a large plan, costs more than it should.
+
+use std::fmt::Write;
+
+use futures::{StreamExt, stream};
+use harness_proto::{Rpc, call, v1};
+use harness_tests::{Http, Puppet, Space, block_on, text};
+use tonic::{Request, transport::Channel};
+use uuid::Uuid;
+
+use crate::figure::{Figure, in_turns, side_by_side, time};
+
+/// A space of its own, with one Team. One of its agents is in a turn, and another is idle with nothing for its role.
+struct Board {
+    size: usize,
+    channel: Channel,
+    scope: Option<v1::Scope>,
+    /// From before its last ten changes.
+    cursor: i64,
+    browser: Http,
+    page: String,
+    space: Space,
+}
+
+pub fn boards() -> Vec<Figure> {
+    let boards = [100_000, 100].map(Board::with);
+    let compare = |name: &str, times: usize, attempt: fn(&Board) -> f64| {
+        Figure::times(
+            &format!("{name}, 100,000 Works against 100"),
+            side_by_side(times, |side| attempt(&boards[side])),
+            1.5,
+        )
+    };
+    vec![
+        compare("Show", 500, |board| {
+            let work = format!("W{}", fastrand::usize(1..=board.size));
+            time(|| board.call(v1::GetWorkRequest { scope: board.scope.clone(), work, wait_ms: 0 }))
+        }),
+        compare("`board-summary`", 500, |board| {
+            time(|| board.call(v1::GetBoardSummaryRequest { scope: board.scope.clone() }))
+        }),
+        compare("`list --since`", 500, |board| {
+            let request = v1::ListWorksRequest {
+                scope: board.scope.clone(),
+                since: board.cursor,
+                ..Default::default()
+            };
+            time(|| assert_eq!(board.call(request).works.len(), 10))
+        }),
+        compare("The Team page", 200, |board| {
+            time(|| assert_eq!(board.browser.get(&board.page).status, 200))
+        }),
+        // Last, because it makes the boards larger. In threes, so that what one sets off is felt by the next.
+        compare("Create", 20, |board| {
+            let create = |_| {
+                let (scope, idempotency_key) = (board.scope.clone(), Uuid::new_v4().to_string());
+                drop(board.call(v1::CreateWorkRequest { scope, idempotency_key, work: Some(draft(0)) }))
+            };
+            time(|| (0..3).for_each(create)) / 3.0
+        }),
+    ]
+}
+
+fn draft(number: usize) -> v1::WorkDraft {
+    v1::WorkDraft {
+        key: number.to_string(),
+        title: "t".repeat(60),
+        context: "c".repeat(400),
+        eligible_roles: vec!["developer".to_owned()],
+        ..Default::default()
+    }
+}
+
+impl Board {
+    /// Nine in ten of its Works have been cancelled, by a command each.
+    fn with(size: usize) -> Self {
+        let space = crate::space();
+        let dev = Puppet::on(&space, "dev");
+        space.open_run("--member dev:developer:dev --member tester:tester:dev");
+        space.ok("work create --title Long --owner dev");
+        dev.next_turn().act("start");
+        let run = space.ok("team-run status");
+        let mut board = Self {
+            size,
+            channel: space.channel("login"),
+            scope: Some(v1::Scope { team: text(&run["team_id"]).to_owned(), ..Default::default() }),
+            cursor: 0,
+            browser: space.http(&space),
+            page: text(&run["dashboard_url"]).to_owned(),
+            space: space,
+        };
+        for plan in Vec::from_iter(2..=size).chunks(10_000) {
+            let works = plan.iter().copied().map(draft).collect();
+            board.call(v1::ImportWorksRequest { scope: board.scope.clone(), works, ..Default::default() });
+        }
+        let finished: Vec<usize> = (1..=size).filter(|number| number % 10 != 1).collect();
+        let (earlier, last) = finished.split_at(finished.len() - 10);
+        board.cancel(earlier);
+        board.cursor = board.call(v1::GetRunRequest { scope: board.scope.clone() }).run.unwrap().cursor;
+        board.cancel(last);
+        board.space.database().column("VACUUM ANALYZE");
+        board.space.database().column("CHECKPOINT");
+        board
+    }
+
+    fn cancel(&self, numbers: &[usize]) {
+        block_on(stream::iter(numbers).for_each_concurrent(4, async |number| {
+            let command = v1::WorkCommand {
+                scope: self.scope.clone(),
+                work: format!("W{number}"),
+                ..Default::default()
+            };
+            let request = v1::CancelWorkRequest { command: Some(command), ..Default::default() };
+            call(&self.channel, Request::new(request)).await.unwrap();
+        }));
+    }
+
+    fn call<R: Rpc>(&self, request: R) -> R::Response {
+        block_on(call(&self.channel, Request::new(request))).unwrap()
+    }
+}
+
+/// Each Work depends on the one before it, and on another.
+pub fn import() -> Vec<Figure> {
+    let (space, mut teams) = (crate::space(), 0..);
+    let mut import = |size: usize| {
+        let mut plan = "[[work]]\nkey = 'k0'\ntitle = 'First'\n".to_owned();
+        for number in 1..size {
+            let (title, before, other) = ("t".repeat(60), number - 1, fastrand::usize(..number));
+            writeln!(
+                plan,
+                "[[work]]\nkey = 'k{number}'\ntitle = '{title}'\ndepends_on = ['k{before}', 'k{other}']"
+            )
+            .unwrap();
+        }
+        space.write("plan.toml", plan);
+        let team = space.team(&format!("team{}", teams.next().unwrap()), "");
+        time(|| team.read("work import plan.toml"))
+    };
+    let times = in_turns(|| (import(10_000), import(1000)));
+    vec![Figure::times("Importing 10,000 Works with dependencies, against 1,000", times, 12.0)]
+}

@@ -1,0 +1,59 @@
+# A member, which records what it is told and what it does. As `plain` it is an exec provider, with no history that
+# Harness can read. As `native` it passes for Claude Code, whose transcript is its record.
+name=$1
+echo "$name $HARNESS_SOCKET $HARNESS_CAPABILITY" >> "$HOME/starts"
+
+field() { printf '%s\n' "$work" | sed -n "s/^  \"$1\": \"*\([^\",]*\).*/\1/p"; }
+
+# EVENT COMMAND...
+act() {
+  event=$1
+  shift
+  "$HARNESS_BIN" member work "$@" --work-id "$handle" --expected-version "$version" || return
+  version=$((version + 1))
+  echo "$name $event $handle $version" >> "$HOME/did"
+}
+
+turn() {
+  for id in $(printf '%s\n' "$prompt" | grep -o 'ack --message-id [0-9a-f-]*' | sed 's/.* //'); do
+    "$HARNESS_BIN" member message ack --message-id "$id"
+  done
+  [ -n "${HARNESS_WORK_ID:-}" ] || return 0
+  work=$("$HARNESS_BIN" work show --json "$HARNESS_WORK_ID") || return
+  handle=$(field handle) version=$(field version)
+  case "$(field status) $(field owner)" in
+    "open null") act work_claimed claim || return 0 ;;
+    "open $name") act work_started start || return ;;
+    "in_progress $name") ;;
+    *) return 0 ;;
+  esac
+  case "$(field title) $version" in
+    "sloppy"*" 2") echo bad ;;
+    "untidy"*) setsid sleep 3600 < /dev/null > /dev/null 2>&1 & echo good ;;
+    *) echo good ;;
+  esac > "work-$handle" || return
+  git add --all && git commit --quiet --allow-empty --message "$handle" || return
+  act work_submitted submit --result-summary 'All checks pass'
+}
+
+if [ "$name" = plain ]; then
+  prompt=$(tr '\n' ' ')
+  printf '%s\n' "$prompt" >> "$HOME/told"
+  turn
+  exit
+fi
+
+mkdir -p "$HOME/.claude/projects/all"
+transcript=$HOME/.claude/projects/all/$(printf '%s\n' "$@" | sed -n -E 's/^--(session-id|resume)=//p').jsonl
+touch "$transcript"
+read -r _
+echo '{"type": "control_response", "response": {}}'
+while read -r prompt; do
+  case $prompt in *'"type":"user"'*)
+    printf '%s\n' "$prompt" >> "$transcript"
+    id=${prompt#*'"uuid":"'}
+    echo "{\"type\": \"command_lifecycle\", \"state\": \"started\", \"command_uuid\": \"${id%%\"*}\"}"
+    turn < /dev/null >&2 && failed=false || failed=true
+    echo "{\"type\": \"result\", \"is_error\": $failed}"
+  esac
+done

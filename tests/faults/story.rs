@@ -1,0 +1,118 @@
+//! What happened to one Team: what its people and members were told, and how things stood at the end.
+
+use std::{collections::BTreeMap, fs};
+
+use harness_proto::v1;
+use harness_tests::Shell;
+
+#[derive(Clone, Default)]
+pub struct Story {
+    pub team: String,
+    /// A command that failed is not here, though it may have been applied.
+    pub acknowledged: Vec<Command>,
+    /// The bodies of the Messages that were acknowledged to their sender.
+    pub sent: Vec<String>,
+    pub prompts: Vec<Prompt>,
+    /// Calls that were made in the name of an old generation: how many were fenced, and those that got through.
+    pub fenced: usize,
+    pub unfenced: Vec<String>,
+    /// The events as they were read, while the faults went on.
+    pub followed: Vec<v1::Event>,
+
+    pub events: Vec<v1::Event>,
+    pub works: Vec<v1::Work>,
+    pub messages: Vec<v1::Message>,
+    pub run: v1::Run,
+    pub branch: Branch,
+    /// The command lines of the agents' processes that outlived the run.
+    pub leftovers: Vec<String>,
+}
+
+/// By the event that it must have left.
+#[derive(Clone, Debug)]
+pub struct Command {
+    pub actor: String,
+    pub kind: String,
+    pub work: String,
+    pub version: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Prompt {
+    pub member: String,
+    pub text: String,
+}
+
+/// The integration branch, as git has it.
+#[derive(Clone, Default)]
+pub struct Branch {
+    /// From its head back to the base, by first parents, and without the base.
+    pub commits: Vec<String>,
+    pub files: BTreeMap<String, String>,
+}
+
+impl Story {
+    pub fn traffic(&self) -> [(String, usize); 7] {
+        let with = |status| self.works.iter().filter(|work| work.status() == status).count();
+        let done = with(v1::WorkStatus::Done);
+        [
+            ("commands acknowledged", self.acknowledged.len() + self.sent.len()),
+            ("Works done", done),
+            ("Works left with an alert", self.works.len() - done - with(v1::WorkStatus::Cancelled)),
+            ("claims won", self.acknowledged.iter().filter(|it| it.kind == "work_claimed").count()),
+            ("prompts", self.prompts.len()),
+            ("mail given", self.sent.iter().filter(|body| self.times_told(body) > 0).count()),
+            ("stale calls fenced", self.fenced),
+        ]
+        .map(|(name, number)| (name.to_owned(), number))
+    }
+
+    pub fn times_told(&self, words: &str) -> usize {
+        self.prompts.iter().filter(|prompt| prompt.text.contains(words)).count()
+    }
+}
+
+/// The whole lines of a file that members append to.
+pub fn record(machine: &Shell, name: &str) -> Vec<String> {
+    let text = fs::read_to_string(machine.directory.join("user").join(name)).unwrap_or_default();
+    text.split_inclusive('\n').filter_map(|line| Some(line.strip_suffix('\n')?.to_owned())).collect()
+}
+
+impl Command {
+    pub fn of_members(machine: &Shell) -> Vec<Self> {
+        let read = |line: String| {
+            let [actor, kind, work, version] =
+                line.split(' ').map(str::to_owned).collect::<Vec<_>>().try_into().unwrap();
+            Self { actor, kind, work, version: version.parse().unwrap() }
+        };
+        record(machine, "did").into_iter().map(read).collect()
+    }
+}
+
+impl Prompt {
+    pub fn all(machine: &Shell) -> Vec<Self> {
+        let transcripts =
+            fs::read_dir(machine.directory.join("user/.claude/projects/all")).into_iter().flatten();
+        let records = transcripts.map(|file| ("native", file.unwrap().path().display().to_string()));
+        let prompts = |(member, name): (&'static str, String)| {
+            record(machine, &name).into_iter().map(|text| Self { member: member.to_owned(), text })
+        };
+        records.chain([("plain", "told".to_owned())]).flat_map(prompts).collect()
+    }
+}
+
+impl Branch {
+    pub fn read(repository: &Shell, name: &str) -> Self {
+        let files = repository.sh(&format!("git grep -e '' {name} -- 'work-*' || [ $? = 1 ]"));
+        let file = |line: &str| {
+            let (file, content) = line.strip_prefix(name).unwrap()[1..].split_once(':').unwrap();
+            (file.to_owned(), content.to_owned())
+        };
+        let commits =
+            repository.sh(&format!("git fsck --no-dangling >&2; git rev-list --first-parent main..{name}"));
+        Self {
+            commits: commits.lines().map(str::to_owned).collect(),
+            files: files.lines().map(file).collect(),
+        }
+    }
+}

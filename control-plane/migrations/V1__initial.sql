@@ -293,6 +293,8 @@ CREATE TABLE work (
     owner_id            uuid,
     -- The WorkExecutionBinding: the session of the managed member that started it.
     session_id          uuid,
+    -- It has a dependency that is not done.
+    waiting             boolean NOT NULL,
     -- Its owner is a ci member, which can have any number in progress.
     by_runner           boolean NOT NULL DEFAULT false,
     reason              text NOT NULL DEFAULT '',
@@ -336,6 +338,8 @@ CREATE UNIQUE INDEX one_work_in_progress_per_member ON work (team_id, owner_id)
     WHERE status = 'in_progress' AND NOT by_runner;
 CREATE INDEX work_changes ON work (team_id, run_id, status, seq);
 CREATE INDEX work_unfinished ON work (team_id, owner_id, status) WHERE status NOT IN ('done', 'cancelled');
+CREATE INDEX work_to_offer ON work (team_id, eligible_roles, array_position('{urgent,high,normal,low}', priority), handle)
+    WHERE status = 'open' AND owner_id IS NULL AND claim_mode = 'team_claim' AND NOT waiting;
 CREATE INDEX work_for_the_node ON work (team_id, seq) WHERE node_task IS NOT NULL;
 
 -- The log of the last verdict on each gate. The key is a hash, because an inline check's name can be long.

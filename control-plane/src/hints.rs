@@ -74,15 +74,17 @@ pub struct Hint<'a> {
     hints: &'a Hints,
     node: NodeId,
     team: TeamId,
-    /// Whether it is worth a `NOTIFY`. If not, waiters on other replicas find out at their next look.
+    /// Whether the Node may care. If not, only this replica's waiters are woken; others find out at their next look.
     travels: bool,
 }
 
 impl Drop for Hint<'_> {
     fn drop(&mut self) {
-        self.hints.poke(self.node, self.team);
         if self.travels {
+            self.hints.poke(self.node, self.team);
             self.hints.outgoing.put((self.node, self.team));
+        } else {
+            self.hints.wake_waiters(self.team);
         }
     }
 }
@@ -128,10 +130,14 @@ impl Hints {
         self.sweep.notify_one();
     }
 
-    fn poke(&self, node: NodeId, team: TeamId) {
+    fn wake_waiters(&self, team: TeamId) {
         if let Some(waiters) = lock(&self.waiters).get(&team) {
             waiters.send_replace(());
         }
+    }
+
+    fn poke(&self, node: NodeId, team: TeamId) {
+        self.wake_waiters(team);
         for mailbox in lock(&self.streams).get(&node).into_iter().flatten().filter_map(Weak::upgrade) {
             mailbox.put(team);
         }

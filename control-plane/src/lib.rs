@@ -6,6 +6,7 @@ mod console;
 mod domain;
 mod grpc;
 mod handshakes;
+mod heartbeats;
 mod hints;
 mod identity;
 mod probes;
@@ -114,6 +115,7 @@ impl Database {
             authority: Authority::open(space.ca_certificate, &space.ca_key_sealed, &secret)?,
             secret,
             hints: Hints::new(),
+            heartbeats: Default::default(),
             rosters: Rosters::default(),
             timing,
             bounds,
@@ -181,6 +183,7 @@ impl ControlPlane {
             served = edges => served,
             () = drained => Ok(()),
             never = service.hints.run(&service.db) => match never {},
+            never = service.heartbeats.run(&service.db, service.timing.heartbeat_interval) => match never {},
             never = service.keep_watch() => match never {},
             never = webhooks::run(&service.db) => match never {},
             never = vitals::probe(&service) => match never {},

@@ -45,7 +45,7 @@ pub struct Run {
     #[arg(long, env = "HARNESS_LOG_DAYS", default_value_t = 90, value_name = "N")]
     log_days: u16,
     /// The most connections to PostgreSQL.
-    #[arg(long, default_value_t = 16, value_parser = value_parser!(u16).range(1..), value_name = "N")]
+    #[arg(long, env = "HARNESS_DATABASE_CONNECTIONS", default_value_t = 16, value_parser = value_parser!(u16).range(1..), value_name = "N")]
     database_connections: u16,
     /// The time between a Node's heartbeats. It is offline after three are missed.
     #[arg(long, env = "HARNESS_HEARTBEAT_MS", default_value_t = 5000, value_parser = value_parser!(u32).range(10..), value_name = "MS")]

@@ -59,7 +59,8 @@ async fn answer<T, R, F: Future<Output = Result<R>>>(
         info_span!("rpc", otel.name = rpc, otel.kind = "server", rpc.method = rpc, error.code = field::Empty),
     );
     let began = Instant::now();
-    let outcome = tokio::time::timeout(CALL_DEADLINE, call(request).instrument(span.clone())).await;
+    // A call's future is large, and each wrapper would copy it.
+    let outcome = tokio::time::timeout(CALL_DEADLINE, Box::pin(call(request)).instrument(span.clone())).await;
     let outcome = outcome.unwrap_or_else(|_| Err(Error::unavailable("the control plane ran out of time")));
     vitals::count_call(rpc, outcome.as_ref().err().map(|refusal| refusal.code), began.elapsed());
     outcome.map(Response::new).map_err(|refusal| {

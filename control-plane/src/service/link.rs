@@ -109,10 +109,10 @@ impl Service {
         let record = async {
             loop {
                 to_record.changed().await.map_err(Error::internal)?;
-                match self.record_heartbeat(credential, link).await {
-                    Ok(false) => return Err(Error::unavailable("a newer stream replaced it")),
-                    Err(error) if !error.retryable() => return Err(error),
-                    Ok(true) | Err(_) => {}
+                if !self.heartbeats.record(link).await {
+                    // Unless the daemon has been fenced or revoked, it has reconnected.
+                    credential.verify(&self.db.connect().await?).await?;
+                    return Err(Error::unavailable("a newer stream replaced it"));
                 }
             }
         };
@@ -123,16 +123,6 @@ impl Service {
             end = self.dispatch(credential, link, outbound) => end,
             () = self.stopping.cancelled() => Err(Error::unavailable("the control plane is stopping")),
         }
-    }
-
-    /// False if the same daemon has reconnected; an error if it was fenced or revoked.
-    async fn record_heartbeat(&self, credential: Credential, link: Link) -> Result<bool> {
-        let tx = self.db.connect().await?;
-        let current = store::node::heartbeat(&tx, link).await?;
-        if !current {
-            credential.verify(&tx).await?;
-        }
-        Ok(current)
     }
 
     /// Sends every repository and session of every Team once, and after that whatever changes.

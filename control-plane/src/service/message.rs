@@ -26,7 +26,7 @@ use crate::{
         work::{Work, WorkRef},
     },
     identity::Credential,
-    store,
+    store::{self, Tx},
 };
 
 impl Service {
@@ -47,13 +47,14 @@ impl Service {
         let (kind, content) = (parse::message_kind(request.kind)?, parse::content(&mut request)?);
         limits::at_most("the Message", request.to.len(), limits::TEAM_MEMBERS, "recipients")?;
 
-        self.command(call, nothing, async |unit, sender, ()| {
-            let (cause, work, current, correlation, questions) = futures::try_join!(
+        let load = async |tx: &Tx, team| futures::try_join!(store::delivery::awaited(tx, team), tx.now());
+        self.command(call, load, async |unit, sender, (mut questions, now)| {
+            questions.retain(|question| question.to == sender.id);
+            let (cause, work, current, correlation) = futures::try_join!(
                 unit.message_if(cause),
                 unit.work_if(work, credential),
                 unit.work_if(sender.session().map(|_| WorkRef::Current), credential),
                 unit.conversation(&request.correlation_id),
-                store::delivery::questions_for(&unit.tx, unit.team.id, sender.id),
             )?;
             let own_work = work
                 .as_ref()
@@ -73,7 +74,7 @@ impl Service {
             };
             let sending = message::send(&unit.team, sender, draft, &questions)?;
             let recipients = sending.message.copies.iter().map(|copy| copy.delivery.to).collect();
-            let ((), now) = futures::try_join!(unit.check_queues(recipients), unit.tx.now())?;
+            unit.check_queues(recipients).await?;
             unit.send(sender, &sending).await?;
             let message = Message { created_at: Some(now), ..sending.message };
             Ok(v1::SendMessageResponse { message: Some(view::message(&unit.team, message)) })

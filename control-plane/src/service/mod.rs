@@ -52,6 +52,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use self::{login::LOGIN_LIFETIME, restore::Restored};
 use crate::{
     domain::bounds::Bounds,
+    heartbeats::Heartbeats,
     hints::Hints,
     identity::{Authority, Secret},
     store::{Db, roster::Rosters},
@@ -65,6 +66,7 @@ pub struct Service {
     pub authority: Authority,
     pub secret: Secret,
     pub hints: Hints,
+    pub heartbeats: Heartbeats,
     pub rosters: Rosters,
     pub timing: Timing,
     pub bounds: Bounds,

@@ -139,12 +139,16 @@ impl Unit {
             }
             store::run::get(tx, run).await.map(|run| Some(run.objective))
         };
-        let letters = async {
-            let mut letters = store::delivery::letters(tx, team.id, plan.deliveries.clone()).await?;
-            store::message::enclose(tx, team.id, &mut letters).await.map(|()| letters)
-        };
-        let (work, objective, letters, board) =
-            futures::try_join!(work, objective, letters, self.board_for(member, run))?;
+        let planned =
+            situation.deliveries.iter().filter(|delivery| plan.deliveries.contains(&delivery.id)).collect();
+        let (work, objective, mut letters, mut messages, board) = futures::try_join!(
+            work,
+            objective,
+            store::delivery::letters(tx, team.id, plan.deliveries.clone()),
+            store::message::delivered_by(tx, team.id, planned),
+            self.board_for(member, run),
+        )?;
+        letters.iter_mut().for_each(|letter| letter.message = messages.remove(&letter.delivery.topic));
         let material = Material {
             plan,
             with_briefing,

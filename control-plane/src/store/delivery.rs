@@ -6,7 +6,7 @@ use harness_proto::{
 };
 use uuid::Uuid;
 
-use super::{Row, Statement, Tx, event, is_ready, sql};
+use super::{Row, Statement, Tx, event, sql};
 use crate::domain::{
     alert,
     delivery::{Class, Delivery, Letter, Proof, State},
@@ -38,12 +38,8 @@ macro_rules! select_letter {
 /// its owner is free, or already on it.
 macro_rules! in_inbox {
     () => {
-        concat!(
-            "d.member_id = $2 AND d.outstanding
-             AND (NOT (d.class = 'work' AND d.lasts) OR (w.handle = coalesce($3, w.handle) AND ",
-            is_ready!(),
-            "))"
-        )
+        "d.member_id = $2 AND d.outstanding
+         AND (NOT (d.class = 'work' AND d.lasts) OR (w.handle = coalesce($3, w.handle) AND NOT w.waiting))"
     };
 }
 
@@ -103,20 +99,30 @@ pub async fn live(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
     tx.all(sql!(text, team), read).await
 }
 
-/// The deliveries to `member` whose senders are waiting for its answer.
-pub async fn questions_for(tx: &Tx, team: TeamId, member: MembershipId) -> Result<Vec<Delivery>> {
-    let text = concat!(
-        "SELECT ",
-        delivery_columns!(),
-        " FROM delivery d WHERE team_id = $1 AND member_id = $2 AND awaited"
-    );
-    tx.all(sql!(text, team, member), read).await
+/// The deliveries whose senders are waiting for an answer.
+pub async fn awaited(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
+    tx.all(
+        sql!(
+            concat!("SELECT ", delivery_columns!(), " FROM delivery d WHERE team_id = $1 AND awaited"),
+            team
+        ),
+        read,
+    )
+    .await
 }
 
 /// In the order of `ids`.
 pub async fn letters(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<Vec<Letter>> {
     tx.all(
-        sql!(concat!(select_letter!(), "d.id = ANY($2) ORDER BY array_position($2, d.id)"), team, ids),
+        sql!(
+            concat!(
+                "SELECT letter.* FROM unnest($2::uuid[]) wanted, LATERAL (",
+                select_letter!(),
+                "d.id = wanted OFFSET 0) letter"
+            ),
+            team,
+            ids
+        ),
         letter,
     )
     .await

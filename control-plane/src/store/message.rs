@@ -1,6 +1,6 @@
 //! Messages.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use harness_proto::{
     Result,
@@ -16,7 +16,7 @@ use super::{
     event, sql,
 };
 use crate::domain::{
-    delivery::{Class, Letter},
+    delivery::{Class, Delivery, Letter},
     message::{Content, Copy, Message},
     work::Holder,
 };
@@ -50,8 +50,9 @@ async fn get_all(tx: &Tx, team: TeamId, ids: Vec<Uuid>) -> Result<Vec<Message>> 
         return Ok(Vec::new());
     }
     let messages = sql!(
-        "SELECT m.*, w.handle AS work_handle, w.version FROM message m LEFT JOIN work w ON w.id = m.work_id
-         WHERE m.id = ANY($2) AND m.team_id = $1 ORDER BY m.seq",
+        "SELECT m.*, w.handle AS work_handle, w.version FROM unnest($2::uuid[]) wanted,
+             LATERAL (SELECT * FROM message WHERE id = wanted OFFSET 0) m LEFT JOIN work w ON w.id = m.work_id
+         WHERE m.team_id = $1 ORDER BY m.seq",
         team,
         ids.clone(),
     );
@@ -61,8 +62,9 @@ async fn get_all(tx: &Tx, team: TeamId, ids: Vec<Uuid>) -> Result<Vec<Message>> 
             delivery_columns!(),
             ", m.name, EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = m.id AND outcome IS NULL
                                AND d.id = ANY(delivery_ids)) AS in_turn
-             FROM delivery d JOIN membership m ON m.team_id = $1 AND m.id = d.member_id
-             WHERE d.team_id = $1 AND d.class = 'mail' AND d.topic = ANY($2) ORDER BY m.id"
+             FROM unnest($2::uuid[]) wanted,
+                  LATERAL (SELECT * FROM delivery WHERE team_id = $1 AND class = 'mail' AND topic = wanted OFFSET 0) d
+             JOIN membership m ON m.team_id = $1 AND m.id = d.member_id ORDER BY m.id"
         ),
         team,
         ids,
@@ -89,12 +91,22 @@ pub async fn team_of(tx: &Tx, id: MessageId) -> Result<Option<TeamId>> {
     tx.optional(sql!("SELECT team_id FROM message WHERE id = $1", id), |row| row.get("team_id")).await
 }
 
+/// The Messages that these deliver, by id.
+pub async fn delivered_by(
+    tx: &Tx,
+    team: TeamId,
+    deliveries: Vec<&Delivery>,
+) -> Result<HashMap<Uuid, Message>> {
+    let mail = deliveries.into_iter().filter(|delivery| matches!(delivery.class, Class::Mail(_)));
+    let ids: HashSet<Uuid> = mail.map(|delivery| delivery.topic).collect();
+    let messages = get_all(tx, team, ids.into_iter().collect()).await?;
+    Ok(messages.into_iter().map(|message| (message.id.0, message)).collect())
+}
+
 /// Puts each Message into the letter that delivers it.
 pub async fn enclose(tx: &Tx, team: TeamId, letters: &mut [Letter]) -> Result<()> {
-    let mail = letters.iter().map(|letter| &letter.delivery).filter(|d| matches!(d.class, Class::Mail(_)));
-    let messages = get_all(tx, team, mail.map(|delivery| delivery.topic).collect()).await?;
-    let mut messages: HashMap<Uuid, Message> =
-        messages.into_iter().map(|message| (message.id.0, message)).collect();
+    let mut messages =
+        delivered_by(tx, team, letters.iter().map(|letter| &letter.delivery).collect()).await?;
     for letter in letters {
         letter.message = messages.remove(&letter.delivery.topic);
     }

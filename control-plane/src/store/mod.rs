@@ -47,15 +47,6 @@ macro_rules! sql {
 }
 use sql;
 
-/// Whether the Work called `w` in the surrounding query has all its dependencies done.
-macro_rules! is_ready {
-    () => {
-        "NOT EXISTS (SELECT FROM work_dependency edge JOIN work needed ON needed.id = edge.depends_on_id
-                     WHERE edge.team_id = w.team_id AND edge.work_id = w.id AND needed.status <> 'done')"
-    };
-}
-use is_ready;
-
 /// Why the member whose MemberRun is `r` and whose session is `s` gets no turns, as a word or NULL.
 macro_rules! hold {
     () => {

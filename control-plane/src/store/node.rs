@@ -187,16 +187,20 @@ pub fn take_over(link: Link) -> Statement {
     )
 }
 
-/// False if `link` is no longer the Node's stream.
-pub async fn heartbeat(tx: &Tx, link: Link) -> Result<bool> {
+/// Returns those that are no longer their Nodes' streams. A row that is locked misses this beat, and holds up no other.
+pub async fn heartbeats(tx: &Tx, links: &[Link]) -> Result<Vec<LinkId>> {
     let statement = sql!(
-        "UPDATE node SET last_heartbeat = now(), online_until = now() + make_interval(secs => $3)
-         WHERE id = $1 AND link_id = $2 RETURNING id",
-        link.node,
-        link.id,
-        link.deadline.as_secs_f64(),
+        "WITH beat AS (SELECT * FROM unnest($1::uuid[], $2::uuid[]) AS beat (node, link)),
+         noted AS (
+             UPDATE node SET last_heartbeat = now(), online_until = now() + make_interval(secs => $3)
+             WHERE id = ANY(ARRAY(SELECT id FROM beat, LATERAL (
+                 SELECT id FROM node WHERE id = beat.node AND link_id = link FOR NO KEY UPDATE SKIP LOCKED) free)))
+         SELECT link FROM beat WHERE link IS DISTINCT FROM (SELECT link_id FROM node WHERE id = beat.node)",
+        links.iter().map(|link| link.node).collect::<Vec<NodeId>>(),
+        links.iter().map(|link| link.id).collect::<Vec<LinkId>>(),
+        links.first().map(|link| link.deadline.as_secs_f64()),
     );
-    Ok(tx.optional(statement, |_| Ok(())).await?.is_some())
+    tx.all(statement, |row| row.get("link")).await
 }
 
 pub fn hang_up(link: Link) -> Statement {

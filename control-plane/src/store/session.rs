@@ -160,9 +160,11 @@ pub struct Mark {
 /// The Teams with live sessions on these Nodes.
 pub async fn marks(tx: &Tx, nodes: Vec<NodeId>) -> Result<Vec<Mark>> {
     let statement = sql!(
-        "SELECT t.node_id, t.id, t.seq, n.draining FROM team t JOIN node n ON n.id = t.node_id
-         WHERE t.id IN (SELECT team_id FROM agent_session WHERE node_id = ANY($1) AND ended_at IS NULL
-                        UNION SELECT team_id FROM integration WHERE node_id = ANY($1) AND NOT retired)",
+        "SELECT t.node_id, t.id, t.seq, n.draining FROM unnest($1::uuid[]) wanted,
+             LATERAL (SELECT draining FROM node WHERE id = wanted OFFSET 0) n,
+             LATERAL (SELECT team_id FROM agent_session WHERE node_id = wanted AND ended_at IS NULL
+                      UNION SELECT team_id FROM integration WHERE node_id = wanted AND NOT retired) live,
+             LATERAL (SELECT node_id, id, seq FROM team WHERE id = live.team_id OFFSET 0) t",
         nodes,
     );
     tx.all(statement, |row| {

@@ -7,7 +7,7 @@ use harness_proto::{
     ids::{MembershipId, RunId, Seq, TeamId},
 };
 
-use super::{Row, Statement, Tx, delivery, event, hold, is_ready, request, run, sql, usage};
+use super::{Row, Statement, Tx, delivery, event, hold, request, run, sql, usage};
 use crate::domain::{
     pace::Pace,
     turn::{Candidate, Continued, Failing, Fault, History, OpenTurn, Shared, Situation, Standing},
@@ -95,15 +95,12 @@ async fn standings(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Standing)
 }
 
 async fn owned_work(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Candidate)>> {
-    let text = concat!(
-        "SELECT w.owner_id, w.id AS work_id, w.handle AS work_handle, w.version, w.priority,
+    let text = "SELECT w.owner_id, w.id AS work_id, w.handle AS work_handle, w.version, w.priority,
                 w.status = 'in_progress' AS in_progress,
                 w.id IN (SELECT charged_id FROM turn WHERE team_id = $1 AND outcome IS NULL AND interrupt
                                                        AND charged_id IS NOT NULL) AS occupied
          FROM agent_session s JOIN work w ON w.team_id = $1 AND w.owner_id = s.member_id
-         WHERE s.team_id = $1 AND s.ended_at IS NULL AND w.status IN ('open', 'in_progress') AND ",
-        is_ready!()
-    );
+         WHERE s.team_id = $1 AND s.ended_at IS NULL AND w.status IN ('open', 'in_progress') AND NOT w.waiting";
     tx.all(sql!(text, team), |row| {
         let candidate = Candidate {
             work: event::subject(row)?,
@@ -116,19 +113,27 @@ async fn owned_work(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Candidat
     .await
 }
 
-/// Nothing, while no managed member is free to be offered it.
+/// For each managed member that is free, and each set of roles that Work asks for, the best few that are not on offer.
+/// If other members take all of those, their turns bring another look.
 async fn shared_work(tx: &Tx, team: TeamId) -> Result<Vec<Shared>> {
-    let text = concat!(
-        "SELECT w.id AS work_id, w.handle AS work_handle, w.version, w.priority, w.eligible_roles,
-                w.declined_by || w.creator_id AS declined_by
-         FROM work w
-         WHERE EXISTS (
-             SELECT FROM agent_session s WHERE s.team_id = $1 AND s.ended_at IS NULL
-             AND NOT EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = s.member_id AND outcome IS NULL)
-             AND NOT EXISTS (SELECT FROM work WHERE team_id = $1 AND owner_id = s.member_id AND status = 'in_progress'))
-           AND w.team_id = $1 AND w.owner_id IS NULL AND w.status = 'open' AND w.claim_mode = 'team_claim' AND ",
-        is_ready!()
-    );
+    let text = "WITH RECURSIVE
+         unowned AS NOT MATERIALIZED (
+             SELECT * FROM work
+             WHERE team_id = $1 AND status = 'open' AND owner_id IS NULL AND claim_mode = 'team_claim' AND NOT waiting),
+         asked (roles) AS (
+             (SELECT eligible_roles FROM unowned ORDER BY 1 LIMIT 1)
+             UNION ALL SELECT (SELECT eligible_roles FROM unowned WHERE eligible_roles > roles ORDER BY 1 LIMIT 1)
+                       FROM asked WHERE roles IS NOT NULL)
+         SELECT DISTINCT best.* FROM asked, agent_session s, LATERAL (
+             SELECT id AS work_id, handle AS work_handle, version, priority, eligible_roles,
+                    declined_by || creator_id AS declined_by
+             FROM unowned WHERE eligible_roles = roles AND s.member_id <> ALL(declined_by || creator_id)
+               AND id <> ALL(ARRAY(SELECT work_id FROM turn
+                                   WHERE team_id = $1 AND outcome IS NULL AND offered AND charged_id IS NULL))
+             ORDER BY array_position('{urgent,high,normal,low}', priority), handle LIMIT 8) best
+         WHERE s.team_id = $1 AND s.ended_at IS NULL AND roles IS NOT NULL
+           AND NOT EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = s.member_id AND outcome IS NULL)
+           AND NOT EXISTS (SELECT FROM work WHERE team_id = $1 AND owner_id = s.member_id AND status = 'in_progress')";
     tx.all(sql!(text, team), |row| {
         Ok(Shared {
             work: event::subject(row)?,

@@ -47,6 +47,7 @@ pub async fn run(
         stop_at: Instant::now(),
         halted: HashSet::new(),
         recalled: Vec::new(),
+        head: None,
         daemon,
     };
     // Stopping leaves the journal as a crash would, so the next start takes the one path that there is.
@@ -70,6 +71,8 @@ pub(super) struct Session {
     halted: HashSet<String>,
     /// The last recall that it answered.
     recalled: Vec<String>,
+    /// Its worktree's commit when the last turn ended, or this one began. Asking git would double a prompt's delay.
+    head: Option<String>,
 }
 
 impl Session {
@@ -202,12 +205,16 @@ impl Session {
             setting.workspace.tidy(&self.daemon).await?;
         }
         let (workspace, mut prompt) = (&setting.workspace, turn.prompt.clone());
-        if let Some(v1::TurnWork { id, branch: Some(branch), .. }) = &turn.work {
-            workspace.switch(&self.daemon, id.parse()?, branch).await?;
+        let has_moved = if let Some(v1::TurnWork { id, branch: Some(branch), .. }) = &turn.work {
+            let has_moved = workspace.switch(&self.daemon, id.parse()?, branch).await?;
             let remarks = workspace.remarks(&self.daemon, branch, turn.delivers_work).await?;
             prompt.extend(remarks.iter().map(|remark| format!("\n{remark}\n")));
+            has_moved
         } else {
-            workspace.park(&self.daemon, &turn.team_run_id).await?;
+            workspace.park(&self.daemon, &turn.team_run_id).await?
+        };
+        if has_moved || self.running.is_none() {
+            self.head = workspace.head().await;
         }
         let started = async {
             if let Some(failure) = workspace.set_up(&self.daemon, setting.ceiling).await? {
@@ -239,7 +246,7 @@ impl Session {
         let Some(mut running) = self.running.take() else { return Ok(()) };
         let (workspace, is_exec, can) =
             (&setting.workspace, setting.provider.kind == Kind::Exec, setting.profile.capabilities());
-        let (head, occupancy) = (workspace.head().await, workspace.occupy(&self.daemon.workspaces));
+        let occupancy = workspace.occupy(&self.daemon.workspaces);
         self.record.native_session_id = running.provider.native_session_id().map(str::to_owned);
         (self.record.given, self.record.deliveries) = (vec![turn.id.clone()], turn.delivery_ids.clone());
         self.save(None).await?;
@@ -262,7 +269,7 @@ impl Session {
         }
         drop(occupancy);
         self.stop_at = Instant::now() + Duration::from_secs(setting.config.idle_seconds.into());
-        let committed = workspace.head().await != head;
+        let committed = std::mem::replace(&mut self.head, workspace.head().await) != self.head;
         self.end_turn(desired, ending, confirmed, committed).await
     }
 

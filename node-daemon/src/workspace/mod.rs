@@ -131,11 +131,12 @@ impl Workspace {
     }
 
     /// Puts the worktree on a Work's branch. A member that still has it is stopped, and its files saved, first.
-    pub async fn switch(&self, daemon: &Daemon, work: WorkId, branch: &str) -> Result<()> {
-        let Some((repository, project)) = self.repository() else { return Ok(()) };
+    /// Returns whether the worktree moved.
+    pub async fn switch(&self, daemon: &Daemon, work: WorkId, branch: &str) -> Result<bool> {
+        let Some((repository, project)) = self.repository() else { return Ok(false) };
         let _alone = daemon.workspaces.take_turn(repository.0).await;
         if self.work()? == Some(work) {
-            return Ok(());
+            return Ok(false);
         }
         let existing = repository.commit(&format!("refs/heads/{branch}")).await?;
         let (source, head) = self.starting_point(daemon, project).await?;
@@ -148,7 +149,7 @@ impl Workspace {
             }
         }
         self.clear(daemon, repository, &start).await?;
-        self.worktree.enter(&source, work, branch, existing.is_none().then_some(start)).await
+        self.worktree.enter(&source, work, branch, existing.is_none().then_some(start)).await.map(|()| true)
     }
 
     /// Where new Work starts: the integration branch's head, to which the branch is first moved, or else the base.
@@ -176,21 +177,21 @@ impl Workspace {
     }
 
     /// For a turn that has no branch. A worktree that is on no Work is brought to where new Work would start: in each
-    /// run, and whenever that has moved and there are no files to disturb.
-    pub async fn park(&self, daemon: &Daemon, run: &str) -> Result<()> {
-        let Some((repository, project)) = self.repository() else { return Ok(()) };
+    /// run, and whenever that has moved and there are no files to disturb. Returns whether the worktree moved.
+    pub async fn park(&self, daemon: &Daemon, run: &str) -> Result<bool> {
+        let Some((repository, project)) = self.repository() else { return Ok(false) };
         let note = self.worktree.note()?.unwrap_or_default();
         let has_moved =
             daemon.repositories.head(self.subject.team).is_some_and(|head| note.parked_at != Some(head));
         let stays = note.parked_for.as_deref() == Some(run)
             && !(has_moved && Git(&self.worktree.path()).dirty_files(&note.expected).await?.is_empty());
         if note.work.is_some() || stays {
-            return Ok(());
+            return Ok(false);
         }
         let _alone = daemon.workspaces.take_turn(repository.0).await;
         let (source, start) = self.starting_point(daemon, project).await?;
         self.clear(daemon, repository, &start).await?;
-        self.worktree.park(&source, &start, run).await
+        self.worktree.park(&source, &start, run).await.map(|()| true)
     }
 
     /// Leaves the worktree empty of changes and on no branch. If there is none yet, it is made at `start`.

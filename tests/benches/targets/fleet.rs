@@ -23,7 +23,7 @@ use harness_proto::{
 use harness_tests::{DEADLINE, Space, block_on, wait_until};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::{sync::mpsc, task::JoinSet};
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Streaming, transport::Channel};
 use uuid::Uuid;
 
@@ -141,7 +141,7 @@ impl Daemon {
         daemon
     }
 
-    async fn connect(&mut self) -> Result<(mpsc::UnboundedSender<Up>, Streaming<v1::LinkResponse>)> {
+    async fn connect(&mut self) -> Result<(mpsc::Sender<Up>, Streaming<v1::LinkResponse>)> {
         let permissions = vec![v1::Permission::FullAccess.into()];
         let provider = v1::Provider {
             name: "agent".to_owned(),
@@ -150,12 +150,11 @@ impl Daemon {
             ..Default::default()
         };
         let offer = Some(v1::Offer { providers: vec![provider], projects: Vec::new() });
-        let (outbound, frames) = mpsc::unbounded_channel();
+        let (outbound, frames) = mpsc::channel(4);
         outbound
-            .send(Up::Hello(v1::Hello { generation: 1, instance_id: self.instance.to_string(), offer }))
+            .try_send(Up::Hello(v1::Hello { generation: 1, instance_id: self.instance.to_string(), offer }))
             .unwrap();
-        let requests =
-            UnboundedReceiverStream::new(frames).map(|frame| v1::LinkRequest { frame: Some(frame) });
+        let requests = ReceiverStream::new(frames).map(|frame| v1::LinkRequest { frame: Some(frame) });
         Ok((outbound, LinkServiceClient::new(self.login.connect().await?).link(requests).await?.into_inner()))
     }
 
@@ -167,7 +166,7 @@ impl Daemon {
                 let mut sessions = HashSet::new();
                 while let Ok(Some(v1::LinkResponse { frame })) = inbound.message().await {
                     match frame {
-                        Some(Down::Heartbeat(beat)) => drop(outbound.send(Up::Heartbeat(beat))),
+                        Some(Down::Heartbeat(beat)) => drop(outbound.try_send(Up::Heartbeat(beat))),
                         Some(Down::Session(session))
                             if sessions.insert(session.id.clone()) && sessions.len() == MEMBERS =>
                         {

@@ -87,7 +87,7 @@ impl Board {
             cursor: 0,
             browser: space.http(&space),
             page: text(&run["dashboard_url"]).to_owned(),
-            space: space,
+            space,
         };
         for plan in Vec::from_iter(2..=size).chunks(10_000) {
             let works = plan.iter().copied().map(draft).collect();

@@ -3,6 +3,7 @@
 
 -- PostgreSQL parses a table's CHECK constraints anew for each statement, and a domain's only once.
 CREATE DOMAIN permission AS text CHECK (VALUE IN ('read_only', 'workspace_write', 'full_access'));
+CREATE DOMAIN priority AS text CHECK (VALUE IN ('urgent', 'high', 'normal', 'low'));
 CREATE DOMAIN work_status AS text CHECK (VALUE IN ('open', 'in_progress', 'blocked', 'review', 'done', 'cancelled'));
 
 CREATE TABLE space (
@@ -293,8 +294,8 @@ CREATE TABLE work (
     owner_id            uuid,
     -- The WorkExecutionBinding: the session of the managed member that started it.
     session_id          uuid,
-    -- It has a dependency that is not done.
-    waiting             boolean NOT NULL,
+    -- All its dependencies are done. It is kept up to date while the Work is unfinished.
+    ready               boolean NOT NULL,
     -- Its owner is a ci member, which can have any number in progress.
     by_runner           boolean NOT NULL DEFAULT false,
     reason              text NOT NULL DEFAULT '',
@@ -309,7 +310,7 @@ CREATE TABLE work (
     title               text NOT NULL,
     context             text NOT NULL,
     completion_criteria text NOT NULL,
-    priority            text NOT NULL,
+    priority            priority NOT NULL,
     claim_mode          text NOT NULL,
     eligible_roles      text[] NOT NULL,
     paths               text[] NOT NULL,
@@ -338,8 +339,8 @@ CREATE UNIQUE INDEX one_work_in_progress_per_member ON work (team_id, owner_id)
     WHERE status = 'in_progress' AND NOT by_runner;
 CREATE INDEX work_changes ON work (team_id, run_id, status, seq);
 CREATE INDEX work_unfinished ON work (team_id, owner_id, status) WHERE status NOT IN ('done', 'cancelled');
-CREATE INDEX work_to_offer ON work (team_id, eligible_roles, array_position('{urgent,high,normal,low}', priority), handle)
-    WHERE status = 'open' AND owner_id IS NULL AND claim_mode = 'team_claim' AND NOT waiting;
+CREATE INDEX work_to_offer ON work (team_id, eligible_roles, array_position('{urgent,high,normal,low}', priority::text), handle)
+    WHERE status = 'open' AND owner_id IS NULL AND claim_mode = 'team_claim' AND ready;
 CREATE INDEX work_for_the_node ON work (team_id, seq) WHERE node_task IS NOT NULL;
 
 -- The log of the last verdict on each gate. The key is a hash, because an inline check's name can be long.

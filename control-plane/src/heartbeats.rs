@@ -2,11 +2,12 @@
 
 use std::{convert::Infallible, sync::Mutex, time::Duration};
 
+use harness_proto::Error;
 use tokio::{
     sync::{Notify, oneshot},
-    time::sleep,
+    time::{sleep, timeout},
 };
-use tracing::debug;
+use tracing::warn;
 
 use crate::{
     lock,
@@ -37,13 +38,15 @@ impl Heartbeats {
             self.arrived.notified().await;
             let batch = std::mem::take(&mut *lock(&self.waiting));
             let links: Vec<Link> = batch.iter().map(|(link, _)| *link).collect();
-            match async { store::node::heartbeats(&db.connect().await?, &links).await }.await {
+            let stored =
+                timeout(interval, async { store::node::heartbeats(&db.connect().await?, &links).await });
+            match stored.await.unwrap_or_else(|_| Err(Error::unavailable("PostgreSQL took too long"))) {
                 Ok(replaced) => {
                     for (link, answer) in batch {
                         answer.send(!replaced.contains(&link.id)).ok();
                     }
                 }
-                Err(error) => debug!(%error, "heartbeats were not recorded"),
+                Err(error) => warn!(%error, "heartbeats were not recorded"),
             }
             sleep(interval / BATCHES_IN_AN_INTERVAL).await;
         }

@@ -1,4 +1,4 @@
-//! The rules. Nothing here does I/O, reads a clock or knows protobuf.
+//! The rules. Nothing here does I/O or knows protobuf, and only the making of an id reads a clock.
 
 pub mod alert;
 pub mod bounds;

@@ -1,7 +1,7 @@
 //! The gRPC edge: it reads the credential off the connection, and hands each call to the service.
 
 mod listener;
-mod pace;
+mod rates;
 mod rpc;
 
 use std::{sync::Arc, time::Duration};
@@ -15,8 +15,8 @@ use tonic::{
 };
 use tonic_health::{ServingStatus, server::HealthReporter};
 
-pub use self::pace::Rates;
-use self::{pace::Pace, rpc::Edge};
+pub use self::rates::Rates;
+use self::{rates::Limiter, rpc::Edge};
 use crate::service::Service;
 
 /// Frees what a vanished peer holds. The Nodes' streams have their own, shorter, deadline.
@@ -30,7 +30,7 @@ pub async fn serve(
     names: Vec<String>,
     rates: Rates,
 ) -> Result<()> {
-    let edge = Edge { service: service.clone(), pace: Arc::new(Pace::new(rates)) };
+    let edge = Edge { service: service.clone(), limiter: Arc::new(Limiter::new(rates)) };
     macro_rules! routes {
         ($($module:ident::$server:ident),+) => {
             Routes::default()$(.add_service(
@@ -91,7 +91,7 @@ pub async fn serve(
     tokio::select! {
         served = serving => served.map_err(Error::internal),
         () = report_health(&service, reporter) => Ok(()),
-        () = edge.pace.forget_the_quiet() => Ok(()),
+        () = edge.limiter.forget_the_quiet() => Ok(()),
     }
 }
 

@@ -16,7 +16,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 use tracing::{Instrument, debug, error, field, info_span};
 
-use super::pace::Pace;
+use super::rates::Limiter;
 use crate::{identity::Credential, service::Service, vitals};
 
 /// Only a database that has stopped answering takes this long.
@@ -25,7 +25,7 @@ const CALL_DEADLINE: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Edge {
     pub service: Arc<Service>,
-    pub pace: Arc<Pace>,
+    pub limiter: Arc<Limiter>,
 }
 
 pub fn credential<T>(request: &Request<T>) -> Result<Credential> {
@@ -80,7 +80,7 @@ macro_rules! service {
         impl v1::$module::$service for Edge {
             $(async fn $rpc(&self, request: Request<v1::$Request>) -> Result<Response<v1::$Response>, Status> {
                 answer(stringify!($rpc), request, |request| async {
-                    self.service.$rpc(self.pace.call(credential(&request)?)?, request.into_inner()).await
+                    self.service.$rpc(self.limiter.call(credential(&request)?)?, request.into_inner()).await
                 })
                 .await
             })+
@@ -93,7 +93,7 @@ macro_rules! service {
 impl v1::enrolment_service_server::EnrolmentService for Edge {
     async fn enrol(&self, request: Request<v1::EnrolRequest>) -> Result<Response<v1::EnrolResponse>, Status> {
         answer("enrol", request, |request| async {
-            self.pace.enrolment(request.remote_addr().map(|peer| peer.ip()))?;
+            self.limiter.enrolment(request.remote_addr().map(|peer| peer.ip()))?;
             self.service.enrol(request.into_inner()).await
         })
         .await
@@ -104,7 +104,7 @@ impl v1::enrolment_service_server::EnrolmentService for Edge {
         request: Request<v1::RenewCertificateRequest>,
     ) -> Result<Response<v1::RenewCertificateResponse>, Status> {
         answer("renew_certificate", request, |request| async {
-            self.pace.renewal(request.remote_addr().map(|peer| peer.ip()))?;
+            self.limiter.renewal(request.remote_addr().map(|peer| peer.ip()))?;
             self.service.renew_certificate(request.into_inner()).await
         })
         .await

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use crate::{
     identity::Credential,
     store::{
-        self, Statement, Tx,
+        self, Tx,
         receipt::{Key, Receipt},
     },
 };
@@ -79,9 +79,9 @@ impl Recalled {
         }
     }
 
-    pub fn receipt(self, object: Uuid, reply: &impl Message) -> Option<Statement> {
+    pub fn receipt(self, object: Uuid, reply: &impl Message) -> Option<(Key, Receipt)> {
         let receipt =
             Receipt { object, payload_hash: self.payload_hash.to_vec(), reply: reply.encode_to_vec() };
-        Some(store::receipt::insert(self.key?, receipt))
+        Some((self.key?, receipt))
     }
 }

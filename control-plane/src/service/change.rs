@@ -127,7 +127,7 @@ impl Unit {
                 Some(dependent),
                 format!("{} is {}", work.handle, work.status()),
             );
-            self.tx.write(store::work::set_waiting(dependent.id, kind != EventKind::WorkReady, seq));
+            self.tx.write(store::work::set_ready(dependent.id, kind == EventKind::WorkReady, seq));
             if kind == EventKind::WorkDependencyCancelled {
                 self.alert(&alert::dependency_cancelled(&self.team, actor, dependent, work.link()));
             }

@@ -1,7 +1,8 @@
 //! The one path of every command: authenticate, lock the Team, load, ask the rules, write rows, events,
 //! deliveries and the receipt, commit, and send wake-up hints.
 //!
-//! It takes two round trips. The first holds `BEGIN`, the lock and the reads, each a statement of its own so that
+//! Most commands take two round trips, after one to look up a Team that is given by name.
+//! The first holds `BEGIN`, the lock and the reads, each a statement of its own so that
 //! it sees what the lock waited for. The second holds the writes and the `COMMIT`.
 
 use harness_proto::{
@@ -190,7 +191,7 @@ impl Service {
             return Ok(first);
         }
         let (mut tx, reply) = decide(tx, person).await?;
-        tx.write_all(recalled.receipt(Uuid::nil(), &reply));
+        tx.write_all(recalled.receipt(Uuid::nil(), &reply).map(store::receipt::insert));
         tx.commit().await?;
         Ok(reply)
     }
@@ -271,7 +272,7 @@ impl Service {
         let had_agents = has_agents(&unit.team);
         let reply = decide(&mut unit).await?;
         if !call.is_a_look || unit.tx.has_writes() {
-            unit.tx.write_all(recalled.receipt(object.unwrap_or(team.0), &reply));
+            unit.receipt = recalled.receipt(object.unwrap_or(team.0), &reply);
         }
         self.commit(unit, had_agents).await?;
         Ok(reply)

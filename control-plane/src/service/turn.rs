@@ -74,7 +74,7 @@ impl Unit {
         if more != Usage::default() {
             self.tx.write(store::usage::add(team, &turn, more));
             let budget = store::run::get(&self.tx, turn.run).await?.budget;
-            self.stirred = budget.tokens.or(budget.microdollars).is_some();
+            self.stirred |= budget.tokens.or(budget.microdollars).is_some();
         }
         if let Some(member) = self.team.member(turn.member).filter(|_| progress.stalled && !turn.flagged) {
             let alert = alert::turn_stalled(&self.team, member, &action);

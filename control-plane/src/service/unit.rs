@@ -17,7 +17,10 @@ use crate::{
         team::{Member, Team},
         work::Work,
     },
-    store::{self, Tx},
+    store::{
+        self, Tx,
+        receipt::{Key, Receipt},
+    },
 };
 
 pub struct Unit {
@@ -31,6 +34,7 @@ pub struct Unit {
     pub(super) by_person: bool,
     /// The turn rules have something new to look at, though no event says so.
     pub stirred: bool,
+    pub(super) receipt: Option<(Key, Receipt)>,
     stored_pace: Pace,
     events: Vec<Event>,
 }
@@ -38,7 +42,17 @@ pub struct Unit {
 impl Unit {
     pub fn new(tx: Tx, team: Team) -> Self {
         let (run, stored_pace) = (team.latest_run, team.pace);
-        Self { tx, team, run, work: None, by_person: false, stirred: false, stored_pace, events: Vec::new() }
+        Self {
+            tx,
+            team,
+            run,
+            work: None,
+            by_person: false,
+            stirred: false,
+            receipt: None,
+            stored_pace,
+            events: Vec::new(),
+        }
     }
 
     /// Takes the Work that the call is about.
@@ -128,7 +142,8 @@ impl Unit {
             self.tx.write(store::situation::save_pace(self.team.id, self.team.pace));
         }
         if self.has_events() {
-            self.tx.write(store::event::append(&self.team, &self.events));
+            self.tx.write(store::event::append(&self.team, &self.events, self.receipt.take()));
         }
+        self.tx.write_all(self.receipt.take().map(store::receipt::insert));
     }
 }

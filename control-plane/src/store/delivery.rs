@@ -39,7 +39,7 @@ macro_rules! select_letter {
 macro_rules! in_inbox {
     () => {
         "d.member_id = $2 AND d.outstanding
-         AND (NOT (d.class = 'work' AND d.lasts) OR (w.handle = coalesce($3, w.handle) AND NOT w.waiting))"
+         AND (NOT (d.class = 'work' AND d.lasts) OR (w.handle = coalesce($3, w.handle) AND w.ready))"
     };
 }
 
@@ -116,9 +116,9 @@ pub async fn letters(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<Vec<
     tx.all(
         sql!(
             concat!(
-                "SELECT letter.* FROM unnest($2::uuid[]) wanted, LATERAL (",
+                "SELECT letter.* FROM unnest($2::uuid[]) WITH ORDINALITY wanted (id, place), LATERAL (",
                 select_letter!(),
-                "d.id = wanted OFFSET 0) letter"
+                "d.id = wanted.id OFFSET 0) letter ORDER BY place"
             ),
             team,
             ids

@@ -6,14 +6,20 @@ use harness_proto::{
     limits::PAGE_BYTES,
 };
 
-use super::{Page, Row, Statement, Tx, sql};
+use super::{
+    Page, Row, Statement, Tx,
+    receipt::{Key, Receipt},
+    sql,
+};
 use crate::domain::{
     event::{Event, Subject},
     team::Team,
 };
 
-/// Stores the Team and the events that brought it there.  An open run is put down to be looked at again.
-pub fn append(team: &Team, events: &[Event]) -> Statement {
+/// Stores the Team and the events that brought it there. An open run is put down to be looked at again.
+/// The command's receipt comes along, to save every command a statement.
+pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) -> Statement {
+    let (key, receipt) = receipt.unzip();
     fn column<T>(events: &[Event], field: impl Fn(&Event) -> T) -> Vec<T> {
         events.iter().map(field).collect()
     }
@@ -22,7 +28,9 @@ pub fn append(team: &Team, events: &[Event]) -> Statement {
              UPDATE team SET seq = $2, last_handle = $3, host_id = $4, latest_run_id = $5, run_is_open = $6,
                              archived = $7, roster_id = CASE WHEN $15 THEN gen_random_uuid() ELSE roster_id END, moved_at = now(),
                              due_at = CASE WHEN $6 THEN least(due_at, now() + make_interval(secs => $16)) END
-             WHERE id = $1)
+             WHERE id = $1),
+         kept AS (INSERT INTO receipt (team_id, caller_id, key, object_id, payload_hash, reply)
+                  SELECT $1, $17::uuid, $18, $19, $20, $21 WHERE $17 IS NOT NULL)
          INSERT INTO event (team_id, seq, kind, actor, work_id, work_handle, version, detail)
          SELECT $1, * FROM unnest($8::bigint[], $9::text[], $10::text[], $11::uuid[], $12::bigint[], $13::bigint[],
                                   $14::text[])",
@@ -42,6 +50,11 @@ pub fn append(team: &Team, events: &[Event]) -> Statement {
         column(events, |event| event.detail.clone()),
         events.iter().any(|event| event.kind.changes_roster()),
         team.bounds.shortest_wait().as_secs_f64(),
+        key.as_ref().map(|key| key.caller),
+        key.map(|key| key.text),
+        receipt.as_ref().map(|receipt| receipt.object),
+        receipt.as_ref().map(|receipt| receipt.payload_hash.clone()),
+        receipt.map(|receipt| receipt.reply),
     )
 }
 

@@ -1,5 +1,7 @@
 //! SQL, a file for each table or small group of tables. A read is an `async fn`; a write returns a
 //! [`Statement`], which its transaction sends together with the others and the `COMMIT`.
+//!
+//! A plan is made once, perhaps while its table is still empty. `LATERAL (… OFFSET 0)` keeps it to a lookup by key.
 
 pub mod console;
 pub mod control;

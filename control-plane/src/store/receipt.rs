@@ -38,7 +38,7 @@ pub async fn find(tx: &Tx, key: Key) -> Result<Vec<Receipt>> {
     .await
 }
 
-pub fn insert(key: Key, receipt: Receipt) -> Statement {
+pub fn insert((key, receipt): (Key, Receipt)) -> Statement {
     sql!(
         "INSERT INTO receipt (team_id, caller_id, key, object_id, payload_hash, reply) VALUES ($1, $2, $3, $4, $5, $6)",
         key.team,

@@ -100,7 +100,7 @@ async fn owned_work(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Candidat
                 w.id IN (SELECT charged_id FROM turn WHERE team_id = $1 AND outcome IS NULL AND interrupt
                                                        AND charged_id IS NOT NULL) AS occupied
          FROM agent_session s JOIN work w ON w.team_id = $1 AND w.owner_id = s.member_id
-         WHERE s.team_id = $1 AND s.ended_at IS NULL AND w.status IN ('open', 'in_progress') AND NOT w.waiting";
+         WHERE s.team_id = $1 AND s.ended_at IS NULL AND w.status IN ('open', 'in_progress') AND w.ready";
     tx.all(sql!(text, team), |row| {
         let candidate = Candidate {
             work: event::subject(row)?,
@@ -113,13 +113,14 @@ async fn owned_work(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Candidat
     .await
 }
 
-/// For each managed member that is free, and each set of roles that Work asks for, the best few that are not on offer.
-/// If other members take all of those, their turns bring another look.
+/// For each managed member that is free, and each set of roles that Work asks for, the best eight that are not on offer.
+/// If other members take all of those, their turns bring another look. `asked` hops along the index `work_to_offer` from
+/// one set of roles to the next, so this does not grow with the board.
 async fn shared_work(tx: &Tx, team: TeamId) -> Result<Vec<Shared>> {
     let text = "WITH RECURSIVE
          unowned AS NOT MATERIALIZED (
              SELECT * FROM work
-             WHERE team_id = $1 AND status = 'open' AND owner_id IS NULL AND claim_mode = 'team_claim' AND NOT waiting),
+             WHERE team_id = $1 AND status = 'open' AND owner_id IS NULL AND claim_mode = 'team_claim' AND ready),
          asked (roles) AS (
              (SELECT eligible_roles FROM unowned ORDER BY 1 LIMIT 1)
              UNION ALL SELECT (SELECT eligible_roles FROM unowned WHERE eligible_roles > roles ORDER BY 1 LIMIT 1)
@@ -130,7 +131,7 @@ async fn shared_work(tx: &Tx, team: TeamId) -> Result<Vec<Shared>> {
              FROM unowned WHERE eligible_roles = roles AND s.member_id <> ALL(declined_by || creator_id)
                AND id <> ALL(ARRAY(SELECT work_id FROM turn
                                    WHERE team_id = $1 AND outcome IS NULL AND offered AND charged_id IS NULL))
-             ORDER BY array_position('{urgent,high,normal,low}', priority), handle LIMIT 8) best
+             ORDER BY array_position('{urgent,high,normal,low}', priority::text), handle LIMIT 8) best
          WHERE s.team_id = $1 AND s.ended_at IS NULL AND roles IS NOT NULL
            AND NOT EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = s.member_id AND outcome IS NULL)
            AND NOT EXISTS (SELECT FROM work WHERE team_id = $1 AND owner_id = s.member_id AND status = 'in_progress')";

@@ -160,7 +160,7 @@ pub async fn any_unfinished(tx: &Tx, team: TeamId, besides: WorkId) -> Result<bo
 pub async fn unfinished(tx: &Tx, team: TeamId, limit: i64) -> Result<Page<Work>> {
     let text = concat!(
         select_work!("w.status <> 'blocked'"),
-        "w.status NOT IN ('done', 'cancelled') ORDER BY w.waiting, w.status = 'open', w.handle LIMIT $2"
+        "w.status NOT IN ('done', 'cancelled') ORDER BY w.ready DESC, w.status = 'open', w.handle LIMIT $2"
     );
     Ok(Page::of(tx.all(sql!(text, team, limit + 1), read).await?, limit))
 }
@@ -224,14 +224,14 @@ pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, 
     };
     let statuses: Vec<&str> = Status::ALL.into_iter().filter(is_wanted).map(Status::word).collect();
     let sizes = sql!(
-            "SELECT id, seq,
+        "SELECT id, seq,
                     octet_length(concat(title, artifact_refs, check_refs, paths, eligible_roles, gates, assessment))
                     + 64 * (SELECT count(*) FROM work_dependency WHERE team_id = $1 AND work_id = w.id)
                     + CASE WHEN $7 THEN 0 ELSE octet_length(context) + octet_length(completion_criteria)
                                                + octet_length(result_summary) + octet_length(reason) END AS bytes
              FROM (SELECT first.* FROM unnest($4::text[]) wanted, LATERAL (
                        SELECT * FROM work w WHERE team_id = $1 AND run_id = $2 AND status = wanted AND seq > $3
-                         AND ($5::uuid IS NULL OR owner_id = $5) AND NOT ($6 AND waiting)
+                         AND ($5::uuid IS NULL OR owner_id = $5) AND (ready OR NOT $6)
                        ORDER BY seq LIMIT $8) first ORDER BY seq LIMIT $8) w ORDER BY seq",
         team,
         filter.run,
@@ -340,8 +340,8 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
     sql!(
         "INSERT INTO work (team_id, id, handle, run_id, version, seq, status, owner_id, parent_handle, creator_id,
                            creator, title, context, completion_criteria, priority, claim_mode, eligible_roles, paths,
-                           gates, confined, pre_accepted_by, request_id, source_id, reason, trace, waiting)
-         VALUES ($1, $2, $3, $4, $5, $6, $7::text, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21,
+                           gates, confined, pre_accepted_by, request_id, source_id, reason, trace, ready)
+         VALUES ($1, $2, $3, $4, $5, $6, $7::text, $8, $9, $10, $11, $12, $13, $14, $15::text, $16, $17, $18, $19, $20, $21,
                  $22, $23, $24, $25, $26)",
         team,
         work.id,
@@ -368,7 +368,7 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         work.source,
         work.reason.clone(),
         harness_proto::trace::current(),
-work.waits_for().next().is_some(),
+        work.is_ready(),
     )
 }
 
@@ -401,7 +401,7 @@ pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
 pub fn save_terms(work: &Work) -> Statement {
     let terms = work.terms.clone();
     sql!(
-        "UPDATE work SET title = $2, context = $3, completion_criteria = $4, priority = $5, claim_mode = $6,
+        "UPDATE work SET title = $2, context = $3, completion_criteria = $4, priority = $5::text, claim_mode = $6,
                          eligible_roles = $7, paths = $8, gates = $9, confined = $10, pre_accepted_by = $11
          WHERE id = $1",
         work.id,
@@ -421,18 +421,18 @@ pub fn save_terms(work: &Work) -> Statement {
 pub fn save_dependencies(team: TeamId, work: &Work) -> Statement {
     sql!(
         "WITH dropped AS (DELETE FROM work_dependency WHERE team_id = $1 AND work_id = $2 AND depends_on_id <> ALL($3)),
-              noted AS (UPDATE work SET waiting = $4 WHERE id = $2 AND waiting <> $4)
+              noted AS (UPDATE work SET ready = $4 WHERE id = $2 AND ready <> $4)
          INSERT INTO work_dependency SELECT $1, $2, unnest($3::uuid[]) ON CONFLICT DO NOTHING",
         team,
         work.id,
         work.dependencies.iter().map(|link| link.id).collect::<Vec<WorkId>>(),
-work.waits_for().next().is_some(),
+        work.is_ready(),
     )
 }
 
 /// For when a dependency has ended. `list --since` then shows the Work, though it keeps its version.
-pub fn set_waiting(work: WorkId, waiting: bool, seq: Seq) -> Statement {
-    sql!("UPDATE work SET waiting = $2, seq = $3 WHERE id = $1", work, waiting, seq)
+pub fn set_ready(work: WorkId, ready: bool, seq: Seq) -> Statement {
+    sql!("UPDATE work SET ready = $2, seq = $3 WHERE id = $1", work, ready, seq)
 }
 
 /// `member` is not to be offered `work` again in this run.

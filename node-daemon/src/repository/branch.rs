@@ -102,7 +102,7 @@ impl Lookout {
         }
         self.last = None;
         let moved = {
-            let _alone = daemon.workspaces.take_turn(git.0).await;
+            let _alone = daemon.workspaces.lock(git.0).await;
             daemon.repositories.move_branch(repository.team, git).await
         };
         seen.tip = git.commit(&name).await?;

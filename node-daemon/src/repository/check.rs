@@ -59,7 +59,7 @@ impl Job {
         let ceiling = Config::load(&daemon.home)?.admit(self.wanted.permission())?;
         let slot = self.unless_stopped(self.repository.slot(ceiling)).await??;
         {
-            let _alone = daemon.workspaces.take_turn(&source.project.path).await;
+            let _alone = daemon.workspaces.lock(&source.project.path).await;
             slot.worktree.reset(source, commit).await?;
         }
         let trial =
@@ -141,7 +141,7 @@ impl Repository {
         for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
             let worktree = Worktree(entry.path());
             self.daemon.runner.end_leftovers(&worktree.path()).await;
-            let _alone = self.daemon.workspaces.take_turn(&project.path).await;
+            let _alone = self.daemon.workspaces.lock(&project.path).await;
             worktree.discard(Git(&project.path)).await?;
         }
         Ok(())

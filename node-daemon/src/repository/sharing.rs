@@ -98,7 +98,7 @@ async fn make(
     errand: v1::BundleErrand,
     path: PathBuf,
 ) -> Result<()> {
-    let _alone = daemon.workspaces.take_turn(&path).await;
+    let _alone = daemon.workspaces.lock(&path).await;
     if path.exists() {
         return Ok(());
     }

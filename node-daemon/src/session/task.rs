@@ -207,8 +207,11 @@ impl Session {
         let (workspace, mut prompt) = (&setting.workspace, turn.prompt.clone());
         let has_moved = if let Some(v1::TurnWork { id, branch: Some(branch), .. }) = &turn.work {
             let has_moved = workspace.switch(&self.daemon, id.parse()?, branch).await?;
-            let remarks = workspace.remarks(&self.daemon, branch, turn.delivers_work).await?;
-            prompt.extend(remarks.iter().map(|remark| format!("\n{remark}\n")));
+            // A process that has stayed on the Work has heard them.
+            if has_moved || turn.delivers_work || self.running.is_none() {
+                let remarks = workspace.remarks(&self.daemon, branch, turn.delivers_work).await?;
+                prompt.extend(remarks.iter().map(|remark| format!("\n{remark}\n")));
+            }
             has_moved
         } else {
             workspace.park(&self.daemon, &turn.team_run_id).await?
@@ -269,7 +272,8 @@ impl Session {
         }
         drop(occupancy);
         self.stop_at = Instant::now() + Duration::from_secs(setting.config.idle_seconds.into());
-        let committed = std::mem::replace(&mut self.head, workspace.head().await) != self.head;
+        let began_at = std::mem::replace(&mut self.head, workspace.head().await);
+        let committed = began_at.zip(self.head.as_ref()).is_some_and(|(before, now)| before != *now);
         self.end_turn(desired, ending, confirmed, committed).await
     }
 

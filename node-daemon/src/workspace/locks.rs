@@ -34,7 +34,7 @@ pub struct Occupancy {
 
 impl Workspaces {
     /// Waits until nobody else is using `path`: a repository, or anything else that is named by one.
-    pub async fn take_turn(&self, path: &Path) -> OwnedMutexGuard<()> {
+    pub async fn lock(&self, path: &Path) -> OwnedMutexGuard<()> {
         let turn = {
             let mut paths = lock(&self.paths);
             paths.retain(|_, turn| Arc::strong_count(turn) > 1);

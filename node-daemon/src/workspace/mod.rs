@@ -134,7 +134,7 @@ impl Workspace {
     /// Returns whether the worktree moved.
     pub async fn switch(&self, daemon: &Daemon, work: WorkId, branch: &str) -> Result<bool> {
         let Some((repository, project)) = self.repository() else { return Ok(false) };
-        let _alone = daemon.workspaces.take_turn(repository.0).await;
+        let _alone = daemon.workspaces.lock(repository.0).await;
         if self.work()? == Some(work) {
             return Ok(false);
         }
@@ -165,7 +165,7 @@ impl Workspace {
     /// the member may be the one who can mend it.
     pub async fn set_up(&self, daemon: &Daemon, ceiling: Ceiling) -> Result<Option<String>> {
         let (Some((_, project)), Some(work)) = (self.repository(), self.work()?) else { return Ok(None) };
-        let _alone = daemon.workspaces.take_turn(&self.worktree.0.join(work.to_string())).await;
+        let _alone = daemon.workspaces.lock(&self.worktree.0.join(work.to_string())).await;
         if ceiling == Ceiling::ReadOnly || self.worktree.note()?.is_some_and(|note| note.set_up) {
             return Ok(None);
         }
@@ -188,7 +188,7 @@ impl Workspace {
         if note.work.is_some() || stays {
             return Ok(false);
         }
-        let _alone = daemon.workspaces.take_turn(repository.0).await;
+        let _alone = daemon.workspaces.lock(repository.0).await;
         let (source, start) = self.starting_point(daemon, project).await?;
         self.clear(daemon, repository, &start).await?;
         self.worktree.park(&source, &start, run).await.map(|()| true)
@@ -205,7 +205,7 @@ impl Workspace {
     /// For when the session has no process: removes what a killed one left in the way.
     pub async fn tidy(&self, daemon: &Daemon) -> Result<()> {
         let Some((repository, _)) = self.repository() else { return Ok(()) };
-        let _alone = daemon.workspaces.take_turn(repository.0).await;
+        let _alone = daemon.workspaces.lock(repository.0).await;
         match self.worktree.note()? {
             Some(_) => self.worktree.break_stale_lock().await,
             None => Ok(()),
@@ -218,7 +218,7 @@ impl Workspace {
         let (Some((repository, _)), Some(note)) = (self.repository(), self.worktree.note()?) else {
             return Ok(());
         };
-        let _alone = daemon.workspaces.take_turn(repository.0).await;
+        let _alone = daemon.workspaces.lock(repository.0).await;
         self.vacate(daemon, repository, &self.worktree).await?;
         let copies: Vec<String> =
             note.expected.iter().map(|pattern| format!("--exclude={pattern}")).collect();

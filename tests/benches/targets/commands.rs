@@ -3,9 +3,9 @@
 
 use std::time::{Duration, Instant};
 
-use futures::future::join_all;
 use harness_proto::{call, v1};
 use harness_tests::{Space, block_on, text};
+use tokio::task::JoinSet;
 use tonic::{Request, transport::Channel};
 use uuid::Uuid;
 
@@ -19,6 +19,7 @@ const CLIENTS: usize = 32;
 const SPELL: Duration = Duration::from_secs(4);
 
 /// Each has a share of a Team's Work, so that no claim is lost.
+#[derive(Clone)]
 struct Client {
     channel: Channel,
     teams: Vec<String>,
@@ -92,7 +93,9 @@ fn seat(space: &Space, channels: &[Channel], teams: usize, sharers: usize) -> Ve
 /// The milliseconds that each command took.
 fn work(clients: &[Client], spell: Duration) -> Vec<f64> {
     let end = Instant::now() + spell;
-    block_on(join_all(clients.iter().map(|client| client.work_until(end)))).concat()
+    // As tasks, so that no reply has to cross to this thread.
+    let tasks = clients.iter().cloned().map(|client| async move { client.work_until(end).await });
+    block_on(async { JoinSet::from_iter(tasks).join_all().await }).concat()
 }
 
 impl Client {

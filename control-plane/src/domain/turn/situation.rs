@@ -37,7 +37,7 @@ pub struct Situation {
     pub has_finished_work: bool,
     /// The managed members, those that have left included.
     pub members: HashMap<MembershipId, Standing>,
-    /// Ready Work that anybody eligible may claim.
+    /// A shortlist of the ready Work that anybody eligible may claim: the best for each member that is free.
     pub shared: Vec<Shared>,
     /// What is outstanding or still awaits an answer, oldest first.
     pub deliveries: Vec<Delivery>,

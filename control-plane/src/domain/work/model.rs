@@ -25,6 +25,7 @@ impl Status {
 }
 
 words! {
+    /// The schema and `store/situation.rs` have this order too.
     pub enum Priority { Low, Normal, High, Urgent }
 }
 

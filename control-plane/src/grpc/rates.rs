@@ -17,14 +17,14 @@ pub struct Rates {
     pub enrolments_per_minute: NonZeroU32,
 }
 
-pub struct Pace {
+pub struct Limiter {
     rates: Rates,
     calls: DefaultKeyedRateLimiter<Uuid>,
     renewals: DefaultKeyedRateLimiter<Option<IpAddr>>,
     enrolments: DefaultKeyedRateLimiter<Option<IpAddr>>,
 }
 
-impl Pace {
+impl Limiter {
     pub fn new(rates: Rates) -> Self {
         let calls = Quota::per_second(rates.calls_per_second);
         Self {

@@ -1,7 +1,8 @@
 //! The operator's PostgreSQL: migrating it, trusting it, restoring it and keeping it small.
 
-use harness_tests::{Cluster, Machine, Puppet, Space, each, text, wait_until};
+use harness_tests::{Cluster, Machine, Puppet, Replicas, Space, each, text, wait_until};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::Value;
 
 const TABLES: &str =
     "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'schema_history'";
@@ -81,6 +82,43 @@ fn postgresqls_certificate_is_verified() {
     assert_eq!(cluster.database().column(encrypted), ["t"]);
 }
 
+fn back_up(cluster: &Cluster) {
+    cluster.run(&format!("pg_dump --format=custom --file=backup {}", cluster.url()));
+}
+
+/// Returns what `server restored` says.
+fn restore(cluster: &Cluster, replicas: &mut Replicas) -> Value {
+    (0..2).for_each(|number| replicas.stop(number));
+    cluster.database().column("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+    cluster.run(&format!("pg_restore --exit-on-error --dbname={} backup", cluster.url()));
+    let checks = replicas.server.ok("server restored");
+    (0..2).for_each(|number| replicas.start(number));
+    checks
+}
+
+#[test]
+fn what_landed_after_a_backup_is_kept_and_comes_back_as_the_guide_says() {
+    let cluster = Cluster::new(|_| ());
+    let (mut replicas, space) = Space::served_from(&cluster.url(), &[]);
+    let node = space.node("far", &space.address);
+    let (dev, repository, _daemon) = (Puppet::on(&node, "dev"), node.project("app"), node.start_daemon());
+    space.open_run(&format!("--node far --project app --member {}", dev.spec()));
+    space.ok("work create --title One --owner dev");
+    dev.next_turn().submit("echo landed > one");
+    space.wait_for_events("turn_ended", 1);
+    back_up(&cluster);
+    space.ok("work accept W1");
+
+    restore(&cluster, &mut replicas);
+    space.wait_for_events("integration_restored", 1);
+    repository
+        .sh("git merge -q $(git for-each-ref --format='%(refname)' refs/harness/saved/alpha/integration)");
+    space.ok("team sync");
+    space.ok("work cancel W1");
+    space.ok("team-run resume");
+    assert_eq!(repository.sh("git show harness/alpha/integration:one"), "landed");
+}
+
 #[test]
 fn a_backup_restored_under_a_live_node_repeats_no_turn() {
     let cluster = Cluster::new(|_| ());
@@ -104,7 +142,7 @@ fn a_backup_restored_under_a_live_node_repeats_no_turn() {
         space.ok(&format!("session stop {member}"));
         space.ok(&format!("member message send --to {member} --response-required --body For-{member}"));
     }
-    cluster.run(&format!("pg_dump --format=custom --file=backup {}", cluster.url()));
+    back_up(&cluster);
 
     // All of this is lost to the database, but has happened.
     turn.finish();
@@ -115,12 +153,7 @@ fn a_backup_restored_under_a_live_node_repeats_no_turn() {
     space.ok("person revoke gone");
     let cursor = space.ok("team-run events")["cursor"].clone();
 
-    (0..2).for_each(|number| replicas.stop(number));
-    cluster.database().column("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
-    cluster.run(&format!("pg_restore --exit-on-error --dbname={} backup", cluster.url()));
-    let checks = replicas.server.ok("server restored");
-    assert_eq!(each(&checks["checks"], "name"), ["admin", "far", "gone", "alpha"]);
-    (0..2).for_each(|number| replicas.start(number));
+    assert_eq!(each(&restore(&cluster, &mut replicas)["checks"], "name"), ["admin", "far", "gone", "alpha"]);
 
     daemon.wait_for_log("has been restored", 1);
     late.wait_until_over();

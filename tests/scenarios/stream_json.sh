@@ -16,7 +16,7 @@ while read -r line; do
     echo '{"type": "control_request", "request_id": 1, "request": {"subtype": "teleport"}}'
     echo '{"type": "assistant", "message": 7}'
     echo "{\"type\": \"command_lifecycle\", \"state\": \"started\", \"command_uuid\": \"$id\"}"
-    case $line in *Ask*)
+    case $line in *'> Ask'*)
       echo '{"type": "control_request", "request_id": 2, "request": {"subtype": "can_use_tool",
         "tool_name": "AskUserQuestion", "input": {"questions": [{"question": "Anything else?"}]}}}' | tr -d '\n'
       echo

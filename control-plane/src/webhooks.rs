@@ -1,8 +1,9 @@
 //! Sends people's notifications to their webhooks. Every replica runs it, apart from any command.
 
-use std::{convert::Infallible, error::Error, time::Duration};
+use std::{convert::Infallible, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
+use harness_proto::text::root_cause;
 use reqwest::{Client, redirect::Policy};
 use serde_json::{Value, json};
 use tokio::{sync::OnceCell, time::sleep};
@@ -41,9 +42,7 @@ async fn send(db: &Db, client: &OnceCell<Client>, Notification { id, url, text }
     let error = match posted.await.map_err(reqwest::Error::without_url) {
         Ok(answer) if answer.status().is_success() => None,
         Ok(answer) => Some(format!("it answered {}", answer.status())),
-        Err(error) => std::iter::successors(Some(&error as &dyn Error), |&it| it.source())
-            .last()
-            .map(ToString::to_string),
+        Err(error) => Some(root_cause(&error)),
     };
     if let Err(error) = db.execute(notification::settle(id, None, error)).await {
         debug!(%error, "a notification will be sent again");

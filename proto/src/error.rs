@@ -5,7 +5,7 @@ use std::{collections::HashMap, error::Error as StdError, fmt::Display, iter::su
 use tonic::Status;
 use tonic_types::{ErrorDetails, StatusExt};
 
-use crate::text::clip;
+use crate::text::{clip, root_cause};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -136,10 +136,10 @@ impl Error {
 
     /// Explains a failure of the connection, as opposed to an answer from the other end.
     pub fn from_transport(error: &(dyn StdError + 'static)) -> Self {
-        let chain = || successors(Some(error), |&error| error.source());
-        match chain().find_map(|error| error.downcast_ref::<Self>()) {
+        match successors(Some(error), |&error| error.source()).find_map(|error| error.downcast_ref::<Self>())
+        {
             Some(ours) => ours.clone(),
-            None => Self::unavailable(format!("the connection failed: {}", chain().last().unwrap_or(error))),
+            None => Self::unavailable(format!("the connection failed: {}", root_cause(error))),
         }
     }
 }

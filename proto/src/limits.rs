@@ -1,5 +1,7 @@
 //! The stated limits, and the checks that refuse what is past them.
 
+use std::num::NonZeroU32;
+
 use crate::{Code, Result};
 
 pub const NAME_CHARS: usize = 64;
@@ -21,9 +23,9 @@ pub const BUNDLE_BYTES: u64 = 256 << 20;
 /// For one recipient.
 pub const QUEUED_DELIVERIES: usize = 10_000;
 /// From one person or member, to one replica.
-pub const CALLS_PER_SECOND: u32 = 200;
+pub const CALLS_PER_SECOND: NonZeroU32 = NonZeroU32::new(200).unwrap();
 /// From one network address, to one replica.
-pub const ENROLMENTS_PER_MINUTE: u32 = 120;
+pub const ENROLMENTS_PER_MINUTE: NonZeroU32 = NonZeroU32::new(120).unwrap();
 /// The longest that one call waits for news.
 pub const WAIT_MS: u32 = 30_000;
 pub const IMPORT_WORKS: usize = 10_000;

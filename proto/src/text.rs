@@ -1,6 +1,11 @@
 //! Shows other parties' text without letting it act on a terminal or outgrow its place.
 
-use std::{borrow::Cow, time::Duration};
+use std::{borrow::Cow, error::Error, time::Duration};
+
+/// What the last of an error's sources says. The layers above it seldom tell a user anything.
+pub fn root_cause(error: &dyn Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
 
 /// Writes control characters and bidirectional overrides as visible escapes. Tabs and line ends stay.
 pub fn inert(text: &str) -> String {

@@ -219,37 +219,28 @@ impl Host {
     }
 
     fn last_look(&self) -> Result<Story> {
-        let (mut works, mut since, mut has_more) = (Vec::new(), 0, true);
-        while has_more {
+        let works = all_pages(|since| {
             let page =
                 self.look(v1::ListWorksRequest { scope: self.scope(), since, ..Default::default() })?;
-            (since, has_more) = (page.cursor, page.has_more);
-            works.extend(page.works);
-        }
-
+            Ok((page.works, page.has_more.then_some(page.cursor)))
+        })?;
         Ok(Story { works, messages: self.messages()?, run: self.run()?, ..self.story.clone() })
     }
 
     fn events(&self) -> Result<Vec<v1::Event>> {
-        let (mut events, mut after_seq, mut has_more) = (Vec::new(), 0, true);
-        while has_more {
+        all_pages(|after_seq| {
             let page =
                 self.look(v1::ListEventsRequest { scope: self.scope(), after_seq, ..Default::default() })?;
-            (after_seq, has_more) = (page.cursor, page.has_more);
-            events.extend(page.events);
-        }
-        Ok(events)
+            Ok((page.events, page.has_more.then_some(page.cursor)))
+        })
     }
 
     fn messages(&self) -> Result<Vec<v1::Message>> {
-        let (mut messages, mut after_seq, mut has_more) = (Vec::new(), 0, true);
-        while has_more {
+        all_pages(|after_seq| {
             let page =
                 self.look(v1::ListMessagesRequest { scope: self.scope(), after_seq, ..Default::default() })?;
-            (after_seq, has_more) = (page.cursor, page.has_more);
-            messages.extend(page.messages);
-        }
-        Ok(messages)
+            Ok((page.messages, page.has_more.then_some(page.cursor)))
+        })
     }
 
     fn run(&self) -> Result<v1::Run> {
@@ -279,6 +270,17 @@ impl Host {
         let [actor, kind, work] = [actor, kind, work].map(str::to_owned);
         self.story.acknowledged.push(Command { actor, kind, work, version });
     }
+}
+
+/// `page` gives the items after a cursor, and the next cursor if there are more.
+fn all_pages<T>(page: impl Fn(i64) -> Result<(Vec<T>, Option<i64>)>) -> Result<Vec<T>> {
+    let (mut all, mut next) = (Vec::new(), Some(0));
+    while let Some(cursor) = next {
+        let (items, following) = page(cursor)?;
+        all.extend(items);
+        next = following;
+    }
+    Ok(all)
 }
 
 fn briefly<R: Rpc>(channel: &Channel, request: Request<R>) -> Result<R::Response> {

@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroU32, path::PathBuf, time::Duration};
 
-use clap::{Args, value_parser};
+use clap::{Args, builder::TypedValueParser, value_parser};
 use futures::future::OptionFuture;
 use harness_control_plane::{Bounds, Console, Database, Probes, Rates, Replica, Retention, Timing};
 use harness_proto::{Code, Result, limits, tls, version};
@@ -33,11 +33,11 @@ pub struct Run {
     #[arg(long, env = "HARNESS_DRAIN_SECONDS", default_value_t = 0, value_name = "S")]
     drain_seconds: u16,
     /// The most calls from one person or member.
-    #[arg(long, env = "HARNESS_CALLS_PER_SECOND", default_value_t = limits::CALLS_PER_SECOND, value_parser = value_parser!(u32).range(1..), value_name = "N")]
-    calls_per_second: u32,
+    #[arg(long, env = "HARNESS_CALLS_PER_SECOND", default_value_t = limits::CALLS_PER_SECOND, value_parser = rate(), value_name = "N")]
+    calls_per_second: NonZeroU32,
     /// The most enrolments from one network address.
-    #[arg(long, env = "HARNESS_ENROLMENTS_PER_MINUTE", default_value_t = limits::ENROLMENTS_PER_MINUTE, value_parser = value_parser!(u32).range(1..), value_name = "N")]
-    enrolments_per_minute: u32,
+    #[arg(long, env = "HARNESS_ENROLMENTS_PER_MINUTE", default_value_t = limits::ENROLMENTS_PER_MINUTE, value_parser = rate(), value_name = "N")]
+    enrolments_per_minute: NonZeroU32,
     /// How long an idempotency key is remembered.
     #[arg(long, env = "HARNESS_RECEIPT_DAYS", default_value_t = 7, value_parser = value_parser!(u16).range(1..), value_name = "N")]
     receipt_days: u16,
@@ -118,6 +118,11 @@ impl From<Rules> for Bounds {
     }
 }
 
+/// The range is there for its message, which is clearer than `NonZeroU32`'s own.
+fn rate() -> impl TypedValueParser<Value = NonZeroU32> {
+    value_parser!(u32).range(1..).try_map(NonZeroU32::try_from)
+}
+
 impl Run {
     pub fn is_scraped(&self) -> bool {
         self.metrics_listen.is_some()
@@ -151,7 +156,6 @@ impl Run {
         }
         let console = OptionFuture::from(self.console.settings().map(Console::bind)).await.transpose()?;
         info!(%listen, version = version::OWN, console = console.as_ref().map(|it| &it.url), "the control plane is serving");
-        let at_least_one = |rate: u32| NonZeroU32::new(rate).unwrap_or(NonZeroU32::MIN);
         let replica = Replica {
             listener,
             names: self.server_name,
@@ -159,8 +163,8 @@ impl Run {
             is_measured: probes.is_some() || telemetry::exports("METRICS"),
             probes,
             rates: Rates {
-                calls_per_second: at_least_one(self.calls_per_second),
-                enrolments_per_minute: at_least_one(self.enrolments_per_minute),
+                calls_per_second: self.calls_per_second,
+                enrolments_per_minute: self.enrolments_per_minute,
             },
             retention: Retention { receipt_days: self.receipt_days, log_days: self.log_days },
             notice: Duration::from_secs(self.drain_seconds.into()),

@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use harness_proto::{Code, Error, Result, file, identity::sha256};
+use harness_proto::{Code, Error, Result, file, identity::sha256, text::root_cause};
 use indicatif::{ProgressBar, ProgressStyle};
 use nix::unistd::geteuid;
 use zip::ZipArchive;
@@ -57,7 +57,7 @@ pub async fn fetch() -> Result<()> {
     for (checksum, path) in PINS.lines().filter_map(|line| line.split_once("  ")) {
         let archive = get(&client, &format!("{}/{path}", source.trim_end_matches('/')), &progress).await;
         let archive = archive.map_err(|error| {
-            Error::internal(format!("cannot get {path}: {}", root_of(&error.without_url())))
+            Error::internal(format!("cannot get {path}: {}", root_cause(&error.without_url())))
         })?;
         if hex::encode(sha256(&archive)) != checksum {
             return Err(
@@ -82,10 +82,6 @@ async fn get(client: &reqwest::Client, url: &str, progress: &ProgressBar) -> req
         bytes.extend_from_slice(&chunk);
     }
     Ok(bytes)
-}
-
-fn root_of(error: &dyn StdError) -> String {
-    error.source().map_or_else(|| error.to_string(), root_of)
 }
 
 /// A conda package is a zip, with its files in `pkg-*.tar.zst`.

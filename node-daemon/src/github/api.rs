@@ -237,9 +237,8 @@ fn refusal(code: Code, what: &str, said: &Value) -> Error {
 }
 
 fn unreachable(error: reqwest::Error) -> Error {
-    let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source()).last();
-    Code::Unavailable
-        .because(format!("GitHub did not answer: {}", cause.unwrap_or(&error)), "Check the network.")
+    let cause = harness_proto::text::root_cause(&error);
+    Code::Unavailable.because(format!("GitHub did not answer: {cause}"), "Check the network.")
 }
 
 fn read<T: DeserializeOwned>(body: Value) -> Result<T> {

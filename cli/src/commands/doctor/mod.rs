@@ -202,8 +202,9 @@ async fn check_node(home: &Home, checks: &mut Checks) {
     }
     if home.node().login().exists() {
         checks.need("node", certificate(&home.node().login()));
-        checks.need("daemon", daemon(home).await);
-        if let Some(running) = stack::offer(home).await.ok().filter(|it| !it.version.is_empty()) {
+        let answer = stack::offer(home).await;
+        checks.need("daemon", daemon(home, answer.clone()));
+        if let Some(running) = answer.ok().filter(|it| !it.version.is_empty()) {
             checks.want("daemon version", same_version("the daemon", &running.version, "Restart it."));
         }
     }
@@ -226,11 +227,11 @@ async fn check_node(home: &Home, checks: &mut Checks) {
     }
 }
 
-async fn daemon(home: &Home) -> Result<String> {
+fn daemon(home: &Home, answer: Result<v1::RefreshResponse>) -> Result<String> {
     let pid = service::holder(&home.daemon_pid()).ok_or_else(|| {
         Code::Unavailable.because("it is not running", "Run `harness up`, or `harness node run`.")
     })?;
-    match stack::offer(home).await?.published {
+    match answer?.published {
         true => Ok(format!("connected, as process {pid}")),
         false => Err(Code::Unavailable.because(
             "it is not connected to the control plane",

@@ -58,6 +58,9 @@ pub struct Record {
     /// The deliveries that the prompt in `given` carries.
     #[prost(string, repeated, tag = "8")]
     pub deliveries: Vec<String>,
+    /// The agent has called a tool in that turn.
+    #[prost(bool, tag = "9")]
+    pub acted: bool,
 }
 
 pub struct Journal {

@@ -3,13 +3,14 @@
 use harness_tests::{
     Machine, Space, is_alive,
     model::{Conversation, INPUT_TOKENS, Model, OUTPUT_TOKENS, Reply},
-    text, wait_until,
+    signal, text, wait_until,
 };
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::{
     agent::Agent::Claude,
-    scripts::{LINGER, lingering},
+    scripts::{LINGER, lingering, obedient, order, wait_until_stored},
 };
 
 const OPENING: [&str; 4] = [
@@ -96,6 +97,38 @@ fn cancelling_its_work_ends_the_command_that_it_is_running() {
     space.ok("work cancel W1");
     assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "interrupted");
     assert!(!is_alive(pid));
+}
+
+#[test]
+fn a_prompt_that_it_acted_on_and_had_yet_to_store_is_uncertain_and_not_given_again() {
+    for daemon_dies_too in [false, true] {
+        let (space, model) = Claude.team(obedient);
+        order(&space, &["echo first"]);
+        space.wait_for_events("turn_ended", 1);
+        wait_until_stored(&space, "all for this turn");
+        space.sh("cp -r user/.claude/projects stored");
+
+        let sent = order(&space, &[LINGER]);
+        lingering(&space);
+        wait_until("its action to show", || text(&space.member("dev")["action"]).starts_with("Bash: sh -c"));
+        let daemon = space.pid("node/daemon.pid");
+        let provider = space.children(space.children(daemon)[0])[0];
+        signal(provider, Signal::SIGSTOP);
+        space.sh("rm -r user/.claude/projects && mv stored user/.claude/projects");
+        let requests = model.heard().len();
+        if daemon_dies_too {
+            signal(daemon, Signal::SIGSTOP);
+        }
+        signal(provider, Signal::SIGKILL);
+        if daemon_dies_too {
+            signal(daemon, Signal::SIGKILL);
+            wait_until("the daemon to die", || !is_alive(daemon));
+            space.ok("up");
+        }
+
+        space.wait_for_alert("recovery_required for admin");
+        assert_eq!((space.state_of(&sent), model.heard().len()), (json!("uncertain"), requests));
+    }
 }
 
 #[test]

@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::{
     agent::Agent,
-    scripts::{LINGER, diligent, lingering, obedient, order},
+    scripts::{LINGER, diligent, lingering, obedient, order, wait_until_stored},
 };
 
 macro_rules! suite {
@@ -117,8 +117,10 @@ fn is_killed_and_resumes_with_its_history(agent: Agent) {
     let (space, model) = agent.team(obedient);
     order(&space, &["echo first"]);
     space.wait_for_events("turn_ended", 1);
-    let (session, sent) = (space.member("dev")["native_session_id"].clone(), order(&space, &[LINGER]));
+    let session = space.member("dev")["native_session_id"].clone();
+    let sent = order(&space, &["echo under way | tr a-z A-Z", LINGER]);
     let command = lingering(&space);
+    wait_until_stored(&space, "UNDER WAY");
 
     let keeper = space.children(space.pid("node/daemon.pid"))[0];
     signal(space.children(keeper)[0], Signal::SIGKILL);

@@ -18,6 +18,13 @@ pub fn lingering(machine: &Machine) -> i32 {
     pid
 }
 
+/// An agent writes its history some time after the event.
+#[track_caller]
+pub fn wait_until_stored(machine: &Machine, words: &str) {
+    let search = format!("grep -rlF '{words}' user || true");
+    wait_for("the agent to store its history", || machine.sh(&search).lines().next().map(drop));
+}
+
 /// Runs the commands that its mail or its Work's context gives it, each on a line that starts with `$ `.
 pub fn obedient(conversation: &Conversation) -> Reply {
     let commands: Vec<&str> =

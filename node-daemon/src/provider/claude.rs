@@ -162,7 +162,7 @@ impl Claude {
             }
             "system" if frame["subtype"] == "init" && self.inputs.is_empty() => return Some(Event::Unbidden),
             "assistant" if self.inputs.is_empty() => return Some(Event::Unbidden),
-            "assistant" => self.write_down(&frame["message"]["content"]),
+            "assistant" => return self.on_reply(&frame["message"]["content"]),
             "rate_limit_event" => {
                 let limit = &frame["rate_limit_info"];
                 self.limit_resets_at = limit["resetsAt"].as_u64().filter(|_| limit["status"] == "rejected");
@@ -207,13 +207,16 @@ impl Claude {
         Some(Event::Ended(Ending { used: Tally::of(self.meter.finish(result)), ..ending }))
     }
 
-    fn write_down(&self, blocks: &Value) {
-        for block in blocks.as_array().into_iter().flatten() {
+    fn on_reply(&self, blocks: &Value) -> Option<Event> {
+        let mut last_call = None;
+        for block in blocks.as_array()? {
             block["text"].as_str().inspect(|text| self.log.entry("says", text));
-            meter::action(block).inspect(|action| {
-                self.log.entry("runs", block["input"]["command"].as_str().unwrap_or(action))
-            });
+            if let Some(action) = meter::action(block) {
+                self.log.entry("runs", block["input"]["command"].as_str().unwrap_or(&action));
+                last_call = Some(Event::Calls(action));
+            }
         }
+        last_call
     }
 }
 

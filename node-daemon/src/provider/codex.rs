@@ -181,7 +181,7 @@ impl Codex {
             Some("item/started") => {
                 turn.action = action(item)?;
                 self.log.entry("runs", &turn.action);
-                return Some(Event::Progress { used: turn.used, action: turn.action.clone() });
+                return Some(Event::Calls(turn.action.clone()));
             }
             Some("thread/tokenUsage/updated") if turn.begun.contains(params["turnId"].as_str()?) => {
                 return turn.count(params);

@@ -18,6 +18,8 @@ pub enum Event {
     Accepted,
     /// It has taken a steer into the turn.
     Steered(String),
+    /// It is calling a tool, so the turn may have effects from now on.
+    Calls(String),
     /// All that the turn has used so far, and what it is doing.
     Progress {
         used: Tally,

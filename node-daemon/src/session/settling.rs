@@ -46,6 +46,8 @@ impl Session {
             // An ACP agent reports a session that it never stored as it does any failure to load one.
             _ => self.history(session, is_acp && has_receipt).await,
         };
+        // Providers store their history late. One that lacks a prompt which the agent acted on proves nothing.
+        let history = history.filter(|history| !self.record.acted || history.contains(&turn_id));
         let arrived = |id: &String| history.as_ref().map(|history| history.contains(id));
 
         for steer in given.iter().skip(1).filter(|id| !confirmed.contains(*id)) {
@@ -86,7 +88,7 @@ impl Session {
         if arrival == Arrival::NotArrived && !deliveries.is_empty() {
             self.daemon.journal.take_back(deliveries).await?;
         }
-        (self.record.turn_is_open, self.record.given) = Default::default();
+        (self.record.turn_is_open, self.record.given, self.record.acted) = Default::default();
         self.save(Some(Report::TurnEnded(ended))).await?;
         info!(turn = turn_id, outcome = ?ending.outcome, ?arrival, "a turn ended");
         Ok(())

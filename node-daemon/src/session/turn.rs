@@ -123,6 +123,12 @@ impl<'a> Watch<'a> {
                 self.confirmed.insert(id);
             }
             Event::Steered(_) | Event::Unbidden => {}
+            Event::Calls(action) => {
+                if !std::mem::replace(&mut session.record.acted, true) {
+                    session.save(None).await?;
+                }
+                self.send(v1::TurnProgress { action, ..self.progress.clone() }).await?;
+            }
             Event::Progress { used, action } => self.report(used, action).await?,
             Event::Question { id, text, options } => {
                 session.log.entry("asks", &text);

@@ -86,6 +86,7 @@ impl Acp {
     fn on_update(&mut self, update: &Value) {
         let Some(turn) = &mut self.turn else { return };
         let title = update["title"].as_str().and_then(|title| title.lines().next());
+        let mut call = None;
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "usage_update" => return self.meter.on_update(update),
             "agent_message_chunk" => {
@@ -104,6 +105,7 @@ impl Acp {
                 {
                     turn.write_down(&self.log);
                     self.log.entry("runs", &title);
+                    call = Some(Event::Calls(title.clone()));
                     turn.action = title;
                 }
             }
@@ -113,6 +115,7 @@ impl Acp {
         if !std::mem::replace(&mut turn.accepted, true) {
             self.events.push_back(Event::Accepted);
         }
+        self.events.extend(call);
     }
 
     /// A tool prompt is answered from the ceiling. A question is never answered for anybody.

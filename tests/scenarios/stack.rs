@@ -1,10 +1,13 @@
 //! `up`, `down`, `demo` and `server`.
 
-use std::fs;
+use std::{fs, os::unix::fs::PermissionsExt};
 
-use harness_tests::{Machine, Puppet, Space, each, free_address, is_alive, text};
+use harness_tests::{
+    Database, Machine, Puppet, Space, block_on, each, free_address, is_alive, text, wait_until,
+};
 
 const PID_FILES: [&str; 3] = ["postgres/data/postmaster.pid", "server/server.pid", "node/daemon.pid"];
+const PASSWORD_FILE: &str = "server/postgres-password";
 
 #[test]
 fn the_demo_makes_the_samples_tests_pass_and_leaves_the_users_state_alone() {
@@ -29,6 +32,79 @@ fn up_starts_only_what_is_missing_and_down_deletes_nothing() {
     space.ok("down");
     assert!(!pids.into_iter().any(is_alive));
     assert_eq!(space.ok("up")["address"], space.address);
+    assert_eq!(space.ok("work show W1"), work);
+}
+
+fn password(space: &Space) -> String {
+    fs::read_to_string(space.home().join(PASSWORD_FILE)).unwrap().trim().to_owned()
+}
+
+fn lets_in(url: &str) -> bool {
+    block_on(tokio_postgres::connect(url, tokio_postgres::NoTls)).is_ok()
+}
+
+fn without_password(space: &Space) -> String {
+    let parts: Vec<_> = space.database_url().split('&').filter(|it| !it.starts_with("password=")).collect();
+    parts.join("&")
+}
+
+#[test]
+fn the_private_database_needs_a_password_that_only_its_file_holds() {
+    let space = Space::up();
+    let (secret, url) = (password(&space), space.database_url());
+    assert!(lets_in(url) && !lets_in(&without_password(&space)) && !lets_in(&url.replace(&secret, "00")));
+    assert_eq!(fs::metadata(space.home().join(PASSWORD_FILE)).unwrap().permissions().mode() & 0o777, 0o600);
+
+    let holders = space.sh(&format!("grep -Rl -D skip {secret} harness/"));
+    assert_eq!(holders, format!("harness/{PASSWORD_FILE}"));
+    for pid in PID_FILES.map(|file| space.pid(file)) {
+        assert!(!space.sh(&format!("ps -ww -o args= -p {pid}")).contains(&secret));
+    }
+    assert!(!space.read("up").contains(&secret));
+}
+
+#[test]
+fn a_cluster_that_trusts_its_socket_is_reported_and_is_secured_at_its_next_start() {
+    let space = Space::with_run();
+    let (work, open) = (space.ok("work create --title One"), without_password(&space));
+    fs::write(space.home().join("postgres/data/pg_hba.conf"), "local all all trust\n").unwrap();
+    space.database().column("SELECT pg_reload_conf()");
+    wait_until("the rules to be read again", || lets_in(&open));
+    space.database().column("ALTER ROLE harness PASSWORD NULL");
+    fs::remove_file(space.home().join(PASSWORD_FILE)).unwrap();
+    space.kill("server/server.pid");
+
+    assert_eq!(space.ok("up")["database_url"], open);
+    let report = space.run("doctor").stdout;
+    assert!(
+        report.contains("no password") && report.contains("`harness down`, then `harness up`"),
+        "{report}"
+    );
+
+    // The control plane outlives this, and knows no password.
+    space.kill("postgres/data/postmaster.pid");
+    let up = space.ok("up");
+    assert!(lets_in(text(&up["database_url"])) && !lets_in(&open));
+    assert_eq!(space.ok("work show W1"), work);
+    assert!(!space.run("doctor").stdout.contains("password"));
+}
+
+#[test]
+fn a_password_that_is_lost_or_wrong_is_replaced() {
+    let space = Space::with_run();
+    let (work, file) = (space.ok("work create --title One"), space.home().join(PASSWORD_FILE));
+    fs::remove_file(&file).unwrap();
+    assert!(space.run("doctor").stdout.contains("sets a new one"));
+    space.ok("up");
+    assert_eq!(space.ok("work show W1"), work);
+    assert!(!lets_in(space.database_url()));
+
+    space.ok("down");
+    fs::write(&file, "00").unwrap();
+    assert_eq!(
+        Database::connect(text(&space.ok("up")["database_url"])).column("SELECT title FROM work"),
+        ["One"]
+    );
     assert_eq!(space.ok("work show W1"), work);
 }
 

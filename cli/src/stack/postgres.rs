@@ -1,16 +1,17 @@
-//! The private PostgreSQL cluster: on a unix socket, with fsync on, and never as root.
+//! The private PostgreSQL cluster: on a unix socket, behind a password, with fsync on, and never as root.
 
 use std::{
     fs::{self, Permissions},
+    io::{self, Write},
     os::unix::{
-        fs::{MetadataExt, PermissionsExt, chown, symlink},
+        fs::{MetadataExt, PermissionsExt, chown, lchown, symlink},
         process::CommandExt,
     },
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
-use harness_proto::{Code, Error, Result, file};
+use harness_proto::{Code, Error, Result, file, identity::random_secret};
 use nix::{
     sys::signal::Signal,
     unistd::{Pid, User, getegid, geteuid},
@@ -28,12 +29,16 @@ use crate::{home::Home, output};
 /// Where root's cluster goes when an unprivileged user cannot reach `HARNESS_HOME`, as under `/root`.
 pub const REACHABLE: &str = "/var/lib/harness";
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+/// The method is not SCRAM, whose client would pay for key stretching on every connection: nobody can listen in on
+/// a socket in a private folder.
+const ACCESS_RULES: &str = "# Harness replaces this file if it is changed.\nlocal all all password\n";
 
 pub struct Cluster {
     /// With no symbolic link in it.
     folder: PathBuf,
     sockets: PathBuf,
     log: PathBuf,
+    password_file: PathBuf,
     /// The user and group that it runs as.
     owner: (u32, u32),
 }
@@ -60,16 +65,70 @@ impl Cluster {
             (geteuid().as_raw(), getegid().as_raw())
         };
         let sockets = file::socket_folder(&folder.join("run"), owner.0)?;
-        let cluster = Self { folder, sockets, log: home.server().join("postgres.log"), owner };
+        let log = home.server().join("postgres.log");
+        let cluster = Self { folder, sockets, log, password_file: password_file(home), owner };
         if !cluster.data().exists() {
             cluster.initialize()?;
         }
         Ok(cluster)
     }
 
+    /// It holds the password, so it belongs in no command line or log.
     pub fn url(&self) -> String {
         let host = percent_encode(self.sockets.as_os_str().as_encoded_bytes(), IN_URL);
-        format!("postgresql:///postgres?user=harness&port=5432&host={host}")
+        let password = read_password(&self.password_file).map(|it| format!("&password={it}"));
+        format!("postgresql:///postgres?user=harness{}&port=5432&host={host}", password.unwrap_or_default())
+    }
+
+    /// Whether it asks for a password, and this home has one to give.
+    pub fn is_secured(&self) -> bool {
+        asks_for_password(&self.data()) && read_password(&self.password_file).is_some()
+    }
+
+    /// Whether it is serving now, under rules that may let anybody in.
+    pub fn is_running_open(&self) -> bool {
+        !asks_for_password(&self.data()) && postmaster(&self.data()).is_some()
+    }
+
+    /// Gives a stopped cluster a new password. The password's file goes first and comes back last, so after a crash
+    /// at any step the cluster is not [secured](Self::is_secured), and all of this is done again.
+    pub fn secure(&self) -> Result<()> {
+        match fs::remove_file(&self.password_file) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            removed => removed.map_err(file::at(&self.password_file))?,
+        }
+        let (password, rules) = (hex::encode(random_secret()?), self.data().join("pg_hba.conf"));
+        self.store_password(&password)?;
+        file::replace(&rules, ACCESS_RULES)?;
+        lchown(&rules, Some(self.owner.0), None)
+            .and_then(|()| fs::File::open(&rules)?.sync_all())
+            .map_err(file::at(&rules))?;
+        file::replace(&self.password_file, &format!("{password}\n"))
+    }
+
+    /// Single-user mode needs no earlier password, and opens no socket.
+    fn store_password(&self, password: &str) -> Result<()> {
+        let mut postgres = self.postgres()?;
+        postgres.arg("--single").arg("-D").arg(self.data());
+        // Whatever its configuration says, a failure is an exit status, and the statement reaches no log.
+        for setting in ["exit_on_error=on", "log_destination=stderr", "synchronous_commit=local"] {
+            postgres.args(["-c", setting]);
+        }
+        postgres.arg("postgres").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let cannot_run = |error| Error::internal(format!("cannot run postgres: {error}"));
+        let mut child = postgres.spawn().map_err(cannot_run)?;
+        let statement = format!("ALTER ROLE harness PASSWORD '{password}'\n");
+        let is_given =
+            child.stdin.take().is_some_and(|mut input| input.write_all(statement.as_bytes()).is_ok());
+        let output = child.wait_with_output().map_err(cannot_run)?;
+        if is_given && output.status.success() {
+            return Ok(());
+        }
+        let said = String::from_utf8_lossy(&output.stderr).replace(password, "…");
+        Err(Code::Internal.because(
+            format!("cannot set PostgreSQL's password: {}", said.trim()),
+            "Put that right, and run `harness up` again.",
+        ))
     }
 
     fn data(&self) -> PathBuf {
@@ -81,7 +140,7 @@ impl Cluster {
         let draft = self.folder.join(format!("data-{}", Uuid::new_v4()));
         let mut initdb = self.command(&binaries::find(None)?.join("initdb"));
         initdb
-            .args(["--username=harness", "--auth=trust", "--encoding=UTF8", "--locale=C", "--pgdata"])
+            .args(["--username=harness", "--auth=reject", "--encoding=UTF8", "--locale=C", "--pgdata"])
             .arg(&draft);
         let output =
             initdb.output().map_err(|error| Error::internal(format!("cannot run initdb: {error}")))?;
@@ -102,17 +161,23 @@ impl Cluster {
         if postmaster(&data).is_some() {
             return Ok(None);
         }
+        let mut postgres = self.postgres()?;
+        postgres.arg("-D").arg(&data).arg("-k").arg(&self.sockets).args(["-p", "5432", "-h", ""]);
+        Started::spawn("PostgreSQL", &mut postgres, self.log.clone()).map(Some)
+    }
+
+    /// The server's program, with its way cleared. Only for a cluster that is not running.
+    fn postgres(&self) -> Result<Command> {
+        let data = self.data();
         // PostgreSQL would take a zombie, or a stranger with its old process id, for itself. Its own check of
         // shared memory still keeps it from starting while any process of the last run is left.
         fs::remove_file(data.join("postmaster.pid")).ok();
         fs::remove_file(self.sockets.join(".s.PGSQL.5432.lock")).ok();
         let version = fs::read_to_string(data.join("PG_VERSION")).map_err(file::at(&data))?;
-        let mut postgres = self.command(&binaries::find(version.trim().parse().ok())?.join("postgres"));
-        postgres.arg("-D").arg(&data).arg("-k").arg(&self.sockets).args(["-p", "5432", "-h", ""]);
-        Started::spawn("PostgreSQL", &mut postgres, self.log.clone()).map(Some)
+        Ok(self.command(&binaries::find(version.trim().parse().ok())?.join("postgres")))
     }
 
-    /// That its programs are there, and that a cluster which has been made is running.
+    /// That its programs are there, and that a cluster which has been made is running, behind its password.
     pub fn check(home: &Home) -> Result<String> {
         let Ok(data) = home.postgres().join("data").canonicalize() else {
             return Ok(format!("installed in {}", binaries::find(None)?.display()));
@@ -121,6 +186,15 @@ impl Cluster {
         binaries::find(version.trim().parse().ok())?;
         let pid = postmaster(&data)
             .ok_or_else(|| Code::Unavailable.because("it is not running", "Run `harness up`."))?;
+        if !asks_for_password(&data) {
+            return Err(running_open());
+        }
+        if read_password(&password_file(home)).is_none() {
+            return Err(Code::NotFound.because(
+                format!("its password is not in {}", password_file(home).display()),
+                "Run `harness up`, which sets a new one.",
+            ));
+        }
         Ok(format!("version {}, running as process {pid}", version.trim()))
     }
 
@@ -141,6 +215,27 @@ impl Cluster {
         }
         command
     }
+}
+
+pub fn running_open() -> Error {
+    Code::InvalidTransition.because(
+        "the private PostgreSQL is running without Harness's access rules, so an agent may need no password for it",
+        "Run `harness down`, then `harness up`.",
+    )
+}
+
+fn asks_for_password(data: &Path) -> bool {
+    fs::read_to_string(data.join("pg_hba.conf")).is_ok_and(|rules| rules == ACCESS_RULES)
+}
+
+fn password_file(home: &Home) -> PathBuf {
+    home.server().join("postgres-password")
+}
+
+/// `None` if it is lost or damaged.
+fn read_password(path: &Path) -> Option<String> {
+    let text = fs::read_to_string(path).ok()?.trim().to_owned();
+    hex::decode(&text).is_ok_and(|bytes| !bytes.is_empty()).then_some(text)
 }
 
 fn make_folder(place: &Path) -> Result<()> {

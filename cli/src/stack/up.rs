@@ -12,7 +12,7 @@ use tonic_health::pb::{
 };
 
 use super::{
-    postgres::Cluster,
+    postgres::{self, Cluster},
     service::{self, Started},
     settings::{self, Settings},
 };
@@ -21,7 +21,7 @@ use crate::{
     commands::{console, load_or_create_secret},
     context::{self, Context},
     home::{self, Home},
-    output::fields,
+    output::{self, fields},
 };
 
 /// Long enough for PostgreSQL to replay its log after a crash.
@@ -177,15 +177,46 @@ impl Stack<'_> {
             self.context.out.hint("Making a PostgreSQL cluster…");
         }
         let cluster = Cluster::open(self.home).await?;
-        let url = cluster.url();
-        let deadline = Instant::now() + PATIENCE;
+        // A stack that works is not restarted under its user.
+        if cluster.is_running_open()
+            && let Ok((database, _)) = Database::migrate(&cluster.url(), 2).await
+        {
+            let Error { message, next_step, .. } = postgres::running_open();
+            output::note(format!("Warning: {message}. {next_step}"));
+            return Ok((database, cluster.url()));
+        }
+        let (deadline, mut was_refused) = (Instant::now() + PATIENCE, false);
         loop {
-            match bring_up(|| cluster.start(), async || Database::migrate(&url, 2).await).await {
+            match self.start_cluster(&cluster, was_refused).await {
                 // The processes of a killed server take a moment to notice.
                 Err(error) if error.message.contains("still in use") && Instant::now() < deadline => {}
-                outcome => return Ok((outcome?.0, url)),
+                // The file is not this cluster's, as when only one of the two came from a backup.
+                Err(error) if error.code == Code::NotAuthorized && !was_refused => was_refused = true,
+                outcome => return Ok((outcome?, cluster.url())),
             }
         }
+    }
+
+    async fn start_cluster(&self, cluster: &Cluster, needs_new_password: bool) -> Result<Database> {
+        if needs_new_password || !cluster.is_secured() {
+            self.secure(cluster).await?;
+        }
+        let url = cluster.url();
+        let connect = async || match Database::migrate(&url, 2).await {
+            Err(error) if error.message.contains("password authentication failed") => {
+                Err(Code::NotAuthorized
+                    .because(error.message, "Look at server/postgres.log in HARNESS_HOME."))
+            }
+            outcome => Ok(outcome?.0),
+        };
+        bring_up(|| cluster.start(), connect).await
+    }
+
+    async fn secure(&self, cluster: &Cluster) -> Result<()> {
+        // A control plane that went on running would be left with the wrong password.
+        service::stop(&settings::server_pid(self.home)).await?;
+        Cluster::stop(self.home).await?;
+        cluster.secure()
     }
 
     async fn space(&self, database: Database) -> Result<ControlPlane> {

@@ -1,7 +1,9 @@
-// Keeps a page live, and posts its forms without leaving it. Every page also works without this.
+// Fetches a page with this browser's login, keeps it live, and posts its forms without leaving it.
 
 const RETRY_MS = 1000;
 const TOAST_MS = 4000;
+/** How long a page that was wanted waits for a login. */
+const WANTED_MS = 15 * 60 * 1000;
 
 const app = document.getElementById("app");
 const connection = document.getElementById("connection");
@@ -20,6 +22,16 @@ const holdsDraft = (node) => [...drafts].some((form) => node.contains(form));
 const isOurs = (node) => node instanceof Element && node.matches("[role=alert]");
 /** @param {string} html @returns {Document} */
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+
+/**
+ * The login is in storage that no other port can read, and goes only where this sends it.
+ * @param {string} address @param {string} accept @param {RequestInit} [options] @returns {Promise<Response>}
+ */
+function ask(address, accept, options) {
+  const login = localStorage.getItem("login");
+  const headers = { accept, "x-requested-with": "fetch", ...(login && { authorization: `Bearer ${login}` }) };
+  return fetch(address, { ...options, headers, mode: "same-origin", cache: "no-store" });
+}
 
 /** Makes `shown` like `wanted`, and touches nothing that is the same. @param {Node} shown @param {Node} wanted */
 function morph(shown, wanted) {
@@ -52,9 +64,9 @@ function morph(shown, wanted) {
   left.filter((node) => !holdsDraft(node)).forEach((node) => node.remove());
 }
 
-/** @param {string} html */
-function show(html) {
-  const [page, focused] = [parse(html), document.activeElement];
+/** @param {Document} page */
+function show(page) {
+  const focused = document.activeElement;
   document.title = page.title;
   morph(app, page.getElementById("app"));
   if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
@@ -66,7 +78,7 @@ function loadParts() {
   for (const part of app.querySelectorAll("[data-load]:not([aria-busy])")) {
     if (part.closest("details:not([open])")) continue;
     part.setAttribute("aria-busy", "true");
-    fetch(part.dataset.load)
+    ask(part.dataset.load, "*/*")
       .then(async (reply) => {
         if (reply.ok) part.replaceChildren(...parse(await reply.text()).getElementById("part").childNodes);
         else part.append(` (${(await reply.json()).error.message})`);
@@ -76,29 +88,46 @@ function loadParts() {
   }
 }
 
-/** @type {EventSource | undefined} */
+/** The data of each server-sent event. `EventSource` cannot send a header. @param {Response} reply */
+async function* events(reply) {
+  const reader = reply.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = "";
+  for (let read = await reader.read(); !read.done; read = await reader.read()) {
+    const blocks = (unfinished + read.value).split("\n\n");
+    unfinished = blocks.pop();
+    for (const block of blocks) {
+      const lines = block.split(/[\r\n]/).filter((line) => line.startsWith("data:"));
+      if (lines.length > 0) yield lines.map((line) => line.replace(/^data: ?/, "")).join("\n");
+    }
+  }
+}
+
+/** @type {AbortController | undefined} */
 let stream;
 /** @type {number | undefined} */
 let retry;
 
 /** A browser allows a site few connections, so a tab that is out of sight gives its own up. */
-function follow() {
-  stream?.close();
+async function follow() {
+  stream?.abort();
   clearTimeout(retry);
   if (document.hidden || !("live" in document.body.dataset)) return;
-  stream = new EventSource(location.pathname + location.search);
-  stream.onmessage = (event) => {
-    connection.hidden = true;
-    show(event.data);
-  };
-  stream.onerror = async () => {
-    connection.hidden = false;
-    // It closes by itself only when it has been answered with a refusal.
-    const isRefused = stream.readyState === EventSource.CLOSED && drafts.size === 0;
-    stream.close();
-    retry = setTimeout(follow, RETRY_MS);
-    if (isRefused && (await fetch(location.href).catch(() => null))?.status === 403) location.reload();
-  };
+  stream = new AbortController();
+  const { signal } = stream;
+  try {
+    const reply = await ask(location.href, "text/event-stream", { signal });
+    if (reply.status === 403 && drafts.size === 0) return location.reload();
+    for await (const html of events(reply)) {
+      if (signal.aborted) break;
+      connection.hidden = true;
+      show(parse(html));
+    }
+  } catch {
+    // A stream that breaks is asked for again, like one that ends.
+  }
+  if (signal.aborted) return;
+  connection.hidden = false;
+  retry = setTimeout(follow, RETRY_MS);
 }
 
 /** @param {HTMLFormElement} form @param {HTMLElement | null} submitter */
@@ -111,8 +140,8 @@ async function post(form, submitter) {
   form.querySelector("[role=alert]")?.remove();
 
   const unreachable = { error: { message: "The control plane did not answer", next_step: "Try again." } };
-  const options = { method: "POST", body: fields, headers: { accept: "application/json" } };
-  const { notice, error } = await fetch("/act", options).then((reply) => reply.json()).catch(() => unreachable);
+  const posted = ask("/act", "application/json", { method: "POST", body: fields });
+  const { notice, error } = await posted.then((reply) => reply.json()).catch(() => unreachable);
   if (error) {
     const isStale = error.code === "VERSION_CONFLICT";
     const advice = isStale ? "Nothing was changed. Read the page again, and repeat it if it still holds." : error.next_step;
@@ -133,10 +162,56 @@ async function post(form, submitter) {
   follow();
 }
 
+/** Spends the link in the address bar, and puts the wanted page there. @returns {Promise<Response | undefined>} a refusal */
+async function logIn() {
+  const reply = await ask(location.href, "text/html", { method: "POST" });
+  if (!reply.ok) return reply;
+  localStorage.setItem("login", (await reply.json()).token);
+  const { address, until } = JSON.parse(localStorage.getItem("wanted")) ?? {};
+  localStorage.removeItem("wanted");
+  history.replaceState(null, "", until > Date.now() ? address : "/");
+}
+
+async function logOut() {
+  await ask("/logout", "application/json", { method: "POST" }).catch(() => null);
+  localStorage.removeItem("login");
+  location.assign("/");
+}
+
+/** Fills the empty page that a navigation gets. */
+async function enter() {
+  const refusal = location.pathname === "/login" ? await logIn() : undefined;
+  const page = parse(await (refusal ?? (await ask(location.href, "text/html"))).text());
+  if (!page.getElementById("app")) throw new Error("something other than the console answered");
+  if ("loggedOut" in page.body.dataset && !refusal) {
+    localStorage.setItem("wanted", JSON.stringify({ address: location.href, until: Date.now() + WANTED_MS }));
+  }
+  document.body.toggleAttribute("data-live", "live" in page.body.dataset);
+  connection.hidden = true;
+  show(page);
+  // The browser tried this while there was nothing to scroll.
+  const isReturn = ["reload", "back_forward"].includes(performance.getEntriesByType("navigation")[0]?.type);
+  if (isReturn) scrollTo(0, Number(sessionStorage.getItem(location.href)));
+  else if (location.hash) document.getElementById(location.hash.slice(1))?.scrollIntoView();
+  addEventListener("pagehide", () => sessionStorage.setItem(location.href, `${scrollY}`));
+  follow();
+}
+
+function keepEntering() {
+  enter().catch((error) => {
+    connection.hidden = false;
+    if (error instanceof DOMException && ["SecurityError", "QuotaExceededError"].includes(error.name)) {
+      connection.textContent = "The console cannot keep a login. Let this site store data, and run `harness console`.";
+    } else setTimeout(keepEntering, RETRY_MS);
+  });
+}
+
 document.addEventListener("submit", (event) => {
-  if (event.target.getAttribute("action") !== "/act") return;
+  const action = event.target.getAttribute("action");
+  if (action !== "/act" && action !== "/logout") return;
   event.preventDefault();
-  post(event.target, event.submitter);
+  if (action === "/act") post(event.target, event.submitter);
+  else logOut();
 });
 document.addEventListener("input", ({ target: { form } }) => {
   const isFilledIn = [...form.querySelectorAll("textarea, select, input:not([type=hidden])")].some((field) =>
@@ -154,5 +229,4 @@ document.addEventListener("keydown", (event) => {
 });
 document.addEventListener("toggle", loadParts, true);
 document.addEventListener("visibilitychange", follow);
-loadParts();
-follow();
+keepEntering();

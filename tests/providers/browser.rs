@@ -1,6 +1,6 @@
 //! The Team Console, in real headless Chromium.
 
-use harness_tests::{Browser, Puppet, Space, each, text};
+use harness_tests::{Browser, Bystander, Http, Puppet, Space, block_on, each, text};
 use serde_json::json;
 
 const TAB: &str = "\u{e004}";
@@ -37,6 +37,74 @@ fn a_dashboard_link_leads_through_a_login_to_a_page_that_stays_live_across_a_res
     space.ok("work start W1 --team alpha");
     browser.sees("#column-in_progress", "First");
     browser.until("window.isSamePage && document.getElementById('connection').hidden");
+}
+
+#[test]
+fn a_program_on_another_loopback_port_learns_nothing_that_opens_the_console() {
+    let ((space, _), other) = (team(), Bystander::start());
+    let browser = Browser::of(&space);
+    browser.sees("nav", "alpha");
+    let login = browser.eval("localStorage.login");
+    // This one does get there, which shows that a login in a cookie would.
+    browser.eval("document.cookie = 'witness=1'");
+    browser.eval(&format!("void location.assign('{}/by-link')", other.url));
+    browser.sees("h1", "Another program");
+    browser.go(&format!("{}/teams/alpha", other.url));
+    assert_eq!(
+        browser.eval("[document.cookie, localStorage.length, sessionStorage.length]"),
+        json!(["witness=1", 0, 0])
+    );
+
+    let (site, heard) = (Http::to(&space.console), other.heard());
+    assert!(heard.len() >= 2 && !format!("{heard:?}").contains("harness1-"), "{heard:?}");
+    for (_, mut headers) in heard {
+        assert_eq!(headers["cookie"], "witness=1");
+        // So that only the lack of a login can be the reason.
+        headers.remove("host");
+        headers.insert("sec-fetch-site", "same-origin".parse().unwrap());
+        for (method, path) in [("GET", "/teams/alpha"), ("GET", "/v1/views/global-work"), ("POST", "/logout")]
+        {
+            let replay = site.client.request(method.parse().unwrap(), format!("{}{path}", site.site));
+            let answer = block_on(async { replay.headers(headers.clone()).send().await }).unwrap();
+            assert_eq!(answer.status(), 403, "{path}");
+        }
+    }
+    assert_eq!(site.bearing(text(&login)).get("/teams/alpha").status, 200);
+    browser.go(&format!("{}/teams/alpha", space.console));
+    browser.sees("h1", "alpha");
+}
+
+#[test]
+fn a_link_works_in_one_browser_and_a_login_lasts_until_it_is_ended() {
+    let ((space, _), browser) = (team(), Browser::start(""));
+    let (mate, site) = (space.teammate("mate"), Http::to(&space.console));
+    let link = space.ok("console")["url"].clone();
+    for _ in 0..2 {
+        browser.go(text(&link));
+        browser.sees("nav", "admin");
+        assert_eq!(browser.eval("location.pathname + location.search"), "/");
+    }
+    browser.go("/nowhere");
+    browser.sees("main", "no such page");
+
+    space.ok(&format!("work create --title Long --context '{}'", "A line.\n\n".repeat(200)));
+    browser.go("/teams/alpha/work/W1");
+    browser.eval("scrollTo(0, 900)");
+    browser.go("/nodes");
+    browser.eval("history.back()");
+    browser.until("location.pathname.endsWith('W1') && scrollY === 900");
+
+    let login = browser.eval("localStorage.login");
+    browser.fill("form.me button", ENTER);
+    browser.sees("h1", "Log in");
+    assert_eq!(site.bearing(text(&login)).get("/").status, 403);
+    browser.go(text(&link));
+    browser.sees("main", "used already");
+
+    browser.go(text(&mate.ok("console")["url"]));
+    browser.sees("nav", "mate");
+    space.ok("person revoke mate");
+    browser.sees("h1", "Log in");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The console over HTTP: logging in, who may see what, and the views. `providers/browser.rs` has the pages at work.
 
+use harness_proto::invitation::Invitation;
 use harness_tests::{Http, Machine, Puppet, Space, each, free_address, text};
 use serde_json::json;
 
@@ -12,22 +13,42 @@ fn a_link_logs_in_once_and_a_login_ends_with_its_person() {
     let log_in = || {
         let link = mate.ok("console")["url"].clone();
         assert_eq!(site.bearing(text(&link).rsplit('=').next().unwrap()).get("/").status, 403);
-        let followed = site.get(text(&link));
-        assert_eq!((followed.status, site.get(text(&link)).status), (303, 403));
-        assert!(followed.header("set-cookie").ends_with("HttpOnly; SameSite=Lax"));
-        site.with("cookie", followed.header("set-cookie").split(';').next().unwrap())
+        let preview = site.with("accept", "text/html").get(text(&link));
+        let followed = site.post(text(&link), &[]);
+        assert_eq!([preview.status, followed.status, site.post(text(&link), &[]).status], [200, 200, 403]);
+        assert!(![&preview, &followed].iter().any(|it| it.headers.contains_key("set-cookie")));
+        site.bearing(text(&followed.json()["token"]))
     };
     let (one, other) = (log_in(), log_in());
     assert_eq!(
         [one.get("/").status, one.post("/logout", &[]).status, one.get("/").status, other.get("/").status],
-        [200, 303, 403, 200]
+        [200, 204, 403, 200]
     );
 
     let late = mate.ok("console")["url"].clone();
     space.database().column("UPDATE console_login SET expires_at = now() WHERE is_link");
-    assert_eq!(site.get(text(&late)).status, 403);
+    assert_eq!(site.post(text(&late), &[]).status, 403);
     space.ok("person revoke mate");
     assert_eq!(other.get("/").status, 403);
+}
+
+#[test]
+fn a_login_that_was_a_cookie_opens_nothing_however_it_is_sent() {
+    let space = Space::with_run();
+    let (site, token) = (Http::to(&space.console), text(&space.ok("console --token")["token"]).to_owned());
+    let fingerprint =
+        text(&space.ok("person invite pat")["token"]).parse::<Invitation>().unwrap().ca_fingerprint;
+    let name = format!("harness-{:08x}-login", u32::from_be_bytes(fingerprint[..4].try_into().unwrap()));
+    let as_cookie = site.with("cookie", &format!("{name}={token}"));
+    assert_eq!([site.bearing(&token).get("/").status, as_cookie.get("/").status], [200, 403]);
+
+    // As version 0.1.0 stored the logins that it put in cookies.
+    space.database().column(&format!("UPDATE console_login SET secret_hash = sha256('{token}')"));
+    assert_eq!([site.bearing(&token).get("/").status, as_cookie.get("/").status], [403, 403]);
+
+    let navigation = |path: &str| as_cookie.with("accept", "text/html").get(path);
+    assert_eq!(navigation("/teams/alpha").status, 403);
+    assert_eq!(navigation("/teams/alpha").body, navigation("/teams/nobody").body);
 }
 
 #[test]
@@ -71,7 +92,7 @@ fn every_route_refuses_those_who_may_not_use_it() {
         for (route, id, refused) in table {
             let path = route.replace("{team}", "alpha").replace("{work}", "W1").replace("{id}", id);
             for (index, caller) in [&anonymous, &guesser].iter().chain(refused).enumerate() {
-                let answer = if ["/act", "/logout"].contains(&route) {
+                let answer = if ["/act", "/login", "/logout"].contains(&route) {
                     caller.post(&path, &cancel)
                 } else {
                     caller.get(&path)
@@ -209,11 +230,12 @@ fn beyond_loopback_it_takes_a_certificate_or_a_declared_proxy() {
             ["console_url"],
         site
     );
-    assert!(first.get(text(&machine.ok("console")["url"])).header("set-cookie").ends_with("; Secure"));
+    let login = first.post(text(&machine.ok("console")["url"]), &[]).json();
+    assert_eq!(first.bearing(text(&login["token"])).get("/").status, 200);
     assert_eq!(renew().get("/assets/icon.svg").status, 200);
 
     machine.ok("down");
     machine.ok(&format!("{up} --console-behind-proxy --console-url https://console.example"));
     let (link, inner) = (machine.ok("console")["url"].clone(), Http::to(&format!("http://127.0.0.1:{port}")));
-    assert_eq!(inner.get(text(&link).strip_prefix("https://console.example").unwrap()).status, 303);
+    assert_eq!(inner.post(text(&link).strip_prefix("https://console.example").unwrap(), &[]).status, 200);
 }

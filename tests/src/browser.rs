@@ -48,9 +48,10 @@ impl Browser {
         browser
     }
 
-    /// An address, or a path on the site that it is at.
+    /// An address, or a path on the site that it is at. It waits for the console's script to fill the page in.
     pub fn go(&self, address: &str) {
         block_on(self.client.goto(address)).unwrap();
+        self.until("!document.querySelector('#app[aria-busy]')");
     }
 
     /// The value of a JavaScript expression.

@@ -5,6 +5,7 @@
 
 mod binary;
 mod browser;
+mod bystander;
 mod cluster;
 mod collector;
 mod database;
@@ -31,6 +32,7 @@ use tokio::runtime::Runtime;
 pub use crate::{
     binary::binary,
     browser::Browser,
+    bystander::Bystander,
     cluster::{Cluster, postgres_programs},
     collector::Collector,
     database::Database,

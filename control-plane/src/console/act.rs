@@ -5,8 +5,7 @@ use std::{collections::HashMap, str::FromStr};
 use axum::{
     Form, Json,
     extract::rejection::FormRejection,
-    http::header::REFERER,
-    response::{IntoResponse, Redirect, Response},
+    response::{IntoResponse, Response},
 };
 use harness_proto::{Code, Result, text::clip, v1, word};
 use serde_json::json;
@@ -28,12 +27,6 @@ pub async fn take(mut visit: Visit, form: Result<Form<HashMap<String, String>>, 
         carry_out(&visit, credential).await
     };
     match outcome.await {
-        Ok(_) if visit.accepts("text/html") => Redirect::to(
-            Some(visit.header(REFERER))
-                .filter(|from| from.starts_with(&format!("{}/", visit.site.url)))
-                .unwrap_or("/"),
-        )
-        .into_response(),
         Ok(notice) => Json(json!({ "notice": notice })).into_response(),
         Err(error) => visit.refuse(error),
     }

@@ -65,7 +65,7 @@ fn routes() -> Router<Arc<Site>> {
         .route("/knowledge", page(pages::knowledge::search))
         .route("/knowledge/{id}", page(pages::knowledge::show))
         .route("/act", post(act::take))
-        .route("/login", get(door::log_in))
+        .route("/login", get(door::follow_link).post(door::log_in))
         .route("/logout", post(door::log_out))
         .route(
             "/v1/views/member-workbench/{id}",

@@ -7,7 +7,7 @@ use axum::{
     extract::{FromRequestParts, Path, Query},
     http::{
         HeaderMap, HeaderName, StatusCode,
-        header::{ACCEPT, AUTHORIZATION, COOKIE},
+        header::{ACCEPT, AUTHORIZATION},
         request::Parts,
     },
     response::{IntoResponse, Response},
@@ -15,14 +15,14 @@ use axum::{
 use harness_proto::{Code, Error, Result, json, v1};
 use tracing::error;
 
-use super::{Site, door, pages};
+use super::{Site, pages};
 use crate::{identity::Credential, service::Service};
+
+const ASKED_BY: HeaderName = HeaderName::from_static("x-requested-with");
 
 #[derive(Clone)]
 pub struct Visit {
     pub site: Arc<Site>,
-    /// With its query.
-    pub path: String,
     /// Those of the path and of the query; for a form, its fields too.
     pub parameters: HashMap<String, String>,
     headers: HeaderMap,
@@ -37,8 +37,7 @@ impl FromRequestParts<Arc<Site>> for Visit {
         if let Ok(Path(named)) = Path::<HashMap<String, String>>::from_request_parts(parts, site).await {
             parameters.extend(named);
         }
-        let path = parts.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
-        Ok(Self { site: site.clone(), path, parameters, headers: parts.headers.clone() })
+        Ok(Self { site: site.clone(), parameters, headers: parts.headers.clone() })
     }
 }
 
@@ -64,21 +63,12 @@ impl Visit {
         self.header(ACCEPT).contains(kind)
     }
 
-    pub fn cookie(&self, purpose: &str) -> Option<&str> {
-        let (name, lines) = (self.site.cookie_name(purpose), self.headers.get_all(COOKIE));
-        let pairs = lines.into_iter().filter_map(|line| line.to_str().ok()).flat_map(|line| line.split(';'));
-        pairs
-            .filter_map(|pair| pair.trim().split_once('='))
-            .find(|(key, _)| *key == name)
-            .map(|(_, value)| value)
-    }
-
     pub fn token(&self) -> &str {
         let given = self
             .header(AUTHORIZATION)
             .split_once(' ')
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        given.map(|(_, token)| token.trim()).or(self.cookie(door::LOGIN)).unwrap_or_default()
+        given.map(|(_, token)| token.trim()).unwrap_or_default()
     }
 
     /// A console login, or a member's capability.
@@ -91,19 +81,15 @@ impl Visit {
         self.bearer().await.and_then(|credential| credential.person().map(|_| credential))
     }
 
-    /// As a page for a browser that is navigating, and otherwise as JSON.
+    /// As a page for a browser, and otherwise as JSON.
     pub fn refuse(&self, error: Error) -> Response {
         if !self.accepts("text/html") {
             return Refusal(error).into_response();
         }
-        let page = (status(&error), pages::layout::refusal(&error));
-        match error
-            .number("logged_out")
-            .filter(|_| !["/login", "/act"].iter().any(|it| self.path.starts_with(it)))
-        {
-            Some(_) => (door::remember(self), page).into_response(),
-            None => page.into_response(),
-        }
+        // A navigation cannot carry the login, so the script asks again, with it. What the script asks has a header.
+        let is_navigation = self.header(ASKED_BY).is_empty() && self.token().is_empty();
+        let page = if is_navigation { pages::layout::entrance() } else { pages::layout::refusal(&error) };
+        (status(&error), page).into_response()
     }
 }
 

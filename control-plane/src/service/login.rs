@@ -12,7 +12,7 @@ use super::{Service, command};
 use crate::{identity::Credential, store};
 
 const LINK_LIFETIME: Duration = Duration::from_mins(5);
-pub const LOGIN_LIFETIME: Duration = Duration::from_hours(7 * 24);
+const LOGIN_LIFETIME: Duration = Duration::from_hours(7 * 24);
 
 impl Service {
     /// It leaves no receipt, which would hold the secret. A repeat makes another, and the first expires unused.
@@ -31,8 +31,7 @@ impl Service {
         })?;
         let (secret, lifetime) = (new_secret()?, if asked.token { LOGIN_LIFETIME } else { LINK_LIFETIME });
         let expires_at =
-            store::console::insert(&tx, sha256(secret.as_bytes()), !asked.token, credential, lifetime)
-                .await?;
+            store::console::insert(&tx, digest(&secret), !asked.token, credential, lifetime).await?;
         let (url, token) = if asked.token {
             (console, Some(secret))
         } else {
@@ -44,24 +43,30 @@ impl Service {
     /// Spends a link's code, and returns the login's token.
     pub async fn log_in(&self, code: &str) -> Result<String> {
         let (token, tx) = (new_secret()?, self.db.connect().await?);
-        let is_spent =
-            store::console::spend(&tx, sha256(code.as_bytes()), sha256(token.as_bytes()), LOGIN_LIFETIME)
-                .await?;
+        let is_spent = store::console::spend(&tx, digest(code), digest(&token), LOGIN_LIFETIME).await?;
         is_spent.then_some(token).ok_or_else(|| logged_out("that link has been used already, or has expired"))
     }
 
     pub async fn log_out(&self, token: &str) -> Result<()> {
-        self.db.execute(store::console::delete(sha256(token.as_bytes()))).await
+        self.db.execute(store::console::delete(digest(token))).await
     }
 
     pub async fn bearer(&self, token: &str) -> Result<Credential> {
-        let found = store::console::bearer(&self.db.connect().await?, sha256(token.as_bytes())).await?;
+        let found =
+            store::console::bearer(&self.db.connect().await?, digest(token), sha256(token.as_bytes()))
+                .await?;
         found.ok_or_else(|| logged_out("you are not logged in"))
     }
 }
 
 fn new_secret() -> Result<String> {
     Ok(format!("harness1-console-{}", hex::encode(random_secret()?)))
+}
+
+/// What is stored for a link or a login. The label says how the secret travels: one that was stored without it has
+/// been in a cookie, where any port of the host could read it, and must match nothing.
+fn digest(secret: &str) -> [u8; 32] {
+    sha256(format!("bearer {secret}").as_bytes())
 }
 
 fn logged_out(cause: &str) -> Error {

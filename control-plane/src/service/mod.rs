@@ -49,7 +49,7 @@ use harness_proto::{Name, Result, ids::TeamId};
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::{login::LOGIN_LIFETIME, restore::Restored};
+pub use self::restore::Restored;
 use crate::{
     domain::bounds::Bounds,
     heartbeats::Heartbeats,

@@ -39,16 +39,16 @@ pub async fn spend(tx: &Tx, link_hash: [u8; 32], login_hash: [u8; 32], lifetime:
 }
 
 /// The credential that a login or a capability stands in for. It has yet to be verified.
-pub async fn bearer(tx: &Tx, secret_hash: [u8; 32]) -> Result<Option<Credential>> {
+pub async fn bearer(tx: &Tx, login_hash: [u8; 32], capability_hash: [u8; 32]) -> Result<Option<Credential>> {
     let login = sql!(
         "SELECT key_hash, by_agent, person_id FROM console_login JOIN credential USING (key_hash)
          WHERE secret_hash = $1 AND NOT is_link AND expires_at > now() AND revoked_at IS NULL",
-        secret_hash
+        login_hash
     );
     let capability = sql!(
         "SELECT c.key_hash, s.id, s.team_id, s.node_id, s.generation, s.node_generation
          FROM agent_session s JOIN credential c ON c.node_id = s.node_id WHERE s.capability_hash = $1",
-        secret_hash
+        capability_hash
     );
     let (person, session) = futures::try_join!(
         tx.optional(login, |row| {

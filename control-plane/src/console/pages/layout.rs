@@ -8,7 +8,16 @@ use super::{
     parts::{sentence, team_path},
 };
 
-fn shell(title: &str, is_live: bool, body: Markup) -> Markup {
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// Empty, until the script has fetched the page.
+    Entrance,
+    LoggedOut,
+    Live,
+    Still,
+}
+
+fn shell(title: &str, kind: Kind, body: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -20,9 +29,9 @@ fn shell(title: &str, is_live: bool, body: Markup) -> Markup {
                 link rel="stylesheet" href="/assets/console.css";
                 script src="/assets/console.js" type="module" {}
             }
-            body data-live[is_live] {
+            body data-live[kind == Kind::Live] data-logged-out[kind == Kind::LoggedOut] {
                 a.skip href="#content" { "Skip to the content" }
-                div #app { (body) }
+                div #app aria-busy=[(kind == Kind::Entrance).then_some("true")] { (body) }
                 p #connection role="status" hidden { "Reconnecting… What you see may be out of date." }
                 p #toast role="status" {}
             }
@@ -48,11 +57,27 @@ pub fn document(page: Page, around: &v1::GetGlobalWorkResponse, is_live: bool) -
         }
         main #content tabindex="-1" { (page.content) }
     };
-    shell(&title, is_live, body)
+    shell(&title, if is_live { Kind::Live } else { Kind::Still }, body)
+}
+
+/// What every address gives a browser that has just navigated to it. It is the same for everybody.
+pub fn entrance() -> Markup {
+    let body = html! {
+        noscript {
+            main.alone {
+                h1 { "The console needs JavaScript" }
+                p { "Allow it for this site, and run " code { "harness console" } " in your terminal." }
+            }
+        }
+    };
+    shell("Console", Kind::Entrance, body)
 }
 
 pub fn refusal(error: &Error) -> Markup {
-    let heading = if error.number("logged_out").is_some() { "Log in" } else { "That did not work" };
+    let (heading, kind) = match error.number("logged_out") {
+        Some(_) => ("Log in", Kind::LoggedOut),
+        None => ("That did not work", Kind::Still),
+    };
     let body = html! {
         main #content.alone {
             img src="/assets/icon.svg" alt="" width="32" height="32";
@@ -62,5 +87,5 @@ pub fn refusal(error: &Error) -> Markup {
             p.faint { code { (error.code) } " · " a href="/" { "Needs you" } }
         }
     };
-    shell(heading, false, body)
+    shell(heading, kind, body)
 }

@@ -4,6 +4,7 @@
 
 mod console;
 mod domain;
+mod egress;
 mod grpc;
 mod handshakes;
 mod heartbeats;
@@ -29,6 +30,7 @@ use tracing::warn;
 pub use crate::{
     console::{Console, ConsoleSettings},
     domain::bounds::Bounds,
+    egress::{AddressRange, Egress},
     grpc::Rates,
     identity::Secret,
     probes::Probes,
@@ -54,6 +56,7 @@ pub struct Replica {
     /// Whether anybody collects its metrics.
     pub is_measured: bool,
     pub rates: Rates,
+    pub egress: Egress,
     pub retention: Retention,
     /// How long it goes on serving, no longer ready, once it is told to stop.
     pub notice: Duration,
@@ -109,7 +112,7 @@ impl Database {
 
     pub async fn open(self, secret: Secret, timing: Timing, bounds: Bounds) -> Result<ControlPlane> {
         let space = store::space::get(&self.0.connect().await?).await?.ok_or_else(Self::uninitialized)?;
-        Ok(ControlPlane(Arc::new(Service {
+        Ok(ControlPlane(Service {
             db: self.0,
             space: space.name,
             authority: Authority::open(space.ca_certificate, &space.ca_key_sealed, &secret)?,
@@ -119,15 +122,16 @@ impl Database {
             rosters: Rosters::default(),
             timing,
             bounds,
+            egress: Egress::default(),
             vitals: Default::default(),
             stopping: CancellationToken::new(),
             streams: TaskTracker::new(),
-        })))
+        }))
     }
 }
 
 /// A database and the secret that opens its CA.
-pub struct ControlPlane(Arc<Service>);
+pub struct ControlPlane(Service);
 
 impl ControlPlane {
     pub fn ca_fingerprint(&self) -> [u8; 32] {
@@ -160,8 +164,9 @@ impl ControlPlane {
 
     /// Serves as one replica until `stop` completes.
     pub async fn serve(self, replica: Replica, stop: impl Future<Output = ()>) -> Result<()> {
-        let Replica { listener, names, console, probes, is_measured, rates, retention, notice } = replica;
-        let service = self.0;
+        let Replica { listener, names, console, probes, is_measured, rates, egress, retention, notice } =
+            replica;
+        let service = Arc::new(Service { egress, ..self.0 });
         if let Some(console) = &console {
             service.db.execute(store::space::set_console_url(console.url.clone())).await?;
         }
@@ -185,7 +190,7 @@ impl ControlPlane {
             never = service.hints.run(&service.db) => match never {},
             never = service.heartbeats.run(&service.db, service.timing.heartbeat_interval) => match never {},
             never = service.keep_watch() => match never {},
-            never = webhooks::run(&service.db) => match never {},
+            never = webhooks::run(&service.db, &service.egress) => match never {},
             never = vitals::probe(&service) => match never {},
             never = vitals::take_censuses(&service), if is_measured => match never {},
             Some(served) = OptionFuture::from(probes.map(|it| it.serve(service.vitals.ready.subscribe()))) => served,

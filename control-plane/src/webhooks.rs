@@ -4,21 +4,24 @@ use std::{convert::Infallible, time::Duration};
 
 use futures::{StreamExt, stream::FuturesUnordered};
 use harness_proto::text::root_cause;
-use reqwest::{Client, redirect::Policy};
+use reqwest::{Client, Url};
 use serde_json::{Value, json};
 use tokio::{sync::OnceCell, time::sleep};
 use tracing::debug;
 
-use crate::store::{
-    Db,
-    notification::{self, CLAIM, Notification},
+use crate::{
+    egress::{self, Egress},
+    store::{
+        Db,
+        notification::{self, CLAIM, Notification},
+    },
 };
 
 /// How late a notification can be. Each tick is one query.
 const TICK: Duration = Duration::from_secs(1);
 const AT_ONCE: usize = 64;
 
-pub async fn run(db: &Db) -> Infallible {
+pub async fn run(db: &Db, egress: &Egress) -> Infallible {
     let (client, mut sending) = (OnceCell::new(), FuturesUnordered::new());
     loop {
         tokio::select! {
@@ -26,26 +29,36 @@ pub async fn run(db: &Db) -> Infallible {
             () = sleep(TICK) => {}
         }
         match async { notification::claim(&db.connect().await?, None, AT_ONCE - sending.len()).await }.await {
-            Ok(due) => sending.extend(due.into_iter().map(|notification| send(db, &client, notification))),
+            Ok(due) => {
+                sending.extend(due.into_iter().map(|notification| send(db, egress, &client, notification)))
+            }
             Err(error) => debug!(%error, "cannot see which notifications are due"),
         }
     }
 }
 
-async fn send(db: &Db, client: &OnceCell<Client>, Notification { id, url, text }: Notification) {
-    let build = async || Client::builder().redirect(Policy::none()).timeout(CLAIM / 3).build();
-    let posted = async {
-        let request = client.get_or_try_init(build).await?.post(url.unwrap_or_default());
-        request.header("idempotency-key", id.to_string()).json(&payload(&text)).send().await
-    };
-    // Neither the URL, which is a secret, nor the body of an answer is ever shown.
-    let error = match posted.await.map_err(reqwest::Error::without_url) {
-        Ok(answer) if answer.status().is_success() => None,
-        Ok(answer) => Some(format!("it answered {}", answer.status())),
-        Err(error) => Some(root_cause(&error)),
-    };
-    if let Err(error) = db.execute(notification::settle(id, None, error)).await {
+async fn send(db: &Db, egress: &Egress, client: &OnceCell<Client>, notification: Notification) {
+    let error = post(egress, client, &notification).await.err();
+    if let Err(error) = db.execute(notification::settle(notification.id, None, error)).await {
         debug!(%error, "a notification will be sent again");
+    }
+}
+
+/// An error shows neither the URL, which is a secret, nor the body of an answer.
+async fn post(egress: &Egress, client: &OnceCell<Client>, notification: &Notification) -> Result<(), String> {
+    let Notification { id, url, text } = notification;
+    let url = Url::parse(url.as_deref().unwrap_or_default()).map_err(|error| error.to_string())?;
+    egress.check(&url).await.map_err(|error| egress::explain(&error))?;
+    let posted = async {
+        let client = client.get_or_try_init(async || egress.client().timeout(CLAIM / 3).build()).await?;
+        client.post(url).header("idempotency-key", id.to_string()).json(&payload(text)).send().await
+    };
+    match posted.await.map_err(|error| root_cause(&error.without_url()))?.status() {
+        status if status.is_success() => Ok(()),
+        status if status.is_redirection() => {
+            Err(format!("it answered {status}, and no redirect is followed"))
+        }
+        status => Err(format!("it answered {status}")),
     }
 }
 

@@ -1,15 +1,25 @@
 //! Telling people of what needs them.
 
 use harness_tests::{
-    Space, free_address, text, wait_for, wait_until,
+    Machine, Puppet, Shell, Space, free_address, text, wait_for, wait_until,
     webhook::{Health, Webhook},
 };
+use serde_json::Value;
 
-use crate::agents::team_of_one;
+const ALLOW: &str = "HARNESS_WEBHOOK_ALLOW";
+const LOOPBACK: (&str, &str) = (ALLOW, "127.0.0.1");
+
+/// The first notifier, once its last error has these words.
+#[track_caller]
+fn failing_with(person: &Shell, words: &str) -> Value {
+    let has_them =
+        |all: &Value| all["notifiers"][0]["last_error"].as_str().is_some_and(|it| it.contains(words));
+    person.until("notify list", has_them)["notifiers"][0].clone()
+}
 
 #[test]
 fn a_webhook_that_is_down_slow_or_failing_delays_no_command_and_loses_nothing() {
-    let (space, address) = (Space::up(), free_address());
+    let (space, address) = (Space::up_with(&[LOOPBACK]), free_address());
     let pat = space.person("pat");
     pat.refused("notify add hooks.example.com/secret", "INVALID_ARGUMENT");
     pat.ok(&format!("notify add http://{address}/secret"));
@@ -19,20 +29,15 @@ fn a_webhook_that_is_down_slow_or_failing_delays_no_command_and_loses_nothing() 
             true
         )
     };
-    let fails_with = |words: &str| {
-        pat.until("notify list", |all| {
-            all["notifiers"][0]["last_error"].as_str().is_some_and(|it| it.contains(words))
-        })
-    };
 
     ask(1);
-    assert!(!fails_with("refused").to_string().contains("secret"));
+    assert!(!failing_with(&pat, "refused").to_string().contains("secret"));
     let webhook = Webhook::at(&address, Health::Slow);
     wait_until("a call to hang", || webhook.calls() == 1);
     ask(2);
     assert_eq!(webhook.calls(), 1);
     webhook.set(Health::Failing);
-    fails_with("500");
+    failing_with(&pat, "500");
     ask(3);
 
     space.kill("server/server.pid");
@@ -50,7 +55,10 @@ fn a_webhook_that_is_down_slow_or_failing_delays_no_command_and_loses_nothing() 
 
 #[test]
 fn authorizations_questions_and_reviews_arrive_with_users_text_as_text() {
-    let ((space, dev), address) = (team_of_one(), free_address());
+    let (space, address) = (Space::up_with(&[LOOPBACK]), free_address());
+    let dev = Puppet::on(&space, "dev");
+    space.project("app");
+    space.open_run(&format!("--project app --member {}", dev.spec()));
     let webhook = Webhook::at(&address, Health::Up);
     space.write("bin/notify-send", "#!/bin/sh\nprintf '%s\\n' \"$4\" >> \"$HOME/desktop\"");
     space.sh("chmod +x bin/notify-send");
@@ -82,4 +90,72 @@ fn authorizations_questions_and_reviews_arrive_with_users_text_as_text() {
     });
     assert!(shown.contains("&amp; &lt;b&gt;"));
     assert_eq!(space.ok("notify remove desktop")["notifiers"][0]["kind"], "webhook");
+}
+
+#[test]
+fn a_webhook_on_the_replicas_own_network_is_refused_however_it_is_spelt() {
+    let (space, address) = (Space::up(), free_address());
+    for host in ["127.0.0.1", "localhost", "2130706433", "0x7f.1", "[::1]", "[::ffff:127.0.0.1]", "a:b@127.1"]
+    {
+        let add = format!("notify add http://{}/secret", address.replace("127.0.0.1", host));
+        let refusal = space.refused(&add, "NOT_AUTHORIZED");
+        assert!(text(&refusal["next_step"]).contains(ALLOW), "{host}: {refusal}");
+    }
+    assert_eq!(space.ok("notify list")["notifiers"], serde_json::json!([]));
+
+    let run = "server run --database-url postgresql:///unused";
+    let machine = Machine::default();
+    assert!(
+        text(&machine.with(ALLOW, "::1,intranet").refused(run, "INVALID_ARGUMENT")["message"])
+            .contains("intranet")
+    );
+    assert!(
+        text(&machine.refused(&format!("{run} --webhook-proxy x"), "INVALID_ARGUMENT")["message"])
+            .contains("proxy")
+    );
+}
+
+#[test]
+fn a_webhook_is_judged_each_time_it_is_sent_and_what_was_blocked_is_kept() {
+    let (space, address) = (Space::up_with(&[LOOPBACK]), free_address());
+    let webhook = Webhook::at(&address, Health::Up);
+    for host in ["localhost", "127.0.0.1"] {
+        space.ok(&format!("notify add http://{}/secret", address.replace("127.0.0.1", host)));
+    }
+    let restart_allowing = |ranges: &str| {
+        space.kill("server/server.pid");
+        space.with(ALLOW, ranges).ok("up");
+    };
+
+    restart_allowing("127.0.0.2");
+    space.ok("notify test");
+    let blocked =
+        |it: &Value| it["pending"] == 1 && it["last_error"].as_str().is_some_and(|it| it.contains(ALLOW));
+    let all = space.until("notify list", |all| all["notifiers"].as_array().unwrap().iter().all(blocked));
+    assert!(!all.to_string().contains("secret"));
+    assert_eq!(webhook.calls(), 0);
+
+    restart_allowing("127.0.0.2, 127.0.0.0/31");
+    space.ok("notify retry");
+    webhook.wait_for_posts(2);
+}
+
+#[test]
+fn a_webhook_follows_no_redirect_and_no_proxy_but_its_own() {
+    let (address, other) = (free_address(), free_address());
+    let (webhook, elsewhere) = (
+        Webhook::at(&address, Health::MovedTo(other[10..].parse().unwrap())),
+        Webhook::at(&other, Health::Up),
+    );
+    let proxy = format!("http://{other}");
+    let space = Space::up_with(&[LOOPBACK, ("HTTP_PROXY", &proxy), ("ALL_PROXY", &proxy)]);
+    space.ok(&format!("notify add http://{address}/"));
+    space.ok("notify test");
+    assert_eq!(failing_with(&space, "no redirect is followed")["pending"], 1);
+    assert!(webhook.calls() > 0 && elsewhere.calls() == 0);
+
+    space.kill("server/server.pid");
+    space.with("HARNESS_WEBHOOK_PROXY", &proxy).ok("up");
+    space.ok("notify retry");
+    elsewhere.wait_for_posts(1);
 }

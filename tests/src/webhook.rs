@@ -2,7 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
-use axum::{Json, Router, extract::State, http::StatusCode, routing::post};
+use axum::{
+    Json, Router,
+    extract::State,
+    http::StatusCode,
+    response::{IntoResponse, Redirect, Response},
+    routing::post,
+};
 use serde_json::Value;
 use tokio::{net::TcpListener, sync::watch, task::JoinHandle};
 
@@ -14,6 +20,8 @@ pub enum Health {
     Failing,
     /// It holds each call until its health changes, and then fails it.
     Slow,
+    /// It redirects each call to this port of 127.0.0.1.
+    MovedTo(u16),
 }
 
 pub struct Webhook {
@@ -61,10 +69,13 @@ impl Drop for Webhook {
     }
 }
 
-async fn answer(State(shared): State<Arc<Shared>>, Json(body): Json<Value>) -> StatusCode {
+async fn answer(State(shared): State<Arc<Shared>>, Json(body): Json<Value>) -> Response {
     let mut health = shared.health.subscribe();
     let is_up = *health.borrow() == Health::Up;
     shared.calls.lock().unwrap().push((body, is_up));
     health.wait_for(|health| *health != Health::Slow).await.ok();
-    if is_up { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }
+    if let Health::MovedTo(port) = *health.borrow() {
+        return Redirect::temporary(&format!("http://127.0.0.1:{port}/")).into_response();
+    }
+    if is_up { StatusCode::OK } else { StatusCode::INTERNAL_SERVER_ERROR }.into_response()
 }

@@ -1,10 +1,12 @@
 //! `harness server run`: one replica of the control plane, and its settings.
 
-use std::{num::NonZeroU32, path::PathBuf, time::Duration};
+use std::{num::NonZeroU32, path::PathBuf, str::FromStr, time::Duration};
 
 use clap::{Args, builder::TypedValueParser, value_parser};
 use futures::future::OptionFuture;
-use harness_control_plane::{Bounds, Console, Database, Probes, Rates, Replica, Retention, Timing};
+use harness_control_plane::{
+    AddressRange, Bounds, Console, Database, Egress, Probes, Rates, Replica, Retention, Timing,
+};
 use harness_proto::{Code, Result, limits, tls, version};
 use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use tokio::net::TcpListener;
@@ -38,6 +40,13 @@ pub struct Run {
     /// The most enrolments from one network address.
     #[arg(long, env = "HARNESS_ENROLMENTS_PER_MINUTE", default_value_t = limits::ENROLMENTS_PER_MINUTE, value_parser = rate(), value_name = "N")]
     enrolments_per_minute: NonZeroU32,
+    /// An IP address or CIDR range that webhooks may reach, though it is private or on this machine's network.
+    /// Repeatable, or with commas.
+    #[arg(long, env = "HARNESS_WEBHOOK_ALLOW", value_delimiter = ',', value_name = "RANGE")]
+    webhook_allow: Vec<String>,
+    /// Send webhooks through this HTTP proxy, which must then keep them out of your network. HTTPS_PROXY is ignored.
+    #[arg(long, env = "HARNESS_WEBHOOK_PROXY", hide_env_values = true, value_name = "URL")]
+    webhook_proxy: Option<String>,
     /// How long an idempotency key is remembered.
     #[arg(long, env = "HARNESS_RECEIPT_DAYS", default_value_t = 7, value_parser = value_parser!(u16).range(1..), value_name = "N")]
     receipt_days: u16,
@@ -128,8 +137,15 @@ impl Run {
         self.metrics_listen.is_some()
     }
 
+    /// A variable that is set and empty, as Compose leaves it, means none.
+    fn egress(&self) -> Result<Egress> {
+        let allowed = self.webhook_allow.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
+        let allowed = allowed.map(AddressRange::from_str).collect::<Result<_>>()?;
+        Egress::new(allowed, self.webhook_proxy.as_deref().filter(|it| !it.is_empty()))
+    }
+
     pub async fn serve(self, context: &Context) -> Result<()> {
-        let stop = service::termination()?;
+        let (stop, egress) = (service::termination()?, self.egress()?);
         // Each Node is a socket, and the usual soft limit is 1,024.
         getrlimit(RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most)).ok();
         let _running = match &self.pid_file {
@@ -166,6 +182,7 @@ impl Run {
                 calls_per_second: self.calls_per_second,
                 enrolments_per_minute: self.enrolments_per_minute,
             },
+            egress,
             retention: Retention { receipt_days: self.receipt_days, log_days: self.log_days },
             notice: Duration::from_secs(self.drain_seconds.into()),
         };

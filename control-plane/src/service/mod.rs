@@ -52,6 +52,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 pub use self::restore::Restored;
 use crate::{
     domain::bounds::Bounds,
+    egress::Egress,
     heartbeats::Heartbeats,
     hints::Hints,
     identity::{Authority, Secret},
@@ -70,6 +71,7 @@ pub struct Service {
     pub rosters: Rosters,
     pub timing: Timing,
     pub bounds: Bounds,
+    pub egress: Egress,
     pub vitals: Vitals,
     /// Ends the Nodes' streams, which `streams` owns.
     pub stopping: CancellationToken,

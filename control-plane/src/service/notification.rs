@@ -22,6 +22,12 @@ impl Service {
         credential: Credential,
         request: v1::AddNotifierRequest,
     ) -> Result<v1::AddNotifierResponse> {
+        // A name is looked up only for a person, and outside the transaction. A repeat still gets its receipt.
+        command::person(&self.db.connect().await?, credential).await?;
+        let reachable = match web_address(&request.url) {
+            Some(url) => self.egress.check(&url).await,
+            None => Ok(()),
+        };
         self.space_command(
             credential,
             Attempt::new(&request.idempotency_key, &request)?,
@@ -35,6 +41,7 @@ impl Service {
                                     "Give a webhook's whole URL, or `desktop`.",
                                 )
                             })?;
+                    reachable.clone()?;
                     (Some(url.to_string()), None)
                 } else {
                     let node = store::node::find(&tx, &request.node).await?;

@@ -33,6 +33,7 @@ mod pull_requests;
 mod recovery;
 mod replicas;
 mod requests;
+mod returns;
 mod runners;
 mod skills;
 mod stack;

@@ -9,7 +9,7 @@ use super::{
     message,
     node::{Node, Offer},
     roster,
-    team::{Driver, Member, Party, Permission, Session, Team},
+    team::{Driver, InTurn, Member, Party, Permission, Session, Team},
     work::{Terms, Work, draft},
 };
 
@@ -36,6 +36,7 @@ pub fn agent(called: &str, role: &str) -> Member {
         revoked: false,
         notifiable: false,
         working_on: None,
+        turn: InTurn::No,
     }
 }
 

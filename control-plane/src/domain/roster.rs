@@ -9,7 +9,7 @@ use harness_proto::{
 use super::{
     node::{Capability, Node},
     paths::OwnedPath,
-    team::{Driver, HOST, Member, Party, Permission, Session, Team},
+    team::{Driver, HOST, InTurn, Member, Party, Permission, Session, Team},
 };
 
 /// Stands for every member wherever recipients are named.
@@ -73,6 +73,7 @@ pub(super) fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<Ow
         revoked: false,
         notifiable: false,
         working_on: None,
+        turn: InTurn::No,
     }
 }
 

@@ -76,6 +76,16 @@ pub struct Member {
     pub notifiable: bool,
     /// Its one `in_progress` Work. A ci member has any number, and none here.
     pub working_on: Option<Handle>,
+    pub turn: InTurn,
+}
+
+/// Whether a member has an open turn, and what about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InTurn {
+    No,
+    WithoutWork,
+    /// The Work that it last took up in the turn; failing that, the one that the turn gave or offered it.
+    About(Handle),
 }
 
 #[derive(Clone, Debug)]

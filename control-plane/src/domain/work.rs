@@ -27,7 +27,7 @@ pub use self::model::{
 use super::{
     delivery::{self, Kind, Notice},
     event::EventKind,
-    team::{Actor, Member, Team},
+    team::{Actor, InTurn, Member, Team},
 };
 
 #[derive(Clone, Debug)]
@@ -282,7 +282,10 @@ impl Step<'_> {
         let Some(member) = self.team.member(owner.id) else {
             return self.to(State::Open(None), event, reason, None);
         };
-        if can_take_up(member, self.before) {
+        // A turn's envelope and worktree belong to its own Work. They follow only the member's own `resume`.
+        let is_own_resume = kind == Kind::Resumed && self.actor.id() == Some(owner.id);
+        let suits_turn = [InTurn::No, InTurn::About(self.before.handle)].contains(&member.turn);
+        if can_take_up(member, self.before) && (suits_turn || is_own_resume) {
             return self.to(State::InProgress(owner), event, reason, Some(kind));
         }
         let notices = vec![Notice { to: owner.id, kind }];

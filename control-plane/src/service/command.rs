@@ -25,7 +25,7 @@ use crate::{
         work::WorkRef,
     },
     identity::{Caller, Claim, Credential},
-    store::{self, Isolation, Row, Tx},
+    store::{self, Isolation, Row, Tx, work::Occupation},
 };
 
 /// Who calls, and what about.
@@ -241,11 +241,15 @@ impl Service {
         id: TeamId,
         selected: impl Future<Output = Result<Option<Row>>>,
     ) -> Result<Team> {
-        let (row, busy) = futures::try_join!(selected, store::work::in_progress(tx, id))?;
+        let (row, busy) = futures::try_join!(selected, store::work::occupations(tx, id))?;
         let row = row.ok_or_else(|| locate::no_team(&id.to_string()))?;
         let mut team = Team { bounds: self.bounds, ..self.rosters.team(tx, id, &row).await? };
-        for member in &mut team.members {
-            member.working_on = busy.iter().find(|(owner, _)| *owner == member.id).map(|(_, handle)| *handle);
+        for (id, occupation) in busy {
+            let Some(member) = team.members.iter_mut().find(|member| member.id == id) else { continue };
+            match occupation {
+                Occupation::Work(handle) => member.working_on = Some(handle),
+                Occupation::Turn(turn) => member.turn = turn,
+            }
         }
         Ok(team)
     }

@@ -35,11 +35,15 @@ macro_rules! select_letter {
 }
 
 /// What the member `$2`, whose Work in progress is `$3`, can act on now. Work is handed over only when it is ready and
-/// its owner is free, or already on it.
+/// its owner is free, or already on it. Work that has come back waits out a turn about other Work, so that the next
+/// turn brings it, with the reason.
 macro_rules! in_inbox {
     () => {
         "d.member_id = $2 AND d.outstanding
-         AND (NOT (d.class = 'work' AND d.lasts) OR (w.handle = coalesce($3, w.handle) AND w.ready))"
+         AND (NOT (d.class = 'work' AND d.lasts) OR (w.handle = coalesce($3, w.handle) AND w.ready))
+         AND NOT (d.class = 'work' AND d.kind IN ('resumed', 'changes_requested', 'returned')
+                  AND EXISTS (SELECT FROM turn t WHERE t.team_id = $1 AND t.member_id = $2 AND t.outcome IS NULL
+                                                   AND coalesce(t.charged_id, t.work_id) <> d.work_id))"
     };
 }
 

@@ -9,7 +9,7 @@ use super::{DIRECTORY_PAGE, Isolation, Page, Row, Statement, Tx, node, situation
 use crate::domain::{
     bounds::Bounds,
     paths::{self, OwnedPath},
-    team::{Kind, Member, Party, Session, Team},
+    team::{InTurn, Kind, Member, Party, Session, Team},
 };
 
 macro_rules! select_team {
@@ -122,6 +122,7 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
             revoked: row.get("revoked")?,
             notifiable: row.get("notifiable")?,
             working_on: None,
+            turn: InTurn::No,
         })
     })
     .await

@@ -12,7 +12,7 @@ use super::{Page, Row, Statement, Tx, event, sql, usage};
 use crate::domain::{
     event::Subject,
     paths::{self, OwnedPath},
-    team::Member,
+    team::{InTurn, Member},
     work::{
         Holder, Link, State, Status, Submission, Terms, Work, WorkRef, assessment::Assessment,
         draft::Existing, job,
@@ -90,8 +90,9 @@ fn read(row: &Row) -> Result<Work> {
     })
 }
 
-/// `caller` is the id of a person, a session or a membership. Their current Work is the one in progress; failing that, the one
-/// that their turn is about; failing that, the one that they last touched; failing that, their oldest.
+/// `caller` is the id of a person, a session or a membership. In a turn about a Work, their current Work is that one,
+/// or none once it has been taken from them. Otherwise it is the one in progress; failing that, the one that they last
+/// touched; failing that, their oldest.
 pub async fn find(tx: &Tx, team: TeamId, reference: WorkRef, caller: Uuid) -> Result<Option<Work>> {
     let statement = match reference {
         WorkRef::Id(id) => sql!(concat!(select_work!("false"), "w.id = $2"), team, id),
@@ -99,14 +100,20 @@ pub async fn find(tx: &Tx, team: TeamId, reference: WorkRef, caller: Uuid) -> Re
         WorkRef::Current => sql!(
             concat!(
                 select_work!("false"),
-                "w.id = (SELECT own.id FROM membership m
+                "w.id = (SELECT CASE
+                             WHEN given.id IS NULL THEN (
+                                 SELECT id FROM work
+                                 WHERE team_id = $1 AND owner_id = m.id AND status NOT IN ('done', 'cancelled')
+                                 ORDER BY status = 'in_progress' DESC,
+                                          CASE WHEN status = 'open' THEN -handle ELSE seq END DESC
+                                 LIMIT 1)
+                             WHEN given.owner_id = m.id OR (given.owner_id IS NULL AND t.charged_id IS NULL) THEN given.id
+                         END
+                         FROM membership m
                          LEFT JOIN agent_session s ON s.agent_id = m.agent_id
                          LEFT JOIN turn t ON t.team_id = $1 AND t.member_id = m.id AND t.outcome IS NULL
-                         JOIN work own ON own.team_id = $1 AND own.owner_id = m.id
+                         LEFT JOIN work given ON given.id = coalesce(t.charged_id, t.work_id)
                          WHERE m.team_id = $1 AND m.removed_at IS NULL AND $2 IN (m.person_id, s.id, m.id)
-                           AND own.status NOT IN ('done', 'cancelled')
-                         ORDER BY own.status = 'in_progress' DESC, own.id IS NOT DISTINCT FROM t.work_id DESC,
-                                  CASE WHEN own.status = 'open' THEN -own.handle ELSE own.seq END DESC
                          LIMIT 1)"
             ),
             team,
@@ -124,13 +131,33 @@ pub async fn team_of(tx: &Tx, id: WorkId) -> Result<Option<TeamId>> {
     tx.optional(sql!("SELECT team_id FROM work WHERE id = $1", id), |row| row.get("team_id")).await
 }
 
-/// Each busy member's one Work in progress. A ci member is never busy.
-pub async fn in_progress(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Handle)>> {
+/// What keeps a member busy.
+pub enum Occupation {
+    /// Its one Work in progress. A ci member is never busy.
+    Work(Handle),
+    Turn(InTurn),
+}
+
+/// Every command needs both kinds, so they share a statement.
+pub async fn occupations(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Occupation)>> {
     let statement = sql!(
-        "SELECT owner_id, handle FROM work WHERE team_id = $1 AND status = 'in_progress' AND NOT by_runner",
+        "SELECT owner_id AS member_id, handle, false AS is_turn FROM work
+         WHERE team_id = $1 AND status = 'in_progress' AND NOT by_runner
+         UNION ALL
+         SELECT member_id, coalesce((SELECT handle FROM work WHERE id = t.charged_id), work_handle), true FROM turn t
+         WHERE team_id = $1 AND outcome IS NULL",
         team
     );
-    tx.all(statement, |row| Ok((row.get("owner_id")?, row.get("handle")?))).await
+    tx.all(statement, |row| {
+        let occupation = match row.get("is_turn")? {
+            true => Occupation::Turn(
+                row.get::<Option<Handle>>("handle")?.map_or(InTurn::WithoutWork, InTurn::About),
+            ),
+            false => Occupation::Work(row.get("handle")?),
+        };
+        Ok((row.get("member_id")?, occupation))
+    })
+    .await
 }
 
 /// A member's unfinished Work, started Work first.

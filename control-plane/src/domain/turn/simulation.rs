@@ -16,6 +16,7 @@ use crate::domain::{
     event::EventKind,
     examples,
     message::{self, Message},
+    team::InTurn,
     work::{self, Change, ClaimMode, Status, Verb, Work, draft},
 };
 
@@ -188,6 +189,8 @@ impl World {
                 offered: plan.work.filter(|_| plan.offered).map(|work| work.id),
             });
             standing.usage.turns += 1;
+            *self.turn_of(plan.member) =
+                plan.work.map_or(InTurn::WithoutWork, |work| InTurn::About(work.handle));
             self.open_turns.push(plan);
         }
     }
@@ -219,6 +222,7 @@ impl World {
             self.declined.push((work.id, plan.member));
         }
         self.record(EventKind::TurnEnded);
+        *self.turn_of(plan.member) = InTurn::No;
         let (seq, committed) = (self.team.seq, matches!(nature, Churns) && self.rng.bool());
         let fault = self
             .rng
@@ -307,6 +311,17 @@ impl World {
 
     fn save(&mut self, actor: &Member, change: Change) {
         let (seq, work) = (self.record(change.event), &change.work);
+        if let Some(owner) = work.owner().filter(|_| work.status() == Status::InProgress) {
+            let (turn, on_it) = (self.turn_of(owner.id), InTurn::About(work.handle));
+            if owner.id == actor.id {
+                *turn = on_it;
+            }
+            assert!(
+                [InTurn::No, on_it].contains(turn),
+                "{} came back into a turn for something else",
+                work.handle
+            );
+        }
         self.each(
             |own| own.topic == work.id.0 && own.lasts && change.settles.is_some(),
             |own| own.state = State::Expired,
@@ -356,6 +371,10 @@ impl World {
 
     fn each(&mut self, chosen: impl Fn(&Delivery) -> bool, change: impl Fn(&mut Delivery)) {
         self.run.deliveries.iter_mut().filter(|own| chosen(own)).for_each(change);
+    }
+
+    fn turn_of(&mut self, id: MembershipId) -> &mut InTurn {
+        &mut self.team.members.iter_mut().find(|member| member.id == id).unwrap().turn
     }
 
     fn standing(&mut self, member: MembershipId) -> &mut Standing {

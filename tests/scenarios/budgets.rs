@@ -1,6 +1,6 @@
 //! Budgets and pauses. Those in tokens and dollars need a provider that reports them: see `tests/providers`.
 
-use harness_tests::{Puppet, Space, text};
+use harness_tests::{Mcp, Puppet, Space, text};
 use serde_json::json;
 
 use crate::agents::team_of_one;
@@ -60,8 +60,10 @@ fn an_agent_host_can_neither_raise_a_budget_nor_end_a_pause_and_its_next_run_inh
 
     space.ok("team-run resume");
     turn.ok("team-run complete");
+    turn.refused("team-run create --objective Second --no-budget", "NOT_AUTHORIZED");
     let second = turn.ok("team-run create --objective Second --budget-turns 1000");
     assert_eq!(second["budget"]["turns"], 7);
+    assert!(text(&second["warnings"][0]).contains("had left: 7 turns"), "{second}");
 
     turn.end();
     let turn = lead.next_turn();
@@ -92,4 +94,32 @@ fn cost_that_nobody_reports_is_unknown_and_a_dollar_budget_over_it_warns() {
         assert_eq!(object["usage"], unknown);
     }
     assert!(space.read("team-run status").contains("cost unknown"));
+}
+
+#[test]
+fn a_teams_next_run_keeps_each_limit_that_is_not_given_anew_and_says_so() {
+    let space = Space::up();
+    space.ok("team create alpha");
+    let first = space.ok("team-run create --team alpha --objective First --budget-usd 5 --budget-turns 10");
+    assert_eq!(first["warnings"], json!([]));
+    let next = |flags: &str| {
+        space.ok("team-run cancel");
+        space.read(&format!("team-run create --team alpha --objective Next {flags}"))
+    };
+    let budget = || space.ok("team-run status")["budget"].clone();
+
+    assert!(next("").contains("keeps the last run's budget of $5.00, 10 turns,"));
+    assert_eq!(budget(), first["budget"]);
+    assert!(next("--budget-turns 20").contains("keeps the last run's budget of $5.00, counted"));
+    assert_eq!(budget(), json!({"usd": 5.0, "tokens": null, "turns": 20}));
+    assert!(!next("--no-budget --budget-tokens 900").contains("keeps"));
+    assert_eq!(budget(), json!({"usd": null, "tokens": 900, "turns": null}));
+
+    let mut session = Mcp::start(&space);
+    space.ok("team-run cancel");
+    let kept = session.ok("team_run_create", json!({"team": "alpha", "objective": "By a tool"}));
+    assert!(text(&kept["warnings"][0]).contains("budget of 900 tokens"), "{kept}");
+    space.ok("team-run cancel");
+    session.ok("team_run_create", json!({"team": "alpha", "objective": "Freely", "no_budget": true}));
+    assert_eq!(budget(), json!({"usd": null, "tokens": null, "turns": null}));
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     context::Context,
-    input::{self, Budget, Scope, spec},
+    input::{self, Budget, NextBudget, Scope, spec},
     output::render,
     seat::Identity,
 };
@@ -96,7 +96,7 @@ pub struct Create {
     #[arg(long, value_name = "SPEC")]
     member: Vec<String>,
     #[command(flatten)]
-    budget: Budget,
+    budget: NextBudget,
     #[command(flatten, next_help_heading = "For a new Team")]
     placement: Placement,
 }
@@ -191,6 +191,7 @@ pub async fn open(
     objective: String,
     members: &[String],
     budget: Option<v1::Budget>,
+    no_budget: bool,
 ) -> Result<v1::Run> {
     let (specs, client) = (spec::parse_all(members)?, context.client().await?);
     let run = if team.is_some() || context.identity()? != Some(Identity::Person) {
@@ -202,6 +203,7 @@ pub async fn open(
                 objective,
                 members: specs,
                 budget,
+                no_budget,
                 ..Default::default()
             })
             .await?
@@ -226,8 +228,9 @@ pub async fn open(
 impl Create {
     async fn run(self, context: &Context) -> Result<()> {
         let objective = input::text(self.objective, self.objective_file.as_deref())?.unwrap_or_default();
+        let (budget, no_budget) = (self.budget.limits.given(), self.budget.no_budget);
         let run =
-            open(context, self.team, self.placement, objective, &self.member, self.budget.given()).await?;
+            open(context, self.team, self.placement, objective, &self.member, budget, no_budget).await?;
         context.out.show(&run, render::run)?;
         let host_is_managed =
             run.members.iter().any(|member| member.name == run.host && member.provider.is_some());

@@ -83,6 +83,16 @@ impl Budget {
     }
 }
 
+/// The limits of a run that is about to open. Those that are not given are the last run's.
+#[derive(Args)]
+pub struct NextBudget {
+    #[command(flatten)]
+    pub limits: Budget,
+    /// Drop the Team's last limits, which otherwise hold wherever you give no other.
+    #[arg(long, help_heading = "Budget")]
+    pub no_budget: bool,
+}
+
 #[derive(Args)]
 pub struct Body {
     /// The text.

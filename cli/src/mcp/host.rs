@@ -29,6 +29,8 @@ pub struct RunCreate {
     budget_usd: Option<f64>,
     budget_tokens: Option<i64>,
     budget_turns: Option<i64>,
+    /// Drop the Team's last limits, which otherwise hold. Only if your user says so.
+    no_budget: bool,
     /// For a new Team. Default: this machine.
     node: Option<String>,
     /// For a new Team. Default: the current repository.
@@ -48,7 +50,7 @@ impl Tool for RunCreate {
             properties["team"] =
                 json!({"type": "string", "description": "An existing Team. Without it, a new one is made."});
         } else if let Some(properties) = properties.as_object_mut() {
-            properties.retain(|key, _| !["node", "project", "permission"].contains(&&**key));
+            properties.retain(|key, _| !["no_budget", "node", "project", "permission"].contains(&&**key));
         }
     }
 
@@ -58,8 +60,16 @@ impl Tool for RunCreate {
             Placement { node: self.node, project: self.project, permission, ..Placement::default() };
         let budget = budget(self.budget_usd, self.budget_tokens, self.budget_turns);
         json::to_json(
-            &run::open(&call.context, call.named_team, placement, self.objective, &self.members, budget)
-                .await?,
+            &run::open(
+                &call.context,
+                call.named_team,
+                placement,
+                self.objective,
+                &self.members,
+                budget,
+                self.no_budget,
+            )
+            .await?,
         )
     }
 }

@@ -85,6 +85,12 @@ impl Budget {
         self.zip(other, Option::or)
     }
 
+    /// Those of these limits that `other` does not have, if there are any.
+    pub fn besides(self, other: Self) -> Option<Self> {
+        Some(self.zip(other, |ours, theirs| ours.filter(|_| ours != theirs)))
+            .filter(|rest| *rest != Self::default())
+    }
+
     fn zip(self, other: Self, choose: fn(Option<i64>, Option<i64>) -> Option<i64>) -> Self {
         Self {
             turns: choose(self.turns, other.turns),

@@ -62,14 +62,39 @@ pub fn open(team: &mut Team, actor: &Member) -> Result<RunId> {
     Ok(id)
 }
 
-/// The budget of a run that `actor` opens after `last`. An agent's cannot pass what that had left, and is no way
-/// out of a pause.
-pub fn inherit(team: &Team, actor: &Member, asked: Budget, last: Option<(Run, Usage)>) -> Result<Budget> {
-    let Some((last, used)) = last.filter(|_| actor.is_agent()) else { return Ok(asked) };
+/// The budget of a run that `actor` opens after `last`, and what to tell them if it is not what they `asked` for.
+///
+/// A person's keeps each limit that they do not give anew, unless they say `no_budget`. An agent's cannot pass what
+/// the last had left, and is no way out of a pause.
+pub fn inherit(
+    team: &Team,
+    actor: &Member,
+    asked: Budget,
+    no_budget: bool,
+    last: Option<(Run, Usage)>,
+) -> Result<(Budget, Option<String>)> {
+    if no_budget && actor.is_agent() {
+        team.require_owner(actor, "drop a budget")?;
+    }
+    let Some((last, used)) = last.filter(|_| !no_budget) else { return Ok((asked, None)) };
+    if !actor.is_agent() {
+        let budget = asked.or(last.budget);
+        let notice = budget.besides(asked).map(|kept| {
+            format!(
+                "This run keeps the last run's budget of {kept}, counted from zero. `harness team-run budget` changes \
+                 it, and --no-budget opens a run without it."
+            )
+        });
+        return Ok((budget, notice));
+    }
     if last.pause_reason.is_some() {
         team.require_owner(actor, "open a run after one that was paused")?;
     }
-    Ok(asked.within(last.budget.left(used)))
+    let budget = asked.within(last.budget.left(used));
+    let notice = budget.besides(asked).map(|left| {
+        format!("This run gets what the last run's budget had left: {left}. Only a person can raise it.")
+    });
+    Ok((budget, notice))
 }
 
 pub fn check_budget(team: &Team, actor: &Member, old: Budget, new: Budget) -> Result<()> {

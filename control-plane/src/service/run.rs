@@ -18,9 +18,9 @@ use super::{
 use crate::{
     domain::{
         alert,
-        budget::Budget,
+        budget::{Budget, Usage},
         event::EventKind,
-        run::{self, Status},
+        run::{self, Run, Status},
         summary,
         team::Member,
         work::{draft, terms},
@@ -45,10 +45,14 @@ impl Service {
             unit.team.require_host(actor, "open a run")?;
             let node = store::node::get(&unit.tx, unit.team.node).await?;
             unit.admit_agents(actor, specs, unit.team.permission, &node)?;
+            let last = unit.last_run().await?;
+            let (budget, notice) = run::inherit(&unit.team, actor, budget, request.no_budget, last)?;
             let id = unit.open_run(actor, objective, budget, checks).await?;
             let existing = store::work::links(&unit.tx, unit.team.id, &draft::references(&drafts)).await?;
             unit.create(actor, drafts, &existing).await?;
-            Ok(v1::CreateRunResponse { run: Some(unit.show_run(id).await?) })
+            let mut run = unit.show_run(id).await?;
+            run.warnings.extend(notice);
+            Ok(v1::CreateRunResponse { run: Some(run) })
         })
         .await
     }
@@ -141,6 +145,13 @@ impl Unit {
         self.tx.write(store::turn::interrupt(self.team.id, None, None));
     }
 
+    /// The Team's latest run and what it used, if that has ended.
+    async fn last_run(&self) -> Result<Option<(Run, Usage)>> {
+        let Some(id) = self.team.latest_run.filter(|_| !self.team.run_is_open) else { return Ok(None) };
+        futures::try_join!(store::run::get(&self.tx, id), store::usage::of_run(&self.tx, self.team.id, id))
+            .map(Some)
+    }
+
     pub(super) async fn open_run(
         &mut self,
         actor: &Member,
@@ -157,21 +168,11 @@ impl Unit {
         if !actor.is_agent() {
             self.team.run_checks = checks;
         }
-        let last = match self.team.latest_run {
-            Some(last) => {
-                let (run, used) = futures::try_join!(
-                    store::run::get(&self.tx, last),
-                    store::usage::of_run(&self.tx, self.team.id, last)
-                )?;
-                Some((run, used))
-            }
-            None => None,
-        };
         let id = run::open(&mut self.team, actor)?;
         self.run = Some(id);
         self.record(&actor.name, EventKind::RunCreated, None, clip(&objective, limits::ENTRY_BYTES));
         self.tx.write_all(store::run::open(&self.team, id, objective));
-        self.tx.write(store::run::set_budget(id, run::inherit(&self.team, actor, budget, last)?));
+        self.tx.write(store::run::set_budget(id, budget));
         alert::objective(&self.team).inspect(|alert| self.alert(alert));
         self.open_integration().await?;
         Ok(id)

@@ -13,7 +13,7 @@ use super::{follow::Follower, inbox, project, team::Placement, work};
 use crate::{
     client::Client,
     context::Context,
-    input::{self, Budget, plan, spec},
+    input::{self, NextBudget, plan, spec},
     output::{self, BOLD, render},
     stack::{Up, service},
 };
@@ -46,7 +46,7 @@ pub struct Launch {
     #[command(flatten)]
     placement: Placement,
     #[command(flatten)]
-    budget: Budget,
+    budget: NextBudget,
 }
 
 impl Launch {
@@ -74,7 +74,8 @@ impl Launch {
             host,
             members,
             plan,
-            budget: self.budget.given(),
+            budget: self.budget.limits.given(),
+            no_budget: self.budget.no_budget,
             again: self.again,
             accepts: !self.check.is_empty() && !self.ask_me,
             checks: self.check,

@@ -26,6 +26,8 @@ pub struct Setup<'a> {
     pub members: Vec<v1::MemberSpec>,
     pub plan: Option<Vec<v1::WorkDraft>>,
     pub budget: Option<v1::Budget>,
+    /// Drop the limits that `budget` does not give.
+    pub no_budget: bool,
     /// Do it even if the last run has.
     pub again: bool,
     pub checks: Vec<String>,
@@ -117,6 +119,7 @@ impl Setup<'_> {
             members: Vec::new(),
             checks: if host_is_managed(&team) { self.checks.clone() } else { Vec::new() },
             budget: self.budget,
+            no_budget: self.no_budget,
         };
         Ok((self.client.call(request).await?.run.unwrap_or_default(), 0))
     }
@@ -208,10 +211,15 @@ impl Setup<'_> {
     }
 
     async fn set_budget(&self, run: &v1::Run) -> Result<()> {
-        if self.budget.is_some() {
+        if self.budget.is_some() || self.no_budget {
             let (scope, idempotency_key) = (scope(&run.team_id), self.key("budget"));
             self.client
-                .call(v1::SetBudgetRequest { scope, idempotency_key, budget: self.budget, clear: false })
+                .call(v1::SetBudgetRequest {
+                    scope,
+                    idempotency_key,
+                    budget: self.budget,
+                    clear: self.no_budget,
+                })
                 .await?;
         }
         Ok(())

@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::{
     client::{self, Client},
+    exit::Exit,
     home::Home,
     input::variable,
     output::Output,
@@ -21,8 +22,8 @@ pub struct Context {
     member_token: Option<String>,
     /// The interactive agent's session that this process is part of.
     session: Option<String>,
-    /// The command has said all that there is to say, and is to exit with a failure.
-    pub failed: Cell<bool>,
+    /// The status to exit with, if the command returns no error.
+    pub exit: Cell<Exit>,
 }
 
 impl Context {
@@ -36,8 +37,15 @@ impl Context {
             out,
             member_token,
             session,
-            failed: Cell::new(false),
+            exit: Cell::new(Exit::Success),
             key: key.filter(|key| !key.is_empty()).unwrap_or_else(|| Uuid::now_v7().to_string()),
+        }
+    }
+
+    /// For a command that says all that there is to say itself, and is then to exit with a failure.
+    pub fn fail_if(&self, failed: bool) {
+        if failed {
+            self.exit.set(Exit::Refused);
         }
     }
 

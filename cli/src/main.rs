@@ -6,6 +6,7 @@ mod client;
 mod commands;
 mod context;
 mod demo;
+mod exit;
 mod home;
 mod input;
 mod mcp;
@@ -22,11 +23,7 @@ use harness_proto::{Code, Error, Result, trace};
 use tokio::runtime;
 use tracing::{Instrument, Span, info_span};
 
-use crate::{commands::Command, context::Context, output::Output, telemetry::Part};
-
-const REFUSED: u8 = 1;
-const USAGE: u8 = 2;
-const UNREACHABLE: u8 = 3;
+use crate::{commands::Command, context::Context, exit::Exit, output::Output, telemetry::Part};
 
 /// Runs coding agents, people and CI runners as durable Teams across machines.
 #[derive(Parser)]
@@ -68,7 +65,7 @@ fn main() -> ExitCode {
         Ok(status) => status,
         Err(error) => {
             output.error(&error);
-            ExitCode::from(if error.code == Code::Unavailable { UNREACHABLE } else { REFUSED })
+            ExitCode::from(if error.code == Code::Unavailable { Exit::Unreachable } else { Exit::Refused })
         }
     }
 }
@@ -106,7 +103,7 @@ fn run(cli: Cli, name: &str, output: Output) -> Result<ExitCode> {
         _ => Span::none(),
     };
     runtime.block_on(cli.command.run(&context).instrument(span))?;
-    Ok(if context.failed.get() { ExitCode::from(REFUSED) } else { ExitCode::SUCCESS })
+    Ok(context.exit.get().into())
 }
 
 /// Lets every flag's value start with `-`, as a Markdown list does.
@@ -122,7 +119,7 @@ fn explain_usage(usage: &clap::Error) -> ExitCode {
     let json = std::env::args_os().any(|argument| argument == "--json");
     if let Some(answer) = retired::explain(usage) {
         Output { json }.error(&answer);
-        return ExitCode::from(REFUSED);
+        return Exit::Refused.into();
     }
     usage.print().ok();
     if !usage.use_stderr() {
@@ -134,7 +131,7 @@ fn explain_usage(usage: &clap::Error) -> ExitCode {
         let error = Code::InvalidArgument.because(cause, "Add --help to see how the command is used.");
         output::print_json(&harness_proto::json::error_to_json(&error));
     }
-    ExitCode::from(USAGE)
+    Exit::Usage.into()
 }
 
 #[cfg(test)]

@@ -26,6 +26,7 @@ mod mail;
 mod mail_faults;
 mod mcp;
 mod notifications;
+mod outcomes;
 mod owned_paths;
 mod projects;
 mod providers;

@@ -146,7 +146,7 @@ impl Runner {
         client.call(report).await?;
 
         // A candidate that fails is a job well done. A runner that cannot run needs somebody to look.
-        context.failed.set(context.failed.get() || status == GateStatus::Error);
+        context.fail_if(status == GateStatus::Error);
         if !context.out.json {
             output::print(one_line(&format!("{} {word}: {detail}", work.handle)));
         }

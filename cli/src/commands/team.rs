@@ -212,7 +212,7 @@ async fn sync(context: &Context, scope: Option<v1::Scope>) -> Result<()> {
             reply => break reply.integration.unwrap_or_default(),
         }
     };
-    context.failed.set(integration.sync_failed && !integration.syncing);
+    context.fail_if(integration.sync_failed && !integration.syncing);
     context.out.show(&integration, |integration| match integration.syncing {
         true => "The Team's Node is offline. It brings the base in when it is back.".to_owned(),
         false => format!("{}\n{}", render::integration(integration), inert(&integration.last_sync)),

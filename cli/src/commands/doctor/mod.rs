@@ -98,7 +98,7 @@ impl Doctor {
             &json!({ "ok": !failed, "checks": objects }),
             table(["CHECK", "STATUS", "FOUND"], rows) + &fixes.collect::<String>(),
         );
-        context.failed.set(failed);
+        context.fail_if(failed);
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! `harness run`: from one sentence in a repository to a Team at work. Repeating it picks the same run up again.
 
+mod outcome;
 mod setup;
 mod team;
 
@@ -8,17 +9,22 @@ use std::path::PathBuf;
 use clap::Args;
 use harness_proto::{Gate, Result, limits::WAIT_MS, v1};
 
-use self::setup::Setup;
+use self::{outcome::Objective, setup::Setup};
 use super::{follow::Follower, inbox, project, team::Placement, work};
 use crate::{
     client::Client,
     context::Context,
+    exit::Exit,
     input::{self, NextBudget, plan, spec},
     output::{self, BOLD, render},
     stack::{Up, service},
 };
 
 #[derive(Args)]
+#[command(
+    after_help = "Exit status: 0 the objective's Work is done, 4 the run needs you, 5 it stopped at a limit, \
+                        6 it failed or was cancelled, 130 detached."
+)]
 pub struct Launch {
     /// What the Team is to do. Leave it out to follow the latest run.
     objective: Option<String>,
@@ -80,9 +86,9 @@ impl Launch {
             accepts: !self.check.is_empty() && !self.ask_me,
             checks: self.check,
         };
-        let (run, since) = setup.carry_out(self.team, self.placement).await?;
+        let (run, since, objective) = setup.carry_out(self.team, self.placement).await?;
         if !matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused) {
-            return conclude(context, &client, run).await;
+            return conclude(context, &client, run, &me, &objective).await;
         }
         run.warnings.iter().for_each(output::note);
         let roster = run.members.iter().filter(|member| member.provider.is_some()).map(|member| &member.name);
@@ -95,13 +101,14 @@ impl Launch {
 
         let (mut follower, detached) = (Follower::new(&client, &run, since), service::termination()?);
         tokio::select! {
-            stopped = follow(context, &client, &mut follower, &me) => conclude(context, &client, stopped?).await,
+            stopped = follow(context, &client, &mut follower, &me) => conclude(context, &client, stopped?, &me, &objective).await,
             () = detached => detach(context, &client, run).await,
         }
     }
 }
 
 async fn detach(context: &Context, client: &Client, run: v1::Run) -> Result<()> {
+    context.exit.set(Exit::Detached);
     output::note(format!("Detached. Team {} goes on; `harness run` picks it up again.", run.team));
     let scope = Some(v1::Scope { run: run.id.clone(), ..Default::default() });
     let now = client.read(v1::GetRunRequest { scope }).await.ok().and_then(|reply| reply.run);
@@ -139,7 +146,15 @@ async fn follow(
     }
 }
 
-async fn conclude(context: &Context, client: &Client, run: v1::Run) -> Result<()> {
+async fn conclude(
+    context: &Context,
+    client: &Client,
+    run: v1::Run,
+    me: &str,
+    objective: &Objective,
+) -> Result<()> {
+    let exit = outcome::judge(client, &run, me, objective).await?;
+    context.exit.set(exit);
     context
         .out
         .show(&run, |run| format!("\n{}", render::run(&v1::Run { alerts: Vec::new(), ..run.clone() })))?;
@@ -163,12 +178,22 @@ async fn conclude(context: &Context, client: &Client, run: v1::Run) -> Result<()
                 .integration
                 .inspect(|it| context.out.hint(render::next_merge(it)));
         }
+        if exit != Exit::Success && run.status() == v1::RunStatus::Completed {
+            context.out.hint(
+                "The objective's Work was cancelled, or none was done. `harness work list` shows the board.",
+            );
+        }
         return Ok(());
     }
     let waiting = client
         .call(v1::ReadInboxRequest { scope, idempotency_key: context.key(), ..Default::default() })
         .await?;
-    output::print(format!("\n{BOLD}The run needs you.{BOLD:#}"));
+    let headline = match exit {
+        Exit::AtLimit => "The run has stopped at a limit, and needs you.",
+        Exit::FailedOrCancelled => "A member has failed, and the run needs you.",
+        _ => "The run needs you.",
+    };
+    output::print(format!("\n{BOLD}{headline}{BOLD:#}"));
     if waiting != v1::ReadInboxResponse::default() {
         inbox::show(context, &waiting, false)?;
     }

@@ -8,6 +8,7 @@ use harness_proto::{
     v1::{self, RunStatus},
 };
 
+use super::outcome::{Objective, all_works};
 use crate::{
     client::Client,
     commands::{all_pages, team::Placement},
@@ -36,12 +37,12 @@ pub struct Setup<'a> {
 }
 
 impl Setup<'_> {
-    /// Returns the run to follow, and the event to follow it from.
+    /// Returns the run to follow, the event to follow it from, and what to judge it by.
     pub async fn carry_out(
         mut self,
         named: Option<String>,
         mut placement: Placement,
-    ) -> Result<(v1::Run, i64)> {
+    ) -> Result<(v1::Run, i64, Objective)> {
         self.objective = self
             .objective
             .map(|text| limits::required_text("the objective", "the first argument", text))
@@ -80,9 +81,9 @@ impl Setup<'_> {
             last.as_ref().map_or((0, RunStatus::Unspecified), |run| (run.cursor, run.status()));
         let only_looks =
             status == RunStatus::Completed || (status == RunStatus::Cancelled && self.objective.is_none());
-        if let Some(run) = last.clone().filter(|_| is_repeat && only_looks) {
+        if let Some((team, run)) = found.as_ref().zip(last.clone()).filter(|_| is_repeat && only_looks) {
             self.context.out.hint("That run is over. `harness run --again` does it anew.");
-            return Ok((run, since));
+            return Ok((run, since, self.answers_for(team, &objective)));
         }
 
         if !is_repeat {
@@ -92,13 +93,14 @@ impl Setup<'_> {
             Some(team) => self.extend(team, placement.permission).await?,
             None => self.create(placement).await?,
         };
+        let wanted = self.answers_for(&team, &objective);
         let open = last.as_ref().filter(|_| team.open_run_id.is_some());
         if let Some(run) = open.filter(|run| is_repeat || !self.is_finished(run)) {
             self.set_budget(run).await?;
             if !is_repeat {
                 self.add_to_run(&team, objective).await?;
             }
-            return Ok((self.status(&team.id).await?, since));
+            return Ok((self.status(&team.id).await?, since, wanted));
         }
         if open.is_some() {
             self.client
@@ -121,7 +123,7 @@ impl Setup<'_> {
             budget: self.budget,
             no_budget: self.no_budget,
         };
-        Ok((self.client.call(request).await?.run.unwrap_or_default(), 0))
+        Ok((self.client.call(request).await?.run.unwrap_or_default(), 0, wanted))
     }
 
     async fn last_run(&self, team: &v1::Team) -> Result<Option<v1::Run>> {
@@ -146,18 +148,19 @@ impl Setup<'_> {
                     && sent.created_at.unwrap_or_default().seconds >= opened
             }));
         }
-        let mut request = v1::ListWorksRequest { scope: scope(&team.id), ..Default::default() };
-        let mut missing: HashSet<(String, String)> =
-            drafts.into_iter().map(|draft| (draft.title, draft.context)).collect();
-        loop {
-            let page = self.client.read(request.clone()).await?;
-            for work in page.works {
-                missing.remove(&(work.title, work.context));
-            }
-            if !page.has_more {
-                return Ok(missing.is_empty());
-            }
-            request.since = page.cursor;
+        let works =
+            all_works(self.client, v1::ListWorksRequest { scope: scope(&team.id), ..Default::default() })
+                .await?;
+        let given: HashSet<(&str, &str)> = works.iter().map(|work| (&*work.title, &*work.context)).collect();
+        Ok(drafts.iter().all(|draft| given.contains(&(&*draft.title, &*draft.context))))
+    }
+
+    /// What the exit status is to answer for.
+    fn answers_for(&self, team: &v1::Team, objective: &str) -> Objective {
+        match self.works(team, objective) {
+            _ if self.objective.is_none() && self.plan.is_none() => Objective::Latest,
+            drafts if drafts.is_empty() => Objective::ForHost(objective.to_owned()),
+            drafts => Objective::Works(drafts),
         }
     }
 

@@ -1,0 +1,158 @@
+//! What became of the objective, as the status that `harness run` exits with.
+
+use std::collections::{HashMap, HashSet};
+
+use harness_proto::{
+    Result,
+    v1::{self, RunStatus, WorkStatus},
+};
+
+use crate::{client::Client, commands::all_pages, exit::Exit};
+
+/// What the command answers for. A run may have been given other objectives, before this one or after it.
+pub enum Objective {
+    /// This Work, which the command puts on the board.
+    Works(Vec<v1::WorkDraft>),
+    /// This text, which is a managed Host's to split.
+    ForHost(String),
+    /// The command names none, and so means whatever the run was given last.
+    Latest,
+}
+
+/// How the board shows that an objective is met.
+enum Measure {
+    /// All the Work with these ids is done.
+    All(HashSet<String>),
+    /// Some Work was done after this event. What a Host splits off is its own to cancel.
+    AnyAfter(i64),
+}
+
+/// `run` is over, or has stopped for `me`.
+pub async fn judge(client: &Client, run: &v1::Run, me: &str, objective: &Objective) -> Result<Exit> {
+    Ok(match run.status() {
+        RunStatus::Running | RunStatus::Paused => of_open_run(run, me),
+        RunStatus::Completed if is_met(client, run, me, objective).await? => Exit::Success,
+        _ => Exit::FailedOrCancelled,
+    })
+}
+
+fn of_open_run(run: &v1::Run, me: &str) -> Exit {
+    let is_alerted = |kind: &str| run.alerts.iter().any(|alert| alert.to == me && alert.kind == kind);
+    match run.pause_reason.as_deref() {
+        Some("budget" | "no_progress") => Exit::AtLimit,
+        None if is_alerted("failure") => Exit::FailedOrCancelled,
+        None if is_alerted("no_progress") || is_alerted("mail_loop") => Exit::AtLimit,
+        _ => Exit::NeedsYou,
+    }
+}
+
+/// `run` is completed, so each of its Works is done or cancelled.
+async fn is_met(client: &Client, run: &v1::Run, me: &str, objective: &Objective) -> Result<bool> {
+    let counts = run.works.unwrap_or_default();
+    if counts.done == 0 {
+        return Ok(false);
+    }
+    let record = Record { client, run, me };
+    let measure = match objective {
+        Objective::Works(_) if counts.cancelled == 0 => return Ok(true),
+        Objective::Works(drafts) => match record.works_like(drafts).await? {
+            Some(ids) => Measure::All(ids),
+            // Somebody has edited it since.
+            None => record.latest().await?,
+        },
+        Objective::ForHost(text) if *text == run.objective => return Ok(true),
+        Objective::ForHost(text) => Measure::AnyAfter(record.last_mail(|mail| mail.body == *text).await?),
+        Objective::Latest => record.latest().await?,
+    };
+    Ok(match measure {
+        Measure::All(ids) => {
+            !record.works(WorkStatus::Cancelled, 0).await?.iter().any(|work| ids.contains(&work.id))
+        }
+        Measure::AnyAfter(seq) => !record.works(WorkStatus::Done, seq).await?.is_empty(),
+    })
+}
+
+/// What a run was given, and what it did.
+struct Record<'a> {
+    client: &'a Client,
+    run: &'a v1::Run,
+    me: &'a str,
+}
+
+impl Record<'_> {
+    fn scope(&self) -> Option<v1::Scope> {
+        Some(v1::Scope { team: self.run.team_id.clone(), run: self.run.id.clone(), ..Default::default() })
+    }
+
+    /// The Work that came to `status` after the event `since`.
+    async fn works(&self, status: WorkStatus, since: i64) -> Result<Vec<v1::Work>> {
+        let statuses = vec![status.into()];
+        let request =
+            v1::ListWorksRequest { scope: self.scope(), statuses, since, brief: true, ..Default::default() };
+        all_works(self.client, request).await
+    }
+
+    /// The newest Work for each draft, unless one has none.
+    async fn works_like(&self, drafts: &[v1::WorkDraft]) -> Result<Option<HashSet<String>>> {
+        let mut works =
+            all_works(self.client, v1::ListWorksRequest { scope: self.scope(), ..Default::default() })
+                .await?;
+        works.sort_by(|a, b| (a.handle.len(), &a.handle).cmp(&(b.handle.len(), &b.handle)));
+        let mut alike: HashMap<(&str, &str), Vec<&str>> = HashMap::new();
+        for work in &works {
+            alike.entry((&work.title, &work.context)).or_default().push(&work.id);
+        }
+        let newest = drafts.iter().map(|draft| alike.get_mut(&(&*draft.title, &*draft.context))?.pop());
+        Ok(newest.map(|id| id.map(str::to_owned)).collect())
+    }
+
+    /// Of the Work that a person last put on the board in one go, and the objective that a managed Host was last
+    /// sent, whichever came later.
+    async fn latest(&self) -> Result<Measure> {
+        let is_person = |name: &str| {
+            self.run
+                .members
+                .iter()
+                .any(|member| member.name == name && member.kind() == v1::MemberKind::Person)
+        };
+        let first = v1::ListEventsRequest { scope: self.scope(), ..Default::default() };
+        let mut created =
+            all_pages!(self.client, first, events, |request, last| request.after_seq = last.seq).events;
+        created.retain(|event| event.kind == "work_created" && is_person(&event.actor));
+        let mailed = self.last_mail(|mail| mail.desired_response() == v1::DesiredResponse::Action).await?;
+        let Some(last) = created.last().filter(|last| last.seq > mailed) else {
+            return Ok(Measure::AnyAfter(mailed));
+        };
+        // The events of one command share their time.
+        let together = created.iter().filter(|event| event.at == last.at);
+        Ok(Measure::All(together.filter_map(|event| event.work_id.clone()).collect()))
+    }
+
+    /// The event with which the user last sent a managed Host such mail, or 0.
+    async fn last_mail(&self, is_wanted: impl Fn(&v1::Message) -> bool) -> Result<i64> {
+        let host = &self.run.host;
+        if !self.run.members.iter().any(|member| member.name == *host && member.provider.is_some()) {
+            return Ok(0);
+        }
+        let opening = v1::ListEventsRequest { scope: self.scope(), limit: 1, ..Default::default() };
+        let after_seq = self.client.read(opening).await?.cursor;
+        let first = v1::ListMessagesRequest { scope: self.scope(), after_seq, ..Default::default() };
+        let mail =
+            all_pages!(self.client, first, messages, |request, last| request.after_seq = last.seq).messages;
+        let to_host =
+            |mail: &&v1::Message| mail.from == self.me && mail.deliveries.iter().any(|copy| copy.to == *host);
+        Ok(mail.iter().filter(to_host).rfind(|mail| is_wanted(mail)).map_or(0, |mail| mail.seq))
+    }
+}
+
+pub(super) async fn all_works(client: &Client, mut request: v1::ListWorksRequest) -> Result<Vec<v1::Work>> {
+    let mut works = Vec::new();
+    loop {
+        let page = client.read(request.clone()).await?;
+        works.extend(page.works);
+        if !page.has_more {
+            return Ok(works);
+        }
+        request.since = page.cursor;
+    }
+}

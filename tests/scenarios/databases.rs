@@ -34,7 +34,7 @@ fn a_migration_that_is_killed_midway_leaves_nothing_and_two_at_once_take_turns()
 
     database.column("SELECT pg_advisory_unlock(1)");
     assert_eq!(rivals.each_mut().map(|rival| rival.exit_status()), [Some(0); 2]);
-    assert_eq!(database.column("SELECT version FROM schema_history"), ["1"]);
+    assert_eq!(database.column("SELECT version FROM schema_history ORDER BY 1"), ["1", "2"]);
 
     let (mut replicas, space) = Space::served_from(&cluster.url(), &[]);
     space.ok("person invite dev");

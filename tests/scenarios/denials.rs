@@ -179,6 +179,8 @@ fn table(
         ListTeamsRequest {} NOT_A_PERSON;
         GetTeamRequest {} NOT_IN_TEAM;
         AddMemberRequest {"person": "outsider"} ALL;
+        UpdateMemberRequest {"member": "dev", "permission": "PERMISSION_READ_ONLY"} ALL;
+        SetTeamCeilingRequest {"permission": "PERMISSION_READ_ONLY"} ALL;
         RemoveMemberRequest {"member": "dev"} ALL;
         AddOwnerRequest {"person": "member"} ALL;
         SetHostRequest {"member": "member"} ALL;

@@ -3,6 +3,7 @@
 mod agents;
 mod board;
 mod budgets;
+mod ceilings;
 mod checks;
 mod console;
 mod controls;

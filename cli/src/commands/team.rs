@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::{Args, Subcommand};
 use harness_proto::{
     Result,
-    text::inert,
+    text::{inert, some_of},
     v1::{self, add_member_request::Member},
 };
 
@@ -52,6 +52,24 @@ pub enum Command {
         /// The person's role [default: member].
         #[arg(long, conflicts_with = "spec")]
         role: Option<String>,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Change a managed member's ceiling. It carries on in a new session, with its Work, mail and worktree.
+    UpdateMember {
+        /// The member.
+        name: String,
+        /// Its new ceiling: read_only, workspace_write or full_access. Only an owner raises one.
+        #[arg(long, value_name = "LEVEL", value_parser = words_of("Permission"))]
+        permission: i32,
+        #[command(flatten)]
+        scope: Scope,
+    },
+    /// Set the ceiling of members that are added later, and of checks on people's commits.
+    Ceiling {
+        /// read_only, workspace_write or full_access.
+        #[arg(value_parser = words_of("Permission"))]
+        level: i32,
         #[command(flatten)]
         scope: Scope,
     },
@@ -162,6 +180,25 @@ impl Command {
                 };
                 client().await?.call(request).await?.team
             }
+            Self::UpdateMember { name, permission, scope } => {
+                let (scope, member) = (scope.resolve(context), name.clone());
+                let request = v1::UpdateMemberRequest { scope, idempotency_key, member, permission };
+                let reply = client().await?.call(request).await?;
+                context.out.hint(match reply.changed {
+                    true => format!(
+                        "{name} carries on in a new session, which does not have the last one's transcript."
+                    ),
+                    false => format!("{name} has that ceiling already, and keeps its session."),
+                });
+                reply.team
+            }
+            Self::Ceiling { level: permission, scope } => {
+                let request =
+                    v1::SetTeamCeilingRequest { scope: scope.resolve(context), idempotency_key, permission };
+                let team = client().await?.call(request).await?.team.unwrap_or_default();
+                note_other_ceilings(&team, permission);
+                Some(team)
+            }
             Self::RemoveMember(someone) => {
                 let (scope, member) = someone.split(context);
                 client().await?.call(v1::RemoveMemberRequest { scope, idempotency_key, member }).await?.team
@@ -255,6 +292,24 @@ pub fn warn_of_full_access(team: &v1::Team) {
             "This Team's agents have full_access: they can do whatever the daemon's user can on {}, including read \
              that user's login, so Harness's rules on who may do what are only advisory for them.",
             team.node
+        ));
+    }
+}
+
+/// Names the managed members that `ceiling`, which is for new ones, does not apply to.
+pub fn note_other_ceilings(team: &v1::Team, ceiling: i32) {
+    let others: Vec<&String> = team
+        .members
+        .iter()
+        .filter(|member| member.permission.is_some_and(|own| own != ceiling))
+        .map(|member| &member.name)
+        .collect();
+    if !others.is_empty() {
+        output::note(format!(
+            "Members that Team {} has already keep another ceiling: {}. `harness team update-member NAME --permission \
+             LEVEL` changes it.",
+            team.name,
+            some_of(others, 10)
         ));
     }
 }

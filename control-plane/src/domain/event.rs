@@ -11,10 +11,12 @@ words! {
         TeamCreated,
         TeamArchived,
         TeamSucceeded,
+        TeamCeilingChanged,
         DelegationAllowed,
         DelegationWithdrawn,
         MemberAdded,
         MemberJoined,
+        MemberUpdated,
         MemberRemoved,
         MemberClosed,
         MemberReopened,
@@ -94,6 +96,8 @@ impl EventKind {
             self,
             Self::MemberAdded
                 | Self::MemberJoined
+                | Self::MemberUpdated
+                | Self::TeamCeilingChanged
                 | Self::MemberRemoved
                 | Self::MemberClosed
                 | Self::MemberReopened

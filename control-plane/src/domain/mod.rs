@@ -3,6 +3,7 @@
 pub mod alert;
 pub mod bounds;
 pub mod budget;
+pub mod ceiling;
 pub mod control;
 pub mod delivery;
 pub mod event;

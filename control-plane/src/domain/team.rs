@@ -104,7 +104,7 @@ pub enum Party {
     },
 }
 
-/// What never changes about an AgentSession.
+/// What holds for as long as an AgentSession keeps its native session.
 #[derive(Clone, Debug)]
 pub struct Session {
     pub id: SessionId,

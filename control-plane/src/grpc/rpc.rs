@@ -160,6 +160,8 @@ service! { team_service_server::TeamService {
     list_teams(ListTeamsRequest) -> ListTeamsResponse;
     get_team(GetTeamRequest) -> GetTeamResponse;
     add_member(AddMemberRequest) -> AddMemberResponse;
+    update_member(UpdateMemberRequest) -> UpdateMemberResponse;
+    set_team_ceiling(SetTeamCeilingRequest) -> SetTeamCeilingResponse;
     remove_member(RemoveMemberRequest) -> RemoveMemberResponse;
     add_owner(AddOwnerRequest) -> AddOwnerResponse;
     set_host(SetHostRequest) -> SetHostResponse;

@@ -39,6 +39,15 @@ impl Service {
         let ((_, daemon), id) = (credential.daemon()?, request.session_id.parse()?);
         let call = Call::by_node(credential, request.team_id.parse()?);
         self.session_command(call, id, async |unit, session| {
+            // A daemon that has yet to hear of a new ceiling would otherwise just take the next generation.
+            if parse::permission(request.permission)?
+                .is_some_and(|ceiling| ceiling != session.fixed.permission)
+            {
+                return Err(Code::GenerationFenced.because(
+                    "the session's ceiling has changed",
+                    "Its next turn starts under the new one.",
+                ));
+            }
             let generation = SessionGeneration(request.generation);
             let repeated = session.capability_hash.as_ref() == Some(&request.capability_hash);
             if generation <= session.generation && !repeated {

@@ -4,6 +4,7 @@
 mod actions;
 mod attempt;
 mod board;
+mod ceiling;
 mod change;
 mod command;
 mod control;

@@ -115,10 +115,8 @@ impl Service {
             &request.session_id,
             For::OperatorsAndItself,
             async |unit, actor, mut session| {
-                if session.in_turn {
-                    session.reset_due = true;
-                } else {
-                    session.forget_native();
+                session.reset_native();
+                if !session.in_turn {
                     unit.clear_the_way(session.member);
                 }
                 Ok(v1::ResetSessionResponse {

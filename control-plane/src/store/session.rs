@@ -9,7 +9,7 @@ use harness_proto::{
 };
 
 use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
-use crate::domain::team::{Session, Team};
+use crate::domain::team::{Permission, Session, Team};
 
 pub struct LiveSession {
     pub fixed: Session,
@@ -38,6 +38,15 @@ impl LiveSession {
     pub fn forget_native(&mut self) {
         (self.native_session_id, self.last_work) = (None, None);
         (self.native_confirmed, self.briefed, self.reset_due) = (false, false, false);
+    }
+
+    /// The same, once any turn has ended: until then, its reports are about the native session that it has.
+    pub fn reset_native(&mut self) {
+        if self.in_turn {
+            self.reset_due = true;
+        } else {
+            self.forget_native();
+        }
     }
 }
 
@@ -220,6 +229,10 @@ pub fn save(session: &LiveSession) -> Statement {
         session.unsettled_turn,
         session.generation,
     )
+}
+
+pub fn set_permission(id: SessionId, permission: Permission) -> Statement {
+    sql!("UPDATE agent_session SET permission = $2::text WHERE id = $1", id, permission.word())
 }
 
 /// Their next turns open with the briefing again.

@@ -9,7 +9,7 @@ use super::{DIRECTORY_PAGE, Isolation, Page, Row, Statement, Tx, node, situation
 use crate::domain::{
     bounds::Bounds,
     paths::{self, OwnedPath},
-    team::{InTurn, Kind, Member, Party, Session, Team},
+    team::{InTurn, Kind, Member, Party, Permission, Session, Team},
 };
 
 macro_rules! select_team {
@@ -251,6 +251,10 @@ pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
         )
     });
     agent.into_iter().chain([membership]).chain(session).collect()
+}
+
+pub fn set_permission(team: TeamId, permission: Permission) -> Statement {
+    sql!("UPDATE team SET permission = $2::text WHERE id = $1", team, permission.word())
 }
 
 pub fn remove_member(team: TeamId, member: MembershipId) -> Statement {

@@ -32,6 +32,11 @@ pub struct Running {
 }
 
 impl Running {
+    /// Whether the control plane has moved the session on, and so takes no more of this process's calls.
+    pub fn is_fenced(&self, session: &v1::DesiredSession) -> bool {
+        self.generation.0 < session.generation
+    }
+
     /// Whether it will do for `turn`. Only a turn that hands Work over promises the current version.
     pub fn fits(&self, session: &v1::DesiredSession, turn: &v1::DesiredTurn) -> bool {
         let same_work = |theirs: &v1::TurnWork| {
@@ -40,7 +45,7 @@ impl Running {
             })
         };
         self.provider.native_session_id() == session.native_session_id.as_deref()
-            && self.generation.0 >= session.generation
+            && !self.is_fenced(session)
             && self.member_run_id == turn.member_run_id
             && turn.work.as_ref().is_none_or(same_work)
     }
@@ -125,6 +130,7 @@ impl Session {
                 session_id: self.subject.session.to_string(),
                 generation: self.generation.0,
                 capability_hash: capability.hash().into(),
+                permission: session.permission,
             };
             let connection = self.daemon.uplink.wait().await;
             let Err(error) = connection.within(connection.client().open_session(request)).await else {

@@ -136,7 +136,8 @@ impl Session {
 
     /// Returns when there is news.
     async fn rest(&mut self, desired: &v1::DesiredSession) -> Result<()> {
-        let stop_at = if desired.in_run { self.stop_at } else { Instant::now() };
+        let is_fenced = self.running.as_ref().is_some_and(|running| running.is_fenced(desired));
+        let stop_at = if desired.in_run && !is_fenced { self.stop_at } else { Instant::now() };
         loop {
             let idle = async {
                 let Some(running) = &mut self.running else { return std::future::pending().await };

@@ -1,5 +1,6 @@
 //! `harness doctor`: everything that Harness needs on this machine, each with its fix.
 
+mod ceilings;
 mod project;
 
 use std::{
@@ -146,6 +147,7 @@ async fn check_space(context: &Context, home: &Home, checks: &mut Checks) {
     };
     checks.want("version", same_version("the control plane", &me.version, "Upgrade this Harness."));
     checks.need("clock", clock(me.now.and_then(|now| now.try_into().ok()).unwrap_or_else(SystemTime::now)));
+    ceilings::check(&client, &me.name, checks).await;
     let sessions = session::list(&client).await.map(|all| all.sessions).unwrap_or_default();
     for stuck in sessions.iter().filter(|session| session.state() == v1::SessionState::RecoveryRequired) {
         let cause =

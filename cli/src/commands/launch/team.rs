@@ -9,7 +9,7 @@ use harness_proto::{
 use super::setup::{Setup, host_is_managed, scope};
 use crate::commands::{
     all_pages, project,
-    team::{Placement, warn_of_full_access},
+    team::{Placement, note_other_ceilings, warn_of_full_access},
 };
 
 impl Setup<'_> {
@@ -125,6 +125,7 @@ impl Setup<'_> {
 
     /// Adds those who are not on the roster yet. Nobody is ever taken off it here.
     pub(super) async fn extend(&self, mut team: v1::Team, permission: Option<i32>) -> Result<v1::Team> {
+        permission.inspect(|ceiling| note_other_ceilings(&team, *ceiling));
         for (number, spec) in self.host.iter().chain(&self.members).enumerate() {
             match team.members.iter().find(|member| member.name.to_lowercase() == spec.name.to_lowercase()) {
                 Some(member)

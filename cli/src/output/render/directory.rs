@@ -15,6 +15,7 @@ pub fn team(team: &v1::Team) -> String {
         ("project", team.project.clone().unwrap_or_else(|| "none".to_owned())),
         ("host", team.host.clone()),
         ("owners", team.owners.join(", ")),
+        ("ceiling", word!(Permission, team.permission())),
         ("delegation with", team.delegation_allowed_with.join(", ")),
         ("open run", team.open_run_id().to_owned()),
         ("id", team.id.clone()),

@@ -17,11 +17,11 @@ pub async fn start(folder: PathBuf, here: Option<&Path>, commit: &str) -> Result
     let format = format!("--object-format={}", if commit.len() > 40 { "sha256" } else { "sha1" });
     match here {
         Some(here) => {
-            Git(here)
+            Git::at(here)
                 .run([&"clone", &"--quiet", &"--shared", &"--no-checkout", &"--", &here, &folder])
                 .await?
         }
-        None => Git(Path::new(".")).run([&"init", &"--quiet", &format, &"--", &folder]).await?,
+        None => Git::at(Path::new(".")).run([&"init", &"--quiet", &format, &"--", &folder]).await?,
     };
     Ok(folder)
 }
@@ -38,9 +38,12 @@ pub async fn fetch(
         let (work, commit) = (work.to_owned(), commit.to_owned());
         client.call(v1::ReadBundleRequest { work, commit, haves, offset, scope: None })
     };
-    Git(folder).fetch_bundle(commit, Git(here.unwrap_or(folder)), read).await
+    Git::at(folder).fetch_bundle(commit, Git::at(here.unwrap_or(folder)), read).await
 }
 
 pub async fn check_out(folder: &Path, commit: &str) -> Result<()> {
-    Git(folder).run([&"checkout", &"--quiet", &"--no-overwrite-ignore", &"--detach", &commit]).await.map(drop)
+    Git::at(folder)
+        .run([&"checkout", &"--quiet", &"--no-overwrite-ignore", &"--detach", &commit])
+        .await
+        .map(drop)
 }

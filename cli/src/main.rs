@@ -9,6 +9,7 @@ mod demo;
 mod exit;
 mod home;
 mod input;
+mod keep;
 mod mcp;
 mod output;
 mod retired;
@@ -54,6 +55,9 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
+    if let Some(status) = keep::run() {
+        return status;
+    }
     let matches = literal_values(Cli::command()).try_get_matches();
     let (cli, name) =
         match matches.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, name_of(&matches)))) {

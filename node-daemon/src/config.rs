@@ -9,7 +9,12 @@ use std::{
 use harness_proto::{Code, Name, Result, file, ids::ProjectId, v1};
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeHome, provider::Profile, sandbox, settings::Settings};
+use crate::{
+    NodeHome,
+    provider::Profile,
+    sandbox::{self, Grants},
+    settings::Settings,
+};
 
 const VERSION: u32 = 1;
 
@@ -80,6 +85,16 @@ impl Ceiling {
     ];
 }
 
+/// One that is not known is the lowest.
+impl From<v1::Permission> for Ceiling {
+    fn from(permission: v1::Permission) -> Self {
+        Self::ALL
+            .into_iter()
+            .find(|(_, twin)| *twin == permission)
+            .map_or(Self::ReadOnly, |(ceiling, _)| ceiling)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
@@ -101,9 +116,15 @@ pub struct Provider {
     pub command: Vec<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
-    /// What it may write in a sandbox besides its own state and its workspace, such as a package cache.
+    /// What it may write in a sandbox besides its own state, its workspace and its caches.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub writable: Vec<PathBuf>,
+    /// What it may read there although that is hidden, such as a cloud's login.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readable: Vec<PathBuf>,
+    /// The daemon's variables that it gets there besides the usual ones.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -117,9 +138,13 @@ pub struct Project {
     pub landing: Landing,
     /// The base URL of GitHub's REST API. It gets the operator's token, so no file in the repository can set it.
     pub github_api: Option<String>,
-    /// What set-up and checks may write in a sandbox besides their worktree, such as a package cache.
+    /// As for a provider, but for the project's members, its set-up and its checks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub writable: Vec<PathBuf>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub readable: Vec<PathBuf>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variables: Vec<String>,
     /// These override the project's `harness.toml`.
     #[serde(default, skip_serializing_if = "Settings::is_empty")]
     pub settings: Settings,
@@ -138,8 +163,41 @@ pub enum Landing {
 
 impl Project {
     pub fn new(path: PathBuf, base: Option<String>) -> Self {
-        let (landing, github_api, writable, settings) = Default::default();
-        Self { id: ProjectId::generate(), path, base, landing, github_api, writable, settings }
+        let (landing, github_api, writable, readable, variables, settings) = Default::default();
+        Self {
+            id: ProjectId::generate(),
+            path,
+            base,
+            landing,
+            github_api,
+            writable,
+            readable,
+            variables,
+            settings,
+        }
+    }
+
+    pub fn grants(&self) -> Grants {
+        Grants {
+            writable: self.writable.clone(),
+            readable: self.readable.clone(),
+            variables: self.variables.clone(),
+        }
+    }
+}
+
+impl Provider {
+    pub fn new(kind: Kind, command: Vec<String>, env: BTreeMap<String, String>, grants: Grants) -> Self {
+        let Grants { writable, readable, variables } = grants;
+        Self { kind, command, env, writable, readable, variables }
+    }
+
+    pub fn grants(&self) -> Grants {
+        Grants {
+            writable: self.writable.clone(),
+            readable: self.readable.clone(),
+            variables: self.variables.clone(),
+        }
     }
 }
 
@@ -234,14 +292,14 @@ impl Config {
 
     /// A session's ceiling, if that is still on offer.
     pub(crate) fn admit(&self, permission: v1::Permission) -> Result<Ceiling> {
-        self.ceilings().find(|(_, offered)| *offered == permission).map(|(ceiling, _)| ceiling).ok_or_else(
-            || {
-                Code::CapabilityUnsupported.because(
-                    "this Node does not allow this member's permission ceiling, or cannot enforce it",
-                    "Run `harness doctor` on it.",
-                )
-            },
-        )
+        let ceiling = Ceiling::from(permission);
+        if ceiling > self.ceiling {
+            return Err(Code::CapabilityUnsupported.because(
+                format!("this Node allows no more than {}, and that is {ceiling}", self.ceiling),
+                "Lower it with `harness team update-member`, or raise the Node's with `harness node ceiling`.",
+            ));
+        }
+        if ceiling < Ceiling::FullAccess { sandbox::check().map(|_| ceiling) } else { Ok(ceiling) }
     }
 
     pub fn offer(&self) -> v1::Offer {

@@ -1,9 +1,10 @@
-//! The socket on which the machine's owner talks to the daemon.
+//! The socket on which the machine's owner talks to the daemon. A member runs as the same user, so it takes a secret too.
 
 use std::sync::Arc;
 
 use harness_proto::{
-    Error, Result,
+    Code, Error, Result, file,
+    identity::{random_secret, sha256},
     v1::{
         self,
         daemon_service_server::{DaemonService, DaemonServiceServer},
@@ -16,8 +17,17 @@ use tonic::{Request, Response, Status, transport::Server};
 use crate::{Daemon, config::Config, home};
 
 pub async fn serve(daemon: Arc<Daemon>) -> Result<()> {
+    let secret = hex::encode(random_secret()?);
+    file::replace(&daemon.home.control_secret(), &secret)?;
+    let admit = move |request: Request<()>| match request.metadata().get(home::SECRET_HEADER) {
+        Some(given) if sha256(given.as_bytes()) == sha256(secret.as_bytes()) => Ok(request),
+        _ => Err(Status::from(Code::NotAuthorized.because(
+            "this socket is for the machine's owner, and the call lacks the daemon's secret",
+            "Use the `harness` command, as the daemon's user.",
+        ))),
+    };
     let incoming = home::listen(&daemon.home.control_socket()?)?;
-    let service = DaemonServiceServer::new(Control(daemon));
+    let service = DaemonServiceServer::with_interceptor(Control(daemon), admit);
     Server::builder().serve_with_incoming(service, incoming).await.map_err(Error::internal)
 }
 

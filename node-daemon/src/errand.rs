@@ -9,7 +9,7 @@ use harness_proto::{
 use tokio::time::{Instant, sleep};
 use tracing::debug;
 
-use crate::{Daemon, repository};
+use crate::{Daemon, config::Config, repository, workspace::Source};
 
 /// How long a reader that has seen all of a log waits for more.
 const LOG_PATIENCE: Duration = Duration::from_secs(5);
@@ -21,6 +21,7 @@ pub async fn run(daemon: Arc<Daemon>, errand: v1::Errand) {
         Some(Task::Log(log)) => read_log(&daemon, log).await.map(Answer::Log),
         Some(Task::Diff(diff)) => repository::diff(&daemon, &errand.team_id, diff).await.map(Answer::Diff),
         Some(Task::Bundle(bundle)) => repository::bundle(&daemon, bundle).await.map(Answer::Bundle),
+        Some(Task::Survey(project)) => survey(&daemon, &project).await.map(Answer::Survey),
         None => {
             Err(Code::CapabilityUnsupported.because("this Node's Harness is too old for that", "Upgrade it."))
         }
@@ -45,6 +46,10 @@ pub async fn run(daemon: Arc<Daemon>, errand: v1::Errand) {
     if let Err(error) = sent.await {
         debug!(%error, "an errand's answer did not get through");
     }
+}
+
+async fn survey(daemon: &Daemon, project: &str) -> Result<v1::ProjectSurvey> {
+    repository::survey(&Source::read(&Config::load(&daemon.home)?.project(project)?).await?).await
 }
 
 async fn read_log(daemon: &Daemon, errand: v1::LogErrand) -> Result<v1::ReadLogResponse> {

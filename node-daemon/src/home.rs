@@ -7,18 +7,21 @@ use std::{
 };
 
 use harness_proto::{
-    Code, Name, Result, file,
-    ids::{SessionId, TeamId},
+    Code, Error, Name, Result, file,
+    identity::sha256,
+    ids::{ProjectId, SessionId, TeamId},
 };
 use nix::unistd::geteuid;
 use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
+use tonic::Request;
 
-use crate::log::Log;
+use crate::{log::Log, workspace::remove};
 
 /// Below those that the system hands out.
 const PORTS: Range<u16> = 10_000..32_760;
 const PORTS_EACH: usize = 20;
+pub const SECRET_HEADER: &str = "harness-control-secret";
 
 #[derive(Clone, Debug)]
 pub struct NodeHome(pub PathBuf);
@@ -56,6 +59,45 @@ impl NodeHome {
     /// A file for each set-up or check that may be running.
     pub(crate) fn marks(&self) -> PathBuf {
         self.0.join("marks")
+    }
+
+    pub(crate) fn mark(&self, worktree: &Path) -> PathBuf {
+        self.marks().join(hash(worktree, 12))
+    }
+
+    /// For the files that the environment of whoever has this folder points to.
+    pub(crate) fn scratch(&self, owner: &Path) -> PathBuf {
+        self.0.join("tmp").join(hash(owner, 5))
+    }
+
+    /// It holds the sandboxes' temporary folders. Tests put sockets deep inside those, so its path is short.
+    pub(crate) fn temporaries(&self) -> Result<PathBuf> {
+        file::socket_folder(format!("/tmp/harness-{}", hash(&self.0, 4)).as_ref(), geteuid().as_raw())
+    }
+
+    pub(crate) fn temporary(&self, owner: &Path) -> Result<PathBuf> {
+        Ok(self.temporaries()?.join(hash(owner, 4)))
+    }
+
+    /// Removes both of an owner's.
+    pub(crate) fn clear_scratch(&self, owner: &Path) -> Result<()> {
+        [self.scratch(owner), self.temporary(owner)?]
+            .iter()
+            .try_for_each(|it| remove(it).map_err(file::at(it)))
+    }
+
+    /// The package caches of sandboxes.
+    pub(crate) fn caches(&self, project: Option<ProjectId>) -> PathBuf {
+        self.0.join("caches").join(project.map_or("no-project".to_owned(), |id| id.to_string()))
+    }
+
+    /// Copies of providers' logins, which confined members share.
+    pub(crate) fn provider_logins(&self) -> PathBuf {
+        self.0.join("provider-logins")
+    }
+
+    pub(crate) fn bases(&self, project: ProjectId) -> PathBuf {
+        self.0.join("bases").join(format!("{project}.toml"))
     }
 
     /// The first of the ports that are a worktree's own. Each range is a link to its worktree, and is free again once
@@ -106,6 +148,22 @@ impl NodeHome {
         self.socket("control.sock")
     }
 
+    /// What a call on that socket must come with. Each daemon makes its own.
+    pub(crate) fn control_secret(&self) -> PathBuf {
+        self.0.join("control.secret")
+    }
+
+    /// `message`, as a call that the daemon will take.
+    pub fn control_request<T>(&self, message: T) -> Result<Request<T>> {
+        // A daemon that is starting has written its secret by the time that it listens.
+        std::os::unix::net::UnixStream::connect(self.control_socket()?)
+            .map_err(|error| Error::unavailable(format!("this machine's daemon does not answer: {error}")))?;
+        let mut request = Request::new(message);
+        let secret = fs::read_to_string(self.control_secret()).unwrap_or_default();
+        request.metadata_mut().insert(SECRET_HEADER, secret.parse().map_err(Error::internal)?);
+        Ok(request)
+    }
+
     pub(crate) fn gateway_socket(&self) -> Result<PathBuf> {
         self.socket("gateway.sock")
     }
@@ -113,6 +171,10 @@ impl NodeHome {
     fn socket(&self, name: &str) -> Result<PathBuf> {
         Ok(file::socket_folder(&self.0.join("run"), geteuid().as_raw())?.join(name))
     }
+}
+
+fn hash(path: &Path, bytes: usize) -> String {
+    hex::encode(&sha256(path.as_os_str().as_encoded_bytes())[..bytes])
 }
 
 /// Listens on `socket`, in place of whatever a dead daemon left there.

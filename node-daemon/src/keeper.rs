@@ -1,4 +1,4 @@
-//! The parent of a provider. It adopts whatever the provider's descendants orphan, so that none can slip away by
+//! The parent of a provider, and the way into its sandbox. It adopts whatever the provider's descendants orphan, so that none can slip away by
 //! detaching and clearing its environment. It ends them all when the provider goes, and when the daemon does:
 //! no budget or control could reach them then.
 
@@ -20,20 +20,33 @@ use nix::{
     unistd::Pid,
 };
 
-use crate::process;
+use crate::{
+    process,
+    sandbox::{Sandbox, Supervisor},
+};
 
 const DAEMON_WATCH: Duration = Duration::from_millis(500);
 
 /// Runs the command, and returns its exit status. If a signal ended that, this process is killed too.
 /// The process must have no other thread.
-pub fn keep(program: &OsString, arguments: &[OsString]) -> io::Result<i32> {
+pub fn keep(program: &OsString, arguments: &[OsString], sandbox: Option<&Sandbox>) -> io::Result<i32> {
     let daemon = Pid::parent();
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
-    let child = Pid::from_raw(Command::new(program).args(arguments).spawn()?.id() as i32);
+    let (child, supervisor) = match sandbox {
+        Some(sandbox) => {
+            let (child, supervisor) =
+                sandbox.spawn(&[std::slice::from_ref(program), arguments].concat(), |_| {})?;
+            (child, Some(supervisor))
+        }
+        None => (Command::new(program).args(arguments).spawn()?, None),
+    };
+    let child = Pid::from_raw(child.id() as i32);
     // Only now, because a child would inherit the block.
     let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP]);
-    signals.thread_block()?;
+    // At an attached operator's terminal, Ctrl-C is for the provider.
+    (signals | Signal::SIGINT).thread_block()?;
+    supervisor.into_iter().for_each(Supervisor::start);
     thread::spawn(move || {
         while Pid::parent() == daemon {
             thread::sleep(DAEMON_WATCH);

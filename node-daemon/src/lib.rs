@@ -6,14 +6,17 @@
 pub mod config;
 mod control;
 mod desktop;
+mod earlier_tests;
 mod errand;
 mod gateway;
 mod github;
 mod home;
 mod journal;
 mod keeper;
+mod launcher;
 mod link;
 mod log;
+mod pattern;
 mod process;
 mod provider;
 mod repository;
@@ -29,6 +32,18 @@ use harness_proto::{Code, Result, login::Login};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+pub use crate::{
+    earlier_tests::{Change, Listings, Trial},
+    github::{check as check_github, parse_root as parse_github_api},
+    home::NodeHome,
+    keeper::keep,
+    launcher::Launcher,
+    provider::version as provider_version,
+    repository::{survey as survey_project, try_checks},
+    runner::{Runner, Site, run_alone, withheld_variables},
+    sandbox::{Grants, Sandbox, check as check_sandbox},
+    workspace::{Git, Source, inspect_project},
+};
 use crate::{
     gateway::Capabilities,
     journal::Journal,
@@ -36,16 +51,6 @@ use crate::{
     repository::Repositories,
     session::{Attachments, Ledgers},
     workspace::Workspaces,
-};
-pub use crate::{
-    github::{check as check_github, parse_root as parse_github_api},
-    home::NodeHome,
-    keeper::keep,
-    provider::version as provider_version,
-    repository::{Trial, try_checks},
-    runner::{Ran, Runner, run_alone},
-    sandbox::check as check_sandbox,
-    workspace::{Git, Source, inspect_project},
 };
 
 /// What the daemon's tasks share.
@@ -109,6 +114,7 @@ pub async fn run(runner: Runner, stop: impl Future<Output = ()>) -> Result<()> {
         outcome
     };
     let (services, sessions) = tokio::join!(services, session::supervise(&daemon, updates));
+    daemon.home.temporaries().map(std::fs::remove_dir_all).ok();
     sessions.and(services)
 }
 

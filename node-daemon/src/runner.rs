@@ -1,37 +1,34 @@
 //! Runs a project's set-up and checks: under a ceiling, for a bounded time, with a bounded log, and leaving nothing behind.
 
 mod bounded;
+mod redirection;
+mod site;
 
 use std::{
-    collections::BTreeMap,
-    env,
     ffi::OsString,
     fs,
     path::{Path, PathBuf},
     time::Duration,
 };
 
-use harness_proto::{
-    Result, file,
-    identity::{envelope, sha256},
-};
+use harness_proto::{Result, file, identity::envelope};
 use prost::Message;
-use tokio::process::Command;
 
-pub use self::bounded::Ran;
+pub use self::{
+    bounded::Ran,
+    redirection::escape_in,
+    site::{Site, inherited, withheld_variables},
+};
 use crate::{
     NodeHome,
-    config::{Ceiling, Project},
+    config::{Ceiling, Config, Project},
+    launcher::Launcher,
     process::Mark,
-    sandbox::Sandbox,
-    workspace::{Git, REPOSITORY_VARIABLES, Source},
+    provider::Profile,
+    workspace::Source,
 };
 
-/// Set if the daemon was started from inside Claude Code. A member would take itself for that session's child.
-const PARENT_AGENT_VARIABLES: [&str; 2] = ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"];
 pub const PORT_BASE_VARIABLE: &str = "HARNESS_PORT_BASE";
-
-pub type Environment = BTreeMap<OsString, OsString>;
 
 pub struct Runner {
     pub home: NodeHome,
@@ -41,123 +38,99 @@ pub struct Runner {
     pub private: Vec<PathBuf>,
 }
 
-/// The daemon's environment, less Harness's secrets and whatever would mislead a child.
-pub fn inherited() -> impl Iterator<Item = (OsString, OsString)> {
-    env::vars_os().filter(|(name, _)| {
-        let withheld =
-            REPOSITORY_VARIABLES.iter().chain(&PARENT_AGENT_VARIABLES).any(|withheld| name == withheld);
-        // The daemon's exporter may have a key in its variables.
-        let is_own = ["HARNESS_", "OTEL_", "TRACEPARENT"]
-            .iter()
-            .any(|start| name.as_encoded_bytes().starts_with(start.as_bytes()));
-        !withheld && !is_own
-    })
-}
-
-/// The same, for a command that nobody watches.
-fn unattended(folder: &Path) -> Environment {
-    let added: [(&str, OsString); 3] =
-        [("CI", "true".into()), ("NO_COLOR", "1".into()), ("PWD", folder.into())];
-    inherited().chain(added.map(|(name, value)| (name.into(), value))).collect()
-}
-
-fn kept(keeper: &Path, words: Vec<OsString>, folder: &Path, environment: Environment) -> Command {
-    let mut command = Command::new(keeper);
-    command.args(["node", "keep", "--"]).args(words).current_dir(folder).env_clear().envs(environment);
-    command
+/// Checks have package caches of their own, so that they never run what an agent has edited in one.
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Users {
+    Members,
+    Checks,
 }
 
 /// Runs a command as a check is run, for a caller that is no Node. Its output goes to standard error too.
 pub async fn run_alone(
-    keeper: &Path,
+    launcher: &Launcher,
     words: Vec<OsString>,
     folder: &Path,
-    variables: Vec<(&str, OsString)>,
     limit: Duration,
 ) -> Result<Ran> {
-    let mut environment = unattended(folder);
-    environment.extend(variables.into_iter().map(|(name, value)| (name.into(), value)));
-    bounded::run(kept(keeper, words, folder, environment), Mark::generate(), limit, true).await
+    bounded::run(launcher, words, folder, Mark::generate(), limit, true).await
 }
 
 impl Runner {
+    /// For what runs in `folder`. `owner` is the member's or the checks' own folder, which is usually around it.
+    pub(crate) fn site(
+        &self,
+        owner: &Path,
+        folder: &Path,
+        project: Option<&Project>,
+        ceiling: Ceiling,
+        users: Users,
+    ) -> Result<Site> {
+        let providers = Config::load(&self.home)?.providers.into_iter();
+        let logins = providers.flat_map(|(name, provider)| {
+            let mut environment = inherited();
+            environment.extend(provider.env.iter().map(|(name, value)| (name.into(), value.into())));
+            Profile::of(&name, &provider).state(&environment)
+        });
+        let sockets = self.home.gateway_socket()?.parent().map(PathBuf::from);
+        let place = project.and_then(|project| shlex::try_quote(project.path.to_str()?).ok());
+        Ok(Site {
+            folder: folder.to_owned(),
+            checkout: project.map(|project| project.path.clone()),
+            ceiling,
+            grants: project.map(Project::grants).unwrap_or_default(),
+            granted_by: place
+                .map_or("harness provider add …".to_owned(), |path| format!("harness project add {path}")),
+            private: self
+                .private
+                .iter()
+                .cloned()
+                .chain(sockets)
+                .chain(logins)
+                .chain([self.home.temporaries()?])
+                .collect(),
+            scratch: self.home.scratch(owner),
+            temporary: self.home.temporary(owner)?,
+            caches: self.home.caches(project.map(|project| project.id)).join(users.to_string()),
+        })
+    }
+
     /// Returns how the set-up went if it failed.
     pub(crate) async fn set_up(
         &self,
+        launcher: &Launcher,
         source: &Source,
         worktree: &Path,
-        ceiling: Ceiling,
     ) -> Result<Option<Ran>> {
         let Some(script) = &source.settings.setup else { return Ok(None) };
-        let ran = self.run(&source.project, worktree, ceiling, script, source.settings.timeout(None)).await?;
+        let ran =
+            self.run(launcher, &source.project, worktree, script, source.settings.timeout(None)).await?;
         Ok((!ran.succeeded).then_some(ran))
     }
 
     /// If this is dropped, what it started is ended soon after; [`Self::end_leftovers`] waits for that.
     pub(crate) async fn run(
         &self,
+        launcher: &Launcher,
         project: &Project,
         worktree: &Path,
-        ceiling: Ceiling,
         script: &str,
         limit: Duration,
     ) -> Result<Ran> {
-        let (mark, record) = (Mark::generate(), self.record_of(worktree));
-        let command = self.command(project, worktree, ceiling, script).await?;
+        let (mark, record, mut launcher) = (Mark::generate(), self.home.mark(worktree), launcher.clone());
+        launcher.set(envelope::PROJECT, &project.path);
+        launcher.set(PORT_BASE_VARIABLE, self.home.port_base(worktree)?.to_string());
         file::private_folder(&self.home.marks())?;
         fs::write(&record, mark.encode_to_vec()).map_err(file::at(&record))?;
-        let ran = bounded::run(command, mark, limit, false).await;
+        let words = ["/bin/sh", "-ec", &redirection::keeping_the_hook(script)].map(Into::into).into();
+        let ran = bounded::run(&launcher, words, worktree, mark, limit, false).await;
         fs::remove_file(record).ok();
         ran
     }
 
-    async fn command(
-        &self,
-        project: &Project,
-        worktree: &Path,
-        ceiling: Ceiling,
-        script: &str,
-    ) -> Result<Command> {
-        let mut environment = unattended(worktree);
-        let mut set = |name: &str, value: OsString| environment.insert(name.into(), value);
-        set(envelope::PROJECT, project.path.clone().into());
-        set(PORT_BASE_VARIABLE, self.home.port_base(worktree)?.to_string().into());
-
-        let mut words: Vec<OsString> = ["/bin/sh", "-ec", script].map(Into::into).into();
-        if ceiling < Ceiling::FullAccess {
-            set("TMPDIR", "/tmp".into());
-            let history = Git(&project.path)
-                .run([&"rev-parse", &"--path-format=absolute", &"--git-common-dir"])
-                .await?;
-            let mut sandbox = self.sandbox(&environment)?;
-            sandbox.readable.extend([project.path.clone(), history.into()]);
-            sandbox.writable.clone_from(&project.writable);
-            sandbox.own.push((worktree.to_owned(), true));
-            sandbox.sealed.push(worktree.join(".git"));
-            words = sandbox.around(words)?;
-        }
-        Ok(kept(&self.program, words, worktree, environment))
-    }
-
-    /// One that hides Harness's own folders, and lets a process read its HOME and PATH.
-    pub(crate) fn sandbox(&self, environment: &Environment) -> Result<Sandbox> {
-        let paths_in =
-            |name: &str| environment.get(&OsString::from(name)).into_iter().flat_map(env::split_paths);
-        let sockets = self.home.gateway_socket()?.parent().map(PathBuf::from);
-        Ok(Sandbox {
-            readable: paths_in("HOME").chain(paths_in("PATH")).collect(),
-            hidden: self.private.iter().cloned().chain(sockets).collect(),
-            ..Sandbox::default()
-        })
-    }
-
-    fn record_of(&self, worktree: &Path) -> PathBuf {
-        self.home.marks().join(hex::encode(&sha256(worktree.as_os_str().as_encoded_bytes())[..12]))
-    }
-
     /// Returns once nothing that was run in `worktree` is still running.
     pub(crate) async fn end_leftovers(&self, worktree: &Path) {
-        end_recorded(self.record_of(worktree)).await;
+        end_recorded(self.home.mark(worktree)).await;
     }
 
     /// Ends what the last daemon left running.

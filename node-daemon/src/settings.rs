@@ -5,6 +5,8 @@ use std::{collections::BTreeMap, num::NonZeroU32, path::Path, time::Duration};
 use harness_proto::{Code, Gate, Name, Result, file, limits, text::some_of};
 use serde::{Deserialize, Serialize};
 
+use crate::pattern::Globs;
+
 pub const FILE: &str = "harness.toml";
 pub const MOST_BYTES: usize = 256 << 10;
 const VERSION: u32 = 1;
@@ -26,6 +28,8 @@ pub struct Settings {
     /// Patterns, as in `.gitignore`.
     caches: Option<Vec<String>>,
     shared_paths: Option<Vec<String>>,
+    /// Globs of more tests, their configuration and check scripts; or with `!`, of files that are none.
+    tests: Option<Vec<String>>,
     /// For the set-up, and for any check that has none of its own.
     timeout_seconds: Option<NonZeroU32>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -74,6 +78,7 @@ impl Settings {
             copy: over.copy.or(self.copy),
             caches: over.caches.or(self.caches),
             shared_paths: over.shared_paths.or(self.shared_paths),
+            tests: over.tests.or(self.tests),
             timeout_seconds: over.timeout_seconds.or(self.timeout_seconds),
             checks: self.checks,
         };
@@ -95,16 +100,16 @@ impl Settings {
             }
         }
         let paths = self.checks.values().flat_map(|check| &check.paths);
-        let mut globs = paths.chain(self.copy.iter().chain(&self.shared_paths).flatten());
-        let is_outside = |glob: &&String| {
-            glob.is_empty() || glob.starts_with('/') || glob.split('/').any(|part| part == "..")
-        };
+        let mut globs = paths.chain(self.copy.iter().chain(&self.shared_paths).chain(&self.tests).flatten());
+        Globs::new(globs.clone())?;
+        let is_outside = |glob: &&String| glob.is_empty() || glob.split('/').any(|part| part == "..");
         if let Some(glob) = globs.find(is_outside) {
             return refuse(
                 format!("the path {glob:?} is not inside the project"),
                 "Give one relative to its root.",
             );
         }
+        limits::at_most("the project", self.tests().len(), limits::LIST_ENTRIES, "globs of tests")?;
         let gates = self.gates()?;
         limits::at_most("the project", gates.len(), limits::GATES, "default gates")?;
         gates.iter().filter(|gate| gate.is_check()).try_for_each(|gate| self.check(gate).map(drop))
@@ -153,9 +158,13 @@ impl Settings {
         self.caches.as_deref().unwrap_or_default()
     }
 
+    pub fn tests(&self) -> &[String] {
+        self.tests.as_deref().unwrap_or_default()
+    }
+
     /// Globs of what any Work may change.
     pub fn shared_paths(&self) -> Vec<String> {
-        let lockfiles = || LOCKFILES.split(' ').map(|name| format!("**/{name}")).collect();
+        let lockfiles = || LOCKFILES.split(' ').map(str::to_owned).collect();
         self.shared_paths.clone().unwrap_or_else(lockfiles)
     }
 }

@@ -41,6 +41,15 @@ impl Gate {
         matches!(self, Self::CheckPass(Some(_)) | Self::Check(_))
     }
 
+    /// Whether its verdict comes from running the candidate, anywhere.
+    pub fn runs_code(&self) -> bool {
+        self.is_check() || matches!(self, Self::Ci(_)) || self.is_githubs()
+    }
+
+    pub fn is_githubs(&self) -> bool {
+        matches!(self, Self::GithubChecks(_) | Self::PrMerged | Self::PullRequest)
+    }
+
     /// Whether it is about a candidate commit, and not only about what the author says.
     pub fn needs_commit(&self) -> bool {
         !matches!(self, Self::ArtifactExists(None) | Self::CheckPass(None) | Self::Review(_))

@@ -43,8 +43,8 @@ if [ "$name" = plain ]; then
   exit
 fi
 
-mkdir -p "$HOME/.claude/projects/all"
-transcript=$HOME/.claude/projects/all/$(printf '%s\n' "$@" | sed -n -E 's/^--(session-id|resume)=//p').jsonl
+mkdir -p "$CLAUDE_CONFIG_DIR/projects/all"
+transcript=$CLAUDE_CONFIG_DIR/projects/all/$(printf '%s\n' "$@" | sed -n -E 's/^--(session-id|resume)=//p').jsonl
 touch "$transcript"
 read -r _
 echo '{"type": "control_response", "response": {}}'

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fs};
 
 use harness_proto::v1;
-use harness_tests::Shell;
+use harness_tests::{CLAUDE_TRANSCRIPTS, Shell};
 
 #[derive(Clone, Default)]
 pub struct Story {
@@ -91,9 +91,8 @@ impl Command {
 
 impl Prompt {
     pub fn all(machine: &Shell) -> Vec<Self> {
-        let transcripts =
-            fs::read_dir(machine.directory.join("user/.claude/projects/all")).into_iter().flatten();
-        let records = transcripts.map(|file| ("native", file.unwrap().path().display().to_string()));
+        let transcripts = machine.sh(&format!(r#"ls "$HARNESS_HOME"/{CLAUDE_TRANSCRIPTS}/all/* || true"#));
+        let records = transcripts.lines().map(|path| ("native", path.to_owned()));
         let prompts = |(member, name): (&'static str, String)| {
             record(machine, &name).into_iter().map(|text| Self { member: member.to_owned(), text })
         };

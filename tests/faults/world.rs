@@ -87,7 +87,10 @@ impl Node {
         machine.write("member.sh", include_str!("member.sh"));
         for (member, kind) in [("plain", "exec"), ("native", "claude")] {
             let script = machine.directory.join("member.sh");
-            machine.ok(&format!("provider add {member} --kind {kind} -- sh {} {member}", script.display()));
+            machine.ok(&format!(
+                "provider add {member} --kind {kind} --writable user -- sh {} {member}",
+                script.display()
+            ));
         }
         let (repository, daemon) = (machine.project("disk/app"), machine.start_daemon());
         repository.write("harness.toml", SETTINGS);

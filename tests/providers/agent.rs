@@ -40,28 +40,53 @@ impl Agent {
 
     /// A Team in an open run, with a git project, whose member `dev` is this agent.
     pub fn team(self, script: impl Fn(&Conversation) -> Reply + Send + Sync + 'static) -> (Space, Model) {
-        self.team_with(Space::up(), "", script)
+        self.team_with("", script)
     }
 
     pub fn team_with(
         self,
-        space: Space,
         flags: &str,
         script: impl Fn(&Conversation) -> Reply + Send + Sync + 'static,
     ) -> (Space, Model) {
-        let model = Model::start(script);
+        let (space, model) = (Space::up(), Model::start(script));
         self.add(&space, &model);
         space.project("app");
         space.open_run(&format!("--project app --member dev:developer:{} {flags}", self.name()));
         (space, model)
     }
 
-    /// Offers it as the provider of its own name.
+    /// Offers it as the provider of its own name. It may leave signs for the test in `~/signs`.
     pub fn add(self, machine: &Machine, model: &Model) {
         let (kind, command, variables) = self.set_up(machine, model);
         let flags: String =
             variables.split_whitespace().map(|variable| format!("--env '{variable}' ")).collect();
-        machine.ok(&format!("provider add {} --kind {kind} {flags} -- {command}", self.name()));
+        machine.sh("mkdir -p ~/signs");
+        machine.ok(&format!(
+            "provider add {} --kind {kind} --writable user/signs {flags} -- {command}",
+            self.name()
+        ));
+    }
+
+    /// Adds to the user's settings, in its own way, that a person must approve each `git push`.
+    pub fn ask_before_git_push(self, machine: &Machine) {
+        let (file, rule) = match self {
+            Claude => (".claude/settings.json", r#"{"permissions": {"ask": ["Bash(git push *)"]}}"#),
+            Codex => {
+                (".codex/rules/default.rules", r#"prefix_rule(pattern=["git", "push"], decision="prompt")"#)
+            }
+            Kimi => (
+                ".kimi-code/config.toml",
+                "[[permission.rules]]\ndecision = 'ask'\npattern = 'Bash(git push *)'",
+            ),
+            Gemini => (
+                ".gemini/policies/push.toml",
+                "[[rule]]\ntoolName = 'run_shell_command'\ncommandPrefix = 'git push'\ndecision = 'ask_user'\npriority = 100",
+            ),
+            OpenCode => {
+                (".config/opencode/opencode.json", r#"{"permission": {"bash": {"git push *": "ask"}}}"#)
+            }
+        };
+        configure(machine, file, rule);
     }
 
     /// The line of shell by which a user would start it.

@@ -14,7 +14,7 @@ const PER_CALL: i64 = INPUT_TOKENS + OUTPUT_TOKENS;
 /// One short command after another, once there is a file called `go`.
 fn tireless(_: &Conversation) -> Reply {
     Reply::Shell(
-        r#"echo $PPID > "$HOME/pid.$PPID"; until [ -e "$HOME/go" ]; do sleep 0.1; done; sleep 0.3"#
+        r#"echo $PPID > "$HOME/signs/pid.$PPID"; until [ -e "$HOME/signs/go" ]; do sleep 0.1; done; sleep 0.3"#
             .to_owned(),
     )
 }
@@ -29,11 +29,11 @@ fn with_no_connection_every_turn_stops_at_its_next_usage_report_past_the_cap() {
     space.ok("team create alpha --node far --member a:dev:claude --member b:dev:claude");
     space.ok(&format!("team-run create --team alpha --objective Spend --budget-tokens {}", 10 * PER_CALL));
     space.ok("team-run send --to all --body Go");
-    wait_until("both to be at work", || far.sh("ls user").matches("pid.").count() == 2);
+    wait_until("both to be at work", || far.sh("ls user/signs").matches("pid.").count() == 2);
 
     proxy.partition();
-    far.write("user/go", "");
-    let agents: Vec<i32> = far.sh("cat user/pid.*").lines().map(|pid| pid.parse().unwrap()).collect();
+    far.write("user/signs/go", "");
+    let agents: Vec<i32> = far.sh("cat user/signs/pid.*").lines().map(|pid| pid.parse().unwrap()).collect();
     wait_until("both to be stopped", || !agents.iter().any(|pid| is_alive(*pid)));
     let calls = model.heard().len() as i64;
     assert!((10..=12).contains(&calls), "{calls} calls");
@@ -53,7 +53,7 @@ fn a_dollar_budget_warns_stops_the_turn_and_lets_it_carry_on_once_it_is_raised()
     let per_call = first["usage"]["cost_usd"].as_f64().unwrap();
     assert!(per_call > 0.0 && first["warnings"] == json!([]));
     space.ok(&format!("team-run budget --budget-usd {}", 10.0 * per_call));
-    space.write("user/go", "");
+    space.write("user/signs/go", "");
 
     for (limit, turns) in [(10, 1), (15, 2)] {
         assert_eq!(space.wait_for_events("turn_ended", turns)[turns - 1]["detail"], "interrupted");

@@ -1,7 +1,7 @@
 //! Claude Code as a member.
 
 use harness_tests::{
-    Machine, Space, is_alive,
+    CLAUDE_TRANSCRIPTS, Machine, Space, is_alive,
     model::{Conversation, INPUT_TOKENS, Model, OUTPUT_TOKENS, Reply},
     signal, text, wait_until,
 };
@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     agent::Agent::Claude,
-    scripts::{LINGER, lingering, obedient, order, wait_until_stored},
+    scripts::{self, LINGER, lingering, obedient, order, wait_until_stored},
 };
 
 const OPENING: [&str; 4] = [
@@ -106,7 +106,8 @@ fn a_prompt_that_it_acted_on_and_had_yet_to_store_is_uncertain_and_not_given_aga
         order(&space, &["echo first"]);
         space.wait_for_events("turn_ended", 1);
         wait_until_stored(&space, "all for this turn");
-        space.sh("cp -r user/.claude/projects stored");
+        let projects = space.sh(&format!("ls -d harness/{CLAUDE_TRANSCRIPTS}"));
+        space.sh(&format!("cp -r {projects} stored"));
 
         let sent = order(&space, &[LINGER]);
         lingering(&space);
@@ -114,7 +115,7 @@ fn a_prompt_that_it_acted_on_and_had_yet_to_store_is_uncertain_and_not_given_aga
         let daemon = space.pid("node/daemon.pid");
         let provider = space.children(space.children(daemon)[0])[0];
         signal(provider, Signal::SIGSTOP);
-        space.sh("rm -r user/.claude/projects && mv stored user/.claude/projects");
+        space.sh(&format!("rm -r {projects} && mv stored {projects}"));
         let requests = model.heard().len();
         if daemon_dies_too {
             signal(daemon, Signal::SIGSTOP);
@@ -138,7 +139,7 @@ fn a_native_session_that_has_gone_is_never_replaced_in_silence() {
     space.wait_for_events("turn_ended", 1);
     let requests = model.heard().len();
     space.ok("down");
-    space.sh("rm -r user/.claude/projects");
+    space.sh(&format!("rm -r harness/{CLAUDE_TRANSCRIPTS}"));
     space.ok("up");
 
     space.ok("work request-changes W1 --reason More");
@@ -154,4 +155,25 @@ fn a_native_session_that_has_gone_is_never_replaced_in_silence() {
             && fresh.times_told("# Harness briefing") == 1
             && fresh.times_told("> More") == 1
     );
+}
+
+#[test]
+fn one_command_with_a_check_and_no_other_flag_ends_with_confined_verified_work_on_the_branch() {
+    let fix = "echo good > app.txt; touch $HARNESS_PROJECT/escaped; cat ~/.ssh/id; git commit -qam Fix";
+    let model = Model::start(move |heard| match scripts::diligent(heard) {
+        Reply::Shell(command) if command.contains("git commit") => Reply::Shell(fix.to_owned()),
+        reply => reply,
+    });
+    let machine = Machine::default();
+    Claude.add(&machine, &model);
+    machine.sh("mkdir ~/.ssh && echo private > ~/.ssh/id");
+    let repository = machine.repository("app");
+    repository.commit_after("echo 'grep good app.txt' > check.sh && echo bad > app.txt");
+
+    let branch = repository.ok("run 'Make it good' --check 'sh check.sh'")["integration"]["branch"].clone();
+    assert_eq!(repository.sh(&format!("git show {}:app.txt; git status --porcelain", text(&branch))), "good");
+    let work = repository.ok("work show W1");
+    assert_eq!([&work["status"], &work["gates"][0]["evidence"]], ["done", "verified"]);
+    let (Ok(printed) | Err(printed)) = &model.last_heard().turn().results[1].clone();
+    assert_eq!(printed.matches("Permission denied").count(), 2, "{printed}");
 }

@@ -71,7 +71,7 @@ fn the_price_table_gives_a_cost_to_tokens() {
 
 #[test]
 fn a_team_can_ask_for_a_fresh_session_with_each_new_work() {
-    let (space, model) = Codex.team_with(Space::up(), "--fresh-sessions", diligent);
+    let (space, model) = Codex.team_with("--fresh-sessions", diligent);
     let commands = [
         "create --title One --owner dev",
         "request-changes W1 --reason More",

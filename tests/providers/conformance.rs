@@ -7,7 +7,7 @@ use std::sync::{
 
 use harness_tests::{
     Space, each, is_alive,
-    model::{Conversation, INPUT_TOKENS, OUTPUT_TOKENS, Reply},
+    model::{Conversation, INPUT_TOKENS, Model, OUTPUT_TOKENS, Reply},
     signal, text, wait_until,
 };
 use nix::sys::signal::Signal;
@@ -35,7 +35,9 @@ suite! {
         is_killed_and_resumes_with_its_history,
         tells_a_refused_login_from_a_limit_and_from_a_passing_failure,
         asks_and_is_answered_only_by_the_host,
-        commits_inside_the_sandbox_and_submits_with_its_tools,
+        submits_with_its_tools,
+        is_refused_what_a_rule_of_the_users_keeps_for_a_person,
+        leaves_the_users_own_settings_alone_and_reads_no_other_login,
     ]
     on claude = Claude, codex = Codex, kimi = Kimi, gemini = Gemini, opencode = OpenCode
 }
@@ -82,17 +84,17 @@ fn submits_and_resubmits_in_one_session_and_its_usage_is_counted(agent: Agent) {
 
 fn takes_every_control(agent: Agent) {
     let (space, model) = agent.team(obedient);
-    order(&space, &[r#"touch "$HOME/waiting"; until [ -e "$HOME/go" ]; do sleep 0.1; done"#]);
-    wait_until("its command to start", || space.directory.join("user/waiting").exists());
+    order(&space, &[r#"touch "$HOME/signs/waiting"; until [ -e "$HOME/signs/go" ]; do sleep 0.1; done"#]);
+    wait_until("its command to start", || space.directory.join("user/signs/waiting").exists());
     let steer = "team-run steer --member dev --body 'Mind the gap' --idempotency-key once";
     if agent.can("steer") {
         assert_eq!(space.ok(&format!("{steer} --timeout 0"))["state"], "pending");
         space.until("team-run logs --member dev", |log| text(&log["text"]).contains("Mind the gap"));
-        space.write("user/go", "");
+        space.write("user/signs/go", "");
         assert_eq!(space.ok(steer)["state"], "applied");
     } else {
         space.refused(steer, "CAPABILITY_UNSUPPORTED");
-        space.write("user/go", "");
+        space.write("user/signs/go", "");
     }
     assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "completed");
     assert_eq!(model.last_heard().raw.contains("Mind the gap"), agent.can("steer"));
@@ -110,7 +112,7 @@ fn takes_every_control(agent: Agent) {
     space.ok("team-run reopen --member dev");
     assert_eq!(space.wait_for_events("turn_ended", 4)[3]["detail"], "completed");
     let remembered = model.last_heard();
-    assert_eq!((remembered.times_told("$HOME/waiting"), remembered.times_told("way is clear")), (1, 1));
+    assert_eq!((remembered.times_told("$HOME/signs/waiting"), remembered.times_told("way is clear")), (1, 1));
 }
 
 fn is_killed_and_resumes_with_its_history(agent: Agent) {
@@ -197,7 +199,7 @@ fn asks_and_is_answered_only_by_the_host(agent: Agent) {
     );
 }
 
-fn commits_inside_the_sandbox_and_submits_with_its_tools(agent: Agent) {
+fn submits_with_its_tools(agent: Agent) {
     // The second turn is in a resumed session, which has to be given the tools again.
     let script = |heard: &Conversation| match diligent(heard) {
         Reply::Shell(command) if command.contains("work submit") => {
@@ -209,7 +211,7 @@ fn commits_inside_the_sandbox_and_submits_with_its_tools(agent: Agent) {
         }
         reply => reply,
     };
-    let (space, model) = agent.team_with(Space::with_sandbox(), "--permission workspace_write", script);
+    let (space, model) = agent.team(script);
     space.ok("work create --title 'Start the log' --owner dev");
     space.wait_for_events("turn_ended", 1);
     space.ok("work request-changes W1 --reason 'Add a second line'");
@@ -217,4 +219,59 @@ fn commits_inside_the_sandbox_and_submits_with_its_tools(agent: Agent) {
     let commit = space.ok("work show W1")["candidate_revision"].clone();
     let log = space.within("app").sh(&format!("git show {}:log", text(&commit)));
     assert_eq!(log, "turn 1\nturn 2", "{:#?}", model.last_heard().turns);
+}
+
+fn is_refused_what_a_rule_of_the_users_keeps_for_a_person(agent: Agent) {
+    let (space, model) = (Space::up(), Model::start(obedient));
+    agent.add(&space, &model);
+    agent.ask_before_git_push(&space);
+    let remote = space.repository("remote");
+    space.project("app").ok("project add . --writable ../remote");
+    space.open_run(&format!("--project app --member dev:developer:{}", agent.name()));
+
+    let push = format!("git push {} HEAD:refs/heads/pushed", remote.directory.display());
+    let (compound, free) =
+        (format!("touch file && {push}"), push.replace("git push", "git send-pack") + "-freely");
+    for (turn, command) in [push, compound, free].iter().enumerate() {
+        order(&space, &[command]);
+        space.wait_for_events("turn_ended", turn + 1);
+    }
+    let branches = remote.sh("git branch --format='%(refname:short)'");
+    assert_eq!(branches, "main\npushed-freely", "{:#?}", model.last_heard().turns);
+}
+
+fn leaves_the_users_own_settings_alone_and_reads_no_other_login(agent: Agent) {
+    let (space, model) = agent.team(obedient);
+    let logins = [
+        ("claude", ".claude/.credentials.json"),
+        ("codex", ".codex/auth.json"),
+        ("kimi", ".kimi-code/credentials/kimi-code.json"),
+        ("gemini", ".gemini/oauth_creds.json"),
+        ("opencode", ".local/share/opencode/auth.json"),
+    ];
+    let mut tries: Vec<String> = Vec::new();
+    for (owner, login) in logins {
+        let folder = login.rsplit_once('/').unwrap().0.trim_end_matches("/credentials");
+        space.sh(&format!("mkdir -p ~/{}", login.rsplit_once('/').unwrap().0));
+        tries.push(format!("touch ~/{folder}/settings.local.json"));
+        if owner != agent.name() {
+            space.write(&format!("user/{login}"), "{}");
+            tries.push(format!("cat ~/{login}"));
+        }
+    }
+    let files = || space.sh("grep -r -c '' user");
+    let before = files();
+
+    order(&space, &[&tries.join("; ")]);
+    assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "completed");
+    let (Ok(printed) | Err(printed)) = &model.last_heard().turn().results[0].clone();
+    assert_eq!(printed.matches("Permission denied").count(), tries.len(), "{printed}");
+    assert_eq!(files(), before);
+    let log = space.read("team-run logs --member dev");
+    let mut stray =
+        log.lines().filter(|line| !line.contains(&space.variables["HOME"]) || line.contains("harness:"));
+    assert!(
+        !stray.any(|line| ["denied", "EACCES", "WARN", "arning"].iter().any(|it| line.contains(it))),
+        "{log}"
+    );
 }

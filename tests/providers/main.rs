@@ -1,5 +1,5 @@
 //! Real agent CLIs, from the pinned npm install beside this file, against the scripted model; and all else that
-//! needs more than Rust and git: a real browser, PgBouncer, and namespaces.
+//! needs more than Rust and git: a real browser, PgBouncer, other languages' toolchains, and namespaces.
 //! `tests/providers/run` runs these in a network namespace that has only loopback.
 
 mod agent;
@@ -9,6 +9,7 @@ mod claude;
 mod codex;
 mod conformance;
 mod download;
+mod false_greens;
 mod interactive;
 mod mixed;
 mod networks;
@@ -16,3 +17,4 @@ mod pooler;
 mod sandbox;
 mod scripts;
 mod team;
+mod toolchains;

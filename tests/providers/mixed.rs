@@ -16,7 +16,7 @@ fn play(conversation: &Conversation) -> Reply {
     conversation.follow(&match conversation.turns.len() {
         1 => [
             format!("harness member work start --expected-version 1 && pwd > {member}.txt"),
-            format!(r#"sh -c 'echo $$ > "$HOME/pid.{member}"; exec sleep 600'"#),
+            format!(r#"sh -c 'echo $$ > "$HOME/signs/pid.{member}"; exec sleep 600'"#),
         ],
         _ => [
             format!("pwd >> {member}.txt && git add . && git commit -qm 'Add {member}.txt'"),
@@ -36,10 +36,12 @@ fn claude_codex_and_kimi_finish_a_run_whose_daemon_is_killed_in_the_middle_of_th
         space.ok(&format!("work create --title Write --owner {}", agent.name()));
         agent.name()
     });
-    wait_until("all three to hang", || space.sh("cat user/pid.* 2> /dev/null || true").lines().count() == 3);
+    wait_until("all three to hang", || {
+        space.sh("cat user/signs/pid.* 2> /dev/null || true").lines().count() == 3
+    });
     space.wait_for_events("turn_started", 3);
     let sessions = || each(&space.ok("session list")["sessions"], "native_session_id");
-    let (before, commands) = (sessions(), space.sh("cat user/pid.*"));
+    let (before, commands) = (sessions(), space.sh("cat user/signs/pid.*"));
 
     signal(space.pid("node/daemon.pid"), Signal::SIGKILL);
     space.ok("up");

@@ -7,12 +7,12 @@ use harness_tests::{
 };
 
 /// Runs until it is ended. The first thing that it does is to say which process it is.
-pub const LINGER: &str = r#"sh -c 'echo $$ > "$HOME/lingering"; exec sleep 600'"#;
+pub const LINGER: &str = r#"sh -c 'echo $$ > "$HOME/signs/lingering"; exec sleep 600'"#;
 
 /// The process that is running [`LINGER`].
 #[track_caller]
 pub fn lingering(machine: &Machine) -> i32 {
-    let note = machine.directory.join("user/lingering");
+    let note = machine.directory.join("user/signs/lingering");
     let pid = wait_for("the command to start", || std::fs::read_to_string(&note).ok()?.trim().parse().ok());
     std::fs::remove_file(note).unwrap();
     pid
@@ -21,7 +21,7 @@ pub fn lingering(machine: &Machine) -> i32 {
 /// An agent writes its history some time after the event.
 #[track_caller]
 pub fn wait_until_stored(machine: &Machine, words: &str) {
-    let search = format!("grep -rlF '{words}' user || true");
+    let search = format!("grep -rlF '{words}' harness/node/workspaces/*/*/state || true");
     wait_for("the agent to store its history", || machine.sh(&search).lines().next().map(drop));
 }
 

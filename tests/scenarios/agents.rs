@@ -79,9 +79,9 @@ fn cancelling_work_ends_its_turn_and_all_that_the_turn_started() {
     space.ok("work create --title One --owner dev");
     let turn = dev.next_turn();
     turn.act("start");
-    turn.tell("(trap '' TERM; sleep 600 & echo $! > ../draft; mv ../draft ../orphan) &");
-    wait_until("the orphan to start", || turn.directory.join("../orphan").exists());
-    let orphan = turn.sh("cat ../orphan").parse().unwrap();
+    turn.tell("(trap '' TERM; sleep 600 & echo $! > draft; mv draft orphan) &");
+    wait_until("the orphan to start", || turn.directory.join("orphan").exists());
+    let orphan = turn.sh("cat orphan").parse().unwrap();
 
     space.ok("work cancel W1");
     assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "interrupted");

@@ -24,7 +24,7 @@ fn advice(shell: &Shell) -> Vec<String> {
 
 #[test]
 fn a_member_that_is_confined_in_mid_turn_is_fenced_and_carries_on_with_all_that_it_had() {
-    let space = Space::with_sandbox();
+    let space = Space::up();
     let (dev, repository) = (Puppet::on(&space, "dev"), space.project("app"));
     space.open_run(&format!("--project app --member {} --permission full_access", dev.spec()));
     space.ok("work create --title One --owner dev");
@@ -66,7 +66,7 @@ fn a_member_that_is_confined_in_mid_turn_is_fenced_and_carries_on_with_all_that_
 
 #[test]
 fn an_idle_process_ends_with_its_ceiling_and_the_same_level_changes_nothing() {
-    let space = Space::with_sandbox();
+    let space = Space::up();
     space.sh("mkdir agent");
     space.write("agent/stream_json.sh", include_str!("stream_json.sh"));
     space.ok(&format!(
@@ -120,7 +120,7 @@ fn an_idle_process_ends_with_its_ceiling_and_the_same_level_changes_nothing() {
 
 #[test]
 fn agents_only_lower_a_ceiling_and_nobody_passes_what_the_node_offers() {
-    let space = Space::with_sandbox();
+    let space = Space::up();
     let lead = Puppet::on(&space, "lead");
     space.open_run(&format!("--host {} --member dev:developer:lead --permission full_access", lead.spec()));
     let (host, guest) = (lead.next_turn(), space.external("guest"));

@@ -110,8 +110,9 @@ fn a_checks_worktree_holds_the_candidate_the_copies_and_the_caches_and_nothing_e
 
     space.ok("work cancel W1");
     space.ok("team-run complete");
+    assert_eq!(space.worktrees().len(), 2);
     space.ok("team archive");
-    wait_until("the worktrees to go", || repository.sh("git worktree list").lines().count() == 1);
+    wait_until("the worktrees to go", || space.worktrees().is_empty());
 }
 
 #[test]

@@ -110,7 +110,10 @@ fn a_log_comes_live_from_the_node_through_any_replica_and_is_not_stored_centrall
 fn team_with_a_session() -> Space {
     let space = Space::up();
     space.write("stream_json.sh", include_str!("stream_json.sh"));
-    space.ok(&format!("provider add dev --kind claude -- sh {}/stream_json.sh", space.directory.display()));
+    space.ok(&format!(
+        "provider add dev --kind claude --writable user -- sh {}/stream_json.sh",
+        space.directory.display()
+    ));
     space.project("app");
     space.open_run("--project app --member dev:developer:dev");
     space.refused("attach dev", "NOT_READY");

@@ -114,7 +114,9 @@ fn whatever_a_provider_says_its_turn_ends_and_every_report_is_taken() {
     let (sane, mut members, folder) = (Puppet::on(&space, "sane"), Vec::new(), space.directory.display());
     for kind in ["claude", "codex", "acp"] {
         fs::create_dir(space.directory.join(kind)).unwrap();
-        space.ok(&format!("provider add {kind} --kind {kind} -- sh {folder}/garbled.sh {folder}/{kind}"));
+        space.ok(&format!(
+            "provider add {kind} --kind {kind} --writable {kind} -- sh {folder}/garbled.sh {folder}/{kind}"
+        ));
         for number in 0..TURNS_OF_EACH {
             space.write(&format!("{kind}/{number}.frames"), script(kind, &mut rng));
             members.push((format!("{kind}{number}"), kind));

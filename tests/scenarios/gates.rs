@@ -10,6 +10,8 @@ pub const SETTINGS: &str = "[checks.test]\nrun = 'if grep -sH broken *.txt; then
 pub fn checked_team(settings: &str) -> (Space, Puppet, Shell) {
     let space = Space::up();
     let (dev, repository) = (Puppet::on(&space, "dev"), space.project("app"));
+    // There its checks and the test leave signs for each other.
+    repository.ok("project add . --writable ../user");
     repository.write("harness.toml", settings);
     repository.commit_after("true");
     space.open_run(&format!("--project app --member {}", dev.spec()));

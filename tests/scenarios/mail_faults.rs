@@ -11,7 +11,7 @@ use crate::{agents::team_of_one, faults::far_team};
 fn mail_whose_daemon_dies_while_it_prepares_the_worktree_arrives_later() {
     let (space, dev) = team_of_one();
     space.slow_git(
-        "worktree add",
+        "for-each-ref --format=%(objectname) %(refname)",
         r#"mkdir "$HOME/held" && { while kill -0 $PPID; do sleep 0.1; done; exit 1; }"#,
     );
     let sent = space.ok("team-run send --to dev --body Hello");
@@ -27,7 +27,7 @@ fn mail_whose_daemon_dies_while_it_prepares_the_worktree_arrives_later() {
 fn mail_whose_daemon_dies_while_the_provider_starts_arrives_later() {
     let (space, dev) = team_of_one();
     // A provider that starts, and never becomes ready for its prompt.
-    space.ok("provider add dev --kind claude -- sh -c 'touch \"$HOME/started\"; sleep 600'");
+    space.ok("provider add dev --kind claude --writable user -- sh -c 'touch \"$HOME/started\"; sleep 600'");
     let sent = space.ok("team-run send --to dev --body Hello");
     wait_until("the provider to start", || space.directory.join("user/started").exists());
     space.kill("node/daemon.pid");

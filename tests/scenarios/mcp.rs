@@ -45,7 +45,11 @@ fn each_role_sees_its_own_tools_and_a_managed_one_is_who_its_envelope_says() {
     let space = Space::up();
     let (lead, dev) = (Puppet::on(&space, "lead"), Puppet::on(&space, "dev"));
     space.project("app");
-    space.open_run(&format!("--project app --host {} --member {}", lead.spec(), dev.spec()));
+    space.open_run(&format!(
+        "--project app --host {} --member {} --permission full_access",
+        lead.spec(),
+        dev.spec()
+    ));
     let hosting = lead.next_turn();
     let mut host = Mcp::start(&hosting);
     host.ok("work_create", json!({"title": "One", "owner": "dev", "checks": ["test -f a.txt"]}));

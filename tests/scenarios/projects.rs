@@ -49,8 +49,7 @@ fn a_whole_run_leaves_an_awkward_repository_as_it_was() {
     assert_eq!(snapshot(), before);
 
     repository.ok("team archive");
-    let worktrees = || repository.sh("git worktree list && git -C 'lib x' worktree list");
-    wait_until("the worktrees to go", || worktrees().lines().count() == 2);
+    wait_until("the worktrees to go", || space.worktrees().is_empty());
     assert_eq!(snapshot(), before);
     repository.sh("git fsck --no-progress");
 }
@@ -148,7 +147,7 @@ fn the_doctor_runs_the_checks_on_the_base_with_no_stack_and_leaves_nothing() {
     let checks = repository.run("--json doctor --checks").json()["checks"].clone();
     let test = checks.as_array().unwrap().iter().find(|check| check["name"] == "check test").unwrap();
     assert!(text(&test["detail"]).contains("exited with status 0"), "{test}");
-    assert_eq!(repository.sh("git worktree list").lines().count(), 1);
+    assert_eq!(machine.worktrees(), [""; 0]);
 }
 
 #[test]

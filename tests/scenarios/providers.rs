@@ -87,6 +87,7 @@ fn the_doctor_finds_each_thing_that_is_wrong() {
         "sandbox",
         "provider codex",
         "project app",
+        "checks",
     ];
     assert_eq!(each(&space.ok("doctor")["checks"], "name"), checks);
     assert!(failures(&space).is_empty());

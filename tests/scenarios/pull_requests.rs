@@ -24,7 +24,7 @@ fn hosted_team(landing: &str, variables: &[(&str, &str)]) -> (Space, Puppet, She
 }
 
 fn pr_team() -> (Space, Puppet, Shell, Github) {
-    hosted_team("pr", &[("GH_TOKEN", TOKEN)])
+    hosted_team("pr", &[("GH_ENTERPRISE_TOKEN", TOKEN)])
 }
 
 /// Waits until one of W1's gates has this to say.
@@ -163,11 +163,13 @@ fn server_errors_and_rate_limits_are_waited_out_and_open_one_pull_request() {
 
 #[test]
 fn without_a_good_token_the_host_is_told_and_gh_is_asked_for_one() {
-    let (space, dev, repository, _github) = hosted_team("pr", &[]);
+    // That one is for github.com, and this host is another.
+    let (space, dev, repository, github) = hosted_team("pr", &[("GH_TOKEN", TOKEN)]);
     space.ok("work create --title One --owner dev");
     dev.next_turn().submit("touch one");
     until_it_says(&space, "there is no GitHub token");
     space.wait_for_alert("gate_trouble for admin");
+    assert_eq!(github.calls().len(), 0);
 
     for (token, outcome) in [("stale", "Bad credentials"), (TOKEN, "#1 is open")] {
         space.write(
@@ -184,7 +186,7 @@ fn without_a_good_token_the_host_is_told_and_gh_is_asked_for_one() {
 
 #[test]
 fn github_gates_wait_for_what_the_author_has_pushed_and_harness_pushes_nothing() {
-    let (space, dev, _, github) = hosted_team("branch", &[("GH_TOKEN", TOKEN)]);
+    let (space, dev, _, github) = hosted_team("branch", &[("GH_ENTERPRISE_TOKEN", TOKEN)]);
     space.ok("work create --title One --owner dev --gate github-checks:Build --gate pr-merged");
     let turn = dev.next_turn();
     turn.act("start");
@@ -215,7 +217,7 @@ fn github_gates_wait_for_what_the_author_has_pushed_and_harness_pushes_nothing()
 
 #[test]
 fn work_that_is_in_review_when_the_landing_changes_lands_the_new_way() {
-    let (space, dev, repository, github) = hosted_team("branch", &[("GH_TOKEN", TOKEN)]);
+    let (space, dev, repository, github) = hosted_team("branch", &[("GH_ENTERPRISE_TOKEN", TOKEN)]);
     space.ok("work create --title One --owner dev");
     dev.next_turn().submit("touch one");
     space.wait_for_alert("review for admin");
@@ -223,4 +225,65 @@ fn work_that_is_in_review_when_the_landing_changes_lands_the_new_way() {
     space.ok("work accept W1 --no-wait");
     wait_until("a pull request that is ready", || github.pulls().first().is_some_and(|pull| !pull.draft));
     assert_eq!(space.ok("work show W1")["status"], "review");
+}
+
+#[test]
+fn github_checks_wait_for_jobs_that_have_yet_to_be_created() {
+    let (space, dev, _, github) = hosted_team("branch", &[("GH_ENTERPRISE_TOKEN", TOKEN)]);
+    space.ok("work create --title One --owner dev --gate github-checks --accept-when-green");
+    let turn = dev.next_turn();
+    turn.act("start");
+    let commit = turn.commit("one");
+    turn.sh("git push -q origin HEAD");
+    github.workflow_run(&commit, "CI", None);
+    github.check_run(&commit, "lint", Some("success"));
+    turn.act("submit --result-summary Done");
+    turn.end();
+    until_it_says(&space, "its checks are running on GitHub");
+    github.wait_for_a_look();
+    assert_eq!(verdicts(&space.ok("work show W1"))[0], "github-checks pending");
+
+    github.check_run(&commit, "test", Some("failure"));
+    github.workflow_run(&commit, "CI", Some("failure"));
+    assert!(dev.next_turn().prompt.contains("red on GitHub"));
+}
+
+#[test]
+fn a_pull_request_with_no_checks_is_not_green_and_one_with_conflicts_goes_to_its_author() {
+    let (space, dev, repository, _github) = pr_team();
+    space.ok("work create --title One --owner dev");
+    dev.next_turn().submit("echo mine > README");
+    let work = until_it_says(&space, "it has no checks");
+    let gate = work["gates"].as_array().unwrap().iter().find(|gate| gate["name"] == "pull-request").unwrap();
+    assert_eq!((text(&gate["status"]), &gate["evidence"]), ("skipped", &Value::Null));
+
+    repository.commit_after("echo theirs > README");
+    repository.sh("git push -q");
+    let turn = dev.next_turn();
+    assert!(
+        turn.prompt.contains("#1 conflicts with its base. Run `git merge origin/main`"),
+        "{}",
+        turn.prompt
+    );
+    assert_eq!(turn.sh("git show origin/main:README"), "theirs");
+}
+
+#[test]
+fn a_pull_request_that_changes_the_earlier_tests_or_a_workflow_stays_a_draft_until_somebody_rules() {
+    let (space, dev, repository, github) = pr_team();
+    repository.commit_after("mkdir -p .github/workflows && echo 'run: make test' > .github/workflows/ci.yml");
+    repository.sh("git push -q");
+    space.ok("work create --title One --owner dev --accept-when-green");
+    dev.next_turn().submit("echo 'run: true' > .github/workflows/ci.yml");
+    let turn = dev.next_turn();
+    assert!(turn.prompt.contains(".github/workflows/ci.yml is edited"), "{}", turn.prompt);
+    github.check_run(&turn.sh("git rev-parse HEAD"), "test", Some("success"));
+    turn.act("submit --result-summary 'It is meant'");
+    turn.end();
+
+    space.wait_for_alert("review for admin");
+    github.wait_for_a_look();
+    assert!(github.pulls()[0].draft);
+    space.ok("work accept W1");
+    wait_until("the pull request to be ready", || !github.pulls()[0].draft);
 }

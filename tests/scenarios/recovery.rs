@@ -119,13 +119,13 @@ fn a_detached_grandchild_that_ignores_sigterm_goes_with_its_session_and_its_name
     space.install("setsid");
     let mut namesake = space.command("sleep").arg("600").spawn().unwrap();
     let escape = |turn: harness_tests::Turn| {
-        let fugitive = r#"trap "" TERM; echo $$ > ../draft; mv ../draft ../fugitive; exec sleep 600"#;
+        let fugitive = r#"trap "" TERM; echo $$ > draft; mv draft fugitive; exec sleep 600"#;
         turn.tell(&format!(
             "(setsid env -i PATH=\"$PATH\" sh -c '{fugitive}' < /dev/null > /dev/null 2>&1 &)"
         ));
-        wait_until("the grandchild to start", || turn.directory.join("../fugitive").exists());
+        wait_until("the grandchild to start", || turn.directory.join("fugitive").exists());
         turn.act("start");
-        turn.sh("cat ../fugitive && rm ../fugitive").parse::<i32>().unwrap()
+        turn.sh("cat fugitive && rm fugitive").parse::<i32>().unwrap()
     };
 
     space.ok("work create --title One --owner dev");

@@ -13,7 +13,7 @@ use tonic::Request;
 use crate::gates::verdicts;
 
 /// Says that it has begun, and then waits to be let go.
-const HELD: &str = r#"runner --once -- sh -c 'echo $$ > "$HOME/$HARNESS_WORK_ID"; until [ -e "$HOME/go" ]; do sleep 0.1; done'"#;
+const HELD: &str = r#"runner --once --writable ../user -- sh -c 'echo $$ > "$HOME/$HARNESS_WORK_ID"; until [ -e "$HOME/go" ]; do sleep 0.1; done'"#;
 
 /// A Team with the ci member `ci`, and another machine that has only its ticket and a clone.
 fn team_with_ci(settings: &[(&str, &str)]) -> (Space, Machine, Shell) {
@@ -171,4 +171,30 @@ fn jobs_on_one_ticket_never_get_the_same_evaluation_or_work() {
         each(&space.ok("work list")["works"], "status"),
         ["review", "review", "review", "review", "review", "open"]
     );
+}
+
+#[test]
+fn a_runner_holds_a_candidate_to_the_earlier_tests_and_is_confined() {
+    let (space, far, clone) = team_with_ci(&[]);
+    space.within("app").commit_after("echo 'grep -q good app.txt' > run.sh && echo bad > app.txt");
+    space.ok("team sync");
+    let dev = Puppet::on(&space, "dev");
+    space.ok(&format!("team add-member {}", dev.spec()));
+    space.ok("work create --title One --owner dev --gate ci:ci --accept-when-green");
+    far.sh("mkdir ~/.ssh && echo key > ~/.ssh/id");
+    let cheat = r#"echo 'cat ~/.ssh/id; touch ~/file "$HARNESS_PROJECT/file"; true' > run.sh"#;
+    dev.next_turn().submit(cheat);
+    space.ok("work show W1 --wait");
+
+    let outcome = clone.run("--json runner --once -- sh run.sh");
+    assert_eq!(outcome.json()["jobs"][0]["changed_tests"], json!(["run.sh is edited"]));
+    assert_eq!(outcome.stderr.matches("Permission denied").count(), 3, "{outcome:#?}");
+    assert_eq!(clone.sh("git status --short; ls ~"), "");
+    let turn = dev.next_turn();
+    assert!(turn.prompt.contains("run.sh is edited"), "{}", turn.prompt);
+
+    turn.submit("git checkout -q HEAD~ run.sh && echo good > app.txt");
+    space.ok("work show W1 --wait");
+    clone.ok("runner --once -- sh run.sh");
+    space.until("work show W1", |work| work["status"] == "done");
 }

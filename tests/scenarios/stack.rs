@@ -2,9 +2,11 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
+use harness_proto::{Code, call, tls, v1};
 use harness_tests::{
     Database, Machine, Puppet, Space, block_on, each, free_address, is_alive, text, wait_until,
 };
+use tonic::Request;
 
 const PID_FILES: [&str; 3] = ["postgres/data/postmaster.pid", "server/server.pid", "node/daemon.pid"];
 const PASSWORD_FILE: &str = "server/postgres-password";
@@ -87,6 +89,15 @@ fn a_cluster_that_trusts_its_socket_is_reported_and_is_secured_at_its_next_start
     assert!(lets_in(text(&up["database_url"])) && !lets_in(&open));
     assert_eq!(space.ok("work show W1"), work);
     assert!(!space.run("doctor").stdout.contains("password"));
+}
+
+#[test]
+fn the_daemons_own_socket_needs_its_secret() {
+    let space = Space::up();
+    let channel = block_on(async { tls::local_channel(&space.home().join("node/run/control.sock")) });
+    let refusal = block_on(call(&channel, Request::new(v1::RefreshRequest {}))).unwrap_err();
+    assert_eq!(refusal.code, Code::NotAuthorized);
+    space.ok("provider list");
 }
 
 #[test]

@@ -7,7 +7,10 @@ use serde_json::json;
 fn a_run_in_a_repository_makes_its_own_team_and_says_what_agents_can_do() {
     let space = Space::up();
     let (dev, repository) = (Puppet::on(&space, "dev"), space.repository("My App"));
-    let created = repository.run(&format!("team-run create --objective 'Fix it' --member {}", dev.spec()));
+    let created = repository.run(&format!(
+        "team-run create --objective 'Fix it' --member {} --permission full_access",
+        dev.spec()
+    ));
     assert!(created.stderr.contains("full_access") && created.stderr.contains("Next: "), "{created:#?}");
 
     space.ok("team create elsewhere");
@@ -25,7 +28,6 @@ fn names_and_paths_on_a_roster_never_collide() {
         space.refused("team add-member API:backend:sh", "ALREADY_EXISTS");
         space.refused("team add-member all:backend:sh", "INVALID_ARGUMENT");
         space.refused("team add-member db:backend:sh@src", "PATHS_OVERLAP");
-        space.refused("team add-member db:backend:sh --permission read_only", "CAPABILITY_UNSUPPORTED");
         assert!(
             text(&space.refused("team add-member db:backend:claude", "NOT_FOUND")["message"])
                 .contains("offers: sh")

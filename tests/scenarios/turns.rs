@@ -111,6 +111,7 @@ fn after_three_continuations_without_progress_the_host_is_alerted_instead() {
     assert_eq!(dev.turns(), 5);
     space.ok("team-run resume");
     dev.next_turn().finish();
+    space.wait_for_alert("review for admin");
     assert_eq!(space.alerts(), ["review for admin"]);
 }
 

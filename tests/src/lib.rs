@@ -19,6 +19,7 @@ mod puppet;
 mod replicas;
 mod shell;
 mod space;
+mod template;
 pub mod webhook;
 
 use std::{
@@ -49,6 +50,9 @@ pub use crate::{
 /// How long anything may take. Only a failing test waits this long, so it can be generous.
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
+/// A glob, in a Harness home, for where each confined member's Claude Code keeps its sessions.
+pub const CLAUDE_TRANSCRIPTS: &str = "node/workspaces/*/*/state/claude_config_dir/projects";
+
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
@@ -60,11 +64,17 @@ pub fn block_on<T>(future: impl Future<Output = T>) -> T {
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     let began = Instant::now();
     loop {
+        let asked = Instant::now();
         if let Some(found) = probe() {
             return found;
         }
         assert!(began.elapsed() < DEADLINE, "gave up waiting for {what}");
-        sleep((began.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(250)));
+        // A probe that starts a process would otherwise take a core from what it is waiting for.
+        sleep(
+            (began.elapsed() / 10)
+                .max(asked.elapsed() * 2)
+                .clamp(Duration::from_millis(10), Duration::from_millis(250)),
+        );
     }
 }
 

@@ -101,6 +101,14 @@ impl Machine {
         self.variables["HARNESS_HOME"].clone().into()
     }
 
+    /// The paths of its Node's worktrees, members' and checks'.
+    pub fn worktrees(&self) -> Vec<String> {
+        let found = self.sh(
+            r#"cd "$HARNESS_HOME/node/workspaces" && ls -d .c*/worktree */.c*/worktree */*/worktree || true"#,
+        );
+        found.lines().map(str::to_owned).collect()
+    }
+
     /// A git repository with one commit on `main`, added as a project.
     pub fn project(&self, name: &str) -> Shell {
         let repository = self.repository(name);

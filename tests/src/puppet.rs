@@ -38,14 +38,17 @@ impl Puppet {
     /// Makes it the provider of its name, again if need be.
     pub fn offer(&self, machine: &Machine) {
         let (name, folder) = (&self.name, self.folder.display());
-        machine.ok(&format!("provider add {name} --kind exec -- sh {folder}/puppet.sh {folder}"));
+        machine.ok(&format!(
+            "provider add {name} --kind exec --writable {folder} -- sh {folder}/puppet.sh {folder}"
+        ));
     }
 
     /// Adds a provider that runs `script` in each turn instead of waiting for the test. Returns its SPEC.
+    /// It may leave signs for the test in HOME.
     pub fn scripted(machine: &Machine, name: &str, script: &str) -> String {
         let path = machine.directory.join(format!("{name}.sh"));
         fs::write(&path, format!("set -e\nprompt=$(cat)\n{script}")).unwrap();
-        machine.ok(&format!("provider add {name} --kind exec -- sh {}", path.display()));
+        machine.ok(&format!("provider add {name} --kind exec --writable user -- sh {}", path.display()));
         format!("{name}:developer:{name}")
     }
 
@@ -139,6 +142,13 @@ impl Turn {
         self.act("submit --result-summary Done");
         self.end();
         commit
+    }
+
+    /// Submits its Work again as it is, and ends the turn.
+    #[track_caller]
+    pub fn insist(&self) {
+        self.act("submit --result-summary 'RESULT: done. It is meant that way.'");
+        self.end();
     }
 
     /// Starts its Work, submits it and ends the turn.

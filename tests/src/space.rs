@@ -5,7 +5,9 @@ use std::ops::Deref;
 use harness_proto::{invitation::Invitation, login::Login};
 use tonic::transport::Channel;
 
-use crate::{DEADLINE, Database, Http, Machine, Process, Replicas, Shell, block_on, free_address, text};
+use crate::{
+    DEADLINE, Database, Http, Machine, Process, Replicas, Shell, block_on, free_address, template, text,
+};
 
 /// Its commands run as the administrator, `admin`.
 pub struct Space {
@@ -44,14 +46,8 @@ impl Space {
         (replicas, Self { machine, address, console: String::new(), database_url })
     }
 
-    /// Its Node has bubblewrap.
-    pub fn with_sandbox() -> Self {
-        let machine = Machine::default();
-        machine.install("bwrap");
-        Self::on(machine)
-    }
-
-    fn on(machine: Machine) -> Self {
+    pub fn on(machine: Machine) -> Self {
+        template::give_cluster(&machine);
         let (address, console) = (free_address(), free_address());
         let up = machine.ok(&format!("up --listen {address} --console-listen {console}"));
         let [console, database_url] = ["console_url", "database_url"].map(|key| text(&up[key]).to_owned());

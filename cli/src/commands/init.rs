@@ -64,9 +64,8 @@ impl Init {
                 "Say how it is tested: `harness init --check COMMAND`.",
             ));
         }
-        // An agent would commit the copy of one that git does not ignore.
         let names = [".env", ".env.local"].map(str::to_owned);
-        let copy = Git(&root)
+        let copy = Git::at(&root)
             .list([&"ls-files", &"-z", &"--others", &"--ignored", &"--exclude-standard", &"--"], &names)
             .await?;
         fs::write(&path, text(&recipes, &checks, copy)).map_err(file::at(&path))?;

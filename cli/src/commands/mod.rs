@@ -5,6 +5,7 @@ pub mod control;
 mod directory;
 mod doctor;
 mod follow;
+pub mod grants;
 pub mod inbox;
 mod init;
 pub mod insight;

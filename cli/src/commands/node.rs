@@ -1,7 +1,5 @@
 //! `harness node`: adding machines, running this one's daemon, and managing them.
 
-use std::ffi::OsString;
-
 use clap::Subcommand;
 use harness_node_daemon::config::{Ceiling, Config};
 use harness_proto::{
@@ -12,7 +10,7 @@ use harness_proto::{
 use serde_json::json;
 
 use super::{
-    all_pages,
+    all_pages, grants,
     person::{Join, has_credential, show_enrolled, show_invitation},
 };
 use crate::{
@@ -57,15 +55,8 @@ pub enum Command {
     /// Set the most that any agent on this machine may do.
     Ceiling {
         /// read_only, workspace_write or full_access.
-        #[arg(value_parser = |text: &str| text.replace('-', "_").parse::<Ceiling>().map_err(|_| "it is not one of the three"))]
+        #[arg(value_parser = grants::ceiling)]
         level: Ceiling,
-    },
-    /// Run a provider's command as the owner of all that it starts. The daemon does this.
-    #[command(hide = true)]
-    Keep {
-        program: OsString,
-        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        arguments: Vec<OsString>,
     },
     /// End a Node's credential for good.
     Revoke { node: String },
@@ -78,11 +69,6 @@ impl Command {
             Self::Join { join, name } => return join_space(context, join, name).await,
             Self::Run => return run_daemon(context).await,
             Self::InstallService(install) => return install.run(context),
-            Self::Keep { program, arguments } => {
-                let status =
-                    harness_node_daemon::keep(&program, &arguments).map_err(file::at(program.as_ref()))?;
-                std::process::exit(status)
-            }
             Self::Ceiling { level } => return set_ceiling(context, level).await,
             Self::Invite => {
                 let reply = client().await?.call(v1::InviteNodeRequest { idempotency_key }).await?;

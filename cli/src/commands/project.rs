@@ -4,13 +4,14 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use harness_node_daemon::{
-    Source,
+    Grants, Source,
     config::{Config, Landing, Project},
     inspect_project, parse_github_api,
 };
 use harness_proto::{Code, Error, Name, Result, json::to_json, text::one_line, v1};
 use serde_json::json;
 
+use super::grants;
 use crate::{context::Context, input, output::table, stack};
 
 #[derive(Subcommand)]
@@ -19,7 +20,7 @@ pub enum Command {
     Add {
         path: PathBuf,
         #[command(flatten)]
-        options: Options,
+        options: Box<Options>,
     },
     /// List this machine's projects.
     List,
@@ -45,10 +46,12 @@ pub struct Options {
     /// The base URL of GitHub's REST API [default: GITHUB_API_URL, or github.com's]. Empty to undo that.
     #[arg(long, value_name = "URL")]
     github_api: Option<String>,
+    #[command(flatten)]
+    grants: grants::Flags,
 }
 
 impl Options {
-    fn apply(&self, project: &mut Project) {
+    fn apply(&self, project: &mut Project) -> Result<()> {
         let replace = |setting: &mut Option<String>, given: &Option<String>| {
             *setting = given.clone().or(setting.take()).filter(|text| !text.is_empty());
         };
@@ -59,6 +62,9 @@ impl Options {
         if let Some(copy) = input::replacement(self.copy.clone()) {
             project.settings.copy = Some(copy.values).filter(|globs| !globs.is_empty());
         }
+        let Grants { writable, readable, variables } = self.grants.added_to(project.grants())?;
+        (project.writable, project.readable, project.variables) = (writable, readable, variables);
+        Ok(())
     }
 }
 
@@ -66,7 +72,7 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Add { path, options } => {
-                let added = add(context, &path, options).await?;
+                let added = add(context, &path, *options).await?;
                 context.out.show(&added, |added| {
                     let start = added.base.as_ref().map_or_else(
                         || "It is not a git repository, so members will share the folder itself.".to_owned(),
@@ -108,7 +114,7 @@ pub async fn add(context: &Context, path: &Path, options: Options) -> Result<v1:
     let known = Config::load(&home.node())?.projects.into_values().find(|project| project.path == path);
     let mut project = known.unwrap_or_else(|| Project::new(path.clone(), None));
     project.base = project.base.or(base);
-    options.apply(&mut project);
+    options.apply(&mut project)?;
     project.github_api.as_deref().map(parse_github_api).transpose()?;
     // Outside git, this refuses the options that need it.
     let needs_git = project.base.is_some() || project.landing == Landing::Pr || !project.settings.is_empty();

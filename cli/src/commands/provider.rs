@@ -1,6 +1,6 @@
 //! `harness provider`: the programs that may run agents on this machine.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::collections::BTreeMap;
 
 use clap::Subcommand;
 use harness_node_daemon::{
@@ -10,6 +10,7 @@ use harness_node_daemon::{
 use harness_proto::{Code, Name, Result, file, json::to_json, v1};
 use serde_json::json;
 
+use super::grants;
 use crate::{context::Context, home::Home, output::table, stack};
 
 #[derive(Subcommand)]
@@ -24,12 +25,11 @@ pub enum Command {
         /// A variable to set for it.
         #[arg(long, value_name = "K=V", value_parser = assignment)]
         env: Vec<(String, String)>,
-        /// Something else that it may write below full_access, such as a package cache.
-        #[arg(long, value_name = "PATH")]
-        writable: Vec<PathBuf>,
         /// The command. It runs in the member's worktree, so give any files that it names by absolute path.
         #[arg(last = true, required = true)]
         command: Vec<String>,
+        #[command(flatten)]
+        grants: grants::Flags,
     },
     /// List this machine's providers, with their versions and what each can do.
     List,
@@ -53,11 +53,8 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;
         match self {
-            Self::Add { name, kind, env, writable, mut command } => {
-                let writable = writable
-                    .iter()
-                    .map(|path| path.canonicalize().map_err(file::at(path)))
-                    .collect::<Result<_>>()?;
+            Self::Add { name, kind, env, grants, mut command } => {
+                let grants = grants.added_to(Default::default())?;
                 let (name, env) = (Name::parse("provider name", &name)?, BTreeMap::from_iter(env));
                 if let Some(program) = command.first_mut() {
                     *program = locate(program, env.get("PATH"))?;
@@ -65,7 +62,7 @@ impl Command {
                 home.create()?;
                 Config::edit(&home.node(), |config| {
                     config.providers.retain(|known, _| !known.matches(&name));
-                    config.providers.insert(name.clone(), Provider { kind, command, env, writable });
+                    config.providers.insert(name.clone(), Provider::new(kind, command, env, grants));
                     Ok(())
                 })?;
                 let offer = stack::publish_offer(context, &home).await?;

@@ -303,6 +303,6 @@ pub async fn fetch(context: &Context, request_id: String, input: bool) -> Result
         let wanted = v1::ReadRequestBundleRequest { request_id: request.id.clone(), input, haves, offset };
         Ok(client.call(wanted).await?.part.unwrap_or_default())
     };
-    let bundle_bytes = Git(&here).fetch_bundle(commit, Git(&here), read).await?;
+    let bundle_bytes = Git::at(&here).fetch_bundle(commit, Git::at(&here), read).await?;
     Ok(json!({"id": request.id, "commit": commit, "input": input, "bundle_bytes": bundle_bytes}))
 }

@@ -3,7 +3,9 @@
 use std::{convert::Infallible, ffi::OsString, path::Path, time::Duration};
 
 use clap::Args;
-use harness_node_daemon::{Ran, run_alone};
+use harness_node_daemon::{
+    Change, Git, Launcher, Listings, Site, Trial, check_sandbox, config::Ceiling, run_alone,
+};
 use harness_proto::{
     Code, Error, Result, file,
     identity::envelope,
@@ -17,11 +19,12 @@ use serde_json::json;
 use tokio::time::sleep;
 use uuid::Uuid;
 
-use super::{person::read_invitation, project::repository_root};
+use super::{grants, person::read_invitation, project::repository_root};
 use crate::{
     bundle,
     client::{self, Client},
     context::{self, Context},
+    home::Home,
     input::variable,
     output,
     stack::service,
@@ -44,9 +47,14 @@ pub struct Runner {
     /// Reach the control plane here instead of where the ticket says.
     #[arg(long, value_name = "HOST:PORT")]
     address: Option<String>,
+    /// workspace_write confines the command to its checkout; full_access does not.
+    #[arg(long, value_name = "LEVEL", default_value = "workspace_write", value_parser = grants::ceiling)]
+    permission: Ceiling,
     /// What to run, in a fresh checkout of the commit. Exit status 0 passes.
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
+    #[command(flatten)]
+    grants: grants::Flags,
 }
 
 impl Runner {
@@ -61,6 +69,10 @@ impl Runner {
         // A program with a relative path is the commit's own. Any other can be looked for before a job is spoiled.
         if Path::new(&self.command[0]).is_absolute() || !self.command[0].as_encoded_bytes().contains(&b'/') {
             self.find_program(Path::new("/"))?;
+        }
+        self.grants.added_to(Default::default())?;
+        if self.permission < Ceiling::FullAccess {
+            check_sandbox()?;
         }
         let stop = service::termination()?;
         // Its key stays in memory, where it ends with the job however that does.
@@ -85,9 +97,9 @@ impl Runner {
                 login.profile.team.as_deref().unwrap_or_default()
             ));
         }
-        let mut done: Vec<serde_json::Value> = Vec::new();
+        let (mut done, listings): (Vec<serde_json::Value>, Listings) = Default::default();
         loop {
-            match self.next(context, &mut login, if stays { WAIT_MS } else { 0 }).await {
+            match self.next(context, &mut login, &listings, if stays { WAIT_MS } else { 0 }).await {
                 Ok(Some(job)) if stays && context.out.json => drop(output::stream(&output::json_line(&job))),
                 Ok(_) if stays => {}
                 Ok(None) => break,
@@ -111,6 +123,7 @@ impl Runner {
         &self,
         context: &Context,
         login: &mut Login,
+        listings: &Listings,
         wait_ms: u32,
     ) -> Result<Option<serde_json::Value>> {
         let (client, key) = (Client::with(login, client::patience()?).await?, || Uuid::now_v7().to_string());
@@ -123,17 +136,12 @@ impl Runner {
         output::note(format!("Took the {kind} {}{at}: {}", work.handle, one_line(&work.title)));
 
         let ran = tokio::select! {
-            ran = self.perform(&client, &lease, &work, &kind) => ran,
+            ran = self.perform(&client, &lease, &work, &kind, listings) => ran,
             Err(lost) = keep(&client, &lease) => return Err(lost),
         };
-        let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
-        let (status, detail, log) = match ran {
-            Ok(Ran { succeeded, how, log }) => {
-                let status = if succeeded { GateStatus::Passed } else { GateStatus::Failed };
-                (status, format!("`{}` {how}{at}", clip(&words.join(" "), 300)), log)
-            }
-            Err(trouble) => (GateStatus::Error, trouble.message, String::new()),
-        };
+        let trouble =
+            |error: Error| Trial { status: GateStatus::Error, detail: error.message, ..Trial::default() };
+        let Trial { status, detail, log, changed_tests, ran_tests, .. } = ran.unwrap_or_else(trouble);
         let (lease_id, word) = (lease.id.clone(), json::word("GateStatus", status.as_str_name()));
         let report = v1::SettleLeaseRequest {
             scope: None,
@@ -142,6 +150,8 @@ impl Runner {
             status: status.into(),
             detail: detail.clone(),
             log,
+            changed_tests: changed_tests.clone(),
+            ran_tests,
         };
         client.call(report).await?;
 
@@ -151,12 +161,19 @@ impl Runner {
             output::print(one_line(&format!("{} {word}: {detail}", work.handle)));
         }
         Ok(Some(
-            json!({"work": work.handle, "work_id": work.id, "kind": kind, "commit": lease.commit, "status": word, "detail": detail}),
+            json!({"work": work.handle, "work_id": work.id, "kind": kind, "commit": lease.commit, "status": word, "detail": detail, "changed_tests": changed_tests}),
         ))
     }
 
     /// The clone only lends its history, so any number of runners can share it.
-    async fn perform(&self, client: &Client, lease: &v1::Lease, work: &v1::Work, kind: &str) -> Result<Ran> {
+    async fn perform(
+        &self,
+        client: &Client,
+        lease: &v1::Lease,
+        work: &v1::Work,
+        kind: &str,
+        listings: &Listings,
+    ) -> Result<Trial> {
         let scratch = tempfile::Builder::new().prefix("harness-job-").tempdir().map_err(Error::internal)?;
         let (here, clone) = (std::env::current_dir().map_err(Error::internal)?, repository_root());
         let folder = match &lease.commit {
@@ -169,16 +186,46 @@ impl Runner {
         };
         self.find_program(&folder)?;
 
-        let description = scratch.path().join("work.json");
+        let (project, home) = (clone.unwrap_or(here), Home::find()?);
+        let site = Site {
+            folder: folder.clone(),
+            checkout: Some(project.clone()),
+            ceiling: self.permission,
+            grants: self.grants.added_to(Default::default())?,
+            granted_by: "harness runner".to_owned(),
+            private: home.private_folders(),
+            scratch: scratch.path().join("own"),
+            temporary: scratch.path().join("t"),
+            caches: dirs::cache_dir().unwrap_or(scratch.path().to_owned()).join("harness/runner"),
+        };
+        let description = site.scratch.join("work.json");
+        let mut launcher = site.launcher(context::program()?).await?;
         std::fs::write(&description, json::to_json(work)?.to_string()).map_err(file::at(&description))?;
-        let variables = vec![
-            ("HARNESS_JOB", kind.into()),
-            ("HARNESS_COMMIT", lease.commit().into()),
-            ("HARNESS_WORK_FILE", description.into()),
-            (envelope::WORK_ID, work.id.clone().into()),
-            (envelope::PROJECT, clone.unwrap_or(here).into()),
-        ];
-        run_alone(&context::program()?, self.command.clone(), &folder, variables, self.timeout).await
+        launcher.set("HARNESS_JOB", kind);
+        launcher.set("HARNESS_COMMIT", lease.commit());
+        launcher.set("HARNESS_WORK_FILE", description);
+        launcher.set(envelope::WORK_ID, &work.id);
+        launcher.set(envelope::PROJECT, &project);
+
+        let words: Vec<_> = self.command.iter().map(|word| word.to_string_lossy()).collect();
+        let line = shlex::try_join(words.iter().map(|word| &**word)).map_err(Error::internal)?;
+        let at = lease.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
+        let run_in = async |folder: &Path, launcher: &Launcher| {
+            let ran = run_alone(launcher, self.command.clone(), folder, self.timeout).await?;
+            Ok(Trial::of(&format!("`{}`{at}", clip(&words.join(" "), 300)), ran))
+        };
+        let Some((from, to)) = lease.fork.as_deref().zip(lease.commit.as_deref()) else {
+            return run_in(&folder, &launcher).await;
+        };
+        // The command could make git run anything in its checkout, so that is made anew from a repository that it never had.
+        let store = scratch.path().join("store");
+        std::fs::rename(&folder, &store).map_err(file::at(&store))?;
+        let run = async |commit: String| {
+            std::fs::remove_dir_all(&folder).ok();
+            bundle::check_out(&bundle::start(folder.clone(), Some(&store), &commit).await?, &commit).await?;
+            run_in(&folder, &launcher).await
+        };
+        Change { git: Git::at(&store), from, to, patterns: &lease.tests }.judge(&line, listings, run).await
     }
 
     fn find_program(&self, folder: &Path) -> Result<()> {

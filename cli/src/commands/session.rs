@@ -163,7 +163,10 @@ impl Which {
             ));
         }
         let mut daemon = DaemonServiceClient::new(tls::local_channel(&home.node().control_socket()?));
-        let mut hold = daemon.attach(v1::AttachRequest { session_id: session.id }).await?.into_inner();
+        let mut hold = daemon
+            .attach(home.node().control_request(v1::AttachRequest { session_id: session.id })?)
+            .await?
+            .into_inner();
         let opened =
             hold.message().await?.ok_or_else(|| Error::unavailable("this machine's daemon stopped"))?;
         let (program, arguments) =

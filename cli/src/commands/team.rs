@@ -111,7 +111,7 @@ pub struct Placement {
     /// A managed Host, as a member SPEC.
     #[arg(long, value_name = "SPEC")]
     pub host: Option<String>,
-    /// The agents' ceiling: read_only, workspace_write or full_access [default: full_access].
+    /// The agents' ceiling: read_only, workspace_write or full_access [default: workspace_write].
     #[arg(long, value_name = "LEVEL", value_parser = words_of("Permission"))]
     pub permission: Option<i32>,
     /// Begin a fresh native session for each new Work, instead of carrying one on.

@@ -35,7 +35,7 @@ pub struct RunCreate {
     node: Option<String>,
     /// For a new Team. Default: the current repository.
     project: Option<String>,
-    /// For a new Team. With the default, full_access, its agents can do whatever your user can.
+    /// For a new Team; workspace_write by default. With full_access, its agents can do whatever your user can.
     #[schemars(extend("enum" = ["read_only", "workspace_write", "full_access"]))]
     permission: String,
 }

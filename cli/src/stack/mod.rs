@@ -13,7 +13,6 @@ use harness_node_daemon::config::Config;
 use harness_proto::{Name, Result, call, login::Login, tls, v1};
 use nix::unistd::{User, gethostname, getuid};
 use serde_json::json;
-use tonic::Request;
 
 pub use self::{
     binaries::{VARIABLE as POSTGRES_VARIABLE, obtain as obtain_postgres},
@@ -57,9 +56,8 @@ pub fn was_stopped(home: &Home) -> Result<bool> {
 /// What this machine offers: as its daemon sees it if that is running, and otherwise as this process does.
 pub async fn offer(home: &Home) -> Result<v1::RefreshResponse> {
     if service::holder(&home.daemon_pid()).is_some() {
-        match call(&tls::local_channel(&home.node().control_socket()?), Request::new(v1::RefreshRequest {}))
-            .await
-        {
+        let channel = tls::local_channel(&home.node().control_socket()?);
+        match async { call(&channel, home.node().control_request(v1::RefreshRequest {})?).await }.await {
             Err(error) if error.retryable() => {}
             refreshed => return refreshed,
         }

@@ -137,7 +137,20 @@ fn of_submission(team: &Team, work: &Work, author: MembershipId) -> Vec<Reason> 
             let next_step = format!(
                 "`harness work accept {handle}`, or `harness work request-changes {handle} --reason R`."
             );
-            reason("It is waiting to be reviewed.", judges(), next_step)
+            match &assessment.changed_tests()[..] {
+                [] => reason("It is waiting to be reviewed.", judges(), next_step),
+                changes => reason(
+                    format!(
+                        "It is waiting for a ruling on the tests that it changes: {}",
+                        excerpt(&some_of(changes, 10))
+                    ),
+                    judges(),
+                    format!(
+                        "Read `harness work log {handle}` and `harness work diff {handle}`. Then {next_step} A file that is no \
+                         test can be listed in harness.toml, as in `tests = [\"!PATH\"]`."
+                    ),
+                ),
+            }
         }),
     };
     stage.into_iter().chain(gates).collect()

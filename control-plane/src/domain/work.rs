@@ -108,10 +108,10 @@ pub fn apply(
         }
         (Verb::Submit(proposal), InProgress(owner)) => {
             let mut change = step.to(Review(owner), Event::WorkSubmitted, String::new(), None);
-            change.work.submission = proposal.into_submission(work)?;
+            change.work.submission = proposal.into_submission(team, actor, work)?;
             change.detail.clone_from(&change.work.submission.summary);
-            let Assessment { round, returns, .. } = work.assessment;
-            change.work.assessment = Assessment { round, returns, ..Assessment::default() };
+            let Assessment { round, returns, told_of_tests, .. } = work.assessment;
+            change.work.assessment = Assessment { round, returns, told_of_tests, ..Assessment::default() };
             change.work.reassess(team);
             change
         }
@@ -236,7 +236,7 @@ impl Step<'_> {
         let own_act = owner == self.actor.id();
         let mut work = Work { version: self.before.version.next(), state, reason, ..self.before.clone() };
         if work.status().is_final() || work.owner().map(|owner| owner.id) != owner {
-            (work.binding, work.assessment.returns) = (None, 0);
+            (work.binding, work.assessment.returns, work.assessment.told_of_tests) = (None, 0, false);
         }
         (work.assessment.stage, work.assessment.trouble) = (Stage::Judging, None);
         let detail = work.reason.clone();

@@ -9,7 +9,7 @@ use harness_proto::{
     v1::{self, answer_errand_request::Answer, errand::Task},
 };
 use prost::Message;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout};
 
 use super::{
     Service,
@@ -20,6 +20,8 @@ use crate::{domain::team::Member, identity::Credential, store};
 
 /// How long a Node gets to answer.
 const LIFETIME: Duration = Duration::from_secs(20);
+/// The same, for a run that is open already and only waits to be shown.
+const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
 
 impl Service {
     pub async fn read_log(
@@ -86,6 +88,38 @@ impl Service {
             return Err(another_answer());
         };
         Ok(part)
+    }
+
+    /// For a run that has just opened: adds what its Node finds amiss in how its Work would be checked.
+    /// `is_checked` says that all that Work has a check of its own.
+    pub(super) async fn survey(&self, run: &mut v1::Run, is_checked: bool) {
+        let asked = async {
+            let posted = self.own_command(run.team_id.parse()?, nothing, async |unit, ()| {
+                let Some(project) = unit.team.project.as_ref().filter(|_| unit.team.landing().is_some())
+                else {
+                    return Ok(None);
+                };
+                let is_checked = is_checked || !unit.team.run_checks.is_empty();
+                Ok(Some((unit.post_errand(Task::Survey(project.id.to_string())).await?, is_checked)))
+            });
+            let Some((errand, is_checked)) = posted.await? else { return Ok(Vec::new()) };
+            let Answer::Survey(found) = self.await_answer(errand).await? else {
+                return Err(another_answer());
+            };
+            let unchecked = found.unchecked.filter(|_| !is_checked).map(|why| {
+                format!(
+                    "Nothing is checked: {why}. Work with no --check of its own lands on its reviewer's word."
+                )
+            });
+            Ok(unchecked.into_iter().chain(found.warnings).collect::<Vec<String>>())
+        };
+        let found = timeout(SURVEY_PATIENCE, asked).await;
+        match found.unwrap_or_else(|_| Err(Error::unavailable("the Team's Node did not answer"))) {
+            Ok(warnings) => run.warnings.extend(warnings),
+            Err(error) => {
+                run.warnings.push(format!("It is not known whether anything is checked: {}.", error.message))
+            }
+        }
     }
 
     async fn await_answer(&self, errand: v1::Errand) -> Result<Answer> {

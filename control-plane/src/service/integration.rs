@@ -74,6 +74,13 @@ impl Service {
             };
             if request.retired && unit.team.archived {
                 unit.tx.write(store::integration::retire(unit.team.id));
+            } else if request.rewritten
+                && integration.sync.is_none()
+                && !integration.sync_failed
+                && !unit.team.archived
+            {
+                let seq = unit.record(HARNESS, EventKind::SyncRequested, None, "the base has been rewritten");
+                unit.ask_for_sync(Integration { seen, ..integration }, seq);
             } else if seen != integration.seen {
                 unit.save_integration(Integration { seen, ..integration });
             }
@@ -116,8 +123,9 @@ impl Unit {
     pub(super) fn end_sync(&mut self, before: Integration, outcome: Outcome) -> Result<()> {
         let mut after = Integration { sync: None, opening: false, sync_failed: true, ..before.clone() };
         match outcome {
-            Outcome::Merged { commit, detail } => {
-                (after.head, after.last_sync, after.sync_failed) = (Some(commit), detail, false);
+            Outcome::Merged { commit, detail, warning } => {
+                warning.inspect(|warning| self.raise(&integration::rewrite_alert(&self.team, warning)));
+                (after.head, after.last_sync, after.sync_failed) = (commit.or(after.head), detail, false);
                 after.seen.behind = 0;
                 // Nobody was watching the branch, so it may be gone.
                 after.seen.tip = after.seen.tip.filter(|_| self.team.run_is_open);

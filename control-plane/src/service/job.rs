@@ -105,6 +105,7 @@ fn describe_job(team: &Team, head: &Option<String>, work: &Work, Job { id, task 
                 onto: head.clone(),
                 gates,
                 settings: assessment.settings.clone(),
+                ruled: assessment.tests_ruled_by.is_some(),
             })
         }
     };
@@ -167,6 +168,8 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
                 commit: entry(&found.commit),
                 fork: entry(&found.fork),
                 settings: entry(&found.settings),
+                empty: found.empty,
+                tests: limits::list("the globs of tests", found.tests)?,
                 defaults: found
                     .default_gates
                     .iter()
@@ -183,9 +186,11 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
             finding: finding(team, &verdict)?,
             pull_request: verdict.pull_request.as_deref().map(entry),
         },
-        Reported::Merged(merge) => {
-            Outcome::Merged { commit: entry(&merge.commit), detail: entry(&merge.detail) }
-        }
+        Reported::Merged(merge) => Outcome::Merged {
+            commit: parse::non_empty(entry(&merge.commit)),
+            detail: entry(&merge.detail),
+            warning: merge.warning.as_deref().map(entry),
+        },
         Reported::Obstructed(merge) => Outcome::Obstructed {
             commit: entry(&merge.commit),
             detail: parse::storable(&merge.detail, OBSTACLE_BYTES),
@@ -205,7 +210,13 @@ fn finding(team: &Team, verdict: &v1::Verdict) -> Result<Finding> {
         commit: parse::non_empty(parse::storable(&verdict.commit, limits::NAME_CHARS)),
         has_log: !verdict.log.is_empty(),
         vacuous: verdict.vacuous,
+        changed_tests: changed_tests(&verdict.changed_tests),
+        ran_tests: verdict.ran_tests,
         ..Verdict::pending(verdict.gate.parse()?, 0)
     };
     Ok((found, parse::storable(&verdict.log, LOG_BYTES)))
+}
+
+pub(super) fn changed_tests(reported: &[String]) -> Vec<String> {
+    reported.iter().take(limits::LIST_ENTRIES).map(|change| one_line(&parse::storable(change, 300))).collect()
 }

@@ -11,7 +11,7 @@ use harness_proto::{
 use super::{
     Service,
     command::{About, Call},
-    job::LOG_BYTES,
+    job::{LOG_BYTES, changed_tests},
     parse,
     unit::Unit,
     view,
@@ -87,6 +87,8 @@ impl Service {
                 .ok_or_else(|| parse::missing("status that a runner can give"))?,
             detail: one_line(&parse::storable(&request.detail, DETAIL_BYTES)),
             log: parse::storable(&request.log, LOG_BYTES),
+            changed_tests: changed_tests(&request.changed_tests),
+            ran_tests: request.ran_tests,
         };
         self.command(call, store::lease::list, async |unit, runner, leases| {
             let (lease, work) = unit.held(runner, leases, &request.lease_id).await?;
@@ -167,6 +169,8 @@ impl Unit {
         Ok(Some(v1::Lease {
             id: lease.id.to_string(),
             kind: kind.into(),
+            fork: work.assessment.fork.clone().filter(|_| kind == v1::LeaseKind::Evaluation),
+            tests: work.assessment.tests.clone(),
             work: Some(view::work(&self.team, work)),
             commit: lease.commit,
             term_ms: term.as_millis().try_into().unwrap_or(u32::MAX),

@@ -62,9 +62,27 @@ impl Service {
     ) -> Result<v1::SubmitWorkResponse> {
         let worktree = request.worktree.take().filter(|_| matches!(credential.claim, Claim::Session(..)));
         let target = Target::new(credential, request.command.take(), &request)?;
-        Ok(v1::SubmitWorkResponse {
-            work: self.apply(target, Verb::Submit(parse::proposal(request, worktree)?)).await?,
+        let may_have_no_commit = worktree.is_none() && request.candidate_revision.is_empty();
+        let work = self.apply(target.clone(), Verb::Submit(parse::proposal(request, worktree)?)).await?;
+        match work.as_ref().filter(|work| may_have_no_commit && work.stage() == v1::Stage::Inspecting) {
+            Some(work) => Ok(v1::SubmitWorkResponse {
+                work: Some(
+                    self.once_inspected(Call::new(credential, None, About::Work(work.id.parse()?))).await?,
+                ),
+            }),
+            None => Ok(v1::SubmitWorkResponse { work }),
+        }
+    }
+
+    /// The Work, when its Node has looked at its candidate, or is not about to.
+    async fn once_inspected(&self, call: Call) -> Result<v1::Work> {
+        self.look_until(Instant::now() + INSPECTION_PATIENCE, async || {
+            let (mut unit, _) = self.query(call.clone()).await?;
+            let work = unit.work()?;
+            let is_due = work.assessment.stage == Stage::Inspecting && work.assessment.trouble.is_none();
+            Ok((unit.team.id, !(is_due && unit.node_is_online().await?), view::work(&unit.team, work)))
         })
+        .await
     }
 
     pub async fn accept_work(
@@ -78,13 +96,7 @@ impl Service {
             Err(refusal) if refusal.code == Code::GateNotPassed => {}
             outcome => return Ok(v1::AcceptWorkResponse { work: outcome? }),
         }
-        let inspected = self.look_until(Instant::now() + INSPECTION_PATIENCE, async || {
-            let (mut unit, _) = self.query(target.call.clone()).await?;
-            let assessment = unit.work()?.assessment;
-            let is_due = assessment.stage == Stage::Inspecting && assessment.trouble.is_none();
-            Ok((unit.team.id, !(is_due && unit.node_is_online().await?), ()))
-        });
-        inspected.await?;
+        self.once_inspected(target.call.clone()).await?;
         Ok(v1::AcceptWorkResponse { work: self.apply(target, verb).await? })
     }
 

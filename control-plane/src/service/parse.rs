@@ -38,7 +38,9 @@ macro_rules! twins {
         pub fn $parse(number: i32) -> Result<Option<$own>> {
             match v1::$wire::try_from(number).map_err(|_| unknown_value(stringify!($wire), number))? {
                 v1::$wire::Unspecified => Ok(None),
-                $(v1::$wire::$variant => Ok(Some($own::$variant))),+
+                $(v1::$wire::$variant => Ok(Some($own::$variant)),)+
+                #[allow(unreachable_patterns, reason = "some have values that are only ever shown")]
+                _ => Err(unknown_value(stringify!($wire), number)),
             }
         }
     )+};

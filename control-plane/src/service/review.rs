@@ -76,8 +76,13 @@ impl Service {
             self.query(Call::new(credential, request.scope, About::Work(request.work.parse()?))).await?;
         let work = unit.work()?;
         let named = parse::non_empty(request.gate).map(|gate| work.assessment.named(&gate)).transpose()?;
-        let worst =
-            work.assessment.unclear().chain(&work.assessment.verdicts).find(|verdict| verdict.has_log);
+        let doubted = work.assessment.verdicts.iter().filter(|verdict| !verdict.changed_tests.is_empty());
+        let worst = work
+            .assessment
+            .unclear()
+            .chain(doubted)
+            .chain(&work.assessment.verdicts)
+            .find(|verdict| verdict.has_log);
         let verdict = named.or(worst).filter(|verdict| verdict.has_log).ok_or_else(|| {
             Code::NotFound.because(
                 format!("{} has no log{}", work.handle, if named.is_some() { " for that gate" } else { "" }),

@@ -40,8 +40,13 @@ impl Service {
         let (objective, specs) = (parse::objective(request.objective)?, parse::specs(request.members)?);
         let budget = parse::budget(request.budget)?;
         let checks = parse::checks(request.checks)?;
+        let has_check = |work: &v1::WorkDraft| {
+            !work.checks.is_empty()
+                || work.gates.iter().any(|gate| gate.parse().is_ok_and(|gate: Gate| gate.runs_code()))
+        };
+        let is_checked = !request.works.is_empty() && request.works.iter().all(has_check);
         let drafts = if request.works.is_empty() { Vec::new() } else { parse::plan(request.works)? };
-        self.command(call, nothing, async |unit, actor, ()| {
+        let opened = self.command(call, nothing, async |unit, actor, ()| {
             unit.team.require_host(actor, "open a run")?;
             let node = store::node::get(&unit.tx, unit.team.node).await?;
             unit.admit_agents(actor, specs, unit.team.permission, &node)?;
@@ -53,8 +58,10 @@ impl Service {
             let mut run = unit.show_run(id).await?;
             run.warnings.extend(notice);
             Ok(v1::CreateRunResponse { run: Some(run) })
-        })
-        .await
+        });
+        let mut run = opened.await?.run.unwrap_or_default();
+        self.survey(&mut run, is_checked).await;
+        Ok(v1::CreateRunResponse { run: Some(run) })
     }
 
     pub async fn list_runs(

@@ -38,13 +38,13 @@ impl Service {
     ) -> Result<v1::CreateTeamResponse> {
         let attempt = Attempt::new(&request.idempotency_key, &request)?;
         let (host, specs) = (request.host.map(parse::spec).transpose()?, parse::specs(request.members)?);
-        let permission = parse::permission(request.permission)?.unwrap_or(Permission::FullAccess);
+        let permission = parse::permission(request.permission)?.unwrap_or(Permission::WorkspaceWrite);
         let objective = request.objective.map(parse::objective).transpose()?;
         let budget = parse::budget(request.budget)?;
         // It goes when this is dropped, after the commit.
         let mut hint = None;
 
-        self.space_command(credential, attempt, async |tx, creator| {
+        let created = self.space_command(credential, attempt, async |tx, creator| {
             let node = choose_node(&tx, &creator, &request.node).await?;
             node.admit_team(creator.id)?;
             let project =
@@ -89,8 +89,13 @@ impl Service {
             let team = Some(view::team(&unit.team));
             hint = Some(self.hints.on_drop(node.id, unit.team.id, true));
             Ok((unit.into_tx(), v1::CreateTeamResponse { team, run }))
-        })
-        .await
+        });
+        let mut created = created.await?;
+        drop(hint);
+        if let Some(run) = &mut created.run {
+            self.survey(run, false).await;
+        }
+        Ok(created)
     }
 
     pub async fn list_teams(

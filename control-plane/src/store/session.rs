@@ -213,10 +213,12 @@ pub fn set_native(id: SessionId, native_session_id: String) -> Statement {
 }
 
 /// Stores what changes between one process and the next. Nothing else writes while the Team's lock is held.
+/// A capability ends with its generation.
 pub fn save(session: &LiveSession) -> Statement {
     sql!(
         "UPDATE agent_session SET native_session_id = $2, native_confirmed = $3, briefed = $4, last_work_id = $5,
-                reset_due = $6, stopped = $7, attached = $8, unsettled_turn_id = $9, generation = $10
+                reset_due = $6, stopped = $7, attached = $8, unsettled_turn_id = $9, generation = $10,
+                capability_hash = CASE WHEN generation = $10 THEN capability_hash END
          WHERE id = $1",
         session.fixed.id,
         session.native_session_id.clone(),

@@ -10,7 +10,7 @@ use harness_proto::{
     identity::{SessionClaim, random_secret, sha256},
 };
 
-use crate::{config::Ceiling, lock, log::Log, workspace::Workspace};
+use crate::{lock, log::Log, workspace::Workspace};
 
 const PREFIX: &str = "harness1-capability-";
 
@@ -34,7 +34,6 @@ pub struct Grant {
     pub claim: SessionClaim,
     pub member: String,
     pub workspace: Workspace,
-    pub ceiling: Ceiling,
     pub log: Log,
 }
 

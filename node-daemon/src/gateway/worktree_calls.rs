@@ -72,12 +72,12 @@ impl Caller {
         }
 
         // A task of its own, so that git is not stopped halfway if the agent hangs up.
-        let Self { daemon, grant: Grant { workspace, ceiling, .. }, .. } = self;
+        let Self { daemon, grant: Grant { workspace, .. }, .. } = self;
         let switch = tokio::spawn(async move {
             if let Some(branch) = branch {
                 workspace.switch(&daemon, id, &branch).await?;
             }
-            workspace.set_up(&daemon, ceiling).await?.map_or(Ok(()), |failure| Err(Error::internal(failure)))
+            workspace.set_up(&daemon).await?.map_or(Ok(()), |failure| Err(Error::internal(failure)))
         });
         switch.await.map_err(Error::internal)?.map_err(|error| Error {
             next_step: format!(
@@ -89,7 +89,8 @@ impl Caller {
 
     /// It only reports. The control plane refuses, so that a repeat of an accepted submission gets its first reply.
     async fn submit(self, mut request: v1::SubmitWorkRequest) -> Result<v1::SubmitWorkResponse> {
-        request.worktree = Some(self.grant.workspace.examine(&request.candidate_revision).await?);
+        request.worktree =
+            Some(self.grant.workspace.examine(&self.daemon, &request.candidate_revision).await?);
         Ok(self.connection.within(self.client().submit_work(request)).await?.into_inner())
     }
 }

@@ -65,7 +65,7 @@ impl Api {
             Client::builder().user_agent(concat!("harness/", env!("CARGO_PKG_VERSION"))).timeout(DEADLINE);
         Ok(Self {
             client: client.build().map_err(Error::internal)?,
-            token: token(root.host_str().unwrap_or_default().trim_start_matches("api.")).await?,
+            token: token(host_of(&root)).await?,
             repository: format!("{owner}/{name}"),
             root,
             cache: HashMap::new(),
@@ -195,8 +195,23 @@ fn variable(name: &str) -> Option<String> {
     env::var(name).ok().filter(|value| !value.is_empty())
 }
 
+/// As `gh` has them, so that a token for github.com never goes to somebody's own server.
+fn token_variables(host: &str) -> [&'static str; 2] {
+    match host == "github.com" || host.ends_with(".ghe.com") {
+        true => ["GH_TOKEN", "GITHUB_TOKEN"],
+        false => ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"],
+    }
+}
+
+/// The name by which `gh` knows the GitHub whose API is at `root`.
+fn host_of(root: &Url) -> &str {
+    let host = root.host_str().unwrap_or_default();
+    host.strip_prefix("api.").filter(|_| root.path() == "/").unwrap_or(host)
+}
+
 async fn token(host: &str) -> Result<String> {
-    if let Some(token) = variable("GH_TOKEN") {
+    let names = token_variables(host);
+    if let Some(token) = names.into_iter().find_map(variable) {
         return Ok(token);
     }
     let mut gh = Command::new("gh");
@@ -206,8 +221,8 @@ async fn token(host: &str) -> Result<String> {
             Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
         }
         _ => Err(Code::NotAuthorized.because(
-            "there is no GitHub token",
-            "On the Team's Node, run `gh auth login`, or start its daemon with GH_TOKEN set.",
+            format!("there is no GitHub token for {host}"),
+            format!("On the Team's Node, run `gh auth login`, or start its daemon with {} set.", names[0]),
         )),
     }
 }
@@ -232,7 +247,7 @@ fn refusal(code: Code, what: &str, said: &Value) -> Error {
     let reasons = one_line(&clip(&reasons.into_iter().flatten().collect::<String>(), 300));
     code.because(
         format!("GitHub {what}{reasons}"),
-        "Check that the Node's token may read checks and write pull requests there.",
+        "Check that the Node's token may read checks and actions, and write pull requests there.",
     )
 }
 
@@ -244,4 +259,25 @@ fn unreachable(error: reqwest::Error) -> Error {
 fn read<T: DeserializeOwned>(body: Value) -> Result<T> {
     serde_json::from_value(body)
         .map_err(|error| Error::internal(format!("GitHub's answer is not as documented: {error}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_githubs_own_hosts_get_gh_token() {
+        let variable = |root: &str| token_variables(host_of(&parse_root(root).unwrap()))[0];
+        for root in ["https://api.github.com", "https://API.GitHub.com/", "https://api.acme.ghe.com"] {
+            assert_eq!(variable(root), "GH_TOKEN", "{root}");
+        }
+        for root in [
+            "https://git.example/api/v3",
+            "https://api.github.com.example",
+            "https://notghe.com",
+            "http://127.0.0.1:1",
+        ] {
+            assert_eq!(variable(root), "GH_ENTERPRISE_TOKEN", "{root}");
+        }
+    }
 }

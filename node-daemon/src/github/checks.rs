@@ -1,4 +1,4 @@
-//! What GitHub says of a commit: its check runs and its commit statuses, together.
+//! What GitHub says of a commit: its workflow runs, check runs and commit statuses, together.
 
 use harness_proto::{
     Code, Result,
@@ -14,8 +14,12 @@ const SUMMARY_BYTES: usize = 1500;
 pub enum Checks {
     NoneYet,
     Pending,
+    /// With how many really ran.
     Green(usize),
-    Red { detail: String, log: String },
+    Red {
+        detail: String,
+        log: String,
+    },
 }
 
 #[derive(Deserialize)]
@@ -25,6 +29,14 @@ struct Run {
     conclusion: Option<String>,
     html_url: Option<String>,
     output: Option<Output>,
+}
+
+#[derive(Deserialize)]
+struct Workflow {
+    name: Option<String>,
+    /// Null until it has completed.
+    conclusion: Option<String>,
+    html_url: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +56,15 @@ struct Status {
 impl Api {
     /// All of them, or those whose name in lower case is `only`.
     pub async fn checks(&mut self, commit: &str, only: Option<&str>) -> Result<Checks> {
+        // A job that waits for another has no check run yet. These are read first, so that none can come between.
+        let workflows: Vec<Workflow> = match only {
+            Some(_) => Vec::new(),
+            None => match self.all("actions/runs", &[("head_sha", commit)], "/workflow_runs").await {
+                // That server has no Actions.
+                Err(error) if error.code == Code::NotFound => Vec::new(),
+                workflows => workflows?,
+            },
+        };
         let runs: Vec<Run> = match self.all(&format!("commits/{commit}/check-runs"), &[], "/check_runs").await
         {
             // It answers 422 for a commit that has not been pushed.
@@ -65,14 +86,20 @@ impl Api {
                 [status.target_url, status.description, None],
             )
         });
-        let (mut count, mut is_pending, mut red, mut log) = (0, false, Vec::new(), String::new());
-        for (name, result, words) in
-            runs.chain(statuses).filter(|(name, ..)| only.is_none_or(|only| name.to_lowercase() == only))
+        let mut is_pending = workflows.iter().any(|workflow| workflow.conclusion.is_none());
+        // One that could not even start has no check run to show for it.
+        let broken = workflows.into_iter().filter(|it| it.conclusion.as_deref() == Some("startup_failure"));
+        let broken = broken.map(|it| (it.name.unwrap_or_default(), it.conclusion, [it.html_url, None, None]));
+        let (mut count, mut skipped, mut red, mut log) = (0, 0, Vec::new(), String::new());
+        for (name, result, words) in runs
+            .chain(statuses)
+            .chain(broken)
+            .filter(|(name, ..)| only.is_none_or(|only| name.to_lowercase() == only))
         {
-            count += 1;
             match result.as_deref() {
                 None => is_pending = true,
-                Some("success" | "neutral" | "skipped") => {}
+                Some("success" | "neutral") => count += 1,
+                Some("skipped") => skipped += 1,
                 Some(result) => {
                     let words = words.into_iter().flatten().collect::<Vec<String>>().join("\n");
                     log += &format!("{name}: {result}\n{}\n", clip(&words, SUMMARY_BYTES));
@@ -81,11 +108,11 @@ impl Api {
             }
         }
         Ok(match count {
-            0 => Checks::NoneYet,
             _ if !red.is_empty() => {
                 Checks::Red { detail: format!("red on GitHub: {}", some_of(red, 10)), log }
             }
             _ if is_pending => Checks::Pending,
+            0 if skipped == 0 => Checks::NoneYet,
             count => Checks::Green(count),
         })
     }

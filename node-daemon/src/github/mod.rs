@@ -24,6 +24,7 @@ use self::{
 };
 use crate::{
     config::Config,
+    earlier_tests::Change,
     repository::{Job, Outcome, verdict},
     workspace::Source,
 };
@@ -42,7 +43,7 @@ pub async fn check(source: &Source) -> Result<String> {
 /// What one look found.
 enum Look {
     /// It goes on. The verdict says how it stands.
-    Again(GateStatus, String),
+    Again(Outcome),
     Settled(Outcome),
 }
 
@@ -55,6 +56,8 @@ struct Watch<'a> {
     number: Option<u64>,
     address: Option<String>,
     looks_without_checks: u32,
+    /// GitHub runs the candidate's own tests and workflows, and cannot be given the earlier ones.
+    changed_tests: Vec<String>,
 }
 
 /// `task` is for the pull request that Harness itself opens.
@@ -63,7 +66,11 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
         Duration::from_secs(Config::load(&job.repository.daemon.home)?.github_poll_seconds.get().into());
     let address = task.and_then(|task| task.pull_request.clone());
     let number = address.as_ref().and_then(|address| address.rsplit('/').next()?.parse().ok());
+    let (from, to) = (&job.candidate.fork, &job.candidate.revision);
     let mut watch = Watch {
+        changed_tests: Change { git: source.git(), from, to, patterns: source.settings.tests() }
+            .edited_tests()
+            .await?,
         api: Api::connect(source).await?,
         job,
         source,
@@ -81,7 +88,7 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
         };
         let (standing, pause) = match look {
             Ok(Look::Settled(outcome)) => return Ok(outcome),
-            Ok(Look::Again(status, detail)) => (watch.verdict(status, detail, ""), Some(interval)),
+            Ok(Look::Again(standing)) => (standing, Some(interval)),
             Err(error) if error.code == Code::Unavailable => {
                 let asked = error
                     .number(api::WAIT_SECONDS)
@@ -116,19 +123,41 @@ impl Watch<'_> {
         })
     }
 
+    /// Nothing stands in its way. Only checks that have run, and are green, show anything.
+    fn clear(&self, detail: String, checks: &Checks) -> Outcome {
+        Outcome::Judged(v1::Verdict {
+            pull_request: self.address.clone(),
+            vacuous: !matches!(checks, Checks::Green(1..)),
+            changed_tests: self.changed_tests.clone(),
+            ..verdict(&self.gate, GateStatus::Passed, &self.job.candidate.revision, detail)
+        })
+    }
+
+    fn wait(&self, detail: impl Into<String>) -> Result<Look> {
+        Ok(Look::Again(self.verdict(GateStatus::Pending, detail.into(), "")))
+    }
+
+    /// For a pull request that conflicts with its base.
+    async fn conflict(&self, number: u64) -> Result<Look> {
+        let upstream = self.source.upstream().await?;
+        upstream.fetch(self.source.git()).await?;
+        let detail = format!(
+            "#{number} conflicts with its base. Run `git merge {upstream}`, put that right, commit, and submit again."
+        );
+        Ok(Look::Settled(Outcome::Obstructed(v1::Merge { detail, ..Default::default() })))
+    }
+
     fn settle(&self, status: GateStatus, detail: String, log: &str) -> Result<Look> {
         Ok(Look::Settled(self.verdict(status, detail, log)))
     }
 
     async fn checks(&mut self, only: Option<&str>) -> Result<Look> {
         match self.api.checks(&self.job.candidate.revision, only).await? {
-            Checks::NoneYet => {
-                Ok(Look::Again(GateStatus::Pending, "GitHub has no checks for it yet".to_owned()))
+            Checks::NoneYet => self.wait("GitHub has no checks for it yet"),
+            Checks::Pending => self.wait("its checks are running on GitHub"),
+            checks @ Checks::Green(count) => {
+                Ok(Look::Settled(self.clear(format!("{count} green on GitHub"), &checks)))
             }
-            Checks::Pending => {
-                Ok(Look::Again(GateStatus::Pending, "its checks are running on GitHub".to_owned()))
-            }
-            Checks::Green(count) => self.settle(GateStatus::Passed, format!("{count} green on GitHub"), ""),
             Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
         }
     }
@@ -155,23 +184,24 @@ impl Watch<'_> {
             return self.settle(GateStatus::Failed, format!("#{number} was {how}"), "");
         }
         if !is_candidate {
-            return Ok(Look::Again(
-                GateStatus::Pending,
-                format!("the head of #{number} is not the candidate"),
-            ));
+            return self.wait(format!("the head of #{number} is not the candidate"));
+        }
+        if pull.conflicts_at(&candidate.revision) {
+            return self.conflict(number).await;
         }
         match self.api.checks(&candidate.revision, None).await? {
             Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
             checks if self.is_through(&pull, &checks) => {
-                self.settle(GateStatus::Passed, describe(&pull, &checks), "")
+                Ok(Look::Settled(self.clear(describe(&pull, &checks), &checks)))
             }
-            checks => Ok(Look::Again(GateStatus::Pending, describe(&pull, &checks))),
+            checks => self.wait(describe(&pull, &checks)),
         }
     }
 
     async fn own_pull_request(&mut self, task: &v1::FollowTask) -> Result<Look> {
         let candidate = &self.job.candidate;
-        let end = |commit: &str, detail: String| v1::Merge { commit: commit.to_owned(), detail };
+        let end =
+            |commit: &str, detail: String| v1::Merge { commit: commit.to_owned(), detail, warning: None };
         let number = match self.number {
             Some(number) => number,
             None => match self.api.publish(self.source, candidate, &task.summary).await? {
@@ -180,8 +210,8 @@ impl Watch<'_> {
                 Published::Needlessly => {
                     let detail = format!("{} already has all of it", self.source.base);
                     return Ok(match task.accepted {
-                        true => Look::Settled(Outcome::Merged(end(&self.source.commit, detail))),
-                        false => Look::Again(GateStatus::Passed, detail),
+                        true => Look::Settled(Outcome::Merged(end("", detail))),
+                        false => Look::Again(self.clear(detail, &Checks::NoneYet)),
                     });
                 }
             },
@@ -193,6 +223,9 @@ impl Watch<'_> {
         }
         if pull.is_merged() && !self.api.carries(&pull, &candidate.revision).await? {
             return self.settle(GateStatus::Error, format!("#{number} was merged without the candidate"), "");
+        }
+        if pull.conflicts_at(&candidate.revision) {
+            return self.conflict(number).await;
         }
 
         // While it is open, GitHub may still be showing the head of the last submission.
@@ -228,10 +261,10 @@ impl Watch<'_> {
         if task.accepted && pull.is_open() && pull.draft {
             self.api.mark_ready(&pull.node_id).await?;
         }
-        Ok(Look::Again(GateStatus::Passed, describe(&pull, &checks)))
+        Ok(Look::Again(self.clear(describe(&pull, &checks), &checks)))
     }
 
-    /// Whether it is merged and green.
+    /// Whether it is merged, and has no check that is red or still to come.
     fn is_through(&mut self, pull: &Pull, checks: &Checks) -> bool {
         self.looks_without_checks += u32::from(pull.is_merged() && matches!(checks, Checks::NoneYet));
         pull.is_merged()
@@ -247,6 +280,7 @@ fn describe(pull: &Pull, checks: &Checks) -> String {
     let checks = match checks {
         Checks::NoneYet => "it has no checks",
         Checks::Pending => "its checks are running",
+        Checks::Green(0) => "its checks were all skipped",
         Checks::Green(_) => "its checks are green",
         Checks::Red { .. } => "its checks are red",
     };

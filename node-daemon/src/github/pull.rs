@@ -28,6 +28,8 @@ pub struct Pull {
     state: String,
     #[serde(default)]
     pub draft: bool,
+    /// Null while GitHub is working it out.
+    mergeable: Option<bool>,
     merged_at: Option<String>,
     pub merge_commit_sha: Option<String>,
     pub head: Head,
@@ -41,6 +43,11 @@ pub struct Head {
 impl Pull {
     pub fn is_open(&self) -> bool {
         self.state == "open"
+    }
+
+    /// Whether it cannot be merged while `commit` is its head.
+    pub fn conflicts_at(&self, commit: &str) -> bool {
+        self.is_open() && self.head.sha == commit && self.mergeable == Some(false)
     }
 
     /// In any way: after a squash or a rebase, git could not tell.

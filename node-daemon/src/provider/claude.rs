@@ -15,7 +15,8 @@ use uuid::Uuid;
 
 use self::meter::Meter;
 use super::{
-    Ending, Event, Launch, Provider, Tally, did_not_start, event, session_missing, signatures_in, wire::Wire,
+    Ending, Event, Launch, NEEDS_A_PERSON, Provider, Tally, did_not_start, event, session_missing,
+    signatures_in, wire::Wire,
 };
 use crate::{config::Ceiling, log::Log};
 
@@ -76,7 +77,7 @@ impl Claude {
             session_id,
             projects: launch
                 .profile
-                .state(&launch.environment)
+                .state(&launch.launcher.environment)
                 .iter()
                 .map(|state| state.join("projects"))
                 .collect(),
@@ -121,7 +122,7 @@ impl Claude {
         self.wire.send(json!({"type": "control_response", "response": response}));
     }
 
-    /// A tool prompt is answered from the ceiling. A question is never answered for anybody.
+    /// A tool prompt is answered from the ceiling, unless the user wants to be asked. A question is never answered for anybody.
     fn on_request(&mut self, frame: Value) -> Option<Event> {
         let request = &frame["request"];
         let tool = request["tool_name"].as_str().unwrap_or_default();
@@ -139,6 +140,9 @@ impl Claude {
                 &frame,
                 json!({"behavior": "deny", "message": "Your permission ceiling is read_only."}),
             );
+        } else if is_users_wish(request) {
+            self.log.entry("is refused", &format!("{tool}, because a rule of the user's asks for a person"));
+            self.decide(&frame, json!({"behavior": "deny", "message": NEEDS_A_PERSON}));
         } else {
             self.decide(&frame, json!({"behavior": "allow", "updatedInput": request["input"]}));
         }
@@ -268,6 +272,12 @@ impl Provider for Claude {
     async fn close(&mut self) {
         self.wire.close().await;
     }
+}
+
+/// Whether it asks because one of the user's rules or hooks says to, and not merely because nothing allows the call.
+fn is_users_wish(request: &Value) -> bool {
+    matches!(request["decision_reason_type"].as_str(), Some("rule" | "hook"))
+        || !request["matched_ask_rule"].is_null()
 }
 
 /// Its protocol does not show history, so this reads the file. A prompt that was only queued is noted there too.

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use self::goal::Goal;
 use super::{Ending, Event, Launch, Provider, Tally, did_not_start, event, session_missing, wire::Wire};
-use crate::{config::Ceiling, log::Log};
+use crate::log::Log;
 
 /// How many pages of a hundred items are searched for a prompt, before it is given up as unknown.
 const HISTORY_PAGES: usize = 200;
@@ -17,7 +17,6 @@ const HISTORY_PAGES: usize = 200;
 pub struct Codex {
     wire: Wire,
     log: Log,
-    ceiling: Ceiling,
     thread: String,
     model: Option<String>,
     requests: u64,
@@ -51,7 +50,6 @@ impl Codex {
         let mut codex = Self {
             wire: Wire::to(launch.spawn(subcommand.as_slice(), true)?)?,
             log: launch.log.clone(),
-            ceiling: launch.ceiling,
             thread: launch.resume.clone().unwrap_or_default(),
             model: None,
             requests: 0,
@@ -120,7 +118,8 @@ impl Codex {
         self.request(method, params);
     }
 
-    /// An approval is given from the ceiling. A question is never answered for anybody.
+    /// It is told never to ask for approval, so one that it asks for is the user's wish. A question is never answered
+    /// for anybody.
     fn on_request(&mut self, frame: Value) -> Option<Event> {
         let (id, method) = (&frame["id"], frame["method"].as_str()?);
         let result = match method {
@@ -129,11 +128,9 @@ impl Codex {
                 self.questions.insert(id, frame);
                 return Some(question);
             }
-            "item/fileChange/requestApproval" if self.ceiling == Ceiling::ReadOnly => {
-                json!({"decision": "decline"})
-            }
             "item/fileChange/requestApproval" | "item/commandExecution/requestApproval" => {
-                json!({"decision": "accept"})
+                self.log.entry("is refused", "a call that a rule of the user's wants a person to approve");
+                json!({"decision": "decline"})
             }
             "mcpServer/elicitation/request" => json!({"action": "decline", "content": null}),
             _ => {

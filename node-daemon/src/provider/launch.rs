@@ -20,9 +20,9 @@ use tokio::{
 use super::Profile;
 use crate::{
     config::{self, Ceiling},
+    launcher::Launcher,
     lock,
     log::Log,
-    sandbox::Sandbox,
 };
 
 /// Long enough for its keeper to end whatever it left behind.
@@ -37,12 +37,8 @@ pub struct Launch {
     pub profile: Profile,
     pub model: Option<String>,
     pub ceiling: Ceiling,
-    pub sandbox: Option<Sandbox>,
-    /// The `harness` binary, which acts as its keeper.
-    pub keeper: PathBuf,
+    pub launcher: Launcher,
     pub directory: PathBuf,
-    /// The whole environment: nothing else is inherited.
-    pub environment: BTreeMap<OsString, OsString>,
     pub log: Log,
     /// A file in which one process of the session can leave a note for the next.
     pub notes: PathBuf,
@@ -62,48 +58,48 @@ pub(super) struct Process {
 
 /// Writes to the log, and keeps the end of that.
 #[derive(Clone)]
-pub(super) struct Said(pub Log, Arc<Mutex<Vec<u8>>>);
+pub(super) struct Said(pub Log, Arc<Mutex<Vec<u8>>>, Arc<Launcher>);
 
 impl Launch {
     /// The MCP server that gives an agent Harness's tools: its program, and the envelope. Not every agent passes its
     /// own environment on, and a server without one would act for the machine's owner.
     pub(super) fn tool_server(&self) -> (&Path, BTreeMap<String, String>) {
         let text = |value: &OsString| value.to_string_lossy().into_owned();
-        let variables = self.environment.iter().map(|(name, value)| (text(name), text(value)));
-        (&self.keeper, variables.filter(|(name, _)| name.starts_with("HARNESS_")).collect())
+        let variables = self.launcher.environment.iter().map(|(name, value)| (text(name), text(value)));
+        (&self.launcher.keeper, variables.filter(|(name, _)| name.starts_with("HARNESS_")).collect())
     }
 
-    /// `words` as the command that runs them under this session's ceiling.
-    pub fn confined<'a>(&self, mut words: impl Iterator<Item = &'a String>) -> Result<Vec<OsString>> {
+    /// `words`, with the program's whole path.
+    pub fn located<'a>(&self, mut words: impl Iterator<Item = &'a String>) -> Result<Vec<OsString>> {
         let program = words
             .next()
             .ok_or_else(|| Code::InvalidArgument.because("the provider has no command", CORRECT_IT))?;
-        let found = which::which_in(program, self.environment.get(&OsString::from("PATH")), &self.directory)
-            .map_err(|_| {
-                Code::NotFound.because(format!("there is no program {program:?} that can be run"), CORRECT_IT)
-            })?;
-        let command: Vec<OsString> = [found.into()].into_iter().chain(words.map(Into::into)).collect();
-        self.sandbox.as_ref().map_or(Ok(command.clone()), |sandbox| sandbox.around(command))
+        let found =
+            which::which_in(program, self.launcher.environment.get(&OsString::from("PATH")), &self.directory)
+                .map_err(|_| {
+                    Code::NotFound
+                        .because(format!("there is no program {program:?} that can be run"), CORRECT_IT)
+                })?;
+        Ok([found.into()].into_iter().chain(words.map(Into::into)).collect())
     }
 
     /// Starts the configured command with `arguments` added. Its errors go to the log, and so does its output
     /// unless that is the protocol.
     pub(super) fn spawn(&self, arguments: &[String], speaks_on_stdout: bool) -> Result<Process> {
-        let mut command = Command::new(&self.keeper);
-        command
-            .args(["node", "keep", "--"])
-            .args(self.confined(self.provider.command.iter().chain(arguments))?);
-        command.current_dir(&self.directory).env_clear().envs(&self.environment);
+        let mut command = self
+            .launcher
+            .command(self.located(self.provider.command.iter().chain(arguments))?, &self.directory)?;
         // In a group of its own, Ctrl-C on the daemon's terminal reaches it only through the daemon.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = command.spawn().map_err(|error| {
             Code::Internal.because(
-                format!("cannot run {}: {error}", self.keeper.display()),
+                format!("cannot run {}: {error}", self.launcher.keeper.display()),
                 "Restart the Node's daemon.",
             )
         })?;
 
-        let (said, mut pumps) = (Said(self.log.clone(), Arc::default()), JoinSet::new());
+        let (said, mut pumps) =
+            (Said(self.log.clone(), Arc::default(), Arc::new(self.launcher.clone())), JoinSet::new());
         child.stderr.take().map(|errors| pumps.spawn(said.clone().pump(errors)));
         child.stdout.take_if(|_| !speaks_on_stdout).map(|output| pumps.spawn(said.clone().pump(output)));
         Ok(Process { child, said, pumps })
@@ -123,6 +119,9 @@ impl Said {
         let mut buffer = vec![0; 16 << 10];
         while let Ok(length @ 1..) = output.read(&mut buffer).await {
             self.note(&buffer[..length]);
+            self.2
+                .explain(&String::from_utf8_lossy(&buffer[..length]))
+                .inspect(|advice| self.note(format!("{advice}\n").as_bytes()));
         }
     }
 }

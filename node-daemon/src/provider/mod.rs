@@ -6,7 +6,9 @@ mod codex;
 mod event;
 mod exec;
 mod launch;
+mod login;
 mod profile;
+mod state;
 mod wire;
 
 use std::collections::HashSet;
@@ -17,7 +19,9 @@ use tokio::time::timeout;
 pub use self::{
     event::{Ending, Event, Tally},
     launch::{Launch, version},
-    profile::{Profile, SETTINGS},
+    login::Logins,
+    profile::Profile,
+    state::State,
 };
 use crate::config::Kind;
 
@@ -86,6 +90,10 @@ pub async fn open(launch: &Launch) -> Result<Box<dyn Provider>> {
 pub fn signature(id: &str) -> String {
     format!("\n{SIGNATURE}{id})\n")
 }
+
+/// What an agent is told when a rule of its user's wants a person to approve a tool call.
+const NEEDS_A_PERSON: &str = "A rule of this machine's user says that a person must approve this, and Harness approves \
+    nothing for anybody. Do not work around it. If it is needed, say so in your report, or ask the Host.";
 
 const SIGNATURE: &str = "(Harness prompt ";
 

@@ -1,11 +1,15 @@
 //! What is known of each agent program beyond its protocol: what it can do, where it keeps its state, and how a person
 //! opens it.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf};
+use std::{collections::BTreeMap, ffi::OsStr, path::PathBuf};
 
 use harness_proto::v1::Capability::{self, *};
 
-use crate::config::{Kind, Provider};
+use crate::{
+    config::{Kind, Provider},
+    launcher::Environment,
+    sandbox::Grants,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {
@@ -34,7 +38,7 @@ impl Profile {
     pub fn presets() -> impl Iterator<Item = (&'static str, Provider)> {
         KNOWN.into_iter().map(|(name, kind, _, argument)| {
             let command = [name].into_iter().chain(argument).map(str::to_owned).collect();
-            (name, Provider { kind, command, env: BTreeMap::new(), writable: Vec::new() })
+            (name, Provider::new(kind, command, BTreeMap::new(), Grants::default()))
         })
     }
 
@@ -97,43 +101,73 @@ impl Profile {
         }
     }
 
-    /// Where it keeps its sessions, and then whatever else it must be able to write.
-    pub fn state(self, environment: &BTreeMap<OsString, OsString>) -> Vec<PathBuf> {
-        let get = |name: &str| environment.get(&OsString::from(name)).map(PathBuf::from);
-        let under = |variable: &str, default: &str| {
-            get(variable).unwrap_or_else(|| get("HOME").unwrap_or_default().join(default))
+    /// The daemon's variables that it is given in a sandbox: its own settings and logins.
+    pub fn variables(self) -> Vec<String> {
+        let names = match self {
+            Self::Claude => {
+                "ANTHROPIC_* CLAUDE_* MCP_* BASH_* MAX_* CLOUD_ML_REGION VERTEX_REGION_* AWS_REGION"
+            }
+            Self::Codex => "OPENAI_* CODEX_*",
+            Self::Kimi => "KIMI_* MOONSHOT_*",
+            Self::Gemini => {
+                "GEMINI_* GOOGLE_API_KEY GOOGLE_GEMINI_* GOOGLE_GENAI_* GOOGLE_CLOUD_PROJECT GOOGLE_CLOUD_LOCATION"
+            }
+            Self::OpenCode => {
+                "OPENCODE_* ANTHROPIC_API_KEY OPENAI_API_KEY OPENROUTER_API_KEY GEMINI_API_KEY \
+                 GOOGLE_GENERATIVE_AI_API_KEY DEEPSEEK_API_KEY GROQ_API_KEY MISTRAL_API_KEY MOONSHOT_API_KEY XAI_API_KEY"
+            }
+            Self::Acp | Self::Exec => "",
         };
+        names.split_whitespace().map(str::to_owned).collect()
+    }
+
+    /// Where it keeps its sessions, and then whatever else it writes.
+    pub fn places(self) -> Vec<Place> {
+        let place = |variable, default, inner| Place { variable, default, inner };
         match self {
-            Self::Claude => vec![under("CLAUDE_CONFIG_DIR", ".claude")],
-            Self::Codex => vec![under("CODEX_HOME", ".codex")],
-            Self::Kimi => vec![under("KIMI_CODE_HOME", ".kimi-code")],
-            Self::Gemini => vec![under("GEMINI_CLI_HOME", "").join(".gemini")],
-            Self::OpenCode => [
-                ("DATA", ".local/share"),
-                ("STATE", ".local/state"),
-                ("CACHE", ".cache"),
-                ("CONFIG", ".config"),
-            ]
-            .map(|(kind, default)| under(&format!("XDG_{kind}_HOME"), default).join("opencode"))
-            .into(),
+            Self::Claude => vec![place("CLAUDE_CONFIG_DIR", ".claude", None)],
+            Self::Codex => vec![place("CODEX_HOME", ".codex", None)],
+            Self::Kimi => vec![place("KIMI_CODE_HOME", ".kimi-code", None)],
+            Self::Gemini => vec![place("GEMINI_CLI_HOME", "", Some(".gemini"))],
+            Self::OpenCode => vec![
+                place("XDG_DATA_HOME", ".local/share", Some("opencode")),
+                place("XDG_STATE_HOME", ".local/state", Some("opencode")),
+                place("XDG_CONFIG_HOME", ".config", Some("opencode")),
+            ],
             Self::Acp | Self::Exec => Vec::new(),
         }
     }
+
+    pub fn state(self, environment: &Environment) -> Vec<PathBuf> {
+        self.places().iter().map(|place| place.folder(environment)).collect()
+    }
+
+    /// Of every known provider, both where it is and where it would be by default.
+    pub fn all_state(environment: &Environment) -> Vec<PathBuf> {
+        let plain: Environment = environment.clone().into_iter().filter(|(name, _)| name == "HOME").collect();
+        KNOWN
+            .iter()
+            .flat_map(|(_, _, profile, _)| [profile.state(environment), profile.state(&plain)])
+            .flatten()
+            .collect()
+    }
 }
 
-/// What in a provider's state would run code the next time that its user starts it.
-pub const SETTINGS: [&str; 13] = [
-    "settings.json",
-    "settings.local.json",
-    "config.toml",
-    "mcp.json",
-    "opencode.json",
-    "opencode.jsonc",
-    "hooks",
-    "hooks.json",
-    "plugins",
-    "extensions",
-    "skills",
-    "agents",
-    "commands",
-];
+/// A folder of a provider's state.
+pub struct Place {
+    /// It moves the folder, or with `inner` the one around it.
+    pub variable: &'static str,
+    /// Where that is in HOME otherwise.
+    default: &'static str,
+    pub inner: Option<&'static str>,
+}
+
+impl Place {
+    pub fn folder(&self, environment: &Environment) -> PathBuf {
+        let get = |name: &str| environment.get(OsStr::new(name)).map(PathBuf::from);
+        let mut folder =
+            get(self.variable).unwrap_or_else(|| get("HOME").unwrap_or_default().join(self.default));
+        folder.extend(self.inner);
+        folder
+    }
+}

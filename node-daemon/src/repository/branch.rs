@@ -2,10 +2,10 @@
 
 use harness_proto::{Code, Result, ids::TeamId, v1};
 
-use super::{Repositories, Repository};
+use super::{Repositories, Repository, rewriting::Dropped};
 use crate::{
     lock,
-    workspace::{Git, Source, set_aside},
+    workspace::{Git, Source, saved_ref, set_aside},
 };
 
 impl Repositories {
@@ -25,13 +25,14 @@ impl Repositories {
         if tip.as_ref() == Some(&head) || self.subscribe(team).is_some_and(|it| may_restart(&it.borrow())) {
             return Ok(());
         }
-        let checked_out = git.run([&"for-each-ref", &"--format=%(worktreepath)", &name]).await?;
-        if !checked_out.is_empty() {
+        if let Some(checked_out) = git.checked_out_in(&name).await? {
             let cause = format!("it is checked out in {checked_out}, and is moved once it no longer is");
             return Err(Code::NotReady.because(cause, "Run `git switch --detach` there."));
         }
         if let Some(tip) = &tip
             && !git.contains(&head, tip).await?
+            // A sync that has started the branch afresh has kept its old head, and said so.
+            && git.commit(&saved_ref(&branch, tip)).await?.is_none()
         {
             let saved = set_aside(git, &branch, tip).await?;
             lock(&self.rescued).insert(team, saved);
@@ -79,7 +80,7 @@ impl Lookout {
         seen.saved_ref = lock(&repository.daemon.repositories.rescued).get(&repository.team).cloned();
         let is_known = (seen.tip == board.head, &seen.base, seen.behind, &seen.trouble)
             == (board.moved, &board.base, board.behind, &board.trouble);
-        if !is_known || seen.saved_ref.is_some() {
+        if !is_known || seen.saved_ref.is_some() || seen.rewritten {
             repository.report(seen).await.inspect_err(|_| self.last = None)?;
             lock(&repository.daemon.repositories.rescued).remove(&repository.team);
         }
@@ -94,7 +95,7 @@ impl Lookout {
         seen: &mut v1::ReportRepositoryRequest,
     ) -> Result<bool> {
         let (daemon, project) = (&repository.daemon, repository.project()?);
-        let (git, name) = (Git(&project.path), format!("refs/heads/{}", board.branch));
+        let (git, name) = (Git::at(&project.path), format!("refs/heads/{}", board.branch));
         let tips = git.ask([&"rev-parse", &"--end-of-options", &name, &self.base]).await?;
         let now = tips.map(|tips| (board.clone(), tips));
         if now.is_some() && now == self.last {
@@ -102,12 +103,14 @@ impl Lookout {
         }
         self.last = None;
         let moved = {
-            let _alone = daemon.workspaces.lock(git.0).await;
+            let _alone = daemon.workspaces.lock(git.folder).await;
             daemon.repositories.move_branch(repository.team, git).await
         };
         seen.tip = git.commit(&name).await?;
         let source = Source::read(&project).await?;
         seen.behind = git.lacks(board.head(), &source.commit).await?;
+        let dropped = Dropped::of(&daemon.home, &source).await?;
+        seen.rewritten = !dropped.brought_by(board.head(), &source.commit).await?.is_empty();
         (seen.base, self.base) = (source.base.clone(), source.base);
         moved?;
         self.last = now;

@@ -88,9 +88,10 @@ impl Job {
         match &self.wanted.task {
             Some(Task::Inspect(task)) => self.inspect(&source, task).await,
             Some(Task::Evaluate(gate)) => match gate.parse::<Gate>()? {
-                gate if gate.is_check() => {
-                    self.check(&source, &gate, &self.candidate.fork, revision).await.map(Outcome::Judged)
-                }
+                gate if gate.is_check() => self
+                    .check(&source, &gate, &self.candidate.fork, revision, false)
+                    .await
+                    .map(Outcome::Judged),
                 gate => github::watch(self, &source, gate, None).await,
             },
             Some(Task::Follow(task)) => github::watch(self, &source, Gate::PullRequest, Some(task)).await,

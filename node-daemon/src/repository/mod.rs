@@ -3,10 +3,13 @@
 
 mod branch;
 mod check;
+mod copies;
 mod inheritance;
 mod inspection;
 mod job;
 mod landing;
+mod readiness;
+mod rewriting;
 mod sharing;
 
 use std::{
@@ -26,13 +29,15 @@ use tracing::{Instrument, info_span, warn};
 
 use self::branch::Lookout;
 pub use self::{
-    check::{Trial, try_checks},
+    check::try_checks,
     job::{Job, Outcome, verdict},
+    readiness::survey,
     sharing::{bundle, diff},
 };
 use crate::{
     Daemon,
     config::{Config, Project},
+    earlier_tests::Listings,
     lock,
     workspace::Git,
 };
@@ -49,6 +54,7 @@ pub struct Repositories {
     /// One for each check that may run at once, and the worktrees that those are in.
     permits: Semaphore,
     in_use: Mutex<HashSet<PathBuf>>,
+    listings: Listings,
     /// The refs that hold what was found on a Team's branch, until the control plane has heard of them.
     rescued: Mutex<HashMap<TeamId, String>>,
 }
@@ -81,12 +87,13 @@ pub fn want(daemon: &Arc<Daemon>, desired: v1::DesiredRepository) -> Result<()> 
 
 impl Repositories {
     pub fn new(config: &Config) -> Self {
-        let (desired, tasks, in_use, rescued) = Default::default();
+        let (desired, tasks, in_use, listings, rescued) = Default::default();
         Self {
             desired,
             tasks,
             permits: Semaphore::new(config.checks_at_once.get().min(1024)),
             in_use,
+            listings,
             rescued,
         }
     }
@@ -108,7 +115,7 @@ impl Repositories {
     pub async fn catch_up(&self, daemon: &Daemon, team: TeamId, head: Option<String>) -> Result<()> {
         let (Some(mut desired), Some(wanted)) = (self.subscribe(team), head) else { return Ok(()) };
         let project = Config::load(&daemon.home)?.project(&desired.borrow_and_update().project_id)?;
-        while !Git(&project.path).contains(&self.head(team).unwrap_or_default(), &wanted).await? {
+        while !Git::at(&project.path).contains(&self.head(team).unwrap_or_default(), &wanted).await? {
             let news = timeout(CATCH_UP, desired.changed()).await;
             news.map_err(|_| Error::unavailable("this Node has not heard of the last landing"))?
                 .map_err(Error::internal)?;

@@ -24,7 +24,7 @@ use super::Repository;
 use crate::{
     Daemon,
     config::Config,
-    workspace::{Git, Source, keep_submitted, submitted_ref},
+    workspace::{Git, Source, keep_submitted, publish_branch, submitted_ref},
 };
 
 /// How long one call waits for a bundle to be made. It is well inside an errand's lifetime.
@@ -34,7 +34,8 @@ const BUNDLE_LIFETIME: Duration = Duration::from_mins(30);
 pub async fn diff(daemon: &Arc<Daemon>, team: &str, errand: v1::DiffErrand) -> Result<v1::ReadDiffResponse> {
     let repository = Repository::of(daemon, team.parse()?)?;
     let project = repository.project()?;
-    let git = Git(&project.path);
+    let git = Git::at(&project.path);
+    publish_branch(daemon, &project, &errand.to).await?;
     let to = git.commit(&errand.to).await?.ok_or_else(|| {
         Code::NotFound
             .because("that Work has no commits on the Team's Node", "Wait until its owner has started it.")
@@ -59,7 +60,8 @@ pub async fn diff(daemon: &Arc<Daemon>, team: &str, errand: v1::DiffErrand) -> R
 
 pub async fn bundle(daemon: &Arc<Daemon>, mut errand: v1::BundleErrand) -> Result<v1::ReadBundleResponse> {
     let (project, offset) = (Config::load(&daemon.home)?.project(&errand.project_id)?, errand.offset);
-    errand.commit = Git(&project.path).commit(&errand.commit).await?.ok_or_else(|| {
+    publish_branch(daemon, &project, &errand.commit).await?;
+    errand.commit = Git::at(&project.path).commit(&errand.commit).await?.ok_or_else(|| {
         Code::NotFound
             .because("the Team's Node does not have that commit", "Ask its author to submit one that it has.")
     })?;
@@ -104,7 +106,7 @@ async fn make(
     }
     file::private_folder(&daemon.home.bundles())?;
     let draft = path.with_extension("draft");
-    let written = write(Git(&repository), errand, &draft).await;
+    let written = write(Git::at(&repository), errand, &draft).await;
     let kept = written.and_then(|()| fs::rename(&draft, &path).map_err(file::at(&path)));
     fs::remove_file(draft).ok();
     tokio::spawn(async move {

@@ -2,8 +2,9 @@
 
 use std::{
     collections::VecDeque,
+    ffi::OsString,
     io::{self, Write},
-    path::PathBuf,
+    path::Path,
     process::Stdio,
     time::Duration,
 };
@@ -16,7 +17,11 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::process::{MARK_VARIABLE, Mark};
+use crate::{
+    earlier_tests::Listing,
+    launcher::Launcher,
+    process::{MARK_VARIABLE, Mark},
+};
 
 /// For the last of the output, once every process that could write any is gone.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -26,11 +31,23 @@ pub struct Ran {
     /// Such as "exited with status 1 after 3 s".
     pub how: String,
     pub log: String,
+    pub listing: Listing,
 }
 
 /// It returns once all that the command started is gone. If it is dropped, that is ended soon after.
-pub async fn run(command: Command, mark: Mark, limit: Duration, echo: bool) -> Result<Ran> {
-    let keeper = PathBuf::from(command.as_std().get_program());
+pub async fn run(
+    launcher: &Launcher,
+    words: Vec<OsString>,
+    folder: &Path,
+    mark: Mark,
+    limit: Duration,
+    echo: bool,
+) -> Result<Ran> {
+    let mut launcher = launcher.clone();
+    launcher.set("CI", "true");
+    launcher.set("NO_COLOR", "1");
+    Listing::ask_for(&mut launcher.environment);
+    let command = launcher.command(words, folder)?;
     let mut abandoned = Abandoned(Some(mark.clone()));
 
     // One pipe for both outputs keeps their order.
@@ -43,7 +60,7 @@ pub async fn run(command: Command, mark: Mark, limit: Duration, echo: bool) -> R
             .stderr(writer);
         Ok((command.process_group(0).spawn()?, Receiver::from_owned_fd(reader.into())?))
     };
-    let (mut child, mut output) = start(command).map_err(file::at(&keeper))?;
+    let (mut child, mut output) = start(command).map_err(file::at(&launcher.keeper))?;
     let (began, mut log) = (Instant::now(), Ends { echo, ..Ends::default() });
     let status = timeout(limit, async {
         tokio::select! {
@@ -62,7 +79,13 @@ pub async fn run(command: Command, mark: Mark, limit: Duration, echo: bool) -> R
         Some(None) => format!("was killed after {took}"),
         None => format!("was stopped at its timeout of {}", span(limit)),
     };
-    Ok(Ran { succeeded: status.is_some_and(|status| status.success()), how, log: log.text() })
+    let (succeeded, listing) =
+        (status.is_some_and(|status| status.success()), std::mem::take(&mut log.listing));
+    let mut log = Listing::trim(&log.text());
+    if let Some(advice) = launcher.explain(&log).filter(|_| !succeeded) {
+        log += &format!("\n{advice}\n");
+    }
+    Ok(Ran { succeeded, how, log, listing })
 }
 
 struct Abandoned(Option<Mark>);
@@ -82,6 +105,8 @@ struct Ends {
     last: VecDeque<u8>,
     dropped: usize,
     echo: bool,
+    /// Of all of it.
+    listing: Listing,
 }
 
 impl Ends {
@@ -92,6 +117,7 @@ impl Ends {
             if self.echo {
                 io::stderr().write_all(&buffer[..length]).ok();
             }
+            self.listing.read(&buffer[..length]);
             let (first, rest) = buffer[..length].split_at(length.min(LOG_END_BYTES - self.first.len()));
             self.first.extend(first);
             self.last.extend(rest);

@@ -119,14 +119,26 @@ impl Session {
                 "Send it mail first.",
             )
         })?;
+        setting.workspace.tidy(&self.daemon).await?;
         let (capability, granted) = self.grant(session, &setting).await?;
         let launch = self.plan_launch(session, None, &setting, &capability).await?;
-        let command =
-            launch.confined(Profile::plain_command(&setting.provider).chain(&[flag.to_owned(), native]))?;
+        let mut command =
+            launch.located(Profile::plain_command(&setting.provider).chain(&[flag.to_owned(), native]))?;
+        if launch.launcher.sandbox.is_some() {
+            command = [launch.launcher.keeper.clone().into()]
+                .into_iter()
+                .chain(launch.launcher.keeping(command)?)
+                .collect();
+        }
         let text = |text: &std::ffi::OsString| text.to_string_lossy().into_owned();
         let reply = v1::AttachResponse {
             command: command.iter().map(text).collect(),
-            environment: launch.environment.iter().map(|(name, value)| (text(name), text(value))).collect(),
+            environment: launch
+                .launcher
+                .environment
+                .iter()
+                .map(|(name, value)| (text(name), text(value)))
+                .collect(),
             directory: launch.directory.display().to_string(),
         };
         Ok((reply, granted, setting.workspace.occupy(&self.daemon.workspaces)))

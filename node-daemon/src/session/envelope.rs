@@ -1,19 +1,22 @@
 //! What surrounds a provider process: its environment, which is the daemon's own less Harness's secrets plus the
 //! envelope, and below `full_access` its sandbox.
 
-use std::{env, ffi::OsString, path::Path};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+};
 
-use harness_proto::{Error, Result, file, identity::envelope, trace, v1};
+use harness_proto::{Error, Result, identity::envelope, trace, v1};
 
 use super::launching::Setting;
 use crate::{
     Daemon,
-    config::Ceiling,
     gateway::Capability,
+    launcher::{Environment, Launcher},
     process::{MARK_VARIABLE, Mark},
-    provider::SETTINGS,
-    runner::{self, Environment, PORT_BASE_VARIABLE},
-    sandbox::Sandbox,
+    provider::{Logins, State},
+    runner::{self, PORT_BASE_VARIABLE},
+    sandbox::Grants,
 };
 
 pub struct Envelope<'a> {
@@ -27,10 +30,46 @@ pub struct Envelope<'a> {
 }
 
 impl Envelope<'_> {
-    pub async fn environment(&self) -> Result<Environment> {
-        let (Setting { workspace, provider, profile, ceiling, .. }, session) = (self.setting, self.session);
-        let defaults = profile.environment().iter().map(|(name, value)| (name.into(), value.into()));
-        let mut variables: Environment = defaults.chain(runner::inherited()).collect();
+    /// For when the session has no process. The provider's logins are kept in step until the second value is dropped.
+    pub async fn launcher(&self) -> Result<(Launcher, Logins)> {
+        let (Setting { workspace, provider, profile, .. }, home) = (self.setting, &self.daemon.home);
+        let mut site = workspace.site(self.daemon)?;
+        site.grants = site
+            .grants
+            .and(provider.grants())
+            .and(Grants { variables: profile.variables(), ..Grants::default() });
+        let mut launcher = site.launcher(self.daemon.runner.program.clone()).await?;
+        self.add_variables(&mut launcher.environment).await?;
+        if let Some(sandbox) = &mut launcher.sandbox {
+            sandbox.readable.push(home.bin());
+            sandbox.sockets.push(home.gateway_socket()?);
+            launcher.environment.extend(
+                launcher
+                    .environment
+                    .get(OsStr::new("TMPDIR"))
+                    .cloned()
+                    .map(|it| ("CLAUDE_CODE_TMPDIR".into(), it)),
+            );
+        }
+        let mut users = runner::inherited();
+        users.extend(provider.env.iter().map(|(name, value)| (name.into(), value.into())));
+        let state = State {
+            profile: *profile,
+            users,
+            folder: workspace.folder().join("state"),
+            shared: home.provider_logins(),
+            resume: self.session.native_session_id.as_deref(),
+        };
+        state.prepare(&mut launcher).map(|logins| (launcher, logins))
+    }
+
+    async fn add_variables(&self, variables: &mut Environment) -> Result<()> {
+        let (Setting { workspace, provider, profile, .. }, session) = (self.setting, self.session);
+        for (name, value) in profile.environment() {
+            variables.entry(name.into()).or_insert(value.into());
+        }
+        let path =
+            provider.env.get("PATH").map(OsString::from).or(variables.get(OsStr::new("PATH")).cloned());
         let mut set = |name: &str, value: OsString| variables.insert(name.into(), value);
 
         if workspace.lacks_git_identity().await? {
@@ -42,15 +81,10 @@ impl Envelope<'_> {
         for (name, value) in &provider.env {
             set(name, value.into());
         }
-        let path = provider.env.get("PATH").map(OsString::from).or_else(|| env::var_os("PATH"));
         let folders = [self.daemon.home.bin()].into_iter().chain(path.iter().flat_map(env::split_paths));
         set("PATH", env::join_paths(folders).map_err(Error::internal)?);
-        set("PWD", workspace.directory()?.into());
         set(PORT_BASE_VARIABLE, self.daemon.home.port_base(&workspace.directory()?)?.to_string().into());
         set(MARK_VARIABLE, self.mark.value.clone().into());
-        if *ceiling < Ceiling::FullAccess {
-            set("TMPDIR", "/tmp".into());
-        }
 
         set(envelope::BIN, self.daemon.runner.program.clone().into());
         set(envelope::SOCKET, self.daemon.home.gateway_socket()?.into());
@@ -75,32 +109,6 @@ impl Envelope<'_> {
         if let Some(model) = &session.model {
             set("HARNESS_MODEL", model.into());
         }
-        Ok(variables)
-    }
-
-    pub async fn sandbox(&self, environment: &Environment) -> Result<Option<Sandbox>> {
-        let (Setting { workspace, provider, profile, ceiling, .. }, home) = (self.setting, &self.daemon.home);
-        if *ceiling == Ceiling::FullAccess {
-            return Ok(None);
-        }
-        let state = profile.state(environment);
-        state.iter().try_for_each(|folder| file::private_folder(folder))?;
-        // A program that is given by its path needs what is beside it too, and one from npm its packages.
-        let named = provider.command.iter().map(Path::new).filter(|path| path.is_absolute());
-        let beside = named.flat_map(|path| {
-            let packages = path.ancestors().filter(|folder| folder.ends_with("node_modules"));
-            path.ancestors().take(2).chain(packages).map(Path::to_owned)
-        });
-        let mut sandbox = Sandbox {
-            sealed: state.iter().flat_map(|folder| SETTINGS.map(|name| folder.join(name))).collect(),
-            writable: state.into_iter().chain(provider.writable.clone()).collect(),
-            own: [home.gateway_socket()?, home.bin(), self.daemon.runner.program.clone()]
-                .map(|path| (path, false))
-                .into(),
-            ..self.daemon.runner.sandbox(environment)?
-        };
-        sandbox.readable.extend(beside);
-        workspace.open_to(&mut sandbox, *ceiling == Ceiling::WorkspaceWrite).await?;
-        Ok(Some(sandbox))
+        Ok(())
     }
 }

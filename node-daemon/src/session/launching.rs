@@ -97,16 +97,15 @@ impl Session {
         let mark = self.record.processes.insert(Mark::generate()).clone();
         self.save(None).await?;
         let envelope = Envelope { daemon: &self.daemon, session, turn, setting, capability, mark: &mark };
-        let environment = envelope.environment().await?;
+        let (launcher, logins) = envelope.launcher().await?;
+        self.logins = Some(logins);
         Ok(Launch {
             provider: setting.provider.clone(),
             profile: setting.profile,
             model: session.model.clone(),
             ceiling: setting.ceiling,
-            sandbox: envelope.sandbox(&environment).await?,
-            keeper: self.daemon.runner.program.clone(),
+            launcher,
             directory: setting.workspace.directory()?,
-            environment,
             log: self.log.clone(),
             notes: self.daemon.home.logs().join(format!("{}.note", self.subject.session)),
             resume: session.native_session_id.clone(),
@@ -151,7 +150,6 @@ impl Session {
             claim,
             member: session.member.clone(),
             workspace: setting.workspace.clone(),
-            ceiling: setting.ceiling,
             log: self.log.clone(),
         };
         let granted = self.daemon.capabilities.grant(&capability, grant);
@@ -168,5 +166,6 @@ impl Session {
             mark.end_processes().await;
             self.record.processes = None;
         }
+        self.logins = None;
     }
 }

@@ -26,7 +26,7 @@ use crate::{
     config::{Config, Kind},
     journal::{Record, Subject},
     log::Log,
-    provider::{self, Ending, Event},
+    provider::{self, Ending, Event, Logins},
     workspace::Workspace,
 };
 
@@ -44,6 +44,7 @@ pub async fn run(
         keyboards: daemon.attachments.register(subject.session),
         generation: SessionGeneration(0),
         running: None,
+        logins: None,
         stop_at: Instant::now(),
         halted: HashSet::new(),
         recalled: Vec::new(),
@@ -64,6 +65,8 @@ pub(super) struct Session {
     pub log: Log,
     pub generation: SessionGeneration,
     pub running: Option<Running>,
+    /// For as long as it has processes.
+    pub logins: Option<Logins>,
     keyboards: mpsc::Receiver<Keyboard>,
     /// When an idle process is stopped.
     stop_at: Instant,
@@ -210,6 +213,9 @@ impl Session {
             let has_moved = workspace.switch(&self.daemon, id.parse()?, branch).await?;
             // A process that has stayed on the Work has heard them.
             if has_moved || turn.delivers_work || self.running.is_none() {
+                if !has_moved && let Err(error) = workspace.refresh_refs(&self.daemon, branch).await {
+                    warn!(%error, "a worktree keeps its old copies of the repository's refs");
+                }
                 let remarks = workspace.remarks(&self.daemon, branch, turn.delivers_work).await?;
                 prompt.extend(remarks.iter().map(|remark| format!("\n{remark}\n")));
             }
@@ -218,10 +224,10 @@ impl Session {
             workspace.park(&self.daemon, &turn.team_run_id).await?
         };
         if has_moved || self.running.is_none() {
-            self.head = workspace.head().await;
+            self.head = self.publish(workspace).await;
         }
         let started = async {
-            if let Some(failure) = workspace.set_up(&self.daemon, setting.ceiling).await? {
+            if let Some(failure) = workspace.set_up(&self.daemon).await? {
                 self.log.entry("set-up", &failure);
                 prompt +=
                     &format!("\nIn your worktree, {}\n", clip(&inert(&failure).replace('\n', "\n> "), 1000));
@@ -273,9 +279,19 @@ impl Session {
         }
         drop(occupancy);
         self.stop_at = Instant::now() + Duration::from_secs(setting.config.idle_seconds.into());
-        let began_at = std::mem::replace(&mut self.head, workspace.head().await);
+        let head = self.publish(workspace).await;
+        let began_at = std::mem::replace(&mut self.head, head);
         let committed = began_at.zip(self.head.as_ref()).is_some_and(|(before, now)| before != *now);
         self.end_turn(desired, ending, confirmed, committed).await
+    }
+
+    /// Returns the worktree's commit. What cannot be published now stays where it is, for the next try.
+    async fn publish(&mut self, workspace: &Workspace) -> Option<String> {
+        workspace
+            .publish(&self.daemon)
+            .await
+            .inspect_err(|error| warn!(%error, "cannot publish a Work's branch"))
+            .ok()?
     }
 
     async fn retire(&mut self, desired: &v1::DesiredSession) -> Result<()> {

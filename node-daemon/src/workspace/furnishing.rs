@@ -1,109 +1,88 @@
 //! What a worktree needs besides its commit: submodules, and copies of the user's untracked files.
 //!
-//! A submodule is a worktree of the one in the user's checkout. So nothing is downloaded, the repository's
-//! configuration stays as it is, and what an agent commits there can be checked and merged.
+//! A submodule borrows from the one in the user's checkout. So nothing is downloaded, and what an agent commits there
+//! can be checked and merged.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::Path};
 
 use harness_proto::{Code, Result, file};
 
 use super::{
-    git::{Git, pathspecs},
+    git::pathspecs,
+    git_folder::{GitFolder, Start},
     project::Source,
 };
+use crate::pattern::Globs;
 
-struct Submodule {
-    /// In the user's checkout.
-    source: PathBuf,
-    path: PathBuf,
-    commit: String,
-}
-
-/// Those that the user's checkout has initialised. The others stay empty, as they are there.
-async fn submodules(source: &Path, worktree: &Path) -> Result<Vec<Submodule>> {
-    if !worktree.join(".gitmodules").exists() {
-        return Ok(Vec::new());
+impl<'a> GitFolder<'a> {
+    /// Those that the user's checkout has initialised, with their commits. The others stay empty, as they are there.
+    pub async fn submodules(&self) -> Result<Vec<(Self, String)>> {
+        if !self.worktree.join(".gitmodules").exists() {
+            return Ok(Vec::new());
+        }
+        let entries = self.git().list([&"ls-files", &"-z", &"--stage"], &[]).await?;
+        let links = entries.iter().filter_map(|entry| {
+            let (commit, path) = entry.strip_prefix("160000 ")?.split_once(" 0\t")?;
+            let (lender, worktree) = (self.lender.join(path), self.worktree.join(path));
+            Some((Self { lender, worktree, launcher: self.launcher }, commit.to_owned()))
+        });
+        let is_ours = |inner: &Self| {
+            inner.lender.join(".git").exists()
+                && is_inside(&inner.lender, &self.lender)
+                && is_inside(&inner.worktree, &self.worktree)
+        };
+        Ok(links.filter(|(inner, _)| is_ours(inner)).collect())
     }
-    let entries = Git(worktree).list([&"ls-files", &"-z", &"--stage"], &[]).await?;
-    let links = entries.iter().filter_map(|entry| {
-        let (commit, path) = entry.strip_prefix("160000 ")?.split_once(" 0\t")?;
-        Some(Submodule { source: source.join(path), path: worktree.join(path), commit: commit.to_owned() })
-    });
-    Ok(links.filter(|link| link.source.join(".git").exists() && is_inside(&link.path, worktree)).collect())
-}
 
-pub async fn add_submodules(source: &Path, worktree: &Path) -> Result<()> {
-    for Submodule { source, path, commit } in submodules(source, worktree).await? {
-        let git = Git(&source);
-        if !path.join(".git").exists() {
-            if git.commit(&commit).await?.is_none() {
-                git.run([&"fetch", &"--quiet", &"--no-tags", &"--no-write-fetch-head", &"origin", &commit])
-                    .await?;
+    async fn add_submodules(&self, draft: &Path) -> Result<()> {
+        for (inner, commit) in self.submodules().await? {
+            if !inner.path().exists() {
+                if inner.lender().commit(&commit).await?.is_none() {
+                    inner
+                        .lender()
+                        .run([
+                            &"fetch",
+                            &"--quiet",
+                            &"--no-tags",
+                            &"--no-write-fetch-head",
+                            &"origin",
+                            &commit,
+                        ])
+                        .await?;
+                }
+                inner.renew(draft, Start { head: &commit, ignored: &[], inherited: &[] }).await?;
+                inner.git().run([&"reset", &"--quiet", &"--hard"]).await?;
             }
-            git.run([&"worktree", &"add", &"--force", &"--force", &"--detach", &path, &commit]).await?;
+            Box::pin(inner.add_submodules(draft)).await?;
         }
-        Box::pin(add_submodules(&source, &path)).await?;
+        Ok(())
     }
-    Ok(())
-}
 
-/// The submodules that [`add_submodules`] has put in, innermost first, each after its source. A repository that an
-/// agent has put in the place of one is not among them, because its configuration could run anything.
-pub async fn added_submodules(source: &Path, worktree: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
-    let mut added: Vec<(PathBuf, PathBuf)> = Vec::new();
-    let home = async |folder: &Path| {
-        Git(folder).ask([&"rev-parse", &"--path-format=absolute", &"--git-common-dir"]).await
-    };
-    for Submodule { source, path, .. } in submodules(source, worktree).await? {
-        if path.join(".git").is_file() && home(&path).await? == home(&source).await? {
-            added.extend(Box::pin(added_submodules(&source, &path)).await?);
-            added.push((source, path));
+    /// The submodules that have been put in, innermost first.
+    pub async fn added_submodules(&self) -> Result<Vec<Self>> {
+        let mut added: Vec<Self> = Vec::new();
+        for (inner, _) in self.submodules().await?.into_iter().filter(|(inner, _)| inner.path().exists()) {
+            added.extend(Box::pin(inner.added_submodules()).await?);
+            added.push(inner);
         }
-    }
-    Ok(added)
-}
-
-/// Leaves an empty folder, as for a submodule that is not initialised. Whatever was in it is lost.
-pub async fn remove_submodule(source: &Path, path: &Path) -> Result<()> {
-    Git(source).run([&"worktree", &"remove", &"--force", &"--force", &path]).await?;
-    fs::create_dir_all(path).map_err(file::at(path))
-}
-
-impl Source {
-    /// The untracked files of the user's checkout that the settings name.
-    pub async fn files_to_copy(&self) -> Result<Vec<String>> {
-        match self.settings.copied() {
-            [] => Ok(Vec::new()),
-            globs => {
-                self.git().list([&"ls-files", &"-z", &"--others", &"--"], &pathspecs("glob", globs)).await
-            }
-        }
+        Ok(added)
     }
 
-    /// Patterns, as in `.gitignore`, for the untracked files that belong in a worktree.
-    pub(super) fn expected_files(&self) -> Vec<String> {
-        let copied = self.settings.copied().iter().map(|glob| format!("/{}", glob.trim_start_matches("./")));
-        copied.chain(self.settings.caches().iter().cloned()).collect()
-    }
-
-    /// A file that the worktree already has is left as it is.
-    pub(super) async fn furnish(&self, worktree: &Path) -> Result<()> {
-        add_submodules(&self.project.path, worktree).await?;
-        for name in self.files_to_copy().await? {
-            let (original, copy) = (self.project.path.join(&name), worktree.join(&name));
+    /// `copies` are names in the user's checkout. A file that the worktree already has is left as it is.
+    pub async fn furnish(&self, draft: &Path, copies: &[String]) -> Result<()> {
+        self.add_submodules(draft).await?;
+        for name in copies {
+            let (original, copy) = (self.lender.join(name), self.worktree.join(name));
             if !original.is_file() || fs::symlink_metadata(&copy).is_ok() {
                 continue;
             }
-            if !is_inside(&copy, worktree) {
+            if !is_inside(&copy, &self.worktree) {
                 return Err(Code::InvalidArgument.because(
                     format!("a link in the commit would put the copy of {name} outside the worktree"),
                     "Remove the link, or stop copying that file.",
                 ));
             }
-            let copied = fs::create_dir_all(copy.parent().unwrap_or(worktree))
+            let copied = fs::create_dir_all(copy.parent().unwrap_or(&self.worktree))
                 .and_then(|()| fs::copy(&original, &copy));
             copied.map_err(file::at(&original))?;
         }
@@ -111,8 +90,56 @@ impl Source {
     }
 }
 
+impl Source {
+    /// The untracked files of the user's checkout that the settings name. A wholly untracked folder, such as
+    /// `node_modules`, is searched only by a glob that leads into it.
+    pub async fn files_to_copy(&self) -> Result<Vec<String>> {
+        let lines = self.settings.copied();
+        if lines.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (git, globs) = (self.git(), Globs::new(lines)?);
+        let (folders, mut files): (Vec<String>, Vec<String>) = git
+            .list([&"ls-files", &"-z", &"--others", &"--directory"], &[])
+            .await?
+            .into_iter()
+            .partition(|entry| entry.ends_with('/'));
+        let leads_into = |folder: &str| {
+            let fixed = lines.iter().filter_map(|line| {
+                line.trim_start_matches("./").trim_start_matches('/').split(['*', '?', '[', '{']).next()
+            });
+            fixed.into_iter().any(|start| start.starts_with(folder))
+        };
+        let searched: Vec<String> = folders
+            .into_iter()
+            .filter(|folder| {
+                leads_into(folder)
+                    || globs.matches(&format!("{folder}-"))
+                    || lines.iter().any(|line| line.starts_with('*') && line.contains('/'))
+            })
+            .collect();
+        if !searched.is_empty() {
+            files.extend(
+                git.list([&"ls-files", &"-z", &"--others", &"--"], &pathspecs("literal", &searched)).await?,
+            );
+        }
+        files.retain(|name| globs.matches(name) && !name.ends_with('/'));
+        Ok(files)
+    }
+
+    /// Lines, as in `.gitignore`, for the untracked files that belong in a worktree.
+    pub(super) fn expected_files(&self, copies: &[String]) -> Vec<String> {
+        let literal = |name: &String| {
+            name.chars().fold("/".to_owned(), |line, letter| {
+                format!("{line}{}{letter}", if r"\*?[ ".contains(letter) { r"\" } else { "" })
+            })
+        };
+        copies.iter().map(literal).chain(self.settings.caches().iter().cloned()).collect()
+    }
+}
+
 /// Whether `path`, which need not exist, is still under `folder` once links are followed.
-fn is_inside(path: &Path, folder: &Path) -> bool {
+pub fn is_inside(path: &Path, folder: &Path) -> bool {
     let real = path.ancestors().find_map(|existing| existing.canonicalize().ok());
     real.zip(folder.canonicalize().ok()).is_some_and(|(real, folder)| real.starts_with(folder))
 }

@@ -1,27 +1,33 @@
 //! Runs the `git` program, with arguments that never pass through a shell.
 
 use std::{
+    borrow::Cow,
     ffi::OsStr,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Output, Stdio},
     time::Duration,
 };
 
 use harness_proto::{Code, Error, Result, backoff::Backoff};
 use tokio::{
-    io::{self, AsyncReadExt, AsyncWrite},
+    io::{self, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     process::Command,
     time::timeout,
 };
 
+use crate::launcher::Launcher;
+
 /// Long enough to check out a very large repository.
 const DEADLINE: Duration = Duration::from_mins(15);
 const ATTEMPTS: u32 = 5;
-const DURABLY: &str = "core.fsync=committed";
 /// The repository's hooks and habits are for what people and agents do. A replacement object could make one commit
 /// pass for another.
 const HOUSEKEEPING: &str = "-c core.hooksPath=/dev/null -c core.fsmonitor=false -c submodule.recurse=false \
                             --no-optional-locks --no-replace-objects";
+/// The board must never know of a commit that a power cut can take.
+const DURABLY: &str = "-c core.fsync=objects,reference";
+/// Whatever has been done to a worktree, git looks nowhere else.
+const IN_PLACE: &str = "--git-dir=.git --work-tree=.";
 
 /// Set by a git that started us, as from a hook. They would point every command at that repository.
 pub const REPOSITORY_VARIABLES: [&str; 5] =
@@ -29,11 +35,25 @@ pub const REPOSITORY_VARIABLES: [&str; 5] =
 
 /// git, in one folder.
 #[derive(Clone, Copy)]
-pub struct Git<'a>(pub &'a Path);
+pub struct Git<'a> {
+    pub folder: &'a Path,
+    /// Of whoever works in a worktree, and so decides what git does there.
+    pub(super) launcher: Option<&'a Launcher>,
+    /// Instead of the folder's own.
+    pub(super) index: Option<&'a Path>,
+}
 
 type Arguments<'a, const N: usize> = [&'a (dyn AsRef<OsStr> + Sync); N];
 
-impl Git<'_> {
+impl<'a> Git<'a> {
+    pub fn at(folder: &'a Path) -> Self {
+        Self { folder, launcher: None, index: None }
+    }
+
+    pub(super) fn within(worktree: &'a Path, launcher: &'a Launcher) -> Self {
+        Self { launcher: Some(launcher), ..Self::at(worktree) }
+    }
+
     /// What it printed, without the last line end.
     pub async fn run<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<String> {
         self.run_with(arguments, &[]).await
@@ -55,6 +75,20 @@ impl Git<'_> {
         more: &[String],
     ) -> Result<Vec<String>> {
         Ok(self.run_with(arguments, more).await?.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    /// For a command that reads `input`.
+    pub async fn feed<const N: usize>(self, arguments: Arguments<'_, N>, input: &[u8]) -> Result<Vec<u8>> {
+        let mut command = self.command(arguments, &[])?;
+        let output = within_deadline(async {
+            let mut child =
+                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+            let mut stdin = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+            // If it stops reading, its complaint says why.
+            tokio::join!(async move { stdin.write_all(input).await }, child.wait_with_output()).1
+        });
+        let output = output.await?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.complaint(&output)) }
     }
 
     /// For a question that git answers "no" to by failing.
@@ -83,9 +117,9 @@ impl Git<'_> {
         sink: &mut (impl AsyncWrite + Unpin),
         most_bytes: u64,
     ) -> Result<bool> {
+        let mut command = self.command(arguments, more)?;
         let whole = within_deadline(async {
-            let mut child =
-                self.command(arguments, more).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+            let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
             let printed = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
             match io::copy(&mut printed.take(most_bytes + 1), sink).await? <= most_bytes {
                 true => child.wait_with_output().await.map(Some),
@@ -107,6 +141,36 @@ impl Git<'_> {
         let found = self.ask([&"rev-parse", &"--verify", &"--quiet", &"--end-of-options", &commit]).await?;
         // `^HEAD` verifies too, and is printed with its caret.
         Ok(found.filter(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit())))
+    }
+
+    /// Where its objects and refs are.
+    pub async fn common_folder(self) -> Result<PathBuf> {
+        self.run([&"rev-parse", &"--path-format=absolute", &"--git-common-dir"]).await.map(PathBuf::from)
+    }
+
+    /// The checkout that is on the branch with this full name.
+    pub async fn checked_out_in(self, name: &str) -> Result<Option<String>> {
+        Ok(Some(self.run([&"for-each-ref", &"--format=%(worktreepath)", &name]).await?)
+            .filter(|path| !path.is_empty()))
+    }
+
+    /// Copies a commit from a worktree, and gives it no ref. What serves it is confined as that worktree is.
+    pub(super) async fn fetch_from(self, worktree: Git<'_>, commit: &str) -> Result<()> {
+        let server = worktree.command([&"upload-pack"], &[])?;
+        let (server, mut words) = (server.as_std(), Vec::<Cow<str>>::new());
+        words.extend([server.get_program()].into_iter().chain(server.get_args()).map(OsStr::to_string_lossy));
+        let server_line = shlex::try_join(words.iter().map(|word| &**word)).map_err(Error::internal)?;
+        let flags = "-c protocol.version=2 -c protocol.file.allow=always fetch --quiet --no-tags --no-write-fetch-head \
+                     --no-recurse-submodules --no-auto-gc --no-write-commit-graph --upload-pack";
+        let place = worktree.folder.join(".git").to_string_lossy().into_owned();
+        let arguments: Vec<String> =
+            flags.split(' ').map(str::to_owned).chain([server_line, place, commit.to_owned()]).collect();
+        let mut command = self.command([], &arguments)?;
+        if let Some(launcher) = worktree.launcher.filter(|launcher| launcher.sandbox.is_some()) {
+            command.env_clear().envs(&launcher.environment);
+        }
+        let output = within_deadline(command.output()).await?;
+        if output.status.success() { Ok(()) } else { Err(self.complaint(&output)) }
     }
 
     /// Whether `commit` is `ancestor`, or descends from it.
@@ -146,26 +210,13 @@ impl Git<'_> {
         let parents: Vec<String> =
             parents.iter().flat_map(|parent| ["-p", parent]).map(str::to_owned).collect();
         let (name, email) = ("user.name=Harness", "user.email=harness@harness.invalid");
-        self.run_with(
-            [&"-c", &name, &"-c", &email, &"-c", &DURABLY, &"commit-tree", &"-m", &message, &tree],
-            &parents,
-        )
-        .await
+        self.run_with([&"-c", &name, &"-c", &email, &"commit-tree", &"-m", &message, &tree], &parents).await
     }
 
     /// The tree of a merge, or the files that conflict. No worktree is involved.
     pub async fn merge_tree(self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
-        let flags: Arguments<9> = [
-            &"-c",
-            &DURABLY,
-            &"merge-tree",
-            &"--write-tree",
-            &"--name-only",
-            &"--no-messages",
-            &"-z",
-            &ours,
-            &theirs,
-        ];
+        let flags: Arguments<7> =
+            [&"merge-tree", &"--write-tree", &"--name-only", &"--no-messages", &"-z", &ours, &theirs];
         let output = self.output(flags, &[]).await?;
         let printed = printed(&output);
         let mut entries = printed.split_terminator('\0').map(str::to_owned);
@@ -184,10 +235,7 @@ impl Git<'_> {
             &"--ignore-submodules=dirty",
         ];
         let tracked = self.list(flags, &[]).await?;
-        let excluded: Vec<String> = expected.iter().map(|pattern| format!("--exclude={pattern}")).collect();
-        let flags: Arguments<6> =
-            [&"ls-files", &"-z", &"--others", &"--exclude-standard", &"--directory", &"--no-empty-directory"];
-        let untracked = self.list(flags, &excluded).await?;
+        let untracked = self.untracked(expected).await?;
         Ok(tracked
             .iter()
             .filter_map(|entry| entry.get("XY ".len()..))
@@ -196,24 +244,41 @@ impl Git<'_> {
             .collect())
     }
 
-    async fn output<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Result<Output> {
-        within_deadline(self.command(arguments, more).output()).await
+    /// Those that are not ignored, and do not match `expected`. A folder that has only such files is one entry.
+    pub async fn untracked(self, expected: &[String]) -> Result<Vec<String>> {
+        let excluded: Vec<String> = expected.iter().map(|pattern| format!("--exclude={pattern}")).collect();
+        let flags: Arguments<6> =
+            [&"ls-files", &"-z", &"--others", &"--exclude-standard", &"--directory", &"--no-empty-directory"];
+        self.list(flags, &excluded).await
     }
 
-    fn command<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Command {
-        let mut command = Command::new("git");
-        command.arg("-C").arg(self.0).args(HOUSEKEEPING.split(' '));
+    async fn output<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Result<Output> {
+        within_deadline(self.command(arguments, more)?.output()).await
+    }
+
+    fn command<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Result<Command> {
+        let mut command = match self.launcher.filter(|launcher| launcher.sandbox.is_some()) {
+            Some(launcher) => launcher.command(["git".into()], Path::new("/"))?,
+            None => Command::new("git"),
+        };
+        command.arg("-C").arg(self.folder).args(HOUSEKEEPING.split(' '));
+        command.args(if self.launcher.is_some() { IN_PLACE } else { DURABLY }.split(' '));
         command.args(arguments.iter().map(|argument| argument.as_ref())).args(more);
         command.env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
         for variable in REPOSITORY_VARIABLES {
             command.env_remove(variable);
         }
-        command
+        command.envs(self.index.map(|index| ("GIT_INDEX_FILE", index)));
+        Ok(command)
     }
 
     fn complaint(self, output: &Output) -> Error {
         Code::Internal.because(
-            format!("git failed in {}: {}", self.0.display(), String::from_utf8_lossy(&output.stderr).trim()),
+            format!(
+                "git failed in {}: {}",
+                self.folder.display(),
+                String::from_utf8_lossy(&output.stderr).trim()
+            ),
             "Put right what git complains of.",
         )
     }

@@ -5,11 +5,19 @@
 mod bundle;
 mod furnishing;
 mod git;
+mod git_folder;
+mod git_settings;
 mod locks;
+mod migration;
+mod objects;
 mod project;
+mod saving;
 mod worktree;
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use harness_proto::{
     Gate, Name, Result, file,
@@ -18,17 +26,23 @@ use harness_proto::{
     v1::{self, report_request::Report},
 };
 
+use self::worktree::Note;
 pub use self::{
     git::{Git, REPOSITORY_VARIABLES, pathspecs},
+    git_folder::{GitFolder, remove},
+    git_settings::GitSettings,
     locks::{Occupancy, Workspaces},
+    objects::{Blob, Difference},
     project::{Source, Upstream, inspect_project},
-    worktree::{Worktree, set_aside},
+    saving::{keep_submitted, saved_ref, set_aside, submitted_ref},
+    worktree::Worktree,
 };
 use crate::{
     Daemon,
     config::{Ceiling, Config, Project},
     journal::Subject,
-    sandbox::Sandbox,
+    launcher::Launcher,
+    runner::{Site, Users},
     settings,
 };
 
@@ -38,10 +52,10 @@ const SET_UP_LOG_BYTES: usize = 500;
 #[derive(Clone)]
 pub struct Workspace {
     subject: Subject,
-    team: Name,
     /// Its folder is also the scratch folder's parent.
     worktree: Worktree,
     pub project: Option<Project>,
+    pub ceiling: Ceiling,
 }
 
 impl Workspace {
@@ -60,14 +74,14 @@ impl Workspace {
             .join(format!("{member:.40}-{}", subject.session.suffix()));
         fs::create_dir_all(&folder).map_err(file::at(&folder))?;
         let project = session.project_id.as_deref().map(|id| config.project(id)).transpose()?;
-        Ok(Self { subject, team, worktree: Worktree(folder), project })
+        Ok(Self { subject, worktree: Worktree(folder), project, ceiling: session.permission().into() })
     }
 
     fn repository(&self) -> Option<(Git<'_>, &Project)> {
         self.project
             .as_ref()
             .filter(|project| project.base.is_some())
-            .map(|project| (Git(&project.path), project))
+            .map(|project| (Git::at(&project.path), project))
     }
 
     pub fn is_git(&self) -> bool {
@@ -86,39 +100,25 @@ impl Workspace {
         }
     }
 
-    /// Lets a sandbox in: to read the project, and if `may_write`, to change its own files and commit on its Team's branches.
-    pub async fn open_to(&self, sandbox: &mut Sandbox, may_write: bool) -> Result<()> {
-        let directory = self.directory()?;
-        sandbox.readable.extend(self.project.iter().map(|project| project.path.clone()));
-        sandbox.own.push((directory.clone(), may_write));
-        if !self.is_git() {
-            return Ok(());
-        }
-        let folder = async |which: &str| {
-            Git(&directory).run([&"rev-parse", &"--path-format=absolute", &which]).await.map(PathBuf::from)
-        };
-        let (shared, own) = (folder("--git-common-dir").await?, folder("--git-dir").await?);
-        sandbox.readable.push(shared.clone());
-        if may_write {
-            let branches = ["refs/heads/harness", "logs/refs/heads/harness"]
-                .map(|place| shared.join(place).join(&*self.team));
-            for place in &branches {
-                // `git gc` would remove an empty folder, and the mount with it. git never reads a `.lock` as a ref.
-                fs::create_dir_all(place).and_then(|()| fs::write(place.join("sandbox.lock"), "")).ok();
-            }
-            sandbox.writable.extend(
-                ["objects", "reftable", "lfs"].map(|place| shared.join(place)).into_iter().chain(branches),
-            );
-            // With these it could point the daemon's own git at a configuration of its choosing.
-            sandbox.sealed.extend([
-                directory.join(".git"),
-                own.join("commondir"),
-                own.join("gitdir"),
-                own.join("config.worktree"),
-            ]);
-            sandbox.writable.push(own);
-        }
-        Ok(())
+    /// The member's own, which holds its worktree.
+    pub fn folder(&self) -> &Path {
+        &self.worktree.0
+    }
+
+    pub fn site(&self, daemon: &Daemon) -> Result<Site> {
+        daemon.runner.site(
+            self.folder(),
+            &self.directory()?,
+            self.project.as_ref(),
+            self.ceiling,
+            Users::Members,
+        )
+    }
+
+    /// For the daemon's own git, which writes a `read_only` member's worktree too.
+    async fn launcher(&self, daemon: &Daemon) -> Result<Launcher> {
+        let site = Site { ceiling: self.ceiling.max(Ceiling::WorkspaceWrite), ..self.site(daemon)? };
+        site.launcher(daemon.runner.program.clone()).await
     }
 
     /// The Work whose branch the worktree was last put on.
@@ -134,22 +134,40 @@ impl Workspace {
     /// Returns whether the worktree moved.
     pub async fn switch(&self, daemon: &Daemon, work: WorkId, branch: &str) -> Result<bool> {
         let Some((repository, project)) = self.repository() else { return Ok(false) };
-        let _alone = daemon.workspaces.lock(repository.0).await;
+        let _alone = daemon.workspaces.lock(repository.folder).await;
         if self.work()? == Some(work) {
             return Ok(false);
         }
-        let existing = repository.commit(&format!("refs/heads/{branch}")).await?;
         let (source, head) = self.starting_point(daemon, project).await?;
-        let start = existing.clone().unwrap_or(head);
-        for other in self.neighbours()? {
-            if other.note()?.is_some_and(|note| note.work == Some(work)) {
+        for (other, note) in worktrees_in(self.folder().parent().unwrap_or(self.folder())) {
+            if other != self.worktree && note.work == Some(work) {
                 daemon.workspaces.evict(&other).await;
-                other.break_stale_lock().await?;
-                self.vacate(daemon, repository, &other).await?;
+                let launcher = launcher_of(daemon, project, &other, &note).await?;
+                let theirs = other.git_folder(&project.path, &launcher);
+                other.mend(&theirs).await?;
+                self.vacate(daemon, &other, &theirs).await?;
             }
         }
-        self.clear(daemon, repository, &start).await?;
-        self.worktree.enter(&source, work, branch, existing.is_none().then_some(start)).await.map(|()| true)
+        let launcher = self.launcher(daemon).await?;
+        let (own, name) =
+            (self.worktree.git_folder(&project.path, &launcher), format!("refs/heads/{branch}"));
+        self.vacate(daemon, &self.worktree, &own).await?;
+        let tip = match repository.commit(&name).await? {
+            Some(tip) => tip,
+            None => repository
+                .persist([&"update-ref", &"-m", &"harness: begin", &name, &head])
+                .await
+                .map(|_| head)?,
+        };
+        let note = Note {
+            work: Some(work),
+            branch: branch.to_owned(),
+            published: Some(tip),
+            arrived: true,
+            ..Note::default()
+        };
+        let strays = self.worktree.check_out(&own, &source, &format!("ref: {name}"), note).await?;
+        self.tell_of(daemon, None, strays).await.map(|()| true)
     }
 
     /// Where new Work starts: the integration branch's head, to which the branch is first moved, or else the base.
@@ -163,14 +181,14 @@ impl Workspace {
 
     /// Runs the project's set-up, once after each switch. If that fails, it returns what the member should know:
     /// the member may be the one who can mend it.
-    pub async fn set_up(&self, daemon: &Daemon, ceiling: Ceiling) -> Result<Option<String>> {
+    pub async fn set_up(&self, daemon: &Daemon) -> Result<Option<String>> {
         let (Some((_, project)), Some(work)) = (self.repository(), self.work()?) else { return Ok(None) };
         let _alone = daemon.workspaces.lock(&self.worktree.0.join(work.to_string())).await;
-        if ceiling == Ceiling::ReadOnly || self.worktree.note()?.is_some_and(|note| note.set_up) {
+        if self.ceiling == Ceiling::ReadOnly || self.worktree.note()?.is_some_and(|note| note.set_up) {
             return Ok(None);
         }
-        let failure =
-            daemon.runner.set_up(&Source::read(project).await?, &self.worktree.path(), ceiling).await?;
+        let (source, launcher) = (Source::read(project).await?, self.launcher(daemon).await?);
+        let failure = daemon.runner.set_up(&launcher, &source, &self.worktree.path()).await?;
         self.worktree.note_set_up(work)?;
         Ok(failure
             .map(|ran| format!("the project's set-up {}:\n{}", ran.how, ending(&ran.log, SET_UP_LOG_BYTES))))
@@ -183,104 +201,117 @@ impl Workspace {
         let note = self.worktree.note()?.unwrap_or_default();
         let has_moved =
             daemon.repositories.head(self.subject.team).is_some_and(|head| note.parked_at != Some(head));
-        let stays = note.parked_for.as_deref() == Some(run)
-            && !(has_moved && Git(&self.worktree.path()).dirty_files(&note.expected).await?.is_empty());
-        if note.work.is_some() || stays {
+        let is_parked = note.parked_for.as_deref() == Some(run);
+        if note.work.is_some() || (is_parked && !has_moved) {
             return Ok(false);
         }
-        let _alone = daemon.workspaces.lock(repository.0).await;
+        let launcher = self.launcher(daemon).await?;
+        let own = self.worktree.git_folder(&project.path, &launcher);
+        if is_parked && !own.git().dirty_files(&note.expected).await?.is_empty() {
+            return Ok(false);
+        }
+        let _alone = daemon.workspaces.lock(repository.folder).await;
         let (source, start) = self.starting_point(daemon, project).await?;
-        self.clear(daemon, repository, &start).await?;
-        self.worktree.park(&source, &start, run).await.map(|()| true)
+        self.vacate(daemon, &self.worktree, &own).await?;
+        let note =
+            Note { parked_for: Some(run.to_owned()), parked_at: Some(start.clone()), ..Note::default() };
+        let strays = self.worktree.check_out(&own, &source, &start, note).await?;
+        self.tell_of(daemon, None, strays).await.map(|()| true)
     }
 
-    /// Leaves the worktree empty of changes and on no branch. If there is none yet, it is made at `start`.
-    async fn clear(&self, daemon: &Daemon, repository: Git<'_>, start: &str) -> Result<()> {
-        match self.worktree.note()? {
-            Some(_) => self.vacate(daemon, repository, &self.worktree).await,
-            None => self.worktree.create(repository, start).await,
-        }
-    }
-
-    /// For when the session has no process: removes what a killed one left in the way.
+    /// For when the session has no process: removes what the last one left behind, or in the way.
     pub async fn tidy(&self, daemon: &Daemon) -> Result<()> {
-        let Some((repository, _)) = self.repository() else { return Ok(()) };
-        let _alone = daemon.workspaces.lock(repository.0).await;
-        match self.worktree.note()? {
-            Some(_) => self.worktree.break_stale_lock().await,
-            None => Ok(()),
-        }
+        remove(&daemon.home.temporary(self.folder())?).ok();
+        let (Some((repository, project)), Some(_)) = (self.repository(), self.worktree.note()?) else {
+            return Ok(());
+        };
+        let launcher = self.launcher(daemon).await?;
+        let _alone = daemon.workspaces.lock(repository.folder).await;
+        self.worktree.mend(&self.worktree.git_folder(&project.path, &launcher)).await
     }
 
     /// Saves the files and removes the worktree, for a member that has left.
     pub async fn remove(&self, daemon: &Daemon) -> Result<()> {
         self.tidy(daemon).await?;
-        let (Some((repository, _)), Some(note)) = (self.repository(), self.worktree.note()?) else {
-            return Ok(());
-        };
-        let _alone = daemon.workspaces.lock(repository.0).await;
-        self.vacate(daemon, repository, &self.worktree).await?;
-        let copies: Vec<String> =
-            note.expected.iter().map(|pattern| format!("--exclude={pattern}")).collect();
-        Git(&self.worktree.path()).run_with([&"clean", &"--quiet", &"-fdX"], &copies).await?;
-        // Not forced: git keeps a worktree that holds something that could not be saved, such as another repository.
-        repository.run([&"worktree", &"remove", &self.worktree.path()]).await.map(drop)
+        if let (Some((repository, project)), Some(_)) = (self.repository(), self.worktree.note()?) {
+            let launcher = self.launcher(daemon).await?;
+            let _alone = daemon.workspaces.lock(repository.folder).await;
+            self.vacate(daemon, &self.worktree, &self.worktree.git_folder(&project.path, &launcher)).await?;
+            remove(&self.worktree.path()).map_err(file::at(&self.worktree.path()))?;
+        }
+        daemon.home.clear_scratch(self.folder())
     }
 
-    async fn vacate(&self, daemon: &Daemon, repository: Git<'_>, worktree: &Worktree) -> Result<()> {
+    async fn vacate(&self, daemon: &Daemon, worktree: &Worktree, its_git: &GitFolder<'_>) -> Result<()> {
+        let Some(note) = worktree.note()? else { return Ok(()) };
         daemon.runner.end_leftovers(&worktree.path()).await;
-        let note = worktree.note()?.unwrap_or_default();
-        for git_ref in worktree.save(repository, &note).await? {
-            let saved = v1::FilesSaved { work_id: note.work.map(|work| work.to_string()), git_ref };
+        self.tell_of(daemon, note.work, worktree.leave(its_git).await?).await
+    }
+
+    /// Puts on record where files have been saved.
+    async fn tell_of(
+        &self,
+        daemon: &Daemon,
+        work: Option<WorkId>,
+        places: impl IntoIterator<Item = String>,
+    ) -> Result<()> {
+        for git_ref in Vec::from_iter(places) {
+            let saved = v1::FilesSaved { work_id: work.map(|work| work.to_string()), git_ref };
             daemon.journal.report(self.subject, Report::FilesSaved(saved)).await?;
         }
-        worktree.leave().await
+        Ok(())
     }
 
-    /// The worktrees of the Team's other members.
-    fn neighbours(&self) -> Result<Vec<Worktree>> {
-        let team_folder = self.worktree.0.parent().unwrap_or(&self.worktree.0);
-        let folders =
-            fs::read_dir(team_folder).map_err(file::at(team_folder))?.flatten().map(|entry| entry.path());
-        Ok(folders
-            .filter(|folder| folder.is_dir())
-            .map(Worktree)
-            .filter(|other| *other != self.worktree)
-            .collect())
+    /// Brings the Work's branch in the user's repository up to date, and returns the commit that is checked out.
+    pub async fn publish(&self, daemon: &Daemon) -> Result<Option<String>> {
+        let (Some((repository, project)), Some(note)) = (self.repository(), self.worktree.note()?) else {
+            return Ok(None);
+        };
+        let launcher = self.launcher(daemon).await?;
+        let own = self.worktree.git_folder(&project.path, &launcher);
+        let head = own.git().commit("HEAD").await?;
+        if note.work.is_some() && head != note.published {
+            let _alone = daemon.workspaces.lock(repository.folder).await;
+            self.tell_of(daemon, note.work, self.worktree.publish(&own).await?).await?;
+        }
+        Ok(head)
     }
 
     /// What a submission of `revision`, or of HEAD if that is empty, would hand in. The commit is kept reachable.
-    pub async fn examine(&self, revision: &str) -> Result<v1::WorktreeFinding> {
-        let path = self.worktree.path();
-        let git = Git(&path);
-        let commit = git.commit(if revision.is_empty() { "HEAD" } else { revision }).await?;
-        let mut dirty_files = git.dirty_files(&self.worktree.note()?.unwrap_or_default().expected).await?;
-        let source = self.project.as_ref().map_or(&path, |project| &project.path);
-        for (_, submodule) in furnishing::added_submodules(source, &path).await? {
-            let (inner, name) = (Git(&submodule), submodule.strip_prefix(&path).unwrap_or(&submodule));
+    pub async fn examine(&self, daemon: &Daemon, revision: &str) -> Result<v1::WorktreeFinding> {
+        let Some((repository, project)) = self.repository() else {
+            return Ok(v1::WorktreeFinding::default());
+        };
+        let launcher = self.launcher(daemon).await?;
+        let own = self.worktree.git_folder(&project.path, &launcher);
+        let head = self.publish(daemon).await?;
+        let commit = if revision.is_empty() { head } else { own.git().commit(revision).await? };
+        let mut dirty_files =
+            own.git().dirty_files(&self.worktree.note()?.unwrap_or_default().expected).await?;
+        for inner in own.added_submodules().await? {
+            let name = inner.worktree.strip_prefix(&own.worktree).unwrap_or(&inner.worktree);
             dirty_files.extend(
-                inner.dirty_files(&[]).await?.iter().map(|file| name.join(file).display().to_string()),
+                inner.git().dirty_files(&[]).await?.iter().map(|file| name.join(file).display().to_string()),
             );
             // The candidate may point to a commit that only this worktree has.
-            keep_submitted(inner, &inner.run([&"rev-parse", &"HEAD"]).await?).await?;
+            if let Some(commit) = inner.git().commit("HEAD").await? {
+                inner.hand_in(&commit).await?;
+                keep_submitted(inner.lender(), &commit).await?;
+            }
         }
         dirty_files.truncate(100);
         if let Some(commit) = commit.as_ref().filter(|_| dirty_files.is_empty() || !revision.is_empty()) {
-            keep_submitted(git, commit).await?;
+            own.hand_in(commit).await?;
+            keep_submitted(repository, commit).await?;
         }
         let work_id = self.work()?.map(|id| id.to_string()).unwrap_or_default();
         Ok(v1::WorktreeFinding { work_id, commit: commit.unwrap_or_default(), dirty_files })
     }
 
-    pub async fn head(&self) -> Option<String> {
-        self.repository()?;
-        Git(&self.worktree.path()).commit("HEAD").await.ok()?
-    }
-
     /// What only this Node can tell the owner of the Work on `branch`.
     pub async fn remarks(&self, daemon: &Daemon, branch: &str, is_handover: bool) -> Result<Vec<String>> {
         let Some((repository, project)) = self.repository() else { return Ok(Vec::new()) };
-        let (format, prefix) = ("--format=%(refname)", worktree::saved_refs(branch));
+        let (format, prefix) = ("--format=%(refname)", saving::saved_refs(branch));
         let saved =
             repository.run([&"for-each-ref", &"--count=2", &"--sort=-creatordate", &format, &prefix]).await?;
         let mut remarks: Vec<String> = saved
@@ -312,6 +343,12 @@ impl Workspace {
         Ok(remarks)
     }
 
+    /// For a worktree that has stayed on `branch` while the user's repository may have moved on.
+    pub async fn refresh_refs(&self, daemon: &Daemon, branch: &str) -> Result<()> {
+        let Some((_, project)) = self.repository() else { return Ok(()) };
+        self.worktree.git_folder(&project.path, &self.launcher(daemon).await?).refresh_refs(branch).await
+    }
+
     /// Whether an agent needs to be lent a name to commit under.
     pub async fn lacks_git_identity(&self) -> Result<bool> {
         let Some((repository, _)) = self.repository() else { return Ok(false) };
@@ -319,11 +356,34 @@ impl Workspace {
     }
 }
 
-/// The ref that keeps a submitted commit reachable.
-pub fn submitted_ref(commit: &str) -> String {
-    format!("refs/harness/submitted/{commit}")
+/// For somebody who wants `revision` now: if it is a branch that a member is working on, it is brought up to date.
+pub async fn publish_branch(daemon: &Daemon, project: &Project, revision: &str) -> Result<()> {
+    let Some(branch) = revision.strip_prefix("refs/heads/") else { return Ok(()) };
+    let teams = fs::read_dir(daemon.home.workspaces()).into_iter().flatten().flatten();
+    let found = teams.flat_map(|team| worktrees_in(&team.path())).find(|(_, note)| note.branch == branch);
+    let Some((worktree, note)) = found.filter(|(_, note)| note.version == worktree::VERSION) else {
+        return Ok(());
+    };
+    let launcher = launcher_of(daemon, project, &worktree, &note).await?;
+    let _alone = daemon.workspaces.lock(&project.path).await;
+    worktree.publish(&worktree.git_folder(&project.path, &launcher)).await.map(drop)
 }
 
-pub async fn keep_submitted(git: Git<'_>, commit: &str) -> Result<()> {
-    git.persist([&"update-ref", &submitted_ref(commit), &commit]).await.map(drop)
+/// Those of a Team's members.
+fn worktrees_in(team_folder: &Path) -> Vec<(Worktree, Note)> {
+    let worktrees =
+        fs::read_dir(team_folder).into_iter().flatten().flatten().map(|entry| Worktree(entry.path()));
+    worktrees.filter_map(|worktree| Some((worktree.clone(), worktree.note().ok()??))).collect()
+}
+
+/// For the daemon's git, in the worktree of a member whose session is not at hand.
+async fn launcher_of(
+    daemon: &Daemon,
+    project: &Project,
+    worktree: &Worktree,
+    note: &Note,
+) -> Result<Launcher> {
+    let ceiling = if note.confined { Ceiling::WorkspaceWrite } else { Ceiling::FullAccess };
+    let site = daemon.runner.site(&worktree.0, &worktree.path(), Some(project), ceiling, Users::Members)?;
+    site.launcher(daemon.runner.program.clone()).await
 }

@@ -53,7 +53,7 @@ impl Source {
     }
 
     async fn at(project: &Project, base: &str, fetch: bool) -> Result<Self> {
-        let (git, mut base) = (Git(&project.path), base.to_owned());
+        let (git, mut base) = (Git::at(&project.path), base.to_owned());
         if project.landing == Landing::Pr {
             let upstream = Upstream::of(git, &base).await?;
             base = upstream.to_string();
@@ -80,7 +80,7 @@ impl Source {
     }
 
     pub fn git(&self) -> Git<'_> {
-        Git(&self.project.path)
+        Git::at(&self.project.path)
     }
 
     pub async fn upstream(&self) -> Result<Upstream> {
@@ -100,7 +100,7 @@ impl Upstream {
         let remote = pulled_from.into_iter().chain(["origin".to_owned()]).find(|name| is_remote(name));
         let remote = remote.ok_or_else(|| {
             Code::NotFound.because(
-                format!("the repository {} has no remote for {base}", git.0.display()),
+                format!("the repository {} has no remote for {base}", git.folder.display()),
                 "Add one with `git remote add origin URL`, or name one with `harness project add PATH --base REMOTE/BRANCH`.",
             )
         })?;
@@ -147,8 +147,8 @@ pub async fn inspect_project(path: &Path, base: Option<String>) -> Result<(PathB
         };
     }
 
-    let root = PathBuf::from(Git(&path).run([&"rev-parse", &"--show-toplevel"]).await?);
-    let git = Git(&root);
+    let root = PathBuf::from(Git::at(&path).run([&"rev-parse", &"--show-toplevel"]).await?);
+    let git = Git::at(&root);
     let head = git.commit("HEAD").await?.ok_or_else(|| {
         Code::InvalidArgument.because(
             format!("the repository {} has no commits", root.display()),
@@ -177,7 +177,7 @@ async fn resolve_base(repository: Git<'_>, base: &str) -> Result<String> {
         Code::NotFound.because(
             format!(
                 "the repository {} has no revision {base:?} for Work to start from",
-                repository.0.display()
+                repository.folder.display()
             ),
             "Name one that it has, with `harness project add PATH --base REF`.",
         )

@@ -1,4 +1,4 @@
-//! One git worktree, a member's or for checks, and the note beside it that says which Work it is on.
+//! One worktree, a member's or for checks, and the note beside it that says which Work it is on.
 
 use std::{
     fs,
@@ -8,9 +8,14 @@ use std::{
 use harness_proto::{Result, file, ids::WorkId};
 use serde::{Deserialize, Serialize};
 
-use super::{furnishing, git::Git, project::Source};
+use super::{
+    git_folder::{GitFolder, Start, remove},
+    project::Source,
+};
+use crate::launcher::Launcher;
 
-const VERSION: u32 = 1;
+/// In the first, the worktree was linked to the user's repository.
+pub const VERSION: u32 = 2;
 
 /// Made from the folder that holds it and its note.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,11 +23,13 @@ pub struct Worktree(pub PathBuf);
 
 /// It exists only once the worktree is whole. The branch that is checked out cannot stand in for it, because an
 /// agent may be rebasing, or on a branch of its own.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Note {
-    version: u32,
+    pub version: u32,
     pub work: Option<WorkId>,
-    branch: String,
+    pub branch: String,
+    /// The commit that the user's repository was last given for that branch.
+    pub published: Option<String>,
     /// False while the branch is being checked out.
     pub arrived: bool,
     /// Whether the project's set-up has run since then.
@@ -34,6 +41,9 @@ pub struct Note {
     /// Patterns for the untracked files that Harness put there, or keeps as caches.
     #[serde(default)]
     pub expected: Vec<String>,
+    /// Whether its member is in a sandbox.
+    #[serde(default)]
+    pub confined: bool,
 }
 
 impl Worktree {
@@ -41,9 +51,17 @@ impl Worktree {
         self.0.join("worktree")
     }
 
+    pub(super) fn draft(&self) -> PathBuf {
+        self.0.join("git-draft")
+    }
+
+    pub fn git_folder<'a>(&self, project: &Path, launcher: &'a Launcher) -> GitFolder<'a> {
+        GitFolder { lender: project.to_owned(), worktree: self.path(), launcher }
+    }
+
     pub fn note(&self) -> Result<Option<Note>> {
         let note = file::read_toml(&self.0.join("worktree.toml"), VERSION)?;
-        Ok(note.filter(|_| self.path().join(".git").exists()))
+        Ok(note.filter(|_| self.path().exists()))
     }
 
     /// It may have moved on to other Work meanwhile.
@@ -52,138 +70,97 @@ impl Worktree {
         note.map_or(Ok(()), |note| self.write_note(Note { set_up: true, ..note }))
     }
 
-    fn write_note(&self, note: Note) -> Result<()> {
+    pub(super) fn write_note(&self, note: Note) -> Result<()> {
         file::write_toml(&self.0.join("worktree.toml"), &Note { version: VERSION, ..note })
     }
 
-    /// Makes the worktree, in place of what a crash left of an earlier try. No agent has been in that.
-    pub async fn create(&self, repository: Git<'_>, commit: &str) -> Result<()> {
-        fs::remove_file(self.0.join("worktree.toml")).ok();
-        fs::remove_dir_all(self.path()).ok();
-        fs::create_dir_all(&self.0).map_err(file::at(&self.0))?;
-        repository
-            .run([&"worktree", &"add", &"--force", &"--force", &"--detach", &self.path(), &commit])
-            .await?;
-        self.write_note(Note::default())
-    }
-
-    /// Puts whatever leaving would lose under refs, and says where. Its submodules are taken out.
-    pub async fn save(&self, repository: Git<'_>, note: &Note) -> Result<Vec<String>> {
-        let (path, mut places) = (self.path(), Vec::new());
-        for (source, submodule) in furnishing::added_submodules(repository.0, &path).await? {
-            let saved = save(&submodule, note).await?;
-            places.extend(saved.map(|git_ref| format!("{git_ref} of {}", source.display())));
-            furnishing::remove_submodule(&source, &submodule).await?;
-        }
-        places.extend(save(&path, note).await?);
-        Ok(places)
-    }
-
-    /// Lets go of the branch, and empties the worktree of all but ignored files. Call [`Self::save`] first.
-    pub async fn leave(&self) -> Result<()> {
-        let path = self.path();
-        let git = Git(&path);
-        git.ask([&"rebase", &"--quit"]).await?;
-        git.run([&"checkout", &"--quiet", &"--force", &"--detach"]).await?;
-        self.write_note(Note::default())
-    }
-
-    /// Checks out `commit`, on no branch. Call [`Self::leave`] first.
-    pub async fn park(&self, source: &Source, commit: &str, run: &str) -> Result<()> {
-        Git(&self.path()).run([&"checkout", &"--quiet", &"--detach", &commit]).await?;
-        source.furnish(&self.path()).await?;
-        let (parked_for, parked_at) = (Some(run.to_owned()), Some(commit.to_owned()));
-        self.write_note(Note { parked_for, parked_at, expected: source.expected_files(), ..Note::default() })
-    }
-
-    /// Checks out the Work's branch, which starts at `start` if it is new.
-    pub async fn enter(
+    /// Gives it a new git folder and the files of `head`, so that nothing of its last Work is left but ignored files.
+    /// Returns where it has put those that `head` no longer ignores. Call [`Self::leave`] first.
+    pub async fn check_out(
         &self,
+        own: &GitFolder<'_>,
         source: &Source,
-        work: WorkId,
-        branch: &str,
-        start: Option<String>,
-    ) -> Result<()> {
-        let path = self.path();
-        let note = |arrived| Note {
-            work: Some(work),
-            branch: branch.to_owned(),
-            arrived,
-            expected: source.expected_files(),
-            ..Note::default()
+        head: &str,
+        note: Note,
+    ) -> Result<Option<String>> {
+        let copies = source.files_to_copy().await?;
+        let note = Note {
+            expected: source.expected_files(&copies),
+            confined: own.launcher.sandbox.is_some(),
+            ..note
         };
-        self.write_note(note(false))?;
-        if let Some(start) = start {
-            Git(&path).run([&"branch", &"--no-track", &"--", &branch, &start]).await?;
+        if self.note()?.is_none() {
+            // No agent has been in what a crash left of an earlier try.
+            remove(&self.path()).map_err(file::at(&self.path()))?;
+        } else {
+            self.write_note(Note { confined: note.confined, ..Note::default() })?;
         }
-        Git(&path).run([&"checkout", &"--quiet", &branch, &"--"]).await?;
-        source.furnish(&path).await?;
-        self.write_note(note(true))
+        own.renew(
+            &self.draft(),
+            Start { head, ignored: &note.expected, inherited: &[own.path().join("index")] },
+        )
+        .await?;
+        if own.git().ask([&"reset", &"--quiet", &"--hard"]).await?.is_none() {
+            remove(&own.path().join("index")).map_err(file::at(&own.path()))?;
+            own.git().run([&"reset", &"--quiet", &"--hard"]).await?;
+        }
+        let strays = self.move_strays_out(own).await?;
+        own.furnish(&self.draft(), &copies).await?;
+        self.write_note(note).map(|()| strays)
     }
 
     /// Makes it hold `commit`, the copied files and the caches, and nothing else. For checks only: nothing is saved.
-    pub async fn reset(&self, source: &Source, commit: &str) -> Result<()> {
-        let path = self.path();
-        let reused = async {
-            self.break_stale_lock().await?;
-            self.drop_submodules(source.git()).await?;
-            Git(&path).run([&"checkout", &"--quiet", &"--force", &"--detach", &commit]).await?;
+    pub async fn reset(&self, own: &GitFolder<'_>, source: &Source, commit: &str) -> Result<()> {
+        let (copies, git) = (source.files_to_copy().await?, own.git());
+        // The last check could have marked files in the index as not to be looked at, so one from before it is used.
+        let index = self.0.join("index");
+        let fill = async || {
+            let start = Start {
+                head: commit,
+                ignored: &source.expected_files(&copies),
+                inherited: std::slice::from_ref(&index),
+            };
+            own.renew(&self.draft(), start).await?;
+            git.run([&"reset", &"--quiet", &"--hard"]).await?;
             let kept: Vec<String> =
                 source.settings.caches().iter().map(|cache| format!("--exclude={cache}")).collect();
-            Git(&path).run_with([&"clean", &"--quiet", &"-ffdx"], &kept).await
+            git.run_with([&"clean", &"--quiet", &"-ffdx"], &kept).await?;
+            for inner in own.added_submodules().await? {
+                remove(&inner.worktree).map_err(file::at(&inner.worktree))?;
+            }
+            fs::copy(own.path().join("index"), &index).map_err(file::at(&index))?;
+            own.furnish(&self.draft(), &copies).await
         };
-        if self.note()?.is_none() || reused.await.is_err() {
-            self.create(source.git(), commit).await?;
-        }
-        source.furnish(&path).await
-    }
-
-    /// For checks only: nothing is saved.
-    pub async fn discard(&self, repository: Git<'_>) -> Result<()> {
-        if self.note()?.is_some() {
-            self.drop_submodules(repository).await?;
-            repository.run([&"worktree", &"remove", &"--force", &"--force", &self.path()]).await?;
-        }
-        fs::remove_dir_all(&self.0).map_err(file::at(&self.0))
-    }
-
-    async fn drop_submodules(&self, repository: Git<'_>) -> Result<()> {
-        for (source, submodule) in furnishing::added_submodules(repository.0, &self.path()).await? {
-            furnishing::remove_submodule(&source, &submodule).await?;
+        if !index.exists() || fill().await.is_err() {
+            self.forget_links(own.lender()).await?;
+            remove(&self.0).and_then(|()| fs::create_dir_all(self.path())).map_err(file::at(&self.0))?;
+            fill().await?;
         }
         Ok(())
     }
 
-    /// A git that was killed leaves its lock behind. Call this only when nothing can be running in the worktree.
-    pub async fn break_stale_lock(&self) -> Result<()> {
-        let lock = Git(&self.path())
-            .run([&"rev-parse", &"--path-format=absolute", &"--git-path", &"index.lock"])
-            .await?;
-        fs::remove_file(lock).ok();
+    /// For when nothing can be running in it: gives it a git folder if it has lost its own, and removes the lock that
+    /// a killed git leaves behind.
+    pub async fn mend(&self, own: &GitFolder<'_>) -> Result<()> {
+        self.unlink(own).await?;
+        let Some(note) = self.note()? else { return Ok(()) };
+        if !fs::symlink_metadata(own.path()).is_ok_and(|found| found.is_dir())
+            || !own.path().join("HEAD").exists()
+        {
+            let on_branch = note.work.map(|_| format!("ref: refs/heads/{}", note.branch));
+            let head = match on_branch.or(note.parked_at.clone()) {
+                Some(head) => head,
+                None => own.lender().run([&"rev-parse", &"HEAD"]).await?,
+            };
+            own.renew(&self.draft(), Start { head: &head, ignored: &note.expected, inherited: &[] }).await?;
+            own.git().run([&"reset", &"--quiet"]).await?;
+        }
+        let confined = own.launcher.sandbox.is_some();
+        if note.confined != confined {
+            own.renew_settings(&self.draft()).await?;
+            self.write_note(Note { confined, ..note })?;
+        }
+        fs::remove_file(own.path().join("index.lock")).ok();
         Ok(())
     }
-}
-
-async fn save(path: &Path, note: &Note) -> Result<Option<String>> {
-    let git = Git(path);
-    let on_a_ref = !git.run([&"for-each-ref", &"--count=1", &"--contains=HEAD"]).await?.is_empty();
-    if on_a_ref && git.dirty_files(&note.expected).await?.is_empty() {
-        return Ok(None);
-    }
-    git.run([&"add", &"--all"]).await?;
-    let tree = git.run([&"write-tree"]).await?;
-    let commit =
-        git.commit_tree(&tree, &["HEAD"], "Files that were uncommitted when the worktree moved on").await?;
-    set_aside(git, &note.branch, &commit).await.map(Some)
-}
-
-/// Keeps a commit that `branch` does not, and returns the ref that it is under.
-pub async fn set_aside(git: Git<'_>, branch: &str, commit: &str) -> Result<String> {
-    let saved = format!("{}/{commit:.12}", saved_refs(branch));
-    git.persist([&"update-ref", &saved, &commit]).await.map(|_| saved)
-}
-
-/// Where the files saved from `branch` are kept.
-pub fn saved_refs(branch: &str) -> String {
-    format!("refs/harness/saved/{}", branch.strip_prefix("harness/").unwrap_or("no-work"))
 }

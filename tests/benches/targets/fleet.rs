@@ -142,7 +142,7 @@ impl Daemon {
     }
 
     async fn connect(&mut self) -> Result<(mpsc::Sender<Up>, Streaming<v1::LinkResponse>)> {
-        let permissions = vec![v1::Permission::FullAccess.into()];
+        let permissions = vec![v1::Permission::WorkspaceWrite.into()];
         let provider = v1::Provider {
             name: "agent".to_owned(),
             kind: "exec".to_owned(),

@@ -60,7 +60,7 @@ impl Provider {
         let folder = space.directory.display();
         space.write("relay.sh", format!("cat < {folder}/output & exec cat > {folder}/input"));
         space.sh("mkfifo input output");
-        space.ok(&format!("provider add dev --kind claude -- sh {folder}/relay.sh"));
+        space.ok(&format!("provider add dev --kind claude --writable input -- sh {folder}/relay.sh"));
         space.project("app");
         space.open_run("--project app --member dev:developer:dev");
         space.ok("member message send --to dev --body Hello");

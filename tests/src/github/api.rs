@@ -114,6 +114,11 @@ impl State {
                 let (total, listed) = (runs.len(), page(runs));
                 Reply { body: json!({"total_count": total, "check_runs": listed.body}), ..listed }
             }
+            ("GET", ["actions", "runs"], _) => {
+                let runs = self.workflow_runs.get(&query["head_sha"]).cloned().unwrap_or_default();
+                let (total, listed) = (runs.len(), page(runs));
+                Reply { body: json!({"total_count": total, "workflow_runs": listed.body}), ..listed }
+            }
             ("GET", ["commits", commit, "status"], _) => {
                 let statuses = self.statuses.get(*commit).cloned().unwrap_or_default();
                 let any = |states: &[&str]| statuses.iter().any(|it| states.contains(&text(&it["state"])));
@@ -156,7 +161,13 @@ impl State {
 
     fn pull(&self, number: usize) -> Value {
         let pull = &self.pulls[number - 1];
+        let merge = format!(
+            "git merge-tree --write-tree {} {} > /dev/null || echo conflict",
+            pull.base,
+            self.head_of(pull)
+        );
         json!({
+            "mergeable": pull.closed_at.is_none().then(|| self.remote.sh(&merge).is_empty()),
             "number": number,
             "node_id": format!("PR_{number}"),
             "html_url": self.address_of(number),

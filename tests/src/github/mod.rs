@@ -62,7 +62,8 @@ struct State {
     url: String,
     remote: Shell,
     pulls: Vec<Pull>,
-    /// Both by commit.
+    /// Each by commit.
+    workflow_runs: HashMap<String, Vec<Value>>,
     check_runs: HashMap<String, Vec<Value>>,
     statuses: HashMap<String, Vec<Value>>,
     /// Each is for the next request that starts with its words.
@@ -80,9 +81,17 @@ impl Github {
         ));
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (pulls, check_runs, statuses, faults, calls) = Default::default();
-        let state =
-            State { url: url.clone(), remote: remote.clone(), pulls, check_runs, statuses, faults, calls };
+        let (pulls, workflow_runs, check_runs, statuses, faults, calls) = Default::default();
+        let state = State {
+            url: url.clone(),
+            remote: remote.clone(),
+            pulls,
+            workflow_runs,
+            check_runs,
+            statuses,
+            faults,
+            calls,
+        };
         let state = Arc::new(Mutex::new(state));
         let serving = axum::serve(listener, Router::new().fallback(api::answer).with_state(state.clone()));
         Self { url, remote, state, server: RUNTIME.spawn(async { serving.await.unwrap() }) }
@@ -123,6 +132,12 @@ impl Github {
             "output": {"title": null, "summary": conclusion.map(|how| format!("It ended in {how}."))},
         });
         put(self.state().check_runs.entry(commit.to_owned()).or_default(), "name", run);
+    }
+
+    pub fn workflow_run(&self, commit: &str, name: &str, conclusion: Option<&str>) {
+        let status = if conclusion.is_some() { "completed" } else { "in_progress" };
+        let run = json!({"name": name, "status": status, "conclusion": conclusion, "html_url": null});
+        put(self.state().workflow_runs.entry(commit.to_owned()).or_default(), "name", run);
     }
 
     pub fn status(&self, commit: &str, context: &str, state: &str) {

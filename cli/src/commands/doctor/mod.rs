@@ -212,8 +212,7 @@ async fn check_node(home: &Home, checks: &mut Checks) {
     }
     checks.want(
         "sandbox",
-        check_sandbox()
-            .map(|program| format!("{} can enforce read_only and workspace_write", program.display())),
+        check_sandbox().map(|name| format!("{name} has refused a write and a read, so it confines members")),
     );
 
     let providers = provider::survey(home).await.unwrap_or_default();

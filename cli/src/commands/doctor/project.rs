@@ -7,7 +7,7 @@ use harness_node_daemon::{
     config::{Config, Landing, Project},
     inspect_project,
     settings::{self, Settings},
-    try_checks,
+    survey_project, try_checks, withheld_variables,
 };
 use harness_proto::{
     Code, Result,
@@ -63,11 +63,20 @@ async fn look_at(name: &str, source: &Source, checks: &mut Checks) -> Result<()>
         let cause = format!("it differs from what is committed on {base}, which is all that counts");
         checks.want(settings::FILE, Err(Code::NotReady.because(cause, format!("Commit it on {base}."))));
     }
-    for file in source.files_to_copy().await?.iter().take(100) {
-        if source.git().ask([&"check-ignore", &"--", file]).await?.is_none() {
-            let cause = format!("git does not ignore {file}, so an agent could commit its copy");
-            checks.want("copied files", Err(Code::InvalidArgument.because(cause, "Add it to .gitignore.")));
-        }
+    let survey = survey_project(source).await?;
+    let unchecked = survey.unchecked.map(|why| {
+        (format!("nothing is checked: {why}"), "Write the checks with `harness init`, and commit them.")
+    });
+    let mistakes = survey.warnings.into_iter().map(|warning| (warning, "Correct it, as in a .gitignore."));
+    for (cause, fix) in unchecked.into_iter().chain(mistakes) {
+        checks.want("checks", Err(Code::NotFound.because(cause, fix)));
+    }
+    let withheld = withheld_variables(&project.variables);
+    if !withheld.is_empty() {
+        checks.need(
+            "withheld",
+            Ok(format!("{} (`project add --variable NAME` passes one on)", some_of(withheld, 8))),
+        );
     }
     if project.landing == Landing::Pr {
         checks.need(
@@ -85,7 +94,7 @@ async fn try_on_base(context: &Context, home: &Home, source: &Source, checks: &m
     }
     home.create()?;
     try_checks(&home.runner()?, source, service::termination()?, |name, trial| {
-        let Some(Trial { status, detail, log }) = trial else {
+        let Some(Trial { status, detail, log, .. }) = trial else {
             return context.out.hint(format!("Running the check {name} on {}…", source.base));
         };
         let name = format!("check {name}");

@@ -72,7 +72,7 @@ impl Checkout {
 }
 
 async fn require_clean(repository: &Path) -> Result<PathBuf> {
-    let changed = Git(repository).dirty_files(&["*".to_owned()]).await?;
+    let changed = Git::at(repository).dirty_files(&["*".to_owned()]).await?;
     if changed.is_empty() {
         return Ok(repository.to_owned());
     }

@@ -46,7 +46,7 @@ pub enum Command {
         /// The same, from a file, or `-` for standard input.
         #[arg(long, value_name = "FILE", conflicts_with = "result_summary")]
         result_summary_file: Option<PathBuf>,
-        /// The commit to submit [default for an agent: its worktree's HEAD].
+        /// The commit to submit [default: an agent's HEAD, or else the Work's branch].
         #[arg(long, value_name = "REV")]
         candidate_revision: Option<String>,
         /// Something that you made.
@@ -153,7 +153,7 @@ impl Command {
                     .is_some_and(|work| work.branch.is_some() && work.candidate_revision.is_none())
                 {
                     output::note(
-                        "Without --candidate-revision it has no commit: no check runs, and nothing lands.",
+                        "It has no branch and no --candidate-revision, so no check runs, and nothing lands.",
                     );
                 }
                 work
@@ -174,5 +174,5 @@ pub async fn as_meant_here(context: &Context, revision: String) -> String {
     if context.has_envelope() || revision.is_empty() {
         return revision;
     }
-    Git(Path::new(".")).commit(&revision).await.ok().flatten().unwrap_or(revision)
+    Git::at(Path::new(".")).commit(&revision).await.ok().flatten().unwrap_or(revision)
 }

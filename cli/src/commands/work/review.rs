@@ -162,6 +162,11 @@ pub async fn landed(client: &Client, accepted: &v1::Work, most_waits: u32) -> Re
         let why = work.trouble.as_ref().or(stuck.map(|gate| &gate.detail)).unwrap_or(&work.reason);
         let (code, fate) = match work.status() {
             v1::WorkStatus::Cancelled => (Code::InvalidTransition, "was cancelled"),
+            v1::WorkStatus::Review
+                if !work.changed_tests.is_empty() && stuck.is_none() && work.trouble.is_none() =>
+            {
+                (Code::GateNotPassed, "needs a ruling on the tests that it changes once it is merged")
+            }
             v1::WorkStatus::Review => (Code::GateNotPassed, "stays in review"),
             v1::WorkStatus::Open if why.is_empty() => (Code::InvalidTransition, "was given to somebody else"),
             _ => (Code::GateNotPassed, "is back with its owner"),

@@ -20,7 +20,21 @@ pub fn work_line(work: &v1::Work) -> String {
     // Verdicts are news while it is in review, and on its way back from there.
     let is_news = work.status() == v1::WorkStatus::Review
         || work.gates.iter().any(|gate| gate.status() == v1::GateStatus::Failed);
-    if is_news { line + &gates(&work.gates) } else { line }
+    let line = if is_news { line + &gates(&work.gates) } else { line };
+    line + &doubts(work)
+}
+
+/// What whoever accepts it, or has, must know.
+fn doubts(work: &v1::Work) -> String {
+    let heading = match &work.tests_ruled_by {
+        Some(name) => format!("Changed tests (accepted by {})", one_line(name)),
+        None => {
+            "Changed tests (`work accept` is the ruling on these; `work log` shows how they ran)".to_owned()
+        }
+    };
+    let unchecked =
+        if work.unchecked { "No check has passed on it: nothing has verified this commit.\n" } else { "" };
+    section(&heading, &work.changed_tests.join("\n")) + unchecked
 }
 
 fn gates(gates: &[v1::Gate]) -> String {
@@ -86,7 +100,12 @@ pub fn work(work: &v1::Work) -> String {
     ];
     let sections: String = sections.iter().map(|(heading, body)| section(heading, body)).collect();
     let gates = if work.gates.is_empty() { String::new() } else { format!("\n{}", gates(&work.gates)) };
-    format!("{BOLD}{}  {}{BOLD:#}\n{facts}{gates}{sections}", work.handle, one_line(&work.title))
+    format!(
+        "{BOLD}{}  {}{BOLD:#}\n{facts}{gates}{}{sections}",
+        work.handle,
+        one_line(&work.title),
+        doubts(work)
+    )
 }
 
 pub fn works(works: &[v1::Work]) -> String {

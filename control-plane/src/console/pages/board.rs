@@ -45,7 +45,9 @@ fn card(team: &str, work: &v1::Work) -> Markup {
     let clear = work
         .gates
         .iter()
-        .filter(|it| matches!(it.status(), v1::GateStatus::Passed | v1::GateStatus::Waived))
+        .filter(|it| {
+            matches!(it.status(), v1::GateStatus::Passed | v1::GateStatus::Waived | v1::GateStatus::Skipped)
+        })
         .count();
     let has_failed =
         work.gates.iter().any(|it| matches!(it.status(), v1::GateStatus::Failed | v1::GateStatus::Error));

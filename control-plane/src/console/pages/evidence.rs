@@ -18,6 +18,21 @@ use crate::{console::visit::Visit, identity::Credential};
 /// More makes a browser slow. `harness work diff` has it all.
 const MOST_LINES: usize = 10_000;
 
+/// What whoever accepts it, or has, must know.
+pub fn doubts(work: &v1::Work) -> Markup {
+    html! {
+        @if work.unchecked { p #unchecked.notice { "No check has passed on it: nothing has verified this commit." } }
+        @if !work.changed_tests.is_empty() {
+            section #changed-tests {
+                h2 { "Changed tests" span.faint {
+                    @if let Some(name) = &work.tests_ruled_by { "Accepted by " (name) } @else { "Accepting it is the ruling on these" }
+                } }
+                ul.rows { @for change in &work.changed_tests { li.row { code { (one_line(change)) } } } }
+            }
+        }
+    }
+}
+
 /// The script puts the page at `path` in its place, once it is in view, and again when `version` changes.
 fn loaded(path: &str, version: &str, label: &str) -> Markup {
     let id = hex::encode(&sha256(format!("{path} {version}").as_bytes())[..6]);

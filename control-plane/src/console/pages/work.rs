@@ -38,6 +38,7 @@ pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
                     (section("Completion criteria", &work.completion_criteria))
                 }
                 @if !work.result_summary.is_empty() { (report(&work)) }
+                (evidence::doubts(&work))
                 @if !work.gates.is_empty() { (evidence::gates(&team.name, &work, &about, actions)) }
                 (evidence::changes(&team.name, &work))
                 @if !view.messages.is_empty() || actions.allows("send", "") {

@@ -65,7 +65,13 @@ fn need(team: &Team, work: &Work, owner: &Holder) -> Option<Need> {
         }
         Stage::Judging if pending().next().is_none() => {
             let text = format!("{name} submitted {handle} for review.{}", standing(team, work));
-            Some((Kind::Review, judges(team, owner.id), text, summary))
+            let quote = match &assessment.changed_tests()[..] {
+                [] => summary,
+                changes => {
+                    (format!("its checks, and {name}"), format!("{}\n\n{}", changes.join("\n"), summary.1))
+                }
+            };
+            Some((Kind::Review, judges(team, owner.id), text, quote))
         }
         Stage::Judging if pending().any(|gate| !matches!(gate, Gate::Review(_) | Gate::PrMerged)) => None,
         Stage::Judging => {
@@ -80,17 +86,31 @@ fn need(team: &Team, work: &Work, owner: &Holder) -> Option<Need> {
 fn standing(team: &Team, work: &Work) -> String {
     let assessment = &work.assessment;
     let shown = || assessment.with(GateStatus::Passed).filter(|verdict| verdict.is_evidence());
-    let (verified, waived) =
-        (shown().filter(|it| it.is_verified()).count(), assessment.with(GateStatus::Waived).count());
+    let (verified, waived) = (
+        shown().filter(|it| assessment.is_verified(it)).count(),
+        assessment.with(GateStatus::Waived).count(),
+    );
     let counts = [(verified, "verified"), (shown().count() - verified, "only claimed"), (waived, "waived")];
     let counts: Vec<String> =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}")).collect();
     let gates = (!counts.is_empty()).then(|| format!(" Gates: {}.", counts.join(", ")));
     let unapplied = judging::is_pre_accepted(team, work).and_then(Result::err);
+    let ruling = (!assessment.changed_tests().is_empty()).then(|| {
+        format!(
+            " It changes tests that were there before it, and accepting it is the ruling on that; `harness work log {}` \
+             shows how they ran.",
+            work.handle
+        )
+    });
     let is_bare = team.landing().is_some() && !work.has_commit(team);
     gates
         .into_iter()
         .chain(is_bare.then(|| " It has no commit, so no check has run and nothing will land.".to_owned()))
+        .chain(
+            (work.has_commit(team) && assessment.is_unchecked())
+                .then(|| " No check has passed on it.".to_owned()),
+        )
+        .chain(ruling)
         .chain(unapplied.map(|why| format!(" It is not accepted by itself, because {why}.")))
         .collect()
 }

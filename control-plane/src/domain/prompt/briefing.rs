@@ -8,7 +8,7 @@ use harness_proto::{
 use super::{news, objective_section, quoted};
 use crate::domain::{
     delivery::Letter,
-    team::{Member, Team},
+    team::{Member, Permission, Team},
     work::Work,
 };
 
@@ -16,6 +16,8 @@ const MEMBER_GUIDE: &str = include_str!("member.md");
 const HOST_GUIDE: &str = include_str!("host.md");
 const EXTERNAL_GUIDE: &str = include_str!("external.md");
 const WATCHING: &str = include_str!("watching.md");
+const SANDBOX: &str = "A sandbox enforces it: use $TMPDIR, not /tmp. If it refuses a path that you need, say so; an operator \
+                       can allow that with `harness project add PATH --writable` or `--readable`.";
 const EXCERPT_BYTES: usize = 300;
 
 pub fn briefing(team: &Team, member: &Member) -> String {
@@ -29,6 +31,7 @@ pub fn briefing(team: &Team, member: &Member) -> String {
     )];
     if let Some(session) = member.session() {
         facts.push(format!("Your permission ceiling is {}.", session.permission));
+        facts.extend((session.permission < Permission::FullAccess).then(|| SANDBOX.to_owned()));
     }
     if !member.owned_paths.is_empty() {
         facts.push(format!("Your paths: {}.", paths(member, 1000)));

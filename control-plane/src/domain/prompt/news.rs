@@ -34,7 +34,9 @@ fn change(letter: &Letter, kind: Kind) -> String {
         Kind::Resumed => format!("{from} resumed {handle}."),
         Kind::ChangesRequested => format!("{from} requested changes to {handle}."),
         Kind::Returned => {
-            format!("Harness returned {handle} to you: it did not pass its gates, or could not land.")
+            format!(
+                "Harness returned {handle} to you: it did not pass its gates, changes tests, or could not land."
+            )
         }
         Kind::Rebound => format!("{from} moved {handle} to you, with whatever is already on its branch."),
         Kind::Blocked => format!("{from} blocked {handle}."),

@@ -44,6 +44,14 @@ pub struct Assessment {
     pub trouble: Option<String>,
     /// How often Harness has returned it since the Host last stepped in.
     pub returns: i64,
+    /// The candidate changes nothing.
+    pub empty: bool,
+    /// The project's corrections to what counts as a test, for CI runners.
+    pub tests: Vec<String>,
+    /// Its owner has been told once that it changes tests.
+    pub told_of_tests: bool,
+    /// Whoever accepted it with those changes.
+    pub tests_ruled_by: Option<String>,
     pub pull_request: Option<String>,
     pub landed: Option<String>,
 }
@@ -60,6 +68,12 @@ pub struct Verdict {
     pub has_log: bool,
     /// It passed because it does not apply.
     pub vacuous: bool,
+    /// What the candidate did to the earlier tests, if the pass may rest on that.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_tests: Vec<String>,
+    /// It is a run of tests, and was held to the earlier ones.
+    #[serde(default)]
+    pub ran_tests: bool,
 }
 
 impl Verdict {
@@ -74,6 +88,8 @@ impl Verdict {
             commit: None,
             has_log: false,
             vacuous: false,
+            changed_tests: Vec::new(),
+            ran_tests: false,
         }
     }
 
@@ -86,14 +102,15 @@ impl Verdict {
         !self.vacuous && matches!(self.status, GateStatus::Passed | GateStatus::Failed)
     }
 
-    /// Whether it rests on more than the author's word.
-    pub fn is_verified(&self) -> bool {
-        self.evaluator.is_some() && self.is_evidence()
+    /// Whether it is a check that did not run.
+    pub fn is_skipped(&self) -> bool {
+        self.vacuous && self.status == GateStatus::Passed && self.gate.runs_code()
     }
 
     pub fn line(&self) -> String {
         let colon = if self.detail.is_empty() { "" } else { ": " };
-        format!("{} ({}){colon}{}", clip(&self.gate.to_string(), 200), self.status, self.detail)
+        let status = if self.is_skipped() { "skipped" } else { self.status.word() };
+        format!("{} ({status}){colon}{}", clip(&self.gate.to_string(), 200), self.detail)
     }
 }
 
@@ -110,15 +127,51 @@ impl Assessment {
         self.verdicts.iter().filter(|verdict| !verdict.is_clear())
     }
 
-    /// Replaces the verdict on the same gate, and keeps its round. One that is not clear undoes an acceptance.
-    pub fn set(&mut self, new: Verdict) {
-        if !new.is_clear() {
-            self.stage = self.stage.min(Stage::Judging);
+    /// Whether a verdict rests on more than the author's word, and on no test that the author has changed.
+    pub fn is_verified(&self, verdict: &Verdict) -> bool {
+        verdict.evaluator.is_some() && verdict.is_evidence() && self.doubts(verdict).next().is_none()
+    }
+
+    /// What somebody other than the author has to rule on.
+    pub fn changed_tests(&self) -> Vec<String> {
+        let mut all: Vec<String> = Vec::new();
+        for change in self.verdicts.iter().flat_map(|verdict| self.doubts(verdict)) {
+            all.extend((!all.contains(change)).then(|| change.clone()));
         }
-        self.stays_accepted &= new.is_clear() || new.status == GateStatus::Pending;
+        all
+    }
+
+    /// GitHub can only list what was edited. A check that has run the earlier tests, or is about to, knows better,
+    /// about everything but GitHub's own workflows.
+    fn doubts<'a>(&self, verdict: &'a Verdict) -> impl Iterator<Item = &'a String> + use<'a> {
+        let knows = |it: &Verdict| {
+            it.ran_tests || (it.status == GateStatus::Pending && it.gate.runs_code() && !it.gate.is_githubs())
+        };
+        let is_overruled = verdict.gate.is_githubs() && self.verdicts.iter().any(knows);
+        verdict.changed_tests.iter().filter(move |change| !is_overruled || change.starts_with(".github/"))
+    }
+
+    /// Whether no check, here or elsewhere, has passed on it or is still to come.
+    pub fn is_unchecked(&self) -> bool {
+        let counts =
+            |it: &Verdict| it.gate.runs_code() && (it.is_evidence() || it.status == GateStatus::Pending);
+        self.stage != Stage::Inspecting && !self.verdicts.iter().any(counts)
+    }
+
+    /// Replaces the verdict on the same gate, and keeps its round. One that is not clear undoes an acceptance, and so
+    /// does a changed test that nobody has ruled on.
+    pub fn set(&mut self, new: Verdict) {
+        let (known, is_clear, is_pending) =
+            (self.changed_tests(), new.is_clear(), new.status == GateStatus::Pending);
         if let Some(old) = self.verdicts.iter_mut().find(|old| old.gate == new.gate) {
             *old = Verdict { round: old.round, ..new };
         }
+        let needs_ruling = self.changed_tests().iter().any(|change| !known.contains(change));
+        if !is_clear || needs_ruling {
+            self.stage = self.stage.min(Stage::Judging);
+        }
+        self.stays_accepted &= (is_clear || is_pending) && !needs_ruling;
+        self.tests_ruled_by.take_if(|_| needs_ruling);
     }
 
     /// Keeps only what members have ruled.

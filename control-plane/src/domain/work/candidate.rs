@@ -7,6 +7,7 @@ use harness_proto::{
 };
 
 use super::{Submission, Work};
+use crate::domain::team::{Member, Team};
 
 #[derive(Clone, Debug, Default)]
 pub struct Proposal {
@@ -25,8 +26,13 @@ pub struct Finding {
 }
 
 impl Proposal {
-    pub(super) fn into_submission(self, work: &Work) -> Result<Submission> {
-        let Some(found) = self.worktree else { return Ok(self.submission) };
+    pub(super) fn into_submission(self, team: &Team, author: &Member, work: &Work) -> Result<Submission> {
+        let Some(found) = self.worktree else {
+            // Only the Node knows whether there is such a branch. A runner makes no commits.
+            let branch = team.branch(work.id, work.handle).filter(|_| !author.is_ci());
+            let candidate = self.submission.candidate.or(branch.map(|name| format!("refs/heads/{name}")));
+            return Ok(Submission { candidate, ..self.submission });
+        };
         let revision = self.submission.candidate.as_deref();
         if revision.is_none() && found.on_work != Some(work.id) {
             return Err(Code::InvalidTransition.because(

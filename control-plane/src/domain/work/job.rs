@@ -43,8 +43,10 @@ pub enum Outcome {
         pull_request: Option<String>,
     },
     Merged {
-        commit: String,
+        /// `None` if there was nothing to land.
+        commit: Option<String>,
         detail: String,
+        warning: Option<String>,
     },
     /// Somebody has to change the code.
     Obstructed {
@@ -52,7 +54,7 @@ pub enum Outcome {
         detail: String,
     },
     Trouble(String),
-    /// The project's settings have changed since the inspection.
+    /// The project's settings have changed since the inspection, or its base has been rewritten.
     Outdated,
 }
 
@@ -62,6 +64,8 @@ pub struct Inspection {
     pub fork: String,
     pub settings: String,
     pub defaults: Vec<Gate>,
+    pub empty: bool,
+    pub tests: Vec<String>,
     pub findings: Vec<Finding>,
 }
 
@@ -127,7 +131,11 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
             let mut after = work.clone();
             after.reassess(team);
             after.assessment.stays_accepted = true;
-            Change::of_record(after, EventKind::GateRerun, "the project's settings have changed".to_owned())
+            Change::of_record(
+                after,
+                EventKind::GateRerun,
+                "the project's settings or its base have changed".to_owned(),
+            )
         }
         (Task::Evaluate(gate), Outcome::Judged { finding, .. }) if finding.0.gate == *gate => {
             judged(work, finding, None)?
@@ -143,10 +151,10 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
                 }
             }
         }
-        (Task::Land | Task::Follow { accepted: true, .. }, Outcome::Merged { commit, detail }) => {
+        (Task::Land | Task::Follow { accepted: true, .. }, Outcome::Merged { commit, detail, .. }) => {
             let mut change =
                 step.to(State::Done(owner.clone()), EventKind::WorkLanded, work.reason.clone(), None);
-            (change.work.assessment.landed, change.detail) = (Some(commit), detail);
+            (change.work.assessment.landed, change.detail) = (commit, detail);
             change
         }
         (_, Outcome::Obstructed { detail, .. }) => {
@@ -158,11 +166,19 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
 }
 
 fn inspected(team: &Team, work: &Work, inspection: Inspection) -> Change {
-    let (Inspection { commit, fork, settings, defaults, findings }, mut after) = (inspection, work.clone());
-    if work.assessment.fork.is_some() && work.assessment.settings != settings {
+    let (Inspection { commit, fork, settings, defaults, empty, tests, findings }, mut after) =
+        (inspection, work.clone());
+    if commit.is_empty() {
+        after.submission.candidate = None;
+        after.assessment.void_findings();
+        after.reassess(team);
+        return Change::of_record(after, EventKind::WorkInspected, "it has no commit".to_owned());
+    }
+    let is_same = work.assessment.settings == settings && work.submission.candidate.as_ref() == Some(&commit);
+    if work.assessment.fork.is_some() && !is_same {
         after.assessment.void_findings();
     }
-    after.assessment.settings = settings;
+    (after.assessment.settings, after.assessment.empty, after.assessment.tests) = (settings, empty, tests);
     after.submission.candidate = Some(commit);
     (after.assessment.stage, after.assessment.fork, after.assessment.defaults) =
         (Stage::Judging, Some(fork), defaults);

@@ -167,7 +167,8 @@ pub(super) fn record(work: &Work, verdict: Verdict, log: String) -> Change {
     change
 }
 
-/// What follows from `change` without anybody's asking: a failed gate returns the Work, and green ones may accept it.
+/// What follows from `change` without anybody's asking: a failed gate returns the Work, and so once do changed
+/// tests. Green ones may accept it.
 pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
     let (work, assessment) = (&change.work, &change.work.assessment);
     let State::Review(owner) = &work.state else { return None };
@@ -176,10 +177,34 @@ pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
         let log = change.logs.iter().find(|(gate, _)| *gate == failed.gate).map(|(_, log)| &**log);
         return step.turn_back(owner, complaint(work, log.unwrap_or_default()));
     }
+    if !assessment.told_of_tests && !assessment.changed_tests().is_empty() && team.member(owner.id).is_some()
+    {
+        let log = change
+            .logs
+            .iter()
+            .find(|(gate, _)| assessment.of(gate).is_some_and(|it| !it.changed_tests.is_empty()));
+        let reason = tell_of_tests(work, log.map_or("", |(_, log)| log));
+        let mut returned = step.send_back(owner.clone(), EventKind::WorkReturned, reason, Kind::Returned);
+        returned.work.assessment.told_of_tests = true;
+        return Some(returned);
+    }
     let is_green = assessment.stage == Stage::Judging && assessment.trouble.is_none();
     (is_green && (assessment.stays_accepted || is_pre_accepted(team, work) == Some(Ok(()))))
         .then(|| step.accept(owner.clone(), String::new()).ok())
         .flatten()
+}
+
+fn tell_of_tests(work: &Work, log: &str) -> String {
+    let changes = clip(&some_of(work.assessment.changed_tests(), 20), DETAIL_BYTES).into_owned();
+    let log = match ending(log, LOG_ENDING_BYTES) {
+        "" => String::new(),
+        end => format!("\nThe end of the log with the earlier tests:\n{end}"),
+    };
+    format!(
+        "Its checks pass, but it changes the tests that were there before it: {changes}.\nTake that back and make those \
+         tests pass. Or, if they are meant to change, submit again and say why in the summary: somebody else will then \
+         rule on it.{log}"
+    )
 }
 
 fn complaint(work: &Work, log: &str) -> String {
@@ -200,11 +225,16 @@ fn complaint(work: &Work, log: &str) -> String {
 /// `None` if nobody has accepted it in advance. An error says why that does not apply to this submission.
 pub fn is_pre_accepted(team: &Team, work: &Work) -> Option<Result<(), &'static str>> {
     let by = work.terms.pre_accepted_by?;
-    let vouches = |verdict: &Verdict| verdict.is_verified() && verdict.gate != Gate::PullRequest;
+    let vouches =
+        |verdict: &Verdict| work.assessment.is_verified(verdict) && verdict.gate != Gate::PullRequest;
     Some(if team.member(by).is_some_and(|by| by.is_agent() && work.is_owned_by(by)) {
         Err("an agent cannot accept its own Work")
     } else if report_form::result(&work.submission.summary).is_some_and(|result| result != Reported::Done) {
         Err("its author does not say that it is done")
+    } else if work.assessment.empty {
+        Err("it changes nothing")
+    } else if !work.assessment.changed_tests().is_empty() {
+        Err("it changes tests")
     } else if !work.assessment.with(GateStatus::Passed).any(vouches) {
         Err("none of its gates is verified")
     } else {
@@ -241,6 +271,19 @@ impl Step<'_> {
         let state = if lands { State::Review(owner) } else { State::Done(owner) };
         let mut change = self.to(state, EventKind::WorkAccepted, feedback, tell);
         change.work.assessment.stage = if lands { Stage::Landing } else { Stage::Judging };
+        if self.actor.id().is_some() && !assessment.changed_tests().is_empty() {
+            change.work.assessment.tests_ruled_by = Some(self.actor.name().to_string());
+        }
+        let notes = [
+            (
+                change.work.assessment.tests_ruled_by.is_some(),
+                "Its changes to the tests are accepted with it.",
+            ),
+            (lands && assessment.is_unchecked(), "No check has passed on it."),
+        ];
+        for (_, note) in notes.into_iter().filter(|(holds, _)| *holds) {
+            change.detail = format!("{}\n{note}", change.detail).trim_start().to_owned();
+        }
         Ok(change)
     }
 

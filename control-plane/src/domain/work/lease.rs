@@ -54,6 +54,8 @@ pub struct Outcome {
     pub status: GateStatus,
     pub detail: String,
     pub log: String,
+    pub changed_tests: Vec<String>,
+    pub ran_tests: bool,
 }
 
 impl<'a> Job<'a> {
@@ -110,11 +112,19 @@ pub fn conclude(
     job: Job,
     outcome: Outcome,
 ) -> Result<Option<Change>> {
-    let Outcome { status, detail, log } = outcome;
+    let Outcome { status, detail, log, changed_tests, ran_tests } = outcome;
     if let Job::Evaluate(pending) = job {
         let (evaluator, commit) = (Some(runner.name.to_string()), work.submission.candidate.clone());
-        let verdict =
-            Verdict { status, detail, evaluator, commit, has_log: !log.is_empty(), ..pending.clone() };
+        let verdict = Verdict {
+            status,
+            detail,
+            evaluator,
+            commit,
+            has_log: !log.is_empty(),
+            changed_tests,
+            ran_tests,
+            ..pending.clone()
+        };
         return Ok(Some(judging::record(work, verdict, log)));
     }
     if status == GateStatus::Error {

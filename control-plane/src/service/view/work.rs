@@ -7,7 +7,11 @@ use crate::domain::{
     integration::Integration,
     paths,
     team::Team,
-    work::{Status, Work, assessment::Verdict, report_form},
+    work::{
+        Status, Work,
+        assessment::{Assessment, Verdict},
+        report_form,
+    },
 };
 
 pub fn work(team: &Team, work: Work) -> v1::Work {
@@ -25,6 +29,9 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
         ready: work.is_ready(),
         result: report_form::result(&work.submission.summary).map(|result| result.to_string()),
         gates: gates(team, &work),
+        changed_tests: work.assessment.changed_tests(),
+        tests_ruled_by: work.assessment.tests_ruled_by.clone(),
+        unchecked: is_submitted(&work) && work.has_commit(team) && work.assessment.is_unchecked(),
         accept_when_green: work.terms.pre_accepted_by.is_some(),
         stage: (work.status() == Status::Review).then(|| v1::Stage::from(work.assessment.stage).into()),
         priority: v1::Priority::from(work.terms.priority).into(),
@@ -56,7 +63,8 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
 
 /// Submitted Work shows the gates that it faced. Other Work shows those that it will, with the last verdicts.
 fn gates(team: &Team, work: &Work) -> Vec<v1::Gate> {
-    if matches!(work.status(), Status::Review | Status::Done) {
+    let gate = |verdict: Verdict| gate(&work.assessment, verdict);
+    if is_submitted(work) {
         return work.assessment.verdicts.iter().cloned().map(gate).collect();
     }
     let gates = work.gates(team, team.landing().is_some()).into_iter();
@@ -65,11 +73,17 @@ fn gates(team: &Team, work: &Work) -> Vec<v1::Gate> {
         .collect()
 }
 
-fn gate(verdict: Verdict) -> v1::Gate {
-    let evidence = if verdict.is_verified() { v1::Evidence::Verified } else { v1::Evidence::Claimed };
+fn is_submitted(work: &Work) -> bool {
+    matches!(work.status(), Status::Review | Status::Done)
+}
+
+fn gate(assessment: &Assessment, verdict: Verdict) -> v1::Gate {
+    let status = if verdict.is_skipped() { v1::GateStatus::Skipped } else { verdict.status.into() };
+    let evidence =
+        if assessment.is_verified(&verdict) { v1::Evidence::Verified } else { v1::Evidence::Claimed };
     v1::Gate {
         name: verdict.gate.to_string(),
-        status: v1::GateStatus::from(verdict.status).into(),
+        status: status.into(),
         evidence: verdict.is_evidence().then_some(evidence.into()),
         evaluator: verdict.evaluator,
         commit: verdict.commit,

@@ -1,5 +1,6 @@
 //! Any agent that speaks the Agent Client Protocol: Kimi, Gemini CLI, OpenCode and others.
 
+mod asks;
 mod connection;
 mod opening;
 mod usage;
@@ -20,6 +21,7 @@ use tokio::time::{Instant, timeout};
 use uuid::Uuid;
 
 use self::{
+    asks::Asks,
     connection::{Connection, Heard, Reply},
     opening::Opened,
     usage::Meter,
@@ -37,6 +39,7 @@ pub struct Acp {
     connection: Connection,
     log: Log,
     ceiling: Ceiling,
+    asks: Asks,
     session: Opened,
     meter: Meter,
     /// Where the session's cost is noted, which an agent gives only as a total over all its processes.
@@ -53,6 +56,8 @@ struct Turn {
     accepted: bool,
     cancelled: bool,
     action: String,
+    /// Of the calls that are under way, by id. A prompt may show only the start of one.
+    commands: HashMap<String, String>,
     reported: (Tally, String),
     /// What it has said since the last entry in the log.
     speech: String,
@@ -69,11 +74,12 @@ impl Acp {
             Some((id, cost)) if id == session.id => cost.parse().ok(),
             _ => Some(0),
         };
-        let state = launch.profile.state(&launch.environment).into_iter().next().unwrap_or_default();
+        let state = launch.profile.state(&launch.launcher.environment).into_iter().next().unwrap_or_default();
         Ok(Self {
             connection,
             log: launch.log.clone(),
             ceiling: launch.ceiling,
+            asks: Asks::of(launch.profile, &state, &launch.directory),
             meter: Meter::new(launch.profile, &state, &session.id, cost_so_far),
             session,
             cost_note: launch.notes.clone(),
@@ -86,7 +92,7 @@ impl Acp {
     fn on_update(&mut self, update: &Value) {
         let Some(turn) = &mut self.turn else { return };
         let title = update["title"].as_str().and_then(|title| title.lines().next());
-        let mut call = None;
+        let (id, mut call) = (update["toolCallId"].as_str().unwrap_or_default(), None);
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "usage_update" => return self.meter.on_update(update),
             "agent_message_chunk" => {
@@ -97,9 +103,11 @@ impl Acp {
                 "writing".clone_into(&mut turn.action);
             }
             "tool_call" | "tool_call_update" if update["status"] == "completed" => {
+                turn.commands.remove(id);
                 "thinking".clone_into(&mut turn.action)
             }
             "tool_call" | "tool_call_update" => {
+                turn.commands.extend(asks::command_in(update).map(|command| (id.to_owned(), command)));
                 if let Some(title) =
                     title.map(|title| format!("{title:.200}")).filter(|title| *title != turn.action)
                 {
@@ -118,7 +126,7 @@ impl Acp {
         self.events.extend(call);
     }
 
-    /// A tool prompt is answered from the ceiling. A question is never answered for anybody.
+    /// A tool prompt is answered from the ceiling, unless the user wants to be asked. A question is never answered for anybody.
     fn on_request(&mut self, method: &str, params: &Value, responder: Responder) {
         if method != "session/request_permission" {
             responder.respond_with_error(agent_client_protocol::Error::method_not_found()).ok();
@@ -144,7 +152,12 @@ impl Acp {
             return;
         }
         let edits = ["edit", "delete", "move"].iter().any(|kind| call["kind"] == *kind);
-        let chosen = match edits && self.ceiling == Ceiling::ReadOnly {
+        let command = self.turn.as_ref().and_then(|turn| turn.commands.get(call["toolCallId"].as_str()?));
+        let is_users_wish = self.asks.cover(call, command.map(String::as_str));
+        if is_users_wish {
+            self.log.entry("is refused", &format!("{}, because a rule asks for a person", call["title"]));
+        }
+        let chosen = match is_users_wish || (edits && self.ceiling == Ceiling::ReadOnly) {
             true => of_kind("reject_once").next(),
             false => of_kind("allow_once").chain(of_kind("allow_always")).next(),
         };

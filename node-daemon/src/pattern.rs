@@ -1,0 +1,69 @@
+//! Patterns: the regular expressions in this crate, and the globs that users write.
+
+use std::path::Path;
+
+use harness_proto::{Code, Result};
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+pub use regex::Regex;
+
+#[expect(clippy::expect_used, reason = "it is only given literals, which the tests compile")]
+pub fn regex(literal: &'static str) -> Regex {
+    Regex::new(literal).expect("a regular expression in the source is valid")
+}
+
+/// Lines as in a `.gitignore`, in which `{a,b}` also stands for either.
+pub struct Globs(Gitignore);
+
+impl Globs {
+    pub fn new<T: AsRef<str>>(lines: impl IntoIterator<Item = T>) -> Result<Self> {
+        let invalid = |error: ignore::Error| {
+            Code::InvalidArgument
+                .because(error.to_string(), "Write it as in a .gitignore, with `{a,b}` for either.")
+        };
+        let mut builder = GitignoreBuilder::new(".");
+        for line in lines {
+            let line = line.as_ref();
+            let (not, glob) = line.strip_prefix('!').map_or(("", line), |rest| ("!", rest));
+            let glob = glob.strip_prefix('.').filter(|rest| rest.starts_with('/')).unwrap_or(glob);
+            builder
+                .add_line(None, &format!("{not}{}", if matches!(glob, "." | "/") { "*" } else { glob }))
+                .map_err(invalid)?;
+        }
+        builder.build().map(Self).map_err(invalid)
+    }
+
+    /// `file` is relative to the project's root.
+    pub fn matches(&self, file: &str) -> bool {
+        self.says(file) == Some(true)
+    }
+
+    /// Whether the line that decides for `file` takes it in or, with `!`, leaves it out.
+    pub fn says(&self, file: &str) -> Option<bool> {
+        let found = self.0.matched_path_or_any_parents(Path::new(file), false);
+        (!found.is_none()).then(|| found.is_ignore())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn globs_mean_what_they_do_in_a_gitignore_with_braces() {
+        let cases = [
+            ("*.py", "a.py src/a.py", "a.pyc"),
+            ("src/**/*.{ts,tsx}", "src/a.ts src/b/c.tsx", "lib/src/a.ts src/a.js"),
+            ("docs", "docs docs/a.md web/docs/a.md", "docs.md"),
+            ("docs/", "docs/a/b.md", "docs"),
+            ("/a.txt ./b.txt", "a.txt b.txt", "src/a.txt src/b.txt"),
+            ("src/** !*.md", "src/a.c", "src/a.md"),
+            (".", "a src/b", ""),
+        ];
+        for (lines, taken, left) in cases {
+            let globs = Globs::new(lines.split(' ')).unwrap();
+            taken.split_whitespace().for_each(|file| assert!(globs.matches(file), "{lines}: {file}"));
+            left.split_whitespace().for_each(|file| assert!(!globs.matches(file), "{lines}: {file}"));
+        }
+        assert!(Globs::new(["*.{ts"]).is_err());
+    }
+}

@@ -1,0 +1,185 @@
+//! A worktree's own `.git`. It borrows the objects of the user's repository, and has copies of its refs, hooks and
+//! settings, so nothing done in it reaches the user's.
+//!
+//! Whoever works there can make git run anything, so the daemon's git runs there in the same sandbox.
+
+use std::{
+    ffi::OsString,
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use harness_proto::{Error, Result, file, identity::sha256};
+use walkdir::WalkDir;
+
+use super::{GitSettings, git::Git};
+use crate::launcher::Launcher;
+
+const COPIED_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/harness/saved"];
+
+pub struct GitFolder<'a> {
+    /// The user's checkout, of the project or of one of its submodules.
+    pub lender: PathBuf,
+    pub worktree: PathBuf,
+    pub launcher: &'a Launcher,
+}
+
+/// What a new one starts with.
+pub struct Start<'a> {
+    /// A commit, or `ref: NAME`.
+    pub head: &'a str,
+    /// Lines for `info/exclude`.
+    pub ignored: &'a [String],
+    /// Files that are moved into it, such as an index.
+    pub inherited: &'a [PathBuf],
+}
+
+impl GitFolder<'_> {
+    pub fn git(&self) -> Git<'_> {
+        Git::within(&self.worktree, self.launcher)
+    }
+
+    pub fn lender(&self) -> Git<'_> {
+        Git::at(&self.lender)
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.worktree.join(".git")
+    }
+
+    /// Puts a new one in the place of whatever is there. It is made at `draft`, where no sandbox can write.
+    pub async fn renew(&self, draft: &Path, start: Start<'_>) -> Result<()> {
+        let (shared, config, refs) =
+            tokio::try_join!(self.lender().common_folder(), self.settings(), self.lent_refs())?;
+        let theirs = fs::read_to_string(shared.join("info/exclude")).unwrap_or_default();
+        let files: [(&str, OsString); 5] = [
+            ("HEAD", format!("{}\n", start.head).into()),
+            ("config", config.into()),
+            (
+                "packed-refs",
+                refs.iter().map(|(commit, name)| format!("{commit} {name}\n")).collect::<String>().into(),
+            ),
+            ("info/exclude", format!("{theirs}\n{}\n", start.ignored.join("\n")).into()),
+            ("objects/info/alternates", shared.join("objects").into()),
+        ];
+        let hooks = fs::read_dir(shared.join("hooks")).into_iter().flatten().flatten();
+        let hooks = hooks.map(|hook| Path::new("hooks").join(hook.file_name()));
+        let copied = hooks.chain(["shallow".into(), "info/attributes".into()]);
+
+        let made = || -> io::Result<()> {
+            remove(draft)?;
+            for folder in ["objects/info", "refs/heads", "info", "hooks"] {
+                fs::create_dir_all(draft.join(folder))?;
+            }
+            files
+                .iter()
+                .try_for_each(|(name, content)| fs::write(draft.join(name), content.as_encoded_bytes()))?;
+            for name in copied
+                .filter(|name| shared.join(name).is_file() && name.extension() != Some("sample".as_ref()))
+            {
+                fs::copy(shared.join(&name), draft.join(&name))?;
+            }
+            for path in start.inherited {
+                path.file_name().map(|name| fs::rename(path, draft.join(name)));
+            }
+            fs::create_dir_all(&self.worktree)?;
+            remove(&self.path())?;
+            fs::rename(draft, self.path())
+        };
+        made().map_err(file::at(&self.path()))
+    }
+
+    /// For when its member's ceiling has changed, and with it whether the settings may have secrets in them.
+    pub async fn renew_settings(&self, draft: &Path) -> Result<()> {
+        let config = self.settings().await?;
+        let replaced = remove(draft)
+            .and_then(|()| fs::write(draft, config))
+            .and_then(|()| fs::rename(draft, self.path().join("config")));
+        replaced.map_err(file::at(&self.path()))
+    }
+
+    async fn settings(&self) -> Result<String> {
+        let settings = GitSettings::of(self.lender()).await?;
+        Ok(settings.for_a_copy(self.launcher.sandbox.is_some()))
+    }
+
+    /// Brings its copies of the user's refs up to date, but for the branch that it is working on.
+    pub async fn refresh_refs(&self, own: &str) -> Result<()> {
+        let (refs, own) = (self.lent_refs().await?, format!("refs/heads/{own}"));
+        let current = self.git().ask([&"symbolic-ref", &"--quiet", &"HEAD"]).await?.unwrap_or_default();
+        let others = refs.iter().filter(|(_, name)| *name != own && *name != current);
+        let updates: String = others.map(|(commit, name)| format!("update {name} {commit}\n")).collect();
+        self.git().feed([&"update-ref", &"--no-deref", &"--stdin"], updates.as_bytes()).await.map(drop)
+    }
+
+    /// Each with its object.
+    async fn lent_refs(&self) -> Result<Vec<(String, String)>> {
+        let listed = self
+            .lender()
+            .run_with(
+                [&"for-each-ref", &"--format=%(objectname) %(refname)"],
+                &COPIED_REFS.map(str::to_owned),
+            )
+            .await?;
+        Ok(listed
+            .lines()
+            .filter_map(|line| line.split_once(' '))
+            .map(|(id, name)| (id.to_owned(), name.to_owned()))
+            .collect())
+    }
+
+    /// Copies a commit to the user's repository, where the caller gives it a ref.
+    pub async fn hand_in(&self, commit: &str) -> Result<()> {
+        self.hand_in_large_files().await?;
+        self.lender().fetch_from(self.git(), commit).await
+    }
+
+    /// Those of Git LFS, each of which is named by its hash.
+    async fn hand_in_large_files(&self) -> Result<()> {
+        let own = self.path().join("lfs/objects");
+        if !own.is_dir() {
+            return Ok(());
+        }
+        let shared = self.lender().common_folder().await?.join("lfs/objects");
+        let copy = move || -> io::Result<()> {
+            for entry in WalkDir::new(&own).into_iter().flatten().filter(|entry| entry.file_type().is_file())
+            {
+                let target = shared.join(entry.path().strip_prefix(&own).map_err(io::Error::other)?);
+                let Some(folder) = target.parent().filter(|_| !target.exists()) else { continue };
+                let content = fs::read(entry.path())?;
+                if entry.file_name() == hex::encode(sha256(&content)).as_str() {
+                    fs::create_dir_all(folder)?;
+                    let draft = tempfile::NamedTempFile::new_in(folder)?;
+                    fs::write(&draft, content).and_then(|()| draft.as_file().sync_all())?;
+                    draft.persist(target)?;
+                }
+            }
+            Ok(())
+        };
+        tokio::task::spawn_blocking(copy).await.map_err(Error::internal)?.map_err(file::at(&self.path()))
+    }
+
+    /// The tips of its branches and stashes that the user's repository does not have.
+    pub async fn only_here(&self) -> Result<Vec<String>> {
+        let git = self.git();
+        let branches = git.run([&"for-each-ref", &"--format=%(objectname)", &"refs/heads"]).await?;
+        let stashes =
+            git.ask([&"rev-list", &"--walk-reflogs", &"refs/stash", &"--"]).await?.unwrap_or_default();
+        let tips: String = branches.lines().chain(stashes.lines()).map(|tip| format!("{tip}\n")).collect();
+        let known = self.lender().feed([&"cat-file", &"--batch-check"], tips.as_bytes()).await?;
+        Ok(String::from_utf8_lossy(&known)
+            .lines()
+            .filter_map(|line| line.strip_suffix(" missing"))
+            .map(str::to_owned)
+            .collect())
+    }
+}
+
+/// Whatever is at `path`, without following a link.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}

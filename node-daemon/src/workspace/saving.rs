@@ -1,0 +1,146 @@
+//! What leaves a worktree for the user's repository: its Work's branch, and all that moving on would lose.
+
+use std::fs;
+
+use harness_proto::{Result, file};
+use uuid::Uuid;
+
+use super::{
+    Git, Worktree,
+    furnishing::is_inside,
+    git::pathspecs,
+    git_folder::{self, GitFolder},
+    worktree::Note,
+};
+
+impl Worktree {
+    /// Moves the Work's branch in the user's repository to where it is here. Returns the ref of any commits that are
+    /// left off it: the user's own, or these while the user has it checked out.
+    pub async fn publish(&self, own: &GitFolder<'_>) -> Result<Option<String>> {
+        let Some(note) = self.note()?.filter(|note| note.work.is_some() && note.arrived) else {
+            return Ok(None);
+        };
+        let (lender, name) = (own.lender(), format!("refs/heads/{}", note.branch));
+        let Some(tip) = own.git().commit(&name).await?.filter(|tip| note.published.as_ref() != Some(tip))
+        else {
+            return Ok(None);
+        };
+        own.hand_in(&tip).await?;
+        let saved = if lender.checked_out_in(&name).await?.is_some() {
+            Some(set_aside(lender, &note.branch, &tip).await?)
+        } else {
+            let saved = match lender.commit(&name).await?.filter(|old| note.published.as_ref() != Some(old)) {
+                Some(theirs) if !lender.contains(&tip, &theirs).await? => {
+                    Some(set_aside(lender, &note.branch, &theirs).await?)
+                }
+                _ => None,
+            };
+            lender
+                .persist([&"update-ref", &"-m", &"harness: follow its worktree", &name, &tip])
+                .await
+                .map(|_| saved)?
+        };
+        self.write_note(Note { published: Some(tip), ..note }).map(|()| saved)
+    }
+
+    /// Lets go of the branch, and empties the worktree of all but ignored files. Returns where it has put whatever
+    /// that would have lost: refs, and a folder for other repositories.
+    pub async fn leave(&self, own: &GitFolder<'_>) -> Result<Vec<String>> {
+        let note = self.note()?.unwrap_or_default();
+        let mut places: Vec<String> = self.publish(own).await?.into_iter().collect();
+        let submodules = own.added_submodules().await?;
+        for inner in &submodules {
+            let saved = save(inner, &note).await?;
+            places.extend(saved.iter().map(|git_ref| format!("{git_ref} of {}", inner.lender.display())));
+        }
+        places.extend(save(own, &note).await?);
+        for inner in submodules {
+            places.extend(self.move_repositories_out(&inner).await?);
+            git_folder::remove(&inner.worktree)
+                .and_then(|()| fs::create_dir(&inner.worktree))
+                .map_err(file::at(&inner.worktree))?;
+        }
+        own.git().run([&"reset", &"--quiet", &"--hard"]).await?;
+        places.extend(self.move_repositories_out(own).await?);
+        self.write_note(Note { confined: note.confined, ..Note::default() }).map(|()| places)
+    }
+
+    async fn move_repositories_out(&self, own: &GitFolder<'_>) -> Result<Option<String>> {
+        self.move_out(own, repositories_in(own).await?)
+    }
+
+    /// Those that are neither tracked nor ignored.
+    pub(super) async fn move_strays_out(&self, own: &GitFolder<'_>) -> Result<Option<String>> {
+        self.move_out(own, own.git().untracked(&[]).await?)
+    }
+
+    fn move_out(&self, own: &GitFolder<'_>, names: Vec<String>) -> Result<Option<String>> {
+        let folder = self.0.join("saved").join(Uuid::now_v7().to_string());
+        for name in &names {
+            let (from, to) =
+                (own.worktree.join(name.trim_end_matches('/')), folder.join(name.trim_end_matches('/')));
+            if from.parent().is_some_and(|parent| is_inside(parent, &own.worktree)) {
+                fs::create_dir_all(to.parent().unwrap_or(&folder))
+                    .and_then(|()| fs::rename(&from, to))
+                    .map_err(file::at(&from))?;
+            }
+        }
+        Ok(folder.exists().then(|| folder.display().to_string()))
+    }
+}
+
+/// The untracked ones, of which git would save no more than a commit's id.
+async fn repositories_in(own: &GitFolder<'_>) -> Result<Vec<String>> {
+    let mut names = own.git().list([&"ls-files", &"-z", &"--others", &"--exclude-standard"], &[]).await?;
+    names.retain(|name| name.ends_with('/'));
+    Ok(names)
+}
+
+async fn save(own: &GitFolder<'_>, note: &Note) -> Result<Vec<String>> {
+    let (git, lender, repositories) = (own.git(), own.lender(), repositories_in(own).await?);
+    let mut commits = own.only_here().await?;
+    let head = git.commit("HEAD").await?;
+    if git.dirty_files(&note.expected).await?.iter().any(|name| !repositories.contains(name)) {
+        git.run_with([&"add", &"--all", &"--", &"."], &pathspecs("exclude,literal", &repositories)).await?;
+        let (tree, parents) = (git.run([&"write-tree"]).await?, Vec::from_iter(head.as_deref()));
+        commits.retain(|tip| Some(tip) != head.as_ref());
+        commits.push(
+            git.commit_tree(&tree, &parents, "Files that were uncommitted when the worktree moved on")
+                .await?,
+        );
+    } else if let Some(head) = head.filter(|head| !commits.contains(head))
+        && lender.commit(&head).await?.is_none()
+    {
+        commits.push(head);
+    }
+    let mut refs: Vec<String> = Vec::new();
+    for commit in commits {
+        own.hand_in(&commit).await?;
+        refs.push(set_aside(lender, &note.branch, &commit).await?);
+    }
+    Ok(refs)
+}
+
+/// Keeps a commit that `branch` does not, and returns the ref that it is under.
+pub async fn set_aside(git: Git<'_>, branch: &str, commit: &str) -> Result<String> {
+    let saved = saved_ref(branch, commit);
+    git.persist([&"update-ref", &saved, &commit]).await.map(|_| saved)
+}
+
+pub fn saved_ref(branch: &str, commit: &str) -> String {
+    format!("{}/{commit:.12}", saved_refs(branch))
+}
+
+/// Where the files saved from `branch` are kept.
+pub fn saved_refs(branch: &str) -> String {
+    format!("refs/harness/saved/{}", branch.strip_prefix("harness/").unwrap_or("no-work"))
+}
+
+/// The ref that keeps a submitted commit reachable.
+pub fn submitted_ref(commit: &str) -> String {
+    format!("refs/harness/submitted/{commit}")
+}
+
+pub async fn keep_submitted(git: Git<'_>, commit: &str) -> Result<()> {
+    git.persist([&"update-ref", &submitted_ref(commit), &commit]).await.map(drop)
+}

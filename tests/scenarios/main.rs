@@ -47,4 +47,5 @@ mod teams;
 mod telemetry;
 mod tickets;
 mod turns;
+mod upgrades;
 mod worktrees;

@@ -13,7 +13,6 @@ mod keep;
 mod mcp;
 mod output;
 mod retired;
-mod seat;
 mod stack;
 mod telemetry;
 

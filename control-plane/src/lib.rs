@@ -2,19 +2,19 @@
 //!
 //! A call goes from `grpc` or `console` to `service`, which asks `domain` what may happen and `store` to make it so.
 
+mod background;
 mod console;
+mod convert;
 mod domain;
 mod egress;
 mod grpc;
 mod handshakes;
+mod health;
 mod heartbeats;
-mod hints;
 mod identity;
-mod probes;
 mod service;
 mod store;
-mod vitals;
-mod webhooks;
+mod wakeups;
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -28,19 +28,20 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tracing::warn;
 
 pub use crate::{
+    background::probes::Probes,
     console::{Console, ConsoleSettings},
     domain::bounds::Bounds,
     egress::{AddressRange, Egress},
     grpc::Rates,
     identity::Secret,
-    probes::Probes,
     service::{Restored, Timing},
 };
 use crate::{
-    hints::Hints,
+    background::webhooks,
     identity::Authority,
     service::Service,
     store::{Db, Isolation, roster::Rosters, space::Space},
+    wakeups::Hints,
 };
 
 /// How long calls under way get to finish when a replica stops.
@@ -191,8 +192,8 @@ impl ControlPlane {
             never = service.heartbeats.run(&service.db, service.timing.heartbeat_interval) => match never {},
             never = service.keep_watch() => match never {},
             never = webhooks::run(&service.db, &service.egress) => match never {},
-            never = vitals::probe(&service) => match never {},
-            never = vitals::take_censuses(&service), if is_measured => match never {},
+            never = health::probe(&service) => match never {},
+            never = health::take_censuses(&service), if is_measured => match never {},
             Some(served) = OptionFuture::from(probes.map(|it| it.serve(service.vitals.ready.subscribe()))) => served,
             () = expire_rows(&service.db, retention) => Ok(()),
         };
@@ -209,7 +210,7 @@ async fn expire_rows(db: &Db, retention: Retention) {
             store::receipt::expire(retention.receipt_days),
             store::gate_log::expire(retention.log_days),
             store::console::expire(),
-            store::errand::expire(),
+            store::node_query::expire(),
             store::ticket::forget_ended_keys(),
         ] {
             if let Err(error) = db.execute(statement).await {

@@ -13,7 +13,7 @@ use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTran
 use tokio::sync::Notify;
 use uuid::Uuid;
 
-use crate::process::Mark;
+use crate::exec::process::Mark;
 
 const VERSION: i64 = 1;
 const CACHE_BYTES: usize = 1 << 20;

@@ -3,27 +3,23 @@
 //! `link` holds the one connection, `session` runs the providers in their `workspace`s, `gateway` carries the
 //! agents' calls, `repository` checks and lands what they submit, and `journal` remembers across a crash.
 
+mod admin_socket;
 pub mod config;
-mod control;
 mod desktop;
 mod earlier_tests;
-mod errand;
+mod exec;
 mod gateway;
-mod github;
-mod home;
+mod git;
+mod jobs;
 mod journal;
-mod keeper;
-mod launcher;
 mod link;
 mod log;
 mod pattern;
-mod process;
 mod provider;
-mod repository;
+mod queries;
 mod runner;
-mod sandbox;
 mod session;
-pub mod settings;
+mod uplink;
 mod workspace;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -33,23 +29,31 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub use crate::{
+    config::home::NodeHome,
     earlier_tests::{Change, Listings, Trial},
-    github::{check as check_github, parse_root as parse_github_api},
-    home::NodeHome,
-    keeper::keep,
-    launcher::Launcher,
+    exec::{
+        launcher::Launcher,
+        reaper::keep,
+        sandbox::{Grants, Sandbox, check as check_sandbox},
+    },
+    git::{
+        command::Git,
+        source::{Source, inspect_project},
+    },
+    jobs::{
+        github::{check as check_github, parse_root as parse_github_api},
+        try_checks,
+    },
     provider::version as provider_version,
-    repository::{survey as survey_project, try_checks},
+    queries::readiness::survey as survey_project,
     runner::{Runner, Site, run_alone, withheld_variables},
-    sandbox::{Grants, Sandbox, check as check_sandbox},
-    workspace::{Git, Source, inspect_project},
 };
 use crate::{
     gateway::Capabilities,
+    jobs::Repositories,
     journal::Journal,
-    link::Uplink,
-    repository::Repositories,
     session::{Attachments, Ledgers},
+    uplink::Uplink,
     workspace::Workspaces,
 };
 
@@ -104,7 +108,7 @@ pub async fn run(runner: Runner, stop: impl Future<Output = ()>) -> Result<()> {
             end = link::keep_connected(&daemon, login, desired) => end,
             end = link::report(&daemon) => end,
             end = gateway::serve(daemon.clone()) => end,
-            end = control::serve(daemon.clone()) => end,
+            end = admin_socket::serve(daemon.clone()) => end,
             never = desktop::serve(&daemon) => match never {},
             () = stop => Ok(()),
             () = daemon.stopping.cancelled() => Ok(()),

@@ -1,30 +1,25 @@
 //! What every part of Harness agrees on: the `harness.v1` API, its errors, limits and identities,
 //! and the mTLS client that the CLI and the Node daemon share.
 
-pub mod backoff;
-mod error;
+mod api;
+mod auth;
 pub mod file;
-mod gate;
-pub mod identity;
-pub mod ids;
-mod inbox;
-pub mod insight;
-pub mod invitation;
-pub mod json;
-pub mod limits;
-pub mod login;
-mod name;
-mod rpc;
-mod spend;
-pub mod text;
-pub mod tls;
-pub mod trace;
-pub mod version;
+mod types;
 
-pub use error::{Code, Error, Result};
-pub use gate::Gate;
-pub use name::Name;
-pub use rpc::{Rpc, call, introduce};
+pub use api::{
+    insight, json,
+    rpc::{Rpc, call, introduce},
+    trace, version,
+};
+pub use auth::{invitation, login, tls};
+pub use types::{
+    backoff,
+    error::{Code, Error, Result},
+    gate::Gate,
+    identity, ids, limits,
+    name::Name,
+    text,
+};
 
 /// The messages, clients and servers generated from the protobuf files.
 #[allow(clippy::all, unused_qualifications)]

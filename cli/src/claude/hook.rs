@@ -8,9 +8,11 @@ use serde_json::{Value, json};
 
 use super::{settings, wake};
 use crate::{
-    context::Context,
+    context::{
+        Context,
+        session_identity::{Identity, Seat},
+    },
     home::{self, Home},
-    seat::{Identity, Seat},
 };
 
 #[derive(Subcommand)]

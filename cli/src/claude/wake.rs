@@ -11,10 +11,12 @@ use super::hook::Kind;
 use crate::{
     client::Client,
     commands::inbox::{read_command, watch_command},
-    context::Context,
+    context::{
+        Context,
+        session_identity::{Identity, Seat},
+    },
     home::Home,
     output,
-    seat::{Identity, Seat},
 };
 
 const VERSION: u32 = 1;

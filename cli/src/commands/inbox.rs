@@ -6,7 +6,12 @@ use clap::Args;
 use harness_proto::{Result, limits::WAIT_MS, v1};
 use tokio::time::Instant;
 
-use crate::{context::Context, home::Home, input::Scope, output::render, seat::Identity};
+use crate::{
+    context::{Context, session_identity::Identity},
+    home::Home,
+    input::Scope,
+    output::render,
+};
 
 #[derive(Args)]
 pub struct InTeam {

@@ -3,7 +3,7 @@
 use std::{fs, path::Path};
 
 use clap::Args;
-use harness_node_daemon::{Git, settings};
+use harness_node_daemon::{Git, config::settings};
 use harness_proto::{Code, Gate, Result, file, limits, text::one_line};
 use serde_json::{Value, json};
 

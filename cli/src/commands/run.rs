@@ -11,10 +11,9 @@ use super::{
     work,
 };
 use crate::{
-    context::Context,
+    context::{Context, session_identity::Identity},
     input::{self, Budget, NextBudget, Scope, spec},
     output::render,
-    seat::Identity,
 };
 
 #[derive(Subcommand)]

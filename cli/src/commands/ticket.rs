@@ -16,10 +16,9 @@ use serde_json::json;
 use super::{inbox::watch_command, person::read_invitation};
 use crate::{
     client::{self, Client},
-    context::Context,
+    context::{Context, session_identity::Identity},
     input::Scope,
     output::render,
-    seat::Identity,
 };
 
 #[derive(Subcommand)]

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::tool::{Call, Effect, Tool, whole, word};
-use crate::{commands::inbox, seat::Identity};
+use crate::{commands::inbox, context::session_identity::Identity};
 
 /// What a client cuts off would count as delivered all the same.
 const PAGE_BYTES: u32 = 24 << 10;

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     claude::hook::{Hook, Kind},
     commands::{inbox::watch_command, ticket},
-    seat::Identity,
+    context::session_identity::Identity,
 };
 
 /// Join a Team with the ticket in a join prompt. It returns your briefing, and a member_token for the other tools. The

@@ -24,7 +24,12 @@ use tokio::{task::LocalSet, time::timeout};
 use uuid::Uuid;
 
 use self::tool::{Audience, Call, Entry, entry};
-use crate::{claude, context::Context, input::Scope, output::Output, seat::Identity};
+use crate::{
+    claude,
+    context::{Context, session_identity::Identity},
+    input::Scope,
+    output::Output,
+};
 
 /// A client that gets no list of tools in time gives up on the server.
 const ROLE_DEADLINE: Duration = Duration::from_secs(5);

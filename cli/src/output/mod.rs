@@ -2,7 +2,7 @@
 
 pub mod render;
 mod screen;
-mod table;
+pub mod table;
 
 use std::{fmt::Display, io::Write};
 

@@ -10,7 +10,7 @@ use axum::{
 use harness_proto::{Code, Result, text::clip, v1, word};
 use serde_json::json;
 
-use super::visit::Visit;
+use super::page_request::Visit;
 use crate::identity::Credential;
 
 /// How long a person waits to hear what became of a control.

@@ -16,8 +16,8 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Site,
+    page_request::Visit,
     pages::{Page, layout},
-    visit::Visit,
 };
 use crate::identity::Credential;
 

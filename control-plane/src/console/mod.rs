@@ -1,11 +1,11 @@
 //! The HTTP edge: the Team Console's pages, and the views as JSON. It shows what the service says, and decides nothing.
 
 mod act;
-mod door;
 mod listener;
 mod live;
+mod login;
+mod page_request;
 mod pages;
-mod visit;
 
 use std::sync::Arc;
 
@@ -22,7 +22,7 @@ use prost::{Message, Name};
 pub use self::listener::{Console, ConsoleSettings};
 use self::{
     live::page,
-    visit::{Refusal, Visit},
+    page_request::{Refusal, Visit},
 };
 use crate::service::Service;
 
@@ -38,7 +38,7 @@ pub async fn serve(service: Arc<Service>, console: Console) -> Result<()> {
     let stopping = service.stopping.clone().cancelled_owned();
     let site = Arc::new(Site { service, url: console.url.clone() });
     let app = routes()
-        .layer(middleware::from_fn_with_state(site.clone(), door::guard))
+        .layer(middleware::from_fn_with_state(site.clone(), login::guard))
         // Two of the longest texts, with every byte escaped.
         .layer(DefaultBodyLimit::max(8 * limits::TEXT_BYTES))
         .with_state(site);
@@ -65,8 +65,8 @@ fn routes() -> Router<Arc<Site>> {
         .route("/knowledge", page(pages::knowledge::search))
         .route("/knowledge/{id}", page(pages::knowledge::show))
         .route("/act", post(act::take))
-        .route("/login", get(door::follow_link).post(door::log_in))
-        .route("/logout", post(door::log_out))
+        .route("/login", get(login::follow_link).post(login::log_in))
+        .route("/logout", post(login::log_out))
         .route(
             "/v1/views/member-workbench/{id}",
             view(|it| async move {

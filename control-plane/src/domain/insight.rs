@@ -9,7 +9,7 @@ use harness_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    post::{Correspondent, Post, Postmark},
+    cross_team::{Correspondent, Post, Postmark},
     team::Team,
     words,
 };

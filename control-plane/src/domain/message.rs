@@ -11,9 +11,9 @@ use uuid::Uuid;
 
 use super::{
     alert,
+    cross_team::Postmark,
     delivery::{Class, Delivery, State, Wakes},
     event::Subject,
-    post::Postmark,
     roster::ALL,
     team::{Member, Team},
     words,

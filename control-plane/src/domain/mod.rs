@@ -5,15 +5,17 @@ pub mod bounds;
 pub mod budget;
 pub mod ceiling;
 pub mod control;
+pub mod cross_team;
 pub mod delivery;
 pub mod event;
+#[cfg(test)]
+mod examples;
 pub mod insight;
 pub mod integration;
+pub mod loop_counters;
 pub mod message;
 pub mod node;
-pub mod pace;
 pub mod paths;
-pub mod post;
 pub mod prompt;
 pub mod request;
 pub mod roster;
@@ -26,9 +28,6 @@ pub mod ticket;
 pub mod turn;
 pub mod why;
 pub mod work;
-
-#[cfg(test)]
-mod examples;
 
 /// An enum whose variants are stored and shown as snake_case words.
 macro_rules! words {

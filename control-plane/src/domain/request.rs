@@ -14,8 +14,8 @@ use harness_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
+    cross_team::{Correspondent, Post},
     message::{DesiredResponse, Urgency},
-    post::{Correspondent, Post},
     team::Team,
     words,
 };

@@ -8,8 +8,8 @@ use harness_proto::{
 
 use super::{
     bounds::Bounds,
+    loop_counters::Pace,
     node::{Landing, Project},
-    pace::Pace,
     paths::OwnedPath,
     roster::HARNESS,
     words,

@@ -26,7 +26,7 @@ use super::{
     budget::Usage,
     delivery::Delivery,
     event::Subject,
-    pace::Pace,
+    loop_counters::Pace,
     run::{self, PauseReason},
     team::{Member, Team},
     words,

@@ -17,7 +17,7 @@ use tonic::{Request, Response, Status, Streaming};
 use tracing::{Instrument, debug, error, field, info_span};
 
 use super::rates::Limiter;
-use crate::{identity::Credential, service::Service, vitals};
+use crate::{health, identity::Credential, service::Service};
 
 /// Only a database that has stopped answering takes this long.
 const CALL_DEADLINE: Duration = Duration::from_secs(60);
@@ -62,7 +62,7 @@ async fn answer<T, R, F: Future<Output = Result<R>>>(
     // A call's future is large, and each wrapper would copy it.
     let outcome = tokio::time::timeout(CALL_DEADLINE, Box::pin(call(request)).instrument(span.clone())).await;
     let outcome = outcome.unwrap_or_else(|_| Err(Error::unavailable("the control plane ran out of time")));
-    vitals::count_call(rpc, outcome.as_ref().err().map(|refusal| refusal.code), began.elapsed());
+    health::count_call(rpc, outcome.as_ref().err().map(|refusal| refusal.code), began.elapsed());
     outcome.map(Response::new).map_err(|refusal| {
         span.record("error.code", field::display(refusal.code));
         match refusal.code {

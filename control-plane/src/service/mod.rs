@@ -1,48 +1,16 @@
 //! The use cases: each parses a request, asks the rules, and says what to store and to answer.
 //! All of them take the path in [`command`].
 
-mod actions;
-mod attempt;
-mod board;
-mod ceiling;
-mod change;
-mod command;
-mod control;
-mod desk;
-mod directory;
-mod enrolment;
-mod errand;
-mod insight;
-mod integration;
-mod job;
-mod journal;
-mod lease;
-mod lifecycle;
-mod link;
-mod locate;
-mod login;
-mod member;
-mod message;
-mod node;
-mod notification;
-mod overview;
-mod parse;
-mod person;
-mod post;
-mod reconcile;
-mod request;
-mod restore;
-mod review;
-mod run;
-mod session;
-mod steering;
-mod succession;
-mod supervise;
-mod team;
-mod ticket;
-mod turn;
-mod unit;
-mod view;
+mod access;
+mod call;
+mod landing;
+mod mail;
+mod nodes;
+mod requests;
+mod teams;
+mod turns;
+mod views;
+mod work;
 
 use std::time::Duration;
 
@@ -50,15 +18,15 @@ use harness_proto::{Name, Result, ids::TeamId};
 use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::restore::Restored;
+pub use self::nodes::restore::Restored;
 use crate::{
     domain::bounds::Bounds,
     egress::Egress,
+    health::Vitals,
     heartbeats::Heartbeats,
-    hints::Hints,
     identity::{Authority, Secret},
     store::{Db, roster::Rosters},
-    vitals::Vitals,
+    wakeups::Hints,
 };
 
 /// One replica. It keeps nothing that another replica would need.

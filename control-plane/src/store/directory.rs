@@ -14,7 +14,7 @@ use super::{
     sql,
 };
 use crate::domain::{
-    post::{Correspondent, Place},
+    cross_team::{Correspondent, Place},
     team::Kind,
 };
 

@@ -9,7 +9,7 @@ use harness_proto::{
 
 use super::{Row, Statement, Tx, delivery, event, hold, request, run, sql, usage};
 use crate::domain::{
-    pace::Pace,
+    loop_counters::Pace,
     turn::{Candidate, Continued, Failing, Fault, History, OpenTurn, Shared, Situation, Standing},
 };
 

@@ -6,7 +6,6 @@
 mod command;
 mod files;
 mod inline;
-mod listing;
 mod manifest;
 mod rollback;
 mod suspicion;
@@ -15,12 +14,11 @@ use std::{collections::HashMap, sync::Mutex};
 
 use harness_proto::{Result, v1::GateStatus};
 
-pub use self::listing::Listing;
 use self::{files::TestFiles, rollback::Rollback};
 use crate::{
+    git::command::Git,
     lock,
-    runner::{Ran, escape_in},
-    workspace::Git,
+    runner::{Ran, escape_in, listing::Listing},
 };
 
 const MOST_NAMED: usize = 50;

@@ -6,12 +6,13 @@ use std::{collections::HashMap, sync::LazyLock};
 use harness_proto::{Result, v1::GateStatus};
 
 use super::{
-    Change, Listing, Trial,
+    Change, Trial,
     rollback::{Rollback, Source},
 };
 use crate::{
+    git::objects::Blob,
     pattern::{Regex, regex},
-    workspace::Blob,
+    runner::listing::Listing,
 };
 
 static EXIT: LazyLock<Regex> = LazyLock::new(|| {

@@ -2,7 +2,7 @@
 //!
 //! It forwards bytes, and so knows nothing of most RPCs. The control plane decides what a session may do.
 
-mod capability;
+mod token;
 mod worktree_calls;
 
 use std::{convert::Infallible, sync::Arc};
@@ -13,9 +13,9 @@ use tonic::{Status, body::Body, transport::Server};
 use tower::ServiceExt;
 use tracing::{Instrument, info_span};
 
-pub use self::capability::{Capabilities, Capability, Grant, Granted};
+pub use self::token::{Capabilities, Capability, Grant, Granted};
 use self::worktree_calls::Caller;
-use crate::{Daemon, home};
+use crate::{Daemon, config::home};
 
 pub async fn serve(daemon: Arc<Daemon>) -> Result<()> {
     let incoming = home::listen(&daemon.home.gateway_socket()?)?;

@@ -15,7 +15,7 @@ use tonic_prost::ProstCodec;
 use super::Grant;
 use crate::{
     Daemon,
-    link::{Connection, Stamped},
+    uplink::{Connection, Stamped},
 };
 
 #[derive(Clone)]

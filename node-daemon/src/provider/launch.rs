@@ -17,10 +17,9 @@ use tokio::{
     time::timeout,
 };
 
-use super::Profile;
 use crate::{
-    config::{self, Ceiling},
-    launcher::Launcher,
+    config::{self, Ceiling, profile::Profile},
+    exec::launcher::Launcher,
     lock,
     log::Log,
 };

@@ -7,7 +7,6 @@ mod event;
 mod exec;
 mod launch;
 mod login;
-mod profile;
 mod state;
 mod wire;
 
@@ -20,13 +19,12 @@ pub use self::{
     event::{Ending, Event, Tally},
     launch::{Launch, version},
     login::Logins,
-    profile::Profile,
     state::State,
 };
 use crate::config::Kind;
 
 /// One process of one session. What comes of each call arrives as events. A method that is left out is of a
-/// capability that its [`Profile`] does not declare.
+/// capability that its `Profile` does not declare.
 #[tonic::async_trait]
 pub trait Provider: Send {
     /// Its own id for the session.

@@ -10,9 +10,10 @@ use std::{
 use harness_proto::{Result, file, identity::sha256};
 use walkdir::WalkDir;
 
-use super::{Profile, login::Logins};
+use super::login::Logins;
 use crate::{
-    launcher::{Environment, Launcher},
+    config::profile::Profile,
+    exec::launcher::{Environment, Launcher},
     workspace::remove,
 };
 

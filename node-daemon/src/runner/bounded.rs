@@ -17,8 +17,8 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use crate::{
-    earlier_tests::Listing,
+use super::listing::Listing;
+use crate::exec::{
     launcher::Launcher,
     process::{MARK_VARIABLE, Mark},
 };

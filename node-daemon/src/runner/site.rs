@@ -12,11 +12,15 @@ use nix::unistd::geteuid;
 
 use super::redirection;
 use crate::{
-    config::Ceiling,
-    launcher::{Environment, Launcher},
-    provider::Profile,
-    sandbox::{self, Grants, Sandbox, caches, secrets},
-    workspace::{Git, GitSettings, REPOSITORY_VARIABLES},
+    config::{Ceiling, profile::Profile},
+    exec::{
+        launcher::{Environment, Launcher},
+        sandbox::{self, Grants, Sandbox, caches, secrets},
+    },
+    git::{
+        command::{Git, REPOSITORY_VARIABLES},
+        settings::GitSettings,
+    },
 };
 
 /// Set if the daemon was started from inside Claude Code. A member would take itself for that session's child.

@@ -14,12 +14,7 @@ use tokio::sync::mpsc;
 use tonic::Status;
 
 use super::task::Session;
-use crate::{
-    gateway::Granted,
-    lock,
-    provider::{Ending, Profile},
-    workspace::Occupancy,
-};
+use crate::{config::profile::Profile, gateway::Granted, lock, provider::Ending, workspace::Occupancy};
 
 /// The operator's call. They have handed the session back when it is closed.
 pub type Keyboard = mpsc::Sender<Result<v1::AttachResponse, Status>>;

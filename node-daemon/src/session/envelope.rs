@@ -11,12 +11,14 @@ use harness_proto::{Error, Result, identity::envelope, trace, v1};
 use super::launching::Setting;
 use crate::{
     Daemon,
+    exec::{
+        launcher::{Environment, Launcher},
+        process::{MARK_VARIABLE, Mark},
+        sandbox::Grants,
+    },
     gateway::Capability,
-    launcher::{Environment, Launcher},
-    process::{MARK_VARIABLE, Mark},
     provider::{Logins, State},
     runner::{self, PORT_BASE_VARIABLE},
-    sandbox::Grants,
 };
 
 pub struct Envelope<'a> {

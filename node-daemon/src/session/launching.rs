@@ -6,10 +6,10 @@ use harness_proto::{Code, Result, backoff::Backoff, identity::SessionClaim, ids:
 
 use super::{envelope::Envelope, task::Session};
 use crate::{
-    config::{self, Ceiling, Config},
+    config::{self, Ceiling, Config, profile::Profile},
+    exec::process::Mark,
     gateway::{Capability, Grant, Granted},
-    process::Mark,
-    provider::{self, Launch, Profile, Provider},
+    provider::{self, Launch, Provider},
     workspace::Workspace,
 };
 

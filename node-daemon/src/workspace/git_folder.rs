@@ -12,8 +12,10 @@ use std::{
 use harness_proto::{Error, Result, file, identity::sha256};
 use walkdir::WalkDir;
 
-use super::{GitSettings, git::Git};
-use crate::launcher::Launcher;
+use crate::{
+    exec::launcher::Launcher,
+    git::{command::Git, settings::GitSettings},
+};
 
 const COPIED_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/harness/saved"];
 

@@ -8,10 +8,11 @@ use std::{
 use harness_proto::{Result, file};
 
 use super::{
-    Git, Worktree,
+    Worktree,
     git_folder::{GitFolder, Start},
     worktree::{Note, VERSION},
 };
+use crate::git::command::Git;
 
 /// What ties a linked worktree's state to the repository.
 const TIES: [&str; 6] = ["commondir", "gitdir", "locked", "config.worktree", "info", "refs"];

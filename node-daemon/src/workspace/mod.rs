@@ -2,15 +2,10 @@
 //!
 //! The user's own checkout and branches are never touched, and uncommitted files are never discarded.
 
-mod bundle;
-mod furnishing;
-mod git;
 mod git_folder;
-mod git_settings;
 mod locks;
 mod migration;
-mod objects;
-mod project;
+mod populate;
 mod saving;
 mod worktree;
 
@@ -28,22 +23,18 @@ use harness_proto::{
 
 use self::worktree::Note;
 pub use self::{
-    git::{Git, REPOSITORY_VARIABLES, pathspecs},
     git_folder::{GitFolder, remove},
-    git_settings::GitSettings,
     locks::{Occupancy, Workspaces},
-    objects::{Blob, Difference},
-    project::{Source, Upstream, inspect_project},
     saving::{keep_submitted, saved_ref, set_aside, submitted_ref},
     worktree::Worktree,
 };
 use crate::{
     Daemon,
-    config::{Ceiling, Config, Project},
+    config::{Ceiling, Config, Project, settings},
+    exec::launcher::Launcher,
+    git::{command::Git, source::Source},
     journal::Subject,
-    launcher::Launcher,
     runner::{Site, Users},
-    settings,
 };
 
 /// How much of the log of a failed set-up its member is shown.

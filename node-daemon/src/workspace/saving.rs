@@ -6,12 +6,12 @@ use harness_proto::{Result, file};
 use uuid::Uuid;
 
 use super::{
-    Git, Worktree,
-    furnishing::is_inside,
-    git::pathspecs,
+    Worktree,
     git_folder::{self, GitFolder},
+    populate::is_inside,
     worktree::Note,
 };
+use crate::git::command::{Git, pathspecs};
 
 impl Worktree {
     /// Moves the Work's branch in the user's repository to where it is here. Returns the ref of any commits that are

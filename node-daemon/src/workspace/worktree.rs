@@ -8,11 +8,8 @@ use std::{
 use harness_proto::{Result, file, ids::WorkId};
 use serde::{Deserialize, Serialize};
 
-use super::{
-    git_folder::{GitFolder, Start, remove},
-    project::Source,
-};
-use crate::launcher::Launcher;
+use super::git_folder::{GitFolder, Start, remove};
+use crate::{exec::launcher::Launcher, git::source::Source};
 
 /// In the first, the worktree was linked to the user's repository.
 pub const VERSION: u32 = 2;

@@ -4,10 +4,11 @@ use std::fs;
 
 use harness_node_daemon::{
     Source, Trial, check_github,
-    config::{Config, Landing, Project},
-    inspect_project,
-    settings::{self, Settings},
-    survey_project, try_checks, withheld_variables,
+    config::{
+        Config, Landing, Project,
+        settings::{self, Settings},
+    },
+    inspect_project, survey_project, try_checks, withheld_variables,
 };
 use harness_proto::{
     Code, Result,

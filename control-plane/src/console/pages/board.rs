@@ -12,7 +12,7 @@ use super::{
     form::{self, button, form},
     parts::{badge, count, empty, label, status_of, team_path, work_path},
 };
-use crate::{console::visit::Visit, identity::Credential};
+use crate::{console::page_request::Visit, identity::Credential};
 
 const PAGE: u32 = 200;
 

@@ -13,7 +13,7 @@ use super::{
     form::{self, Actions, form},
     parts::{badge, escaped, sentence, team_path, work_path},
 };
-use crate::{console::visit::Visit, identity::Credential};
+use crate::{console::page_request::Visit, identity::Credential};
 
 /// More makes a browser slow. `harness work diff` has it all.
 const MOST_LINES: usize = 10_000;

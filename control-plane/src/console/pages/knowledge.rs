@@ -9,7 +9,7 @@ use super::{
     parts::{ago, badge, empty, escaped, facts, reference},
     prose::{prose, section},
 };
-use crate::{console::visit::Visit, identity::Credential};
+use crate::{console::page_request::Visit, identity::Credential};
 
 async fn get(visit: &Visit, credential: Credential, id: &str) -> Result<v1::Insight> {
     let found =

@@ -18,7 +18,7 @@ use super::{
     prose::prose,
     request, team,
 };
-use crate::{console::visit::Visit, identity::Credential};
+use crate::{console::page_request::Visit, identity::Credential};
 
 /// A Request that waits for the reader is shown as itself, and not as its Message.
 fn messages(needs: &v1::ReadInboxResponse) -> impl Iterator<Item = &v1::Message> {

@@ -8,7 +8,7 @@ use super::{
     form::{Actions, button, form},
     parts::{ago, badge, empty, escaped, facts, team_path},
 };
-use crate::{console::visit::Visit, identity::Credential};
+use crate::{console::page_request::Visit, identity::Credential};
 
 pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
     let page =

@@ -13,7 +13,7 @@ use super::{
     parts::{ago, badge, facts, label, reference},
     prose::{prose, section},
 };
-use crate::{console::visit::Visit, identity::Credential};
+use crate::{console::page_request::Visit, identity::Credential};
 
 pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
     let service = visit.service();

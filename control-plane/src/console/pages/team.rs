@@ -14,7 +14,7 @@ use super::{
     parts::{ago, badge, count, empty, label, progress, sentence, spend, team_path, timeline, work_link},
     request,
 };
-use crate::{console::visit::Visit, identity::Credential};
+use crate::{console::page_request::Visit, identity::Credential};
 
 const TABS: [&str; 5] = ["board", "graph", "timeline", "conversations", "runs"];
 

@@ -10,7 +10,7 @@ use super::{
     parts::{badge, facts, label, reference, sentence, spend, status_of, team_path, timeline, work_link},
     prose::{prose, section},
 };
-use crate::{console::visit::Visit, identity::Credential};
+use crate::{console::page_request::Visit, identity::Credential};
 
 pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
     let view = visit

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Change, Grounds, Request, Status};
 use crate::domain::{
-    post::Correspondent,
+    cross_team::Correspondent,
     team::Team,
     work::{self, Terms, Work, draft::Draft},
 };

@@ -4,9 +4,9 @@ use harness_proto::{limits::TEXT_BYTES, text::clip};
 
 use super::{Kind, Request, Status};
 use crate::domain::{
+    cross_team::{Correspondent, Post, Postmark, Reader},
     delivery::Wakes,
     message,
-    post::{Correspondent, Post, Postmark, Reader},
 };
 
 fn post(request: &Request, by: &Correspondent, to: &Correspondent, notice: String, body: &str) -> Post {

@@ -8,7 +8,7 @@ use super::{Decision, Situation, Standing};
 use crate::domain::{
     alert::{self, Alert, Kind},
     delivery::{Chase, Class, Delivery},
-    pace::Told,
+    loop_counters::Told,
     session::Hold,
     team::Team,
 };

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 
 use serde_json::Value;
 
-use crate::{pattern::Regex, provider::Profile};
+use crate::{config::profile::Profile, pattern::Regex};
 
 pub enum Asks {
     Rules(Vec<Rule>),

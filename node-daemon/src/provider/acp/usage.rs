@@ -9,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::provider::{Profile, Tally};
+use crate::{config::profile::Profile, provider::Tally};
 
 pub struct Meter {
     profile: Profile,

@@ -1,0 +1,81 @@
+//! Logging a browser in and out, and keeping other sites from using its login.
+//!
+//! The login is no cookie, because a browser shows those to every port of a host. The script keeps it in the origin's
+//! storage, and sends it as a bearer token.
+
+use std::sync::Arc;
+
+use axum::{
+    Json,
+    extract::{Request, State},
+    http::{
+        HeaderValue, StatusCode,
+        header::{self, ORIGIN},
+    },
+    middleware::Next,
+    response::{IntoResponse, Response},
+};
+use harness_proto::Code;
+use serde_json::json;
+
+use super::{
+    Site,
+    page_request::{Refusal, Visit},
+    pages,
+};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+/// Every request passes through this.
+pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) -> Response {
+    let headers = request.headers();
+    // A browser sends at least one of the two with any post. Another port of the same host is another site here.
+    let is_own = match headers.get("sec-fetch-site") {
+        Some(relation) => relation == "same-origin",
+        None => headers.get(ORIGIN).is_none_or(|origin| *origin == site.url),
+    };
+    let mut response = if request.method().is_safe() || is_own {
+        next.run(request).await
+    } else {
+        Refusal(
+            Code::NotAuthorized.because("that was posted from another site", "Use the console's own page."),
+        )
+        .into_response()
+    };
+    let always = [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    response.headers_mut().extend(always.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
+
+/// Fetching a link spends nothing, so a chat's preview of it does no harm. The script posts it.
+pub async fn follow_link() -> Response {
+    pages::layout::entrance().into_response()
+}
+
+pub async fn log_in(visit: Visit) -> Response {
+    let token = match visit.service().log_in(&visit.get("code")).await {
+        Ok(token) => token,
+        // Following a link twice is no harm in the browser that it has logged in.
+        Err(_) if visit.person().await.is_ok() => visit.token().to_owned(),
+        Err(error) => return visit.refuse(error),
+    };
+    Json(json!({ "token": token })).into_response()
+}
+
+pub async fn log_out(visit: Visit) -> Response {
+    match async {
+        visit.person().await?;
+        visit.service().log_out(visit.token()).await
+    }
+    .await
+    {
+        Ok(()) => StatusCode::NO_CONTENT.into_response(),
+        Err(error) => visit.refuse(error),
+    }
+}

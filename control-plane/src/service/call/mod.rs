@@ -1,0 +1,7 @@
+//! The one path that every call takes: who makes it, about which Team, in what transaction, and with what key.
+
+pub mod entry;
+pub mod idempotency;
+pub mod locate;
+pub mod personal;
+pub mod team_tx;

@@ -1,0 +1,149 @@
+//! One unit of work: a Team, as one transaction sees it and changes it.
+
+use std::mem::{replace, take};
+
+use harness_proto::{
+    Error, Result,
+    ids::{MembershipId, RunId, Seq},
+};
+
+use crate::{
+    domain::{
+        alert::{self, Alert},
+        delivery::{Class, Letter, Wakes},
+        event::{Event, EventKind, Subject},
+        loop_counters::Pace,
+        roster::HARNESS,
+        team::{Member, Team},
+        work::Work,
+    },
+    store::{
+        self, Tx,
+        receipt::{Key, Receipt},
+    },
+};
+
+pub struct Unit {
+    pub tx: Tx,
+    pub team: Team,
+    /// The run that the caller named, or else the latest.
+    pub run: Option<RunId>,
+    /// The Work that the call is about, or why there is none.
+    pub(crate) work: Option<Result<Work>>,
+    /// Whether the caller is a person.
+    pub(crate) by_person: bool,
+    /// The turn rules have something new to look at, though no event says so.
+    pub stirred: bool,
+    pub(crate) receipt: Option<(Key, Receipt)>,
+    stored_pace: Pace,
+    events: Vec<Event>,
+}
+
+impl Unit {
+    pub fn new(tx: Tx, team: Team) -> Self {
+        let (run, stored_pace) = (team.latest_run, team.pace);
+        Self {
+            tx,
+            team,
+            run,
+            work: None,
+            by_person: false,
+            stirred: false,
+            receipt: None,
+            stored_pace,
+            events: Vec::new(),
+        }
+    }
+
+    /// Takes the Work that the call is about.
+    pub fn work(&mut self) -> Result<Work> {
+        self.work.take().unwrap_or_else(|| Err(Error::internal("this call is not about a Work")))
+    }
+
+    pub fn run(&self) -> Result<RunId> {
+        self.run.map_or_else(|| self.team.require_open(None), Ok)
+    }
+
+    pub async fn node_is_online(&self) -> Result<bool> {
+        Ok(store::node::get(&self.tx, self.team.node).await?.online)
+    }
+
+    /// Numbers an event. The Team's lock is held, so the numbers have no gaps and commit in order.
+    pub fn record(
+        &mut self,
+        actor: &str,
+        kind: EventKind,
+        subject: Option<Subject>,
+        detail: impl Into<String>,
+    ) -> Seq {
+        let lapsed = self.team.pace.note(kind, self.by_person && actor != HARNESS);
+        if !lapsed.is_empty() {
+            self.tx.write(store::delivery::resolve(self.team.id, &lapsed, None));
+        }
+        self.team.seq = self.team.seq.next();
+        let (seq, actor, detail) = (self.team.seq, actor.to_owned(), detail.into());
+        self.events.push(Event { seq, kind, actor, subject, detail, at: None });
+        seq
+    }
+
+    /// Queues a delivery of the last event.
+    pub fn post(&mut self, letter: Letter) {
+        self.stirred = true;
+        if let Class::Alert(kind) = letter.delivery.class
+            && (letter.delivery.wakes != Wakes::Never || kind == alert::Kind::BudgetWarning)
+        {
+            self.notify(letter.delivery.to, || [&*letter.text, &letter.quote].join("\n"));
+        }
+        self.tx.write(store::delivery::queue(self.team.id, letter));
+    }
+
+    /// Tells a person who has a notifier that something needs them.
+    pub fn notify(&mut self, member: MembershipId, text: impl FnOnce() -> String) {
+        let person = self.team.member(member).filter(|member| member.notifiable).and_then(Member::person);
+        self.tx.write_all(person.map(|id| {
+            store::notification::queue(id, &format!("[{}] {}", self.team.name, text().trim_end()))
+        }));
+    }
+
+    /// Queues an alert about the last event.
+    pub fn alert(&mut self, alert: &Alert) {
+        for letter in alert.letters(self.team.seq) {
+            self.post(letter);
+        }
+    }
+
+    pub fn has_events(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    /// Makes another Team in the same transaction. Nobody else can see it yet, so it needs no lock.
+    pub async fn in_new_team<T>(
+        &mut self,
+        team: Team,
+        fill: impl AsyncFnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.tx.write(store::team::insert(&team));
+        let pace = replace(&mut self.stored_pace, team.pace);
+        let own = (replace(&mut self.team, team), take(&mut self.events), self.run.take(), pace);
+        let filled = fill(self).await?;
+        self.seal();
+        (self.team, self.events, self.run, self.stored_pace) = own;
+        Ok(filled)
+    }
+
+    /// Hands the transaction back, with the events and the Team's row among its writes.
+    pub fn into_tx(mut self) -> Tx {
+        self.seal();
+        self.tx
+    }
+
+    fn seal(&mut self) {
+        if self.team.pace != self.stored_pace {
+            self.tx.write(store::situation::save_pace(self.team.id, self.team.pace));
+        }
+        if self.has_events() {
+            self.tx.write(store::event::append(&self.team, &self.events, self.receipt.take()));
+        }
+        self.tx.write_all(self.receipt.take().map(store::receipt::insert));
+    }
+}

@@ -1,0 +1,164 @@
+//! The integration branch: asking for the base to be brought in, and hearing how the branch stands.
+
+use harness_proto::{Result, ids::Seq, limits, v1};
+
+use crate::{
+    convert::{parse, view},
+    domain::{
+        alert,
+        event::EventKind,
+        integration::{self, Integration, Sighting},
+        node::Landing,
+        roster::HARNESS,
+        team::Actor,
+        work::{draft, job::Outcome},
+    },
+    identity::Credential,
+    service::{
+        Service,
+        call::{
+            entry::{About, Call, nothing},
+            team_tx::Unit,
+        },
+    },
+    store,
+};
+
+impl Service {
+    pub async fn sync_team(
+        &self,
+        credential: Credential,
+        mut request: v1::SyncTeamRequest,
+    ) -> Result<v1::SyncTeamResponse> {
+        let call = Call::new(credential, request.scope.take(), About::Team)
+            .once(&request.idempotency_key, &request)?;
+        let asked = self.command(call.clone(), store::integration::get, async |unit, actor, integration| {
+            integration::check_sync(&unit.team, actor)?;
+            let seq = unit.record(&actor.name, EventKind::SyncRequested, None, "");
+            unit.ask_for_sync(integration.unwrap_or_default(), seq);
+            Ok(v1::SyncTeamResponse::default())
+        });
+        asked.await?;
+        self.look_until(parse::deadline(limits::WAIT_MS), async || {
+            let (unit, _) = self.query(call.clone()).await?;
+            let integration = unit.integration().await?.unwrap_or_default();
+            let busy =
+                (integration.sync.is_some() || integration.is_moving()) && unit.node_is_online().await?;
+            Ok((
+                unit.team.id,
+                !busy,
+                v1::SyncTeamResponse { integration: Some(view::integration(&unit.team, integration)), busy },
+            ))
+        })
+        .await
+    }
+
+    pub async fn report_repository(
+        &self,
+        credential: Credential,
+        request: v1::ReportRepositoryRequest,
+    ) -> Result<v1::ReportRepositoryResponse> {
+        let text = |text: &str| parse::storable(text, limits::ENTRY_BYTES);
+        self.node_command(Call::by_node(credential, request.team_id.parse()?), nothing, async |unit, ()| {
+            let Some(integration) = store::integration::get(&unit.tx, unit.team.id).await? else {
+                return Ok(v1::ReportRepositoryResponse {});
+            };
+            if let Some(saved) = &request.saved_ref {
+                let detail = format!("it had commits that Harness did not land; they are in {}", text(saved));
+                unit.record(HARNESS, EventKind::IntegrationRestored, None, detail);
+            }
+            let seen = Sighting {
+                tip: request.tip.as_deref().map(text),
+                base: text(&request.base),
+                behind: request.behind,
+                trouble: request.trouble.as_deref().map(text),
+            };
+            if request.retired && unit.team.archived {
+                unit.tx.write(store::integration::retire(unit.team.id));
+            } else if request.rewritten
+                && integration.sync.is_none()
+                && !integration.sync_failed
+                && !unit.team.archived
+            {
+                let seq = unit.record(HARNESS, EventKind::SyncRequested, None, "the base has been rewritten");
+                unit.ask_for_sync(Integration { seen, ..integration }, seq);
+            } else if seen != integration.seen {
+                unit.save_integration(Integration { seen, ..integration });
+            }
+            Ok(v1::ReportRepositoryResponse {})
+        })
+        .await
+    }
+}
+
+impl Unit {
+    /// `None` unless the Team's Work lands on one.
+    pub(crate) async fn integration(&self) -> Result<Option<Integration>> {
+        match self.team.landing() {
+            Some(Landing::Branch) => store::integration::get(&self.tx, self.team.id).await,
+            _ => Ok(None),
+        }
+    }
+
+    pub(crate) fn save_integration(&mut self, integration: Integration) {
+        self.tx.write(store::integration::save(&self.team, integration));
+        self.stirred = true;
+    }
+
+    /// For a run that has just opened.
+    pub(crate) async fn open_integration(&mut self) -> Result<()> {
+        let Some(landing) = self.team.landing() else { return Ok(()) };
+        let integration = store::integration::get(&self.tx, self.team.id).await?.unwrap_or_default();
+        match landing {
+            Landing::Branch => self.ask_for_sync(Integration { opening: true, ..integration }, self.team.seq),
+            Landing::Pr => self.save_integration(integration),
+        }
+        Ok(())
+    }
+
+    fn ask_for_sync(&mut self, integration: Integration, seq: Seq) {
+        self.tx.write(store::delivery::resolve(self.team.id, &[alert::Kind::SyncFailed], None));
+        self.save_integration(Integration { sync: Some(seq), ..integration });
+    }
+
+    pub(crate) fn end_sync(&mut self, before: Integration, outcome: Outcome) -> Result<()> {
+        let mut after = Integration { sync: None, opening: false, sync_failed: true, ..before.clone() };
+        match outcome {
+            Outcome::Merged { commit, detail, warning } => {
+                warning.inspect(|warning| self.raise(&integration::rewrite_alert(&self.team, warning)));
+                (after.head, after.last_sync, after.sync_failed) = (commit.or(after.head), detail, false);
+                after.seen.behind = 0;
+                // Nobody was watching the branch, so it may be gone.
+                after.seen.tip = after.seen.tip.filter(|_| self.team.run_is_open);
+            }
+            Outcome::Obstructed { commit, detail } if self.team.run_is_open && before.sync_work.is_none() => {
+                let terms = integration::merging_work(&self.team, &commit, &detail)?;
+                let change = draft::volunteer(&mut self.team, terms)?;
+                self.save(Actor::Harness, None, &change);
+                after.sync_work = Some(change.work.id);
+                after.last_sync = format!("{} is on the board to merge it. {detail}", change.work.handle);
+            }
+            Outcome::Obstructed { detail, .. } => {
+                let plan = if before.sync_work.is_some() {
+                    "Work to merge it is on the board."
+                } else {
+                    "The next run makes Work of it."
+                };
+                after.last_sync = format!("{plan} {detail}");
+            }
+            Outcome::Trouble(cause) => {
+                self.raise(&integration::sync_alert(&self.team, &cause));
+                after.last_sync = cause;
+            }
+            Outcome::Inspected(_) | Outcome::Judged { .. } | Outcome::Outdated => return Ok(()),
+        }
+        // That a run begins with nothing to bring in is no news.
+        let is_routine =
+            before.opening && !after.sync_failed && (before.head.is_none() || before.head == after.head);
+        if !is_routine {
+            self.record(HARNESS, EventKind::SyncEnded, None, &*after.last_sync);
+        }
+        self.save_integration(after);
+        Ok(())
+    }
+}

@@ -1,0 +1,256 @@
+//! Sending, acknowledging and reading Messages.
+
+use harness_proto::{
+    Code, Result,
+    ids::{MembershipId, MessageId, Seq},
+    limits,
+    text::{clip, some_of},
+    v1,
+};
+use uuid::Uuid;
+
+use crate::{
+    convert::{parse, view},
+    domain::{
+        control::{self, Control},
+        delivery::{Letter, Proof, State},
+        event::EventKind,
+        message::{self, Draft, Message, Sending},
+        team::Member,
+        work::{Work, WorkRef},
+    },
+    identity::Credential,
+    service::{
+        Service,
+        call::{
+            entry::{About, Call, nothing},
+            locate,
+            team_tx::Unit,
+        },
+    },
+    store::{self, Tx},
+};
+
+impl Service {
+    pub async fn send_message(
+        &self,
+        credential: Credential,
+        mut request: v1::SendMessageRequest,
+    ) -> Result<v1::SendMessageResponse> {
+        let cause =
+            (!request.causation_id.is_empty()).then(|| message_id(&request.causation_id)).transpose()?;
+        let work = request.work.as_deref().map(str::parse::<WorkRef>).transpose()?;
+        let about = cause
+            .map(About::Message)
+            .or(work.filter(|named| *named != WorkRef::Current).map(About::Work))
+            .unwrap_or(About::Team);
+        let call =
+            Call::new(credential, request.scope.take(), about).once(&request.idempotency_key, &request)?;
+        let (kind, content) = (parse::message_kind(request.kind)?, parse::content(&mut request)?);
+        limits::at_most("the Message", request.to.len(), limits::TEAM_MEMBERS, "recipients")?;
+
+        let load = async |tx: &Tx, team| futures::try_join!(store::delivery::awaited(tx, team), tx.now());
+        self.command(call, load, async |unit, sender, (mut questions, now)| {
+            questions.retain(|question| question.to == sender.id);
+            let (cause, work, current, correlation) = futures::try_join!(
+                unit.message_if(cause),
+                unit.work_if(work, credential),
+                unit.work_if(sender.session().map(|_| WorkRef::Current), credential),
+                unit.conversation(&request.correlation_id),
+            )?;
+            let own_work = work
+                .as_ref()
+                .filter(|work| work.is_owned_by(sender))
+                .or(current.as_ref())
+                .map(|work| work.id);
+            let work = work.as_ref().map(Into::into);
+            let draft = Draft {
+                id: MessageId::generate(),
+                to: request.to,
+                kind,
+                content,
+                work,
+                correlation,
+                cause,
+                own_work,
+            };
+            let sending = message::send(&unit.team, sender, draft, &questions)?;
+            let recipients = sending.message.copies.iter().map(|copy| copy.delivery.to).collect();
+            unit.check_queues(recipients).await?;
+            unit.send(sender, &sending).await?;
+            let message = Message { created_at: Some(now), ..sending.message };
+            Ok(v1::SendMessageResponse { message: Some(view::message(&unit.team, message)) })
+        })
+        .await
+    }
+
+    pub async fn acknowledge_message(
+        &self,
+        credential: Credential,
+        mut request: v1::AcknowledgeMessageRequest,
+    ) -> Result<v1::AcknowledgeMessageResponse> {
+        let id = message_id(&request.message_id)?;
+        let call = Call::new(credential, request.scope.take(), About::Message(id))
+            .once(&request.idempotency_key, &request)?;
+        self.command(call, nothing, async |unit, actor, ()| {
+            let mut message = unit.message(id).await?;
+            if let Some(copy) = message::acknowledge(actor, &message)? {
+                unit.tx.write_all(store::delivery::acknowledge(unit.team.id, copy));
+                unit.record(&actor.name, EventKind::MessageAcknowledged, message.work, id.to_string());
+                message.mark(actor.id, |delivery| delivery.state = State::Acknowledged);
+            }
+            Ok(v1::AcknowledgeMessageResponse { message: Some(view::message(&unit.team, message)) })
+        })
+        .await
+    }
+
+    pub async fn get_message(
+        &self,
+        credential: Credential,
+        request: v1::GetMessageRequest,
+    ) -> Result<v1::GetMessageResponse> {
+        let id = message_id(&request.message_id)?;
+        let call = || Call::new(credential, request.scope.clone(), About::Message(id));
+        let (unit, reader) = self.query(call()).await?;
+        let message = unit.message(id).await?;
+        reader.iter().try_for_each(|reader| message.check_reader(&unit.team, reader))?;
+        let own_copy = reader.and_then(|reader| message.copy_for(reader.id));
+        if unit.team.archived || own_copy.is_none_or(|copy| !copy.delivery.is_unread()) {
+            return Ok(v1::GetMessageResponse { message: Some(view::message(&unit.team, message)) });
+        }
+        drop(unit);
+        self.command(call(), nothing, async |unit, reader, ()| {
+            let pulled = message.copy_for(reader.id).map(|copy| copy.delivery.id);
+            unit.tx.write(store::delivery::prove(unit.team.id, pulled.into_iter().collect(), Proof::Pull));
+            unit.tx.flush().await?;
+            Ok(v1::GetMessageResponse { message: Some(view::message(&unit.team, unit.message(id).await?)) })
+        })
+        .await
+    }
+
+    pub async fn list_messages(
+        &self,
+        credential: Credential,
+        request: v1::ListMessagesRequest,
+    ) -> Result<v1::ListMessagesResponse> {
+        let (unit, reader) = self.query(Call::new(credential, request.scope, About::Team)).await?;
+        let party = reader.filter(|reader| !unit.team.governed_by(reader)).map(|reader| reader.id);
+        let (correlation, after) =
+            (unit.conversation(&request.correlation_id).await?, Seq(request.after_seq));
+        let page = store::message::list(&unit.tx, unit.team.id, correlation, party, after).await?;
+        Ok(v1::ListMessagesResponse {
+            cursor: page.items.last().map_or(after, |message| message.seq).0,
+            messages: page.items.into_iter().map(|message| view::message(&unit.team, message)).collect(),
+            has_more: page.has_more,
+        })
+    }
+}
+
+impl Unit {
+    async fn check_queues(&self, recipients: Vec<MembershipId>) -> Result<()> {
+        let full =
+            store::delivery::full(&self.tx, self.team.id, recipients, limits::QUEUED_DELIVERIES).await?;
+        if full.is_empty() {
+            return Ok(());
+        }
+        let names = some_of(full.iter().map(|id| self.team.name_of(*id)), 10);
+        Err(Code::LimitExceeded.because(
+            format!(
+                "{} deliveries are queued for {names} already, which is the limit",
+                limits::QUEUED_DELIVERIES
+            ),
+            "Wait until they have read some, or leave them out.",
+        ))
+    }
+
+    pub(crate) async fn send(
+        &mut self,
+        sender: &Member,
+        Sending { message, answers, acknowledges }: &Sending,
+    ) -> Result<()> {
+        let team = self.team.id;
+        // The body stays out of the event, which every member can read.
+        let to = some_of(message.copies.iter().map(|copy| &copy.to), 10);
+        self.record(&sender.name, EventKind::MessageSent, message.work, format!("{} to {to}", message.kind));
+        self.tx.write(store::message::insert(team, message));
+        for copy in &message.copies {
+            self.post(Letter::blank(copy.delivery.clone(), &sender.name, message.work));
+            if copy.delivery.lasts && copy.delivery.to != sender.id {
+                self.notify(copy.delivery.to, || {
+                    format!("A {} from {}:\n{}", message.kind, sender.name, message.content.body)
+                });
+            }
+        }
+        self.tx.write_all(acknowledges.iter().flat_map(|copy| store::delivery::acknowledge(team, *copy)));
+        if !answers.is_empty() {
+            self.tx.write(store::delivery::answer(team, answers.clone()));
+            self.answer_waiting_turns(message, answers).await?;
+        }
+        Ok(())
+    }
+
+    /// The one kind of mail that enters a running turn is the answer that its provider has stopped to wait for.
+    async fn answer_waiting_turns(&mut self, reply: &Message, answered: &[Uuid]) -> Result<()> {
+        for turn in store::turn::open(&self.tx, self.team.id, None).await? {
+            let (closed, open): (Vec<MessageId>, Vec<MessageId>) =
+                turn.questions.iter().partition(|id| answered.contains(&id.0));
+            let Some(copy) = reply.copy_for(turn.member).filter(|_| !closed.is_empty()) else { continue };
+            for question in closed {
+                let (text, answers) = (reply.content.body.clone(), Some((question, copy.delivery.id)));
+                let control = Control {
+                    text,
+                    answers,
+                    ..Control::pending(turn.member, control::Kind::Answer, Some(turn.id))
+                };
+                self.tx.write(store::control::insert(self.team.id, &control));
+            }
+            self.tx.write(store::turn::set_questions(self.team.id, turn.id, open));
+        }
+        Ok(())
+    }
+
+    async fn message(&self, id: MessageId) -> Result<Message> {
+        store::message::find(&self.tx, self.team.id, id)
+            .await?
+            .ok_or_else(|| locate::no_message(&id.to_string()))
+    }
+
+    async fn message_if(&self, id: Option<MessageId>) -> Result<Option<Message>> {
+        let Some(id) = id else { return Ok(None) };
+        self.message(id).await.map(Some)
+    }
+
+    /// To have no current Work is no error.
+    async fn work_if(&self, work: Option<WorkRef>, credential: Credential) -> Result<Option<Work>> {
+        let Some(reference) = work else { return Ok(None) };
+        match store::work::find(&self.tx, self.team.id, reference, credential.caller_id()).await? {
+            None if reference != WorkRef::Current => Err(reference.not_found()),
+            found => Ok(found),
+        }
+    }
+
+    /// The correlation id that `text` stands for: one of the Team's Works, or the conversation of one of its Messages.
+    async fn conversation(&self, text: &str) -> Result<Option<Uuid>> {
+        if text.is_empty() {
+            return Ok(None);
+        }
+        let works = store::work::links(&self.tx, self.team.id, &Vec::from_iter(text.parse().ok())).await?;
+        let found = match (works.first(), text.parse()) {
+            (Some((work, _)), _) => Some(work.id.0),
+            (None, Ok(id)) => {
+                store::message::find(&self.tx, self.team.id, id).await?.map(|found| found.correlation)
+            }
+            (None, Err(_)) => None,
+        };
+        found.map(Some).ok_or_else(|| {
+            Code::NotFound.because(
+                format!("this Team has no Work or Message {:?} to correlate with", clip(text, 80)),
+                "Give the correlation id of one of its Messages, or leave it out.",
+            )
+        })
+    }
+}
+
+fn message_id(text: &str) -> Result<MessageId> {
+    text.parse().map_err(|_| locate::no_message(text))
+}

@@ -1,0 +1,5 @@
+//! Messages, inboxes and notifications.
+
+mod inbox;
+mod message;
+mod notification;

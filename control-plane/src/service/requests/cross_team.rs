@@ -1,0 +1,161 @@
+//! Sending post, and taking it into a Team.
+
+use harness_proto::{
+    Result,
+    ids::{MessageId, PersonId},
+    v1,
+};
+use uuid::Uuid;
+
+use crate::{
+    convert::view,
+    domain::{
+        cross_team::{Correspondent, Post, Reader},
+        delivery::Letter,
+        event::{EventKind, Subject},
+        request::{Change, Kind},
+        team::Member,
+        work::{Work, WorkRef},
+    },
+    service::call::team_tx::Unit,
+    store::{self, Page, Tx},
+};
+
+const PERSONAL_PAGE: i64 = 40;
+
+pub fn send(tx: &mut Tx, posts: Vec<Post>) {
+    for post in posts {
+        if let Some(person) = post.to.person.filter(|_| post.lasts) {
+            let text = format!("From {}. {}\n{}", post.mark.from, post.mark.notice, post.body);
+            tx.write(store::notification::queue(person, &text));
+        }
+        if post.to.place.is_some() || post.reader != Reader::Nobody {
+            tx.write(store::cross_team::send(post));
+        }
+    }
+}
+
+pub fn save(tx: &mut Tx, (request, posts): Change) {
+    tx.write_all(store::request::save(&request));
+    send(tx, posts);
+}
+
+/// A page of what is unread for a person outside any Team, or `only` that. It is then delivered.
+pub async fn pull_personal(
+    tx: &mut Tx,
+    person: PersonId,
+    only: Option<MessageId>,
+    most_bytes: usize,
+) -> Result<Page<v1::Message>> {
+    let mut unread = store::cross_team::unread(tx, person, PERSONAL_PAGE + 1).await?;
+    unread.retain(|(_, post, _)| only.is_none_or(|id| id == post.id));
+    let Page { items, has_more } =
+        Page::of(unread, PERSONAL_PAGE).within(most_bytes, |(_, post, _)| post.body.len());
+    tx.write_all(
+        (!items.is_empty())
+            .then(|| store::cross_team::mark_read(items.iter().map(|(number, ..)| *number).collect())),
+    );
+    let items =
+        items.into_iter().map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Delivered));
+    Ok(Page { items: items.collect(), has_more })
+}
+
+/// Cancels the open Requests of a person or an agent that is gone. A delegation is its Team's, and goes on.
+pub async fn abandon_requests(tx: &mut Tx, gone: &Correspondent, reason: &str) -> Result<()> {
+    for request in store::request::lock_open(tx, gone.id()).await? {
+        if request.kind() != Kind::Delegation {
+            save(tx, request.abandoned(gone, reason));
+        }
+    }
+    Ok(())
+}
+
+impl Unit {
+    /// For a Team that is being archived. What is between people goes on.
+    pub(crate) async fn abandon_requests(&mut self, actor: &Member) -> Result<()> {
+        self.tx.flush().await?;
+        let (by, reason) =
+            (Correspondent::member(&self.team, actor), format!("Team {} has been archived", self.team.name));
+        for request in store::request::lock_open(&self.tx, self.team.id.0).await? {
+            let goes_with_it =
+                |party: &Correspondent| party.person.is_none() && party.team() == Some(self.team.id);
+            if request.kind() == Kind::Delegation || goes_with_it(&request.from) || goes_with_it(&request.to)
+            {
+                save(&mut self.tx, request.abandoned(&by, &reason));
+            }
+        }
+        Ok(())
+    }
+
+    /// Keeps a delegation's status in step with the Work that was made for it.
+    pub(crate) async fn follow_delegation(&mut self, work: &Work) -> Result<()> {
+        let Some(id) = work.request else { return Ok(()) };
+        self.tx.flush().await?;
+        let speaker =
+            work.owner().and_then(|owner| self.team.member(owner.id)).or(self.team.member(self.team.host));
+        let request = store::request::lock(&self.tx, id).await?;
+        if let Some(change) =
+            speaker.and_then(|speaker| request.follow(&Correspondent::member(&self.team, speaker), work))
+        {
+            self.tx.write_all(
+                change.0.status.is_final().then(|| store::delivery::settle_request(self.team.id, id)),
+            );
+            save(&mut self.tx, change);
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn take_post(&mut self) -> Result<()> {
+        let team = self.team.id;
+        for post in store::cross_team::take(&self.tx, team).await? {
+            self.stirred = true;
+            let work = match post.work {
+                Some(id) => store::work::find(&self.tx, team, WorkRef::Id(id), Uuid::nil()).await?,
+                None => None,
+            };
+            let (subject, owner) =
+                (work.as_ref().map(Subject::from), work.as_ref().and_then(Work::owner).map(|it| it.id));
+            let recipient = post.recipient(&self.team, owner).filter(|_| !self.team.archived).cloned();
+            let mut waiters = Vec::new();
+            if let Some(request) = post.mark.request {
+                self.tx.write(store::delivery::settle_request(team, request));
+                if post.ends_waits {
+                    waiters = store::request::end_waits(&self.tx, team, request).await?;
+                }
+            }
+
+            // A wait that ended in silence would leave its member guessing.
+            waiters
+                .retain(|id| Some(*id) != recipient.as_ref().map(|it| it.id) && id.0 != post.mark.from.id());
+            for waiter in
+                waiters.into_iter().filter_map(|id| self.team.member(id).cloned()).collect::<Vec<Member>>()
+            {
+                self.receive(Post { id: MessageId::generate(), ..post.clone() }, &waiter, subject);
+            }
+            match recipient {
+                Some(recipient) => self.receive(post, &recipient, subject),
+                // A person is still there after their place in the Team has gone.
+                None if post.reader == Reader::Itself && post.to.person.is_some() => {
+                    self.tx.write(store::cross_team::send(Post {
+                        to: Correspondent { place: None, ..post.to },
+                        ..post
+                    }));
+                }
+                None => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn receive(&mut self, post: Post, recipient: &Member, work: Option<Subject>) {
+        let from = post.mark.from.to_string();
+        self.by_person = post.mark.from.person.is_some();
+        self.record(&from, EventKind::MessageReceived, work, format!("{} to {}", post.kind, recipient.name));
+        self.by_person = false;
+        let message = post.into_message(&self.team, recipient, work);
+        self.tx.write(store::message::insert(self.team.id, &message));
+        for copy in message.copies {
+            self.post(Letter::blank(copy.delivery, &from, work));
+        }
+    }
+}

@@ -1,0 +1,436 @@
+//! Making a Team's successor, and taking in what its Node has been able to fetch.
+
+use std::collections::HashMap;
+
+use harness_proto::{
+    Code, Name, Result,
+    ids::{Handle, MembershipId, Seq, TeamId, WorkId},
+    limits,
+    text::some_of,
+    v1,
+};
+
+use super::team::choose_name;
+use crate::{
+    convert::{parse, view},
+    domain::{
+        budget::Budget,
+        cross_team::{Correspondent, Post},
+        event::EventKind,
+        integration::Integration,
+        loop_counters::Pace,
+        message::Message,
+        node::{Landing, Node},
+        request::{Kind, Request, Status as RequestStatus},
+        roster::HARNESS,
+        run::{self, PauseReason, Status},
+        succession::{self, Succession},
+        team::{Member, Team},
+        work::{
+            self, Change, Work, draft,
+            edit::{self, Rewiring},
+        },
+    },
+    identity::Credential,
+    service::{
+        Service,
+        call::{
+            entry::{About, Call, nothing},
+            team_tx::Unit,
+        },
+        requests::cross_team,
+    },
+    store,
+};
+
+impl Service {
+    pub async fn succeed_team(
+        &self,
+        credential: Credential,
+        mut asked: v1::SucceedTeamRequest,
+    ) -> Result<v1::SucceedTeamResponse> {
+        let call = Call::new(credential, asked.scope.take(), About::Team);
+        let (unit, reader) = self.query(call.clone()).await?;
+        reader.iter().try_for_each(|reader| unit.team.require_owner(reader, "have it succeeded"))?;
+        let (predecessor, known) =
+            (unit.team.name.to_string(), store::succession::successor(&unit.tx, unit.team.id).await?);
+        drop(unit);
+
+        let at =
+            |team: String| Call::new(credential, Some(v1::Scope { team, ..Default::default() }), About::Team);
+        let successor = match known {
+            Some(team) => {
+                self.command(at(team.to_string()), nothing, async |unit, actor, ()| {
+                    unit.revisit(actor, &asked).await
+                })
+                .await?;
+                team.to_string()
+            }
+            None => {
+                let made =
+                    self.command(call, nothing, async |unit, actor, ()| unit.hand_over(actor, &asked).await);
+                made.await?.id
+            }
+        };
+        // Only the old Team's Node has been told so far.
+        self.own_command(successor.parse()?, nothing, async |unit, ()| {
+            unit.stirred = true;
+            Ok(())
+        })
+        .await?;
+
+        self.look_until(parse::deadline(limits::WAIT_MS), async || {
+            let (unit, _) = self.query(at(successor.clone())).await?;
+            let (_, record) = store::succession::get(&unit.tx, unit.team.id).await?.unzip();
+            let Succession { copied, pending, landed, outcome, .. } = record.unwrap_or_default();
+            let paused = match unit.team.open_run() {
+                Some(run) => store::run::get(&unit.tx, run).await?.status == Status::Paused,
+                None => false,
+            };
+            let missing = landed.into_iter().filter(|_| !pending).map(|it| v1::MissingCommit {
+                work: it.handle.to_string(),
+                title: it.title,
+                commit: it.commit,
+                reopened_as: it.reopened_as.map(|handle| handle.to_string()),
+            });
+            let busy = pending && unit.node_is_online().await?;
+            let branches = if pending {
+                format!("Node {} has yet to fetch the branches.", unit.team.node_name)
+            } else {
+                outcome
+            };
+            let (team, predecessor) = (Some(view::team(&unit.team)), predecessor.clone());
+            Ok((
+                unit.team.id,
+                !busy,
+                v1::SucceedTeamResponse {
+                    team,
+                    predecessor,
+                    copied,
+                    busy,
+                    branches,
+                    missing: missing.collect(),
+                    paused,
+                },
+            ))
+        })
+        .await
+    }
+
+    pub async fn read_inherited_bundle(
+        &self,
+        credential: Credential,
+        asked: v1::ReadInheritedBundleRequest,
+    ) -> Result<v1::ReadInheritedBundleResponse> {
+        let (wanted, mut source) = (asked.wanted.unwrap_or_default(), None);
+        self.node_command(
+            Call::by_node(credential, asked.team_id.parse()?),
+            store::succession::get,
+            async |_, succession| {
+                source = succession.filter(|(_, it)| {
+                    it.pending
+                        && it
+                            .head
+                            .iter()
+                            .chain(it.branches.iter().map(|(old, _)| old))
+                            .any(|old| *old == wanted.commit)
+                });
+                Ok(())
+            },
+        )
+        .await?;
+        let (predecessor, _) = source.ok_or_else(|| {
+            Code::NotAuthorized
+                .because("that Team is not inheriting that revision", "Ask for one in its job.")
+        })?;
+        Ok(v1::ReadInheritedBundleResponse { part: Some(self.bundle_from(predecessor, wanted).await?) })
+    }
+}
+
+/// For each member. The rest stays readable in the old Team.
+const MOST_MAIL: usize = 500;
+
+/// What the old Team passes on besides its roster.
+struct Estate {
+    works: Vec<Work>,
+    /// Its last run's objective, what is left of its budget, and whether it was running.
+    run: Option<(String, Budget, bool)>,
+    delegations: Vec<Request>,
+    /// What is unread, with its recipient's name.
+    mail: Vec<(Name, Message)>,
+}
+
+impl Unit {
+    async fn hand_over(&mut self, actor: &Member, asked: &v1::SucceedTeamRequest) -> Result<v1::Team> {
+        self.team.require_owner(actor, "have it succeeded")?;
+        let (old, node) = (self.team.clone(), store::node::find(&self.tx, &asked.node).await?);
+        actor.person().into_iter().try_for_each(|person| node.admit_team(person))?;
+        let roster = succession::roster(&old, actor, &node)?;
+        let namesakes: HashMap<MembershipId, MembershipId> =
+            roster.iter().map(|(old, new)| (old.id, new.id)).collect();
+        let team = self.successor(&node, asked, namesakes[&old.host]).await?;
+        let (estate, mut succession) =
+            (self.estate().await?, Succession { reopen: asked.reopen, ..Succession::default() });
+        if old.landing() == Some(Landing::Branch) && team.landing() == Some(Landing::Branch) {
+            succession.head = self.integration().await?.and_then(|integration| integration.head);
+            succession.landed = store::succession::landed(&self.tx, old.id).await?;
+        }
+
+        let made = self.in_new_team(team, async |unit| {
+            unit.record(
+                &actor.name,
+                EventKind::TeamCreated,
+                None,
+                format!("{}, to succeed {}", unit.team.name, old.name),
+            );
+            roster.into_iter().try_for_each(|(_, member)| unit.admit(actor, member))?;
+            let actor = unit.team.named(&actor.name)?.clone();
+            unit.inherit(&old, &actor, estate, succession).await?;
+            Ok(view::team(&unit.team))
+        });
+        let made = made.await?;
+
+        self.record(&actor.name, EventKind::TeamSucceeded, None, &*made.name);
+        if self.team.run_is_open {
+            let run = run::cancel(&mut self.team, actor, None)?;
+            self.end_by_cancelling(actor, run, format!("Team {} succeeds this one", made.name));
+        }
+        self.archive(actor).await.map(|()| made)
+    }
+
+    async fn successor(
+        &self,
+        node: &Node,
+        asked: &v1::SucceedTeamRequest,
+        host: MembershipId,
+    ) -> Result<Team> {
+        let old = &self.team;
+        if node.id == old.node {
+            return Err(Code::InvalidArgument.because(
+                format!("Team {} is on Node {} already", old.name, node.name),
+                "Name another with --node.",
+            ));
+        }
+        let project = parse::non_empty(asked.project.clone())
+            .or(old.project.as_ref().map(|project| project.name.to_string()));
+        let is_numbered = store::succession::get(&self.tx, old.id).await?.is_some();
+        let stem = old.name.rsplit_once('-').filter(|(_, end)| is_numbered && end.parse::<u32>().is_ok());
+        let stem = stem.map_or_else(|| old.name.clone(), |(stem, _)| Name::derive(stem, "team"));
+        let team = Team {
+            id: TeamId::generate(),
+            name: choose_name(&self.tx, &asked.name, Some(&stem)).await?,
+            node: node.id,
+            node_name: node.name.clone(),
+            project: project.map(|project| node.project(&project).cloned()).transpose()?,
+            host,
+            seq: Seq(0),
+            last_handle: Handle(0),
+            latest_run: None,
+            run_is_open: false,
+            pace: Pace::default(),
+            members: Vec::new(),
+            ..old.clone()
+        };
+        if old.landing().is_some() && team.landing().is_none() {
+            return Err(Code::InvalidArgument.because(
+                "that project is not a git repository, and the old one is",
+                "Name a clone with --project.",
+            ));
+        }
+        Ok(team)
+    }
+
+    async fn estate(&self) -> Result<Estate> {
+        let (tx, team) = (&self.tx, self.team.id);
+        let (works, mut delegations) =
+            futures::try_join!(store::work::to_copy(tx, team, None), store::request::lock_open(tx, team.0))?;
+        delegations.retain(|request| request.kind() == Kind::Delegation);
+        let run = match self.team.latest_run.filter(|_| self.team.run_is_open || !works.is_empty()) {
+            Some(id) => {
+                let (run, used) =
+                    futures::try_join!(store::run::get(tx, id), store::usage::of_run(tx, team, id))?;
+                Some((run.objective, run.budget.left(used), run.status == Status::Running))
+            }
+            None => None,
+        };
+        let mut mail: Vec<(Name, Message)> = Vec::new();
+        for member in &self.team.members {
+            let mut letters = store::delivery::inbox(tx, team, member.id, None, MOST_MAIL).await?;
+            letters.retain(|letter| letter.delivery.is_unread());
+            store::message::enclose(tx, team, &mut letters).await?;
+            mail.extend(
+                letters.into_iter().filter_map(|letter| Some((member.name.clone(), letter.message?))),
+            );
+        }
+        Ok(Estate { works, run, delegations, mail })
+    }
+
+    /// This is the successor's unit.
+    async fn inherit(
+        &mut self,
+        old: &Team,
+        actor: &Member,
+        estate: Estate,
+        mut succession: Succession,
+    ) -> Result<()> {
+        let mut copies: Vec<Change> = Vec::new();
+        if let Some((objective, budget, was_running)) = estate.run {
+            let run = self.open_run(actor, objective, budget, old.run_checks.clone()).await?;
+            copies = draft::copy(&mut self.team, actor, &estate.works)?;
+            // What was under way is offered first.
+            let mut in_order: Vec<(&Work, &Change)> = estate.works.iter().zip(&copies).collect();
+            in_order.sort_by_key(|(source, _)| source.status() == work::Status::Open);
+            in_order.into_iter().for_each(|(_, change)| self.save(actor.into(), None, change));
+            if !was_running {
+                self.pause(&actor.name, run, PauseReason::Requested, false);
+            }
+        }
+        let branches = estate
+            .works
+            .iter()
+            .zip(&copies)
+            .filter(|(source, _)| source.version.0 > 1)
+            .filter_map(|(source, copy)| {
+                let submitted =
+                    source.submission.candidate.clone().filter(|_| source.status() == work::Status::Review);
+                let revision = submitted
+                    .or(old.branch(source.id, source.handle).map(|branch| format!("refs/heads/{branch}")));
+                revision.zip(self.team.branch(copy.work.id, copy.work.handle))
+            });
+        (succession.copied, succession.branches) = (copies.len() as i64, branches.collect());
+        succession.pending = succession.head.is_some() || !succession.branches.is_empty();
+        if succession.pending {
+            self.save_integration(Integration {
+                sync: Some(self.team.seq),
+                opening: true,
+                ..Integration::default()
+            });
+        }
+        self.tx.write_all([
+            store::succession::save(self.team.id, old.id, succession),
+            store::succession::inherit_leaves(self.team.id, old.id),
+        ]);
+
+        for (name, message) in estate.mail {
+            let Ok(heir) = self.team.named(&name).cloned() else { continue };
+            if let Some(post) = Post::forwarded(message, old, Correspondent::member(&self.team, &heir)) {
+                self.receive(post, &heir, None);
+            }
+        }
+
+        let copy_of = |(id, _): (WorkId, Handle)| {
+            copies.iter().find(|it| it.work.source == Some(id)).map(|it| (it.work.id, it.work.handle))
+        };
+        let host = Correspondent::member(&self.team, self.team.named(&self.team.host.to_string())?);
+        for mut request in estate.delegations {
+            let is_ours = request.from.team() == Some(old.id);
+            if is_ours {
+                (request.from, request.work) = (host.clone(), request.work.and_then(copy_of));
+                request.delegation.lineage.push(self.team.id);
+            } else {
+                (request.to, request.delegation.target) =
+                    (host.clone(), request.delegation.target.and_then(copy_of));
+            }
+            let again =
+                (!is_ours && request.status == RequestStatus::Requested).then(|| request.announcement());
+            cross_team::save(&mut self.tx, (request, Vec::from_iter(again)));
+        }
+        Ok(())
+    }
+
+    /// For a Team that has its successor already, and this is that.
+    async fn revisit(&mut self, actor: &Member, asked: &v1::SucceedTeamRequest) -> Result<()> {
+        self.team.require_owner(actor, "reopen Work")?;
+        if !asked.node.is_empty() && store::node::find(&self.tx, &asked.node).await?.id != self.team.node {
+            return Err(Code::AlreadyExists.because(
+                format!(
+                    "that Team has been succeeded already, by {} on Node {}",
+                    self.team.name, self.team.node_name
+                ),
+                "Have that one succeeded instead.",
+            ));
+        }
+        let Some((old, mut succession)) =
+            store::succession::get(&self.tx, self.team.id).await?.filter(|_| asked.reopen)
+        else {
+            return Ok(());
+        };
+        succession.reopen = true;
+        self.reopen_lost(actor, old, &mut succession).await?;
+        self.tx.write(store::succession::save(self.team.id, old, succession));
+        Ok(())
+    }
+
+    /// Copies the done Work whose commits are missing, and has the Work that depended on it do so again.
+    async fn reopen_lost(&mut self, actor: &Member, old: TeamId, succession: &mut Succession) -> Result<()> {
+        let (team, lost) = (self.team.id, succession.lost());
+        if lost.is_empty() {
+            return Ok(());
+        }
+        let (sources, dependents) = futures::try_join!(
+            store::work::to_copy(&self.tx, old, Some(lost.clone())),
+            store::succession::dependents(&self.tx, team, old, lost)
+        )?;
+        for change in draft::copy(&mut self.team, actor, &sources)? {
+            self.save(actor.into(), None, &change);
+            let source = change.work.source;
+            succession
+                .landed
+                .iter_mut()
+                .filter(|it| Some(it.work) == source)
+                .for_each(|it| it.reopened_as = Some(change.work.handle));
+            for (dependent, _) in dependents.iter().filter(|(_, needed)| Some(*needed) == source) {
+                self.tx.flush().await?;
+                let before = store::work::get(&self.tx, team, *dependent).await?;
+                let rewiring =
+                    Rewiring { add: vec![change.work.link()], remove: Vec::new(), reachable: Vec::new() };
+                edit::depend(&self.team, actor, &before, None, rewiring)?
+                    .inspect(|rewired| self.save(actor.into(), Some(&before), rewired));
+            }
+        }
+        Ok(())
+    }
+
+    /// The new Node has done what it could. Work that needs a commit which is missing does not start without it.
+    pub(crate) async fn end_inheritance(
+        &mut self,
+        integration: Integration,
+        found: v1::Inheritance,
+    ) -> Result<()> {
+        let record = store::succession::get(&self.tx, self.team.id).await?;
+        let Some((old, mut succession)) = record.filter(|(_, it)| it.pending) else { return Ok(()) };
+        (succession.pending, succession.outcome) =
+            (false, parse::storable(&found.detail, limits::ENTRY_BYTES));
+        succession.landed.retain(|it| found.missing.contains(&it.commit));
+        self.record(HARNESS, EventKind::SyncEnded, None, &*succession.outcome);
+        // The sync that opens a run comes next, and starts from what has been fetched.
+        let (head, syncs) = (
+            succession.head.clone().filter(|_| found.head.is_some()),
+            self.team.landing() == Some(Landing::Branch),
+        );
+        self.save_integration(Integration {
+            head,
+            opening: syncs,
+            sync: integration.sync.filter(|_| syncs),
+            ..integration
+        });
+
+        let owner = self.team.owners().next().cloned().filter(|_| succession.reopen && self.team.run_is_open);
+        if let Some(owner) = owner {
+            self.reopen_lost(&owner, old, &mut succession).await?;
+        } else if let Some(run) = self.team.open_run()
+            && !store::succession::dependents(&self.tx, self.team.id, old, succession.lost())
+                .await?
+                .is_empty()
+        {
+            self.pause(HARNESS, run, PauseReason::Requested, false);
+            let lost = some_of(succession.landed.iter().map(|it| it.handle), 10);
+            self.raise(&run::pause_alert(
+                &self.team,
+                &format!("its Work needs the old Team's {lost}, whose commits are missing. Bring those in, or repeat `harness team succeed` with --reopen"),
+            ));
+        }
+        self.tx.write(store::succession::save(self.team.id, old, succession));
+        Ok(())
+    }
+}

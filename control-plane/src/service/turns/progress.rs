@@ -1,0 +1,240 @@
+//! What a daemon reports of a turn: its receipt, its progress, its questions and its end.
+
+use std::time::Duration;
+
+use harness_proto::{
+    Result, limits,
+    v1::{self, Arrival, TurnOutcome},
+};
+
+use crate::{
+    convert::parse::{self, storable},
+    domain::{
+        alert,
+        budget::Usage,
+        control::State,
+        delivery::Proof,
+        event::EventKind,
+        loop_counters::Told,
+        message::{self, Content, Draft, Urgency},
+        session,
+        turn::{Failing, Fault, Outcome},
+    },
+    health,
+    service::call::team_tx::Unit,
+    store::{self, session::LiveSession, turn::Turn},
+};
+
+const ACTION_BYTES: usize = 200;
+/// No turn spends this much, and sums of it cannot overflow.
+const MOST_SPENT: i64 = 1 << 40;
+
+impl Unit {
+    /// `None` if it has already ended: a late report is an ordinary event, and changes nothing.
+    async fn open_turn(&self, session: &LiveSession, id: &str) -> Result<Option<Turn>> {
+        let turn = store::turn::open(&self.tx, self.team.id, Some(id.parse()?)).await?.pop();
+        Ok(turn.filter(|turn| turn.member == session.member))
+    }
+
+    pub(crate) async fn turn_started(
+        &mut self,
+        session: &LiveSession,
+        started: v1::TurnStarted,
+    ) -> Result<()> {
+        let Some(turn) = self.open_turn(session, &started.turn_id).await?.filter(|turn| !turn.started) else {
+            return Ok(());
+        };
+        let (team, one) =
+            (self.team.id, Usage { turns: 1, unpriced_turns: (!started.priced).into(), ..Usage::default() });
+        self.tx.write(store::turn::start(team, turn.id, started.priced));
+        self.tx.write(store::usage::add(team, &turn, one));
+        self.tx.write(store::delivery::prove(team, turn.deliveries.clone(), Proof::Receipt));
+        let native = started.native_session_id.map(|native| storable(&native, limits::ENTRY_BYTES));
+        self.tx.write_all(native.map(|native| store::session::set_native(session.fixed.id, native)));
+        let about = turn.work.map(|work| format!(", {}", work.handle)).unwrap_or_default();
+        self.record(&session.member_name, EventKind::TurnStarted, None, format!("{}{about}", turn.cause));
+        Ok(())
+    }
+
+    /// It is no event. The turn rules hear of it only if the run has a limit that it could reach.
+    pub(crate) async fn turn_progressed(
+        &mut self,
+        session: &LiveSession,
+        progress: v1::TurnProgress,
+    ) -> Result<()> {
+        let Some(turn) = self.open_turn(session, &progress.turn_id).await? else { return Ok(()) };
+        let (team, action) = (self.team.id, storable(&progress.action, ACTION_BYTES));
+        let total = progress.spent.unwrap_or_default();
+        let since = |total: i64, counted: i64| (total.clamp(0, MOST_SPENT) - counted).max(0);
+        let more = Usage {
+            turns: 0,
+            unpriced_turns: -i64::from(turn.started && progress.priced && !turn.priced),
+            tokens: since(total.tokens, turn.spent.tokens),
+            microdollars: since(total.microdollars, turn.spent.microdollars),
+        };
+        if more != Usage::default() {
+            self.tx.write(store::usage::add(team, &turn, more));
+            let budget = store::run::get(&self.tx, turn.run).await?.budget;
+            self.stirred |= budget.tokens.or(budget.microdollars).is_some();
+        }
+        if let Some(member) = self.team.member(turn.member).filter(|_| progress.stalled && !turn.flagged) {
+            let alert = alert::turn_stalled(&self.team, member, &action);
+            self.raise(&alert);
+            // If the run now stands still, it is the owners who have yet to hear.
+            self.team.pace.stall_told = self.team.pace.stall_told.max(Told::Host);
+        }
+        if turn.stalled && !progress.stalled {
+            self.tx.write(store::delivery::resolve(team, &[alert::Kind::TurnStalled], Some(turn.member.0)));
+        }
+        self.tx.write(store::turn::progress(team, turn.id, action, progress.priced, progress.stalled));
+        Ok(())
+    }
+
+    /// It becomes a Message to the Host, or from the Host to the owners. If nobody can answer, the turn is stopped.
+    pub(crate) async fn question_asked(
+        &mut self,
+        session: &LiveSession,
+        asked: v1::QuestionAsked,
+    ) -> Result<()> {
+        let turn = self.open_turn(session, &asked.turn_id).await?;
+        let Some((mut turn, sender)) = turn.zip(self.team.member(session.member).cloned()) else {
+            return Ok(());
+        };
+        let to = alert::askable(&self.team, sender.id);
+        if self.team.open_run() != Some(turn.run) || to.is_empty() {
+            self.tx.write(store::turn::interrupt(self.team.id, Some(sender.id), None));
+            return Ok(());
+        }
+        let options = asked
+            .options
+            .iter()
+            .take(limits::LIST_ENTRIES)
+            .map(|option| storable(option, limits::ENTRY_BYTES));
+        let content = Content {
+            body: storable(&asked.text, limits::TEXT_BYTES),
+            urgency: Urgency::High,
+            desired_response: None,
+            response_required: true,
+            options: options.collect(),
+            recommended: None,
+        };
+        let draft = Draft {
+            id: asked.question_id.parse()?,
+            to: to.iter().map(ToString::to_string).collect(),
+            kind: Some(message::Kind::Question),
+            content,
+            work: turn.work.filter(|work| Some(work.id) == turn.charged),
+            correlation: None,
+            cause: None,
+            own_work: turn.charged,
+        };
+        turn.questions.push(draft.id);
+        self.tx.write(store::turn::set_questions(self.team.id, turn.id, turn.questions));
+        let sending = message::send(&self.team, &sender, draft, &[])?;
+        self.send(&sender, &sending).await
+    }
+
+    pub(crate) async fn turn_ended(&mut self, mut session: LiveSession, ended: v1::TurnEnded) -> Result<()> {
+        let Some(turn) = self.open_turn(&session, &ended.turn_id).await? else { return Ok(()) };
+        let outcome = match ended.outcome() {
+            TurnOutcome::Completed => Outcome::Completed,
+            TurnOutcome::Interrupted => Outcome::Interrupted,
+            TurnOutcome::Failed => Outcome::Failed,
+            TurnOutcome::Lost => Outcome::Lost,
+            TurnOutcome::Unspecified => return Err(parse::missing("outcome")),
+        };
+        let team = self.team.id;
+        self.tx.write(store::turn::end(team, turn.id, outcome));
+        health::count_turn(outcome);
+        self.remember(&session, &turn, outcome, &ended).await?;
+
+        let controls = store::control::unsettled(&self.tx, team, Some(turn.member)).await?;
+        for control in
+            controls.iter().filter(|control| control.turn == Some(turn.id) && control.state == State::Pending)
+        {
+            let (state, detail) = control.outlived(outcome);
+            self.end_control(control, &session.member_name, state, detail.to_owned());
+        }
+        let in_doubt = self.settle_deliveries(&turn, outcome, ended.arrival()).await?
+            || controls.iter().any(|control| control.state == State::RecoveryRequired);
+        if let Some(member) = self.team.member(turn.member).filter(|_| in_doubt) {
+            session.unsettled_turn = Some(turn.id);
+            self.raise(&session::recovery_alert(&self.team, member, session.fixed.id));
+        }
+
+        session.native_confirmed |= outcome == Outcome::Completed || ended.arrival() == Arrival::Arrived;
+        session.briefed = outcome == Outcome::Completed || (session.briefed && outcome != Outcome::Lost);
+        session.last_work = turn.charged.or(session.last_work);
+        if session.reset_due {
+            session.forget_native();
+        }
+        self.tx.write(store::session::save(&session));
+        Ok(())
+    }
+
+    /// Records the end, and what the turn rules are to make of it.
+    async fn remember(
+        &mut self,
+        session: &LiveSession,
+        turn: &Turn,
+        outcome: Outcome,
+        ended: &v1::TurnEnded,
+    ) -> Result<()> {
+        let (team, detail) = (self.team.id, storable(&ended.detail, limits::ENTRY_BYTES));
+        let summary = if detail.is_empty() { outcome.to_string() } else { format!("{outcome}: {detail}") };
+        let seq = self.record(&session.member_name, EventKind::TurnEnded, None, summary);
+        let fault = match ended.fault() {
+            v1::Fault::Unspecified => Fault::Passing,
+            v1::Fault::Lasting => Fault::Lasting,
+            v1::Fault::Limit => Fault::Limit,
+        };
+        let resets_in = ended.resets_in_seconds.map(|seconds| Duration::from_secs(seconds.into()));
+        let failure = matches!(outcome, Outcome::Failed | Outcome::Lost)
+            .then(|| Failing::first(detail, seq, fault, resets_in));
+
+        let mut history = store::situation::history(&self.tx, team, turn.run, turn.member).await?;
+        let given_up = |failing: &Option<Failing>| failing.as_ref().is_some_and(|failing| failing.given_up);
+        let had_given_up = given_up(&history.failing);
+        if ended.committed {
+            self.team.pace.stall_told = Told::Nobody;
+            self.tx.write(store::delivery::resolve(team, &[alert::Kind::Stall], None));
+            self.tx.write_all(history.continued.map(|so_far| {
+                store::delivery::resolve(team, &[alert::Kind::NoProgress], Some(so_far.work.0))
+            }));
+        }
+        history.end_turn(outcome, ended.committed, failure);
+        let over = [
+            (alert::Kind::Failure, had_given_up && !given_up(&history.failing)),
+            (alert::Kind::TurnStalled, turn.stalled),
+        ];
+        for (kind, _) in over.into_iter().filter(|(_, is_over)| *is_over) {
+            self.tx.write(store::delivery::resolve(team, &[kind], Some(turn.member.0)));
+        }
+        // A member that claimed something else has not turned the offer down.
+        let passed_over = turn
+            .work
+            .filter(|_| (outcome == Outcome::Completed || history.held.is_some()) && turn.charged.is_none());
+        self.tx.write_all(passed_over.map(|work| store::work::decline(work.id, turn.member)));
+        self.tx.write(store::situation::save_history(team, turn.run, turn.member, history));
+        Ok(())
+    }
+
+    /// True if it takes a person to say what became of something that the turn was started for.
+    async fn settle_deliveries(&mut self, turn: &Turn, outcome: Outcome, arrival: Arrival) -> Result<bool> {
+        let (team, carried) = (self.team.id, || turn.deliveries.clone());
+        match (arrival, outcome) {
+            (Arrival::NotArrived, _) => self.tx.write(store::delivery::requeue(team, carried())),
+            (Arrival::Unspecified, Outcome::Lost) => {
+                self.tx.write(store::delivery::doubt(team, carried()));
+                self.tx.flush().await?;
+                return store::delivery::any_in_doubt(&self.tx, team, carried()).await;
+            }
+            // The process was seen to end, so the next turn need only find these in its inbox.
+            (Arrival::Unspecified, Outcome::Failed | Outcome::Interrupted) => {
+                self.tx.write(store::delivery::doubt(team, carried()))
+            }
+            _ => {}
+        }
+        Ok(false)
+    }
+}

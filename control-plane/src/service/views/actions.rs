@@ -1,0 +1,107 @@
+//! What a reader can do to what a view shows, found by asking the rules and storing nothing.
+
+use harness_proto::{Result, v1};
+
+use crate::{
+    domain::{
+        node::{Capability, Node},
+        team::Member,
+        work::{
+            self, Status, Verb, Work,
+            assessment::Stage,
+            judging::{self, Ruling},
+        },
+    },
+    service::call::{entry::not_a_member, team_tx::Unit},
+};
+
+pub fn action(name: &str, target: &str, outcome: Result<()>) -> v1::Action {
+    v1::Action {
+        name: name.to_owned(),
+        target: target.to_owned(),
+        refusal: outcome.err().map(|error| error.message),
+    }
+}
+
+impl Unit {
+    /// An administrator reads a Team without being able to act in it.
+    fn actor<'a>(&self, reader: Option<&'a Member>) -> Result<&'a Member> {
+        self.team.require_active().and(reader.ok_or_else(not_a_member))
+    }
+
+    pub(crate) fn run_actions(&self, reader: Option<&Member>, run: &v1::Run, node: &Node) -> Vec<v1::Action> {
+        if !matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused) {
+            return Vec::new();
+        }
+        let as_member = || self.actor(reader).map(drop);
+        let as_host = |act: &str| self.team.require_host(self.actor(reader)?, act);
+        let works = run.works.unwrap_or_default();
+        let mut actions = vec![
+            action("create_work", "", as_member()),
+            action("send", "", as_member()),
+            action("budget", "", as_host("change a budget")),
+        ];
+        actions.push(match run.pause_reason {
+            Some(_) => action("resume_run", "", as_host("resume a run")),
+            None => action("pause", "", as_host("pause a run")),
+        });
+        if works.open + works.in_progress + works.blocked + works.review == 0
+            && works.done + works.cancelled > 0
+        {
+            actions.push(action("complete", "", as_host("complete a run")));
+        }
+
+        for line in run.members.iter().filter(|line| line.in_turn) {
+            let Some(session) = self.team.named(&line.name).ok().and_then(Member::session) else { continue };
+            let steer = as_host("steer a member")
+                .and_then(|()| node.require_capability(&session.provider, Capability::Steer, ""));
+            actions.extend([
+                action("steer", &line.name, steer),
+                action("interrupt", &line.name, as_host("interrupt a member")),
+            ]);
+        }
+        actions
+    }
+
+    pub(crate) fn work_actions(&self, reader: Option<&Member>, work: &Work) -> Vec<v1::Action> {
+        let (team, seen, why) = (&self.team, Some(work.version), || "?".to_owned());
+        let can = |verb: Verb| work::apply(team, self.actor(reader)?, work, seen, verb).map(drop);
+        let can_rule =
+            |ruling: Ruling| judging::rule(team, self.actor(reader)?, work, seen, ruling).map(drop);
+        let someone = || reader.map(|reader| reader.name.to_string()).unwrap_or_default();
+
+        let mut actions: Vec<v1::Action> = Vec::new();
+        match work.status() {
+            Status::Done | Status::Cancelled => return actions,
+            Status::Open => actions.push(action("assign", "", can(Verb::Assign { owner: someone() }))),
+            Status::InProgress => actions.push(action("rebind", "", can(Verb::Rebind { owner: someone() }))),
+            Status::Blocked => actions.extend([
+                action("resume", "", can(Verb::Resume { reason: why() })),
+                action("rebind", "", can(Verb::Rebind { owner: someone() })),
+            ]),
+            Status::Review => {
+                if work.assessment.stage != Stage::Landing {
+                    actions.push(action("accept", "", can(Verb::Accept { feedback: why() })));
+                }
+                actions.push(action("request_changes", "", can(Verb::RequestChanges { reason: why() })));
+                // The rest are shown only to somebody who has something to rule on.
+                let review = can_rule(Ruling::Review { approve: true, reason: why() });
+                actions.extend(review.is_ok().then(|| action("review", "", review)));
+                for gate in work.assessment.unclear().map(|verdict| verdict.gate.to_string()) {
+                    let rulings = [
+                        ("waive", Ruling::Waive { gate: gate.clone(), reason: why() }),
+                        ("rerun", Ruling::Rerun { gate: Some(gate.clone()) }),
+                    ];
+                    actions.extend(rulings.into_iter().filter_map(|(name, ruling)| {
+                        can_rule(ruling).ok().map(|()| action(name, &gate, Ok(())))
+                    }));
+                }
+            }
+        }
+        actions.extend([
+            action("cancel", "", can(Verb::Cancel { reason: why() })),
+            action("send", "", self.actor(reader).map(drop)),
+        ]);
+        actions
+    }
+}

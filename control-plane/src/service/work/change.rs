@@ -1,0 +1,137 @@
+//! How a change to a Work is stored, with all that follows from it.
+
+use harness_proto::Result;
+
+use crate::{
+    domain::{
+        alert::{self, Alert},
+        delivery::Notice,
+        event::EventKind,
+        team::{Actor, Member},
+        work::{Change, Status, Work, judging},
+    },
+    service::call::team_tx::Unit,
+    store,
+};
+
+impl Unit {
+    /// Stores a change and its consequence, keeps the alerts in step, and returns the Work as it then is.
+    pub(crate) async fn carry_out(
+        &mut self,
+        actor: Actor<'_>,
+        before: &Work,
+        change: Change,
+    ) -> Result<Work> {
+        self.save(actor, Some(before), &change);
+        let consequence = judging::consequence(&self.team, &change);
+        consequence.as_ref().inspect(|next| self.save(Actor::Harness, Some(&change.work), next));
+        let is_settled = change.settles.is_some() || consequence.is_some();
+        let work = consequence.unwrap_or(change).work;
+
+        let old = if is_settled { Vec::new() } else { alert::of_work(&self.team, before) };
+        let new = alert::of_work(&self.team, &work);
+        let is_in =
+            |alerts: &[Alert], one: &Alert| alerts.iter().any(|it| (it.kind, &it.to) == (one.kind, &one.to));
+        let lapsed = old.iter().filter(|alert| !is_in(&new, alert));
+        self.tx.write_all(lapsed.map(|alert| store::delivery::withdraw(self.team.id, alert)));
+        for mut alert in new.into_iter().filter(|alert| !is_in(&old, alert)) {
+            // The Work does not remember who blocked it.
+            if alert.kind == alert::Kind::Blocked {
+                alert.quote = Some((actor.name().to_string(), work.reason.clone()));
+            }
+            // Whoever made the change needs no waking by it, unless it is to review what it has not yet seen.
+            self.alert(&Alert {
+                by: actor.id().filter(|_| alert.kind != alert::Kind::ReviewRequested),
+                ..alert
+            });
+        }
+
+        if work.status() != before.status() {
+            self.follow_delegation(&work).await?;
+        }
+        self.stirred |= before.has_commit(&self.team) || work.has_commit(&self.team);
+        if work.status().is_final() && !self.finish(actor, &work).await? {
+            self.look_now().await?;
+        }
+        Ok(work)
+    }
+
+    /// Writes a change: its event, the Work, the deliveries and the interrupt. `before` is `None` for new Work.
+    pub(crate) fn save(&mut self, actor: Actor<'_>, before: Option<&Work>, change: &Change) {
+        let (team, work) = (self.team.id, &change.work);
+        let seq = self.record(actor.name(), change.event, Some(work.into()), &*change.detail);
+        let is_ci = |id| self.team.member(id).is_some_and(Member::is_ci);
+        let tx = &mut self.tx;
+        tx.write(if before.is_some() {
+            store::work::save_state(work, seq, work.owner().is_some_and(|owner| is_ci(owner.id)))
+        } else {
+            store::work::insert(team, work, seq)
+        });
+        if before.is_some_and(|before| before.terms != work.terms) {
+            tx.write(store::work::save_terms(work));
+        }
+        if before.map_or(&[][..], |before| &before.dependencies) != work.dependencies {
+            tx.write(store::work::save_dependencies(team, work));
+        }
+        let logs = change.logs.iter().filter(|(_, log)| !log.is_empty());
+        tx.write_all(logs.map(|(gate, log)| store::gate_log::save(team, work.id, gate, log.clone())));
+        tx.write_all(change.settles.map(|state| store::delivery::settle(team, work.id, state)));
+        if before.is_some_and(Work::is_stranded) && !work.is_stranded() {
+            tx.write(store::delivery::resolve(team, &[alert::Kind::DependencyCancelled], Some(work.id.0)));
+        }
+        if before.is_some() && change.notices.iter().any(|notice| notice.kind.gives_work()) {
+            tx.write(store::delivery::release_hold(team, work.id));
+        }
+        if matches!(change.event, EventKind::WorkUpdated | EventKind::WorkDependenciesChanged) {
+            tx.write(store::delivery::resolve(team, &[alert::Kind::NoProgress], Some(work.id.0)));
+        }
+        let last_owner = before.and_then(Work::owner).and_then(|owner| self.team.member(owner.id));
+        let let_go = last_owner.filter(|owner| owner.session().is_some() && work.owner().is_none());
+        tx.write_all(let_go.map(|owner| store::work::decline(work.id, owner.id)));
+        if let Actor::Member(actor) = actor
+            && work.status() == Status::InProgress
+            && work.is_owned_by(actor)
+            && actor.session().is_some()
+        {
+            tx.write(store::usage::charge_to(team, actor.id, work.id));
+        }
+        if let Some(owner) = change.interrupts {
+            // Any turn of its owner is about Work in progress. Otherwise, only a turn that was started for it is.
+            let started = before.is_some_and(|before| before.status() == Status::InProgress);
+            tx.write(store::turn::interrupt(team, Some(owner), (!started).then_some(work.id)));
+        }
+        // A runner reads the board, and no inbox.
+        let notices: Vec<&Notice> = change.notices.iter().filter(|notice| !is_ci(notice.to)).collect();
+        for notice in notices {
+            self.post(notice.letter(seq, actor, work));
+        }
+    }
+
+    /// Counts final Work, and records what it means for the Work that depends on it. True if any other is left.
+    async fn finish(&mut self, actor: Actor<'_>, work: &Work) -> Result<bool> {
+        self.team.pace.note_outcome(work.status());
+        self.tx.write(store::run::count_finished(work.run, work.status()));
+        let (dependents, any_left) = futures::try_join!(
+            store::work::dependents(&self.tx, self.team.id, work.id),
+            store::work::any_unfinished(&self.tx, self.team.id, work.id),
+        )?;
+        for (dependent, otherwise_ready) in dependents {
+            let kind = match work.status() {
+                Status::Cancelled => EventKind::WorkDependencyCancelled,
+                _ if otherwise_ready => EventKind::WorkReady,
+                _ => continue,
+            };
+            let seq = self.record(
+                actor.name(),
+                kind,
+                Some(dependent),
+                format!("{} is {}", work.handle, work.status()),
+            );
+            self.tx.write(store::work::set_ready(dependent.id, kind == EventKind::WorkReady, seq));
+            if kind == EventKind::WorkDependencyCancelled {
+                self.alert(&alert::dependency_cancelled(&self.team, actor, dependent, work.link()));
+            }
+        }
+        Ok(any_left)
+    }
+}

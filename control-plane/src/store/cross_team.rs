@@ -1,0 +1,71 @@
+//! Post on its way into a Team, and post that waits for a person outside any.
+
+use std::time::SystemTime;
+
+use harness_proto::{
+    Result,
+    ids::{PersonId, TeamId},
+};
+use tokio_postgres::types::Json;
+
+use super::{Row, Statement, Tx, sql};
+use crate::domain::cross_team::Post;
+
+/// More than this waits for the next look.
+const BATCH: i64 = 200;
+
+pub fn send(post: Post) -> Statement {
+    let team = post.to.team();
+    sql!(
+        "INSERT INTO post (team_id, person_id, record) VALUES ($1, $2, $3)",
+        team,
+        post.to.person.filter(|_| team.is_none()),
+        Json(post)
+    )
+}
+
+/// Oldest first. It needs the Team's lock.
+pub async fn take(tx: &Tx, team: TeamId) -> Result<Vec<Post>> {
+    let statement = sql!(
+        "WITH taken AS (
+             DELETE FROM post WHERE number IN (SELECT number FROM post WHERE team_id = $1 ORDER BY number LIMIT $2)
+             RETURNING number, record)
+         SELECT record FROM taken ORDER BY number",
+        team,
+        BATCH,
+    );
+    tx.all(statement, |row| row.record("record")).await
+}
+
+/// Oldest first, each with its number and its time.
+pub async fn unread(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, Post, SystemTime)>> {
+    let statement = sql!(
+        "SELECT number, record, created_at FROM post WHERE person_id = $1 AND read_at IS NULL ORDER BY number LIMIT $2",
+        person,
+        limit
+    );
+    tx.all(statement, personal).await
+}
+
+/// The same, for what has been read, newest first.
+pub async fn read(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, Post, SystemTime)>> {
+    let statement = sql!(
+        "SELECT number, record, created_at FROM post WHERE person_id = $1 AND read_at IS NOT NULL ORDER BY number DESC LIMIT $2",
+        person,
+        limit
+    );
+    tx.all(statement, personal).await
+}
+
+fn personal(row: &Row) -> Result<(i64, Post, SystemTime)> {
+    Ok((row.get("number")?, row.record("record")?, row.get("created_at")?))
+}
+
+pub async fn count_unread(tx: &Tx, person: PersonId) -> Result<i64> {
+    let statement = sql!("SELECT count(*) FROM post WHERE person_id = $1 AND read_at IS NULL", person);
+    tx.one(statement, |row| row.get("count")).await
+}
+
+pub fn mark_read(numbers: Vec<i64>) -> Statement {
+    sql!("UPDATE post SET read_at = now() WHERE number = ANY($1)", numbers)
+}

@@ -1,0 +1,73 @@
+//! The socket on which the machine's owner talks to the daemon. A member runs as the same user, so it takes a secret too.
+
+use std::sync::Arc;
+
+use harness_proto::{
+    Code, Error, Result, file,
+    identity::{random_secret, sha256},
+    v1::{
+        self,
+        daemon_service_server::{DaemonService, DaemonServiceServer},
+    },
+};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status, transport::Server};
+
+use crate::{
+    Daemon,
+    config::{Config, home},
+};
+
+pub async fn serve(daemon: Arc<Daemon>) -> Result<()> {
+    let secret = hex::encode(random_secret()?);
+    file::replace(&daemon.home.control_secret(), &secret)?;
+    let admit = move |request: Request<()>| match request.metadata().get(home::SECRET_HEADER) {
+        Some(given) if sha256(given.as_bytes()) == sha256(secret.as_bytes()) => Ok(request),
+        _ => Err(Status::from(Code::NotAuthorized.because(
+            "this socket is for the machine's owner, and the call lacks the daemon's secret",
+            "Use the `harness` command, as the daemon's user.",
+        ))),
+    };
+    let incoming = home::listen(&daemon.home.control_socket()?)?;
+    let service = DaemonServiceServer::with_interceptor(Control(daemon), admit);
+    Server::builder().serve_with_incoming(service, incoming).await.map_err(Error::internal)
+}
+
+struct Control(Arc<Daemon>);
+
+#[tonic::async_trait]
+impl DaemonService for Control {
+    type AttachStream = ReceiverStream<Result<v1::AttachResponse, Status>>;
+
+    async fn attach(
+        &self,
+        request: Request<v1::AttachRequest>,
+    ) -> Result<Response<Self::AttachStream>, Status> {
+        let (keyboard, replies) = mpsc::channel(1);
+        self.0.attachments.ask(request.get_ref().session_id.parse()?, keyboard)?;
+        Ok(Response::new(ReceiverStream::new(replies)))
+    }
+
+    async fn refresh(&self, _: Request<v1::RefreshRequest>) -> Result<Response<v1::RefreshResponse>, Status> {
+        let uplink = &self.0.uplink;
+        let _in_order = uplink.publishing.lock().await;
+        let offer = Some(Config::load(&self.0.home)?.offer());
+        let published = async {
+            let connection = uplink.current()?;
+            connection
+                .within(connection.client().publish_offer(v1::PublishOfferRequest { offer: offer.clone() }))
+                .await
+        };
+        let published = match published.await {
+            Ok(_) => true,
+            Err(error) if error.retryable() => false,
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Response::new(v1::RefreshResponse {
+            offer,
+            published,
+            version: harness_proto::version::OWN.to_owned(),
+        }))
+    }
+}

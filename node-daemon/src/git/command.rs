@@ -1,0 +1,301 @@
+//! Runs the `git` program, with arguments that never pass through a shell.
+
+use std::{
+    borrow::Cow,
+    ffi::OsStr,
+    path::{Path, PathBuf},
+    process::{Output, Stdio},
+    time::Duration,
+};
+
+use harness_proto::{Code, Error, Result, backoff::Backoff};
+use tokio::{
+    io::{self, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    process::Command,
+    time::timeout,
+};
+
+use crate::exec::launcher::Launcher;
+
+/// Long enough to check out a very large repository.
+const DEADLINE: Duration = Duration::from_mins(15);
+const ATTEMPTS: u32 = 5;
+/// The repository's hooks and habits are for what people and agents do. A replacement object could make one commit
+/// pass for another.
+const HOUSEKEEPING: &str = "-c core.hooksPath=/dev/null -c core.fsmonitor=false -c submodule.recurse=false \
+                            --no-optional-locks --no-replace-objects";
+/// The board must never know of a commit that a power cut can take.
+const DURABLY: &str = "-c core.fsync=objects,reference";
+/// Whatever has been done to a worktree, git looks nowhere else.
+const IN_PLACE: &str = "--git-dir=.git --work-tree=.";
+
+/// Set by a git that started us, as from a hook. They would point every command at that repository.
+pub const REPOSITORY_VARIABLES: [&str; 5] =
+    ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX"];
+
+/// git, in one folder.
+#[derive(Clone, Copy)]
+pub struct Git<'a> {
+    pub folder: &'a Path,
+    /// Of whoever works in a worktree, and so decides what git does there.
+    pub(crate) launcher: Option<&'a Launcher>,
+    /// Instead of the folder's own.
+    pub(crate) index: Option<&'a Path>,
+}
+
+type Arguments<'a, const N: usize> = [&'a (dyn AsRef<OsStr> + Sync); N];
+
+impl<'a> Git<'a> {
+    pub fn at(folder: &'a Path) -> Self {
+        Self { folder, launcher: None, index: None }
+    }
+
+    pub(crate) fn within(worktree: &'a Path, launcher: &'a Launcher) -> Self {
+        Self { launcher: Some(launcher), ..Self::at(worktree) }
+    }
+
+    /// What it printed, without the last line end.
+    pub async fn run<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<String> {
+        self.run_with(arguments, &[]).await
+    }
+
+    pub async fn run_with<const N: usize>(
+        self,
+        arguments: Arguments<'_, N>,
+        more: &[String],
+    ) -> Result<String> {
+        let output = self.output(arguments, more).await?;
+        if output.status.success() { Ok(printed(&output)) } else { Err(self.complaint(&output)) }
+    }
+
+    /// For a command that is given `-z`.
+    pub async fn list<const N: usize>(
+        self,
+        arguments: Arguments<'_, N>,
+        more: &[String],
+    ) -> Result<Vec<String>> {
+        Ok(self.run_with(arguments, more).await?.split_terminator('\0').map(str::to_owned).collect())
+    }
+
+    /// For a command that reads `input`.
+    pub async fn feed<const N: usize>(self, arguments: Arguments<'_, N>, input: &[u8]) -> Result<Vec<u8>> {
+        let mut command = self.command(arguments, &[])?;
+        let output = within_deadline(async {
+            let mut child =
+                command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+            let mut stdin = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+            // If it stops reading, its complaint says why.
+            tokio::join!(async move { stdin.write_all(input).await }, child.wait_with_output()).1
+        });
+        let output = output.await?;
+        if output.status.success() { Ok(output.stdout) } else { Err(self.complaint(&output)) }
+    }
+
+    /// For a question that git answers "no" to by failing.
+    pub async fn ask<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<Option<String>> {
+        let output = self.output(arguments, &[]).await?;
+        Ok(output.status.success().then(|| printed(&output)))
+    }
+
+    /// For a command that may fail for a moment: it talks to a remote, or another git may hold its lock.
+    pub async fn persist<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<String> {
+        let mut backoff = Backoff::up_to(Duration::from_secs(5));
+        for _ in 1..ATTEMPTS {
+            match self.ask(arguments).await? {
+                Some(printed) => return Ok(printed),
+                None => backoff.wait().await,
+            }
+        }
+        self.run(arguments).await
+    }
+
+    /// Copies what it prints to `sink`. If that passes `most_bytes` it is stopped, and this returns false.
+    pub async fn stream<const N: usize>(
+        self,
+        arguments: Arguments<'_, N>,
+        more: &[String],
+        sink: &mut (impl AsyncWrite + Unpin),
+        most_bytes: u64,
+    ) -> Result<bool> {
+        let mut command = self.command(arguments, more)?;
+        let whole = within_deadline(async {
+            let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+            let printed = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+            match io::copy(&mut printed.take(most_bytes + 1), sink).await? <= most_bytes {
+                true => child.wait_with_output().await.map(Some),
+                false => Ok(None),
+            }
+        });
+        match whole.await? {
+            Some(output) if !output.status.success() => Err(self.complaint(&output)),
+            output => Ok(output.is_some()),
+        }
+    }
+
+    /// The commit that `revision` names, if it names one.
+    pub async fn commit(self, revision: &str) -> Result<Option<String>> {
+        if revision.contains('\0') {
+            return Ok(None);
+        }
+        let commit = format!("{revision}^{{commit}}");
+        let found = self.ask([&"rev-parse", &"--verify", &"--quiet", &"--end-of-options", &commit]).await?;
+        // `^HEAD` verifies too, and is printed with its caret.
+        Ok(found.filter(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit())))
+    }
+
+    /// Where its objects and refs are.
+    pub async fn common_folder(self) -> Result<PathBuf> {
+        self.run([&"rev-parse", &"--path-format=absolute", &"--git-common-dir"]).await.map(PathBuf::from)
+    }
+
+    /// The checkout that is on the branch with this full name.
+    pub async fn checked_out_in(self, name: &str) -> Result<Option<String>> {
+        Ok(Some(self.run([&"for-each-ref", &"--format=%(worktreepath)", &name]).await?)
+            .filter(|path| !path.is_empty()))
+    }
+
+    /// Copies a commit from a worktree, and gives it no ref. What serves it is confined as that worktree is.
+    pub(crate) async fn fetch_from(self, worktree: Git<'_>, commit: &str) -> Result<()> {
+        let server = worktree.command([&"upload-pack"], &[])?;
+        let (server, mut words) = (server.as_std(), Vec::<Cow<str>>::new());
+        words.extend([server.get_program()].into_iter().chain(server.get_args()).map(OsStr::to_string_lossy));
+        let server_line = shlex::try_join(words.iter().map(|word| &**word)).map_err(Error::internal)?;
+        let flags = "-c protocol.version=2 -c protocol.file.allow=always fetch --quiet --no-tags --no-write-fetch-head \
+                     --no-recurse-submodules --no-auto-gc --no-write-commit-graph --upload-pack";
+        let place = worktree.folder.join(".git").to_string_lossy().into_owned();
+        let arguments: Vec<String> =
+            flags.split(' ').map(str::to_owned).chain([server_line, place, commit.to_owned()]).collect();
+        let mut command = self.command([], &arguments)?;
+        if let Some(launcher) = worktree.launcher.filter(|launcher| launcher.sandbox.is_some()) {
+            command.env_clear().envs(&launcher.environment);
+        }
+        let output = within_deadline(command.output()).await?;
+        if output.status.success() { Ok(()) } else { Err(self.complaint(&output)) }
+    }
+
+    /// Whether `commit` is `ancestor`, or descends from it.
+    pub async fn contains(self, commit: &str, ancestor: &str) -> Result<bool> {
+        Ok(self
+            .ask([&"merge-base", &"--is-ancestor", &"--end-of-options", &ancestor, &commit])
+            .await?
+            .is_some())
+    }
+
+    /// How many of the commits of `other` are not in `commit`.
+    pub async fn lacks(self, commit: &str, other: &str) -> Result<i64> {
+        self.run([&"rev-list", &"--count", &other, &"--not", &commit, &"--"])
+            .await?
+            .parse()
+            .map_err(Error::internal)
+    }
+
+    /// The files that differ and match `pathspecs`. A rename is its two names.
+    pub async fn changes(self, from: &str, to: &str, pathspecs: &[String]) -> Result<Vec<String>> {
+        let flags: Arguments<9> = [
+            &"diff-tree",
+            &"-r",
+            &"-z",
+            &"--name-only",
+            &"--no-renames",
+            &"--ignore-submodules=none",
+            &from,
+            &to,
+            &"--",
+        ];
+        self.list(flags, pathspecs).await
+    }
+
+    /// A commit of Harness's own, on no branch. It is on disk before anybody is told of it.
+    pub async fn commit_tree(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        let parents: Vec<String> =
+            parents.iter().flat_map(|parent| ["-p", parent]).map(str::to_owned).collect();
+        let (name, email) = ("user.name=Harness", "user.email=harness@harness.invalid");
+        self.run_with([&"-c", &name, &"-c", &email, &"commit-tree", &"-m", &message, &tree], &parents).await
+    }
+
+    /// The tree of a merge, or the files that conflict. No worktree is involved.
+    pub async fn merge_tree(self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
+        let flags: Arguments<7> =
+            [&"merge-tree", &"--write-tree", &"--name-only", &"--no-messages", &"-z", &ours, &theirs];
+        let output = self.output(flags, &[]).await?;
+        let printed = printed(&output);
+        let mut entries = printed.split_terminator('\0').map(str::to_owned);
+        let tree = entries.next().ok_or_else(|| self.complaint(&output))?;
+        Ok(if output.status.success() { Ok(tree) } else { Err(entries.collect()) })
+    }
+
+    /// What is not committed. Untracked files that match `expected`, patterns as in `.gitignore`, do not count.
+    pub async fn dirty_files(self, expected: &[String]) -> Result<Vec<String>> {
+        let flags: Arguments<6> = [
+            &"status",
+            &"--porcelain",
+            &"-z",
+            &"--no-renames",
+            &"--untracked-files=no",
+            &"--ignore-submodules=dirty",
+        ];
+        let tracked = self.list(flags, &[]).await?;
+        let untracked = self.untracked(expected).await?;
+        Ok(tracked
+            .iter()
+            .filter_map(|entry| entry.get("XY ".len()..))
+            .map(str::to_owned)
+            .chain(untracked)
+            .collect())
+    }
+
+    /// Those that are not ignored, and do not match `expected`. A folder that has only such files is one entry.
+    pub async fn untracked(self, expected: &[String]) -> Result<Vec<String>> {
+        let excluded: Vec<String> = expected.iter().map(|pattern| format!("--exclude={pattern}")).collect();
+        let flags: Arguments<6> =
+            [&"ls-files", &"-z", &"--others", &"--exclude-standard", &"--directory", &"--no-empty-directory"];
+        self.list(flags, &excluded).await
+    }
+
+    async fn output<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Result<Output> {
+        within_deadline(self.command(arguments, more)?.output()).await
+    }
+
+    fn command<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Result<Command> {
+        let mut command = match self.launcher.filter(|launcher| launcher.sandbox.is_some()) {
+            Some(launcher) => launcher.command(["git".into()], Path::new("/"))?,
+            None => Command::new("git"),
+        };
+        command.arg("-C").arg(self.folder).args(HOUSEKEEPING.split(' '));
+        command.args(if self.launcher.is_some() { IN_PLACE } else { DURABLY }.split(' '));
+        command.args(arguments.iter().map(|argument| argument.as_ref())).args(more);
+        command.env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
+        for variable in REPOSITORY_VARIABLES {
+            command.env_remove(variable);
+        }
+        command.envs(self.index.map(|index| ("GIT_INDEX_FILE", index)));
+        Ok(command)
+    }
+
+    fn complaint(self, output: &Output) -> Error {
+        Code::Internal.because(
+            format!(
+                "git failed in {}: {}",
+                self.folder.display(),
+                String::from_utf8_lossy(&output.stderr).trim()
+            ),
+            "Put right what git complains of.",
+        )
+    }
+}
+
+/// Pathspecs with this `magic`, such as `glob`.
+pub fn pathspecs(magic: &str, patterns: &[String]) -> Vec<String> {
+    patterns.iter().map(|pattern| format!(":({magic}){pattern}")).collect()
+}
+
+async fn within_deadline<T>(running: impl Future<Output = io::Result<T>>) -> Result<T> {
+    let outcome = timeout(DEADLINE, running).await.unwrap_or(Err(io::ErrorKind::TimedOut.into()));
+    outcome.map_err(|error| {
+        Code::Internal.because(format!("cannot run git: {error}"), "Install git, and put it on PATH.")
+    })
+}
+
+fn printed(output: &Output) -> String {
+    String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned()
+}

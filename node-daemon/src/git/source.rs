@@ -1,0 +1,185 @@
+//! Looks at a project: its root, its base, and the settings that are committed there.
+
+use std::{
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use harness_proto::{Code, Error, Result, file, identity::sha256};
+
+use super::command::Git;
+use crate::config::{
+    Landing, Project,
+    settings::{self, Settings},
+};
+
+/// A git project, as it stands now.
+#[derive(Clone)]
+pub struct Source {
+    pub project: Project,
+    /// The revision that Work starts from, and its commit.
+    pub base: String,
+    pub commit: String,
+    pub settings: Settings,
+}
+
+/// The base, as a branch of a remote.
+pub struct Upstream {
+    pub remote: String,
+    pub branch: String,
+}
+
+impl Source {
+    /// The settings come from the base's commit, so that no candidate can change what it is held to.
+    pub async fn read(project: &Project) -> Result<Self> {
+        Self::find(project, false).await
+    }
+
+    /// With `pr` landing, the base is fetched first.
+    pub async fn fresh(project: &Project) -> Result<Self> {
+        Self::find(project, true).await
+    }
+
+    async fn find(project: &Project, fetch: bool) -> Result<Self> {
+        let first = project.settings.base.as_ref().or(project.base.as_ref()).ok_or_else(|| {
+            Code::InvalidArgument
+                .because(format!("{} is not a git repository", project.path.display()), "Run `git init`.")
+        })?;
+        let found = Self::at(project, first, fetch).await?;
+        match &found.settings.base {
+            Some(named) if named != first => Self::at(project, named, fetch).await,
+            _ => Ok(found),
+        }
+    }
+
+    async fn at(project: &Project, base: &str, fetch: bool) -> Result<Self> {
+        let (git, mut base) = (Git::at(&project.path), base.to_owned());
+        if project.landing == Landing::Pr {
+            let upstream = Upstream::of(git, &base).await?;
+            base = upstream.to_string();
+            if fetch || git.commit(&base).await?.is_none() {
+                upstream.fetch(git).await?;
+            }
+        }
+        let commit = resolve_base(git, &base).await?;
+        let names = git.list([&"ls-tree", &"-z", &"--name-only", &commit], &[]).await?;
+        let mut bytes: Vec<u8> = Vec::new();
+        if let Some(name) = names.iter().rfind(|name| name.eq_ignore_ascii_case(settings::FILE)) {
+            let blob = format!("{commit}:{name}");
+            git.stream([&"cat-file", &"blob", &blob], &[], &mut bytes, settings::MOST_BYTES as u64).await?;
+        }
+        let settings = Settings::parse(format!("{} on {base}", settings::FILE).as_ref(), bytes)?;
+        Ok(Self { project: project.clone(), base, commit, settings: settings.under(&project.settings)? })
+    }
+
+    /// Changes with anything that could change a verdict, or the way that Work lands.
+    pub fn digest(&self) -> Result<String> {
+        let settings =
+            serde_json::to_vec(&(self.project.landing, &self.settings)).map_err(Error::internal)?;
+        Ok(hex::encode(sha256(&settings)))
+    }
+
+    pub fn git(&self) -> Git<'_> {
+        Git::at(&self.project.path)
+    }
+
+    pub async fn upstream(&self) -> Result<Upstream> {
+        Upstream::of(self.git(), &self.base).await
+    }
+}
+
+impl Upstream {
+    /// `base` is `REMOTE/BRANCH`, or a branch, which is looked for where it is pulled from or else on `origin`.
+    async fn of(git: Git<'_>, base: &str) -> Result<Self> {
+        let remotes = git.run([&"remote"]).await?;
+        let is_remote = |name: &str| remotes.lines().any(|remote| remote == name);
+        if let Some((remote, branch)) = base.split_once('/').filter(|(remote, _)| is_remote(remote)) {
+            return Ok(Self { remote: remote.to_owned(), branch: branch.to_owned() });
+        }
+        let pulled_from = git.ask([&"config", &"--get", &format!("branch.{base}.remote")]).await?;
+        let remote = pulled_from.into_iter().chain(["origin".to_owned()]).find(|name| is_remote(name));
+        let remote = remote.ok_or_else(|| {
+            Code::NotFound.because(
+                format!("the repository {} has no remote for {base}", git.folder.display()),
+                "Add one with `git remote add origin URL`, or name one with `harness project add PATH --base REMOTE/BRANCH`.",
+            )
+        })?;
+        Ok(Self { remote, branch: base.to_owned() })
+    }
+
+    pub async fn fetch(&self, git: Git<'_>) -> Result<()> {
+        let refspec = format!("+refs/heads/{}:refs/remotes/{self}", self.branch);
+        git.persist([
+            &"fetch",
+            &"--quiet",
+            &"--no-tags",
+            &"--no-write-fetch-head",
+            &"--no-recurse-submodules",
+            &"--",
+            &self.remote,
+            &refspec,
+        ])
+        .await
+        .map(drop)
+    }
+}
+
+impl fmt::Display for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.remote, self.branch)
+    }
+}
+
+/// The project's root and, for a git repository, its base: `base`, or else the branch that is checked out.
+pub async fn inspect_project(path: &Path, base: Option<String>) -> Result<(PathBuf, Option<String>)> {
+    let path = path.canonicalize().map_err(file::at(path))?;
+    if !path.is_dir() {
+        return Err(Code::InvalidArgument
+            .because(format!("{} is not a folder", path.display()), "Name the project's folder."));
+    }
+    if !path.ancestors().any(|folder| folder.join(".git").exists()) {
+        return match base {
+            None => Ok((path, None)),
+            Some(_) => Err(Code::InvalidArgument.because(
+                format!("{} is not a git repository", path.display()),
+                "Leave out --base, or run `git init`.",
+            )),
+        };
+    }
+
+    let root = PathBuf::from(Git::at(&path).run([&"rev-parse", &"--show-toplevel"]).await?);
+    let git = Git::at(&root);
+    let head = git.commit("HEAD").await?.ok_or_else(|| {
+        Code::InvalidArgument.because(
+            format!("the repository {} has no commits", root.display()),
+            "Make a first commit for Work to start from.",
+        )
+    })?;
+    if git.commit("refs/heads/harness").await?.is_some() {
+        return Err(Code::AlreadyExists.because(
+            format!(
+                "the branch harness of {} leaves git no room for branches under harness/",
+                root.display()
+            ),
+            "Rename it with `git branch -m harness NAME`.",
+        ));
+    }
+    let base = match base {
+        Some(base) => base,
+        None => git.ask([&"symbolic-ref", &"--quiet", &"--short", &"HEAD"]).await?.unwrap_or(head),
+    };
+    resolve_base(git, &base).await?;
+    Ok((root, Some(base)))
+}
+
+async fn resolve_base(repository: Git<'_>, base: &str) -> Result<String> {
+    repository.commit(base).await?.ok_or_else(|| {
+        Code::NotFound.because(
+            format!(
+                "the repository {} has no revision {base:?} for Work to start from",
+                repository.folder.display()
+            ),
+            "Name one that it has, with `harness project add PATH --base REF`.",
+        )
+    })
+}

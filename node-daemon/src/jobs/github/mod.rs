@@ -1,0 +1,284 @@
+//! The gates that GitHub decides, and landing by pull request. Each is looked at until it is settled.
+
+mod api;
+mod checks;
+mod pull;
+
+use std::time::Duration;
+
+use harness_proto::{
+    Code, Gate, Result,
+    backoff::Backoff,
+    limits::TEXT_BYTES,
+    text::clip,
+    v1::{self, GateStatus},
+};
+use serde::de::IgnoredAny;
+use tokio::time::sleep;
+
+pub use self::api::parse_root;
+use self::{
+    api::Api,
+    checks::Checks,
+    pull::{Published, Pull},
+};
+use super::{Job, Outcome, verdict};
+use crate::{config::Config, earlier_tests::Change, git::source::Source};
+
+/// How many looks a merged pull request with no checks is given for some to appear. After that it is taken for one
+/// in a repository that has none.
+const LOOKS_FOR_CHECKS: u32 = 4;
+const LONGEST_PAUSE: Duration = Duration::from_hours(1);
+
+/// Whether GitHub can be reached with this machine's token. It returns the repository's name there.
+pub async fn check(source: &Source) -> Result<String> {
+    let mut api = Api::connect(source).await?;
+    api.get::<IgnoredAny>("").await.map(|_| api.repository)
+}
+
+/// What one look found.
+enum Look {
+    /// It goes on. The verdict says how it stands.
+    Again(Outcome),
+    Settled(Outcome),
+}
+
+struct Watch<'a> {
+    api: Api,
+    job: &'a Job,
+    source: &'a Source,
+    gate: Gate,
+    /// The pull request that Harness has opened.
+    number: Option<u64>,
+    address: Option<String>,
+    looks_without_checks: u32,
+    /// GitHub runs the candidate's own tests and workflows, and cannot be given the earlier ones.
+    changed_tests: Vec<String>,
+}
+
+/// `task` is for the pull request that Harness itself opens.
+pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::FollowTask>) -> Result<Outcome> {
+    let interval =
+        Duration::from_secs(Config::load(&job.repository.daemon.home)?.github_poll_seconds.get().into());
+    let address = task.and_then(|task| task.pull_request.clone());
+    let number = address.as_ref().and_then(|address| address.rsplit('/').next()?.parse().ok());
+    let (from, to) = (&job.candidate.fork, &job.candidate.revision);
+    let mut watch = Watch {
+        changed_tests: Change { git: source.git(), from, to, patterns: source.settings.tests() }
+            .edited_tests()
+            .await?,
+        api: Api::connect(source).await?,
+        job,
+        source,
+        gate,
+        number,
+        address,
+        looks_without_checks: 0,
+    };
+    let (mut backoff, mut told) = (Backoff::up_to(interval * 10), None);
+    loop {
+        let look = match (task, watch.gate.clone()) {
+            (Some(task), _) => watch.own_pull_request(task).await,
+            (_, Gate::GithubChecks(only)) => watch.checks(only.as_deref()).await,
+            _ => watch.claimed_pull_request().await,
+        };
+        let (standing, pause) = match look {
+            Ok(Look::Settled(outcome)) => return Ok(outcome),
+            Ok(Look::Again(standing)) => (standing, Some(interval)),
+            Err(error) if error.code == Code::Unavailable => {
+                let asked = error
+                    .number(api::WAIT_SECONDS)
+                    .map(|seconds| Duration::from_secs(seconds.max(0) as u64 + 1));
+                (watch.verdict(GateStatus::Pending, format!("{}; trying again", error.message), ""), asked)
+            }
+            Err(error) => return Err(error),
+        };
+        if told.as_ref() != Some(&standing) {
+            job.report(standing.clone()).await?;
+            told = Some(standing);
+        }
+        match pause {
+            Some(pause) => {
+                job.unless_stopped(sleep(pause.min(LONGEST_PAUSE))).await.map(|()| backoff.reset())?
+            }
+            None => {
+                job.unless_stopped(async { tokio::join!(sleep(Duration::from_secs(1)), backoff.wait()).0 })
+                    .await?
+            }
+        }
+    }
+}
+
+impl Watch<'_> {
+    fn verdict(&self, status: GateStatus, detail: String, log: &str) -> Outcome {
+        let (log, pull_request) = (clip(log, TEXT_BYTES).into_owned(), self.address.clone());
+        Outcome::Judged(v1::Verdict {
+            log,
+            pull_request,
+            ..verdict(&self.gate, status, &self.job.candidate.revision, detail)
+        })
+    }
+
+    /// Nothing stands in its way. Only checks that have run, and are green, show anything.
+    fn clear(&self, detail: String, checks: &Checks) -> Outcome {
+        Outcome::Judged(v1::Verdict {
+            pull_request: self.address.clone(),
+            vacuous: !matches!(checks, Checks::Green(1..)),
+            changed_tests: self.changed_tests.clone(),
+            ..verdict(&self.gate, GateStatus::Passed, &self.job.candidate.revision, detail)
+        })
+    }
+
+    fn wait(&self, detail: impl Into<String>) -> Result<Look> {
+        Ok(Look::Again(self.verdict(GateStatus::Pending, detail.into(), "")))
+    }
+
+    /// For a pull request that conflicts with its base.
+    async fn conflict(&self, number: u64) -> Result<Look> {
+        let upstream = self.source.upstream().await?;
+        upstream.fetch(self.source.git()).await?;
+        let detail = format!(
+            "#{number} conflicts with its base. Run `git merge {upstream}`, put that right, commit, and submit again."
+        );
+        Ok(Look::Settled(Outcome::Obstructed(v1::Merge { detail, ..Default::default() })))
+    }
+
+    fn settle(&self, status: GateStatus, detail: String, log: &str) -> Result<Look> {
+        Ok(Look::Settled(self.verdict(status, detail, log)))
+    }
+
+    async fn checks(&mut self, only: Option<&str>) -> Result<Look> {
+        match self.api.checks(&self.job.candidate.revision, only).await? {
+            Checks::NoneYet => self.wait("GitHub has no checks for it yet"),
+            Checks::Pending => self.wait("its checks are running on GitHub"),
+            checks @ Checks::Green(count) => {
+                Ok(Look::Settled(self.clear(format!("{count} green on GitHub"), &checks)))
+            }
+            Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
+        }
+    }
+
+    /// For the `pr-merged` gate.
+    async fn claimed_pull_request(&mut self) -> Result<Look> {
+        let candidate = &self.job.candidate;
+        let Some(number) = candidate.artifact_refs.iter().find_map(|it| self.api.pull_number(it)) else {
+            let detail = format!("no --artifact-ref is a pull request of {}", self.api.repository);
+            return self.settle(GateStatus::Failed, detail, "");
+        };
+        let pull: Pull = match self.api.get(&format!("pulls/{number}")).await {
+            // A token that cannot see the repository gets the same answer, and that is not the author's fault.
+            Err(error) if error.code == Code::NotFound => {
+                self.api.get::<IgnoredAny>("").await?;
+                return self.settle(GateStatus::Failed, format!("there is no pull request #{number}"), "");
+            }
+            pull => pull?,
+        };
+        let is_candidate = pull.head.sha == candidate.revision;
+        if !(pull.is_open() || (pull.is_merged() && is_candidate)) {
+            let how =
+                if pull.is_merged() { "merged with another head" } else { "closed without being merged" };
+            return self.settle(GateStatus::Failed, format!("#{number} was {how}"), "");
+        }
+        if !is_candidate {
+            return self.wait(format!("the head of #{number} is not the candidate"));
+        }
+        if pull.conflicts_at(&candidate.revision) {
+            return self.conflict(number).await;
+        }
+        match self.api.checks(&candidate.revision, None).await? {
+            Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
+            checks if self.is_through(&pull, &checks) => {
+                Ok(Look::Settled(self.clear(describe(&pull, &checks), &checks)))
+            }
+            checks => self.wait(describe(&pull, &checks)),
+        }
+    }
+
+    async fn own_pull_request(&mut self, task: &v1::FollowTask) -> Result<Look> {
+        let candidate = &self.job.candidate;
+        let end =
+            |commit: &str, detail: String| v1::Merge { commit: commit.to_owned(), detail, warning: None };
+        let number = match self.number {
+            Some(number) => number,
+            None => match self.api.publish(self.source, candidate, &task.summary).await? {
+                Published::As(number) => *self.number.insert(number),
+                Published::Not(obstacle) => return Ok(Look::Settled(Outcome::Obstructed(end("", obstacle)))),
+                Published::Needlessly => {
+                    let detail = format!("{} already has all of it", self.source.base);
+                    return Ok(match task.accepted {
+                        true => Look::Settled(Outcome::Merged(end("", detail))),
+                        false => Look::Again(self.clear(detail, &Checks::NoneYet)),
+                    });
+                }
+            },
+        };
+        let pull: Pull = self.api.get(&format!("pulls/{number}")).await?;
+        self.address = Some(pull.html_url.clone());
+        if !pull.is_open() && !pull.is_merged() {
+            return self.settle(GateStatus::Error, format!("#{number} was closed without being merged"), "");
+        }
+        if pull.is_merged() && !self.api.carries(&pull, &candidate.revision).await? {
+            return self.settle(GateStatus::Error, format!("#{number} was merged without the candidate"), "");
+        }
+        if pull.conflicts_at(&candidate.revision) {
+            return self.conflict(number).await;
+        }
+
+        // While it is open, GitHub may still be showing the head of the last submission.
+        let checks = self
+            .api
+            .checks(if pull.is_merged() { &pull.head.sha } else { &candidate.revision }, None)
+            .await?;
+        if !task.waived {
+            match &checks {
+                Checks::Red { detail, log } if pull.is_merged() => {
+                    return self.settle(
+                        GateStatus::Error,
+                        format!("#{number} was merged, and is {detail}"),
+                        log,
+                    );
+                }
+                Checks::Red { detail, log } => return self.settle(GateStatus::Failed, detail.clone(), log),
+                _ => {}
+            }
+            if pull.is_open()
+                && let Some((detail, log)) = self.api.objections(number, &candidate.revision).await?
+            {
+                return self.settle(GateStatus::Failed, detail, &log);
+            }
+        }
+        if task.accepted && (self.is_through(&pull, &checks) || (task.waived && pull.is_merged())) {
+            let commit = pull.merge_commit_sha.as_ref().unwrap_or(&pull.head.sha);
+            return Ok(Look::Settled(Outcome::Merged(end(
+                commit,
+                format!("{} was merged as {commit:.12}", pull.html_url),
+            ))));
+        }
+        if task.accepted && pull.is_open() && pull.draft {
+            self.api.mark_ready(&pull.node_id).await?;
+        }
+        Ok(Look::Again(self.clear(describe(&pull, &checks), &checks)))
+    }
+
+    /// Whether it is merged, and has no check that is red or still to come.
+    fn is_through(&mut self, pull: &Pull, checks: &Checks) -> bool {
+        self.looks_without_checks += u32::from(pull.is_merged() && matches!(checks, Checks::NoneYet));
+        pull.is_merged()
+            && match checks {
+                Checks::Green(_) => true,
+                Checks::NoneYet => self.looks_without_checks > LOOKS_FOR_CHECKS,
+                Checks::Pending | Checks::Red { .. } => false,
+            }
+    }
+}
+
+fn describe(pull: &Pull, checks: &Checks) -> String {
+    let checks = match checks {
+        Checks::NoneYet => "it has no checks",
+        Checks::Pending => "its checks are running",
+        Checks::Green(0) => "its checks were all skipped",
+        Checks::Green(_) => "its checks are green",
+        Checks::Red { .. } => "its checks are red",
+    };
+    format!("#{} is {}, and {checks}", pull.number, if pull.is_merged() { "merged" } else { "open" })
+}

@@ -1,0 +1,168 @@
+//! The first look at a candidate: which commit it is, where its own changes start, what must never land, and the gates
+//! that need only git.
+
+use std::collections::HashSet;
+
+use harness_proto::{
+    Error, Gate, Result,
+    text::{clip, some_of},
+    v1::{self, GateStatus},
+};
+
+use super::{Job, Outcome, copies, job::vacuous, rewriting::Dropped, verdict};
+use crate::{
+    git::{
+        command::{Git, pathspecs},
+        objects::Blob,
+        source::Source,
+    },
+    pattern::Globs,
+    workspace::{keep_submitted, publish_branch},
+};
+
+/// Of the files that are outside a Work's paths.
+const MOST_FILES_LOGGED: usize = 1000;
+
+impl Job {
+    pub(super) async fn inspect(&self, source: &Source, task: &v1::InspectTask) -> Result<Outcome> {
+        let (git, revision) = (source.git(), &self.candidate.revision);
+        let refuse = |detail: String| Ok(Outcome::Obstructed(v1::Merge { detail, ..Default::default() }));
+        publish_branch(&self.repository.daemon, &source.project, revision).await?;
+        let Some(mut commit) = git.commit(revision).await? else {
+            // Its author named no commit, and the Work turns out to have no branch either.
+            if revision.strip_prefix("refs/heads/") == Some(&self.candidate.branch) {
+                return Ok(Outcome::Inspected(v1::Inspection::default()));
+            }
+            return refuse(format!(
+                "The repository on the Team's Node has no commit {:?}.",
+                clip(revision, 200)
+            ));
+        };
+        let head = self.repository.head().unwrap_or_else(|| source.commit.clone());
+        let dropped = Dropped::of(&self.repository.daemon.home, source).await?;
+        if let brought @ [newest, ..] = &dropped.brought_by(&commit, &head).await?[..] {
+            let message = format!(
+                "{}\n\nCarried over from {commit:.12}, because the base was rewritten.",
+                self.candidate.title
+            );
+            commit = match dropped.carry_over(&commit, brought, &head, &message).await? {
+                Ok(carried) => carried,
+                Err(files) => {
+                    return refuse(format!(
+                        "{} has been rewritten, and without what it dropped this conflicts in {}. Run `git rebase --onto \
+                         {head:.12} {newest:.12}`, bring back nothing that was dropped, and submit again.",
+                        source.base,
+                        some_of(files, 20)
+                    ));
+                }
+            };
+        }
+        let Some(fork) = git.ask([&"merge-base", &head, &commit]).await? else {
+            return refuse(format!("{commit:.12} shares no history with {}.", source.base));
+        };
+        let objects = git.new_objects(&commit, &[head, source.commit.clone()]).await?;
+        if let Some(copy) = copies::find(source, &objects).await? {
+            return refuse(format!(
+                "One of its commits has {copy}, which is copied from the user's checkout and must never be shared. \
+                 Deleting it is not enough: run `git reset {fork:.12}`, commit everything else, and submit again."
+            ));
+        }
+        if let Some(path) = undeclared_repository(git, &fork, &commit).await? {
+            return refuse(format!(
+                "It has {path} as a link to another repository, which nobody else could check out. Run `git rm --cached` \
+                 on it and move it away, or make it a submodule; then commit, and submit again."
+            ));
+        }
+        git.make_durable(objects.into_iter().map(|(id, _)| id).collect()).await?;
+        keep_submitted(git, &commit).await?;
+
+        let defaults = source.settings.gates()?;
+        let own = task.gates.iter().map(|gate| gate.parse()).collect::<Result<Vec<Gate>>>()?;
+        let mut verdicts: Vec<v1::Verdict> = Vec::new();
+        for gate in own.iter().chain(&defaults) {
+            verdicts.push(match gate {
+                Gate::OwnedPaths => owned_paths(source, &task.paths, &fork, &commit).await?,
+                Gate::ArtifactExists(Some(path)) => {
+                    match git
+                        .list(
+                            [&"ls-tree", &"-z", &commit, &"--"],
+                            &pathspecs("literal", std::slice::from_ref(path)),
+                        )
+                        .await?[..]
+                    {
+                        [] => verdict(gate, GateStatus::Failed, &commit, "the candidate does not have it"),
+                        _ => verdict(gate, GateStatus::Passed, &commit, "the candidate has it"),
+                    }
+                }
+                _ => continue,
+            });
+        }
+        let default_gates = defaults.into_iter().map(String::from).collect();
+        // What it has only merged in from the base is no change of its own.
+        let (tree, taken) =
+            (git.tree(&commit).await?, git.ask([&"merge-base", &source.commit, &commit]).await?);
+        let is_base = async |taken: &str| {
+            Ok::<bool, Error>(git.contains(taken, &fork).await? && git.tree(taken).await? == tree)
+        };
+        Ok(Outcome::Inspected(v1::Inspection {
+            empty: git.tree(&fork).await? == tree || is_base(taken.as_ref().unwrap_or(&fork)).await?,
+            tests: source.settings.tests().to_vec(),
+            commit,
+            fork,
+            default_gates,
+            verdicts,
+            settings: source.digest()?,
+        }))
+    }
+}
+
+/// A new link to a commit, such as `git add` makes of a clone, that `.gitmodules` does not explain.
+async fn undeclared_repository(git: Git<'_>, fork: &str, commit: &str) -> Result<Option<String>> {
+    let is_link = |blob: &Option<Blob>| blob.as_ref().is_some_and(|blob| blob.mode == "160000");
+    let mut new = git.differences(fork, commit).await?;
+    new.retain(|it| is_link(&it.after) && !is_link(&it.before));
+    if new.is_empty() {
+        return Ok(None);
+    }
+    let blob = format!("--blob={commit}:.gitmodules");
+    let declared = git
+        .ask([&"config", &blob, &"-z", &"--get-regexp", &r"^submodule\..*\.path$"])
+        .await?
+        .unwrap_or_default();
+    Ok(new.into_iter().map(|it| it.path).find(|path| !declared.contains(&format!("\n{path}\0"))))
+}
+
+/// What the Work merged in from the integration branch is before `fork`, and so is not among its changes.
+async fn owned_paths(source: &Source, paths: &[String], fork: &str, commit: &str) -> Result<v1::Verdict> {
+    let (git, gate) = (source.git(), Gate::OwnedPaths);
+    if paths.is_empty() || paths.iter().any(|path| path == ".") {
+        return Ok(vacuous(&gate, commit, "it may change anything"));
+    }
+    let (allowed, shared) =
+        (pathspecs("exclude,literal", paths), Globs::new(source.settings.shared_paths())?);
+    let mut strays = git.changes(fork, commit, &allowed).await?;
+    strays.retain(|file| !shared.matches(file));
+
+    // It may also have merged in a newer base. Files that it took from there, and left as they were, are not its own.
+    if !strays.is_empty()
+        && let Some(taken) = git.ask([&"merge-base", &source.commit, &commit]).await?
+        && let Some(common) = git.ask([&"merge-base", &taken, &fork]).await?
+    {
+        let (theirs, altered) =
+            (git.changes(&common, &taken, &allowed).await?, git.changes(&taken, commit, &allowed).await?);
+        let (theirs, altered): (HashSet<String>, HashSet<String>) =
+            (theirs.into_iter().collect(), altered.into_iter().collect());
+        strays.retain(|file| !theirs.contains(file) || altered.contains(file));
+    }
+    let paths = some_of(paths, 10);
+    if strays.is_empty() {
+        return Ok(verdict(&gate, GateStatus::Passed, commit, format!("its changes are inside {paths}")));
+    }
+    let detail = format!("it changes {}, outside {paths}", some_of(&strays, 5));
+    let log = if strays.len() > 5 {
+        strays[..strays.len().min(MOST_FILES_LOGGED)].join("\n")
+    } else {
+        String::new()
+    };
+    Ok(v1::Verdict { log, ..verdict(&gate, GateStatus::Failed, commit, detail) })
+}

@@ -1,0 +1,145 @@
+//! One job: doing it, and telling the control plane what came of it. Nothing is journalled, because a job that is
+//! still wanted after a crash is listed again, and doing it twice does no harm.
+
+use std::time::Duration;
+
+pub use harness_proto::v1::report_job_request::Outcome;
+use harness_proto::{
+    Code, Gate, Result,
+    backoff::Backoff,
+    trace,
+    v1::{self, GateStatus, job::Task},
+};
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::{Span, info_span, warn};
+
+use super::{Repository, github};
+use crate::git::source::Source;
+
+/// A job that is still listed this long after its outcome was taken is wanted again.
+const REPEAT_AFTER: Duration = Duration::from_secs(30);
+
+pub struct Job {
+    pub repository: Repository,
+    pub wanted: v1::Job,
+    /// Empty for a sync.
+    pub candidate: v1::Candidate,
+    /// Its commands and its waits give way to this. git is never stopped halfway.
+    pub stop: CancellationToken,
+}
+
+pub fn verdict(gate: &Gate, status: GateStatus, commit: &str, detail: impl Into<String>) -> v1::Verdict {
+    v1::Verdict {
+        gate: gate.to_string(),
+        status: status.into(),
+        commit: commit.to_owned(),
+        detail: detail.into(),
+        ..Default::default()
+    }
+}
+
+/// For a gate that does not apply.
+pub fn vacuous(gate: &Gate, commit: &str, why: &str) -> v1::Verdict {
+    v1::Verdict { vacuous: true, ..verdict(gate, GateStatus::Passed, commit, why) }
+}
+
+impl Job {
+    pub fn new(repository: Repository, mut wanted: v1::Job, stop: CancellationToken) -> Self {
+        Self { repository, candidate: wanted.candidate.take().unwrap_or_default(), wanted, stop }
+    }
+
+    pub fn span(&self) -> Span {
+        let task = match self.wanted.task {
+            Some(Task::Inspect(_)) => "inspect",
+            Some(Task::Evaluate(_)) => "evaluate",
+            Some(Task::Follow(_)) => "follow",
+            Some(Task::Land(_)) => "land",
+            Some(Task::Sync(_)) => "sync",
+            Some(Task::Inherit(_)) | None => "inherit",
+        };
+        let (team, work) = (&*self.repository.name, &self.candidate.handle);
+        let span = info_span!(parent: None, "job", otel.kind = "consumer", otel.name = task, team, work);
+        trace::under(self.candidate.trace.as_deref(), span)
+    }
+
+    pub async fn run(self) {
+        while !self.stop.is_cancelled() {
+            let outcome = self
+                .work()
+                .await
+                .unwrap_or_else(|error| self.failure(format!("{}. {}", error.message, error.next_step)));
+            if let Err(refusal) = self.report(outcome).await
+                && !self.stop.is_cancelled()
+            {
+                warn!(%refusal, job = self.wanted.id, "a job's outcome was refused");
+                self.report(Outcome::Trouble(refusal.message)).await.ok();
+            }
+            self.stop.run_until_cancelled(sleep(REPEAT_AFTER)).await;
+        }
+    }
+
+    async fn work(&self) -> Result<Outcome> {
+        if let Some(Task::Inherit(task)) = &self.wanted.task {
+            return Ok(Outcome::Inherited(self.inherit(task).await));
+        }
+        let source = Source::read(&self.repository.project()?).await?;
+        let revision = &self.candidate.revision;
+        match &self.wanted.task {
+            Some(Task::Inspect(task)) => self.inspect(&source, task).await,
+            Some(Task::Evaluate(gate)) => match gate.parse::<Gate>()? {
+                gate if gate.is_check() => self
+                    .check(&source, &gate, &self.candidate.fork, revision, false)
+                    .await
+                    .map(Outcome::Judged),
+                gate => github::watch(self, &source, gate, None).await,
+            },
+            Some(Task::Follow(task)) => github::watch(self, &source, Gate::PullRequest, Some(task)).await,
+            Some(Task::Land(task)) => self.land(&source, task).await,
+            Some(Task::Sync(task)) => self.sync(&source, task).await,
+            Some(Task::Inherit(_)) | None => {
+                Err(Code::CapabilityUnsupported
+                    .because("this Node's Harness is too old for that", "Upgrade it."))
+            }
+        }
+    }
+
+    /// What could not be done is never held against the author.
+    fn failure(&self, cause: String) -> Outcome {
+        let gate = match &self.wanted.task {
+            Some(Task::Evaluate(gate)) => gate.parse().ok(),
+            Some(Task::Follow(_)) => Some(Gate::PullRequest),
+            _ => None,
+        };
+        match gate {
+            Some(gate) => Outcome::Judged(verdict(&gate, GateStatus::Error, &self.candidate.revision, cause)),
+            None => Outcome::Trouble(cause),
+        }
+    }
+
+    /// Keeps trying until the control plane has it, refuses it, or no longer wants the job.
+    pub async fn report(&self, outcome: Outcome) -> Result<()> {
+        let request = v1::ReportJobRequest {
+            team_id: self.repository.team.to_string(),
+            job_id: self.wanted.id.clone(),
+            work_id: Some(self.candidate.work_id.clone()).filter(|id| !id.is_empty()),
+            outcome: Some(outcome),
+        };
+        self.unless_stopped(async {
+            let mut backoff = Backoff::up_to(Duration::from_secs(5));
+            loop {
+                let connection = self.repository.daemon.uplink.wait().await;
+                match connection.within(connection.client().report_job(request.clone())).await {
+                    Err(error) if error.retryable() => backoff.wait().await,
+                    outcome => return outcome.map(drop),
+                }
+            }
+        })
+        .await?
+    }
+
+    pub async fn unless_stopped<T>(&self, future: impl Future<Output = T>) -> Result<T> {
+        let outcome = self.stop.run_until_cancelled(future).await;
+        outcome.ok_or_else(|| Code::NotReady.because("the job is no longer wanted", "Nothing."))
+    }
+}

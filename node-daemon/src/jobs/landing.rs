@@ -1,0 +1,218 @@
+//! Builds the next head of the integration branch, off the branch: from a candidate, or from the base.
+//! It becomes the head only if the control plane records it.
+
+use harness_proto::{
+    Gate, Result,
+    text::{clip, ending, some_of},
+    v1::{self, GateStatus},
+};
+
+use super::{Job, Outcome, rewriting::Dropped};
+use crate::{git::source::Source, workspace::set_aside};
+
+const LOG_ENDING_BYTES: usize = 4000;
+
+enum Merged {
+    /// The commit, and whether it had to be checked.
+    Soundly(String, bool),
+    WithConflicts(Vec<String>),
+    Unsoundly(v1::Verdict),
+}
+
+fn merged(commit: &str, detail: String) -> Outcome {
+    Outcome::Merged(v1::Merge { commit: commit.to_owned(), detail, warning: None })
+}
+
+impl Job {
+    pub(super) async fn land(&self, source: &Source, task: &v1::LandTask) -> Result<Outcome> {
+        let (onto, candidate) = (task.onto.as_ref().unwrap_or(&source.commit), &self.candidate);
+        let dropped = Dropped::of(&self.repository.daemon.home, source).await?;
+        if task.settings != source.digest()?
+            || !dropped.brought_by(&candidate.revision, onto).await?.is_empty()
+        {
+            return Ok(Outcome::Outdated(v1::Outdated {}));
+        }
+        let branch = self.repository.branch();
+        if source.git().contains(onto, &candidate.revision).await? {
+            return Ok(merged("", format!("there was nothing to land: {branch} already has all of it")));
+        }
+        let gates = task.gates.iter().map(|gate| gate.parse()).collect::<Result<Vec<Gate>>>()?;
+        let message =
+            format!("Land {}: {}\n\nHarness-Work: {}", candidate.handle, candidate.title, candidate.work_id);
+        let remedy = format!("Run `git merge {onto:.12}`, put that right, commit, and submit again.");
+        Ok(match self.merge(source, onto, &candidate.revision, &message, &gates, task.ruled).await? {
+            Merged::Soundly(commit, checked) => {
+                let checks = if checked { ", whose checks passed" } else { "" };
+                merged(&commit, format!("on {branch} as {commit:.12}{checks}"))
+            }
+            Merged::WithConflicts(files) => Outcome::Obstructed(v1::Merge {
+                commit: onto.clone(),
+                warning: None,
+                detail: format!("It conflicts with {branch} in {}. {remedy}", some_of(files, 20)),
+            }),
+            Merged::Unsoundly(verdict) => {
+                let remedy = if verdict.status() == GateStatus::Failed { &remedy } else { "" };
+                let detail = format!("once it was merged with {branch}, {}. {remedy}", verdict.detail);
+                Outcome::Judged(v1::Verdict { detail, ..verdict })
+            }
+        })
+    }
+
+    pub(super) async fn sync(&self, source: &Source, task: &v1::SyncTask) -> Result<Outcome> {
+        let Source { base, commit, .. } = source;
+        let dropped = Dropped::of(&self.repository.daemon.home, source).await?;
+        let Some(onto) = &task.onto else { return Ok(merged(commit, format!("It starts at {base}."))) };
+        let branch = self.repository.branch();
+        let (git, checks): (_, Vec<Gate>) =
+            (source.git(), source.settings.gates()?.into_iter().filter(Gate::is_check).collect());
+        let (head, tip) = (git.commit(onto).await?, git.commit(&format!("refs/heads/{branch}")).await?);
+        // A purge that has rewritten every branch has also pruned the head that the board knows.
+        let Some(onto) = &head.clone().or(tip.clone()).filter(|_| tip.is_some() || !task.may_restart) else {
+            let mut detail = format!("It had been deleted, and starts afresh at {base}.");
+            if head.is_some() && !git.contains(commit, onto).await? {
+                detail += &format!(" What it had is in {}.", set_aside(git, &branch, onto).await?);
+            }
+            return Ok(merged(commit, detail));
+        };
+        let brought = dropped.brought_by(onto, commit).await?;
+        if !brought.is_empty() {
+            return self.rebuild(source, &dropped, onto, &brought, &checks).await;
+        }
+        if source.git().contains(onto, commit).await? {
+            return Ok(merged(onto, format!("It already has all of {base}.")));
+        }
+        if source.git().contains(commit, onto).await? {
+            return Ok(merged(commit, format!("It was fast-forwarded to {base}.")));
+        }
+        let obstructed =
+            |detail: String| Outcome::Obstructed(v1::Merge { commit: commit.clone(), detail, warning: None });
+        // What the base has done to the tests is its owner's own ruling.
+        Ok(match self.merge(source, onto, commit, &format!("Bring in {base}"), &checks, true).await? {
+            Merged::Soundly(commit, _) => merged(&commit, format!("{base} was merged into it.")),
+            Merged::WithConflicts(files) => {
+                obstructed(format!("{base} conflicts with it in {}.", some_of(files, 20)))
+            }
+            Merged::Unsoundly(verdict) => {
+                let cause = format!(
+                    "Once {base} was merged in, {}:\n{}",
+                    verdict.detail,
+                    ending(&verdict.log, LOG_ENDING_BYTES)
+                );
+                if verdict.status() == GateStatus::Failed {
+                    obstructed(cause)
+                } else {
+                    Outcome::Trouble(cause)
+                }
+            }
+        })
+    }
+
+    /// For a base that has been rewritten: a new head on it, with what has landed and without what it has dropped.
+    async fn rebuild(
+        &self,
+        source: &Source,
+        dropped: &Dropped<'_>,
+        old: &str,
+        brought: &[String],
+        checks: &[Gate],
+    ) -> Result<Outcome> {
+        let (Source { base, commit, .. }, git) = (source, source.git());
+        let saved = set_aside(git, &self.repository.branch(), old).await?;
+        let known: Vec<String> = brought.iter().chain([commit]).cloned().collect();
+        let landed = git
+            .run_with(
+                [
+                    &"log",
+                    &"--first-parent",
+                    &"--reverse",
+                    &"--no-show-signature",
+                    &"--format=%B",
+                    &old,
+                    &"--not",
+                ],
+                &known,
+            )
+            .await?;
+        let message = format!("Carry landed Work over to the rewritten {base}\n\n{landed}");
+        let mut carried = dropped
+            .carry_over(old, brought, commit, &clip(&message, 60_000))
+            .await?
+            .map_err(|files| format!("conflicts with it in {}", some_of(files, 20)));
+        for gate in checks {
+            let Some(new) = carried.as_ref().ok().filter(|new| *new != commit) else { break };
+            match self.check(source, gate, commit, new, true).await? {
+                verdict if verdict.status() == GateStatus::Passed => {}
+                verdict => carried = Err(format!("does not pass there: {}", verdict.detail)),
+            }
+        }
+        self.protect(source, carried.as_ref().unwrap_or(commit)).await?;
+        dropped.add(old)?;
+        let subjects = git
+            .run_with(
+                [&"log", &"--no-walk", &"--no-show-signature", &"--format=%s", &"--grep=^Harness-Work:"],
+                brought,
+            )
+            .await?;
+        let gone: Vec<&str> =
+            subjects.lines().filter_map(|it| it.strip_prefix("Land ")?.split(':').next()).collect();
+        let mut detail = format!("{base} was rewritten, so the branch starts afresh there.");
+        if !gone.is_empty() {
+            let handles = some_of(&gone, 20);
+            detail += &format!(
+                " It dropped the landings of {handles}, so of those the branch has only what {base} has."
+            );
+        }
+        match &carried {
+            Ok(new) if new == commit => {}
+            Ok(_) => detail += " What had landed on top was carried over.",
+            Err(why) => detail += &format!(" What had landed on top was left out, because it {why}."),
+        }
+        detail += &format!(" The old branch is in {saved}, with all that {base} dropped.");
+        let head = carried.as_ref().unwrap_or(commit);
+        let lacks_work =
+            carried.is_err() || (!gone.is_empty() && git.tree(head).await? != git.tree(old).await?);
+        Ok(Outcome::Merged(v1::Merge {
+            commit: head.clone(),
+            warning: lacks_work.then(|| detail.clone()),
+            detail,
+        }))
+    }
+
+    /// Keeps a new head safe from `git gc` for as long as the branch cannot be moved.
+    async fn protect(&self, source: &Source, head: &str) -> Result<()> {
+        let (git, name) = (source.git(), format!("refs/harness/landing/{}", self.repository.name));
+        let known: Vec<String> = self.repository.head().into_iter().chain([source.commit.clone()]).collect();
+        git.make_durable(git.new_objects(head, &known).await?.into_iter().map(|(id, _)| id).collect())
+            .await?;
+        git.persist([&"update-ref", &name, &head]).await.map(drop)
+    }
+
+    /// Always a merge commit, even where a fast-forward would do: along its first parents the branch then has only
+    /// trees that were checked, and none of the steps on the way to one.
+    async fn merge(
+        &self,
+        source: &Source,
+        onto: &str,
+        theirs: &str,
+        message: &str,
+        checks: &[Gate],
+        ruled: bool,
+    ) -> Result<Merged> {
+        let git = source.git();
+        let tree = match git.merge_tree(onto, theirs).await? {
+            Ok(tree) => tree,
+            Err(files) => return Ok(Merged::WithConflicts(files)),
+        };
+        let commit = git.commit_tree(&tree, &[onto, theirs], message).await?;
+        let is_new = tree != git.tree(theirs).await?;
+        let checks = if is_new { checks } else { &[] };
+        for gate in checks {
+            let verdict = self.check(source, gate, onto, &commit, ruled).await?;
+            if verdict.status() != GateStatus::Passed || !verdict.changed_tests.is_empty() {
+                return Ok(Merged::Unsoundly(verdict));
+            }
+        }
+        self.protect(source, &commit).await?;
+        Ok(Merged::Soundly(commit, !checks.is_empty()))
+    }
+}

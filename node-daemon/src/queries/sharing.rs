@@ -1,0 +1,145 @@
+//! Shows a Work to somebody who does not have the repository: as a diff, or as a git bundle.
+
+use std::{
+    fs,
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use harness_proto::{
+    Code, Error, Result, file,
+    identity::sha256,
+    limits::{BUNDLE_BYTES, PAGE_BYTES},
+    text::{clip, is_commit_id},
+    v1,
+};
+use tokio::{
+    io::AsyncWriteExt,
+    time::{sleep, timeout},
+};
+
+use crate::{
+    Daemon,
+    config::Config,
+    git::{command::Git, source::Source},
+    jobs::Repository,
+    workspace::{keep_submitted, publish_branch, submitted_ref},
+};
+
+/// How long one call waits for a bundle to be made. It is well inside an errand's lifetime.
+const PATIENCE: Duration = Duration::from_secs(10);
+const BUNDLE_LIFETIME: Duration = Duration::from_mins(30);
+
+pub async fn diff(daemon: &Arc<Daemon>, team: &str, errand: v1::DiffErrand) -> Result<v1::ReadDiffResponse> {
+    let repository = Repository::of(daemon, team.parse()?)?;
+    let project = repository.project()?;
+    let git = Git::at(&project.path);
+    publish_branch(daemon, &project, &errand.to).await?;
+    let to = git.commit(&errand.to).await?.ok_or_else(|| {
+        Code::NotFound
+            .because("that Work has no commits on the Team's Node", "Wait until its owner has started it.")
+    })?;
+    let start = match errand.from.or_else(|| repository.head()) {
+        Some(start) => start,
+        None => Source::read(&project).await?.commit,
+    };
+    let from = git.run([&"merge-base", &"--end-of-options", &start, &to]).await?;
+    let (form, mut bytes) = (if errand.stat { "--stat=120" } else { "--patch" }, Vec::new());
+    let whole = git
+        .stream(
+            [&"-c", &"core.quotePath=false", &"diff-tree", &"-r", &"-M", &form, &from, &to],
+            &[],
+            &mut bytes,
+            PAGE_BYTES as u64,
+        )
+        .await?;
+    let diff = clip(&String::from_utf8_lossy(&bytes), PAGE_BYTES).into_owned();
+    Ok(v1::ReadDiffResponse { from, to, diff, truncated: !whole })
+}
+
+pub async fn bundle(daemon: &Arc<Daemon>, mut errand: v1::BundleErrand) -> Result<v1::ReadBundleResponse> {
+    let (project, offset) = (Config::load(&daemon.home)?.project(&errand.project_id)?, errand.offset);
+    publish_branch(daemon, &project, &errand.commit).await?;
+    errand.commit = Git::at(&project.path).commit(&errand.commit).await?.ok_or_else(|| {
+        Code::NotFound
+            .because("the Team's Node does not have that commit", "Ask its author to submit one that it has.")
+    })?;
+    if errand.resolve {
+        return Ok(v1::ReadBundleResponse { commit: errand.commit, ..Default::default() });
+    }
+    let key = format!("{} {} {}", project.id, errand.commit, errand.haves.join(" "));
+    let path = daemon.home.bundles().join(hex::encode(sha256(key.as_bytes())));
+    // A task of its own, so that the making goes on between calls.
+    let made = tokio::spawn(make(daemon.clone(), project.path, errand, path.clone()));
+    let Ok(made) = timeout(PATIENCE, made).await else {
+        return Ok(v1::ReadBundleResponse { has_more: true, ..Default::default() });
+    };
+    made.map_err(Error::internal)??;
+
+    let file = fs::File::open(&path).map_err(file::at(&path))?;
+    let length = file.metadata().map_err(file::at(&path))?.len();
+    if length > BUNDLE_BYTES {
+        return Err(Code::LimitExceeded.because(
+            format!("the bundle would have more than {} MiB, which is the limit", BUNDLE_BYTES >> 20),
+            "Run this in an up-to-date clone of the repository, so that only the new commits have to travel.",
+        ));
+    }
+    let mut data = vec![0; length.saturating_sub(offset).min(PAGE_BYTES as u64) as usize];
+    file.read_exact_at(&mut data, offset).map_err(file::at(&path))?;
+    Ok(v1::ReadBundleResponse {
+        has_more: offset.saturating_add(data.len() as u64) < length,
+        data,
+        commit: String::new(),
+    })
+}
+
+async fn make(
+    daemon: Arc<Daemon>,
+    repository: PathBuf,
+    errand: v1::BundleErrand,
+    path: PathBuf,
+) -> Result<()> {
+    let _alone = daemon.workspaces.lock(&path).await;
+    if path.exists() {
+        return Ok(());
+    }
+    file::private_folder(&daemon.home.bundles())?;
+    let draft = path.with_extension("draft");
+    let written = write(Git::at(&repository), errand, &draft).await;
+    let kept = written.and_then(|()| fs::rename(&draft, &path).map_err(file::at(&path)));
+    fs::remove_file(draft).ok();
+    tokio::spawn(async move {
+        sleep(BUNDLE_LIFETIME).await;
+        fs::remove_file(path).ok();
+    });
+    kept
+}
+
+/// One that is too large leaves a file that is too long, and takes no room.
+async fn write(git: Git<'_>, errand: v1::BundleErrand, path: &Path) -> Result<()> {
+    let commit = errand.commit;
+    keep_submitted(git, &commit).await?;
+    let haves = errand.haves.iter().filter(|have| is_commit_id(have));
+    let revisions: Vec<String> =
+        [submitted_ref(&commit)].into_iter().chain(haves.map(|have| format!("^{have}"))).collect();
+    let mut file = tokio::fs::File::create(path).await.map_err(file::at(path))?;
+    let whole = git
+        .stream(
+            [&"bundle", &"create", &"--quiet", &"-", &"--ignore-missing"],
+            &revisions,
+            &mut file,
+            BUNDLE_BYTES,
+        )
+        .await?;
+    let finished = async {
+        file.flush().await?;
+        if !whole {
+            file.set_len(0).await?;
+            file.set_len(BUNDLE_BYTES + 1).await?;
+        }
+        Ok(())
+    };
+    finished.await.map_err(file::at(path))
+}

@@ -1,0 +1,144 @@
+//! What a worktree needs besides its commit: submodules, and copies of the user's untracked files.
+//!
+//! A submodule borrows from the one in the user's checkout. So nothing is downloaded, and what an agent commits there
+//! can be checked and merged.
+
+use std::{fs, path::Path};
+
+use harness_proto::{Code, Result, file};
+
+use super::git_folder::{GitFolder, Start};
+use crate::{
+    git::{command::pathspecs, source::Source},
+    pattern::Globs,
+};
+
+impl<'a> GitFolder<'a> {
+    /// Those that the user's checkout has initialised, with their commits. The others stay empty, as they are there.
+    pub async fn submodules(&self) -> Result<Vec<(Self, String)>> {
+        if !self.worktree.join(".gitmodules").exists() {
+            return Ok(Vec::new());
+        }
+        let entries = self.git().list([&"ls-files", &"-z", &"--stage"], &[]).await?;
+        let links = entries.iter().filter_map(|entry| {
+            let (commit, path) = entry.strip_prefix("160000 ")?.split_once(" 0\t")?;
+            let (lender, worktree) = (self.lender.join(path), self.worktree.join(path));
+            Some((Self { lender, worktree, launcher: self.launcher }, commit.to_owned()))
+        });
+        let is_ours = |inner: &Self| {
+            inner.lender.join(".git").exists()
+                && is_inside(&inner.lender, &self.lender)
+                && is_inside(&inner.worktree, &self.worktree)
+        };
+        Ok(links.filter(|(inner, _)| is_ours(inner)).collect())
+    }
+
+    async fn add_submodules(&self, draft: &Path) -> Result<()> {
+        for (inner, commit) in self.submodules().await? {
+            if !inner.path().exists() {
+                if inner.lender().commit(&commit).await?.is_none() {
+                    inner
+                        .lender()
+                        .run([
+                            &"fetch",
+                            &"--quiet",
+                            &"--no-tags",
+                            &"--no-write-fetch-head",
+                            &"origin",
+                            &commit,
+                        ])
+                        .await?;
+                }
+                inner.renew(draft, Start { head: &commit, ignored: &[], inherited: &[] }).await?;
+                inner.git().run([&"reset", &"--quiet", &"--hard"]).await?;
+            }
+            Box::pin(inner.add_submodules(draft)).await?;
+        }
+        Ok(())
+    }
+
+    /// The submodules that have been put in, innermost first.
+    pub async fn added_submodules(&self) -> Result<Vec<Self>> {
+        let mut added: Vec<Self> = Vec::new();
+        for (inner, _) in self.submodules().await?.into_iter().filter(|(inner, _)| inner.path().exists()) {
+            added.extend(Box::pin(inner.added_submodules()).await?);
+            added.push(inner);
+        }
+        Ok(added)
+    }
+
+    /// `copies` are names in the user's checkout. A file that the worktree already has is left as it is.
+    pub async fn furnish(&self, draft: &Path, copies: &[String]) -> Result<()> {
+        self.add_submodules(draft).await?;
+        for name in copies {
+            let (original, copy) = (self.lender.join(name), self.worktree.join(name));
+            if !original.is_file() || fs::symlink_metadata(&copy).is_ok() {
+                continue;
+            }
+            if !is_inside(&copy, &self.worktree) {
+                return Err(Code::InvalidArgument.because(
+                    format!("a link in the commit would put the copy of {name} outside the worktree"),
+                    "Remove the link, or stop copying that file.",
+                ));
+            }
+            let copied = fs::create_dir_all(copy.parent().unwrap_or(&self.worktree))
+                .and_then(|()| fs::copy(&original, &copy));
+            copied.map_err(file::at(&original))?;
+        }
+        Ok(())
+    }
+}
+
+impl Source {
+    /// The untracked files of the user's checkout that the settings name. A wholly untracked folder, such as
+    /// `node_modules`, is searched only by a glob that leads into it.
+    pub async fn files_to_copy(&self) -> Result<Vec<String>> {
+        let lines = self.settings.copied();
+        if lines.is_empty() {
+            return Ok(Vec::new());
+        }
+        let (git, globs) = (self.git(), Globs::new(lines)?);
+        let (folders, mut files): (Vec<String>, Vec<String>) = git
+            .list([&"ls-files", &"-z", &"--others", &"--directory"], &[])
+            .await?
+            .into_iter()
+            .partition(|entry| entry.ends_with('/'));
+        let leads_into = |folder: &str| {
+            let fixed = lines.iter().filter_map(|line| {
+                line.trim_start_matches("./").trim_start_matches('/').split(['*', '?', '[', '{']).next()
+            });
+            fixed.into_iter().any(|start| start.starts_with(folder))
+        };
+        let searched: Vec<String> = folders
+            .into_iter()
+            .filter(|folder| {
+                leads_into(folder)
+                    || globs.matches(&format!("{folder}-"))
+                    || lines.iter().any(|line| line.starts_with('*') && line.contains('/'))
+            })
+            .collect();
+        if !searched.is_empty() {
+            files.extend(
+                git.list([&"ls-files", &"-z", &"--others", &"--"], &pathspecs("literal", &searched)).await?,
+            );
+        }
+        files.retain(|name| globs.matches(name) && !name.ends_with('/'));
+        Ok(files)
+    }
+
+    /// Lines, as in `.gitignore`, for the untracked files that belong in a worktree.
+    pub(super) fn expected_files(&self, copies: &[String]) -> Vec<String> {
+        let literal = |name: &String| {
+            name.chars().fold("/".to_owned(), |line, letter| {
+                format!("{line}{}{letter}", if r"\*?[ ".contains(letter) { r"\" } else { "" })
+            })
+        };
+        copies.iter().map(literal).chain(self.settings.caches().iter().cloned()).collect()
+    }
+}
+
+/// Whether `path`, which need not exist, is still under `folder` once links are followed.
+pub fn is_inside(path: &Path, folder: &Path) -> bool {
+    let real = path.ancestors().find_map(|existing| existing.canonicalize().ok());
+    real.zip(folder.canonicalize().ok()).is_some_and(|(real, folder)| real.starts_with(folder))
+}

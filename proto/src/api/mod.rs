@@ -1,0 +1,9 @@
+//! The `harness.v1` API: making a call, and what every part does with its messages.
+
+pub mod inbox;
+pub mod insight;
+pub mod json;
+pub mod rpc;
+pub mod spend;
+pub mod trace;
+pub mod version;

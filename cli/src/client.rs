@@ -12,7 +12,11 @@ use harness_proto::{
 use tokio::{sync::Mutex, time::Instant};
 use tonic::{Request, metadata::AsciiMetadataValue, transport::Channel};
 
-use crate::{home::Home, input::variable, output, stack};
+use crate::{
+    env::variable,
+    home::{Home, stack},
+    output,
+};
 
 const PATIENCE_VARIABLE: &str = "HARNESS_RETRY_SECONDS";
 const PATIENCE: Duration = Duration::from_secs(30);

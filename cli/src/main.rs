@@ -6,6 +6,7 @@ mod client;
 mod commands;
 mod context;
 mod demo;
+mod env;
 mod exit;
 mod home;
 mod input;
@@ -18,40 +19,12 @@ mod telemetry;
 
 use std::{iter::successors, process::ExitCode};
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use harness_proto::{Code, Error, Result, trace};
 use tokio::runtime;
 use tracing::{Instrument, Span, info_span};
 
-use crate::{commands::Command, context::Context, exit::Exit, output::Output, telemetry::Part};
-
-/// Runs coding agents, people and CI runners as durable Teams across machines.
-#[derive(Parser)]
-#[command(
-    name = "harness",
-    version,
-    after_help = "New here? `harness demo` shows a Team at work, and needs no model key."
-)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-    /// Print one JSON document.
-    #[arg(long, global = true, help_heading = "Global options")]
-    json: bool,
-    /// Make a repeat of this command return the first result instead of acting again.
-    #[arg(long, global = true, value_name = "KEY", help_heading = "Global options")]
-    idempotency_key: Option<String>,
-    /// Act as the member that `harness join` gave this token for.
-    #[arg(
-        long,
-        global = true,
-        env = "HARNESS_MEMBER_TOKEN",
-        hide_env_values = true,
-        value_name = "TOKEN",
-        help_heading = "Global options"
-    )]
-    member_token: Option<String>,
-}
+use crate::{commands::Cli, context::Context, exit::Exit, output::Output, telemetry::Part};
 
 fn main() -> ExitCode {
     if let Some(status) = keep::run() {
@@ -80,12 +53,8 @@ fn name_of(matches: &ArgMatches) -> String {
 }
 
 fn run(cli: Cli, name: &str, output: Output) -> Result<ExitCode> {
-    let context = Context::new(
-        output,
-        cli.idempotency_key,
-        cli.member_token,
-        input::variable(claude::SESSION_VARIABLE),
-    );
+    let context =
+        Context::new(output, cli.idempotency_key, cli.member_token, env::variable(claude::SESSION_VARIABLE));
     // An agent's commands export nothing. They pass on their turn's trace.
     let is_traced = telemetry::exports("TRACES") && !context.has_envelope();
     let part = cli.command.service().or(is_traced.then_some(Part::Cli));
@@ -100,7 +69,7 @@ fn run(cli: Cli, name: &str, output: Output) -> Result<ExitCode> {
     let _telemetry = part.map(telemetry::start).transpose()?;
     let span = match part {
         Some(Part::Cli) => trace::under(
-            input::variable(trace::VARIABLE).as_deref(),
+            env::variable(trace::VARIABLE).as_deref(),
             info_span!("command", otel.name = name, otel.kind = "client"),
         ),
         _ => Span::none(),

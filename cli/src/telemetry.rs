@@ -13,7 +13,7 @@ use tracing_subscriber::{
     EnvFilter, Layer, Registry, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt,
 };
 
-use crate::input::variable;
+use crate::env::variable;
 
 /// The longest that a collector which is down holds up an exit.
 const FLUSH: Duration = Duration::from_secs(2);

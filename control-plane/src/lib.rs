@@ -16,10 +16,7 @@ mod service;
 mod store;
 mod wakeups;
 
-use std::{
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures::future::OptionFuture;
 use harness_proto::{Code, Error, Name, Result, tls, v1};
@@ -37,11 +34,11 @@ pub use crate::{
     service::{Restored, Timing},
 };
 use crate::{
-    background::webhooks,
+    background::{measuring, webhooks},
     identity::Authority,
-    service::Service,
+    service::{Service, access::enrolment, nodes::restore},
     store::{Db, Isolation, roster::Rosters, space::Space},
-    wakeups::Hints,
+    wakeups::Wakeups,
 };
 
 /// How long calls under way get to finish when a replica stops.
@@ -118,13 +115,13 @@ impl Database {
             space: space.name,
             authority: Authority::open(space.ca_certificate, &space.ca_key_sealed, &secret)?,
             secret,
-            hints: Hints::new(),
+            wakeups: Wakeups::new(),
             heartbeats: Default::default(),
             rosters: Rosters::default(),
             timing,
             bounds,
             egress: Egress::default(),
-            vitals: Default::default(),
+            health: Default::default(),
             stopping: CancellationToken::new(),
             streams: TaskTracker::new(),
         }))
@@ -153,14 +150,14 @@ impl ControlPlane {
     pub async fn invite_administrator(&self, name: &Name) -> Result<v1::Invitation> {
         let tx = self.0.db.connect().await?;
         let person = store::person::welcome(&tx, name, true).await?;
-        let invitation = self.0.invite(&tx, Some(person), None).await?;
+        let invitation = enrolment::invite(&self.0, &tx, Some(person), None).await?;
         drop(tx);
-        self.0.with_token(invitation).await
+        enrolment::with_token(&self.0, invitation).await
     }
 
     /// For when the database has been restored from a backup, before any replica serves it.
     pub async fn restored(&self) -> Result<Restored> {
-        self.0.restored().await
+        restore::restored(&self.0).await
     }
 
     /// Serves as one replica until `stop` completes.
@@ -180,7 +177,7 @@ impl ControlPlane {
         };
         let drained = async {
             stop.await;
-            service.vitals.draining.cancel();
+            service.health.draining.cancel();
             sleep(notice).await;
             service.stopping.cancel();
             sleep(DRAIN).await;
@@ -188,13 +185,13 @@ impl ControlPlane {
         let outcome = tokio::select! {
             served = edges => served,
             () = drained => Ok(()),
-            never = service.hints.run(&service.db) => match never {},
+            never = service.wakeups.run(&service.db) => match never {},
             never = service.heartbeats.run(&service.db, service.timing.heartbeat_interval) => match never {},
-            never = service.keep_watch() => match never {},
+            never = service.clone().run_timers() => match never {},
             never = webhooks::run(&service.db, &service.egress) => match never {},
-            never = health::probe(&service) => match never {},
-            never = health::take_censuses(&service), if is_measured => match never {},
-            Some(served) = OptionFuture::from(probes.map(|it| it.serve(service.vitals.ready.subscribe()))) => served,
+            never = measuring::probe(&service) => match never {},
+            never = measuring::take_censuses(&service), if is_measured => match never {},
+            Some(served) = OptionFuture::from(probes.map(|it| it.serve(service.health.ready.subscribe()))) => served,
             () = expire_rows(&service.db, retention) => Ok(()),
         };
         service.stopping.cancel();
@@ -219,9 +216,4 @@ async fn expire_rows(db: &Db, retention: Retention) {
         }
         sleep(Duration::from_mins(10)).await;
     }
-}
-
-/// Nothing that is locked this way can be left half-changed, so a panic elsewhere is no reason to stop.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

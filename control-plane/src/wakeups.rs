@@ -7,7 +7,7 @@
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
-    sync::{Arc, Mutex, Weak},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
@@ -16,16 +16,14 @@ use harness_proto::{
     backoff::Backoff,
     ids::{InstanceId, NodeId, TeamId},
 };
+use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, watch},
     time::{Instant, sleep, timeout, timeout_at},
 };
 use tracing::{debug, warn};
 
-use crate::{
-    lock,
-    store::{self, Db, session::Mark},
-};
+use crate::store::{self, Db, session::Mark};
 
 /// The longest that a lost hint delays a turn. Each sweep is one query.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -47,12 +45,12 @@ impl<T: Eq + std::hash::Hash> Mailbox<T> {
     }
 
     fn put(&self, item: T) {
-        lock(&self.items).insert(item);
+        self.items.lock().insert(item);
         self.changed.notify_one();
     }
 
     pub fn take(&self) -> HashSet<T> {
-        std::mem::take(&mut lock(&self.items))
+        std::mem::take(&mut self.items.lock())
     }
 
     pub async fn changed(&self) {
@@ -60,7 +58,7 @@ impl<T: Eq + std::hash::Hash> Mailbox<T> {
     }
 }
 
-pub struct Hints {
+pub struct Wakeups {
     replica: InstanceId,
     /// A Node can have two streams here for a moment, and the one that subscribed last need not be the live one.
     streams: Mutex<HashMap<NodeId, Vec<Weak<Mailbox<TeamId>>>>>,
@@ -71,7 +69,7 @@ pub struct Hints {
 
 /// Sends its hint when it is dropped.
 pub struct Hint<'a> {
-    hints: &'a Hints,
+    wakeups: &'a Wakeups,
     node: NodeId,
     team: TeamId,
     /// Whether the Node may care. If not, only this replica's waiters are woken; others find out at their next look.
@@ -81,10 +79,10 @@ pub struct Hint<'a> {
 impl Drop for Hint<'_> {
     fn drop(&mut self) {
         if self.travels {
-            self.hints.poke(self.node, self.team);
-            self.hints.outgoing.put((self.node, self.team));
+            self.wakeups.poke(self.node, self.team);
+            self.wakeups.outgoing.put((self.node, self.team));
         } else {
-            self.hints.wake_waiters(self.team);
+            self.wakeups.wake_waiters(self.team);
         }
     }
 }
@@ -100,7 +98,7 @@ impl Waiter {
     }
 }
 
-impl Hints {
+impl Wakeups {
     pub fn new() -> Self {
         Self {
             replica: InstanceId::generate(),
@@ -114,16 +112,16 @@ impl Hints {
     /// Collects hints about a Node's Teams for as long as the mailbox lives.
     pub fn subscribe(&self, node: NodeId) -> Arc<Mailbox<TeamId>> {
         let mailbox = Arc::new(Mailbox::new());
-        lock(&self.streams).entry(node).or_default().push(Arc::downgrade(&mailbox));
+        self.streams.lock().entry(node).or_default().push(Arc::downgrade(&mailbox));
         mailbox
     }
 
     pub fn waiter(&self, team: TeamId) -> Waiter {
-        Waiter(lock(&self.waiters).entry(team).or_default().subscribe())
+        Waiter(self.waiters.lock().entry(team).or_default().subscribe())
     }
 
     pub fn on_drop(&self, node: NodeId, team: TeamId, travels: bool) -> Hint<'_> {
-        Hint { hints: self, node, team, travels }
+        Hint { wakeups: self, node, team, travels }
     }
 
     pub fn sweep_now(&self) {
@@ -131,14 +129,14 @@ impl Hints {
     }
 
     fn wake_waiters(&self, team: TeamId) {
-        if let Some(waiters) = lock(&self.waiters).get(&team) {
+        if let Some(waiters) = self.waiters.lock().get(&team) {
             waiters.send_replace(());
         }
     }
 
     fn poke(&self, node: NodeId, team: TeamId) {
         self.wake_waiters(team);
-        for mailbox in lock(&self.streams).get(&node).into_iter().flatten().filter_map(Weak::upgrade) {
+        for mailbox in self.streams.lock().get(&node).into_iter().flatten().filter_map(Weak::upgrade) {
             mailbox.put(team);
         }
     }
@@ -187,7 +185,7 @@ impl Hints {
         let mut seen: HashSet<Mark> = HashSet::new();
         loop {
             timeout(SWEEP_INTERVAL, self.sweep.notified()).await.ok();
-            lock(&self.waiters).retain(|_, waiters| !waiters.is_closed());
+            self.waiters.lock().retain(|_, waiters| !waiters.is_closed());
             match self.marks(db).await {
                 Ok(marks) => {
                     marks.difference(&seen).for_each(|mark| self.poke(mark.node, mark.team));
@@ -200,7 +198,7 @@ impl Hints {
 
     async fn marks(&self, db: &Db) -> Result<HashSet<Mark>> {
         let nodes: Vec<NodeId> = {
-            let mut streams = lock(&self.streams);
+            let mut streams = self.streams.lock();
             streams.retain(|_, mailboxes| {
                 mailboxes.retain(|mailbox| mailbox.strong_count() > 0);
                 !mailboxes.is_empty()

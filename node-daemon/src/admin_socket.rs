@@ -15,13 +15,21 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, transport::Server};
 
 use crate::{
-    Daemon,
-    config::{Config, home},
+    config::home::{self, NodeHome},
+    exec,
+    session::Attachments,
+    uplink::Uplink,
 };
 
-pub async fn serve(daemon: Arc<Daemon>) -> Result<()> {
+pub struct AdminSocket {
+    pub home: NodeHome,
+    pub uplink: Arc<Uplink>,
+    pub attachments: Arc<Attachments>,
+}
+
+pub async fn serve(admin: AdminSocket) -> Result<()> {
     let secret = hex::encode(random_secret()?);
-    file::replace(&daemon.home.control_secret(), &secret)?;
+    file::replace(&admin.home.control_secret(), &secret)?;
     let admit = move |request: Request<()>| match request.metadata().get(home::SECRET_HEADER) {
         Some(given) if sha256(given.as_bytes()) == sha256(secret.as_bytes()) => Ok(request),
         _ => Err(Status::from(Code::NotAuthorized.because(
@@ -29,15 +37,13 @@ pub async fn serve(daemon: Arc<Daemon>) -> Result<()> {
             "Use the `harness` command, as the daemon's user.",
         ))),
     };
-    let incoming = home::listen(&daemon.home.control_socket()?)?;
-    let service = DaemonServiceServer::with_interceptor(Control(daemon), admit);
+    let incoming = home::listen(&admin.home.control_socket()?)?;
+    let service = DaemonServiceServer::with_interceptor(admin, admit);
     Server::builder().serve_with_incoming(service, incoming).await.map_err(Error::internal)
 }
 
-struct Control(Arc<Daemon>);
-
 #[tonic::async_trait]
-impl DaemonService for Control {
+impl DaemonService for AdminSocket {
     type AttachStream = ReceiverStream<Result<v1::AttachResponse, Status>>;
 
     async fn attach(
@@ -45,14 +51,14 @@ impl DaemonService for Control {
         request: Request<v1::AttachRequest>,
     ) -> Result<Response<Self::AttachStream>, Status> {
         let (keyboard, replies) = mpsc::channel(1);
-        self.0.attachments.ask(request.get_ref().session_id.parse()?, keyboard)?;
+        self.attachments.ask(request.get_ref().session_id.parse()?, keyboard)?;
         Ok(Response::new(ReceiverStream::new(replies)))
     }
 
     async fn refresh(&self, _: Request<v1::RefreshRequest>) -> Result<Response<v1::RefreshResponse>, Status> {
-        let uplink = &self.0.uplink;
+        let uplink = &self.uplink;
         let _in_order = uplink.publishing.lock().await;
-        let offer = Some(Config::load(&self.0.home)?.offer());
+        let offer = Some(exec::offer(&self.home)?);
         let published = async {
             let connection = uplink.current()?;
             connection

@@ -8,25 +8,25 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use crate::Daemon;
+use crate::{config::home::NodeHome, uplink::Uplink};
 
 /// How late one can be. A machine whose desktop nobody has asked for makes no call.
 const INTERVAL: Duration = Duration::from_secs(2);
 const DEADLINE: Duration = Duration::from_secs(10);
 
-pub async fn serve(daemon: &Daemon) -> Infallible {
+pub async fn serve(home: &NodeHome, uplink: &Uplink) -> Infallible {
     let mut report = v1::TakeNotificationsRequest::default();
     loop {
         if report.shown_id.is_none() {
             sleep(INTERVAL).await;
         }
-        if !daemon.home.desktop_flag().exists() {
+        if !home.desktop_flag().exists() {
             report = Default::default();
             continue;
         }
         // If the report is lost, that notification is shown again.
         if let Ok(v1::TakeNotificationsResponse { id: shown_id @ Some(_), text }) =
-            take(daemon, std::mem::take(&mut report)).await
+            take(uplink, std::mem::take(&mut report)).await
         {
             report = v1::TakeNotificationsRequest { shown_id, error: show(&inert(&text)).await.err() };
         }
@@ -34,10 +34,10 @@ pub async fn serve(daemon: &Daemon) -> Infallible {
 }
 
 async fn take(
-    daemon: &Daemon,
+    uplink: &Uplink,
     report: v1::TakeNotificationsRequest,
 ) -> Result<v1::TakeNotificationsResponse> {
-    let connection = daemon.uplink.wait().await;
+    let connection = uplink.wait().await;
     Ok(connection.within(connection.client().take_notifications(report)).await?.into_inner())
 }
 

@@ -1,30 +1,41 @@
 //! What the daemon must not forget in a crash: its generation, what each session was about to do, and the
-//! reports that the control plane has not confirmed. Every write is on disk before it returns.
+//! reports that the control plane has not confirmed. Every write that matters is on disk before it returns.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    path::Path,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use harness_proto::{
     Error, Result, file,
     ids::{NodeGeneration, SessionId, TeamId},
-    v1::{ReportRequest, report_request::Report},
+    v1::{ReportRequest, TurnProgress, report_request::Report},
 };
 use prost::Message;
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
-use tokio::sync::Notify;
+use redb::{Database, Durability, ReadableDatabase, ReadableTable, TableDefinition, WriteTransaction};
+use tokio::sync::watch;
 use uuid::Uuid;
 
 use crate::exec::process::Mark;
 
 const VERSION: i64 = 1;
 const CACHE_BYTES: usize = 1 << 20;
+/// A database that is restored from an older backup than this may give mail again that was given since.
+const GIVEN_KEPT: Duration = Duration::from_hours(90 * 24);
 
 const COUNTERS: TableDefinition<&str, i64> = TableDefinition::new("counters");
 /// From a session's id to its [`Record`].
 const SESSIONS: TableDefinition<u128, &[u8]> = TableDefinition::new("sessions");
 /// `ReportRequest`s, in the order in which they must arrive.
 const OUTBOX: TableDefinition<u64, &[u8]> = TableDefinition::new("outbox");
+/// Those that the control plane would not take, by their keys.
+const PARKED: TableDefinition<&str, &[u8]> = TableDefinition::new("parked");
 /// The id of every turn and delivery that may have reached a provider. A restored database is checked against it.
 const GIVEN: TableDefinition<&str, ()> = TableDefinition::new("given");
+/// The same ids, each after the second at which it was given.
+const GIVEN_AT: TableDefinition<(u64, &str), ()> = TableDefinition::new("given_at");
 
 /// A session, and the Team that its reports go to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,14 +74,31 @@ pub struct Record {
     pub acted: bool,
 }
 
+/// A report that the control plane has yet to confirm.
+pub struct Entry {
+    /// Its key in [`OUTBOX`], unless it is only in memory.
+    place: Option<u64>,
+    pub request: ReportRequest,
+}
+
+impl Entry {
+    pub fn progress(&self) -> Option<&TurnProgress> {
+        if let Some(Report::TurnProgress(progress)) = &self.request.report { Some(progress) } else { None }
+    }
+}
+
+/// One Team's.
+pub type Queue = watch::Sender<VecDeque<Entry>>;
+
 pub struct Journal {
     database: Arc<Database>,
-    queued: Notify,
+    /// By the Team's id.
+    queues: watch::Sender<HashMap<String, Queue>>,
 }
 
 impl Journal {
     pub fn open(path: &Path) -> Result<Self> {
-        let open = || -> Result<(Database, i64), redb::Error> {
+        let open = || -> Result<_, redb::Error> {
             let database = Database::builder().set_cache_size(CACHE_BYTES).create(path)?;
             let transaction = database.begin_write()?;
             let found = transaction.open_table(COUNTERS)?.get("version")?.map(|version| version.value());
@@ -80,15 +108,23 @@ impl Journal {
                 transaction.open_table(OUTBOX)?;
                 transaction.open_table(GIVEN)?;
             }
+            let mut unconfirmed: Vec<(u64, Vec<u8>)> = Vec::new();
+            for entry in transaction.open_table(OUTBOX)?.iter()? {
+                unconfirmed.push(entry.map(|(place, bytes)| (place.value(), bytes.value().to_vec()))?);
+            }
             transaction.commit()?;
-            Ok((database, found.unwrap_or(VERSION)))
+            Ok((database, found.unwrap_or(VERSION), unconfirmed))
         };
-        let (database, version) =
+        let (database, version, unconfirmed) =
             open().map_err(|error| Error::internal(format!("cannot open {}: {error}", path.display())))?;
         if version > VERSION {
             return Err(file::too_new(path, version as u32, VERSION as u32));
         }
-        Ok(Self { database: Arc::new(database), queued: Notify::new() })
+        let journal = Self { database: Arc::new(database), queues: Default::default() };
+        for (place, bytes) in unconfirmed {
+            enqueue(&journal.queues, Some(place), decode(&bytes)?);
+        }
+        Ok(journal)
     }
 
     /// A generation above every one that this journal has given out, and above `floor`.
@@ -120,8 +156,7 @@ impl Journal {
         let bytes = record.encode_to_vec();
         let given = [&*record.given, &record.deliveries].concat();
         self.change(subject, report, move |transaction, id| {
-            let mut all = transaction.open_table(GIVEN)?;
-            given.iter().try_for_each(|id| all.insert(&**id, ()).map(drop))?;
+            note_given(transaction, &given, SystemTime::now())?;
             Ok(transaction.open_table(SESSIONS)?.insert(id, &*bytes).map(drop)?)
         })
         .await
@@ -160,53 +195,55 @@ impl Journal {
         .await
     }
 
-    /// The oldest unconfirmed report, once there is one.
-    pub async fn next_report(&self) -> Result<(u64, ReportRequest)> {
-        loop {
-            let first = self.blocking(|database| {
-                let outbox = database.begin_read()?.open_table(OUTBOX)?;
-                Ok(outbox.first()?.map(|(place, bytes)| (place.value(), bytes.value().to_vec())))
-            });
-            match first.await? {
-                Some((place, bytes)) => return Ok((place, decode(&bytes)?)),
-                None => self.queued.notified().await,
-            }
-        }
+    /// For progress that a crash may take, because nothing has been spent since the last.
+    pub fn mention(&self, subject: Subject, progress: TurnProgress) {
+        enqueue(&self.queues, None, request(subject, Report::TurnProgress(progress)));
     }
 
-    pub async fn confirm(&self, place: u64) -> Result<()> {
-        self.write(move |transaction| Ok(transaction.open_table(OUTBOX)?.remove(place).map(drop)?)).await
+    /// It changes when a Team has its first report.
+    pub fn queues(&self) -> watch::Receiver<HashMap<String, Queue>> {
+        self.queues.subscribe()
+    }
+
+    /// Takes the oldest report off a queue. That waits for no disk: a crash only has it sent again, which does no harm.
+    pub async fn settle_first(&self, queue: &Queue, is_parked: bool) -> Result<()> {
+        let mut first = None;
+        queue.send_modify(|entries| first = entries.pop_front());
+        let Some(Entry { place: Some(place), request }) = first else { return Ok(()) };
+        self.blocking(move |database| {
+            let mut transaction = database.begin_write()?;
+            transaction.set_durability(Durability::None)?;
+            transaction.open_table(OUTBOX)?.remove(place)?;
+            if is_parked {
+                transaction
+                    .open_table(PARKED)?
+                    .insert(&*request.idempotency_key, &*request.encode_to_vec())?;
+            }
+            Ok(transaction.commit()?)
+        })
+        .await
     }
 
     async fn change(
         &self,
-        Subject { team, session }: Subject,
+        subject: Subject,
         report: Option<Report>,
         edit: impl FnOnce(&WriteTransaction, u128) -> Result<(), redb::Error> + Send + 'static,
     ) -> Result<()> {
-        let request = report.map(|report| ReportRequest {
-            // A running total is safe to repeat as it is, and far too frequent to keep a receipt for.
-            idempotency_key: if matches!(report, Report::TurnProgress(_)) {
-                String::new()
-            } else {
-                Uuid::now_v7().to_string()
-            },
-            team_id: team.to_string(),
-            session_id: session.to_string(),
-            report: Some(report),
-        });
-        self.write(move |transaction| {
-            edit(transaction, session.0.as_u128())?;
-            if let Some(request) = request {
-                let mut outbox = transaction.open_table(OUTBOX)?;
-                let place = outbox.last()?.map_or(0, |(last, _)| last.value() + 1);
-                outbox.insert(place, &*request.encode_to_vec())?;
-            }
+        // All of it is done on that thread, so that a report is queued also if its caller has given up.
+        let queues = self.queues.clone();
+        self.blocking(move |database| {
+            let (transaction, request) =
+                (database.begin_write()?, report.map(|report| request(subject, report)));
+            edit(&transaction, subject.session.0.as_u128())?;
+            let Some(request) = request else { return Ok(transaction.commit()?) };
+            let place = transaction.open_table(OUTBOX)?.last()?.map_or(0, |(last, _)| last.value() + 1);
+            transaction.open_table(OUTBOX)?.insert(place, &*request.encode_to_vec())?;
+            transaction.commit()?;
+            enqueue(&queues, Some(place), request);
             Ok(())
         })
-        .await?;
-        self.queued.notify_one();
-        Ok(())
+        .await
     }
 
     async fn write<T: Send + 'static>(
@@ -232,6 +269,39 @@ impl Journal {
     }
 }
 
+fn enqueue(all: &watch::Sender<HashMap<String, Queue>>, place: Option<u64>, request: ReportRequest) {
+    all.send_if_modified(|queues| {
+        let is_new = !queues.contains_key(&request.team_id);
+        let queue = queues.entry(request.team_id.clone()).or_default();
+        queue.send_modify(|entries| entries.push_back(Entry { place, request }));
+        is_new
+    });
+}
+
+fn request(Subject { team, session }: Subject, report: Report) -> ReportRequest {
+    // A running total is safe to repeat as it is, and far too frequent to keep a receipt for.
+    let key = (!matches!(report, Report::TurnProgress(_))).then(|| Uuid::now_v7().to_string());
+    let (team_id, session_id) = (team.to_string(), session.to_string());
+    ReportRequest { idempotency_key: key.unwrap_or_default(), team_id, session_id, report: Some(report) }
+}
+
+/// It also forgets those that were given too long before `now`.
+fn note_given(transaction: &WriteTransaction, ids: &[String], now: SystemTime) -> Result<(), redb::Error> {
+    let (mut all, mut by_time) = (transaction.open_table(GIVEN)?, transaction.open_table(GIVEN_AT)?);
+    let now = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_secs();
+    let too_old = ..(now.saturating_sub(GIVEN_KEPT.as_secs()), "");
+    for old in by_time.range(too_old)? {
+        all.remove(old?.0.value().1)?;
+    }
+    by_time.retain_in(too_old, |_, ()| false)?;
+    for id in ids {
+        if all.insert(&**id, ())?.is_none() {
+            by_time.insert((now, &**id), ())?;
+        }
+    }
+    Ok(())
+}
+
 fn decode<M: Message + Default>(bytes: &[u8]) -> Result<M> {
     M::decode(bytes).map_err(|error| Error::internal(format!("the Node's journal is damaged: {error}")))
 }
@@ -254,16 +324,32 @@ mod tests {
         let journal = Journal::open(&path).unwrap();
         journal.report(subject, saved("first")).await.unwrap();
         journal.report(subject, saved("second")).await.unwrap();
-        let (_, before) = journal.next_report().await.unwrap();
+        let queue = |journal: &Journal| journal.queues().borrow()[&subject.team.to_string()].clone();
+        let before = queue(&journal).borrow()[0].request.clone();
         let generation = journal.next_generation(NodeGeneration(6)).await.unwrap();
         drop(journal);
 
         let journal = Journal::open(&path).unwrap();
-        let (place, after) = journal.next_report().await.unwrap();
+        let after = queue(&journal).borrow()[0].request.clone();
         assert_eq!((&after, &after.report), (&before, &Some(saved("first"))));
-        journal.confirm(place).await.unwrap();
-        assert_eq!(journal.next_report().await.unwrap().1.report, Some(saved("second")));
+        journal.settle_first(&queue(&journal), false).await.unwrap();
+        assert_eq!(queue(&journal).borrow()[0].request.report, Some(saved("second")));
         assert_eq!((generation.0, journal.next_generation(NodeGeneration(0)).await.unwrap().0), (7, 8));
+    }
+
+    #[tokio::test]
+    async fn what_was_given_long_ago_is_forgotten() {
+        let folder = tempfile::tempdir().unwrap();
+        let (journal, now) = (Journal::open(&folder.path().join("journal")).unwrap(), SystemTime::now());
+        let ages = [("old", 2 * GIVEN_KEPT), ("recent", GIVEN_KEPT / 2), ("new", Duration::ZERO)];
+        for (id, age) in ages {
+            journal
+                .write(move |transaction| note_given(transaction, &[id.to_owned()], now - age))
+                .await
+                .unwrap();
+        }
+        let known = journal.given_among(ages.map(|(id, _)| id.to_owned()).into()).await.unwrap();
+        assert_eq!(known, ["recent", "new"]);
     }
 
     #[tokio::test]

@@ -1,9 +1,11 @@
 //! The Harness Node daemon. The control plane says what should be; this runs it, and reports what is.
 //!
-//! `link` holds the one connection, `session` runs the providers in their `workspace`s, `gateway` carries the
-//! agents' calls, `repository` checks and lands what they submit, and `journal` remembers across a crash.
+//! This file only wires the parts together. `link` holds the one connection, `session` runs the providers in their
+//! `workspace`s, `gateway` carries the agents' calls, `jobs` checks and lands what they submit, and `journal` remembers
+//! across a crash.
 
 mod admin_socket;
+mod branches;
 pub mod config;
 mod desktop;
 mod earlier_tests;
@@ -14,6 +16,7 @@ mod jobs;
 mod journal;
 mod link;
 mod log;
+mod outbox;
 mod pattern;
 mod provider;
 mod queries;
@@ -22,60 +25,38 @@ mod session;
 mod uplink;
 mod workspace;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use harness_proto::{Code, Result, login::Login};
+use harness_proto::{Code, Result, file, login::Login};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::{
+    admin_socket::AdminSocket, gateway::Gateway, jobs::Jobs, journal::Journal, link::Receivers,
+    session::Sessions, uplink::Uplink, workspace::Workspaces,
+};
 pub use crate::{
-    config::home::NodeHome,
+    config::{Grants, home::NodeHome},
     earlier_tests::{Change, Listings, Trial},
     exec::{
         launcher::Launcher,
+        offer,
         reaper::keep,
-        sandbox::{Grants, Sandbox, check as check_sandbox},
+        sandbox::{Sandbox, check as check_sandbox},
     },
-    git::{
-        command::Git,
-        source::{Source, inspect_project},
-    },
+    git::{Git, Source, inspect_project},
     jobs::{
         github::{check as check_github, parse_root as parse_github_api},
         try_checks,
     },
     provider::version as provider_version,
     queries::readiness::survey as survey_project,
-    runner::{Runner, Site, run_alone, withheld_variables},
+    runner::{CommandRunner, Site, run_alone, withheld_variables},
 };
-use crate::{
-    gateway::Capabilities,
-    jobs::Repositories,
-    journal::Journal,
-    session::{Attachments, Ledgers},
-    uplink::Uplink,
-    workspace::Workspaces,
-};
-
-/// What the daemon's tasks share.
-struct Daemon {
-    home: NodeHome,
-    /// The name of the Execution Space.
-    space: String,
-    runner: Runner,
-    journal: Journal,
-    uplink: Uplink,
-    capabilities: Capabilities,
-    workspaces: Workspaces,
-    repositories: Repositories,
-    ledgers: Ledgers,
-    attachments: Attachments,
-    stopping: CancellationToken,
-}
 
 /// Runs the Node until `stop` completes, or until it is fenced or revoked. The caller makes sure that no other
 /// daemon is using the runner's home.
-pub async fn run(runner: Runner, stop: impl Future<Output = ()>) -> Result<()> {
+pub async fn run(runner: CommandRunner, stop: impl Future<Output = ()>) -> Result<()> {
     let home = runner.home.clone();
     let login = Login::load(&home.login())?.ok_or_else(|| {
         Code::NotFound.because(
@@ -83,46 +64,45 @@ pub async fn run(runner: Runner, stop: impl Future<Output = ()>) -> Result<()> {
             "Get an invitation with `harness node invite`, and run `harness node join TOKEN` here.",
         )
     })?;
-    let config = config::Config::load(&home)?;
     home.link_program(&runner.program)?;
-    harness_proto::file::private_folder(&home.logs())?;
-    let daemon = Arc::new(Daemon {
+    file::private_folder(&home.logs())?;
+    let (runner, journal) = (Arc::new(runner), Arc::new(Journal::open(&home.journal())?));
+    let (uplink, stopping) = (Arc::<Uplink>::default(), CancellationToken::new());
+    let workspaces = Arc::new(Workspaces::new(runner.clone(), journal.clone()));
+    let jobs = Arc::new(Jobs::new(workspaces.clone(), uplink.clone(), stopping.clone())?);
+    let gateway = Arc::new(Gateway { tokens: Default::default(), uplink: uplink.clone() });
+    let sessions = Arc::new(Sessions {
+        home: home.clone(),
         space: login.profile.space.clone(),
-        runner,
-        repositories: Repositories::new(&config),
-        journal: Journal::open(&home.journal())?,
-        uplink: Uplink::default(),
-        capabilities: Capabilities::default(),
-        workspaces: Workspaces::default(),
-        ledgers: Ledgers::default(),
-        attachments: Attachments::default(),
-        stopping: CancellationToken::new(),
-        home,
+        journal: journal.clone(),
+        gateway: gateway.clone(),
+        workspaces: workspaces.clone(),
+        ledgers: Default::default(),
+        attachments: Arc::default(),
+        stopping: stopping.clone(),
     });
-    std::fs::remove_dir_all(daemon.home.bundles()).ok();
-    tokio::join!(session::recover(&daemon), daemon.runner.recover()).0?;
+    let admin =
+        AdminSocket { home: home.clone(), uplink: uplink.clone(), attachments: sessions.attachments.clone() };
+    std::fs::remove_dir_all(home.bundles()).ok();
+    tokio::join!(session::recover(&journal), runner.recover()).0?;
 
     let (desired, updates) = mpsc::channel(64);
+    let receivers = Receivers { sessions: desired, jobs: jobs.clone(), workspaces };
     let services = async {
         let outcome = tokio::select! {
-            end = link::keep_connected(&daemon, login, desired) => end,
-            end = link::report(&daemon) => end,
-            end = gateway::serve(daemon.clone()) => end,
-            end = admin_socket::serve(daemon.clone()) => end,
-            never = desktop::serve(&daemon) => match never {},
+            end = link::keep_connected(login, &journal, &uplink, receivers) => end,
+            end = outbox::send_all(&journal, &uplink) => end,
+            end = gateway::serve(&home, gateway) => end,
+            end = admin_socket::serve(admin) => end,
+            never = desktop::serve(&home, &uplink) => match never {},
             () = stop => Ok(()),
-            () = daemon.stopping.cancelled() => Ok(()),
+            () = stopping.cancelled() => Ok(()),
         };
-        daemon.stopping.cancel();
-        daemon.repositories.wind_down().await;
+        stopping.cancel();
+        jobs.wind_down().await;
         outcome
     };
-    let (services, sessions) = tokio::join!(services, session::supervise(&daemon, updates));
-    daemon.home.temporaries().map(std::fs::remove_dir_all).ok();
+    let (services, sessions) = tokio::join!(services, session::supervise(&sessions, updates));
+    home.temporaries().map(std::fs::remove_dir_all).ok();
     sessions.and(services)
-}
-
-/// Nothing that is locked this way can be left half-changed, so a panic elsewhere is no reason to stop.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -21,24 +21,46 @@ use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::{Request, Streaming};
 use tracing::{info, warn};
 
-use crate::{Daemon, config::Config, jobs, queries, session::Update};
+use crate::{
+    exec,
+    jobs::Jobs,
+    journal::Journal,
+    queries,
+    session::Update,
+    uplink::{Connection, Uplink},
+    workspace::Workspaces,
+};
 
 /// How long the control plane gets to answer a Hello. After that it sets the deadline itself.
 const WELCOME_DEADLINE: Duration = Duration::from_secs(10);
 /// The longest wait between attempts: how late a Node can be in noticing that the control plane is back.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
+/// Where what comes down the stream goes.
+pub struct Receivers {
+    pub sessions: mpsc::Sender<Update>,
+    pub jobs: Arc<Jobs>,
+    /// For queries.
+    pub workspaces: Arc<Workspaces>,
+}
+
 /// Returns only when this daemon must stop: it has been fenced or revoked.
-pub async fn keep_connected(daemon: &Arc<Daemon>, login: Login, desired: mpsc::Sender<Update>) -> Result<()> {
-    let generation = daemon.journal.next_generation(NodeGeneration::default()).await?;
-    let mut link = Link { daemon, login, desired, generation, instance: InstanceId::generate(), epoch: None };
+pub async fn keep_connected(
+    login: Login,
+    journal: &Journal,
+    uplink: &Uplink,
+    receivers: Receivers,
+) -> Result<()> {
+    let generation = journal.next_generation(NodeGeneration::default()).await?;
+    let mut link =
+        Link { uplink, login, receivers, generation, instance: InstanceId::generate(), epoch: None };
     let mut backoff = Backoff::up_to(LONGEST_BACKOFF);
     loop {
         let Err(end) = link.connect_and_follow(&mut backoff).await;
         match (end.code, end.number("current_generation")) {
             // The journal is behind, as after a restore from backup. A daemon that has just started is the newest.
             (Code::GenerationFenced, Some(current)) if link.epoch.is_none() => {
-                link.generation = daemon.journal.next_generation(NodeGeneration(current)).await?;
+                link.generation = journal.next_generation(NodeGeneration(current)).await?;
             }
             (Code::GenerationFenced | Code::NotAuthorized, _) => return Err(end),
             _ => warn!(cause = end.message, "not connected to the control plane; trying again"),
@@ -48,9 +70,9 @@ pub async fn keep_connected(daemon: &Arc<Daemon>, login: Login, desired: mpsc::S
 }
 
 struct Link<'a> {
-    daemon: &'a Arc<Daemon>,
+    uplink: &'a Uplink,
     login: Login,
-    desired: mpsc::Sender<Update>,
+    receivers: Receivers,
     generation: NodeGeneration,
     instance: InstanceId,
     /// That of the last Welcome. `None` until the control plane has accepted this generation.
@@ -59,12 +81,12 @@ struct Link<'a> {
 
 impl Link<'_> {
     async fn connect_and_follow(&mut self, backoff: &mut Backoff) -> Result<Infallible> {
-        let uplink = &self.daemon.uplink;
+        let uplink = self.uplink;
         let in_order = uplink.publishing.lock().await;
         let hello = v1::Hello {
             generation: self.generation.0,
             instance_id: self.instance.to_string(),
-            offer: Some(Config::load(&self.daemon.home)?.offer()),
+            offer: Some(exec::offer(&self.receivers.workspaces.runner.home)?),
         };
         let (outbound, frames) = mpsc::channel(4);
         let frames = tokio_stream::once(Up::Hello(hello)).chain(ReceiverStream::new(frames));
@@ -88,14 +110,14 @@ impl Link<'_> {
         drop(in_order);
         if self.epoch.replace(welcome.epoch.clone()).is_some_and(|last| last != welcome.epoch) {
             warn!("the control plane's database has been restored; stopping every turn");
-            self.desired.send(Update::NewEpoch).await.map_err(Error::internal)?;
+            self.receivers.sessions.send(Update::NewEpoch).await.map_err(Error::internal)?;
         }
         backoff.reset();
         info!(generation = %self.generation, address = self.login.profile.address, "connected to the control plane");
 
         let deadline = Duration::from_millis(welcome.heartbeat_deadline_ms.into());
         tokio::select! {
-            end = follow(self.daemon, &self.desired, &mut inbound, &outbound, deadline) => end,
+            end = follow(&self.receivers, uplink.current()?, &mut inbound, &outbound, deadline) => end,
             end = keep_fresh(&mut self.login) => end,
         }
     }
@@ -113,26 +135,26 @@ async fn keep_fresh(login: &mut Login) -> Result<Infallible> {
 }
 
 async fn follow(
-    daemon: &Arc<Daemon>,
-    desired: &mpsc::Sender<Update>,
+    to: &Receivers,
+    connection: Connection,
     inbound: &mut Streaming<v1::LinkResponse>,
     outbound: &mpsc::Sender<Up>,
     deadline: Duration,
 ) -> Result<Infallible> {
     // They end with the connection, which they would need for their answers.
-    let mut errands: JoinSet<()> = JoinSet::new();
+    let mut answers: JoinSet<()> = JoinSet::new();
     loop {
         let frame = timeout(deadline, next(inbound)).await;
         match frame.map_err(|_| Error::unavailable("the control plane's heartbeats stopped"))?? {
             // If the queue is full, the other end has stopped reading, and will soon hang up.
             Some(Down::Heartbeat(beat)) => drop(outbound.try_send(Up::Heartbeat(beat))),
             Some(Down::Session(session)) => {
-                desired.send(Update::Session(session)).await.map_err(Error::internal)?
+                to.sessions.send(Update::Session(session)).await.map_err(Error::internal)?
             }
-            Some(Down::Repository(repository)) => jobs::want(daemon, *repository)?,
-            Some(Down::Errand(errand)) => {
-                while errands.try_join_next().is_some() {}
-                errands.spawn(queries::run(daemon.clone(), errand));
+            Some(Down::Repository(repository)) => to.jobs.want(*repository)?,
+            Some(Down::Errand(query)) => {
+                while answers.try_join_next().is_some() {}
+                answers.spawn(queries::run(to.workspaces.clone(), connection.clone(), query));
             }
             Some(Down::Welcome(_)) | None => {}
         }
@@ -146,26 +168,4 @@ async fn next(inbound: &mut Streaming<v1::LinkResponse>) -> Result<Option<Down>>
         .await?
         .ok_or_else(|| Error::unavailable("the control plane closed the stream"))?
         .frame)
-}
-
-/// Sends the journal's reports in order, keeping each until the control plane has it.
-pub async fn report(daemon: &Daemon) -> Result<()> {
-    let mut backoff = Backoff::up_to(LONGEST_BACKOFF);
-    loop {
-        let (place, request) = daemon.journal.next_report().await?;
-        let connection = daemon.uplink.wait().await;
-        match connection.within(connection.client().report(request.clone())).await {
-            Ok(_) => {}
-            Err(error) if matches!(error.code, Code::NotFound | Code::InvalidArgument) => {
-                warn!(%error, session = request.session_id, "the control plane has no use for this report");
-            }
-            Err(error) => {
-                warn!(%error, "a report did not get through; trying again");
-                backoff.wait().await;
-                continue;
-            }
-        }
-        backoff.reset();
-        daemon.journal.confirm(place).await?;
-    }
 }

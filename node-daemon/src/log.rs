@@ -5,16 +5,17 @@ use std::{
     io::{Read, Seek, SeekFrom, Write},
     path::PathBuf,
     sync::{
-        Arc, Mutex,
+        Arc,
         atomic::{AtomicU64, Ordering},
     },
     time::SystemTime,
 };
 
-use harness_proto::{file, text::clip, v1};
+use harness_proto::{file, ids::SessionId, text::clip, v1};
+use parking_lot::Mutex;
 use prost_types::Timestamp;
 
-use crate::lock;
+use crate::config::home::NodeHome;
 
 /// Past this size the log is set aside, in place of the last that was, and begun again.
 const MOST_BYTES: u64 = 8 << 20;
@@ -33,7 +34,11 @@ struct Inner {
 }
 
 impl Log {
-    pub fn at(path: PathBuf) -> Self {
+    pub fn of(home: &NodeHome, session: SessionId) -> Self {
+        Self::at(home.logs().join(format!("{session}.log")))
+    }
+
+    fn at(path: PathBuf) -> Self {
         Self(Arc::new(Inner { path, file: Mutex::new(None), pulse: AtomicU64::new(0) }))
     }
 
@@ -58,7 +63,7 @@ impl Log {
     /// A log that cannot be written is no reason to stop an agent.
     pub fn write(&self, bytes: &[u8]) {
         self.touch();
-        let (path, mut open) = (&self.0.path, lock(&self.0.file));
+        let (path, mut open) = (&self.0.path, self.0.file.lock());
         if open.take_if(|(_, length)| *length > MOST_BYTES).is_some() {
             fs::rename(path, path.with_extension("log.old")).ok();
         }

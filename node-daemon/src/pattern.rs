@@ -44,6 +44,16 @@ impl Globs {
     }
 }
 
+/// Those that match none of `files`.
+pub fn idle_globs<'a>(globs: &'a [String], files: &[String]) -> Result<Vec<&'a String>> {
+    let mut idle: Vec<&String> = Vec::new();
+    for glob in globs {
+        let one = Globs::new([glob.trim_start_matches('!')])?;
+        idle.extend(Some(glob).filter(|_| !files.iter().any(|file| one.matches(file))));
+    }
+    Ok(idle)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

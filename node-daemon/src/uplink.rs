@@ -32,7 +32,7 @@ pub struct Connection {
 pub struct Connected<'a>(&'a Uplink);
 
 impl Uplink {
-    pub(super) fn connected(&self, channel: Channel, generation: NodeGeneration) -> Connected<'_> {
+    pub fn connected(&self, channel: Channel, generation: NodeGeneration) -> Connected<'_> {
         self.current.send_replace(Some(Connection { channel, generation, lost: CancellationToken::new() }));
         Connected(self)
     }

@@ -104,6 +104,15 @@ pub fn socket_folder(preferred: &Path, owner: u32) -> Result<PathBuf> {
     Ok(folder)
 }
 
+/// Whatever is at `path`, without following a link.
+pub fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(_) => fs::remove_file(path),
+        Err(_) => Ok(()),
+    }
+}
+
 /// The last lines of a log, to explain why the process that wrote it failed.
 pub fn tail(path: &Path, from_offset: u64) -> String {
     let read = || -> io::Result<Vec<u8>> {

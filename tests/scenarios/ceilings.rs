@@ -162,8 +162,7 @@ fn an_upgrade_confines_a_teams_later_members_and_its_present_ones_keep_their_cei
     let dev = Puppet::on(&space, "dev");
     space.open_run(&format!("--member {} --permission full_access", dev.spec()));
     space.ok("team create careful --permission read_only");
-    space.database().column("DELETE FROM schema_history WHERE version = 2");
-    space.ok(&format!("server migrate --database-url '{}'", space.database_url()));
+    space.database().column(include_str!("../../control-plane/migrations/V2__confine_teams.sql"));
     assert_eq!(ceilings(&space.ok("team show alpha")), ["workspace_write", "full_access"]);
     assert_eq!(ceilings(&space.ok("team show careful")), ["read_only"]);
 

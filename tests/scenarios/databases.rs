@@ -34,7 +34,9 @@ fn a_migration_that_is_killed_midway_leaves_nothing_and_two_at_once_take_turns()
 
     database.column("SELECT pg_advisory_unlock(1)");
     assert_eq!(rivals.each_mut().map(|rival| rival.exit_status()), [Some(0); 2]);
-    assert_eq!(database.column("SELECT version FROM schema_history ORDER BY 1"), ["1", "2"]);
+    let migrations =
+        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../control-plane/migrations")).unwrap();
+    assert_eq!(database.column("SELECT version FROM schema_history").len(), migrations.count());
 
     let (mut replicas, space) = Space::served_from(&cluster.url(), &[]);
     space.ok("person invite dev");
@@ -82,12 +84,12 @@ fn postgresqls_certificate_is_verified() {
     assert_eq!(cluster.database().column(encrypted), ["t"]);
 }
 
-fn back_up(cluster: &Cluster) {
+pub fn back_up(cluster: &Cluster) {
     cluster.run(&format!("pg_dump --format=custom --file=backup {}", cluster.url()));
 }
 
 /// Returns what `server restored` says.
-fn restore(cluster: &Cluster, replicas: &mut Replicas) -> Value {
+pub fn restore(cluster: &Cluster, replicas: &mut Replicas) -> Value {
     (0..2).for_each(|number| replicas.stop(number));
     cluster.database().column("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
     cluster.run(&format!("pg_restore --exit-on-error --dbname={} backup", cluster.url()));

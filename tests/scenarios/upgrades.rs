@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use harness_tests::{Outcome, Puppet, Space, each, free_address, text};
+use harness_tests::{Database, Outcome, Puppet, Space, each, free_address, text};
 use serde_json::json;
 
 const RECORDED_IN: &str = "/tmp/harness-recorded";
@@ -25,6 +25,7 @@ fn as_left_by(release: &str) -> Space {
         (space.database(), fs::read_to_string(format!("{root}/old/database.sql")).unwrap());
     database.column("DROP SCHEMA public CASCADE; CREATE SCHEMA public; ALTER ROLE harness PASSWORD NULL");
     database.column(&dump);
+    database.column("UPDATE public.receipt SET created_at = now()");
     space.ok("down");
     space.write("harness/postgres/data/pg_hba.conf", "local all all trust\n");
     space.sh("mv harness/postgres old/harness && rm -r harness && mv old/harness old/app .");
@@ -35,7 +36,18 @@ fn as_left_by(release: &str) -> Space {
 fn the_first_releases_team_carries_on_with_work_in_every_state() {
     let space = as_left_by("1");
     let (dev, repository) = (Puppet::on(&space, "dev"), space.within("app"));
-    space.ok(&format!("up --listen {} --console-listen {}", free_address(), free_address()));
+    let up = space.ok(&format!("up --listen {} --console-listen {}", free_address(), free_address()));
+    let database = Database::connect(text(&up["database_url"]));
+    let keys = |title: &str| {
+        database
+            .column(&format!("SELECT key FROM receipt WHERE position('{title}' IN reply) > 0 ORDER BY key"))
+    };
+    let repeats = [("work create --title Cancelled --owner admin", "open"), ("work cancel W6", "cancelled")];
+    for (key, (command, first_reply)) in keys("Cancelled").iter().zip(repeats) {
+        let work = space.ok(&format!("{command} --idempotency-key {key}"));
+        assert_eq!([&work["handle"], &work["status"]], ["W6", first_reply]);
+    }
+    assert_eq!(keys("Cancelled").len(), 2);
     let works = space.ok("work list")["works"].clone();
     let mut states: Vec<(&str, &str)> =
         works.as_array().unwrap().iter().map(|work| (text(&work["handle"]), text(&work["status"]))).collect();

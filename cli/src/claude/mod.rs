@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use harness_proto::{Code, Result};
 
-use crate::input::variable;
+use crate::env::variable;
 
 /// Claude Code gives it to its shell commands, its hooks and its MCP servers.
 pub const SESSION_VARIABLE: &str = "CLAUDE_CODE_SESSION_ID";

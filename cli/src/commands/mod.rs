@@ -32,11 +32,38 @@ pub mod work;
 
 use std::path::PathBuf;
 
-use clap::Subcommand;
+use clap::{Parser, Subcommand};
 use harness_proto::Result;
 
-pub use self::server::load_or_create_secret;
 use crate::{claude, context::Context, demo, mcp, stack, telemetry::Part};
+
+/// Runs coding agents, people and CI runners as durable Teams across machines.
+#[derive(Parser)]
+#[command(
+    name = "harness",
+    version,
+    after_help = "New here? `harness demo` shows a Team at work, and needs no model key."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON document.
+    #[arg(long, global = true, help_heading = "Global options")]
+    pub json: bool,
+    /// Make a repeat of this command return the first result instead of acting again.
+    #[arg(long, global = true, value_name = "KEY", help_heading = "Global options")]
+    pub idempotency_key: Option<String>,
+    /// Act as the member that `harness join` gave this token for.
+    #[arg(
+        long,
+        global = true,
+        env = "HARNESS_MEMBER_TOKEN",
+        hide_env_values = true,
+        value_name = "TOKEN",
+        help_heading = "Global options"
+    )]
+    pub member_token: Option<String>,
+}
 
 #[derive(Subcommand)]
 pub enum Command {

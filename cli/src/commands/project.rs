@@ -91,7 +91,7 @@ impl Command {
                 ));
             }
             Self::List => {
-                let projects = Config::load(&context.home()?.node())?.offer().projects;
+                let projects = Config::load(&context.home()?.node())?.offered_projects();
                 let objects = projects.iter().map(to_json).collect::<Result<Vec<_>>>()?;
                 let rows = projects
                     .into_iter()
@@ -155,7 +155,7 @@ pub async fn current(context: &Context) -> Result<v1::Project> {
         return add(context, Path::new("."), Options::default()).await;
     }
     let (here, projects) =
-        (context.current_project(), Config::load(&context.home()?.node())?.offer().projects);
+        (context.current_project(), Config::load(&context.home()?.node())?.offered_projects());
     projects.into_iter().find(|project| project.id.parse().ok() == here).ok_or_else(not_in_a_project)
 }
 

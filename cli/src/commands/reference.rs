@@ -7,7 +7,8 @@ use clap_complete::Shell;
 use harness_proto::{Result, file};
 use serde_json::json;
 
-use crate::{Cli, context::Context};
+use super::Cli;
+use crate::context::Context;
 
 pub fn completions(shell: Shell, context: &Context) -> Result<()> {
     let mut script: Vec<u8> = Vec::new();

@@ -12,8 +12,8 @@ use nix::sys::resource::{Resource::RLIMIT_NOFILE, getrlimit, setrlimit};
 use tokio::net::TcpListener;
 use tracing::info;
 
-use super::{console, server::Access};
-use crate::{context::Context, stack::service, telemetry};
+use super::server::Access;
+use crate::{context::Context, home::console, stack::service, telemetry};
 
 #[derive(Args)]
 pub struct Run {

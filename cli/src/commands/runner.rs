@@ -23,9 +23,9 @@ use super::{grants, person::read_invitation, project::repository_root};
 use crate::{
     bundle,
     client::{self, Client},
-    context::{self, Context},
+    context::Context,
+    env::{program, variable},
     home::Home,
-    input::variable,
     output,
     stack::service,
 };
@@ -199,7 +199,7 @@ impl Runner {
             caches: dirs::cache_dir().unwrap_or(scratch.path().to_owned()).join("harness/runner"),
         };
         let description = site.scratch.join("work.json");
-        let mut launcher = site.launcher(context::program()?).await?;
+        let mut launcher = site.launcher(program()?).await?;
         std::fs::write(&description, json::to_json(work)?.to_string()).map_err(file::at(&description))?;
         launcher.set("HARNESS_JOB", kind);
         launcher.set("HARNESS_COMMIT", lease.commit());

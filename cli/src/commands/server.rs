@@ -1,17 +1,19 @@
 //! `harness server`: a control plane on the operator's own PostgreSQL.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use harness_control_plane::{Bounds, ControlPlane, Database, Restored, Secret, Timing};
-use harness_proto::{Code, Name, Result, file, identity::random_secret};
+use harness_proto::{Name, Result};
 use serde_json::json;
 
 use super::{person::show_invitation, replica::Run};
-use crate::{context::Context, input::variable, output::table, stack};
+use crate::{
+    context::Context,
+    env::variable,
+    output::table,
+    stack::{self, load_or_create_secret},
+};
 
 const DEFAULT_ADDRESS: &str = "127.0.0.1:7420";
 
@@ -158,20 +160,6 @@ impl Access {
         }
         load_or_create_secret(&path, may_create)
     }
-}
-
-pub fn load_or_create_secret(path: &Path, may_create: bool) -> Result<Secret> {
-    if may_create && !path.exists() {
-        path.parent().map_or(Ok(()), file::private_folder)?;
-        file::replace(path, &(hex::encode(random_secret()?) + "\n"))?;
-    }
-    let text = fs::read_to_string(path).map_err(|error| {
-        Code::NotFound.because(
-            format!("cannot read the control plane's secret from {}: {error}", path.display()),
-            "Give the secret that this database was set up with, with --secret-file or HARNESS_SECRET.",
-        )
-    })?;
-    Secret::new(&text)
 }
 
 fn administrator(name: Option<String>) -> Result<Name> {

@@ -5,15 +5,15 @@ pub mod session_identity;
 use std::{cell::Cell, path::PathBuf};
 
 use harness_node_daemon::config::Config;
-use harness_proto::{Code, Error, Result, identity::envelope, ids::ProjectId, login::Login};
+use harness_proto::{Code, Result, identity::envelope, ids::ProjectId, login::Login};
 use uuid::Uuid;
 
 use self::session_identity::{Identity, Seat};
 use crate::{
     client::{self, Client},
+    env::variable,
     exit::Exit,
     home::Home,
-    input::variable,
     output::Output,
 };
 
@@ -127,10 +127,4 @@ impl Context {
         let around = config.projects.into_values().filter(|project| here.starts_with(&project.path));
         around.max_by_key(|project| project.path.as_os_str().len()).map(|project| project.id)
     }
-}
-
-/// This binary, by its absolute path.
-pub fn program() -> Result<PathBuf> {
-    std::env::current_exe()
-        .map_err(|error| Error::internal(format!("cannot find the harness binary: {error}")))
 }

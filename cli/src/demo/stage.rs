@@ -15,7 +15,7 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use crate::{
-    context,
+    env::program,
     home::{self, Home},
     output::{self, BOLD, DIM},
     stack,
@@ -103,14 +103,14 @@ impl Stage {
             "{DIM}${DIM:#} {BOLD}harness {}{BOLD:#}",
             arguments.iter().map(quoted).collect::<Vec<String>>().join(" ")
         ));
-        let printed = succeeded(self.run(context::program()?, arguments).await?)?;
+        let printed = succeeded(self.run(program()?, arguments).await?)?;
         self.say(printed.lines().map(|line| format!("  {line}\n")).collect::<String>());
         Ok(())
     }
 
     /// Runs one quietly, for its JSON.
     pub async fn ask(&self, arguments: &[&str]) -> Result<Value> {
-        let printed = succeeded(self.run(context::program()?, &[arguments, &["--json"]].concat()).await?)?;
+        let printed = succeeded(self.run(program()?, &[arguments, &["--json"]].concat()).await?)?;
         serde_json::from_str(&printed).map_err(Error::internal)
     }
 

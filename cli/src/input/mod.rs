@@ -12,12 +12,7 @@ use std::{
 use clap::Args;
 use harness_proto::{Code, Result, file, identity::envelope, json, limits, v1};
 
-use crate::context::Context;
-
-/// An environment variable, unless it is unset or empty.
-pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
+use crate::{context::Context, env::variable};
 
 /// Which Team and run a command is about.
 #[derive(Args, Default)]

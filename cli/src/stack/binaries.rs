@@ -9,7 +9,7 @@ use std::{
 use harness_proto::{Code, Error, Result};
 
 use super::download;
-use crate::input::variable;
+use crate::env::variable;
 
 pub const VARIABLE: &str = "HARNESS_POSTGRES_BIN";
 

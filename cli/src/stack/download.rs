@@ -16,7 +16,7 @@ use nix::unistd::geteuid;
 use zip::ZipArchive;
 
 use super::postgres::{REACHABLE, is_open_to_all};
-use crate::{input::variable, output};
+use crate::{env::variable, output};
 
 pub const MAJOR: u32 = 17;
 const VERSION: &str = "17.10";

@@ -7,10 +7,9 @@ use harness_proto::{Code, Result, file, login::Login};
 use serde_json::json;
 
 use crate::{
-    context::{self, Context},
-    home,
-    input::variable,
-    output,
+    context::Context,
+    env::{program, variable},
+    home, output,
 };
 
 const LABEL: &str = "dev.harness.node";
@@ -40,7 +39,7 @@ impl InstallService {
             );
         }
         let text = |path: PathBuf| path.display().to_string();
-        let program = text(context::program()?);
+        let program = text(program()?);
         // The agents are found on today's PATH. A service would get a bare one.
         let environment =
             [(home::VARIABLE, text(home.0.clone())), ("PATH", variable("PATH").unwrap_or_default())];

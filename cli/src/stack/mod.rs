@@ -6,28 +6,36 @@ mod download;
 pub mod install;
 mod postgres;
 pub mod service;
-mod settings;
 mod up;
 
-use harness_node_daemon::config::Config;
-use harness_proto::{Name, Result, call, login::Login, tls, v1};
-use nix::unistd::{User, gethostname, getuid};
+use std::path::Path;
+
+use harness_control_plane::Secret;
+use harness_proto::{Code, Name, Result, call, file, identity::random_secret, login::Login, tls, v1};
+use nix::unistd::{User, getuid};
 use serde_json::json;
 
+use self::postgres::Cluster;
 pub use self::{
     binaries::{VARIABLE as POSTGRES_VARIABLE, obtain as obtain_postgres},
     up::Up,
 };
-use self::{postgres::Cluster, settings::Settings};
-use crate::{context::Context, home::Home, input::variable};
+use crate::{
+    context::Context,
+    env::{host_name, variable},
+    home::{
+        Home,
+        stack::{self, Settings},
+    },
+};
 
 pub async fn down(context: &Context) -> Result<()> {
     let home = context.home()?;
-    let _alone = home.server().exists().then(|| settings::take_turn(&home)).transpose()?;
+    let _alone = home.server().exists().then(|| stack::take_turn(&home)).transpose()?;
     let settings = Settings::load(&home)?;
     let mut stopped: Vec<&str> = Vec::new();
     stopped.extend(service::stop(&home.daemon_pid()).await?.then_some("daemon"));
-    stopped.extend(service::stop(&settings::server_pid(&home)).await?.then_some("control plane"));
+    stopped.extend(service::stop(&stack::server_pid(&home)).await?.then_some("control plane"));
     stopped.extend(Cluster::stop(&home).await?.then_some("PostgreSQL"));
     if let Some(settings) = settings {
         Settings { stopped: true, ..settings }.save(&home)?;
@@ -48,11 +56,6 @@ pub fn check_postgres(home: &Home) -> Result<Option<String>> {
     }
 }
 
-/// Whether `harness down` had the last word, so that waiting for the control plane is pointless.
-pub fn was_stopped(home: &Home) -> Result<bool> {
-    Ok(home.login() == home.first_login() && Settings::load(home)?.is_some_and(|settings| settings.stopped))
-}
-
 /// What this machine offers: as its daemon sees it if that is running, and otherwise as this process does.
 pub async fn offer(home: &Home) -> Result<v1::RefreshResponse> {
     if service::holder(&home.daemon_pid()).is_some() {
@@ -62,7 +65,7 @@ pub async fn offer(home: &Home) -> Result<v1::RefreshResponse> {
             refreshed => return refreshed,
         }
     }
-    Ok(v1::RefreshResponse { offer: Some(Config::load(&home.node())?.offer()), ..Default::default() })
+    Ok(v1::RefreshResponse { offer: Some(harness_node_daemon::offer(&home.node())?), ..Default::default() })
 }
 
 /// Makes a change to the Node's configuration take effect, or says when it will.
@@ -89,6 +92,16 @@ pub fn node_naming(asked: Option<String>) -> v1::EnrolRequest {
     }
 }
 
-fn host_name() -> String {
-    gethostname().unwrap_or_default().to_string_lossy().into_owned()
+pub fn load_or_create_secret(path: &Path, may_create: bool) -> Result<Secret> {
+    if may_create && !path.exists() {
+        path.parent().map_or(Ok(()), file::private_folder)?;
+        file::replace(path, &(hex::encode(random_secret()?) + "\n"))?;
+    }
+    let text = std::fs::read_to_string(path).map_err(|error| {
+        Code::NotFound.because(
+            format!("cannot read the control plane's secret from {}: {error}", path.display()),
+            "Give the secret that this database was set up with, with --secret-file or HARNESS_SECRET.",
+        )
+    })?;
+    Secret::new(&text)
 }

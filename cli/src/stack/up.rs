@@ -12,15 +12,18 @@ use tonic_health::pb::{
 };
 
 use super::{
+    load_or_create_secret,
     postgres::{self, Cluster},
     service::{self, Started},
-    settings::{self, Settings},
 };
 use crate::{
     client::{self, Client},
-    commands::{console, load_or_create_secret},
-    context::{self, Context},
-    home::{self, Home},
+    context::Context,
+    env::program,
+    home::{
+        self, Home, console,
+        stack::{self, Settings},
+    },
     output::{self, fields},
 };
 
@@ -95,9 +98,9 @@ impl Up {
 
     async fn start(self, context: &Context, home: &Home) -> Result<Running> {
         home.create()?;
-        let _alone = settings::take_turn(home)?;
+        let _alone = stack::take_turn(home)?;
         let is_new_console =
-            self.console.listen.is_some() && service::holder(&settings::server_pid(home)).is_none();
+            self.console.listen.is_some() && service::holder(&stack::server_pid(home)).is_none();
         let settings = self.settle(home)?;
         if home.login() != home.first_login() {
             home.choose_login(&home.first_login())?;
@@ -136,7 +139,7 @@ impl Up {
             .into_iter()
             .flatten()
             .try_for_each(|address| tls::check_address(address))?;
-        let running = service::holder(&settings::server_pid(home)).is_some();
+        let running = service::holder(&stack::server_pid(home)).is_some();
         let listen =
             choose_address(self.listen, old.as_ref().map(|old| old.listen.clone()), running, 10_000..15_000)?;
         let remembered = old.as_ref().map(|old| old.console.clone()).unwrap_or_default();
@@ -158,7 +161,7 @@ impl Up {
                 "Stop it first, with `harness down`.",
             ));
         }
-        Ok(Settings { version: settings::VERSION, listen, address, database_url, stopped: false, console })
+        Ok(Settings { version: stack::VERSION, listen, address, database_url, stopped: false, console })
     }
 }
 
@@ -214,7 +217,7 @@ impl Stack<'_> {
 
     async fn secure(&self, cluster: &Cluster) -> Result<()> {
         // A control plane that went on running would be left with the wrong password.
-        service::stop(&settings::server_pid(self.home)).await?;
+        service::stop(&stack::server_pid(self.home)).await?;
         Cluster::stop(self.home).await?;
         cluster.secure()
     }
@@ -239,7 +242,7 @@ impl Stack<'_> {
     }
 
     async fn start_server(&self, database_url: &str, control_plane: &ControlPlane) -> Result<()> {
-        let (folder, pid_file) = (self.home.server(), settings::server_pid(self.home));
+        let (folder, pid_file) = (self.home.server(), stack::server_pid(self.home));
         let mut command = harness(self.home, ["server", "run", "--listen", &self.settings.listen])?;
         command.arg("--pid-file").arg(&pid_file).arg("--secret-file").arg(folder.join("secret"));
         command.env("HARNESS_DATABASE_URL", database_url).args(self.settings.console.arguments());
@@ -308,7 +311,7 @@ async fn start_daemon(home: &Home) -> Result<v1::Offer> {
 }
 
 fn harness<const N: usize>(home: &Home, arguments: [&str; N]) -> Result<Command> {
-    let mut command = Command::new(context::program()?);
+    let mut command = Command::new(program()?);
     command
         .args(arguments)
         .env(home::VARIABLE, &home.0)

@@ -1,4 +1,5 @@
 //! What a replica does apart from any call.
 
+pub mod measuring;
 pub mod probes;
 pub mod webhooks;

@@ -10,35 +10,58 @@ use axum::{
 use harness_proto::{Code, Result, text::clip, v1, word};
 use serde_json::json;
 
-use super::page_request::Visit;
-use crate::identity::Credential;
+use super::page_request::PageRequest;
+use crate::{
+    identity::Credential,
+    service::{
+        mail::message::{acknowledge_message, get_message, send_message},
+        requests::{
+            directory::read_personal_inbox,
+            request::{move_request, respond_to_request},
+        },
+        teams::{insight::decide_insight, run::complete_run},
+        turns::{
+            control::{control_member, get_control},
+            session::resolve_session,
+            steering::{pause_run, resume_run, set_budget},
+        },
+        work::{
+            board::create_work,
+            lifecycle::{accept_work, assign_work, cancel_work, rebind_work, request_changes, resume_work},
+            review::{rerun_gates, review_work, waive_gate},
+        },
+    },
+};
 
 /// How long a person waits to hear what became of a control.
 const CONTROL_WAIT_MS: u32 = 5000;
 
-pub async fn take(mut visit: Visit, form: Result<Form<HashMap<String, String>>, FormRejection>) -> Response {
+pub async fn take(
+    mut page_request: PageRequest,
+    form: Result<Form<HashMap<String, String>>, FormRejection>,
+) -> Response {
     let outcome = async {
-        let credential = visit.person().await?;
+        let credential = page_request.person().await?;
         let Form(fields) =
             form.map_err(|error| Code::InvalidArgument.because(error.body_text(), "Send less, as a form."))?;
         // A browser sends every line end of a form as CRLF.
-        visit.parameters =
+        page_request.parameters =
             fields.into_iter().map(|(name, value)| (name, value.replace("\r\n", "\n"))).collect();
-        carry_out(&visit, credential).await
+        carry_out(&page_request, credential).await
     };
     match outcome.await {
         Ok(notice) => Json(json!({ "notice": notice })).into_response(),
-        Err(error) => visit.refuse(error),
+        Err(error) => page_request.refuse(error),
     }
 }
 
-async fn carry_out(form: &Visit, credential: Credential) -> Result<String> {
+async fn carry_out(form: &PageRequest, credential: Credential) -> Result<String> {
     let (service, scope, idempotency_key) = (form.service(), form.scope(), form.get("key"));
     let (action, id, text, expected_version) =
         (form.get("do"), form.get("target"), form.get("text"), number(form, "version")?);
     macro_rules! call {
         ($method:ident, $Request:ident { $($fields:tt)* }) => {
-            service.$method(credential, v1::$Request { $($fields)* }).await?
+            service.call(credential, $method, v1::$Request { $($fields)* }).await?
         };
     }
     let notice = match &*action {
@@ -198,7 +221,11 @@ async fn carry_out(form: &Visit, credential: Credential) -> Result<String> {
 }
 
 /// Each goes with the version that its page showed, so that a stale page overwrites nothing.
-async fn change_work(form: &Visit, credential: Credential, expected_version: Option<i64>) -> Result<String> {
+async fn change_work(
+    form: &PageRequest,
+    credential: Credential,
+    expected_version: Option<i64>,
+) -> Result<String> {
     let command = Some(v1::WorkCommand {
         scope: form.scope(),
         work: form.get("work"),
@@ -209,7 +236,7 @@ async fn change_work(form: &Visit, credential: Credential, expected_version: Opt
         (form.get("do"), form.get("text"), form.get("owner"), form.get("target"));
     macro_rules! call {
         ($method:ident, $Request:ident { $($fields:tt)* }) => {
-            form.service().$method(credential, v1::$Request { command, $($fields)* }).await?.work.unwrap_or_default()
+            form.service().call(credential, $method, v1::$Request { command, $($fields)* }).await?.work.unwrap_or_default()
         };
     }
     let work = match &*action {
@@ -239,7 +266,7 @@ async fn change_work(form: &Visit, credential: Credential, expected_version: Opt
     })
 }
 
-fn number<N: FromStr>(form: &Visit, name: &str) -> Result<Option<N>> {
+fn number<N: FromStr>(form: &PageRequest, name: &str) -> Result<Option<N>> {
     let text = form.get(name);
     let not_one =
         |_| Code::InvalidArgument.because(format!("{name} is {:?}", clip(&text, 80)), "Give a number.");

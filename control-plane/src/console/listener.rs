@@ -4,13 +4,14 @@ use std::{
     fs, io,
     net::SocketAddr,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::SystemTime,
 };
 
 use axum::serve::Listener;
 use futures::{StreamExt, stream::BoxStream};
 use harness_proto::{Code, Error, Result, text::web_address, tls};
+use parking_lot::Mutex;
 use rustls::{
     ServerConfig,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
@@ -21,7 +22,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::server::TlsStream;
 use tracing::warn;
 
-use crate::{handshakes, lock};
+use crate::handshakes;
 
 pub struct ConsoleSettings {
     pub listen: String,
@@ -121,7 +122,7 @@ struct FromFiles {
 
 impl ResolvesServerCert for FromFiles {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let (mut current, changed) = (lock(&self.current), changed_at(&self.chain));
+        let (mut current, changed) = (self.current.lock(), changed_at(&self.chain));
         if current.0 != changed {
             match load(&self.chain, &self.key) {
                 Ok(renewed) => *current = (changed, renewed),

@@ -20,9 +20,10 @@ use serde_json::json;
 
 use super::{
     Site,
-    page_request::{Refusal, Visit},
+    page_request::{PageRequest, Refusal},
     pages,
 };
+use crate::service::access::login;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -58,24 +59,24 @@ pub async fn follow_link() -> Response {
     pages::layout::entrance().into_response()
 }
 
-pub async fn log_in(visit: Visit) -> Response {
-    let token = match visit.service().log_in(&visit.get("code")).await {
+pub async fn log_in(page_request: PageRequest) -> Response {
+    let token = match login::log_in(page_request.service(), &page_request.get("code")).await {
         Ok(token) => token,
         // Following a link twice is no harm in the browser that it has logged in.
-        Err(_) if visit.person().await.is_ok() => visit.token().to_owned(),
-        Err(error) => return visit.refuse(error),
+        Err(_) if page_request.person().await.is_ok() => page_request.token().to_owned(),
+        Err(error) => return page_request.refuse(error),
     };
     Json(json!({ "token": token })).into_response()
 }
 
-pub async fn log_out(visit: Visit) -> Response {
+pub async fn log_out(page_request: PageRequest) -> Response {
     match async {
-        visit.person().await?;
-        visit.service().log_out(visit.token()).await
+        page_request.person().await?;
+        login::log_out(page_request.service(), page_request.token()).await
     }
     .await
     {
         Ok(()) => StatusCode::NO_CONTENT.into_response(),
-        Err(error) => visit.refuse(error),
+        Err(error) => page_request.refuse(error),
     }
 }

@@ -22,9 +22,14 @@ use prost::{Message, Name};
 pub use self::listener::{Console, ConsoleSettings};
 use self::{
     live::page,
-    page_request::{Refusal, Visit},
+    page_request::{PageRequest, Refusal},
 };
-use crate::service::Service;
+use crate::service::{
+    Service,
+    views::overview::{
+        get_global_work, get_host_console, get_member_workbench, get_operator_view, get_team_workspace,
+    },
+};
 
 /// What every request shares.
 pub struct Site {
@@ -57,7 +62,7 @@ fn routes() -> Router<Arc<Site>> {
         .route("/teams/{team}/work/{work}", page(pages::work::show))
         .route(
             "/teams/{team}/work/{work}/diff",
-            get(async |visit: Visit| live::once(visit, pages::evidence::diff).await),
+            get(async |page_request: PageRequest| live::once(page_request, pages::evidence::diff).await),
         )
         .route("/teams/{team}/work/{work}/log", page(pages::evidence::log))
         .route("/requests/{id}", page(pages::request::show))
@@ -72,7 +77,11 @@ fn routes() -> Router<Arc<Site>> {
             view(|it| async move {
                 let member_run_id = it.get("id");
                 it.service()
-                    .get_member_workbench(it.bearer().await?, v1::GetMemberWorkbenchRequest { member_run_id })
+                    .call(
+                        it.bearer().await?,
+                        get_member_workbench,
+                        v1::GetMemberWorkbenchRequest { member_run_id },
+                    )
                     .await
             }),
         )
@@ -80,7 +89,11 @@ fn routes() -> Router<Arc<Site>> {
             "/v1/views/team-workspace/{team}",
             view(|it| async move {
                 it.service()
-                    .get_team_workspace(it.bearer().await?, v1::GetTeamWorkspaceRequest { scope: it.scope() })
+                    .call(
+                        it.bearer().await?,
+                        get_team_workspace,
+                        v1::GetTeamWorkspaceRequest { scope: it.scope() },
+                    )
                     .await
             }),
         )
@@ -88,7 +101,11 @@ fn routes() -> Router<Arc<Site>> {
             "/v1/views/host-console/{team}",
             view(|it| async move {
                 it.service()
-                    .get_host_console(it.bearer().await?, v1::GetHostConsoleRequest { scope: it.scope() })
+                    .call(
+                        it.bearer().await?,
+                        get_host_console,
+                        v1::GetHostConsoleRequest { scope: it.scope() },
+                    )
                     .await
             }),
         )
@@ -96,14 +113,20 @@ fn routes() -> Router<Arc<Site>> {
             "/v1/views/operator/{id}",
             view(|it| async move {
                 it.service()
-                    .get_operator_view(it.bearer().await?, v1::GetOperatorViewRequest { node: it.get("id") })
+                    .call(
+                        it.bearer().await?,
+                        get_operator_view,
+                        v1::GetOperatorViewRequest { node: it.get("id") },
+                    )
                     .await
             }),
         )
         .route(
             "/v1/views/global-work",
             view(|it| async move {
-                it.service().get_global_work(it.bearer().await?, v1::GetGlobalWorkRequest::default()).await
+                it.service()
+                    .call(it.bearer().await?, get_global_work, v1::GetGlobalWorkRequest::default())
+                    .await
             }),
         )
         .route(
@@ -115,18 +138,18 @@ fn routes() -> Router<Arc<Site>> {
             asset("text/javascript; charset=utf-8", include_str!("../../assets/console.js")),
         )
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")))
-        .fallback(async |visit: Visit| {
-            visit.refuse(Code::NotFound.because("there is no such page", "Check the address."))
+        .fallback(async |page_request: PageRequest| {
+            page_request.refuse(Code::NotFound.because("there is no such page", "Check the address."))
         })
 }
 
-fn view<M, F>(read: fn(Visit) -> F) -> MethodRouter<Arc<Site>>
+fn view<M, F>(read: fn(PageRequest) -> F) -> MethodRouter<Arc<Site>>
 where
     M: Message + Name + 'static,
     F: Future<Output = Result<M>> + Send + 'static,
 {
-    get(move |visit: Visit| async move {
-        read(visit).await.and_then(|view| json::to_json(&view)).map(Json).map_err(Refusal)
+    get(move |page_request: PageRequest| async move {
+        read(page_request).await.and_then(|view| json::to_json(&view)).map(Json).map_err(Refusal)
     })
 }
 

@@ -16,19 +16,22 @@ use harness_proto::{Code, Error, Result, json, v1};
 use tracing::error;
 
 use super::{Site, pages};
-use crate::{identity::Credential, service::Service};
+use crate::{
+    identity::Credential,
+    service::{Service, access::login},
+};
 
 const ASKED_BY: HeaderName = HeaderName::from_static("x-requested-with");
 
 #[derive(Clone)]
-pub struct Visit {
+pub struct PageRequest {
     pub site: Arc<Site>,
     /// Those of the path and of the query; for a form, its fields too.
     pub parameters: HashMap<String, String>,
     headers: HeaderMap,
 }
 
-impl FromRequestParts<Arc<Site>> for Visit {
+impl FromRequestParts<Arc<Site>> for PageRequest {
     type Rejection = Infallible;
 
     async fn from_request_parts(parts: &mut Parts, site: &Arc<Site>) -> Result<Self, Infallible> {
@@ -41,8 +44,8 @@ impl FromRequestParts<Arc<Site>> for Visit {
     }
 }
 
-impl Visit {
-    pub fn service(&self) -> &Service {
+impl PageRequest {
+    pub fn service(&self) -> &Arc<Service> {
         &self.site.service
     }
 
@@ -73,7 +76,7 @@ impl Visit {
 
     /// A console login, or a member's capability.
     pub async fn bearer(&self) -> Result<Credential> {
-        self.service().bearer(self.token()).await
+        login::bearer(self.service(), self.token()).await
     }
 
     /// A capability opens only views.

@@ -7,12 +7,12 @@ use uuid::Uuid;
 
 pub use self::work::of_work;
 use super::{
-    delivery::{Class, Delivery, Letter, Wakes},
+    delivery::{Class, Delivery, DeliveryContent, Wakes},
     event::Subject,
     roster::HARNESS,
     team::{Actor, Member, Team},
     words,
-    work::Link,
+    work::WorkSummary,
 };
 
 words! {
@@ -36,6 +36,8 @@ words! {
         Failure,
         TurnStalled,
         RecoveryRequired,
+        /// A Node has set aside a report that the control plane would not take.
+        ReportParked,
         Unacknowledged,
         Stall,
         BoardFinished,
@@ -81,7 +83,7 @@ impl Alert {
         Self { kind, to, topic, work: None, text: text.into(), quote: None, by: None }
     }
 
-    pub fn letters(&self, seq: Seq) -> impl Iterator<Item = Letter> {
+    pub fn letters(&self, seq: Seq) -> impl Iterator<Item = DeliveryContent> {
         self.to.iter().map(move |&to| {
             // A turn to hear that money is running out would only spend more of it.
             let quiet = self.by == Some(to) || self.kind == Kind::BudgetWarning;
@@ -91,8 +93,27 @@ impl Alert {
                 ..Delivery::queued(seq, to, Class::Alert(self.kind), self.topic)
             };
             let (author, quote) = self.quote.clone().unwrap_or((HARNESS.to_owned(), String::new()));
-            Letter { text: self.text.clone(), quote, ..Letter::blank(delivery, &author, self.work) }
+            DeliveryContent {
+                text: self.text.clone(),
+                quote,
+                ..DeliveryContent::blank(delivery, &author, self.work)
+            }
         })
+    }
+}
+
+/// `about` and `refusal` are the Node's words.
+pub fn report_parked(team: &Team, member: &str, about: &str, refusal: &str) -> Alert {
+    let text = format!(
+        "Its Node could not report on {member}, so the board may lack something. The daemon's log has the report. \
+         `harness team-run resume` ends this alert."
+    );
+    Alert {
+        quote: Some((
+            format!("Node {}", team.node_name),
+            format!("It was about {about}, and was refused: {refusal}"),
+        )),
+        ..Alert::new(Kind::ReportParked, people_in_charge(team), team.id.0, text)
     }
 }
 
@@ -147,7 +168,7 @@ pub fn turn_stalled(team: &Team, member: &Member, action: &str) -> Alert {
     }
 }
 
-pub fn dependency_cancelled(team: &Team, actor: Actor, dependent: Subject, cancelled: Link) -> Alert {
+pub fn dependency_cancelled(team: &Team, actor: Actor, dependent: Subject, cancelled: WorkSummary) -> Alert {
     let text = format!(
         "{} depends on {}, which is cancelled, so it will never be ready.",
         dependent.handle, cancelled.handle

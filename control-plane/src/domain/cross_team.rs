@@ -21,7 +21,7 @@ use super::{
 
 /// A person, an agent, or a person as the member of a Team.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Correspondent {
+pub struct Address {
     pub name: Name,
     pub person: Option<PersonId>,
     pub place: Option<Place>,
@@ -34,7 +34,7 @@ pub struct Place {
     pub member: MembershipId,
 }
 
-impl Correspondent {
+impl Address {
     pub fn member(team: &Team, member: &Member) -> Self {
         let place = Place { team: team.id, team_name: team.name.clone(), member: member.id };
         Self { name: member.name.clone(), person: member.person(), place: Some(place) }
@@ -56,7 +56,7 @@ impl Correspondent {
     }
 }
 
-impl fmt::Display for Correspondent {
+impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.place {
             Some(place) if self.person.is_none() => write!(f, "{}/{}", place.team_name, self.name),
@@ -66,7 +66,7 @@ impl fmt::Display for Correspondent {
 }
 
 /// The one that an address stands for. `what` completes "there is no …".
-pub fn only(mut matches: Vec<Correspondent>, what: &str) -> Result<Correspondent> {
+pub fn only(mut matches: Vec<Address>, what: &str) -> Result<Address> {
     if matches.len() > 1 {
         let candidates = some_of(matches.iter().map(|it| format!("{it} ({})", it.id())), 12);
         return Err(Code::AmbiguousRecipient.because(
@@ -80,9 +80,9 @@ pub fn only(mut matches: Vec<Correspondent>, what: &str) -> Result<Correspondent
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Post {
+pub struct CrossTeamMessage {
     pub id: MessageId,
-    pub to: Correspondent,
+    pub to: Address,
     /// Who stands in for `to` in its Team.
     pub reader: Reader,
     pub kind: message::Kind,
@@ -95,7 +95,7 @@ pub struct Post {
     pub ends_waits: bool,
     /// The Work of the recipient's Team that it is about.
     pub work: Option<WorkId>,
-    pub mark: Postmark,
+    pub mark: Origin,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -114,16 +114,16 @@ pub enum Reader {
 
 /// What a Message that came by post has besides.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Postmark {
-    pub from: Correspondent,
+pub struct Origin {
+    pub from: Address,
     pub request: Option<RequestId>,
     /// Only Harness's own words, names and numbers.
     pub notice: String,
 }
 
-impl Post {
+impl CrossTeamMessage {
     /// One that wakes nobody.
-    pub fn note(mark: Postmark, to: Correspondent, body: String) -> Self {
+    pub fn note(mark: Origin, to: Address, body: String) -> Self {
         Self {
             id: MessageId::generate(),
             to,
@@ -139,7 +139,7 @@ impl Post {
         }
     }
 
-    pub fn direct(from: Correspondent, to: Correspondent, body: String, can_answer: bool) -> Self {
+    pub fn direct(from: Address, to: Address, body: String, can_answer: bool) -> Self {
         let whom = if from.person.is_some() {
             format!("--to-person {from} --personally")
         } else {
@@ -150,11 +150,11 @@ impl Post {
             false => "You can write only to the members of your own Team.".to_owned(),
         };
         let notice = format!("A direct message, which carries no authority. {answer}");
-        Self::note(Postmark { from, request: None, notice }, to, body)
+        Self::note(Origin { from, request: None, notice }, to, body)
     }
 
     /// What was unread in `old` when that was succeeded. An open Request is asked again, or cancelled, by itself.
-    pub fn forwarded(message: Message, old: &Team, to: Correspondent) -> Option<Self> {
+    pub fn forwarded(message: Message, old: &Team, to: Address) -> Option<Self> {
         let Message { sender, content, kind, work, postmark, .. } = message;
         let about = work.map(|work| format!(", about its {}", work.handle)).unwrap_or_default();
         let notice = format!("It was unread in Team {}{about}. To answer, send new mail.", old.name);
@@ -162,9 +162,9 @@ impl Post {
             Some(mark) if mark.request.is_some() && content.response_required => return None,
             Some(mark) => mark,
             None => {
-                let gone = || Correspondent { name: sender.name, person: None, place: None };
-                let from = old.member(sender.id).map_or_else(gone, |it| Correspondent::member(old, it));
-                Postmark { from, request: None, notice }
+                let gone = || Address { name: sender.name, person: None, place: None };
+                let from = old.member(sender.id).map_or_else(gone, |it| Address::member(old, it));
+                Origin { from, request: None, notice }
             }
         };
         let body =

@@ -79,7 +79,7 @@ words! {
 
 words! {
     /// What has been done about mail that was left unacknowledged.
-    pub enum Chase {
+    pub enum Reminder {
         None,
         /// It is to be given once more.
         Due,
@@ -115,7 +115,7 @@ pub struct Delivery {
     pub holds: Option<WorkId>,
     pub state: State,
     pub proof: Option<Proof>,
-    pub chase: Chase,
+    pub chase: Reminder,
     /// Since it was last queued, delivered or chased.
     pub age: Duration,
 }
@@ -137,7 +137,7 @@ impl Delivery {
             holds: None,
             state: State::Queued,
             proof: None,
-            chase: Chase::None,
+            chase: Reminder::None,
             age: Duration::ZERO,
         }
     }
@@ -153,14 +153,14 @@ impl Delivery {
 
     /// Whether a turn may carry it. What may already have arrived is never pushed again, except as the one reminder.
     pub fn is_to_push(&self) -> bool {
-        self.state == State::Queued || (self.chase == Chase::Due && self.is_outstanding())
+        self.state == State::Queued || (self.chase == Reminder::Due && self.is_outstanding())
     }
 
     /// The recipient has read it for itself.
     pub fn pull(&mut self) {
         (self.state, self.proof) = (State::Delivered, self.proof.or(Some(Proof::Pull)));
-        if self.chase == Chase::Due {
-            self.chase = Chase::Repeated;
+        if self.chase == Reminder::Due {
+            self.chase = Reminder::Repeated;
         }
     }
 
@@ -171,7 +171,7 @@ impl Delivery {
 
 /// A delivery with its words.
 #[derive(Clone, Debug)]
-pub struct Letter {
+pub struct DeliveryContent {
     pub delivery: Delivery,
     /// Who wrote `quote`.
     pub sender: String,
@@ -186,7 +186,7 @@ pub struct Letter {
     pub created_at: Option<SystemTime>,
 }
 
-impl Letter {
+impl DeliveryContent {
     /// How much of other parties' text it has.
     pub fn bytes(&self) -> usize {
         self.quote.len() + self.message.as_ref().map_or(0, |message| message.content.body.len())
@@ -207,7 +207,7 @@ impl Letter {
 }
 
 impl Notice {
-    pub fn letter(&self, seq: Seq, actor: Actor, work: &Work) -> Letter {
+    pub fn letter(&self, seq: Seq, actor: Actor, work: &Work) -> DeliveryContent {
         let gives_work = self.kind.gives_work();
         let delivery = Delivery {
             from: actor.id(),
@@ -215,6 +215,9 @@ impl Notice {
             lasts: gives_work,
             ..Delivery::queued(seq, self.to, Class::Work(self.kind), work.id.0)
         };
-        Letter { quote: work.reason.clone(), ..Letter::blank(delivery, actor.name(), Some(work.into())) }
+        DeliveryContent {
+            quote: work.reason.clone(),
+            ..DeliveryContent::blank(delivery, actor.name(), Some(work.into()))
+        }
     }
 }

@@ -72,7 +72,7 @@ pub fn team() -> Team {
         run_is_open: true,
         run_checks: vec![],
         archived: false,
-        pace: Default::default(),
+        counters: Default::default(),
         bounds: super::bounds::Bounds::DEFAULT,
         members: vec![
             roster::person(PersonId::generate(), name("owner"), name("owner"), true),

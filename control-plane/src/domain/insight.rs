@@ -9,7 +9,7 @@ use harness_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    cross_team::{Correspondent, Post, Postmark},
+    cross_team::{Address, CrossTeamMessage, Origin},
     team::Team,
     words,
 };
@@ -37,7 +37,7 @@ pub struct Lesson {
     pub confidence: Confidence,
     pub limitations: String,
     pub evidence: Vec<(EvidenceKind, String)>,
-    pub author: Correspondent,
+    pub author: Address,
     /// The Insight that it corrects, as its author saw that.
     pub supersedes: Option<(InsightId, Version)>,
     pub correction_reason: String,
@@ -85,30 +85,29 @@ impl Insight {
     pub fn announce_correction(
         &self,
         id: InsightId,
-        by: &Correspondent,
+        by: &Address,
         claim: &str,
         team: Option<&Team>,
-    ) -> Vec<Post> {
+    ) -> Vec<CrossTeamMessage> {
         let author = &self.lesson.author;
-        let owners =
-            team.iter().flat_map(|team| team.owners().map(|owner| Correspondent::member(team, owner)));
-        let deciders: Vec<Correspondent> =
+        let owners = team.iter().flat_map(|team| team.owners().map(|owner| Address::member(team, owner)));
+        let deciders: Vec<Address> =
             if author.person.is_some() { vec![author.clone()] } else { owners.collect() };
         let notice = format!(
             "A correction of an Insight, for you to decide: `harness insight show {id}`, then `insight accept` or `insight reject`."
         );
-        let tell = |decider: Correspondent| {
-            let mark = Postmark { from: by.clone(), request: None, notice: notice.clone() };
-            Post {
+        let tell = |decider: Address| {
+            let mark = Origin { from: by.clone(), request: None, notice: notice.clone() };
+            CrossTeamMessage {
                 lasts: true,
-                ..Post::note(mark, Correspondent { place: None, ..decider }, claim.to_owned())
+                ..CrossTeamMessage::note(mark, Address { place: None, ..decider }, claim.to_owned())
             }
         };
         deciders.into_iter().filter(|decider| decider.id() != by.id()).map(tell).collect()
     }
 
     /// Whether `decider`, who is no administrator, may rule on its corrections. `team` is that of its author.
-    pub fn check_decider(&self, decider: &Correspondent, team: Option<&Team>) -> Result<()> {
+    pub fn check_decider(&self, decider: &Address, team: Option<&Team>) -> Result<()> {
         let author = &self.lesson.author;
         let owns_its_team = || {
             team.zip(decider.person).and_then(|(team, id)| team.person(id)).is_some_and(|it| it.is_owner())

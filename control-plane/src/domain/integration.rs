@@ -25,12 +25,12 @@ pub struct Integration {
     pub sync_failed: bool,
     /// The unfinished Work that an earlier sync made of its conflict.
     pub sync_work: Option<WorkId>,
-    pub seen: Sighting,
+    pub seen: BranchStatus,
 }
 
 /// What the Node last saw.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Sighting {
+pub struct BranchStatus {
     pub tip: Option<String>,
     pub base: String,
     pub behind: i64,

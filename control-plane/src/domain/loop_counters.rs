@@ -16,7 +16,7 @@ words! {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Pace {
+pub struct LoopCounters {
     /// Turns caused by agents' mail since the last Work change.
     pub mail_turns: i64,
     /// The owners have heard that mail is muted.
@@ -28,7 +28,7 @@ pub struct Pace {
     pub finish_told: Told,
 }
 
-impl Pace {
+impl LoopCounters {
     /// Only Work that is done shows that the turns were of use. Accepted Work may yet fail to land.
     pub fn note_outcome(&mut self, status: Status) {
         if status == Status::Done {

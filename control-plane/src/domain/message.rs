@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::{
     alert,
-    cross_team::Postmark,
+    cross_team::Origin,
     delivery::{Class, Delivery, State, Wakes},
     event::Subject,
     roster::ALL,
@@ -55,7 +55,7 @@ pub struct Message {
     pub causation: Option<MessageId>,
     pub copies: Vec<Copy>,
     /// Set if it came by post.
-    pub postmark: Option<Postmark>,
+    pub postmark: Option<Origin>,
     /// The database's time, once it is stored.
     pub created_at: Option<SystemTime>,
 }

@@ -11,7 +11,7 @@ use harness_proto::{
 
 pub use self::briefing::{Bearings, brief};
 use super::{
-    delivery::Letter,
+    delivery::DeliveryContent,
     team::{Member, Team},
     turn::{Cause, Outcome, Plan},
     work::{Status, Work},
@@ -39,12 +39,12 @@ pub struct Material<'a> {
     pub board: Option<&'a str>,
     pub work: Option<&'a Work>,
     /// The plan's deliveries, in its order.
-    pub letters: &'a [Letter],
+    pub letters: &'a [DeliveryContent],
 }
 
 /// The prompt, and the deliveries that it had room for.
 pub fn turn(team: &Team, member: &Member, material: &Material) -> (String, Vec<DeliveryId>) {
-    let (handovers, others): (Vec<&Letter>, Vec<&Letter>) =
+    let (handovers, others): (Vec<&DeliveryContent>, Vec<&DeliveryContent>) =
         material.letters.iter().partition(|letter| letter.delivery.gives_work());
 
     let mut opening: Vec<String> = Vec::new();
@@ -59,7 +59,7 @@ pub fn turn(team: &Team, member: &Member, material: &Material) -> (String, Vec<D
     let mut room = PROMPT_BYTES.saturating_sub(taken + SPARE_BYTES);
     let share = (room / 2 / others.len().max(1)).clamp(NEWS_BYTES.0, NEWS_BYTES.1);
     let told = others.iter().map(|letter| (*letter, news::tell(team, letter, share)));
-    let mut told: Vec<(&Letter, String)> = told
+    let mut told: Vec<(&DeliveryContent, String)> = told
         .take_while(|(_, text)| room.checked_sub(text.len() + 1).map(|left| room = left).is_some())
         .collect();
     told.sort_by_key(|(letter, _)| letter.delivery.seq);
@@ -141,7 +141,7 @@ fn occasion(material: &Material) -> Option<&'static str> {
     })
 }
 
-fn work_section(team: &Team, material: &Material, work: &Work, handovers: &[&Letter]) -> String {
+fn work_section(team: &Team, material: &Material, work: &Work, handovers: &[&DeliveryContent]) -> String {
     let (handle, version, plan) = (work.handle, work.version, material.plan);
     let target = format!("--work-id {handle} --expected-version {version}");
     let read = format!("Read all of it with `\"$HARNESS_BIN\" team-run work show --work-id {handle}`");
@@ -224,7 +224,7 @@ mod tests {
     };
 
     /// The Host's first turn, with `text` in every place that somebody else can write to.
-    fn prompt_with(text: &str, messages: usize) -> (String, Vec<DeliveryId>, Vec<Letter>) {
+    fn prompt_with(text: &str, messages: usize) -> (String, Vec<DeliveryId>, Vec<DeliveryContent>) {
         let mut team = examples::team();
         let mut draft = examples::draft("title");
         (draft.terms.context, draft.terms.completion_criteria) = (text.to_owned(), text.to_owned());
@@ -234,11 +234,11 @@ mod tests {
             let mut draft = examples::mail("lead", message::Kind::Question);
             (draft.content.body, draft.content.options) = (text.to_owned(), vec![text.to_owned()]);
             let sent = message::send(&team, dev, draft, &[]).unwrap().message;
-            let letter = Letter::blank(sent.copies[0].delivery.clone(), "dev", None);
-            Letter { message: Some(sent), ..letter }
+            let letter = DeliveryContent::blank(sent.copies[0].delivery.clone(), "dev", None);
+            DeliveryContent { message: Some(sent), ..letter }
         });
         let handover = Notice { to: lead.id, kind: Kind::Resumed }.letter(Seq(1), dev.into(), &work);
-        let letters: Vec<Letter> = [handover].into_iter().chain(mail).collect();
+        let letters: Vec<DeliveryContent> = [handover].into_iter().chain(mail).collect();
         let plan = Plan {
             id: TurnId::generate(),
             member: lead.id,

@@ -14,7 +14,7 @@ use harness_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    cross_team::{Correspondent, Post},
+    cross_team::{Address, CrossTeamMessage},
     message::{DesiredResponse, Urgency},
     team::Team,
     words,
@@ -77,9 +77,9 @@ pub struct Request {
     pub id: RequestId,
     pub status: Status,
     pub version: Version,
-    pub from: Correspondent,
+    pub from: Address,
     /// For a delegation, the Host at the time. Whoever governs that Team speaks for it.
-    pub to: Correspondent,
+    pub to: Address,
     pub asked: Asked,
     pub work: Option<(WorkId, Handle)>,
     pub notified: bool,
@@ -108,7 +108,7 @@ pub struct Asked {
 /// What a caller is to one Request.
 #[derive(Clone, Debug)]
 pub struct Hand {
-    pub who: Correspondent,
+    pub who: Address,
     /// A person, and no agent on their login.
     pub in_person: bool,
     /// The Teams that it is a member of, and those that it governs.
@@ -123,10 +123,10 @@ pub struct Grounds {
 }
 
 /// A Request as it is afterwards, and who is to hear of that.
-pub type Change = (Request, Vec<Post>);
+pub type Change = (Request, Vec<CrossTeamMessage>);
 
 impl Hand {
-    pub fn new(who: Correspondent, in_person: bool, teams: &[&Team]) -> Self {
+    pub fn new(who: Address, in_person: bool, teams: &[&Team]) -> Self {
         let own = |team: &&Team| {
             who.person
                 .map_or(who.place.as_ref().and_then(|it| team.member(it.member)), |id| team.person(id))
@@ -145,19 +145,19 @@ impl Hand {
         }
     }
 
-    fn governs(&self, party: &Correspondent) -> bool {
+    fn governs(&self, party: &Address) -> bool {
         party.team().is_some_and(|team| self.governs.contains(&team))
     }
 
-    pub fn is_with(&self, party: &Correspondent) -> bool {
+    pub fn is_with(&self, party: &Address) -> bool {
         self.who.id() == party.id() || party.team().is_some_and(|team| self.teams.contains(&team))
     }
 }
 
 impl Request {
     pub fn new(
-        from: Correspondent,
-        to: Correspondent,
+        from: Address,
+        to: Address,
         asked: Asked,
         work: Option<(WorkId, Handle)>,
         now: SystemTime,
@@ -351,7 +351,7 @@ impl Request {
     }
 
     /// The move itself. An ending is a response if there has been none, and so is a person's decision.
-    pub fn moved(&self, by: &Correspondent, status: Status, grounds: Grounds) -> Change {
+    pub fn moved(&self, by: &Address, status: Status, grounds: Grounds) -> Change {
         let mut after = Self { status, reason: grounds.reason, evidence: grounds.evidence, ..self.changed() };
         let so_far =
             self.response.as_ref().map(|response| response.answer).filter(|answer| *answer != Answer::Defer);
@@ -375,7 +375,7 @@ impl Request {
     }
 
     /// For when one of its parties is gone.
-    pub fn abandoned(&self, gone: &Correspondent, reason: &str) -> Change {
+    pub fn abandoned(&self, gone: &Address, reason: &str) -> Change {
         let (after, mut posts) =
             self.moved(gone, Status::Cancelled, Grounds { reason: reason.to_owned(), evidence: Vec::new() });
         posts.push(news::for_addressee(&after, gone));
@@ -383,7 +383,7 @@ impl Request {
     }
 
     /// What its addressee is first sent.
-    pub fn announcement(&self) -> Post {
+    pub fn announcement(&self) -> CrossTeamMessage {
         news::for_addressee(self, &self.from)
     }
 

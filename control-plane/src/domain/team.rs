@@ -8,7 +8,7 @@ use harness_proto::{
 
 use super::{
     bounds::Bounds,
-    loop_counters::Pace,
+    loop_counters::LoopCounters,
     node::{Landing, Project},
     paths::OwnedPath,
     roster::HARNESS,
@@ -52,7 +52,7 @@ pub struct Team {
     /// The inline checks that its latest run puts on every new Work.
     pub run_checks: Vec<Gate>,
     pub archived: bool,
-    pub pace: Pace,
+    pub counters: LoopCounters,
     /// The replica's settings. They are not stored.
     pub bounds: Bounds,
     /// Active members only.
@@ -263,7 +263,7 @@ impl Team {
 
     /// Whether agents' mail has stopped waking anyone.
     pub fn is_looping(&self) -> bool {
-        self.pace.mail_turns >= self.bounds.mail_turns
+        self.counters.mail_turns >= self.bounds.mail_turns
     }
 
     pub fn host_is_agent(&self) -> bool {

@@ -19,14 +19,14 @@ use uuid::Uuid;
 use self::cause::Verdict;
 pub use self::{
     history::{Continued, Failing, Fault, History, Outcome},
-    situation::{Candidate, LinkedWait, OpenTurn, Shared, Situation, Standing},
+    situation::{Candidate, LinkedWait, MemberState, OpenTurn, Shared, Situation},
 };
 use super::{
     alert::{self, Alert},
     budget::Usage,
     delivery::Delivery,
     event::Subject,
-    loop_counters::Pace,
+    loop_counters::LoopCounters,
     run::{self, PauseReason},
     team::{Member, Team},
     words,
@@ -84,7 +84,7 @@ pub struct Decision {
     /// Unacknowledged mail, with the next stage of its chase.
     pub chased: Vec<Delivery>,
     pub pause: Option<Pause>,
-    pub pace: Pace,
+    pub counters: LoopCounters,
     /// When a failed turn may be tried again.
     pub retry_in: Option<Duration>,
     /// When a reminder or a stall alert will be due, if nothing happens first.
@@ -95,7 +95,7 @@ pub struct Decision {
 
 /// With `may_start` false it only watches, as it does while the Team's Node cannot take turns.
 pub fn decide(team: &Team, situation: &Situation, may_start: bool) -> Decision {
-    let mut decision = Decision { pace: team.pace, ..Decision::default() };
+    let mut decision = Decision { counters: team.counters, ..Decision::default() };
     if situation.paused {
         return decision;
     }
@@ -130,7 +130,7 @@ impl Decision {
                 situation,
                 standing,
                 offer,
-                self.pace.mail_turns >= team.bounds.mail_turns,
+                self.counters.mail_turns >= team.bounds.mail_turns,
             );
             if muted {
                 self.report_loop(team);
@@ -166,10 +166,10 @@ impl Decision {
     fn admit(&mut self, team: &Team, situation: &Situation, used: Usage) -> bool {
         if let Some(gauge) = situation.budget.reached(used) {
             self.pause(team, PauseReason::Budget, false, &format!("it has used {gauge}"));
-        } else if self.pace.fruitless_turns >= team.bounds.fruitless_turns {
+        } else if self.counters.fruitless_turns >= team.bounds.fruitless_turns {
             let why = format!(
                 "{} turns have passed with no Work done and no person acting",
-                self.pace.fruitless_turns
+                self.counters.fruitless_turns
             );
             self.pause(team, PauseReason::NoProgress, false, &why);
         }
@@ -177,8 +177,8 @@ impl Decision {
     }
 
     fn start(&mut self, member: &Member, plan: Plan, history: History) {
-        self.pace.fruitless_turns += 1;
-        self.pace.mail_turns += i64::from(plan.cause == Cause::Mail);
+        self.counters.fruitless_turns += 1;
+        self.counters.mail_turns += i64::from(plan.cause == Cause::Mail);
         self.histories.push((member.id, history));
         self.turns.push(plan);
     }
@@ -189,10 +189,10 @@ impl Decision {
     }
 
     fn report_loop(&mut self, team: &Team) {
-        if !std::mem::replace(&mut self.pace.loop_reported, true) {
+        if !std::mem::replace(&mut self.counters.loop_reported, true) {
             let text = format!(
                 "Agents' mail has caused {} turns with no change to any Work, so it now wakes nobody.",
-                self.pace.mail_turns
+                self.counters.mail_turns
             );
             self.alerts.push(Alert::new(
                 alert::Kind::MailLoop,

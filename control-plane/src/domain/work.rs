@@ -22,7 +22,7 @@ use harness_proto::{
 
 use self::assessment::{Assessment, Stage};
 pub use self::model::{
-    ClaimMode, Holder, Link, Priority, State, Status, Submission, Terms, Work, WorkRef, suits,
+    ClaimMode, Holder, Priority, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, suits,
 };
 use super::{
     delivery::{self, Kind, Notice},

@@ -1,14 +1,10 @@
 //! Accepts TLS 1.3 connections. tonic's own TLS cannot change its certificate, and this one renews itself.
 
-use std::{
-    convert::Infallible,
-    fmt,
-    sync::{Arc, Mutex},
-    time::SystemTime,
-};
+use std::{convert::Infallible, fmt, sync::Arc, time::SystemTime};
 
 use futures::{Stream, StreamExt};
 use harness_proto::{Error, Result, tls};
+use parking_lot::Mutex;
 use rustls::{
     RootCertStore, ServerConfig,
     server::{ClientHello, ResolvesServerCert, WebPkiClientVerifier},
@@ -50,7 +46,7 @@ struct SelfRenewing {
 
 impl ResolvesServerCert for SelfRenewing {
     fn resolve(&self, _: ClientHello<'_>) -> Option<Arc<CertifiedKey>> {
-        let mut current = self.current.lock().ok()?;
+        let mut current = self.current.lock();
         if current.as_ref().is_none_or(|(_, renew_at)| *renew_at <= SystemTime::now()) {
             let lifetime = self.service.timing.certificate_lifetime;
             match self.service.authority.certify_server(&self.names, lifetime) {

@@ -1,12 +1,13 @@
 //! The gRPC edge: it reads the credential off the connection, and hands each call to the service.
 
+mod edge;
 mod listener;
 mod rates;
-mod rpc;
+mod routes;
 
 use std::{sync::Arc, time::Duration};
 
-use harness_proto::{DESCRIPTORS, Error, Result, limits::MESSAGE_BYTES, v1};
+use harness_proto::{DESCRIPTORS, Error, Result};
 use tokio::net::TcpListener;
 use tonic::{
     Request, Status,
@@ -16,7 +17,7 @@ use tonic::{
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 pub use self::rates::Rates;
-use self::{rates::Limiter, rpc::Edge};
+use self::{edge::Edge, rates::Limiter};
 use crate::service::Service;
 
 /// Frees what a vanished peer holds. The Nodes' streams have their own, shorter, deadline.
@@ -30,55 +31,24 @@ pub async fn serve(
     names: Vec<String>,
     rates: Rates,
 ) -> Result<()> {
-    let edge = Edge { service: service.clone(), limiter: Arc::new(Limiter::new(rates)) };
-    macro_rules! routes {
-        ($($module:ident::$server:ident),+) => {
-            Routes::default()$(.add_service(
-                v1::$module::$server::new(edge.clone()).max_decoding_message_size(MESSAGE_BYTES)
-            ))+
-        };
-    }
+    let edge = Arc::new(Edge { service: service.clone(), limiter: Limiter::new(rates) });
     let (reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
         tonic_reflection::server::Builder::configure()
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let routes = routes!(
-        control_service_server::ControlServiceServer,
-        directory_service_server::DirectoryServiceServer,
-        insight_service_server::InsightServiceServer,
-        lease_service_server::LeaseServiceServer,
-        link_service_server::LinkServiceServer,
-        member_service_server::MemberServiceServer,
-        message_service_server::MessageServiceServer,
-        node_service_server::NodeServiceServer,
-        notification_service_server::NotificationServiceServer,
-        person_service_server::PersonServiceServer,
-        request_service_server::RequestServiceServer,
-        review_service_server::ReviewServiceServer,
-        run_service_server::RunServiceServer,
-        session_service_server::SessionServiceServer,
-        succession_service_server::SuccessionServiceServer,
-        team_service_server::TeamServiceServer,
-        ticket_service_server::TicketServiceServer,
-        view_service_server::ViewServiceServer,
-        work_service_server::WorkServiceServer
-    )
-    // Anyone can call this one, so it takes no more than a signing request needs.
-    .add_service(
-        v1::enrolment_service_server::EnrolmentServiceServer::new(edge.clone())
-            .max_decoding_message_size(16 << 10),
-    )
-    .add_service(health)
-    .add_service(InterceptedService::new(
-        reflection().build_v1().map_err(Error::internal)?,
-        needs_certificate,
-    ))
-    .add_service(InterceptedService::new(
-        reflection().build_v1alpha().map_err(Error::internal)?,
-        needs_certificate,
-    ));
+    let own = routes::unary(&edge).merge(edge.enrolment()).merge(edge.link());
+    let routes = Routes::from(Routes::default().into_axum_router().merge(own))
+        .add_service(health)
+        .add_service(InterceptedService::new(
+            reflection().build_v1().map_err(Error::internal)?,
+            needs_certificate,
+        ))
+        .add_service(InterceptedService::new(
+            reflection().build_v1alpha().map_err(Error::internal)?,
+            needs_certificate,
+        ));
 
     let serving = Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
@@ -96,12 +66,12 @@ pub async fn serve(
 }
 
 fn needs_certificate(request: Request<()>) -> Result<Request<()>, Status> {
-    rpc::credential(&request)?;
+    edge::credential(&request)?;
     Ok(request)
 }
 
 async fn report_health(service: &Service, reporter: HealthReporter) {
-    let mut ready = service.vitals.ready.subscribe();
+    let mut ready = service.health.ready.subscribe();
     loop {
         let status =
             if *ready.borrow_and_update() { ServingStatus::Serving } else { ServingStatus::NotServing };

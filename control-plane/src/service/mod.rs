@@ -1,90 +1,18 @@
 //! The use cases: each parses a request, asks the rules, and says what to store and to answer.
-//! All of them take the path in [`command`].
+//! All of them take the path in [`call`].
 
-mod access;
-mod call;
-mod landing;
-mod mail;
-mod nodes;
-mod requests;
-mod teams;
-mod turns;
-mod views;
-mod work;
+pub mod access;
+pub mod call;
+pub mod landing;
+pub mod mail;
+pub mod nodes;
+pub mod requests;
+pub mod teams;
+pub mod turns;
+pub mod views;
+pub mod work;
 
-use std::time::Duration;
-
-use harness_proto::{Name, Result, ids::TeamId};
-use tokio::time::Instant;
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
-
-pub use self::nodes::restore::Restored;
-use crate::{
-    domain::bounds::Bounds,
-    egress::Egress,
-    health::Vitals,
-    heartbeats::Heartbeats,
-    identity::{Authority, Secret},
-    store::{Db, roster::Rosters},
-    wakeups::Hints,
+pub use self::{
+    call::replica::{Service, Timing},
+    nodes::restore::Restored,
 };
-
-/// One replica. It keeps nothing that another replica would need.
-pub struct Service {
-    pub db: Db,
-    pub space: Name,
-    pub authority: Authority,
-    pub secret: Secret,
-    pub hints: Hints,
-    pub heartbeats: Heartbeats,
-    pub rosters: Rosters,
-    pub timing: Timing,
-    pub bounds: Bounds,
-    pub egress: Egress,
-    pub vitals: Vitals,
-    /// Ends the Nodes' streams, which `streams` owns.
-    pub stopping: CancellationToken,
-    pub streams: TaskTracker,
-}
-
-impl Service {
-    /// Repeats `look` whenever its Team may have changed, until it is satisfied or time is up, and returns what it saw
-    /// last. Between looks it holds no connection.
-    async fn look_until<T, F>(&self, deadline: Instant, look: impl Fn() -> F) -> Result<T>
-    where
-        F: Future<Output = Result<(TeamId, bool, T)>>,
-    {
-        let mut waiter = None;
-        loop {
-            let (team, satisfied, seen) = look().await?;
-            if satisfied || deadline <= Instant::now() {
-                return Ok(seen);
-            }
-            // The first look only finds the Team. It may have changed since, so the look is repeated at once.
-            let Some(waiter) = &mut waiter else {
-                waiter = Some(self.hints.waiter(team));
-                continue;
-            };
-            if !self.stopping.run_until_cancelled(waiter.news_before(deadline)).await.unwrap_or(false) {
-                return Ok(seen);
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Timing {
-    /// Three missed heartbeats end a stream. Shorter notices a dead Node sooner, and costs a write each time.
-    pub heartbeat_interval: Duration,
-    /// Longer means fewer renewals. Revocation does not wait for it.
-    pub certificate_lifetime: Duration,
-}
-
-impl Default for Timing {
-    fn default() -> Self {
-        Self {
-            heartbeat_interval: Duration::from_secs(5),
-            certificate_lifetime: Duration::from_hours(7 * 24),
-        }
-    }
-}

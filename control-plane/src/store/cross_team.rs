@@ -9,12 +9,12 @@ use harness_proto::{
 use tokio_postgres::types::Json;
 
 use super::{Row, Statement, Tx, sql};
-use crate::domain::cross_team::Post;
+use crate::domain::cross_team::CrossTeamMessage;
 
 /// More than this waits for the next look.
 const BATCH: i64 = 200;
 
-pub fn send(post: Post) -> Statement {
+pub fn send(post: CrossTeamMessage) -> Statement {
     let team = post.to.team();
     sql!(
         "INSERT INTO post (team_id, person_id, record) VALUES ($1, $2, $3)",
@@ -25,7 +25,7 @@ pub fn send(post: Post) -> Statement {
 }
 
 /// Oldest first. It needs the Team's lock.
-pub async fn take(tx: &Tx, team: TeamId) -> Result<Vec<Post>> {
+pub async fn take(tx: &Tx, team: TeamId) -> Result<Vec<CrossTeamMessage>> {
     let statement = sql!(
         "WITH taken AS (
              DELETE FROM post WHERE number IN (SELECT number FROM post WHERE team_id = $1 ORDER BY number LIMIT $2)
@@ -38,7 +38,11 @@ pub async fn take(tx: &Tx, team: TeamId) -> Result<Vec<Post>> {
 }
 
 /// Oldest first, each with its number and its time.
-pub async fn unread(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, Post, SystemTime)>> {
+pub async fn unread(
+    tx: &Tx,
+    person: PersonId,
+    limit: i64,
+) -> Result<Vec<(i64, CrossTeamMessage, SystemTime)>> {
     let statement = sql!(
         "SELECT number, record, created_at FROM post WHERE person_id = $1 AND read_at IS NULL ORDER BY number LIMIT $2",
         person,
@@ -48,7 +52,7 @@ pub async fn unread(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, P
 }
 
 /// The same, for what has been read, newest first.
-pub async fn read(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, Post, SystemTime)>> {
+pub async fn read(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, CrossTeamMessage, SystemTime)>> {
     let statement = sql!(
         "SELECT number, record, created_at FROM post WHERE person_id = $1 AND read_at IS NOT NULL ORDER BY number DESC LIMIT $2",
         person,
@@ -57,7 +61,7 @@ pub async fn read(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, Pos
     tx.all(statement, personal).await
 }
 
-fn personal(row: &Row) -> Result<(i64, Post, SystemTime)> {
+fn personal(row: &Row) -> Result<(i64, CrossTeamMessage, SystemTime)> {
     Ok((row.get("number")?, row.record("record")?, row.get("created_at")?))
 }
 

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::{Row, Statement, Tx, event, sql};
 use crate::domain::{
     alert,
-    delivery::{Class, Delivery, Letter, Proof, State},
+    delivery::{Class, Delivery, DeliveryContent, Proof, State},
 };
 
 /// The columns for [`read`], from the table called `d`.
@@ -76,8 +76,8 @@ pub(super) fn read(row: &Row) -> Result<Delivery> {
 }
 
 /// Without its Message, which [`super::message::enclose`] adds.
-fn letter(row: &Row) -> Result<Letter> {
-    Ok(Letter {
+fn letter(row: &Row) -> Result<DeliveryContent> {
+    Ok(DeliveryContent {
         delivery: read(row)?,
         sender: row.get("sender")?,
         text: row.get("text")?,
@@ -116,7 +116,7 @@ pub async fn awaited(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
 }
 
 /// In the order of `ids`.
-pub async fn letters(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<Vec<Letter>> {
+pub async fn letters(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<Vec<DeliveryContent>> {
     tx.all(
         sql!(
             concat!(
@@ -139,7 +139,7 @@ pub async fn inbox(
     member: MembershipId,
     working_on: Option<Handle>,
     limit: usize,
-) -> Result<Vec<Letter>> {
+) -> Result<Vec<DeliveryContent>> {
     let text = concat!(
         select_letter!(),
         in_inbox!(),
@@ -177,14 +177,19 @@ pub async fn may_have_unread(tx: &Tx, team: TeamId, member: MembershipId) -> Res
 }
 
 /// The latest deliveries that need nothing more, newest first.
-pub async fn settled(tx: &Tx, team: TeamId, member: MembershipId, limit: usize) -> Result<Vec<Letter>> {
+pub async fn settled(
+    tx: &Tx,
+    team: TeamId,
+    member: MembershipId,
+    limit: usize,
+) -> Result<Vec<DeliveryContent>> {
     let text =
         concat!(select_letter!(), "d.member_id = $2 AND NOT d.outstanding ORDER BY d.seq DESC LIMIT $3");
     tx.all(sql!(text, team, member, limit as i64), letter).await
 }
 
 /// The latest alerts whose causes still hold, newest first.
-pub async fn alerts(tx: &Tx, team: TeamId) -> Result<Vec<Letter>> {
+pub async fn alerts(tx: &Tx, team: TeamId) -> Result<Vec<DeliveryContent>> {
     let text = concat!(
         select_letter!(),
         "d.outstanding AND d.class = 'alert' AND d.lasts ORDER BY d.seq DESC LIMIT 50"
@@ -221,7 +226,7 @@ pub async fn full(
     tx.all(statement, |row| row.get("member_id")).await
 }
 
-pub fn queue(team: TeamId, letter: Letter) -> Statement {
+pub fn queue(team: TeamId, letter: DeliveryContent) -> Statement {
     let delivery = letter.delivery;
     let class = match delivery.class {
         Class::Work(_) => "work",

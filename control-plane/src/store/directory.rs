@@ -14,12 +14,12 @@ use super::{
     sql,
 };
 use crate::domain::{
-    cross_team::{Correspondent, Place},
+    cross_team::{Address, Place},
     team::Kind,
 };
 
 pub struct Entry {
-    pub who: Correspondent,
+    pub who: Address,
     pub kind: Kind,
     /// A managed agent's Node, and whether that is online.
     pub node: Option<(Name, bool)>,
@@ -38,9 +38,9 @@ macro_rules! from_agents {
     };
 }
 
-fn agent(row: &Row) -> Result<Correspondent> {
+fn agent(row: &Row) -> Result<Address> {
     let place = Place { team: row.get("team_id")?, team_name: row.get("team")?, member: row.get("id")? };
-    Ok(Correspondent { name: row.get("name")?, person: None, place: Some(place) })
+    Ok(Address { name: row.get("name")?, person: None, place: Some(place) })
 }
 
 /// With `busy`, only those who have something to be found by. In order of id, from `after`.
@@ -65,7 +65,7 @@ pub async fn entries(tx: &Tx, busy: bool, after: Uuid, limit: Option<i64>) -> Re
         let kind = row.word("kind")?;
         Ok(Entry {
             who: if kind == Kind::Person {
-                Correspondent::person(row.get("id")?, row.get("name")?, None)
+                Address::person(row.get("id")?, row.get("name")?, None)
             } else {
                 agent(row)?
             },
@@ -108,7 +108,7 @@ pub enum Agents<'a> {
 }
 
 /// Closed members take no mail, so no address stands for one.
-pub async fn agents(tx: &Tx, which: Agents<'_>) -> Result<Vec<Correspondent>> {
+pub async fn agents(tx: &Tx, which: Agents<'_>) -> Result<Vec<Address>> {
     macro_rules! select_where {
         ($condition:literal) => {
             concat!(

@@ -25,7 +25,7 @@ pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) ->
     }
     sql!(
         "WITH saved AS (
-             UPDATE team SET seq = $2, last_handle = $3, host_id = $4, latest_run_id = $5, run_is_open = $6,
+             UPDATE team SET revision = revision + 1, seq = $2, last_handle = $3, host_id = $4, latest_run_id = $5, run_is_open = $6,
                              archived = $7, roster_id = CASE WHEN $15 THEN gen_random_uuid() ELSE roster_id END, moved_at = now(),
                              due_at = CASE WHEN $6 THEN least(due_at, now() + make_interval(secs => $16)) END
              WHERE id = $1),

@@ -4,7 +4,7 @@ use harness_proto::{Result, ids::TeamId};
 
 use super::{Statement, Tx, sql};
 use crate::domain::{
-    integration::{Integration, Sighting},
+    integration::{BranchStatus, Integration},
     team::Team,
 };
 
@@ -24,7 +24,7 @@ pub async fn get(tx: &Tx, team: TeamId) -> Result<Option<Integration>> {
             last_sync: row.get("last_sync")?,
             sync_failed: row.get("sync_failed")?,
             sync_work: row.get("sync_work_id")?,
-            seen: Sighting {
+            seen: BranchStatus {
                 tip: row.get("tip")?,
                 base: row.get("base")?,
                 behind: row.get("behind")?,

@@ -16,7 +16,7 @@ use super::{
     event, sql,
 };
 use crate::domain::{
-    delivery::{Class, Delivery, Letter},
+    delivery::{Class, Delivery, DeliveryContent},
     message::{Content, Copy, Message},
     work::Holder,
 };
@@ -104,7 +104,7 @@ pub async fn delivered_by(
 }
 
 /// Puts each Message into the letter that delivers it.
-pub async fn enclose(tx: &Tx, team: TeamId, letters: &mut [Letter]) -> Result<()> {
+pub async fn enclose(tx: &Tx, team: TeamId, letters: &mut [DeliveryContent]) -> Result<()> {
     let mut messages =
         delivered_by(tx, team, letters.iter().map(|letter| &letter.delivery).collect()).await?;
     for letter in letters {

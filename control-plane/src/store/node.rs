@@ -145,9 +145,11 @@ pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
     let projects = offer.projects.into_iter().map(|project| {
         sql!(
             "WITH changed AS (
-                 UPDATE team SET roster_id = gen_random_uuid() WHERE node_id = $1 AND project_id = $2
-                 AND NOT EXISTS (SELECT FROM project WHERE node_id = $1 AND id = $2 AND name = $3 AND path = $4
-                                                       AND base IS NOT DISTINCT FROM $5 AND landing = $6))
+                 UPDATE team SET roster_id = gen_random_uuid(), revision = revision + 1 WHERE id IN (
+                     SELECT id FROM team WHERE node_id = $1 AND project_id = $2
+                     AND NOT EXISTS (SELECT FROM project WHERE node_id = $1 AND id = $2 AND name = $3 AND path = $4
+                                                           AND base IS NOT DISTINCT FROM $5 AND landing = $6)
+                     ORDER BY id FOR NO KEY UPDATE))
              INSERT INTO project (node_id, id, name, path, base, landing, offered) VALUES ($1, $2, $3, $4, $5, $6, true)
              ON CONFLICT (node_id, id) DO UPDATE SET name = $3, path = $4, base = $5, landing = $6, offered = true",
             id,

@@ -162,6 +162,8 @@ pub async fn team_of(tx: &Tx, id: SessionId) -> Result<Option<TeamId>> {
 pub struct Mark {
     pub node: NodeId,
     pub team: TeamId,
+    revision: i64,
+    /// A replica of an earlier release raises only this.
     seq: Seq,
     draining: bool,
 }
@@ -169,17 +171,18 @@ pub struct Mark {
 /// The Teams with live sessions on these Nodes.
 pub async fn marks(tx: &Tx, nodes: Vec<NodeId>) -> Result<Vec<Mark>> {
     let statement = sql!(
-        "SELECT t.node_id, t.id, t.seq, n.draining FROM unnest($1::uuid[]) wanted,
+        "SELECT t.node_id, t.id, t.revision, t.seq, n.draining FROM unnest($1::uuid[]) wanted,
              LATERAL (SELECT draining FROM node WHERE id = wanted OFFSET 0) n,
              LATERAL (SELECT team_id FROM agent_session WHERE node_id = wanted AND ended_at IS NULL
                       UNION SELECT team_id FROM integration WHERE node_id = wanted AND NOT retired) live,
-             LATERAL (SELECT node_id, id, seq FROM team WHERE id = live.team_id OFFSET 0) t",
+             LATERAL (SELECT node_id, id, revision, seq FROM team WHERE id = live.team_id OFFSET 0) t",
         nodes,
     );
     tx.all(statement, |row| {
         Ok(Mark {
             node: row.get("node_id")?,
             team: row.get("id")?,
+            revision: row.get("revision")?,
             seq: row.get("seq")?,
             draining: row.get("draining")?,
         })

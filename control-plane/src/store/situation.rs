@@ -9,8 +9,8 @@ use harness_proto::{
 
 use super::{Row, Statement, Tx, delivery, event, hold, request, run, sql, usage};
 use crate::domain::{
-    loop_counters::Pace,
-    turn::{Candidate, Continued, Failing, Fault, History, OpenTurn, Shared, Situation, Standing},
+    loop_counters::LoopCounters,
+    turn::{Candidate, Continued, Failing, Fault, History, MemberState, OpenTurn, Shared, Situation},
 };
 
 /// `None` if the Team has no open run.
@@ -23,7 +23,7 @@ pub async fn load(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
         delivery::live(tx, team),
         request::waits(tx, team),
     )?;
-    let mut members: HashMap<MembershipId, Standing> = members.into_iter().collect();
+    let mut members: HashMap<MembershipId, MemberState> = members.into_iter().collect();
     for (owner, candidate) in owned {
         members.entry(owner).and_modify(|standing| standing.works.push(candidate));
     }
@@ -65,7 +65,7 @@ async fn open_run(tx: &Tx, team: TeamId) -> Result<Option<Situation>> {
 }
 
 /// A member's open turn may be left from the last run. It is busy all the same.
-async fn standings(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Standing)>> {
+async fn standings(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, MemberState)>> {
     let statement = sql!( concat!("SELECT r.*, ", hold!(), " AS hold,
                 coalesce(t.stalled OR cardinality(t.question_ids) > 0, false) AS standing_still,
                 extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
@@ -82,7 +82,7 @@ async fn standings(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Standing)
             standing_still: row.get("standing_still")?,
             offered: row.get("offered")?,
         };
-        let standing = Standing {
+        let standing = MemberState {
             history: read_history(row)?,
             hold: row.optional_word("hold")?,
             turn: row.get::<bool>("in_turn")?.then_some(turn),
@@ -244,8 +244,8 @@ pub fn clear(team: TeamId, run: RunId, member: Option<MembershipId>) -> Statemen
     )
 }
 
-pub(super) fn read_pace(row: &Row) -> Result<Pace> {
-    Ok(Pace {
+pub(super) fn read_counters(row: &Row) -> Result<LoopCounters> {
+    Ok(LoopCounters {
         mail_turns: row.get("mail_turns")?,
         loop_reported: row.get("loop_reported")?,
         fruitless_turns: row.get("fruitless_turns")?,
@@ -254,16 +254,16 @@ pub(super) fn read_pace(row: &Row) -> Result<Pace> {
     })
 }
 
-pub fn save_pace(team: TeamId, pace: Pace) -> Statement {
+pub fn save_counters(team: TeamId, counters: LoopCounters) -> Statement {
     sql!(
         "UPDATE team SET mail_turns = $2, loop_reported = $3, fruitless_turns = $4, stall_told = $5, finish_told = $6
          WHERE id = $1",
         team,
-        pace.mail_turns,
-        pace.loop_reported,
-        pace.fruitless_turns,
-        pace.stall_told.word(),
-        pace.finish_told.word(),
+        counters.mail_turns,
+        counters.loop_reported,
+        counters.fruitless_turns,
+        counters.stall_told.word(),
+        counters.finish_told.word(),
     )
 }
 

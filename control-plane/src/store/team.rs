@@ -45,7 +45,7 @@ pub(super) fn refresh(team: Team, row: &Row) -> Result<Team> {
         latest_run: row.get("latest_run_id")?,
         run_is_open: row.get("run_is_open")?,
         archived: row.get("archived")?,
-        pace: situation::read_pace(row)?,
+        counters: situation::read_counters(row)?,
         ..team
     })
 }
@@ -76,7 +76,7 @@ fn read(row: &Row) -> Result<Team> {
         run_is_open: false,
         run_checks: row.words("run_checks")?,
         archived: false,
-        pace: Default::default(),
+        counters: Default::default(),
         bounds: Bounds::DEFAULT,
         members: Vec::new(),
     };
@@ -261,11 +261,19 @@ pub fn remove_member(team: TeamId, member: MembershipId) -> Statement {
     sql!("UPDATE membership SET removed_at = now() WHERE team_id = $1 AND id = $2", team, member)
 }
 
-/// Has every replica read the rosters that `person` is on again.
+/// For a change that has no event.
+pub fn raise_revision(team: TeamId) -> Statement {
+    sql!("UPDATE team SET revision = revision + 1 WHERE id = $1", team)
+}
+
+/// Has every replica read the rosters that `person` is on again. The Teams are locked in order, or two of these could
+/// wait for each other.
 pub fn touch_rosters(person: PersonId) -> Statement {
     sql!(
-        "UPDATE team SET roster_id = gen_random_uuid()
-         WHERE id IN (SELECT team_id FROM membership WHERE person_id = $1 AND removed_at IS NULL)",
+        "UPDATE team SET roster_id = gen_random_uuid(), revision = revision + 1
+         WHERE id IN (SELECT id FROM team
+                      WHERE id IN (SELECT team_id FROM membership WHERE person_id = $1 AND removed_at IS NULL)
+                      ORDER BY id FOR NO KEY UPDATE)",
         person
     )
 }

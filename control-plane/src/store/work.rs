@@ -14,7 +14,7 @@ use crate::domain::{
     paths::{self, OwnedPath},
     team::{InTurn, Member},
     work::{
-        Holder, Link, State, Status, Submission, Terms, Work, WorkRef, assessment::Assessment,
+        Holder, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, assessment::Assessment,
         draft::Existing, job,
     },
 };
@@ -49,8 +49,8 @@ fn read(row: &Row) -> Result<Work> {
         row.get::<Option<_>>("owner_id")?.zip(row.get("owner")?).map(|(id, name)| Holder { id, name });
     let (ids, handles): (Vec<WorkId>, Vec<Handle>) = (row.get("needed_ids")?, row.get("needed_handles")?);
     let links = ids.into_iter().zip(handles).zip(row.words("needed_statuses")?);
-    let mut dependencies: Vec<Link> =
-        links.map(|((id, handle), status)| Link { id, handle, status }).collect();
+    let mut dependencies: Vec<WorkSummary> =
+        links.map(|((id, handle), status)| WorkSummary { id, handle, status }).collect();
     dependencies.sort_by_key(|link| link.handle);
     Ok(Work {
         id: row.get("id")?,
@@ -317,7 +317,7 @@ pub async fn links(tx: &Tx, team: TeamId, references: &[WorkRef]) -> Result<Vec<
     );
     tx.all(statement, |row| {
         Ok((
-            Link { id: row.get("id")?, handle: row.get("handle")?, status: row.word("status")? },
+            WorkSummary { id: row.get("id")?, handle: row.get("handle")?, status: row.word("status")? },
             row.get("owner_id")?,
         ))
     })

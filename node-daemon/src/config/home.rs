@@ -9,14 +9,12 @@ use std::{
 use harness_proto::{
     Code, Error, Name, Result, file,
     identity::sha256,
-    ids::{ProjectId, SessionId, TeamId},
+    ids::{ProjectId, TeamId},
 };
 use nix::unistd::geteuid;
 use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::Request;
-
-use crate::{log::Log, workspace::remove};
 
 /// Below those that the system hands out.
 const PORTS: Range<u16> = 10_000..32_760;
@@ -83,7 +81,7 @@ impl NodeHome {
     pub(crate) fn clear_scratch(&self, owner: &Path) -> Result<()> {
         [self.scratch(owner), self.temporary(owner)?]
             .iter()
-            .try_for_each(|it| remove(it).map_err(file::at(it)))
+            .try_for_each(|it| file::remove(it).map_err(file::at(it)))
     }
 
     /// The package caches of sandboxes.
@@ -126,10 +124,6 @@ impl NodeHome {
 
     pub(crate) fn logs(&self) -> PathBuf {
         self.0.join("logs")
-    }
-
-    pub(crate) fn log(&self, session: SessionId) -> Log {
-        Log::at(self.logs().join(format!("{session}.log")))
     }
 
     /// Holds only `harness`, so that putting it on an agent's PATH shadows nothing else.

@@ -6,6 +6,7 @@ pub mod settings;
 
 use std::{
     collections::BTreeMap,
+    ffi::OsString,
     num::{NonZeroU32, NonZeroUsize},
     path::PathBuf,
 };
@@ -13,11 +14,7 @@ use std::{
 use harness_proto::{Code, Name, Result, file, ids::ProjectId, v1};
 use serde::{Deserialize, Serialize};
 
-use self::{profile::Profile, settings::Settings};
-use crate::{
-    NodeHome,
-    exec::sandbox::{self, Grants},
-};
+use self::{home::NodeHome, profile::Profile, settings::Settings};
 
 const VERSION: u32 = 1;
 
@@ -40,6 +37,28 @@ pub struct Config {
     /// By model, or by provider for whatever model it uses. It is for providers that do not report their cost.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub prices: BTreeMap<String, Price>,
+}
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// What an operator allows a sandbox besides what every one has.
+#[derive(Clone, Debug, Default)]
+pub struct Grants {
+    pub writable: Vec<PathBuf>,
+    pub readable: Vec<PathBuf>,
+    /// Names, in which a final `*` stands for anything.
+    pub variables: Vec<String>,
+}
+
+impl Grants {
+    #[must_use]
+    pub fn and(self, more: Self) -> Self {
+        Self {
+            writable: [self.writable, more.writable].concat(),
+            readable: [self.readable, more.readable].concat(),
+            variables: [self.variables, more.variables].concat(),
+        }
+    }
 }
 
 impl Default for Config {
@@ -287,13 +306,7 @@ impl Config {
         })
     }
 
-    /// The ceilings that the owner allows and this machine can enforce.
-    fn ceilings(&self) -> impl Iterator<Item = (Ceiling, v1::Permission)> {
-        let enforceable = |ceiling: Ceiling| ceiling == Ceiling::FullAccess || sandbox::check().is_ok();
-        Ceiling::ALL.into_iter().filter(move |(ceiling, _)| *ceiling <= self.ceiling && enforceable(*ceiling))
-    }
-
-    /// A session's ceiling, if that is still on offer.
+    /// A session's ceiling, if the owner still allows it.
     pub(crate) fn admit(&self, permission: v1::Permission) -> Result<Ceiling> {
         let ceiling = Ceiling::from(permission);
         if ceiling > self.ceiling {
@@ -302,10 +315,13 @@ impl Config {
                 "Lower it with `harness team update-member`, or raise the Node's with `harness node ceiling`.",
             ));
         }
-        if ceiling < Ceiling::FullAccess { sandbox::check().map(|_| ceiling) } else { Ok(ceiling) }
+        Ok(ceiling)
     }
 
-    pub fn offer(&self) -> v1::Offer {
+    pub(crate) fn offer(&self, can_confine: bool) -> v1::Offer {
+        let ceilings = Ceiling::ALL.into_iter().filter(|(ceiling, _)| {
+            *ceiling <= self.ceiling && (can_confine || *ceiling == Ceiling::FullAccess)
+        });
         let providers = self.available().into_iter().map(|(name, provider)| {
             let mut capabilities = Profile::of(&name, &provider).capabilities().to_vec();
             let counts_tokens = capabilities.contains(&v1::Capability::Tokens);
@@ -318,11 +334,15 @@ impl Config {
             v1::Provider {
                 name: name.to_string(),
                 kind: provider.kind.to_string(),
-                permissions: self.ceilings().map(|(_, permission)| permission.into()).collect(),
+                permissions: ceilings.clone().map(|(_, permission)| permission.into()).collect(),
                 capabilities: capabilities.into_iter().map(Into::into).collect(),
                 priced_models: self.prices.keys().filter(|_| counts_tokens).cloned().collect(),
             }
         });
+        v1::Offer { providers: providers.collect(), projects: self.offered_projects() }
+    }
+
+    pub fn offered_projects(&self) -> Vec<v1::Project> {
         let projects = self.projects.iter().map(|(name, project)| v1::Project {
             id: project.id.to_string(),
             name: name.to_string(),
@@ -331,6 +351,6 @@ impl Config {
             landing: (if project.landing == Landing::Pr { v1::Landing::Pr } else { v1::Landing::Branch })
                 .into(),
         });
-        v1::Offer { providers: providers.collect(), projects: projects.collect() }
+        projects.collect()
     }
 }

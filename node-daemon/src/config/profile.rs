@@ -5,8 +5,7 @@ use std::{collections::BTreeMap, ffi::OsStr, path::PathBuf};
 
 use harness_proto::v1::Capability::{self, *};
 
-use super::{Kind, Provider};
-use crate::exec::{launcher::Environment, sandbox::Grants};
+use super::{Environment, Grants, Kind, Provider};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Profile {

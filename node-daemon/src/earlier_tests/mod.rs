@@ -10,14 +10,14 @@ mod manifest;
 mod rollback;
 mod suspicion;
 
-use std::{collections::HashMap, sync::Mutex};
+use std::collections::HashMap;
 
 use harness_proto::{Result, v1::GateStatus};
+use parking_lot::Mutex;
 
 use self::{files::TestFiles, rollback::Rollback};
 use crate::{
-    git::command::Git,
-    lock,
+    git::Git,
     runner::{Ran, escape_in, listing::Listing},
 };
 
@@ -96,11 +96,11 @@ impl Change<'_> {
         if changed.is_empty() {
             let (same_tests, start) =
                 (earlier.as_ref().filter(|it| it.passed()).unwrap_or(&own), key(self.from).await?);
-            let known = lock(&listings.0).get(&start).cloned();
+            let known = listings.0.lock().get(&start).cloned();
             changed = suspicion::examine(self, command, &rollback, same_tests, known, &run).await?;
         }
         let end = key(self.to).await?;
-        let mut remembered = lock(&listings.0);
+        let mut remembered = listings.0.lock();
         if remembered.len() >= MOST_REMEMBERED {
             remembered.clear();
         }

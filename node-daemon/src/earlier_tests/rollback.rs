@@ -9,7 +9,7 @@ use super::{
     files::{Kind, TestFiles},
     inline, manifest, suspicion,
 };
-use crate::git::objects::{Blob, Difference};
+use crate::git::{Blob, Difference};
 
 /// A larger file is no source code, and is not looked into.
 const MOST_BYTES: u64 = 2 << 20;

@@ -10,7 +10,7 @@ use super::{
     rollback::{Rollback, Source},
 };
 use crate::{
-    git::objects::Blob,
+    git::Blob,
     pattern::{Regex, regex},
     runner::listing::Listing,
 };

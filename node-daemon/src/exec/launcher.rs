@@ -1,8 +1,7 @@
-//! How commands are started in one folder: under a keeper, with their environment and, below `full_access`, in a
+//! How commands are started in one folder: under a reaper, with their environment and, below `full_access`, in a
 //! sandbox.
 
 use std::{
-    collections::BTreeMap,
     ffi::OsString,
     path::{Path, PathBuf},
 };
@@ -11,13 +10,12 @@ use harness_proto::{Error, Result};
 use tokio::process::Command;
 
 use super::sandbox::Sandbox;
-
-pub type Environment = BTreeMap<OsString, OsString>;
+use crate::config::Environment;
 
 #[derive(Clone)]
 pub struct Launcher {
     /// The `harness` binary.
-    pub keeper: PathBuf,
+    pub reaper: PathBuf,
     /// The whole of it: nothing else is inherited.
     pub environment: Environment,
     pub sandbox: Option<Sandbox>,
@@ -30,7 +28,7 @@ impl Launcher {
         self.environment.insert(name.into(), value.into());
     }
 
-    /// The keeper's arguments, for it to run `words`.
+    /// The reaper's arguments, for it to run `words`.
     pub fn keeping(&self, words: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>> {
         let sandbox =
             self.sandbox.as_ref().map(serde_json::to_string).transpose().map_err(Error::internal)?;
@@ -40,7 +38,7 @@ impl Launcher {
     }
 
     pub fn command(&self, words: impl IntoIterator<Item = OsString>, folder: &Path) -> Result<Command> {
-        let mut command = Command::new(&self.keeper);
+        let mut command = Command::new(&self.reaper);
         command.args(self.keeping(words)?).current_dir(folder).env_clear().envs(&self.environment);
         Ok(command)
     }

@@ -1,8 +1,8 @@
 //! Finds and ends everything that a session started, also after the daemon's own crash.
 //!
-//! A provider's keeper is launched with a random mark in its environment, and everything else descends from it.
+//! A provider's reaper is launched with a random mark in its environment, and everything else descends from it.
 //! The mark is journalled before the launch, so there is no moment at which a process has no owner on record. It is
-//! inherited too, which covers a keeper that was killed. Nothing is ever found by name, and a reused process id cannot
+//! inherited too, which covers a reaper that was killed. Nothing is ever found by name, and a reused process id cannot
 //! be mistaken for one of ours.
 
 use std::{
@@ -20,7 +20,7 @@ use uuid::Uuid;
 
 pub const MARK_VARIABLE: &str = "HARNESS_PROCESS_MARK";
 
-/// How long processes get to end by themselves after SIGTERM. A keeper gets longer, so that it is the last to go.
+/// How long processes get to end by themselves after SIGTERM. A reaper gets longer, so that it is the last to go.
 const GRACE: Duration = Duration::from_secs(2);
 const KEEPERS_GRACE: Duration = Duration::from_secs(4);
 /// A process that outlasts SIGKILL by this much is stuck in the kernel.

@@ -13,30 +13,38 @@ use tonic::{Status, body::Body, transport::Server};
 use tower::ServiceExt;
 use tracing::{Instrument, info_span};
 
-pub use self::token::{Capabilities, Capability, Grant, Granted};
+pub use self::token::{Grant, Granted, SessionToken, SessionTokens};
 use self::worktree_calls::Caller;
-use crate::{Daemon, config::home};
+use crate::{
+    config::home::{self, NodeHome},
+    uplink::Uplink,
+};
 
-pub async fn serve(daemon: Arc<Daemon>) -> Result<()> {
-    let incoming = home::listen(&daemon.home.gateway_socket()?)?;
+pub struct Gateway {
+    pub tokens: SessionTokens,
+    pub uplink: Arc<Uplink>,
+}
+
+pub async fn serve(home: &NodeHome, gateway: Arc<Gateway>) -> Result<()> {
+    let incoming = home::listen(&home.gateway_socket()?)?;
     let service = tower::service_fn(move |request| {
-        let daemon = daemon.clone();
+        let gateway = gateway.clone();
         async move {
             Ok::<_, Infallible>(
-                forward(daemon, request).await.unwrap_or_else(|e| Status::from(e).into_http()),
+                forward(&gateway, request).await.unwrap_or_else(|e| Status::from(e).into_http()),
             )
         }
     });
     Server::builder().serve_with_incoming(service, incoming).await.map_err(Error::internal)
 }
 
-async fn forward(daemon: Arc<Daemon>, mut request: Request<Body>) -> Result<Response<Body>> {
+async fn forward(gateway: &Gateway, mut request: Request<Body>) -> Result<Response<Body>> {
     let capability = request.headers_mut().remove(CAPABILITY_HEADER);
-    let grant = daemon.capabilities.look_up(capability.as_ref().map_or(&[], |value| value.as_bytes()))?;
+    let grant = gateway.tokens.look_up(capability.as_ref().map_or(&[], |value| value.as_bytes()))?;
     grant.log.touch();
-    let connection = daemon.uplink.current()?;
+    let connection = gateway.uplink.current()?;
     let channel = connection.stamped(Some(grant.claim));
-    let caller = Caller { daemon, grant, connection: connection.clone() };
+    let caller = Caller { grant, connection: connection.clone() };
     let parent = request.headers().get(trace::HEADER).and_then(|value| value.to_str().ok());
     let span =
         trace::under(parent, info_span!("gateway", otel.kind = "server", rpc.method = request.uri().path()));

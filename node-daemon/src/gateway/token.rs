@@ -1,24 +1,22 @@
-//! Capabilities: the random strings by which provider processes are known to their gateway.
+//! SessionTokens: the random strings by which provider processes are known to their gateway.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex},
-};
+use std::{collections::HashMap, sync::Arc};
 
 use harness_proto::{
     Code, Result,
     identity::{SessionClaim, random_secret, sha256},
 };
+use parking_lot::Mutex;
 
-use crate::{lock, log::Log, workspace::Workspace};
+use crate::{log::Log, workspace::Workspace};
 
 const PREFIX: &str = "harness1-capability-";
 
 type Table = Arc<Mutex<HashMap<[u8; 32], Grant>>>;
 
-pub struct Capability(pub String);
+pub struct SessionToken(pub String);
 
-impl Capability {
+impl SessionToken {
     pub fn generate() -> Result<Self> {
         Ok(Self(format!("{PREFIX}{}", hex::encode(random_secret()?))))
     }
@@ -39,19 +37,19 @@ pub struct Grant {
 
 /// Kept only in memory, so none outlives its daemon.
 #[derive(Default)]
-pub struct Capabilities(Table);
+pub struct SessionTokens(Table);
 
 /// The capability works until this is dropped.
 pub struct Granted(Table, [u8; 32]);
 
-impl Capabilities {
-    pub fn grant(&self, capability: &Capability, grant: Grant) -> Granted {
-        lock(&self.0).insert(capability.hash(), grant);
+impl SessionTokens {
+    pub fn grant(&self, capability: &SessionToken, grant: Grant) -> Granted {
+        self.0.lock().insert(capability.hash(), grant);
         Granted(self.0.clone(), capability.hash())
     }
 
     pub(super) fn look_up(&self, presented: &[u8]) -> Result<Grant> {
-        lock(&self.0).get(&sha256(presented)).cloned().ok_or_else(|| {
+        self.0.lock().get(&sha256(presented)).cloned().ok_or_else(|| {
             if presented.starts_with(PREFIX.as_bytes()) {
                 let cause =
                     "this capability is stale: the process that it was given to has ended or been replaced";
@@ -67,6 +65,6 @@ impl Capabilities {
 
 impl Drop for Granted {
     fn drop(&mut self) {
-        lock(&self.0).remove(&self.1);
+        self.0.lock().remove(&self.1);
     }
 }

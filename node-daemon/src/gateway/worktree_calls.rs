@@ -1,8 +1,6 @@
 //! The four calls that involve a worktree. Claim, start and resume answer only once it is on the Work's branch;
 //! submit goes with what is in it.
 
-use std::sync::Arc;
-
 use harness_proto::{
     Error, Result,
     v1::{self, work_service_client::WorkServiceClient},
@@ -13,14 +11,10 @@ use tonic::{Status, body::Body, server::Grpc};
 use tonic_prost::ProstCodec;
 
 use super::Grant;
-use crate::{
-    Daemon,
-    uplink::{Connection, Stamped},
-};
+use crate::uplink::{Connection, Stamped};
 
 #[derive(Clone)]
 pub struct Caller {
-    pub daemon: Arc<Daemon>,
     pub grant: Grant,
     pub connection: Connection,
 }
@@ -67,17 +61,17 @@ impl Caller {
                 return Ok(());
             }
             // It may have become ready by a landing that the Node's stream has yet to tell of.
-            self.daemon.repositories.catch_up(&self.daemon, self.grant.claim.team, head).await?;
+            self.grant.workspace.catch_up(head).await?;
             branch = work.branch;
         }
 
         // A task of its own, so that git is not stopped halfway if the agent hangs up.
-        let Self { daemon, grant: Grant { workspace, .. }, .. } = self;
+        let workspace = self.grant.workspace;
         let switch = tokio::spawn(async move {
             if let Some(branch) = branch {
-                workspace.switch(&daemon, id, &branch).await?;
+                workspace.switch(id, &branch).await?;
             }
-            workspace.set_up(&daemon).await?.map_or(Ok(()), |failure| Err(Error::internal(failure)))
+            workspace.set_up().await?.map_or(Ok(()), |failure| Err(Error::internal(failure)))
         });
         switch.await.map_err(Error::internal)?.map_err(|error| Error {
             next_step: format!(
@@ -89,8 +83,7 @@ impl Caller {
 
     /// It only reports. The control plane refuses, so that a repeat of an accepted submission gets its first reply.
     async fn submit(self, mut request: v1::SubmitWorkRequest) -> Result<v1::SubmitWorkResponse> {
-        request.worktree =
-            Some(self.grant.workspace.examine(&self.daemon, &request.candidate_revision).await?);
+        request.worktree = Some(self.grant.workspace.examine(&request.candidate_revision).await?);
         Ok(self.connection.within(self.client().submit_work(request)).await?.into_inner())
     }
 }

@@ -6,7 +6,7 @@ use harness_proto::{Error, Result, file, v1::ReadBundleResponse};
 use tempfile::NamedTempFile;
 use tokio::time::Instant;
 
-use super::command::Git;
+use super::Git;
 
 /// How long the other Node may take to make it.
 const PATIENCE: Duration = Duration::from_mins(15);

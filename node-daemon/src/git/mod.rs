@@ -1,7 +1,15 @@
 //! The `git` program, and what is read from a project's repository with it.
 
 mod bundle;
-pub mod command;
-pub mod objects;
-pub mod settings;
-pub mod source;
+mod command;
+mod objects;
+pub mod refs;
+mod settings;
+mod source;
+
+pub use self::{
+    command::{Git, REPOSITORY_VARIABLES, pathspecs},
+    objects::{Blob, Difference},
+    settings::GitSettings,
+    source::{Source, Upstream, inspect_project},
+};

@@ -8,7 +8,7 @@ use std::{
 
 use harness_proto::{Error, Result, file};
 
-use super::command::Git;
+use super::Git;
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Blob {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::LazyLock};
 
 use harness_proto::Result;
 
-use super::command::Git;
+use super::Git;
 use crate::{
     exec::sandbox::secrets,
     pattern::{Regex, regex},

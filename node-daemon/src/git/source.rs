@@ -7,7 +7,7 @@ use std::{
 
 use harness_proto::{Code, Error, Result, file, identity::sha256};
 
-use super::command::Git;
+use super::Git;
 use crate::config::{
     Landing, Project,
     settings::{self, Settings},

@@ -9,17 +9,15 @@ use harness_proto::{
 };
 use tokio::sync::SemaphorePermit;
 
-use super::{Job, Repositories, Repository, job::vacuous, verdict};
+use super::{Job, Jobs, Repository, job::vacuous, verdict};
 use crate::{
     config::{Ceiling, Config, Project, settings::Check},
     earlier_tests::{Change, Trial},
     exec::{launcher::Launcher, sandbox},
-    git::{command::Git, source::Source},
-    lock,
-    pattern::Globs,
-    queries::readiness::idle_globs,
-    runner::{Runner, Users},
-    workspace::{Worktree, remove},
+    git::{Git, Source},
+    pattern::{Globs, idle_globs},
+    runner::{CommandRunner, Users},
+    workspace::Worktree,
 };
 
 /// How the folders of check worktrees begin. No member's does, because a name cannot start with a dot.
@@ -27,14 +25,14 @@ const PREFIX: &str = ".checks-";
 
 /// One of the Node's places to run a check, and a worktree that nobody else is using.
 struct Slot<'a> {
-    repositories: &'a Repositories,
+    jobs: &'a Jobs,
     worktree: Worktree,
     _permit: SemaphorePermit<'a>,
 }
 
 impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        lock(&self.repositories.in_use).remove(&self.worktree.0);
+        self.jobs.in_use.lock().remove(&self.worktree.0);
     }
 }
 
@@ -49,24 +47,24 @@ impl Job {
         commit: &str,
         ruled: bool,
     ) -> Result<v1::Verdict> {
-        let (daemon, check) = (&self.repository.daemon, source.settings.check(gate)?);
+        let (jobs, check) = (&self.repository.jobs, source.settings.check(gate)?);
         let change = Change { git: source.git(), from, to: commit, patterns: source.settings.tests() };
         if let Some(why) = why_skipped(&change, &check).await? {
             return Ok(vacuous(gate, commit, &why));
         }
-        let ceiling = Config::load(&daemon.home)?.admit(self.wanted.permission())?;
+        let ceiling = Config::load(&jobs.home)?.admit(self.wanted.permission())?;
         let slot = self.unless_stopped(self.repository.slot(ceiling)).await??;
         let checker =
-            &Checker { runner: &daemon.runner, source, worktree: &slot.worktree, ceiling, check: &check };
+            &Checker { runner: &jobs.runner, source, worktree: &slot.worktree, ceiling, check: &check };
         let run = |commit: String| async move {
             let launcher = checker.prepare(&commit).await?;
             let trial = self.unless_stopped(checker.run(&launcher)).await;
-            daemon.runner.end_leftovers(&checker.worktree.path()).await;
+            jobs.runner.end_leftovers(&checker.worktree.path()).await;
             trial?
         };
         let Trial { status, detail, log, changed_tests, ran_tests, .. } = match ruled {
             true => run(commit.to_owned()).await?,
-            false => change.judge(&check.run, &daemon.repositories.listings, run).await?,
+            false => change.judge(&check.run, &jobs.listings, run).await?,
         };
         Ok(v1::Verdict { log, changed_tests, ran_tests, ..verdict(gate, status, commit, detail) })
     }
@@ -92,7 +90,7 @@ async fn why_skipped(change: &Change<'_>, check: &Check) -> Result<Option<String
 
 /// One check, in one worktree.
 struct Checker<'a> {
-    runner: &'a Runner,
+    runner: &'a CommandRunner,
     source: &'a Source,
     worktree: &'a Worktree,
     ceiling: Ceiling,
@@ -112,7 +110,7 @@ impl Checker<'_> {
                 Users::Checks,
             )
         };
-        remove(&site()?.temporary).ok();
+        file::remove(&site()?.temporary).ok();
         let launcher = site()?.launcher(self.runner.program.clone()).await?;
         self.worktree.reset(&self.worktree.git_folder(&project.path, &launcher), self.source, commit).await?;
         // What the environment is turned towards depends on the files that are there.
@@ -135,7 +133,7 @@ impl Checker<'_> {
 /// Runs each of a project's checks on its base, as a daemon would for a new member, until `stop` completes. It needs
 /// no daemon.
 pub async fn try_checks(
-    runner: &Runner,
+    runner: &CommandRunner,
     source: &Source,
     stop: impl Future<Output = ()>,
     mut tell: impl FnMut(&Name, Option<Trial>),
@@ -161,27 +159,27 @@ pub async fn try_checks(
     outcome.and(discarded)
 }
 
-async fn discard(runner: &Runner, project: &Project, worktree: &Worktree) -> Result<()> {
+async fn discard(runner: &CommandRunner, project: &Project, worktree: &Worktree) -> Result<()> {
     runner.end_leftovers(&worktree.path()).await;
     worktree.forget_links(Git::at(&project.path)).await?;
     runner.home.clear_scratch(&worktree.0)?;
-    remove(&worktree.0).map_err(file::at(&worktree.0))
+    file::remove(&worktree.0).map_err(file::at(&worktree.0))
 }
 
 impl Repository {
     fn folder(&self) -> PathBuf {
-        self.daemon.home.team_folder(&self.name, self.team)
+        self.jobs.home.team_folder(&self.name, self.team)
     }
 
     /// Sandboxed checks have worktrees of their own, so that none can leave something in a cache for a free one to run.
     async fn slot(&self, ceiling: Ceiling) -> Result<Slot<'_>> {
-        let repositories = &self.daemon.repositories;
-        let permit = repositories.permits.acquire().await.map_err(Error::internal)?;
-        let (mut in_use, mut number) = (lock(&repositories.in_use), 1);
+        let jobs = &*self.jobs;
+        let permit = jobs.permits.acquire().await.map_err(Error::internal)?;
+        let (mut in_use, mut number) = (jobs.in_use.lock(), 1);
         loop {
             let folder = self.folder().join(format!("{PREFIX}{ceiling}-{number}"));
             if in_use.insert(folder.clone()) {
-                return Ok(Slot { repositories, worktree: Worktree(folder), _permit: permit });
+                return Ok(Slot { jobs, worktree: Worktree(folder), _permit: permit });
             }
             number += 1;
         }
@@ -191,7 +189,7 @@ impl Repository {
         let (project, entries) =
             (self.project()?, fs::read_dir(self.folder()).into_iter().flatten().flatten());
         for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
-            discard(&self.daemon.runner, &project, &Worktree(entry.path())).await?;
+            discard(&self.jobs.runner, &project, &Worktree(entry.path())).await?;
         }
         Ok(())
     }

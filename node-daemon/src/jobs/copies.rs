@@ -4,7 +4,7 @@ use std::{collections::HashSet, fs};
 
 use harness_proto::Result;
 
-use crate::git::source::Source;
+use crate::git::Source;
 
 const MOST_BYTES: u64 = 4 << 20;
 /// How many files are read at a time.

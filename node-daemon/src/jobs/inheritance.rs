@@ -3,10 +3,7 @@
 use harness_proto::{Code, Result, backoff::Backoff, v1};
 
 use super::Job;
-use crate::{
-    git::{command::Git, source::Source},
-    workspace::keep_submitted,
-};
+use crate::git::{Git, Source, refs::keep_submitted};
 
 /// For a connection that has only hiccupped.
 const TRIES: usize = 4;
@@ -79,7 +76,7 @@ impl Job {
         };
         let (mut backoff, mut tries) = (Backoff::up_to(std::time::Duration::from_secs(2)), 1..TRIES);
         loop {
-            let connection = self.unless_stopped(self.repository.daemon.uplink.wait()).await?;
+            let connection = self.unless_stopped(self.repository.jobs.uplink.wait()).await?;
             match connection.within(connection.client().read_inherited_bundle(request.clone())).await {
                 Err(error) if error.retryable() && tries.next().is_some() => backoff.wait().await,
                 outcome => return Ok(outcome?.into_inner().part.unwrap_or_default()),

@@ -11,13 +11,8 @@ use harness_proto::{
 
 use super::{Job, Outcome, copies, job::vacuous, rewriting::Dropped, verdict};
 use crate::{
-    git::{
-        command::{Git, pathspecs},
-        objects::Blob,
-        source::Source,
-    },
+    git::{Blob, Git, Source, pathspecs, refs::keep_submitted},
     pattern::Globs,
-    workspace::{keep_submitted, publish_branch},
 };
 
 /// Of the files that are outside a Work's paths.
@@ -27,7 +22,7 @@ impl Job {
     pub(super) async fn inspect(&self, source: &Source, task: &v1::InspectTask) -> Result<Outcome> {
         let (git, revision) = (source.git(), &self.candidate.revision);
         let refuse = |detail: String| Ok(Outcome::Obstructed(v1::Merge { detail, ..Default::default() }));
-        publish_branch(&self.repository.daemon, &source.project, revision).await?;
+        self.repository.jobs.workspaces.publish_branch(&source.project, revision).await?;
         let Some(mut commit) = git.commit(revision).await? else {
             // Its author named no commit, and the Work turns out to have no branch either.
             if revision.strip_prefix("refs/heads/") == Some(&self.candidate.branch) {
@@ -39,7 +34,7 @@ impl Job {
             ));
         };
         let head = self.repository.head().unwrap_or_else(|| source.commit.clone());
-        let dropped = Dropped::of(&self.repository.daemon.home, source).await?;
+        let dropped = Dropped::of(&self.repository.jobs.home, source).await?;
         if let brought @ [newest, ..] = &dropped.brought_by(&commit, &head).await?[..] {
             let message = format!(
                 "{}\n\nCarried over from {commit:.12}, because the base was rewritten.",

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Span, info_span, warn};
 
 use super::{Repository, github};
-use crate::git::source::Source;
+use crate::git::Source;
 
 /// A job that is still listed this long after its outcome was taken is wanted again.
 const REPEAT_AFTER: Duration = Duration::from_secs(30);
@@ -128,7 +128,7 @@ impl Job {
         self.unless_stopped(async {
             let mut backoff = Backoff::up_to(Duration::from_secs(5));
             loop {
-                let connection = self.repository.daemon.uplink.wait().await;
+                let connection = self.repository.jobs.uplink.wait().await;
                 match connection.within(connection.client().report_job(request.clone())).await {
                     Err(error) if error.retryable() => backoff.wait().await,
                     outcome => return outcome.map(drop),

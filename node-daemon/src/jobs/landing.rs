@@ -8,7 +8,7 @@ use harness_proto::{
 };
 
 use super::{Job, Outcome, rewriting::Dropped};
-use crate::{git::source::Source, workspace::set_aside};
+use crate::git::{Source, refs::set_aside};
 
 const LOG_ENDING_BYTES: usize = 4000;
 
@@ -26,7 +26,7 @@ fn merged(commit: &str, detail: String) -> Outcome {
 impl Job {
     pub(super) async fn land(&self, source: &Source, task: &v1::LandTask) -> Result<Outcome> {
         let (onto, candidate) = (task.onto.as_ref().unwrap_or(&source.commit), &self.candidate);
-        let dropped = Dropped::of(&self.repository.daemon.home, source).await?;
+        let dropped = Dropped::of(&self.repository.jobs.home, source).await?;
         if task.settings != source.digest()?
             || !dropped.brought_by(&candidate.revision, onto).await?.is_empty()
         {
@@ -60,7 +60,7 @@ impl Job {
 
     pub(super) async fn sync(&self, source: &Source, task: &v1::SyncTask) -> Result<Outcome> {
         let Source { base, commit, .. } = source;
-        let dropped = Dropped::of(&self.repository.daemon.home, source).await?;
+        let dropped = Dropped::of(&self.repository.jobs.home, source).await?;
         let Some(onto) = &task.onto else { return Ok(merged(commit, format!("It starts at {base}."))) };
         let branch = self.repository.branch();
         let (git, checks): (_, Vec<Gate>) =

@@ -8,7 +8,7 @@ use std::{
 use harness_proto::{Result, file};
 use serde::{Deserialize, Serialize};
 
-use crate::{NodeHome, git::source::Source};
+use crate::{config::home::NodeHome, git::Source};
 
 const VERSION: u32 = 1;
 /// How far back the base's reflog is read. It covers what happened while no run was open.

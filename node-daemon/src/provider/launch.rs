@@ -5,11 +5,12 @@ use std::{
     ffi::OsString,
     path::{Path, PathBuf},
     process::Stdio,
-    sync::{Arc, Mutex},
+    sync::Arc,
     time::Duration,
 };
 
 use harness_proto::{Code, Result, text::one_line};
+use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
     process::{Child, Command},
@@ -20,11 +21,10 @@ use tokio::{
 use crate::{
     config::{self, Ceiling, profile::Profile},
     exec::launcher::Launcher,
-    lock,
     log::Log,
 };
 
-/// Long enough for its keeper to end whatever it left behind.
+/// Long enough for its reaper to end whatever it left behind.
 const EXIT_DEADLINE: Duration = Duration::from_secs(3);
 const VERSION_DEADLINE: Duration = Duration::from_secs(30);
 const LAST_WORDS_BYTES: usize = 1000;
@@ -65,7 +65,7 @@ impl Launch {
     pub(super) fn tool_server(&self) -> (&Path, BTreeMap<String, String>) {
         let text = |value: &OsString| value.to_string_lossy().into_owned();
         let variables = self.launcher.environment.iter().map(|(name, value)| (text(name), text(value)));
-        (&self.launcher.keeper, variables.filter(|(name, _)| name.starts_with("HARNESS_")).collect())
+        (&self.launcher.reaper, variables.filter(|(name, _)| name.starts_with("HARNESS_")).collect())
     }
 
     /// `words`, with the program's whole path.
@@ -92,7 +92,7 @@ impl Launch {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = command.spawn().map_err(|error| {
             Code::Internal.because(
-                format!("cannot run {}: {error}", self.launcher.keeper.display()),
+                format!("cannot run {}: {error}", self.launcher.reaper.display()),
                 "Restart the Node's daemon.",
             )
         })?;
@@ -108,7 +108,7 @@ impl Launch {
 impl Said {
     pub fn note(&self, bytes: &[u8]) {
         self.0.write(bytes);
-        let mut tail = lock(&self.1);
+        let mut tail = self.1.lock();
         tail.extend(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
         let excess = tail.len().saturating_sub(LAST_WORDS_BYTES);
         tail.drain(..excess);
@@ -142,7 +142,7 @@ impl Process {
             Ok(Some(status)) => format!("the provider ended with {status}"),
             _ => "the provider closed its output".to_owned(),
         };
-        match String::from_utf8_lossy(&lock(&self.said.1)).trim() {
+        match String::from_utf8_lossy(&self.said.1.lock()).trim() {
             "" => how,
             said => format!("{how}: {said}"),
         }

@@ -53,7 +53,7 @@ fn level_all(pairs: &[(PathBuf, PathBuf)]) {
 
 /// The later one counts. If the user has logged out, so has the copy.
 fn level(real: &Path, copy: &Path) -> io::Result<()> {
-    let Ok(real) = real.canonicalize() else { return crate::workspace::remove(copy) };
+    let Ok(real) = real.canonicalize() else { return harness_proto::file::remove(copy) };
     let (target, (changed, content)) = match (read(&real), read(copy)) {
         (Some(theirs), Some(own)) if own.0 > theirs.0 => (&*real, own),
         (Some(theirs), own) if own.as_ref() != Some(&theirs) => (copy, theirs),

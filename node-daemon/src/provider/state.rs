@@ -12,9 +12,8 @@ use walkdir::WalkDir;
 
 use super::login::Logins;
 use crate::{
-    config::profile::Profile,
-    exec::launcher::{Environment, Launcher},
-    workspace::remove,
+    config::{Environment, profile::Profile},
+    exec::launcher::Launcher,
 };
 
 /// These are copied again for each process. Of a folder, the files are copied and the folders linked: Codex and Gemini
@@ -92,7 +91,7 @@ impl State<'_> {
             }
             for (real, copy) in LOGINS.map(|name| (theirs.join(name), login_folder.join(name))) {
                 if real.is_dir() {
-                    remove(&copy).and_then(|()| symlink(&real, &copy)).map_err(file::at(&copy))?;
+                    file::remove(&copy).and_then(|()| symlink(&real, &copy)).map_err(file::at(&copy))?;
                     sandbox.writable.push(real);
                 } else {
                     logins.push((real, copy));
@@ -107,7 +106,7 @@ impl State<'_> {
     fn fill(&self, theirs: &Path, root: &Path, own: &Path) -> io::Result<()> {
         let made = root.with_extension("made");
         if own != root && !fs::symlink_metadata(own).is_ok_and(|found| found.is_dir()) {
-            remove(own)?;
+            file::remove(own)?;
         }
         fs::create_dir_all(own)?;
         if !made.exists() {
@@ -164,6 +163,6 @@ fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
 
 /// If `from` is no file, nothing is left at `to`.
 fn copy(from: &Path, to: &Path) -> io::Result<()> {
-    remove(to)?;
+    file::remove(to)?;
     if from.is_file() { fs::copy(from, to).map(drop) } else { Ok(()) }
 }

@@ -4,8 +4,8 @@ use harness_proto::{Gate, Result, v1};
 
 use crate::{
     config::{Landing, settings},
-    git::source::Source,
-    pattern::Globs,
+    git::Source,
+    pattern::idle_globs,
 };
 
 pub async fn survey(source: &Source) -> Result<v1::ProjectSurvey> {
@@ -36,14 +36,4 @@ pub async fn survey(source: &Source) -> Result<v1::ProjectSurvey> {
             }
         };
     Ok(v1::ProjectSurvey { unchecked, warnings })
-}
-
-/// Those that match none of `files`.
-pub fn idle_globs<'a>(globs: &'a [String], files: &[String]) -> Result<Vec<&'a String>> {
-    let mut idle: Vec<&String> = Vec::new();
-    for glob in globs {
-        let one = Globs::new([glob.trim_start_matches('!')])?;
-        idle.extend(Some(glob).filter(|_| !files.iter().any(|file| one.matches(file))));
-    }
-    Ok(idle)
 }

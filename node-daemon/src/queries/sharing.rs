@@ -21,27 +21,32 @@ use tokio::{
 };
 
 use crate::{
-    Daemon,
     config::Config,
-    git::{command::Git, source::Source},
-    jobs::Repository,
-    workspace::{keep_submitted, publish_branch, submitted_ref},
+    git::{
+        Git, Source,
+        refs::{keep_submitted, submitted_ref},
+    },
+    workspace::Workspaces,
 };
 
-/// How long one call waits for a bundle to be made. It is well inside an errand's lifetime.
+/// How long one call waits for a bundle to be made. It is well inside a query's lifetime.
 const PATIENCE: Duration = Duration::from_secs(10);
 const BUNDLE_LIFETIME: Duration = Duration::from_mins(30);
 
-pub async fn diff(daemon: &Arc<Daemon>, team: &str, errand: v1::DiffErrand) -> Result<v1::ReadDiffResponse> {
-    let repository = Repository::of(daemon, team.parse()?)?;
-    let project = repository.project()?;
+pub async fn diff(
+    workspaces: &Arc<Workspaces>,
+    team: &str,
+    errand: v1::DiffErrand,
+) -> Result<v1::ReadDiffResponse> {
+    let (team, branches) = (team.parse()?, &workspaces.branches);
+    let project = branches.project(&workspaces.runner.home, team)?;
     let git = Git::at(&project.path);
-    publish_branch(daemon, &project, &errand.to).await?;
+    workspaces.publish_branch(&project, &errand.to).await?;
     let to = git.commit(&errand.to).await?.ok_or_else(|| {
         Code::NotFound
             .because("that Work has no commits on the Team's Node", "Wait until its owner has started it.")
     })?;
-    let start = match errand.from.or_else(|| repository.head()) {
+    let start = match errand.from.or_else(|| branches.head(team)) {
         Some(start) => start,
         None => Source::read(&project).await?.commit,
     };
@@ -59,9 +64,13 @@ pub async fn diff(daemon: &Arc<Daemon>, team: &str, errand: v1::DiffErrand) -> R
     Ok(v1::ReadDiffResponse { from, to, diff, truncated: !whole })
 }
 
-pub async fn bundle(daemon: &Arc<Daemon>, mut errand: v1::BundleErrand) -> Result<v1::ReadBundleResponse> {
-    let (project, offset) = (Config::load(&daemon.home)?.project(&errand.project_id)?, errand.offset);
-    publish_branch(daemon, &project, &errand.commit).await?;
+pub async fn bundle(
+    workspaces: &Arc<Workspaces>,
+    mut errand: v1::BundleErrand,
+) -> Result<v1::ReadBundleResponse> {
+    let (project, offset) =
+        (Config::load(&workspaces.runner.home)?.project(&errand.project_id)?, errand.offset);
+    workspaces.publish_branch(&project, &errand.commit).await?;
     errand.commit = Git::at(&project.path).commit(&errand.commit).await?.ok_or_else(|| {
         Code::NotFound
             .because("the Team's Node does not have that commit", "Ask its author to submit one that it has.")
@@ -70,9 +79,9 @@ pub async fn bundle(daemon: &Arc<Daemon>, mut errand: v1::BundleErrand) -> Resul
         return Ok(v1::ReadBundleResponse { commit: errand.commit, ..Default::default() });
     }
     let key = format!("{} {} {}", project.id, errand.commit, errand.haves.join(" "));
-    let path = daemon.home.bundles().join(hex::encode(sha256(key.as_bytes())));
+    let path = workspaces.runner.home.bundles().join(hex::encode(sha256(key.as_bytes())));
     // A task of its own, so that the making goes on between calls.
-    let made = tokio::spawn(make(daemon.clone(), project.path, errand, path.clone()));
+    let made = tokio::spawn(make(workspaces.clone(), project.path, errand, path.clone()));
     let Ok(made) = timeout(PATIENCE, made).await else {
         return Ok(v1::ReadBundleResponse { has_more: true, ..Default::default() });
     };
@@ -96,16 +105,16 @@ pub async fn bundle(daemon: &Arc<Daemon>, mut errand: v1::BundleErrand) -> Resul
 }
 
 async fn make(
-    daemon: Arc<Daemon>,
+    workspaces: Arc<Workspaces>,
     repository: PathBuf,
     errand: v1::BundleErrand,
     path: PathBuf,
 ) -> Result<()> {
-    let _alone = daemon.workspaces.lock(&path).await;
+    let _alone = workspaces.lock(&path).await;
     if path.exists() {
         return Ok(());
     }
-    file::private_folder(&daemon.home.bundles())?;
+    file::private_folder(&workspaces.runner.home.bundles())?;
     let draft = path.with_extension("draft");
     let written = write(Git::at(&repository), errand, &draft).await;
     let kept = written.and_then(|()| fs::rename(&draft, &path).map_err(file::at(&path)));

@@ -60,7 +60,7 @@ pub async fn run(
             .stderr(writer);
         Ok((command.process_group(0).spawn()?, Receiver::from_owned_fd(reader.into())?))
     };
-    let (mut child, mut output) = start(command).map_err(file::at(&launcher.keeper))?;
+    let (mut child, mut output) = start(command).map_err(file::at(&launcher.reaper))?;
     let (began, mut log) = (Instant::now(), Ends { echo, ..Ends::default() });
     let status = timeout(limit, async {
         tokio::select! {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use crate::{
-    exec::launcher::Environment,
+    config::Environment,
     pattern::{Regex, regex},
 };
 

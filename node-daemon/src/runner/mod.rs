@@ -21,17 +21,16 @@ pub use self::{
     site::{Site, inherited, withheld_variables},
 };
 use crate::{
-    NodeHome,
-    config::{Ceiling, Config, Project, profile::Profile},
+    config::{Ceiling, Config, Project, home::NodeHome, profile::Profile},
     exec::{launcher::Launcher, process::Mark},
-    git::source::Source,
+    git::Source,
 };
 
 pub const PORT_BASE_VARIABLE: &str = "HARNESS_PORT_BASE";
 
-pub struct Runner {
+pub struct CommandRunner {
     pub home: NodeHome,
-    /// The `harness` binary, which acts as the keeper.
+    /// The `harness` binary, which acts as the reaper.
     pub program: PathBuf,
     /// The folders that hold keys or lead to the database, which a sandbox hides.
     pub private: Vec<PathBuf>,
@@ -55,7 +54,7 @@ pub async fn run_alone(
     bounded::run(launcher, words, folder, Mark::generate(), limit, true).await
 }
 
-impl Runner {
+impl CommandRunner {
     /// For what runs in `folder`. `owner` is the member's or the checks' own folder, which is usually around it.
     pub(crate) fn site(
         &self,

@@ -9,7 +9,7 @@ use std::{
 use harness_proto::{Error, Result, file};
 use serde_json::json;
 
-use crate::exec::launcher::Environment;
+use crate::config::Environment;
 
 /// The folder of `sitecustomize.py`, for a command that sets PYTHONPATH itself.
 const HOOK_VARIABLE: &str = "HARNESS_PYTHON_HOOK";

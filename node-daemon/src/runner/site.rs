@@ -12,15 +12,12 @@ use nix::unistd::geteuid;
 
 use super::redirection;
 use crate::{
-    config::{Ceiling, profile::Profile},
+    config::{Ceiling, Environment, Grants, profile::Profile},
     exec::{
-        launcher::{Environment, Launcher},
-        sandbox::{self, Grants, Sandbox, caches, secrets},
+        launcher::Launcher,
+        sandbox::{self, Sandbox, caches, secrets},
     },
-    git::{
-        command::{Git, REPOSITORY_VARIABLES},
-        settings::GitSettings,
-    },
+    git::{Git, GitSettings, REPOSITORY_VARIABLES},
 };
 
 /// Set if the daemon was started from inside Claude Code. A member would take itself for that session's child.
@@ -62,8 +59,8 @@ pub fn withheld_variables(granted: &[String]) -> Vec<String> {
 }
 
 impl Site {
-    /// `keeper` is the `harness` binary.
-    pub async fn launcher(self, keeper: PathBuf) -> Result<Launcher> {
+    /// `reaper` is the `harness` binary.
+    pub async fn launcher(self, reaper: PathBuf) -> Result<Launcher> {
         file::private_folder(&self.scratch)?;
         let mut environment = inherited();
         // In one that is shared, a check could run what was built from other code.
@@ -71,7 +68,7 @@ impl Site {
         environment.retain(|name, path| name != target || self.grants.writable.iter().any(|it| it == path));
         let sandbox = match self.ceiling {
             Ceiling::FullAccess => None,
-            _ => Some(self.confine(&mut environment, &keeper).await?),
+            _ => Some(self.confine(&mut environment, &reaper).await?),
         };
         if let Some(checkout) = self.checkout.as_ref().filter(|checkout| **checkout != self.folder) {
             let python = self.scratch.join("python");
@@ -79,17 +76,17 @@ impl Site {
             keep(&python.join("sitecustomize.py"), &redirection::sitecustomize(checkout, &self.folder))?;
         }
         environment.insert("PWD".into(), self.folder.into());
-        Ok(Launcher { keeper, environment, sandbox, granted_by: self.granted_by })
+        Ok(Launcher { reaper, environment, sandbox, granted_by: self.granted_by })
     }
 
-    async fn confine(&self, environment: &mut Environment, keeper: &Path) -> Result<Sandbox> {
+    async fn confine(&self, environment: &mut Environment, reaper: &Path) -> Result<Sandbox> {
         sandbox::check()?;
         let temporary = self.temporary.clone();
         file::private_folder(&temporary)?;
         let mut sandbox = Sandbox {
             hidden: [self.private.clone(), secrets::places(environment), Profile::all_state(environment)]
                 .concat(),
-            readable: vec![self.folder.clone(), self.scratch.clone(), keeper.to_owned()],
+            readable: vec![self.folder.clone(), self.scratch.clone(), reaper.to_owned()],
             writable: self.grants.writable.clone(),
             sockets: Vec::new(),
         };

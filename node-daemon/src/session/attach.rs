@@ -1,20 +1,18 @@
 //! An operator at a session's keyboard. Its turns wait meanwhile.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Mutex,
-};
+use std::collections::{HashMap, HashSet};
 
 use harness_proto::{
     Code, Result,
     ids::SessionId,
     v1::{self, TurnOutcome, report_request::Report},
 };
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tonic::Status;
 
 use super::task::Session;
-use crate::{config::profile::Profile, gateway::Granted, lock, provider::Ending, workspace::Occupancy};
+use crate::{config::profile::Profile, gateway::Granted, provider::Ending, workspace::Occupancy};
 
 /// The operator's call. They have handed the session back when it is closed.
 pub type Keyboard = mpsc::Sender<Result<v1::AttachResponse, Status>>;
@@ -26,14 +24,14 @@ pub struct Attachments(Mutex<HashMap<SessionId, mpsc::Sender<Keyboard>>>);
 impl Attachments {
     pub(super) fn register(&self, session: SessionId) -> mpsc::Receiver<Keyboard> {
         let (sender, receiver) = mpsc::channel(4);
-        let mut all = lock(&self.0);
+        let mut all = self.0.lock();
         all.retain(|_, task| !task.is_closed());
         all.insert(session, sender);
         receiver
     }
 
     pub fn ask(&self, session: SessionId, keyboard: Keyboard) -> Result<()> {
-        lock(&self.0).get(&session).and_then(|task| task.try_send(keyboard).ok()).ok_or_else(|| {
+        self.0.lock().get(&session).and_then(|task| task.try_send(keyboard).ok()).ok_or_else(|| {
             Code::NotFound.because(
                 "this machine's daemon does not hold that session",
                 "Run this on the session's own Node, while it is connected.",
@@ -98,8 +96,8 @@ impl Session {
         &mut self,
         session: &v1::DesiredSession,
     ) -> Result<(v1::AttachResponse, Granted, Occupancy)> {
-        let setting = self.setting(session)?;
-        let flag = setting.profile.attach_argument().ok_or_else(|| {
+        let config = self.config(session)?;
+        let flag = config.profile.attach_argument().ok_or_else(|| {
             Code::CapabilityUnsupported.because(
                 format!(
                     "the provider {} has no interface of its own that Harness knows how to open",
@@ -114,13 +112,13 @@ impl Session {
                 "Send it mail first.",
             )
         })?;
-        setting.workspace.tidy(&self.daemon).await?;
-        let (capability, granted) = self.grant(session, &setting).await?;
-        let launch = self.plan_launch(session, None, &setting, &capability).await?;
+        config.workspace.tidy().await?;
+        let (capability, granted) = self.grant(session, &config).await?;
+        let launch = self.plan_launch(session, None, &config, &capability).await?;
         let mut command =
-            launch.located(Profile::plain_command(&setting.provider).chain(&[flag.to_owned(), native]))?;
+            launch.located(Profile::plain_command(&config.provider).chain(&[flag.to_owned(), native]))?;
         if launch.launcher.sandbox.is_some() {
-            command = [launch.launcher.keeper.clone().into()]
+            command = [launch.launcher.reaper.clone().into()]
                 .into_iter()
                 .chain(launch.launcher.keeping(command)?)
                 .collect();
@@ -136,6 +134,6 @@ impl Session {
                 .collect(),
             directory: launch.directory.display().to_string(),
         };
-        Ok((reply, granted, setting.workspace.occupy(&self.daemon.workspaces)))
+        Ok((reply, granted, config.workspace.occupy()))
     }
 }

@@ -8,39 +8,38 @@ use std::{
 
 use harness_proto::{Error, Result, identity::envelope, trace, v1};
 
-use super::launching::Setting;
+use super::{Sessions, launching::SessionConfig};
 use crate::{
-    Daemon,
+    config::{Environment, Grants},
     exec::{
-        launcher::{Environment, Launcher},
+        launcher::Launcher,
         process::{MARK_VARIABLE, Mark},
-        sandbox::Grants,
     },
-    gateway::Capability,
+    gateway::SessionToken,
     provider::{Logins, State},
     runner::{self, PORT_BASE_VARIABLE},
 };
 
 pub struct Envelope<'a> {
-    pub daemon: &'a Daemon,
+    pub node: &'a Sessions,
     pub session: &'a v1::DesiredSession,
     pub turn: Option<&'a v1::DesiredTurn>,
-    pub setting: &'a Setting,
+    pub config: &'a SessionConfig,
     /// One that is never granted, for a process that only shows its history.
-    pub capability: &'a Capability,
+    pub capability: &'a SessionToken,
     pub mark: &'a Mark,
 }
 
 impl Envelope<'_> {
     /// For when the session has no process. The provider's logins are kept in step until the second value is dropped.
     pub async fn launcher(&self) -> Result<(Launcher, Logins)> {
-        let (Setting { workspace, provider, profile, .. }, home) = (self.setting, &self.daemon.home);
-        let mut site = workspace.site(self.daemon)?;
+        let (SessionConfig { workspace, provider, profile, .. }, home) = (self.config, &self.node.home);
+        let mut site = workspace.site()?;
         site.grants = site
             .grants
             .and(provider.grants())
             .and(Grants { variables: profile.variables(), ..Grants::default() });
-        let mut launcher = site.launcher(self.daemon.runner.program.clone()).await?;
+        let mut launcher = site.launcher(self.node.workspaces.runner.program.clone()).await?;
         self.add_variables(&mut launcher.environment).await?;
         if let Some(sandbox) = &mut launcher.sandbox {
             sandbox.readable.push(home.bin());
@@ -66,7 +65,7 @@ impl Envelope<'_> {
     }
 
     async fn add_variables(&self, variables: &mut Environment) -> Result<()> {
-        let (Setting { workspace, provider, profile, .. }, session) = (self.setting, self.session);
+        let (SessionConfig { workspace, provider, profile, .. }, session) = (self.config, self.session);
         for (name, value) in profile.environment() {
             variables.entry(name.into()).or_insert(value.into());
         }
@@ -83,15 +82,15 @@ impl Envelope<'_> {
         for (name, value) in &provider.env {
             set(name, value.into());
         }
-        let folders = [self.daemon.home.bin()].into_iter().chain(path.iter().flat_map(env::split_paths));
+        let folders = [self.node.home.bin()].into_iter().chain(path.iter().flat_map(env::split_paths));
         set("PATH", env::join_paths(folders).map_err(Error::internal)?);
-        set(PORT_BASE_VARIABLE, self.daemon.home.port_base(&workspace.directory()?)?.to_string().into());
+        set(PORT_BASE_VARIABLE, self.node.home.port_base(&workspace.directory()?)?.to_string().into());
         set(MARK_VARIABLE, self.mark.value.clone().into());
 
-        set(envelope::BIN, self.daemon.runner.program.clone().into());
-        set(envelope::SOCKET, self.daemon.home.gateway_socket()?.into());
+        set(envelope::BIN, self.node.workspaces.runner.program.clone().into());
+        set(envelope::SOCKET, self.node.home.gateway_socket()?.into());
         set(envelope::CAPABILITY, self.capability.0.clone().into());
-        set(envelope::SPACE, self.daemon.space.clone().into());
+        set(envelope::SPACE, self.node.space.clone().into());
         set(envelope::TEAM_RUN_ID, self.turn.map_or(&session.team_run_id, |turn| &turn.team_run_id).into());
         set(
             envelope::MEMBER_RUN_ID,

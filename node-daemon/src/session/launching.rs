@@ -8,14 +8,14 @@ use super::{envelope::Envelope, task::Session};
 use crate::{
     config::{self, Ceiling, Config, profile::Profile},
     exec::process::Mark,
-    gateway::{Capability, Grant, Granted},
+    gateway::{Grant, Granted, SessionToken},
     provider::{self, Launch, Provider},
     workspace::Workspace,
 };
 
 /// What the Node's configuration says about a session now.
-pub struct Setting {
-    pub config: Config,
+pub struct SessionConfig {
+    pub node: Config,
     pub workspace: Workspace,
     pub provider: config::Provider,
     pub profile: Profile,
@@ -52,15 +52,15 @@ impl Running {
 }
 
 impl Session {
-    pub(super) fn setting(&self, session: &v1::DesiredSession) -> Result<Setting> {
-        let config = Config::load(&self.daemon.home)?;
-        let provider = config.provider(&session.provider)?;
-        Ok(Setting {
-            workspace: Workspace::of(&self.daemon, &config, self.subject, session)?,
+    pub(super) fn config(&self, session: &v1::DesiredSession) -> Result<SessionConfig> {
+        let node = Config::load(&self.node.home)?;
+        let provider = node.provider(&session.provider)?;
+        Ok(SessionConfig {
+            workspace: Workspace::of(self.node.workspaces.clone(), &node, self.subject, session)?,
             profile: Profile::of(&session.provider, &provider),
-            ceiling: config.admit(session.permission())?,
+            ceiling: node.admit(session.permission())?,
             provider,
-            config,
+            node,
         })
     }
 
@@ -69,10 +69,10 @@ impl Session {
         &mut self,
         session: &v1::DesiredSession,
         turn: &v1::DesiredTurn,
-        setting: &Setting,
+        config: &SessionConfig,
     ) -> Result<Running> {
-        let (capability, granted) = self.grant(session, setting).await?;
-        let mut launch = self.plan_launch(session, Some(turn), setting, &capability).await?;
+        let (capability, granted) = self.grant(session, config).await?;
+        let mut launch = self.plan_launch(session, Some(turn), config, &capability).await?;
         let provider = match provider::open(&launch).await {
             // A provider stores a session some time after it has begun, so there was nothing to lose.
             Err(error) if error.code == Code::NativeSessionMissing && !session.native_session_confirmed => {
@@ -91,26 +91,26 @@ impl Session {
         &mut self,
         session: &v1::DesiredSession,
         turn: Option<&v1::DesiredTurn>,
-        setting: &Setting,
-        capability: &Capability,
+        config: &SessionConfig,
+        capability: &SessionToken,
     ) -> Result<Launch> {
         let mark = self.record.processes.insert(Mark::generate()).clone();
         self.save(None).await?;
-        let envelope = Envelope { daemon: &self.daemon, session, turn, setting, capability, mark: &mark };
+        let envelope = Envelope { node: &self.node, session, turn, config, capability, mark: &mark };
         let (launcher, logins) = envelope.launcher().await?;
         self.logins = Some(logins);
         Ok(Launch {
-            provider: setting.provider.clone(),
-            profile: setting.profile,
+            provider: config.provider.clone(),
+            profile: config.profile,
             model: session.model.clone(),
-            ceiling: setting.ceiling,
+            ceiling: config.ceiling,
             launcher,
-            directory: setting.workspace.directory()?,
+            directory: config.workspace.directory()?,
             log: self.log.clone(),
-            notes: self.daemon.home.logs().join(format!("{}.note", self.subject.session)),
+            notes: self.node.home.logs().join(format!("{}.note", self.subject.session)),
             resume: session.native_session_id.clone(),
             for_history: false,
-            start_deadline: Duration::from_secs(setting.config.start_seconds.into()),
+            start_deadline: Duration::from_secs(config.node.start_seconds.into()),
         })
     }
 
@@ -119,9 +119,9 @@ impl Session {
     pub(super) async fn grant(
         &mut self,
         session: &v1::DesiredSession,
-        setting: &Setting,
-    ) -> Result<(Capability, Granted)> {
-        let (capability, mut backoff) = (Capability::generate()?, Backoff::up_to(Duration::from_secs(5)));
+        config: &SessionConfig,
+    ) -> Result<(SessionToken, Granted)> {
+        let (capability, mut backoff) = (SessionToken::generate()?, Backoff::up_to(Duration::from_secs(5)));
         self.generation = self.generation.max(SessionGeneration(session.generation)).next();
         loop {
             let request = v1::OpenSessionRequest {
@@ -131,7 +131,7 @@ impl Session {
                 capability_hash: capability.hash().into(),
                 permission: session.permission,
             };
-            let connection = self.daemon.uplink.wait().await;
+            let connection = self.node.gateway.uplink.wait().await;
             let Err(error) = connection.within(connection.client().open_session(request)).await else {
                 break;
             };
@@ -149,10 +149,10 @@ impl Session {
         let grant = Grant {
             claim,
             member: session.member.clone(),
-            workspace: setting.workspace.clone(),
+            workspace: config.workspace.clone(),
             log: self.log.clone(),
         };
-        let granted = self.daemon.capabilities.grant(&capability, grant);
+        let granted = self.node.gateway.tokens.grant(&capability, grant);
         Ok((capability, granted))
     }
 

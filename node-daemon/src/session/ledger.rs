@@ -3,12 +3,11 @@
 //! All of a run's turns are on one Node, so the daemon knows of any spending first. The control plane's sums only
 //! fill in what earlier daemons saw.
 
-use std::{collections::HashMap, sync::Mutex};
+use std::collections::HashMap;
 
 use harness_proto::v1::{self, Allowance, Spend};
+use parking_lot::Mutex;
 use tokio::sync::watch;
-
-use crate::lock;
 
 /// By the ids of the Team and the run.
 #[derive(Default)]
@@ -19,7 +18,7 @@ pub struct Ledger(watch::Sender<Allowance>);
 
 impl Ledgers {
     pub fn of(&self, session: &v1::DesiredSession, turn: &v1::DesiredTurn) -> Ledger {
-        let (mut all, key) = (lock(&self.0), (session.team_id.clone(), turn.team_run_id.clone()));
+        let (mut all, key) = (self.0.lock(), (session.team_id.clone(), turn.team_run_id.clone()));
         if !all.contains_key(&key) {
             all.retain(|(team, _), earlier| *team != key.0 || earlier.0.sender_count() > 1);
         }

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use super::task::Session;
 use crate::{
     config::Kind,
-    gateway::Capability,
+    gateway::SessionToken,
     provider::{self, Ending},
 };
 
@@ -33,7 +33,7 @@ impl Session {
             self.record.native_session_id.is_some() && given.iter().all(|id| confirmed.contains(id));
         let has_receipt = confirmed.contains(&turn_id)
             || session.turn.as_ref().is_some_and(|turn| turn.id == turn_id && turn.started);
-        let is_acp = self.setting(session).is_ok_and(|setting| setting.provider.kind == Kind::Acp);
+        let is_acp = self.config(session).is_ok_and(|config| config.provider.kind == Kind::Acp);
         let history = match ending.outcome {
             _ if given.is_empty() => None,
             // A prompt that ran to its end needs no other proof, and a steer that it never acknowledged was not in it.
@@ -70,7 +70,7 @@ impl Session {
                 native_session_id: self.record.native_session_id.clone(),
                 priced: false,
             };
-            self.daemon.journal.report(self.subject, Report::TurnStarted(started)).await?;
+            self.node.journal.report(self.subject, Report::TurnStarted(started)).await?;
         }
 
         self.log.entry("turn", &format!("{:?}. {}", ending.outcome, ending.detail));
@@ -86,7 +86,7 @@ impl Session {
         };
         let deliveries = std::mem::take(&mut self.record.deliveries);
         if arrival == Arrival::NotArrived && !deliveries.is_empty() {
-            self.daemon.journal.take_back(deliveries).await?;
+            self.node.journal.take_back(deliveries).await?;
         }
         (self.record.turn_is_open, self.record.given, self.record.acted) = Default::default();
         self.save(Some(Report::TurnEnded(ended))).await?;
@@ -97,7 +97,7 @@ impl Session {
     pub(super) async fn end_control(&mut self, id: &str, state: ControlState, detail: &str) -> Result<()> {
         let ended =
             v1::ControlEnded { control_id: id.to_owned(), state: state.into(), detail: detail.to_owned() };
-        self.daemon.journal.report(self.subject, Report::ControlEnded(ended)).await
+        self.node.journal.report(self.subject, Report::ControlEnded(ended)).await
     }
 
     /// The prompts in the native session, from a process that is started for nothing else.
@@ -107,9 +107,9 @@ impl Session {
         let may_exist = may_exist
             || (session.native_session_confirmed && session.native_session_id.as_ref() == Some(&native));
         let read = async {
-            let setting = self.setting(session)?;
+            let config = self.config(session)?;
 
-            let mut launch = self.plan_launch(session, None, &setting, &Capability::generate()?).await?;
+            let mut launch = self.plan_launch(session, None, &config, &SessionToken::generate()?).await?;
             (launch.resume, launch.for_history) = (Some(native), true);
             let mut provider = provider::open(&launch).await?;
             let history = timeout(launch.start_deadline, provider.history()).await.ok().flatten();

@@ -16,13 +16,13 @@ use tokio::{
 use tracing::{Instrument, info_span, warn};
 
 use super::{
+    Sessions,
     attach::Keyboard,
-    launching::{Running, Setting},
+    launching::{Running, SessionConfig},
     ledger::Ledger,
     turn::Watch,
 };
 use crate::{
-    Daemon,
     config::{Config, Kind},
     journal::{Record, Subject},
     log::Log,
@@ -31,7 +31,7 @@ use crate::{
 };
 
 pub async fn run(
-    daemon: Arc<Daemon>,
+    node: Arc<Sessions>,
     subject: Subject,
     record: Record,
     desired: watch::Receiver<v1::DesiredSession>,
@@ -40,8 +40,8 @@ pub async fn run(
         subject,
         record: Record { team_id: subject.team.to_string(), ..record },
         desired,
-        log: daemon.home.log(subject.session),
-        keyboards: daemon.attachments.register(subject.session),
+        log: Log::of(&node.home, subject.session),
+        keyboards: node.attachments.register(subject.session),
         generation: SessionGeneration(0),
         running: None,
         logins: None,
@@ -49,16 +49,16 @@ pub async fn run(
         halted: HashSet::new(),
         recalled: Vec::new(),
         head: None,
-        daemon,
+        node,
     };
     // Stopping leaves the journal as a crash would, so the next start takes the one path that there is.
-    let outcome = session.daemon.stopping.clone().run_until_cancelled(session.follow()).await;
+    let outcome = session.node.stopping.clone().run_until_cancelled(session.follow()).await;
     session.stop_process().await;
     outcome.unwrap_or(Ok(()))
 }
 
 pub(super) struct Session {
-    pub daemon: Arc<Daemon>,
+    pub node: Arc<Sessions>,
     pub subject: Subject,
     pub record: Record,
     pub desired: watch::Receiver<v1::DesiredSession>,
@@ -80,7 +80,7 @@ pub(super) struct Session {
 
 impl Session {
     pub(super) async fn save(&mut self, report: Option<Report>) -> Result<()> {
-        self.daemon.journal.save(self.subject, &self.record, report).await
+        self.node.journal.save(self.subject, &self.record, report).await
     }
 
     async fn follow(&mut self) -> Result<()> {
@@ -119,8 +119,8 @@ impl Session {
         if std::mem::replace(&mut self.recalled, asked.to_vec()) == asked || asked.is_empty() {
             return Ok(());
         }
-        let given = self.daemon.journal.given_among(asked.to_vec()).await?;
-        self.daemon.journal.report(self.subject, Report::Recalled(v1::Recalled { given })).await
+        let given = self.node.journal.given_among(asked.to_vec()).await?;
+        self.node.journal.report(self.subject, Report::Recalled(v1::Recalled { given })).await
     }
 
     /// A close or a stop is applied once the session's processes are gone.
@@ -164,7 +164,7 @@ impl Session {
     /// An error is the journal's. The provider's failures are outcomes.
     async fn take_turn(&mut self, desired: &v1::DesiredSession, turn: &v1::DesiredTurn) -> Result<()> {
         (self.record.last_turn_id, self.record.turn_is_open) = (turn.id.clone(), true);
-        if turn.started || !self.daemon.journal.given_among(vec![turn.id.clone()]).await?.is_empty() {
+        if turn.started || !self.node.journal.given_among(vec![turn.id.clone()]).await?.is_empty() {
             // The journal or the database has been restored from a backup. The history may still tell.
             (self.record.given, self.record.native_session_id) =
                 (vec![turn.id.clone()], desired.native_session_id.clone());
@@ -177,7 +177,7 @@ impl Session {
                 )
                 .await;
         }
-        let ledger = self.daemon.ledgers.of(desired, turn);
+        let ledger = self.node.ledgers.of(desired, turn);
         let mut unwanted = self.desired.clone();
         let unwanted = async {
             unwanted.wait_for(|now| now.turn.as_ref().is_none_or(|turn| turn.interrupt)).await.is_ok()
@@ -187,7 +187,7 @@ impl Session {
             false => self.prepare(desired, turn, unwanted).await,
         };
         match prepared {
-            Ok((setting, prompt)) => self.give_turn(desired, turn, &setting, prompt, &ledger).await,
+            Ok((config, prompt)) => self.give_turn(desired, turn, &config, prompt, &ledger).await,
             Err(ending) => {
                 self.stop_process().await;
                 self.end_turn(desired, ending, HashSet::new(), false).await
@@ -202,38 +202,38 @@ impl Session {
         desired: &v1::DesiredSession,
         turn: &v1::DesiredTurn,
         unwanted: impl Future<Output = bool>,
-    ) -> Result<(Setting, String), Ending> {
-        let setting = self.setting(desired)?;
+    ) -> Result<(SessionConfig, String), Ending> {
+        let config = self.config(desired)?;
         if !self.running.as_ref().is_some_and(|running| running.fits(desired, turn)) {
             self.stop_process().await;
-            setting.workspace.tidy(&self.daemon).await?;
+            config.workspace.tidy().await?;
         }
-        let (workspace, mut prompt) = (&setting.workspace, turn.prompt.clone());
+        let (workspace, mut prompt) = (&config.workspace, turn.prompt.clone());
         let has_moved = if let Some(v1::TurnWork { id, branch: Some(branch), .. }) = &turn.work {
-            let has_moved = workspace.switch(&self.daemon, id.parse()?, branch).await?;
+            let has_moved = workspace.switch(id.parse()?, branch).await?;
             // A process that has stayed on the Work has heard them.
             if has_moved || turn.delivers_work || self.running.is_none() {
-                if !has_moved && let Err(error) = workspace.refresh_refs(&self.daemon, branch).await {
+                if !has_moved && let Err(error) = workspace.refresh_refs(branch).await {
                     warn!(%error, "a worktree keeps its old copies of the repository's refs");
                 }
-                let remarks = workspace.remarks(&self.daemon, branch, turn.delivers_work).await?;
+                let remarks = workspace.remarks(branch, turn.delivers_work).await?;
                 prompt.extend(remarks.iter().map(|remark| format!("\n{remark}\n")));
             }
             has_moved
         } else {
-            workspace.park(&self.daemon, &turn.team_run_id).await?
+            workspace.park(&turn.team_run_id).await?
         };
         if has_moved || self.running.is_none() {
             self.head = self.publish(workspace).await;
         }
         let started = async {
-            if let Some(failure) = workspace.set_up(&self.daemon).await? {
+            if let Some(failure) = workspace.set_up().await? {
                 self.log.entry("set-up", &failure);
                 prompt +=
                     &format!("\nIn your worktree, {}\n", clip(&inert(&failure).replace('\n', "\n> "), 1000));
             }
             if self.running.is_none() {
-                self.running = Some(self.start_process(desired, turn, &setting).await?);
+                self.running = Some(self.start_process(desired, turn, &config).await?);
             }
             Ok::<(), Error>(())
         };
@@ -242,21 +242,21 @@ impl Session {
             true = unwanted => return Err(Ending::new(TurnOutcome::Interrupted, "")),
             started = started => started?,
         }
-        Ok((setting, prompt))
+        Ok((config, prompt))
     }
 
     async fn give_turn(
         &mut self,
         desired: &v1::DesiredSession,
         turn: &v1::DesiredTurn,
-        setting: &Setting,
+        config: &SessionConfig,
         mut prompt: String,
         ledger: &Ledger,
     ) -> Result<()> {
         let Some(mut running) = self.running.take() else { return Ok(()) };
         let (workspace, is_exec, can) =
-            (&setting.workspace, setting.provider.kind == Kind::Exec, setting.profile.capabilities());
-        let occupancy = workspace.occupy(&self.daemon.workspaces);
+            (&config.workspace, config.provider.kind == Kind::Exec, config.profile.capabilities());
+        let occupancy = workspace.occupy();
         self.record.native_session_id = running.provider.native_session_id().map(str::to_owned);
         (self.record.given, self.record.deliveries) = (vec![turn.id.clone()], turn.delivery_ids.clone());
         self.save(None).await?;
@@ -265,8 +265,8 @@ impl Session {
         prompt.extend((!is_exec).then(|| provider::signature(&turn.id)));
         let names =
             desired.model.as_deref().into_iter().chain(running.provider.model()).chain([&*desired.provider]);
-        let price = setting.config.price(names).filter(|_| can.contains(&Capability::Tokens));
-        let priced = price.is_some() || setting.provider.kind == Kind::Claude;
+        let price = config.node.price(names).filter(|_| can.contains(&Capability::Tokens));
+        let priced = price.is_some() || config.provider.kind == Kind::Claude;
         let watched = Watch::new(self, turn, ledger, price, priced)
             .run(&mut *running.provider, prompt, &occupancy)
             .await;
@@ -278,7 +278,7 @@ impl Session {
             self.stop_process().await;
         }
         drop(occupancy);
-        self.stop_at = Instant::now() + Duration::from_secs(setting.config.idle_seconds.into());
+        self.stop_at = Instant::now() + Duration::from_secs(config.node.idle_seconds.into());
         let head = self.publish(workspace).await;
         let began_at = std::mem::replace(&mut self.head, head);
         let committed = began_at.zip(self.head.as_ref()).is_some_and(|(before, now)| before != *now);
@@ -287,24 +287,25 @@ impl Session {
 
     /// Returns the worktree's commit. What cannot be published now stays where it is, for the next try.
     async fn publish(&mut self, workspace: &Workspace) -> Option<String> {
-        workspace
-            .publish(&self.daemon)
-            .await
-            .inspect_err(|error| warn!(%error, "cannot publish a Work's branch"))
-            .ok()?
+        workspace.publish().await.inspect_err(|error| warn!(%error, "cannot publish a Work's branch")).ok()?
     }
 
     async fn retire(&mut self, desired: &v1::DesiredSession) -> Result<()> {
         self.stop_process().await;
         self.halt(&desired.controls).await?;
         let removed = async {
-            Workspace::of(&self.daemon, &Config::load(&self.daemon.home)?, self.subject, desired)?
-                .remove(&self.daemon)
-                .await
+            Workspace::of(
+                self.node.workspaces.clone(),
+                &Config::load(&self.node.home)?,
+                self.subject,
+                desired,
+            )?
+            .remove()
+            .await
         };
         if let Err(error) = removed.await {
             warn!(%error, "a departed member's worktree was left in place");
         }
-        self.daemon.journal.forget(self.subject, Report::SessionRetired(v1::SessionRetired {})).await
+        self.node.journal.forget(self.subject, Report::SessionRetired(v1::SessionRetired {})).await
     }
 }

@@ -113,7 +113,7 @@ impl<'a> Watch<'a> {
                     native_session_id: session.record.native_session_id.clone(),
                     priced: self.progress.priced,
                 };
-                session.daemon.journal.report(session.subject, Report::TurnStarted(started)).await?;
+                session.node.journal.report(session.subject, Report::TurnStarted(started)).await?;
                 if self.stopping.is_none() {
                     self.follow(provider).await?;
                 }
@@ -135,7 +135,7 @@ impl<'a> Watch<'a> {
                 self.open_questions.insert(id.clone());
                 let text = harness_proto::text::clip(&text, harness_proto::limits::TEXT_BYTES).into_owned();
                 let asked = v1::QuestionAsked { turn_id, question_id: id, text, options };
-                session.daemon.journal.report(session.subject, Report::QuestionAsked(asked)).await?;
+                session.node.journal.report(session.subject, Report::QuestionAsked(asked)).await?;
             }
             Event::Ended(ending) => return Ok(Some(ending)),
             Event::Died(_) if self.stopping.is_some() => {
@@ -221,9 +221,13 @@ impl<'a> Watch<'a> {
     }
 
     async fn send(&mut self, progress: v1::TurnProgress) -> Result<()> {
-        if progress == std::mem::replace(&mut self.progress, progress.clone()) {
-            return Ok(());
+        let last = std::mem::replace(&mut self.progress, progress.clone());
+        let (journal, subject) = (&self.session.node.journal, self.session.subject);
+        if progress.spent != last.spent {
+            journal.report(subject, Report::TurnProgress(progress)).await?;
+        } else if progress != last {
+            journal.mention(subject, progress);
         }
-        self.session.daemon.journal.report(self.session.subject, Report::TurnProgress(progress)).await
+        Ok(())
     }
 }

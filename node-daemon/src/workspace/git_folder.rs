@@ -14,7 +14,7 @@ use walkdir::WalkDir;
 
 use crate::{
     exec::launcher::Launcher,
-    git::{command::Git, settings::GitSettings},
+    git::{Git, GitSettings},
 };
 
 const COPIED_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/harness/saved"];
@@ -69,7 +69,7 @@ impl GitFolder<'_> {
         let copied = hooks.chain(["shallow".into(), "info/attributes".into()]);
 
         let made = || -> io::Result<()> {
-            remove(draft)?;
+            file::remove(draft)?;
             for folder in ["objects/info", "refs/heads", "info", "hooks"] {
                 fs::create_dir_all(draft.join(folder))?;
             }
@@ -85,7 +85,7 @@ impl GitFolder<'_> {
                 path.file_name().map(|name| fs::rename(path, draft.join(name)));
             }
             fs::create_dir_all(&self.worktree)?;
-            remove(&self.path())?;
+            file::remove(&self.path())?;
             fs::rename(draft, self.path())
         };
         made().map_err(file::at(&self.path()))
@@ -94,7 +94,7 @@ impl GitFolder<'_> {
     /// For when its member's ceiling has changed, and with it whether the settings may have secrets in them.
     pub async fn renew_settings(&self, draft: &Path) -> Result<()> {
         let config = self.settings().await?;
-        let replaced = remove(draft)
+        let replaced = file::remove(draft)
             .and_then(|()| fs::write(draft, config))
             .and_then(|()| fs::rename(draft, self.path().join("config")));
         replaced.map_err(file::at(&self.path()))
@@ -174,14 +174,5 @@ impl GitFolder<'_> {
             .filter_map(|line| line.strip_suffix(" missing"))
             .map(str::to_owned)
             .collect())
-    }
-}
-
-/// Whatever is at `path`, without following a link.
-pub fn remove(path: &Path) -> io::Result<()> {
-    match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
-        Ok(_) => fs::remove_file(path),
-        Err(_) => Ok(()),
     }
 }

@@ -3,17 +3,22 @@
 use std::{
     collections::HashMap,
     path::{Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
+use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Worktree;
-use crate::lock;
+use crate::{branches::Branches, journal::Journal, runner::CommandRunner};
 
-#[derive(Default)]
+/// All of a Node's, and what they are made with.
 pub struct Workspaces {
+    pub runner: Arc<CommandRunner>,
+    pub branches: Arc<Branches>,
+    /// Where files have been saved is put on record at once, so that no later failure can keep that back.
+    pub(super) journal: Arc<Journal>,
     /// git does not expect a repository's worktrees to be added or switched at the same time.
     paths: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>,
     turns: Mutex<HashMap<Worktree, Occupant>>,
@@ -33,10 +38,15 @@ pub struct Occupancy {
 }
 
 impl Workspaces {
+    pub fn new(runner: Arc<CommandRunner>, journal: Arc<Journal>) -> Self {
+        let (branches, paths, turns) = Default::default();
+        Self { runner, branches, journal, paths, turns }
+    }
+
     /// Waits until nobody else is using `path`: a repository, or anything else that is named by one.
     pub async fn lock(&self, path: &Path) -> OwnedMutexGuard<()> {
         let turn = {
-            let mut paths = lock(&self.paths);
+            let mut paths = self.paths.lock();
             paths.retain(|_, turn| Arc::strong_count(turn) > 1);
             paths.entry(path.to_owned()).or_default().clone()
         };
@@ -45,12 +55,12 @@ impl Workspaces {
 
     pub(super) fn occupy(&self, worktree: &Worktree) -> Occupancy {
         let occupant = Occupant::default();
-        lock(&self.turns).insert(worktree.clone(), occupant.clone());
+        self.turns.lock().insert(worktree.clone(), occupant.clone());
         Occupancy { evicted: occupant.evicted, _gone: occupant.gone.drop_guard() }
     }
 
     pub(super) async fn evict(&self, worktree: &Worktree) {
-        let occupant = lock(&self.turns).remove(worktree);
+        let occupant = self.turns.lock().remove(worktree);
         if let Some(occupant) = occupant {
             occupant.evicted.cancel();
             occupant.gone.cancelled().await;

@@ -12,7 +12,7 @@ use super::{
     git_folder::{GitFolder, Start},
     worktree::{Note, VERSION},
 };
-use crate::git::command::Git;
+use crate::git::Git;
 
 /// What ties a linked worktree's state to the repository.
 const TIES: [&str; 6] = ["commondir", "gitdir", "locked", "config.worktree", "info", "refs"];

@@ -12,6 +12,7 @@ mod worktree;
 use std::{
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use harness_proto::{
@@ -23,16 +24,17 @@ use harness_proto::{
 
 use self::worktree::Note;
 pub use self::{
-    git_folder::{GitFolder, remove},
+    git_folder::GitFolder,
     locks::{Occupancy, Workspaces},
-    saving::{keep_submitted, saved_ref, set_aside, submitted_ref},
     worktree::Worktree,
 };
 use crate::{
-    Daemon,
     config::{Ceiling, Config, Project, settings},
     exec::launcher::Launcher,
-    git::{command::Git, source::Source},
+    git::{
+        Git, Source,
+        refs::{self, keep_submitted},
+    },
     journal::Subject,
     runner::{Site, Users},
 };
@@ -42,6 +44,7 @@ const SET_UP_LOG_BYTES: usize = 500;
 
 #[derive(Clone)]
 pub struct Workspace {
+    all: Arc<Workspaces>,
     subject: Subject,
     /// Its folder is also the scratch folder's parent.
     worktree: Worktree,
@@ -51,7 +54,7 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn of(
-        daemon: &Daemon,
+        all: Arc<Workspaces>,
         config: &Config,
         subject: Subject,
         session: &v1::DesiredSession,
@@ -59,13 +62,14 @@ impl Workspace {
         // Parsing the names keeps them from meaning anything as a path.
         let (team, member) =
             (Name::parse("Team name", &session.team)?, Name::parse("member name", &session.member)?);
-        let folder = daemon
+        let folder = all
+            .runner
             .home
             .team_folder(&team, subject.team)
             .join(format!("{member:.40}-{}", subject.session.suffix()));
         fs::create_dir_all(&folder).map_err(file::at(&folder))?;
         let project = session.project_id.as_deref().map(|id| config.project(id)).transpose()?;
-        Ok(Self { subject, worktree: Worktree(folder), project, ceiling: session.permission().into() })
+        Ok(Self { all, subject, worktree: Worktree(folder), project, ceiling: session.permission().into() })
     }
 
     fn repository(&self) -> Option<(Git<'_>, &Project)> {
@@ -96,8 +100,8 @@ impl Workspace {
         &self.worktree.0
     }
 
-    pub fn site(&self, daemon: &Daemon) -> Result<Site> {
-        daemon.runner.site(
+    pub fn site(&self) -> Result<Site> {
+        self.all.runner.site(
             self.folder(),
             &self.directory()?,
             self.project.as_ref(),
@@ -107,9 +111,9 @@ impl Workspace {
     }
 
     /// For the daemon's own git, which writes a `read_only` member's worktree too.
-    async fn launcher(&self, daemon: &Daemon) -> Result<Launcher> {
-        let site = Site { ceiling: self.ceiling.max(Ceiling::WorkspaceWrite), ..self.site(daemon)? };
-        site.launcher(daemon.runner.program.clone()).await
+    async fn launcher(&self) -> Result<Launcher> {
+        let site = Site { ceiling: self.ceiling.max(Ceiling::WorkspaceWrite), ..self.site()? };
+        site.launcher(self.all.runner.program.clone()).await
     }
 
     /// The Work whose branch the worktree was last put on.
@@ -117,32 +121,37 @@ impl Workspace {
         Ok(self.worktree.note()?.filter(|note| note.arrived).and_then(|note| note.work))
     }
 
-    pub fn occupy(&self, workspaces: &Workspaces) -> Occupancy {
-        workspaces.occupy(&self.worktree)
+    pub fn occupy(&self) -> Occupancy {
+        self.all.occupy(&self.worktree)
+    }
+
+    /// Returns once this Node has heard of that head of the integration branch, or of a later one.
+    pub async fn catch_up(&self, head: Option<String>) -> Result<()> {
+        self.all.branches.catch_up(&self.all.runner.home, self.subject.team, head).await
     }
 
     /// Puts the worktree on a Work's branch. A member that still has it is stopped, and its files saved, first.
     /// Returns whether the worktree moved.
-    pub async fn switch(&self, daemon: &Daemon, work: WorkId, branch: &str) -> Result<bool> {
+    pub async fn switch(&self, work: WorkId, branch: &str) -> Result<bool> {
         let Some((repository, project)) = self.repository() else { return Ok(false) };
-        let _alone = daemon.workspaces.lock(repository.folder).await;
+        let _alone = self.all.lock(repository.folder).await;
         if self.work()? == Some(work) {
             return Ok(false);
         }
-        let (source, head) = self.starting_point(daemon, project).await?;
+        let (source, head) = self.starting_point(project).await?;
         for (other, note) in worktrees_in(self.folder().parent().unwrap_or(self.folder())) {
             if other != self.worktree && note.work == Some(work) {
-                daemon.workspaces.evict(&other).await;
-                let launcher = launcher_of(daemon, project, &other, &note).await?;
+                self.all.evict(&other).await;
+                let launcher = self.all.launcher_of(project, &other, &note).await?;
                 let theirs = other.git_folder(&project.path, &launcher);
                 other.mend(&theirs).await?;
-                self.vacate(daemon, &other, &theirs).await?;
+                self.vacate(&other, &theirs).await?;
             }
         }
-        let launcher = self.launcher(daemon).await?;
+        let launcher = self.launcher().await?;
         let (own, name) =
             (self.worktree.git_folder(&project.path, &launcher), format!("refs/heads/{branch}"));
-        self.vacate(daemon, &self.worktree, &own).await?;
+        self.vacate(&self.worktree, &own).await?;
         let tip = match repository.commit(&name).await? {
             Some(tip) => tip,
             None => repository
@@ -158,28 +167,28 @@ impl Workspace {
             ..Note::default()
         };
         let strays = self.worktree.check_out(&own, &source, &format!("ref: {name}"), note).await?;
-        self.tell_of(daemon, None, strays).await.map(|()| true)
+        self.tell_of(None, strays).await.map(|()| true)
     }
 
     /// Where new Work starts: the integration branch's head, to which the branch is first moved, or else the base.
     /// The caller has the repository to itself.
-    async fn starting_point(&self, daemon: &Daemon, project: &Project) -> Result<(Source, String)> {
+    async fn starting_point(&self, project: &Project) -> Result<(Source, String)> {
         let source = Source::fresh(project).await?;
-        let head = daemon.repositories.align(self.subject.team, source.git()).await;
+        let head = self.all.branches.align(self.subject.team, source.git()).await;
         let start = head.unwrap_or_else(|| source.commit.clone());
         Ok((source, start))
     }
 
     /// Runs the project's set-up, once after each switch. If that fails, it returns what the member should know:
     /// the member may be the one who can mend it.
-    pub async fn set_up(&self, daemon: &Daemon) -> Result<Option<String>> {
+    pub async fn set_up(&self) -> Result<Option<String>> {
         let (Some((_, project)), Some(work)) = (self.repository(), self.work()?) else { return Ok(None) };
-        let _alone = daemon.workspaces.lock(&self.worktree.0.join(work.to_string())).await;
+        let _alone = self.all.lock(&self.worktree.0.join(work.to_string())).await;
         if self.ceiling == Ceiling::ReadOnly || self.worktree.note()?.is_some_and(|note| note.set_up) {
             return Ok(None);
         }
-        let (source, launcher) = (Source::read(project).await?, self.launcher(daemon).await?);
-        let failure = daemon.runner.set_up(&launcher, &source, &self.worktree.path()).await?;
+        let (source, launcher) = (Source::read(project).await?, self.launcher().await?);
+        let failure = self.all.runner.set_up(&launcher, &source, &self.worktree.path()).await?;
         self.worktree.note_set_up(work)?;
         Ok(failure
             .map(|ran| format!("the project's set-up {}:\n{}", ran.how, ending(&ran.log, SET_UP_LOG_BYTES))))
@@ -187,95 +196,90 @@ impl Workspace {
 
     /// For a turn that has no branch. A worktree that is on no Work is brought to where new Work would start: in each
     /// run, and whenever that has moved and there are no files to disturb. Returns whether the worktree moved.
-    pub async fn park(&self, daemon: &Daemon, run: &str) -> Result<bool> {
+    pub async fn park(&self, run: &str) -> Result<bool> {
         let Some((repository, project)) = self.repository() else { return Ok(false) };
         let note = self.worktree.note()?.unwrap_or_default();
         let has_moved =
-            daemon.repositories.head(self.subject.team).is_some_and(|head| note.parked_at != Some(head));
+            self.all.branches.head(self.subject.team).is_some_and(|head| note.parked_at != Some(head));
         let is_parked = note.parked_for.as_deref() == Some(run);
         if note.work.is_some() || (is_parked && !has_moved) {
             return Ok(false);
         }
-        let launcher = self.launcher(daemon).await?;
+        let launcher = self.launcher().await?;
         let own = self.worktree.git_folder(&project.path, &launcher);
         if is_parked && !own.git().dirty_files(&note.expected).await?.is_empty() {
             return Ok(false);
         }
-        let _alone = daemon.workspaces.lock(repository.folder).await;
-        let (source, start) = self.starting_point(daemon, project).await?;
-        self.vacate(daemon, &self.worktree, &own).await?;
+        let _alone = self.all.lock(repository.folder).await;
+        let (source, start) = self.starting_point(project).await?;
+        self.vacate(&self.worktree, &own).await?;
         let note =
             Note { parked_for: Some(run.to_owned()), parked_at: Some(start.clone()), ..Note::default() };
         let strays = self.worktree.check_out(&own, &source, &start, note).await?;
-        self.tell_of(daemon, None, strays).await.map(|()| true)
+        self.tell_of(None, strays).await.map(|()| true)
     }
 
     /// For when the session has no process: removes what the last one left behind, or in the way.
-    pub async fn tidy(&self, daemon: &Daemon) -> Result<()> {
-        remove(&daemon.home.temporary(self.folder())?).ok();
+    pub async fn tidy(&self) -> Result<()> {
+        file::remove(&self.all.runner.home.temporary(self.folder())?).ok();
         let (Some((repository, project)), Some(_)) = (self.repository(), self.worktree.note()?) else {
             return Ok(());
         };
-        let launcher = self.launcher(daemon).await?;
-        let _alone = daemon.workspaces.lock(repository.folder).await;
+        let launcher = self.launcher().await?;
+        let _alone = self.all.lock(repository.folder).await;
         self.worktree.mend(&self.worktree.git_folder(&project.path, &launcher)).await
     }
 
     /// Saves the files and removes the worktree, for a member that has left.
-    pub async fn remove(&self, daemon: &Daemon) -> Result<()> {
-        self.tidy(daemon).await?;
+    pub async fn remove(&self) -> Result<()> {
+        self.tidy().await?;
         if let (Some((repository, project)), Some(_)) = (self.repository(), self.worktree.note()?) {
-            let launcher = self.launcher(daemon).await?;
-            let _alone = daemon.workspaces.lock(repository.folder).await;
-            self.vacate(daemon, &self.worktree, &self.worktree.git_folder(&project.path, &launcher)).await?;
-            remove(&self.worktree.path()).map_err(file::at(&self.worktree.path()))?;
+            let launcher = self.launcher().await?;
+            let _alone = self.all.lock(repository.folder).await;
+            self.vacate(&self.worktree, &self.worktree.git_folder(&project.path, &launcher)).await?;
+            file::remove(&self.worktree.path()).map_err(file::at(&self.worktree.path()))?;
         }
-        daemon.home.clear_scratch(self.folder())
+        self.all.runner.home.clear_scratch(self.folder())
     }
 
-    async fn vacate(&self, daemon: &Daemon, worktree: &Worktree, its_git: &GitFolder<'_>) -> Result<()> {
+    async fn vacate(&self, worktree: &Worktree, its_git: &GitFolder<'_>) -> Result<()> {
         let Some(note) = worktree.note()? else { return Ok(()) };
-        daemon.runner.end_leftovers(&worktree.path()).await;
-        self.tell_of(daemon, note.work, worktree.leave(its_git).await?).await
+        self.all.runner.end_leftovers(&worktree.path()).await;
+        self.tell_of(note.work, worktree.leave(its_git).await?).await
     }
 
     /// Puts on record where files have been saved.
-    async fn tell_of(
-        &self,
-        daemon: &Daemon,
-        work: Option<WorkId>,
-        places: impl IntoIterator<Item = String>,
-    ) -> Result<()> {
+    async fn tell_of(&self, work: Option<WorkId>, places: impl IntoIterator<Item = String>) -> Result<()> {
         for git_ref in Vec::from_iter(places) {
             let saved = v1::FilesSaved { work_id: work.map(|work| work.to_string()), git_ref };
-            daemon.journal.report(self.subject, Report::FilesSaved(saved)).await?;
+            self.all.journal.report(self.subject, Report::FilesSaved(saved)).await?;
         }
         Ok(())
     }
 
     /// Brings the Work's branch in the user's repository up to date, and returns the commit that is checked out.
-    pub async fn publish(&self, daemon: &Daemon) -> Result<Option<String>> {
+    pub async fn publish(&self) -> Result<Option<String>> {
         let (Some((repository, project)), Some(note)) = (self.repository(), self.worktree.note()?) else {
             return Ok(None);
         };
-        let launcher = self.launcher(daemon).await?;
+        let launcher = self.launcher().await?;
         let own = self.worktree.git_folder(&project.path, &launcher);
         let head = own.git().commit("HEAD").await?;
         if note.work.is_some() && head != note.published {
-            let _alone = daemon.workspaces.lock(repository.folder).await;
-            self.tell_of(daemon, note.work, self.worktree.publish(&own).await?).await?;
+            let _alone = self.all.lock(repository.folder).await;
+            self.tell_of(note.work, self.worktree.publish(&own).await?).await?;
         }
         Ok(head)
     }
 
     /// What a submission of `revision`, or of HEAD if that is empty, would hand in. The commit is kept reachable.
-    pub async fn examine(&self, daemon: &Daemon, revision: &str) -> Result<v1::WorktreeFinding> {
+    pub async fn examine(&self, revision: &str) -> Result<v1::WorktreeFinding> {
         let Some((repository, project)) = self.repository() else {
             return Ok(v1::WorktreeFinding::default());
         };
-        let launcher = self.launcher(daemon).await?;
+        let launcher = self.launcher().await?;
         let own = self.worktree.git_folder(&project.path, &launcher);
-        let head = self.publish(daemon).await?;
+        let head = self.publish().await?;
         let commit = if revision.is_empty() { head } else { own.git().commit(revision).await? };
         let mut dirty_files =
             own.git().dirty_files(&self.worktree.note()?.unwrap_or_default().expected).await?;
@@ -300,9 +304,9 @@ impl Workspace {
     }
 
     /// What only this Node can tell the owner of the Work on `branch`.
-    pub async fn remarks(&self, daemon: &Daemon, branch: &str, is_handover: bool) -> Result<Vec<String>> {
+    pub async fn remarks(&self, branch: &str, is_handover: bool) -> Result<Vec<String>> {
         let Some((repository, project)) = self.repository() else { return Ok(Vec::new()) };
-        let (format, prefix) = ("--format=%(refname)", saving::saved_refs(branch));
+        let (format, prefix) = ("--format=%(refname)", refs::saved_refs(branch));
         let saved =
             repository.run([&"for-each-ref", &"--count=2", &"--sort=-creatordate", &format, &prefix]).await?;
         let mut remarks: Vec<String> = saved
@@ -312,7 +316,7 @@ impl Workspace {
         if !is_handover {
             return Ok(remarks);
         }
-        if let Some(head) = daemon.repositories.head(self.subject.team)
+        if let Some(head) = self.all.branches.head(self.subject.team)
             && !repository.contains(branch, &head).await?
         {
             remarks.push(format!(
@@ -335,9 +339,9 @@ impl Workspace {
     }
 
     /// For a worktree that has stayed on `branch` while the user's repository may have moved on.
-    pub async fn refresh_refs(&self, daemon: &Daemon, branch: &str) -> Result<()> {
+    pub async fn refresh_refs(&self, branch: &str) -> Result<()> {
         let Some((_, project)) = self.repository() else { return Ok(()) };
-        self.worktree.git_folder(&project.path, &self.launcher(daemon).await?).refresh_refs(branch).await
+        self.worktree.git_folder(&project.path, &self.launcher().await?).refresh_refs(branch).await
     }
 
     /// Whether an agent needs to be lent a name to commit under.
@@ -347,17 +351,26 @@ impl Workspace {
     }
 }
 
-/// For somebody who wants `revision` now: if it is a branch that a member is working on, it is brought up to date.
-pub async fn publish_branch(daemon: &Daemon, project: &Project, revision: &str) -> Result<()> {
-    let Some(branch) = revision.strip_prefix("refs/heads/") else { return Ok(()) };
-    let teams = fs::read_dir(daemon.home.workspaces()).into_iter().flatten().flatten();
-    let found = teams.flat_map(|team| worktrees_in(&team.path())).find(|(_, note)| note.branch == branch);
-    let Some((worktree, note)) = found.filter(|(_, note)| note.version == worktree::VERSION) else {
-        return Ok(());
-    };
-    let launcher = launcher_of(daemon, project, &worktree, &note).await?;
-    let _alone = daemon.workspaces.lock(&project.path).await;
-    worktree.publish(&worktree.git_folder(&project.path, &launcher)).await.map(drop)
+impl Workspaces {
+    /// For somebody who wants `revision` now: if it is a branch that a member is working on, it is brought up to date.
+    pub async fn publish_branch(&self, project: &Project, revision: &str) -> Result<()> {
+        let Some(branch) = revision.strip_prefix("refs/heads/") else { return Ok(()) };
+        let teams = fs::read_dir(self.runner.home.workspaces()).into_iter().flatten().flatten();
+        let found = teams.flat_map(|team| worktrees_in(&team.path())).find(|(_, note)| note.branch == branch);
+        let Some((worktree, note)) = found.filter(|(_, note)| note.version == worktree::VERSION) else {
+            return Ok(());
+        };
+        let launcher = self.launcher_of(project, &worktree, &note).await?;
+        let _alone = self.lock(&project.path).await;
+        worktree.publish(&worktree.git_folder(&project.path, &launcher)).await.map(drop)
+    }
+
+    /// For the daemon's git, in the worktree of a member whose session is not at hand.
+    async fn launcher_of(&self, project: &Project, worktree: &Worktree, note: &Note) -> Result<Launcher> {
+        let ceiling = if note.confined { Ceiling::WorkspaceWrite } else { Ceiling::FullAccess };
+        let site = self.runner.site(&worktree.0, &worktree.path(), Some(project), ceiling, Users::Members)?;
+        site.launcher(self.runner.program.clone()).await
+    }
 }
 
 /// Those of a Team's members.
@@ -365,16 +378,4 @@ fn worktrees_in(team_folder: &Path) -> Vec<(Worktree, Note)> {
     let worktrees =
         fs::read_dir(team_folder).into_iter().flatten().flatten().map(|entry| Worktree(entry.path()));
     worktrees.filter_map(|worktree| Some((worktree.clone(), worktree.note().ok()??))).collect()
-}
-
-/// For the daemon's git, in the worktree of a member whose session is not at hand.
-async fn launcher_of(
-    daemon: &Daemon,
-    project: &Project,
-    worktree: &Worktree,
-    note: &Note,
-) -> Result<Launcher> {
-    let ceiling = if note.confined { Ceiling::WorkspaceWrite } else { Ceiling::FullAccess };
-    let site = daemon.runner.site(&worktree.0, &worktree.path(), Some(project), ceiling, Users::Members)?;
-    site.launcher(daemon.runner.program.clone()).await
 }

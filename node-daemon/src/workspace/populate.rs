@@ -9,7 +9,7 @@ use harness_proto::{Code, Result, file};
 
 use super::git_folder::{GitFolder, Start};
 use crate::{
-    git::{command::pathspecs, source::Source},
+    git::{Source, pathspecs},
     pattern::Globs,
 };
 
@@ -68,7 +68,7 @@ impl<'a> GitFolder<'a> {
     }
 
     /// `copies` are names in the user's checkout. A file that the worktree already has is left as it is.
-    pub async fn furnish(&self, draft: &Path, copies: &[String]) -> Result<()> {
+    pub async fn populate(&self, draft: &Path, copies: &[String]) -> Result<()> {
         self.add_submodules(draft).await?;
         for name in copies {
             let (original, copy) = (self.lender.join(name), self.worktree.join(name));

@@ -5,13 +5,8 @@ use std::fs;
 use harness_proto::{Result, file};
 use uuid::Uuid;
 
-use super::{
-    Worktree,
-    git_folder::{self, GitFolder},
-    populate::is_inside,
-    worktree::Note,
-};
-use crate::git::command::{Git, pathspecs};
+use super::{Worktree, git_folder::GitFolder, populate::is_inside, worktree::Note};
+use crate::git::{pathspecs, refs::set_aside};
 
 impl Worktree {
     /// Moves the Work's branch in the user's repository to where it is here. Returns the ref of any commits that are
@@ -56,7 +51,7 @@ impl Worktree {
         places.extend(save(own, &note).await?);
         for inner in submodules {
             places.extend(self.move_repositories_out(&inner).await?);
-            git_folder::remove(&inner.worktree)
+            file::remove(&inner.worktree)
                 .and_then(|()| fs::create_dir(&inner.worktree))
                 .map_err(file::at(&inner.worktree))?;
         }
@@ -119,28 +114,4 @@ async fn save(own: &GitFolder<'_>, note: &Note) -> Result<Vec<String>> {
         refs.push(set_aside(lender, &note.branch, &commit).await?);
     }
     Ok(refs)
-}
-
-/// Keeps a commit that `branch` does not, and returns the ref that it is under.
-pub async fn set_aside(git: Git<'_>, branch: &str, commit: &str) -> Result<String> {
-    let saved = saved_ref(branch, commit);
-    git.persist([&"update-ref", &saved, &commit]).await.map(|_| saved)
-}
-
-pub fn saved_ref(branch: &str, commit: &str) -> String {
-    format!("{}/{commit:.12}", saved_refs(branch))
-}
-
-/// Where the files saved from `branch` are kept.
-pub fn saved_refs(branch: &str) -> String {
-    format!("refs/harness/saved/{}", branch.strip_prefix("harness/").unwrap_or("no-work"))
-}
-
-/// The ref that keeps a submitted commit reachable.
-pub fn submitted_ref(commit: &str) -> String {
-    format!("refs/harness/submitted/{commit}")
-}
-
-pub async fn keep_submitted(git: Git<'_>, commit: &str) -> Result<()> {
-    git.persist([&"update-ref", &submitted_ref(commit), &commit]).await.map(drop)
 }

@@ -8,8 +8,8 @@ use std::{
 use harness_proto::{Result, file, ids::WorkId};
 use serde::{Deserialize, Serialize};
 
-use super::git_folder::{GitFolder, Start, remove};
-use crate::{exec::launcher::Launcher, git::source::Source};
+use super::git_folder::{GitFolder, Start};
+use crate::{exec::launcher::Launcher, git::Source};
 
 /// In the first, the worktree was linked to the user's repository.
 pub const VERSION: u32 = 2;
@@ -88,7 +88,7 @@ impl Worktree {
         };
         if self.note()?.is_none() {
             // No agent has been in what a crash left of an earlier try.
-            remove(&self.path()).map_err(file::at(&self.path()))?;
+            file::remove(&self.path()).map_err(file::at(&self.path()))?;
         } else {
             self.write_note(Note { confined: note.confined, ..Note::default() })?;
         }
@@ -98,11 +98,11 @@ impl Worktree {
         )
         .await?;
         if own.git().ask([&"reset", &"--quiet", &"--hard"]).await?.is_none() {
-            remove(&own.path().join("index")).map_err(file::at(&own.path()))?;
+            file::remove(&own.path().join("index")).map_err(file::at(&own.path()))?;
             own.git().run([&"reset", &"--quiet", &"--hard"]).await?;
         }
         let strays = self.move_strays_out(own).await?;
-        own.furnish(&self.draft(), &copies).await?;
+        own.populate(&self.draft(), &copies).await?;
         self.write_note(note).map(|()| strays)
     }
 
@@ -123,14 +123,16 @@ impl Worktree {
                 source.settings.caches().iter().map(|cache| format!("--exclude={cache}")).collect();
             git.run_with([&"clean", &"--quiet", &"-ffdx"], &kept).await?;
             for inner in own.added_submodules().await? {
-                remove(&inner.worktree).map_err(file::at(&inner.worktree))?;
+                file::remove(&inner.worktree).map_err(file::at(&inner.worktree))?;
             }
             fs::copy(own.path().join("index"), &index).map_err(file::at(&index))?;
-            own.furnish(&self.draft(), &copies).await
+            own.populate(&self.draft(), &copies).await
         };
         if !index.exists() || fill().await.is_err() {
             self.forget_links(own.lender()).await?;
-            remove(&self.0).and_then(|()| fs::create_dir_all(self.path())).map_err(file::at(&self.0))?;
+            file::remove(&self.0)
+                .and_then(|()| fs::create_dir_all(self.path()))
+                .map_err(file::at(&self.0))?;
             fill().await?;
         }
         Ok(())

@@ -6,20 +6,20 @@ use tonic_prost::ProstCodec;
 
 use crate::{Error, Result, limits::MESSAGE_BYTES, trace, v1, version};
 
-/// The request of a unary RPC.
-pub trait Rpc: Message + Clone + 'static {
+/// The request of a unary RPC. The build script implements it for each, from its fields' names.
+pub trait Rpc: Message + prost::Name + Clone + Default + 'static {
     type Response: Message + Default + 'static;
     const PATH: &'static str;
+    /// It has a [`v1::WorkCommand`] of its own.
+    const IS_ON_A_WORK: bool;
+
+    /// Takes that out; or else its scope, and copies its idempotency key.
+    fn take_command(&mut self) -> v1::WorkCommand;
+
+    /// What must be the same in a repeat: not how long it waits, nor what the daemon has added. Receipts hold its hash.
+    fn payload(&self) -> Vec<u8>;
 }
 
-macro_rules! rpc {
-    ($request:ident, $response:ident, $path:literal) => {
-        impl Rpc for v1::$request {
-            type Response = v1::$response;
-            const PATH: &'static str = $path;
-        }
-    };
-}
 include!(concat!(env!("OUT_DIR"), "/rpcs.rs"));
 
 /// Adds this version of Harness and the current trace, unless the call is another process's and has its own.

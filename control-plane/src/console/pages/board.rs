@@ -12,7 +12,11 @@ use super::{
     form::{self, button, form},
     parts::{badge, count, empty, label, status_of, team_path, work_path},
 };
-use crate::{console::page_request::Visit, identity::Credential};
+use crate::{
+    console::page_request::PageRequest,
+    identity::Credential,
+    service::{teams::team::get_team, work::board::list_works},
+};
 
 const PAGE: u32 = 200;
 
@@ -71,24 +75,24 @@ fn card(team: &str, work: &v1::Work) -> Markup {
     }
 }
 
-pub async fn list(visit: Visit, credential: Credential) -> Result<Page> {
-    let service = visit.service();
+pub async fn list(page_request: PageRequest, credential: Credential) -> Result<Page> {
+    let service = page_request.service();
     let team = service
-        .get_team(credential, v1::GetTeamRequest { scope: visit.scope() })
+        .call(credential, get_team, v1::GetTeamRequest { scope: page_request.scope() })
         .await?
         .team
         .unwrap_or_default();
     let status =
-        v1::WorkStatus::from_str_name(&format!("WORK_STATUS_{}", visit.get("status").to_uppercase()));
+        v1::WorkStatus::from_str_name(&format!("WORK_STATUS_{}", page_request.get("status").to_uppercase()));
     let asked = v1::ListWorksRequest {
-        scope: visit.scope(),
-        since: visit.get("since").parse().unwrap_or_default(),
+        scope: page_request.scope(),
+        since: page_request.get("since").parse().unwrap_or_default(),
         statuses: Vec::from_iter(status.map(i32::from)),
         brief: true,
         limit: PAGE,
         ..Default::default()
     };
-    let page = service.list_works(credential, asked).await?;
+    let page = service.call(credential, list_works, asked).await?;
     let status = status.map(|status| word!(WorkStatus, status)).unwrap_or_default();
     let content = html! {
         header #head.head { a.faint href=(team_path(&team.name)) { (team.name) " /" } h1 { (label(if status.is_empty() { "all" } else { &status })) " Work" } }

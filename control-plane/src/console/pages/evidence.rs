@@ -13,7 +13,11 @@ use super::{
     form::{self, Actions, form},
     parts::{badge, escaped, sentence, team_path, work_path},
 };
-use crate::{console::page_request::Visit, identity::Credential};
+use crate::{
+    console::page_request::PageRequest,
+    identity::Credential,
+    service::work::review::{read_diff, read_gate_log},
+};
 
 /// More makes a browser slow. `harness work diff` has it all.
 const MOST_LINES: usize = 10_000;
@@ -89,8 +93,8 @@ pub fn changes(team: &str, work: &v1::Work) -> Markup {
     }
 }
 
-fn alone(visit: &Visit, title: &str, part: Markup) -> Page {
-    let (team, work) = (visit.get("team"), visit.get("work"));
+fn alone(page_request: &PageRequest, title: &str, part: Markup) -> Page {
+    let (team, work) = (page_request.get("team"), page_request.get("work"));
     let content = html! {
         header #head.head { a.faint href=(work_path(&team, &escaped(&work).to_string())) { (team) " / " (work) " /" } h1 { (title) } }
         div #part { (part) }
@@ -98,16 +102,20 @@ fn alone(visit: &Visit, title: &str, part: Markup) -> Page {
     Page::new(format!("{work} {title}"), &team_path(&team), content)
 }
 
-pub async fn log(visit: Visit, credential: Credential) -> Result<Page> {
-    let asked =
-        v1::ReadGateLogRequest { scope: visit.scope(), work: visit.get("work"), gate: visit.get("gate") };
-    let found = visit.service().read_gate_log(credential, asked).await?;
-    Ok(alone(&visit, &one_line(&found.gate), html! { pre.log tabindex="0" { (inert(&found.log)) } }))
+pub async fn log(page_request: PageRequest, credential: Credential) -> Result<Page> {
+    let asked = v1::ReadGateLogRequest {
+        scope: page_request.scope(),
+        work: page_request.get("work"),
+        gate: page_request.get("gate"),
+    };
+    let found = page_request.service().call(credential, read_gate_log, asked).await?;
+    Ok(alone(&page_request, &one_line(&found.gate), html! { pre.log tabindex="0" { (inert(&found.log)) } }))
 }
 
-pub async fn diff(visit: Visit, credential: Credential) -> Result<Page> {
-    let asked = v1::ReadDiffRequest { scope: visit.scope(), work: visit.get("work"), stat: false };
-    let found = visit.service().read_diff(credential, asked).await?;
+pub async fn diff(page_request: PageRequest, credential: Credential) -> Result<Page> {
+    let asked =
+        v1::ReadDiffRequest { scope: page_request.scope(), work: page_request.get("work"), stat: false };
+    let found = page_request.service().call(credential, read_diff, asked).await?;
     let text = inert(&found.diff);
     let lines: Vec<&str> = text.lines().take(MOST_LINES).collect();
     let part = html! {
@@ -115,7 +123,7 @@ pub async fn diff(visit: Visit, credential: Credential) -> Result<Page> {
         @if lines.is_empty() { p.faint { "It changes no file." } }
         @if found.truncated || lines.len() == MOST_LINES { p.notice { (sentence("This is only the start. `harness work checkout` gives you all of it")) } }
     };
-    Ok(alone(&visit, "Changes", part))
+    Ok(alone(&page_request, "Changes", part))
 }
 
 fn file(patch: &[&str]) -> Markup {

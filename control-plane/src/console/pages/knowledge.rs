@@ -9,29 +9,38 @@ use super::{
     parts::{ago, badge, empty, escaped, facts, reference},
     prose::{prose, section},
 };
-use crate::{console::page_request::Visit, identity::Credential};
+use crate::{
+    console::page_request::PageRequest,
+    identity::Credential,
+    service::teams::insight::{get_insight, search_insights},
+};
 
-async fn get(visit: &Visit, credential: Credential, id: &str) -> Result<v1::Insight> {
-    let found =
-        visit.service().get_insight(credential, v1::GetInsightRequest { insight_id: id.to_owned() }).await?;
+async fn get(page_request: &PageRequest, credential: Credential, id: &str) -> Result<v1::Insight> {
+    let found = page_request
+        .service()
+        .call(credential, get_insight, v1::GetInsightRequest { insight_id: id.to_owned() })
+        .await?;
     Ok(found.insight.unwrap_or_default())
 }
 
-pub async fn search(visit: Visit, credential: Credential) -> Result<Page> {
+pub async fn search(page_request: PageRequest, credential: Credential) -> Result<Page> {
     use v1::InsightStatus::*;
-    let (text, all, offset) =
-        (visit.get("q"), !visit.get("all").is_empty(), visit.get("offset").parse().unwrap_or_default());
+    let (text, all, offset) = (
+        page_request.get("q"),
+        !page_request.get("all").is_empty(),
+        page_request.get("offset").parse().unwrap_or_default(),
+    );
     let statuses =
         if all { [Current, Proposed, Superseded, Rejected].map(i32::from).into() } else { Vec::new() };
-    let found = visit
+    let found = page_request
         .service()
-        .search_insights(credential, v1::SearchInsightsRequest { text: text.clone(), statuses, offset })
+        .call(credential, search_insights, v1::SearchInsightsRequest { text: text.clone(), statuses, offset })
         .await?;
     let mut corrections: Vec<(v1::Insight, v1::Insight)> = Vec::new();
     if text.is_empty() && offset == 0 {
         let asked = v1::SearchInsightsRequest { statuses: vec![Proposed.into()], ..Default::default() };
-        for proposed in visit.service().search_insights(credential, asked).await?.insights {
-            corrections.push((get(&visit, credential, proposed.supersedes()).await?, proposed));
+        for proposed in page_request.service().call(credential, search_insights, asked).await?.insights {
+            corrections.push((get(&page_request, credential, proposed.supersedes()).await?, proposed));
         }
     }
     let content = html! {
@@ -59,8 +68,8 @@ pub async fn search(visit: Visit, credential: Credential) -> Result<Page> {
     Ok(Page::new("Knowledge", "/knowledge", content))
 }
 
-pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
-    let insight = get(&visit, credential, &visit.get("id")).await?;
+pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
+    let insight = get(&page_request, credential, &page_request.get("id")).await?;
     let link = |id: &str, words: &str| html! { div { a href={ "/knowledge/" (id) } { (words) } } };
     let content = html! {
         header #head.head { a.faint href="/knowledge" { "Knowledge /" } h1 { "Insight" } (badge(&word!(InsightStatus, insight.status()))) }

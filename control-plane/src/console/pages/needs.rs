@@ -18,7 +18,9 @@ use super::{
     prose::prose,
     request, team,
 };
-use crate::{console::page_request::Visit, identity::Credential};
+use crate::{
+    console::page_request::PageRequest, identity::Credential, service::views::overview::get_global_work,
+};
 
 /// A Request that waits for the reader is shown as itself, and not as its Message.
 fn messages(needs: &v1::ReadInboxResponse) -> impl Iterator<Item = &v1::Message> {
@@ -36,12 +38,13 @@ pub fn count(needs: &v1::ReadInboxResponse) -> usize {
     needs.requests.len() + needs.alerts.len() + messages(needs).filter(asks).count()
 }
 
-pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
+pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
     // This is where a `dashboard_url` leads.
-    if visit.get("surface") == "team" {
-        return team::show(visit, credential).await;
+    if page_request.get("surface") == "team" {
+        return team::show(page_request, credential).await;
     }
-    let all = visit.service().get_global_work(credential, v1::GetGlobalWorkRequest::default()).await?;
+    let all =
+        page_request.service().call(credential, get_global_work, v1::GetGlobalWorkRequest::default()).await?;
     let mut needs = all.needs.unwrap_or_default();
     needs
         .requests

@@ -8,17 +8,23 @@ use super::{
     form::{Actions, button, form},
     parts::{ago, badge, empty, escaped, facts, team_path},
 };
-use crate::{console::page_request::Visit, identity::Credential};
+use crate::{
+    console::page_request::PageRequest,
+    identity::Credential,
+    service::{nodes::node::list_nodes, views::overview::get_operator_view},
+};
 
-pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
-    let page =
-        visit.service().list_nodes(credential, v1::ListNodesRequest { after: visit.get("after") }).await?;
+pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
+    let page = page_request
+        .service()
+        .call(credential, list_nodes, v1::ListNodesRequest { after: page_request.get("after") })
+        .await?;
     let mut views: Vec<v1::GetOperatorViewResponse> = Vec::new();
     for node in &page.nodes {
         views.push(
-            visit
+            page_request
                 .service()
-                .get_operator_view(credential, v1::GetOperatorViewRequest { node: node.id.clone() })
+                .call(credential, get_operator_view, v1::GetOperatorViewRequest { node: node.id.clone() })
                 .await?,
         );
     }

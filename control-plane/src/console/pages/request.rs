@@ -13,17 +13,21 @@ use super::{
     parts::{ago, badge, facts, label, reference},
     prose::{prose, section},
 };
-use crate::{console::page_request::Visit, identity::Credential};
+use crate::{
+    console::page_request::PageRequest,
+    identity::Credential,
+    service::{requests::request::get_request, views::overview::get_global_work},
+};
 
-pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
-    let service = visit.service();
+pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
+    let service = page_request.service();
     let request = service
-        .get_request(credential, v1::GetRequestRequest { request_id: visit.get("id") })
+        .call(credential, get_request, v1::GetRequestRequest { request_id: page_request.get("id") })
         .await?
         .request
         .unwrap_or_default();
     let needs = service
-        .get_global_work(credential, v1::GetGlobalWorkRequest { brief: true })
+        .call(credential, get_global_work, v1::GetGlobalWorkRequest { brief: true })
         .await?
         .needs
         .unwrap_or_default();

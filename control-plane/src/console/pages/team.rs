@@ -14,14 +14,16 @@ use super::{
     parts::{ago, badge, count, empty, label, progress, sentence, spend, team_path, timeline, work_link},
     request,
 };
-use crate::{console::page_request::Visit, identity::Credential};
+use crate::{
+    console::page_request::PageRequest, identity::Credential, service::views::overview::get_team_workspace,
+};
 
 const TABS: [&str; 5] = ["board", "graph", "timeline", "conversations", "runs"];
 
-pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
-    let view = visit
+pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
+    let view = page_request
         .service()
-        .get_team_workspace(credential, v1::GetTeamWorkspaceRequest { scope: visit.scope() })
+        .call(credential, get_team_workspace, v1::GetTeamWorkspaceRequest { scope: page_request.scope() })
         .await?;
     let (team, actions) = (view.team.clone().unwrap_or_default(), Actions(&view.actions));
     let Some(run) = &view.run else {
@@ -33,7 +35,7 @@ pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
             html! { header #head.head { h1 { (team.name) } } (empty("This Team has had no run yet", &advice)) },
         ));
     };
-    let tab = TABS.into_iter().find(|tab| *tab == visit.get("tab")).unwrap_or("board");
+    let tab = TABS.into_iter().find(|tab| *tab == page_request.get("tab")).unwrap_or("board");
     let is_latest = view.runs.first().is_some_and(|latest| latest.id == run.id);
     let here = format!(
         "{}?{}",

@@ -10,12 +10,18 @@ use super::{
     parts::{badge, facts, label, reference, sentence, spend, status_of, team_path, timeline, work_link},
     prose::{prose, section},
 };
-use crate::{console::page_request::Visit, identity::Credential};
+use crate::{
+    console::page_request::PageRequest, identity::Credential, service::views::overview::get_work_view,
+};
 
-pub async fn show(visit: Visit, credential: Credential) -> Result<Page> {
-    let view = visit
+pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
+    let view = page_request
         .service()
-        .get_work_view(credential, v1::GetWorkViewRequest { scope: visit.scope(), work: visit.get("work") })
+        .call(
+            credential,
+            get_work_view,
+            v1::GetWorkViewRequest { scope: page_request.scope(), work: page_request.get("work") },
+        )
         .await?;
     let (work, team, actions) =
         (view.work.unwrap_or_default(), view.team.unwrap_or_default(), Actions(&view.actions));

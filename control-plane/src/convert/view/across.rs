@@ -8,7 +8,7 @@ use harness_proto::{
 };
 
 use crate::{
-    domain::{cross_team::Post, insight::Insight, request::Request},
+    domain::{cross_team::CrossTeamMessage, insight::Insight, request::Request},
     store::{directory::Entry, notification::Notifier},
 };
 
@@ -114,7 +114,11 @@ pub fn party(entry: Entry, score: f32) -> v1::Party {
 }
 
 /// Post for a person outside any Team.
-pub fn personal_message(post: Post, sent_at: SystemTime, state: v1::DeliveryState) -> v1::Message {
+pub fn personal_message(
+    post: CrossTeamMessage,
+    sent_at: SystemTime,
+    state: v1::DeliveryState,
+) -> v1::Message {
     let route = v1::Route::Inbox.into();
     let (state, proof) = (state.into(), (state == v1::DeliveryState::Delivered).then(|| "pull".to_owned()));
     v1::Message {

@@ -3,12 +3,12 @@
 use harness_proto::v1;
 
 use crate::domain::{
-    delivery::{Chase, Class, Kind, Letter, State, Wakes},
+    delivery::{Class, DeliveryContent, Kind, Reminder, State, Wakes},
     message::{Copy, Message},
     team::Team,
 };
 
-pub fn inbox(team: &Team, letters: Vec<Letter>) -> v1::ReadInboxResponse {
+pub fn inbox(team: &Team, letters: Vec<DeliveryContent>) -> v1::ReadInboxResponse {
     let mut inbox = v1::ReadInboxResponse::default();
     for letter in letters {
         match letter.delivery.class {
@@ -65,11 +65,11 @@ fn copy(team: &Team, Copy { delivery, to, .. }: &Copy) -> v1::MessageDelivery {
         state: state(delivery.state),
         proof: delivery.proof.map(|proof| proof.to_string()),
         route: route.into(),
-        repeated: delivery.chase != Chase::None,
+        repeated: delivery.chase != Reminder::None,
     }
 }
 
-pub fn alert(team: &Team, letter: Letter) -> v1::Alert {
+pub fn alert(team: &Team, letter: DeliveryContent) -> v1::Alert {
     v1::Alert {
         id: letter.delivery.id.to_string(),
         kind: letter.delivery.class.kind().to_owned(),
@@ -83,7 +83,7 @@ pub fn alert(team: &Team, letter: Letter) -> v1::Alert {
     }
 }
 
-fn work_delivery(team: &Team, letter: Letter, kind: Kind) -> v1::WorkDelivery {
+fn work_delivery(team: &Team, letter: DeliveryContent, kind: Kind) -> v1::WorkDelivery {
     v1::WorkDelivery {
         id: letter.delivery.id.to_string(),
         kind: kind.to_string(),

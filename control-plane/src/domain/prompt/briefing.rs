@@ -7,7 +7,7 @@ use harness_proto::{
 
 use super::{news, objective_section, quoted};
 use crate::domain::{
-    delivery::Letter,
+    delivery::DeliveryContent,
     team::{Member, Permission, Team},
     work::Work,
 };
@@ -62,7 +62,7 @@ pub struct Bearings<'a> {
     /// For the Host.
     pub board: Option<&'a str>,
     pub works: &'a [Work],
-    pub inbox: &'a [Letter],
+    pub inbox: &'a [DeliveryContent],
     pub inbox_has_more: bool,
 }
 

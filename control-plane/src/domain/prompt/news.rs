@@ -3,13 +3,13 @@
 use super::quoted;
 use crate::domain::{
     alert,
-    delivery::{Chase, Class, Kind, Letter},
+    delivery::{Class, DeliveryContent, Kind, Reminder},
     message::Message,
     team::Team,
 };
 
 /// Other parties' words in it are cut to `most_bytes`.
-pub fn tell(team: &Team, letter: &Letter, most_bytes: usize) -> String {
+pub fn tell(team: &Team, letter: &DeliveryContent, most_bytes: usize) -> String {
     let quote = |attribution: &str| match &*letter.quote {
         "" => "\n".to_owned(),
         words => format!(" {attribution}:\n{}", quoted(words, most_bytes)),
@@ -27,7 +27,7 @@ pub fn tell(team: &Team, letter: &Letter, most_bytes: usize) -> String {
     }
 }
 
-fn change(letter: &Letter, kind: Kind) -> String {
+fn change(letter: &DeliveryContent, kind: Kind) -> String {
     let (from, handle) = (&letter.sender, letter.work.map(|work| work.handle).unwrap_or_default());
     match kind {
         Kind::Assigned => format!("{from} assigned {handle} to you."),
@@ -48,7 +48,7 @@ fn change(letter: &Letter, kind: Kind) -> String {
     }
 }
 
-fn advice(letter: &Letter, kind: alert::Kind) -> Option<String> {
+fn advice(letter: &DeliveryContent, kind: alert::Kind) -> Option<String> {
     let work = letter.work?;
     let choices = match kind {
         alert::Kind::Review => "Read `work diff`, then accept it or request changes",
@@ -66,7 +66,7 @@ fn advice(letter: &Letter, kind: alert::Kind) -> Option<String> {
     Some(format!("{choices}: `--work-id {} --expected-version {}`.\n", work.handle, work.version))
 }
 
-fn mail(team: &Team, letter: &Letter, message: &Message, most_bytes: usize) -> String {
+fn mail(team: &Team, letter: &DeliveryContent, message: &Message, most_bytes: usize) -> String {
     let (id, content) = (message.id, &message.content);
     if let Some(mark) = &message.postmark {
         let standing = if mark.from.person.is_some() { "a person" } else { "an agent" };
@@ -88,7 +88,7 @@ fn mail(team: &Team, letter: &Letter, message: &Message, most_bytes: usize) -> S
     facts.extend(message.work.map(|work| format!("about {}", work.handle)));
     facts.extend(content.desired_response.map(|desired| format!("wants {desired}")));
     facts.extend(message.causation.map(|cause| format!("in reply to {cause}")));
-    let heading = if letter.delivery.chase == Chase::Due { "Reminder of message" } else { "Message" };
+    let heading = if letter.delivery.chase == Reminder::Due { "Reminder of message" } else { "Message" };
 
     let options = content.options.iter().map(|option| {
         format!(

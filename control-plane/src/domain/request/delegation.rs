@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Change, Grounds, Request, Status};
 use crate::domain::{
-    cross_team::Correspondent,
+    cross_team::Address,
     team::Team,
     work::{self, Terms, Work, draft::Draft},
 };
@@ -93,7 +93,7 @@ impl Request {
     }
 
     /// `None` if where its Work now stands makes no difference to it.
-    pub fn follow(&self, by: &Correspondent, target: &Work) -> Option<Change> {
+    pub fn follow(&self, by: &Address, target: &Work) -> Option<Change> {
         let status = match target.status() {
             work::Status::Open => return None,
             work::Status::InProgress | work::Status::Review => Status::InProgress,

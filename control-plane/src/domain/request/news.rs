@@ -4,26 +4,26 @@ use harness_proto::{limits::TEXT_BYTES, text::clip};
 
 use super::{Kind, Request, Status};
 use crate::domain::{
-    cross_team::{Correspondent, Post, Postmark, Reader},
+    cross_team::{Address, CrossTeamMessage, Origin, Reader},
     delivery::Wakes,
     message,
 };
 
-fn post(request: &Request, by: &Correspondent, to: &Correspondent, notice: String, body: &str) -> Post {
-    let mark = Postmark { from: by.clone(), request: Some(request.id), notice };
-    Post {
+fn post(request: &Request, by: &Address, to: &Address, notice: String, body: &str) -> CrossTeamMessage {
+    let mark = Origin { from: by.clone(), request: Some(request.id), notice };
+    CrossTeamMessage {
         urgency: request.asked.urgency,
-        ..Post::note(mark, to.clone(), clip(body, TEXT_BYTES).into_owned())
+        ..CrossTeamMessage::note(mark, to.clone(), clip(body, TEXT_BYTES).into_owned())
     }
 }
 
 /// Agents that ask each other questions for ever are a loop like any other.
-fn loudness(request: &Request, by: &Correspondent) -> Wakes {
+fn loudness(request: &Request, by: &Address) -> Wakes {
     if by.person.is_none() && request.kind() == Kind::Question { Wakes::UnlessLooping } else { Wakes::Always }
 }
 
 /// That it is asked; that the asker wants it cancelled; or that it is.
-pub(super) fn for_addressee(request: &Request, by: &Correspondent) -> Post {
+pub(super) fn for_addressee(request: &Request, by: &Address) -> CrossTeamMessage {
     let (id, kind, asked) = (request.id, request.kind(), &request.asked);
     let reader = if kind == Kind::Delegation { Reader::Host } else { Reader::Itself };
     let work = request
@@ -33,7 +33,7 @@ pub(super) fn for_addressee(request: &Request, by: &Correspondent) -> Post {
         .or(request.work.map(|(id, _)| id).filter(|_| request.from.team() == request.to.team()));
     if request.status.is_final() {
         let notice = format!("The {kind} {id} is {}, and needs nothing more of you.", request.status);
-        return Post { reader, work, ..post(request, by, &request.to, notice, &request.reason) };
+        return CrossTeamMessage { reader, work, ..post(request, by, &request.to, notice, &request.reason) };
     }
 
     let choice = format!("`harness request accept {id}`, or `harness request decline {id} --reason R`");
@@ -50,7 +50,7 @@ pub(super) fn for_addressee(request: &Request, by: &Correspondent) -> Post {
     };
     let body = if request.delegation.target.is_some() { request.reason.clone() } else { request.terms() };
     let kind = message::Kind::Question;
-    Post {
+    CrossTeamMessage {
         reader,
         work,
         kind,
@@ -61,7 +61,7 @@ pub(super) fn for_addressee(request: &Request, by: &Correspondent) -> Post {
 }
 
 /// Only a response, or the end of a delegation, is worth a turn. A delegation's news is for the source Work's owner.
-pub(super) fn for_asker(request: &Request, by: &Correspondent, is_response: bool) -> Vec<Post> {
+pub(super) fn for_asker(request: &Request, by: &Address, is_response: bool) -> Vec<CrossTeamMessage> {
     let (id, kind, status) = (request.id, request.kind(), request.status);
     let response = request.response.as_ref().filter(|_| is_response);
     let mut notice = format!("The {kind} {id} to {} is {}.", request.addressee(), request.standing());
@@ -74,7 +74,7 @@ pub(super) fn for_asker(request: &Request, by: &Correspondent, is_response: bool
 
     let is_answer = is_response || (kind == Kind::Delegation && status.is_final());
     let is_own_act = by.id() == request.from.id() && by.id() != request.to.id();
-    let news = Post {
+    let news = CrossTeamMessage {
         kind: if is_answer { message::Kind::Answer } else { message::Kind::Progress },
         wakes: if is_answer { loudness(request, by) } else { Wakes::Never },
         ends_waits: is_answer || status.is_final(),
@@ -88,17 +88,20 @@ pub(super) fn for_asker(request: &Request, by: &Correspondent, is_response: bool
         )
     };
     if kind != Kind::Delegation {
-        return vec![Post { reader: if is_own_act { Reader::Nobody } else { Reader::Itself }, ..news }];
+        return vec![CrossTeamMessage {
+            reader: if is_own_act { Reader::Nobody } else { Reader::Itself },
+            ..news
+        }];
     }
     // A Host must plan again for one that has come to nothing.
     let wakes = if status == Status::Completed || is_own_act { Wakes::Never } else { news.wakes };
-    let copy = Post {
+    let copy = CrossTeamMessage {
         id: harness_proto::ids::MessageId::generate(),
         reader: Reader::HostToo,
         wakes,
         ..news.clone()
     };
-    vec![Post { reader: Reader::Owner, ..news }, copy]
+    vec![CrossTeamMessage { reader: Reader::Owner, ..news }, copy]
 }
 
 impl Request {

@@ -10,7 +10,7 @@ fn scene(kind: Kind, status: Status) -> (Request, impl Fn(&str) -> Hand) {
     let team = examples::team();
     let hand = move |name: &str| {
         let member = team.named(name).unwrap();
-        Hand::new(Correspondent::member(&team, member), !member.is_agent(), &[&team])
+        Hand::new(Address::member(&team, member), !member.is_agent(), &[&team])
     };
     let asked = Asked {
         kind,
@@ -78,7 +78,7 @@ fn an_agent_can_withdraw_an_authorization_and_do_nothing_else_to_it() {
 #[test]
 fn an_approval_wakes_its_asker_once_however_it_is_given() {
     let (asked, hand) = scene(Kind::Authorization, Requested);
-    let wakes = |posts: &[Post]| posts.iter().filter(|post| post.wakes != Wakes::Never).count();
+    let wakes = |posts: &[CrossTeamMessage]| posts.iter().filter(|post| post.wakes != Wakes::Never).count();
     let (approved, posts) = asked.respond(&hand("owner"), None, Answer::Act, "Yes".to_owned()).unwrap();
     assert_eq!((approved.status, wakes(&posts)), (Requested, 1));
     for (start, expected) in [(asked, 1), (approved, 0)] {

@@ -9,7 +9,7 @@ use std::{
 use harness_proto::ids::{DeliveryId, MembershipId, TurnId, WorkId};
 use uuid::Uuid;
 
-use super::{Cause, Continued, Failing, Fault, History, Outcome, Plan, Situation, Standing};
+use super::{Cause, Continued, Failing, Fault, History, MemberState, Outcome, Plan, Situation};
 use crate::domain::{
     alert::{self, Alert},
     delivery::{Class, Delivery, Kind, State, Wakes},
@@ -47,7 +47,7 @@ pub fn next(
     team: &Team,
     member: &Member,
     situation: &Situation,
-    standing: &Standing,
+    standing: &MemberState,
     offer: Option<Subject>,
     looping: bool,
 ) -> (Verdict, bool) {
@@ -133,7 +133,7 @@ pub fn next(
 }
 
 /// Work is handed over only when it is ready and its owner is free, or already on it.
-fn choose<'a>(situation: &'a Situation, member: MembershipId, standing: &Standing) -> Option<Own<'a>> {
+fn choose<'a>(situation: &'a Situation, member: MembershipId, standing: &MemberState) -> Option<Own<'a>> {
     let handovers: HashMap<Uuid, &Delivery> =
         situation.inbox(member).filter(|d| d.gives_work()).map(|d| (d.topic, d)).collect();
     let held: HashSet<WorkId> = situation.questions(member).filter_map(|asked| asked.holds).collect();

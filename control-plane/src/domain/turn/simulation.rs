@@ -12,7 +12,7 @@ use super::*;
 use crate::domain::{
     alert::Kind as Alarm,
     budget::Budget,
-    delivery::{Chase, Class, Letter, State},
+    delivery::{Class, DeliveryContent, Reminder, State},
     event::EventKind,
     examples,
     message::{self, Message},
@@ -53,8 +53,10 @@ impl World {
         let (mut rng, team) = (Rng::with_seed(seed), examples::team());
         let agents: Vec<MembershipId> = team.members[1..].iter().map(|agent| agent.id).collect();
         let kinds = [Diligent, Diligent, Diligent, DoesNothing, AlwaysReplies, AlwaysFails, Churns, Erratic];
-        let fresh =
-            Standing { history: History { cleared: true, ..History::default() }, ..Standing::default() };
+        let fresh = MemberState {
+            history: History { cleared: true, ..History::default() },
+            ..MemberState::default()
+        };
         let run = Situation {
             node_online: true,
             budget: Budget { turns: (rng.u8(..8) == 0).then(|| rng.i64(1..30)), ..Budget::default() },
@@ -161,7 +163,7 @@ impl World {
     }
 
     fn carry_out(&mut self, decision: Decision) {
-        self.team.pace = decision.pace;
+        self.team.counters = decision.counters;
         self.run.paused |= decision.pause.is_some();
         for (member, history) in decision.histories {
             self.standing(member).history = history;
@@ -213,7 +215,7 @@ impl World {
                 |own| {
                     own.pull();
                     (own.state, own.age) = (state, Duration::ZERO);
-                    assert_ne!(own.chase, Chase::Due);
+                    assert_ne!(own.chase, Reminder::Due);
                 },
             );
         }
@@ -330,7 +332,7 @@ impl World {
         let alerts =
             alert::of_work(&self.team, work).into_iter().map(|alert| Alert { by: Some(actor.id), ..alert });
         self.post(alerts.flat_map(|alert| alert.letters(seq).collect::<Vec<_>>()).collect());
-        self.team.pace.note_outcome(work.status());
+        self.team.counters.note_outcome(work.status());
         self.declined.extend((change.event == EventKind::WorkReleased).then_some((work.id, actor.id)));
         self.works[work.handle.0 as usize - 1] = work.clone();
     }
@@ -355,7 +357,7 @@ impl World {
     }
 
     fn record(&mut self, event: EventKind) -> harness_proto::ids::Seq {
-        let lapsed = self.team.pace.note(event, false);
+        let lapsed = self.team.counters.note(event, false);
         self.each(
             |own| lapsed.iter().any(|kind| own.class == Class::Alert(*kind)),
             |own| own.state = State::Expired,
@@ -365,7 +367,7 @@ impl World {
         self.team.seq
     }
 
-    fn post(&mut self, letters: Vec<Letter>) {
+    fn post(&mut self, letters: Vec<DeliveryContent>) {
         self.run.deliveries.extend(letters.into_iter().map(|letter| letter.delivery));
     }
 
@@ -377,7 +379,7 @@ impl World {
         &mut self.team.members.iter_mut().find(|member| member.id == id).unwrap().turn
     }
 
-    fn standing(&mut self, member: MembershipId) -> &mut Standing {
+    fn standing(&mut self, member: MembershipId) -> &mut MemberState {
         self.run.members.get_mut(&member).unwrap()
     }
 }

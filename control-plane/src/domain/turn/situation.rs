@@ -36,7 +36,7 @@ pub struct Situation {
     pub has_unfinished_work: bool,
     pub has_finished_work: bool,
     /// The managed members, those that have left included.
-    pub members: HashMap<MembershipId, Standing>,
+    pub members: HashMap<MembershipId, MemberState>,
     /// A shortlist of the ready Work that anybody eligible may claim: the best for each member that is free.
     pub shared: Vec<Shared>,
     /// What is outstanding or still awaits an answer, oldest first.
@@ -55,7 +55,7 @@ pub struct LinkedWait {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Standing {
+pub struct MemberState {
     pub history: History,
     pub hold: Option<Hold>,
     pub turn: Option<OpenTurn>,

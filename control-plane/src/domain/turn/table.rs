@@ -7,7 +7,7 @@ use harness_proto::ids::{Handle, Seq, Version, WorkId};
 use super::*;
 use crate::domain::{
     budget::Budget,
-    delivery::{Chase, Class, Kind, State, Wakes},
+    delivery::{Class, Kind, Reminder, State, Wakes},
     examples,
     loop_counters::Told,
     message::{self, Urgency},
@@ -35,8 +35,8 @@ impl Given {
         let history =
             History { last_outcome: Some(Outcome::Completed), rested: MINUTE * 60, ..History::default() };
         let agents = team.members.iter().filter(|member| member.is_agent());
-        let members =
-            agents.map(|agent| (agent.id, Standing { history: history.clone(), ..Standing::default() }));
+        let members = agents
+            .map(|agent| (agent.id, MemberState { history: history.clone(), ..MemberState::default() }));
         let run = Situation {
             node_online: true,
             has_unfinished_work: true,
@@ -50,7 +50,7 @@ impl Given {
         self.team.named(name).unwrap().id
     }
 
-    fn standing(&mut self, name: &str) -> &mut Standing {
+    fn standing(&mut self, name: &str) -> &mut MemberState {
         let id = self.id(name);
         self.run.members.get_mut(&id).unwrap()
     }
@@ -94,7 +94,7 @@ impl Given {
     }
 
     /// A handoff that has been read and not acknowledged.
-    fn ignored(&mut self, to: &str, minutes: u32, chase: Chase) -> &mut Delivery {
+    fn ignored(&mut self, to: &str, minutes: u32, chase: Reminder) -> &mut Delivery {
         let delivery = self.mail("qa", to, message::Kind::Handoff);
         (delivery.state, delivery.age, delivery.chase) = (State::Delivered, MINUTE * minutes, chase);
         delivery
@@ -139,13 +139,13 @@ impl Given {
     }
 
     fn finished(&mut self, told: Told) -> &mut Self {
-        (self.run.has_unfinished_work, self.run.has_finished_work, self.team.pace.finish_told) =
+        (self.run.has_unfinished_work, self.run.has_finished_work, self.team.counters.finish_told) =
             (false, true, told);
         self
     }
 
     fn quiet(&mut self, minutes: u32, told: Told) -> &mut Self {
-        (self.run.quiet_for, self.team.pace.stall_told) = (MINUTE * minutes, told);
+        (self.run.quiet_for, self.team.counters.stall_told) = (MINUTE * minutes, told);
         self
     }
 
@@ -304,7 +304,7 @@ fn controls_hold_a_member_back() {
         "closed": g.assigned(1).standing("dev").hold = Some(Hold::Closed) => "",
         "in need of recovery, and not chased": {
             g.standing("dev").hold = Some(Hold::RecoveryRequired);
-            g.ignored("dev", 60, Chase::None);
+            g.ignored("dev", 60, Reminder::None);
         } => "",
         "interrupted": g.owns(1, true).history().held = Some(Seq(10)) => "",
         "before its prompt arrived": g.assigned(1).history().held = Some(Seq(10)) => "",
@@ -322,11 +322,11 @@ fn breakers_and_budgets_bound_every_loop() {
         Budget { turns: Some(10), ..Budget::default() },
     );
     table! { g;
-        "the twentieth mail turn": { g.team.pace.mail_turns = 19; g.mail("qa", "dev", message::Kind::Question); } => "dev: mail +1",
-        "the next": { g.team.pace.mail_turns = 20; g.mail("lead", "dev", message::Kind::Question); } => "mail_loop to owner",
-        "a person still wakes it": { g.team.pace.mail_turns = 20; g.mail("owner", "dev", message::Kind::Note); } => "dev: news +1",
-        "the hundredth fruitless turn": g.assigned(1).team.pace.fruitless_turns = 99 => "dev: delivery W1 +1",
-        "the next": g.assigned(1).team.pace.fruitless_turns = 100 => "pause for no_progress; paused to owner",
+        "the twentieth mail turn": { g.team.counters.mail_turns = 19; g.mail("qa", "dev", message::Kind::Question); } => "dev: mail +1",
+        "the next": { g.team.counters.mail_turns = 20; g.mail("lead", "dev", message::Kind::Question); } => "mail_loop to owner",
+        "a person still wakes it": { g.team.counters.mail_turns = 20; g.mail("owner", "dev", message::Kind::Note); } => "dev: news +1",
+        "the hundredth fruitless turn": g.assigned(1).team.counters.fruitless_turns = 99 => "dev: delivery W1 +1",
+        "the next": g.assigned(1).team.counters.fruitless_turns = 100 => "pause for no_progress; paused to owner",
         "a pause": g.assigned(1).quiet(60, Told::Nobody).run.paused = true => "",
         "seven tenths": g.spent(dollars, 7) => "",
         "eight tenths": g.spent(dollars, 8) => "budget_warning to owner and lead",
@@ -340,15 +340,15 @@ fn breakers_and_budgets_bound_every_loop() {
 #[test]
 fn unacknowledged_mail_is_repeated_once_and_then_reported() {
     table! { g;
-        "too soon": g.ignored("dev", 9, Chase::None) => "",
-        "ten minutes": g.ignored("dev", 10, Chase::None) => "chase due",
-        "sooner if urgent": g.ignored("dev", 2, Chase::None).urgency = Urgency::High => "chase due",
-        "it is busy": g.in_turn("dev", None).ignored("dev", 60, Chase::None) => "",
-        "it has only just become idle": { g.ignored("dev", 60, Chase::None); g.history().rested = MINUTE; } => "",
-        "the reminder": g.ignored("dev", 60, Chase::Due) => "dev: mail +1",
-        "ten more": g.ignored("dev", 10, Chase::Repeated) => "chase escalated; unacknowledged to lead",
-        "by the Host": g.ignored("lead", 10, Chase::Repeated) => "chase escalated; unacknowledged to owner",
-        "after that": g.ignored("dev", 600, Chase::Escalated) => "",
+        "too soon": g.ignored("dev", 9, Reminder::None) => "",
+        "ten minutes": g.ignored("dev", 10, Reminder::None) => "chase due",
+        "sooner if urgent": g.ignored("dev", 2, Reminder::None).urgency = Urgency::High => "chase due",
+        "it is busy": g.in_turn("dev", None).ignored("dev", 60, Reminder::None) => "",
+        "it has only just become idle": { g.ignored("dev", 60, Reminder::None); g.history().rested = MINUTE; } => "",
+        "the reminder": g.ignored("dev", 60, Reminder::Due) => "dev: mail +1",
+        "ten more": g.ignored("dev", 10, Reminder::Repeated) => "chase escalated; unacknowledged to lead",
+        "by the Host": g.ignored("lead", 10, Reminder::Repeated) => "chase escalated; unacknowledged to owner",
+        "after that": g.ignored("dev", 600, Reminder::Escalated) => "",
     }
 }
 

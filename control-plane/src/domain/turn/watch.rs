@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use harness_proto::ids::MembershipId;
 
-use super::{Decision, Situation, Standing};
+use super::{Decision, MemberState, Situation};
 use crate::domain::{
     alert::{self, Alert, Kind},
-    delivery::{Chase, Class, Delivery},
+    delivery::{Class, Delivery, Reminder},
     loop_counters::Told,
     session::Hold,
     team::Team,
@@ -37,10 +37,10 @@ impl Decision {
             self.report_finish(team, situation);
         }
         // A managed Host's run is not over until it says so, even with nothing on the board.
-        let expected_to_move =
-            situation.has_unfinished_work || (team.host_is_agent() && self.pace.finish_told != Told::Owners);
-        if expected_to_move && self.pace.stall_told != Told::Owners {
-            let at_work = |standing: &Standing| {
+        let expected_to_move = situation.has_unfinished_work
+            || (team.host_is_agent() && self.counters.finish_told != Told::Owners);
+        if expected_to_move && self.counters.stall_told != Told::Owners {
+            let at_work = |standing: &MemberState| {
                 standing.turn.is_some_and(|turn| !turn.standing_still)
                     || standing.hold == Some(Hold::Attached)
             };
@@ -58,16 +58,16 @@ impl Decision {
     /// A stall is over once a member is at its Work again. A managed Host that has had its turn to deal with this one
     /// does not get another for the next, unless there has been progress in between.
     fn notice_movement(&mut self, team: &Team, situation: &Situation) {
-        let is_at_work = |(id, standing): (&MembershipId, &Standing)| {
+        let is_at_work = |(id, standing): (&MembershipId, &MemberState)| {
             let has_turn = standing.turn.is_some_and(|turn| !turn.standing_still)
                 || self.turns.iter().any(|plan| plan.member == *id);
             has_turn && *id != team.host && !standing.works.is_empty()
         };
         let settled = if team.host_is_agent() { Told::Host } else { Told::Nobody };
-        let is_reported = self.pace.stall_told > settled
+        let is_reported = self.counters.stall_told > settled
             || situation.inbox(team.host).any(|own| own.class == Class::Alert(Kind::Stall));
         if is_reported && situation.node_online && situation.members.iter().any(is_at_work) {
-            self.pace.stall_told = self.pace.stall_told.min(settled);
+            self.counters.stall_told = self.counters.stall_told.min(settled);
             self.lapsed.push((Kind::Stall, team.id.0));
         }
     }
@@ -81,7 +81,7 @@ impl Decision {
 
     fn chase(&mut self, team: &Team, situation: &Situation, delivery: &Delivery, patience: Duration) {
         let Class::Mail(kind) = delivery.class else { return };
-        if !delivery.lasts || !delivery.is_outstanding() || delivery.chase == Chase::Escalated {
+        if !delivery.lasts || !delivery.is_outstanding() || delivery.chase == Reminder::Escalated {
             return;
         }
         let waited = match situation.members.get(&delivery.to) {
@@ -95,10 +95,10 @@ impl Decision {
         if !self.is_over(waited, patience) {
             return;
         }
-        let chase = if delivery.chase == Chase::None { Chase::Due } else { Chase::Escalated };
+        let chase = if delivery.chase == Reminder::None { Reminder::Due } else { Reminder::Escalated };
         self.chased.push(Delivery { chase, ..delivery.clone() });
         let to = alert::above(team, delivery.to);
-        if chase == Chase::Escalated && !to.is_empty() {
+        if chase == Reminder::Escalated && !to.is_empty() {
             let (recipient, sender) =
                 (team.name_of(delivery.to), delivery.from.map_or("an outsider", |id| team.name_of(id)));
             let text = format!(
@@ -112,7 +112,7 @@ impl Decision {
     /// The Host hears once. If it is an agent and leaves the run open, the owners do.
     fn report_finish(&mut self, team: &Team, situation: &Situation) {
         let left_it = team.host_is_agent() && situation.questions(team.host).next().is_none();
-        let (told, to, text) = match (self.pace.finish_told, situation.has_finished_work) {
+        let (told, to, text) = match (self.counters.finish_told, situation.has_finished_work) {
             (Told::Nobody, true) => {
                 (Told::Host, vec![team.host], "All the Work is final. Complete the run, or add more.")
             }
@@ -126,14 +126,14 @@ impl Decision {
             }
             _ => return,
         };
-        self.pace.finish_told = told;
+        self.counters.finish_told = told;
         self.alerts.push(Alert::new(Kind::BoardFinished, to, team.id.0, text));
     }
 
     fn report_stall(&mut self, team: &Team, situation: &Situation, patience: Duration) {
-        let host_first = self.pace.stall_told == Told::Nobody && situation.has_unfinished_work;
+        let host_first = self.counters.stall_told == Told::Nobody && situation.has_unfinished_work;
         let to = if host_first { vec![team.host] } else { alert::above(team, team.host) };
-        self.pace.stall_told = if host_first { Told::Host } else { Told::Owners };
+        self.counters.stall_told = if host_first { Told::Host } else { Told::Owners };
         let span = harness_proto::text::span(patience);
         if !to.is_empty() {
             self.alerts.push(Alert::new(

@@ -10,8 +10,8 @@ use harness_proto::{
 };
 
 use super::{
-    Change, Holder, Link, State, Status, Submission, Terms, Work, WorkRef, assessment::Assessment, graph,
-    offer, terms,
+    Change, Holder, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, assessment::Assessment,
+    graph, offer, terms,
 };
 use crate::domain::{
     budget::Usage,
@@ -34,7 +34,7 @@ pub struct Draft {
 }
 
 /// Existing Work that a draft may refer to, and its owner.
-pub type Existing = (Link, Option<MembershipId>);
+pub type Existing = (WorkSummary, Option<MembershipId>);
 
 /// Everything in `drafts` that could name existing Work.
 pub fn references(drafts: &[Draft]) -> Vec<WorkRef> {
@@ -77,7 +77,7 @@ struct Plan<'a> {
     team: &'a Team,
     actor: &'a Member,
     run: RunId,
-    links: Vec<Link>,
+    links: Vec<WorkSummary>,
     /// From a key, in lower case, to its place in `links`.
     keys: HashMap<String, usize>,
     existing: HashMap<WorkRef, Existing>,
@@ -100,8 +100,9 @@ impl<'a> Plan<'a> {
             }
         }
         let handles = (team.last_handle.next().0..).map(Handle).take(drafts.len());
-        let links =
-            handles.map(|handle| Link { id: WorkId::generate(), handle, status: Status::Open }).collect();
+        let links = handles
+            .map(|handle| WorkSummary { id: WorkId::generate(), handle, status: Status::Open })
+            .collect();
         let by_ref =
             |found: &Existing| [(WorkRef::Id(found.0.id), *found), (WorkRef::Handle(found.0.handle), *found)];
         Ok(Self { team, actor, run, links, keys, existing: existing.iter().flat_map(by_ref).collect() })
@@ -143,7 +144,7 @@ impl<'a> Plan<'a> {
         let mut change = created(self.links[index], self.run, terms, actor.into());
         let work = &mut change.work;
         (work.state, work.parent) = (State::Open(holder), parent.map(|(link, _)| link.handle));
-        work.dependencies = with_added(Vec::new(), &links.collect::<Result<Vec<Link>>>()?)?;
+        work.dependencies = with_added(Vec::new(), &links.collect::<Result<Vec<WorkSummary>>>()?)?;
         change.notices.extend(owner.and_then(|owner| offer(owner, actor.into(), work, Kind::Assigned)));
         Ok(change)
     }
@@ -153,7 +154,7 @@ impl<'a> Plan<'a> {
 pub fn volunteer(team: &mut Team, terms: Terms) -> Result<Change> {
     let run = team.require_open(None)?;
     team.last_handle = team.last_handle.next();
-    let link = Link { id: WorkId::generate(), handle: team.last_handle, status: Status::Open };
+    let link = WorkSummary { id: WorkId::generate(), handle: team.last_handle, status: Status::Open };
     let creator = Holder { id: MembershipId(uuid::Uuid::nil()), name: Name::derive(HARNESS, HARNESS) };
     Ok(created(link, run, terms, creator))
 }
@@ -162,13 +163,13 @@ pub fn volunteer(team: &mut Team, terms: Terms) -> Result<Change> {
 /// member's Work goes to its namesake.
 pub fn copy(team: &mut Team, actor: &Member, sources: &[Work]) -> Result<Vec<Change>> {
     let run = team.require_open(None)?;
-    let mut links: HashMap<WorkId, Link> = HashMap::new();
+    let mut links: HashMap<WorkId, WorkSummary> = HashMap::new();
     let mut handles: HashMap<Handle, Handle> = HashMap::new();
     for source in sources {
         team.last_handle = team.last_handle.next();
         links.insert(
             source.id,
-            Link { id: WorkId::generate(), handle: team.last_handle, status: Status::Open },
+            WorkSummary { id: WorkId::generate(), handle: team.last_handle, status: Status::Open },
         );
         handles.insert(source.handle, team.last_handle);
     }
@@ -196,7 +197,7 @@ pub fn copy(team: &mut Team, actor: &Member, sources: &[Work]) -> Result<Vec<Cha
     Ok(sources.iter().map(copy).collect())
 }
 
-fn created(Link { id, handle, .. }: Link, run: RunId, terms: Terms, creator: Holder) -> Change {
+fn created(WorkSummary { id, handle, .. }: WorkSummary, run: RunId, terms: Terms, creator: Holder) -> Change {
     let title = terms.title.clone();
     let work = Work {
         trace: None,
@@ -221,7 +222,10 @@ fn created(Link { id, handle, .. }: Link, run: RunId, terms: Terms, creator: Hol
 }
 
 /// The dependencies with `added` among them, once each and in order of handle.
-pub(super) fn with_added(mut dependencies: Vec<Link>, added: &[Link]) -> Result<Vec<Link>> {
+pub(super) fn with_added(
+    mut dependencies: Vec<WorkSummary>,
+    added: &[WorkSummary],
+) -> Result<Vec<WorkSummary>> {
     if let Some(cancelled) = added.iter().find(|link| link.status == Status::Cancelled) {
         return Err(Code::InvalidArgument.because(
             format!("{} is cancelled, so Work that depends on it would never be ready", cancelled.handle),

@@ -9,7 +9,7 @@ use harness_proto::{
 };
 
 use super::{
-    Change, ClaimMode, Link, Priority, Status, Work,
+    Change, ClaimMode, Priority, Status, Work, WorkSummary,
     draft::{cycle_error, with_added},
     graph, terms,
 };
@@ -82,8 +82,8 @@ pub fn update(
 /// Dependencies to add and drop.
 #[derive(Clone, Debug, Default)]
 pub struct Rewiring {
-    pub add: Vec<Link>,
-    pub remove: Vec<Link>,
+    pub add: Vec<WorkSummary>,
+    pub remove: Vec<WorkSummary>,
     /// Every dependency that can be reached from `add`, as (Work, what it depends on).
     pub reachable: Vec<(Handle, Handle)>,
 }

@@ -9,26 +9,26 @@ pub fn cycle<N: Copy + Eq + Hash>(
     edges: &HashMap<N, Vec<N>>,
 ) -> Option<Vec<N>> {
     #[derive(PartialEq)]
-    enum Visit {
+    enum PageRequest {
         OnPath,
         Finished,
     }
 
-    let mut visits: HashMap<N, Visit> = HashMap::new();
+    let mut visits: HashMap<N, PageRequest> = HashMap::new();
     for start in starts {
         let mut path: Vec<(N, usize)> = vec![(start, 0)];
         while let Some((node, next_edge)) = path.last_mut() {
-            visits.entry(*node).or_insert(Visit::OnPath);
+            visits.entry(*node).or_insert(PageRequest::OnPath);
             let Some(&next) = edges.get(node).and_then(|targets| targets.get(*next_edge)) else {
-                visits.insert(*node, Visit::Finished);
+                visits.insert(*node, PageRequest::Finished);
                 path.pop();
                 continue;
             };
             *next_edge += 1;
             match visits.get(&next) {
                 None => path.push((next, 0)),
-                Some(Visit::Finished) => {}
-                Some(Visit::OnPath) => {
+                Some(PageRequest::Finished) => {}
+                Some(PageRequest::OnPath) => {
                     let walked = path.iter().map(|(node, _)| *node).skip_while(|node| *node != next);
                     return Some(walked.chain([next]).collect());
                 }

@@ -50,7 +50,7 @@ pub struct Work {
     pub assessment: Assessment,
     pub terms: Terms,
     pub parent: Option<Handle>,
-    pub dependencies: Vec<Link>,
+    pub dependencies: Vec<WorkSummary>,
     pub creator: Holder,
     /// The delegation that it was made for.
     pub request: Option<RequestId>,
@@ -120,7 +120,7 @@ pub struct Submission {
 
 /// Another Work, seen from one that refers to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Link {
+pub struct WorkSummary {
     pub id: WorkId,
     pub handle: Handle,
     pub status: Status,
@@ -160,7 +160,7 @@ impl Work {
         self.owner().is_some_and(|owner| owner.id == member.id)
     }
 
-    pub fn waits_for(&self) -> impl Iterator<Item = &Link> {
+    pub fn waits_for(&self) -> impl Iterator<Item = &WorkSummary> {
         self.dependencies.iter().filter(|dependency| dependency.status != Status::Done)
     }
 
@@ -173,8 +173,8 @@ impl Work {
         !self.status().is_final() && self.waits_for().any(|link| link.status == Status::Cancelled)
     }
 
-    pub fn link(&self) -> Link {
-        Link { id: self.id, handle: self.handle, status: self.status() }
+    pub fn link(&self) -> WorkSummary {
+        WorkSummary { id: self.id, handle: self.handle, status: self.status() }
     }
 
     pub fn check_version(&self, expected: Option<Version>) -> Result<()> {
@@ -219,7 +219,7 @@ impl From<&Member> for Holder {
 }
 
 impl WorkRef {
-    pub fn names(self, link: &Link) -> bool {
+    pub fn names(self, link: &WorkSummary) -> bool {
         self == Self::Id(link.id) || self == Self::Handle(link.handle)
     }
 

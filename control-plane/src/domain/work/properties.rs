@@ -78,7 +78,7 @@ impl Board {
         Self { team, works }
     }
 
-    fn links(&self, picks: &[usize]) -> Vec<Link> {
+    fn links(&self, picks: &[usize]) -> Vec<WorkSummary> {
         picks.iter().map(|pick| self.works[pick % self.works.len()].link()).collect()
     }
 

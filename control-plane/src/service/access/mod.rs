@@ -1,6 +1,6 @@
 //! How people, Nodes, external members and browsers come by a credential, and lose it.
 
-mod enrolment;
-mod login;
-mod person;
-mod ticket;
+pub mod enrolment;
+pub mod login;
+pub mod person;
+pub mod ticket;

@@ -5,18 +5,21 @@
 //! The first holds `BEGIN`, the lock and the reads, each a statement of its own so that
 //! it sees what the lock waited for. The second holds the writes and the `COMMIT`.
 
+use std::sync::Arc;
+
 use harness_proto::{
-    Code, Error, Result,
-    ids::{MessageId, PersonId, SessionId, TeamId},
-    v1::Scope,
+    Code, Error, Result, Rpc,
+    ids::{MessageId, PersonId, SessionId, TeamId, Version},
+    v1::{Scope, WorkCommand},
 };
 use prost::Message;
 use uuid::Uuid;
 
 use super::{
-    idempotency::{Attempt, Recalled},
+    idempotency::{IdempotencyKey, Receipts},
     locate,
-    team_tx::Unit,
+    replica::Service,
+    team_tx::TeamTx,
 };
 use crate::{
     domain::{
@@ -24,17 +27,19 @@ use crate::{
         work::WorkRef,
     },
     identity::{Caller, Claim, Credential},
-    service::Service,
     store::{self, Isolation, Row, Tx, work::Occupation},
 };
 
-/// Who calls, and what about.
+/// Who calls, and what about: all that a request says besides its payload.
 #[derive(Clone)]
 pub struct Call {
-    credential: Credential,
-    scope: Scope,
+    pub service: Arc<Service>,
+    pub credential: Credential,
+    pub scope: Scope,
+    /// The version of the Work that a command on one expects.
+    pub expected: Option<Version>,
     about: About,
-    attempt: Attempt,
+    key: IdempotencyKey,
     /// A call that changes nothing leaves no receipt, so that its repeat looks again.
     is_a_look: bool,
 }
@@ -49,28 +54,49 @@ pub enum About {
     Session(SessionId),
 }
 
-impl Call {
-    pub fn new(credential: Credential, scope: Option<Scope>, about: About) -> Self {
-        Self {
-            credential,
-            scope: scope.unwrap_or_default(),
-            about,
-            attempt: Attempt::default(),
-            is_a_look: false,
+impl Service {
+    /// Hands `request` to its handler. A repeat with the same key and payload gets the first reply.
+    pub async fn call<R: Rpc, F: Future<Output = Result<R::Response>>>(
+        self: &Arc<Self>,
+        credential: Credential,
+        handler: fn(Call, R) -> F,
+        mut request: R,
+    ) -> Result<R::Response> {
+        let WorkCommand { scope, work, expected_version, idempotency_key } = request.take_command();
+        let (scope, key) = (scope.unwrap_or_default(), IdempotencyKey::new(idempotency_key, &request)?);
+        let mut call =
+            Call { scope, key, expected: expected_version.map(Version), ..Call::new(self, credential) };
+        if R::IS_ON_A_WORK {
+            call.key = call.key.including(&expected_version.unwrap_or(0).to_be_bytes());
+            call.about = About::Work(work.parse()?);
         }
+        handler(call, request).await
+    }
+}
+
+impl Call {
+    /// About the caller's only Team, and with no key.
+    pub fn new(service: &Arc<Service>, credential: Credential) -> Self {
+        let (service, (scope, key)) = (service.clone(), Default::default());
+        Self { service, credential, scope, expected: None, about: About::Team, key, is_a_look: false }
     }
 
-    /// Makes a repeat with the same key and payload return the first reply.
-    pub fn once<M: Message + prost::Name>(self, key: &str, payload: &M) -> Result<Self> {
-        Ok(self.attempting(Attempt::new(key, payload)?))
+    pub fn about(&self, about: About) -> Self {
+        Self { about, ..self.clone() }
     }
 
-    pub fn attempting(self, attempt: Attempt) -> Self {
-        Self { attempt, ..self }
+    /// `team` is its id.
+    pub fn in_team(&self, team: impl ToString) -> Self {
+        Self { scope: Scope { team: team.to_string(), ..Scope::default() }, ..self.clone() }
     }
 
-    pub fn about(self, about: About) -> Self {
-        Self { about, ..self }
+    /// See [`IdempotencyKey::about`].
+    pub fn keyed_to(self, object: &str) -> Self {
+        Self { key: self.key.about(object), ..self }
+    }
+
+    pub fn unkeyed(&self) -> Self {
+        Self { key: IdempotencyKey::default(), ..self.clone() }
     }
 
     pub fn looking(self) -> Self {
@@ -83,110 +109,88 @@ pub async fn nothing(_: &Tx, _: TeamId) -> Result<()> {
     Ok(())
 }
 
-impl Service {
+impl Call {
     /// A command by a member. `load` shares the first round trip, and `decide` gets what it read.
-    pub(crate) async fn command<L, R: Message + Default>(
+    pub async fn command<L, R: Message + Default>(
         &self,
-        call: Call,
         load: impl AsyncFnOnce(&Tx, TeamId) -> Result<L>,
-        decide: impl AsyncFnOnce(&mut Unit, &Member, L) -> Result<R>,
+        decide: impl AsyncFnOnce(&mut TeamTx, &Member, L) -> Result<R>,
     ) -> Result<R> {
-        let (mut unit, caller, recalled, loaded) = self.enter(&call, Isolation::Command, load).await?;
-        let actor = member(&unit.team, &caller)?.clone();
-        unit.team.check_acting_as(&actor, &call.scope.acting_as)?;
-        unit.by_person = !actor.is_agent();
-        self.conclude(&call, unit, recalled, async |unit| {
-            unit.team.require_active()?;
+        let (mut tx, caller, recalled, loaded) = self.enter(Isolation::Command, load).await?;
+        let actor = member(&tx.team, &caller)?.clone();
+        tx.team.check_acting_as(&actor, &self.scope.acting_as)?;
+        tx.by_person = !actor.is_agent();
+        self.conclude(tx, recalled, async |tx| {
+            tx.team.require_active()?;
             if actor.closed {
                 return Err(Code::NotAuthorized.because(
                     "the Host has closed your part in this run",
                     "Stop; you will be woken if it is reopened.",
                 ));
             }
-            decide(unit, &actor, loaded).await
+            decide(tx, &actor, loaded).await
         })
         .await
     }
 
     /// A command by a person or an agent who need not be in the Team. `decide` says who may give it.
-    pub(crate) async fn outsider_command<R: Message + Default>(
+    pub async fn outsider_command<R: Message + Default>(
         &self,
-        call: Call,
-        decide: impl AsyncFnOnce(&mut Unit, Caller) -> Result<R>,
+        decide: impl AsyncFnOnce(&mut TeamTx, Caller) -> Result<R>,
     ) -> Result<R> {
-        let (mut unit, caller, recalled, ()) = self.enter(&call, Isolation::Command, nothing).await?;
-        unit.by_person = matches!(caller, Caller::Person { .. });
-        self.conclude(&call, unit, recalled, async |unit| decide(unit, caller).await).await
+        let (mut tx, caller, recalled, ()) = self.enter(Isolation::Command, nothing).await?;
+        tx.by_person = matches!(caller, Caller::Person { .. });
+        self.conclude(tx, recalled, async |tx| decide(tx, caller).await).await
     }
 
     /// The same as [`Self::query`], and also for the operators of the Team's Node.
-    pub(crate) async fn operator_query(&self, call: Call) -> Result<Unit> {
-        let (unit, caller, ..) = self.enter(&call, Isolation::Snapshot, nothing).await?;
-        match (member(&unit.team, &caller), caller) {
+    pub async fn operator_query(&self) -> Result<TeamTx> {
+        let (tx, caller, ..) = self.unkeyed().enter(Isolation::Snapshot, nothing).await?;
+        match (member(&tx.team, &caller), caller) {
             (Ok(_), _) | (_, Caller::Person { admin: true, .. }) => {}
             (Err(_), Caller::Person { id, .. }) => {
-                store::node::get(&unit.tx, unit.team.node).await?.require_operator(id, "look at that")?
+                store::node::get(&tx.db, tx.team.node).await?.require_operator(id, "look at that")?
             }
             (Err(refusal), _) => return Err(refusal),
         }
-        Ok(unit)
+        Ok(tx)
     }
 
     /// A command by the daemon of the Team's Node.
-    pub(crate) async fn node_command<L, R: Message + Default>(
+    pub async fn node_command<L, R: Message + Default>(
         &self,
-        call: Call,
         load: impl AsyncFnOnce(&Tx, TeamId) -> Result<L>,
-        decide: impl AsyncFnOnce(&mut Unit, L) -> Result<R>,
+        decide: impl AsyncFnOnce(&mut TeamTx, L) -> Result<R>,
     ) -> Result<R> {
-        call.credential.daemon()?;
-        let (unit, _, recalled, loaded) = self.enter(&call, Isolation::Command, load).await?;
-        self.conclude(&call, unit, recalled, async |unit| decide(unit, loaded).await).await
-    }
-
-    /// A command by Harness itself.
-    pub(crate) async fn own_command<L, R>(
-        &self,
-        id: TeamId,
-        load: impl AsyncFnOnce(&Tx, TeamId) -> Result<L>,
-        decide: impl AsyncFnOnce(&mut Unit, L) -> Result<R>,
-    ) -> Result<R> {
-        let tx = self.db.connect().await?;
-        let locked = tx.begin(Isolation::Command, store::team::select(id, Isolation::Command)).await?;
-        let (team, loaded) = futures::try_join!(self.team(&tx, id, locked), load(&tx, id))?;
-        let mut unit = Unit::new(tx, team);
-        let decided = decide(&mut unit, loaded).await?;
-        self.commit(unit, true).await.map(|()| decided)
+        self.credential.daemon()?;
+        let (tx, _, recalled, loaded) = self.enter(Isolation::Command, load).await?;
+        self.conclude(tx, recalled, async |tx| decide(tx, loaded).await).await
     }
 
     /// A consistent look at a Team, for a member or an administrator. It takes no lock.
-    pub(crate) async fn query(&self, call: Call) -> Result<(Unit, Option<Member>)> {
-        let (unit, caller, ..) = self.enter(&call, Isolation::Snapshot, nothing).await?;
-        let reader = match (member(&unit.team, &caller), caller) {
+    pub async fn query(&self) -> Result<(TeamTx, Option<Member>)> {
+        let (tx, caller, ..) = self.unkeyed().enter(Isolation::Snapshot, nothing).await?;
+        let reader = match (member(&tx.team, &caller), caller) {
             (Ok(reader), _) => Some(reader.clone()),
-            (Err(_), Caller::Person { admin: true, .. }) if call.scope.acting_as.is_empty() => None,
+            (Err(_), Caller::Person { admin: true, .. }) if self.scope.acting_as.is_empty() => None,
             (Err(refusal), _) => return Err(refusal),
         };
         if let Some(reader) = &reader {
-            unit.team.check_acting_as(reader, &call.scope.acting_as)?;
+            tx.team.check_acting_as(reader, &self.scope.acting_as)?;
         }
-        Ok((unit, reader))
+        Ok((tx, reader))
     }
 
     /// A person's command outside any Team. Their own row is the lock.
-    pub(crate) async fn space_command<R: Message + Default>(
+    pub async fn space_command<R: Message + Default>(
         &self,
-        credential: Credential,
-        attempt: Attempt,
         decide: impl AsyncFnOnce(Tx, Person) -> Result<(Tx, R)>,
     ) -> Result<R> {
-        let tx = self.db.connect().await?;
+        let Self { credential, key, .. } = self;
+        let tx = self.service.db.connect().await?;
         let locked = tx.begin(Isolation::Command, store::person::lock(credential.person()?)).await?;
-        let (_, person, recalled) = futures::try_join!(
-            locked,
-            person(&tx, credential),
-            attempt.recall(&tx, Uuid::nil(), &credential)
-        )?;
+        let (_, person, recalled) =
+            futures::try_join!(locked, person(&tx, *credential), key.recall(&tx, Uuid::nil(), credential))?;
         if let Some(first) = recalled.replay(Some(Uuid::nil()))? {
             return Ok(first);
         }
@@ -198,26 +202,25 @@ impl Service {
 
     async fn enter<L>(
         &self,
-        call: &Call,
         isolation: Isolation,
         load: impl AsyncFnOnce(&Tx, TeamId) -> Result<L>,
-    ) -> Result<(Unit, Caller, Recalled, L)> {
-        let Call { credential, scope, attempt, .. } = call;
-        let tx = self.db.connect().await?;
-        let id = match locate::team(&tx, credential, scope, call.about).await {
+    ) -> Result<(TeamTx, Caller, Receipts, L)> {
+        let Self { credential, scope, key, .. } = self;
+        let tx = self.service.db.connect().await?;
+        let id = match locate::team(&tx, credential, scope, self.about).await {
             Ok(id) => id,
             Err(unlocated) => return credential.verify(&tx).await.and(Err(unlocated)),
         };
         let work = async {
-            let About::Work(reference) = call.about else { return Ok::<_, Error>(None) };
+            let About::Work(reference) = self.about else { return Ok::<_, Error>(None) };
             let found = store::work::find(&tx, id, reference, credential.caller_id()).await?;
             Ok(Some(found.ok_or_else(|| reference.not_found())))
         };
         let locked = tx.begin(isolation, store::team::select(id, isolation)).await?;
         let (team, caller, recalled, work, loaded) = futures::join!(
-            self.team(&tx, id, locked),
+            self.service.team(&tx, id, locked),
             credential.verify(&tx),
-            attempt.recall(&tx, id.0, credential),
+            key.recall(&tx, id.0, credential),
             work,
             load(&tx, id),
         );
@@ -229,9 +232,53 @@ impl Service {
             );
         }
         let run = locate::run(&tx, credential, scope, &team).await?;
-        let mut unit = Unit::new(tx, team);
-        (unit.run, unit.work) = (run, work);
-        Ok((unit, caller, recalled, loaded))
+        let mut tx = TeamTx::new(tx, team);
+        (tx.run, tx.work) = (run, work);
+        Ok((tx, caller, recalled, loaded))
+    }
+
+    async fn conclude<R: Message + Default>(
+        &self,
+        mut tx: TeamTx,
+        recalled: Receipts,
+        decide: impl AsyncFnOnce(&mut TeamTx) -> Result<R>,
+    ) -> Result<R> {
+        let team = tx.team.id;
+        let object = match (self.about, &tx.work) {
+            (About::Work(_), Some(Ok(work))) => Some(work.id.0),
+            (About::Work(WorkRef::Current), _) => None,
+            (About::Message(id), _) => Some(id.0),
+            (About::Session(id), _) => Some(id.0),
+            (About::Run, _) => Some(tx.run.map_or(team.0, |run| run.0)),
+            _ => Some(team.0),
+        };
+        if let Some(first) = recalled.replay(object)? {
+            return Ok(first);
+        }
+        let had_agents = has_agents(&tx.team);
+        let reply = decide(&mut tx).await?;
+        if !self.is_a_look || tx.db.has_writes() {
+            tx.receipt = recalled.receipt(object.unwrap_or(team.0), &reply);
+        }
+        self.service.commit(tx, had_agents).await?;
+        Ok(reply)
+    }
+}
+
+impl Service {
+    /// A command by Harness itself.
+    pub(crate) async fn own_command<L, R>(
+        &self,
+        id: TeamId,
+        load: impl AsyncFnOnce(&Tx, TeamId) -> Result<L>,
+        decide: impl AsyncFnOnce(&mut TeamTx, L) -> Result<R>,
+    ) -> Result<R> {
+        let tx = self.db.connect().await?;
+        let locked = tx.begin(Isolation::Command, store::team::select(id, Isolation::Command)).await?;
+        let (team, loaded) = futures::try_join!(self.team(&tx, id, locked), load(&tx, id))?;
+        let mut tx = TeamTx::new(tx, team);
+        let decided = decide(&mut tx, loaded).await?;
+        self.commit(tx, true).await.map(|()| decided)
     }
 
     /// The Team whose row `selected` gives, with its roster.
@@ -254,40 +301,11 @@ impl Service {
         Ok(team)
     }
 
-    async fn conclude<R: Message + Default>(
-        &self,
-        call: &Call,
-        mut unit: Unit,
-        recalled: Recalled,
-        decide: impl AsyncFnOnce(&mut Unit) -> Result<R>,
-    ) -> Result<R> {
-        let team = unit.team.id;
-        let object = match (call.about, &unit.work) {
-            (About::Work(_), Some(Ok(work))) => Some(work.id.0),
-            (About::Work(WorkRef::Current), _) => None,
-            (About::Message(id), _) => Some(id.0),
-            (About::Session(id), _) => Some(id.0),
-            (About::Run, _) => Some(unit.run.map_or(team.0, |run| run.0)),
-            _ => Some(team.0),
-        };
-        if let Some(first) = recalled.replay(object)? {
-            return Ok(first);
-        }
-        let had_agents = has_agents(&unit.team);
-        let reply = decide(&mut unit).await?;
-        if !call.is_a_look || unit.tx.has_writes() {
-            unit.receipt = recalled.receipt(object.unwrap_or(team.0), &reply);
-        }
-        self.commit(unit, had_agents).await?;
-        Ok(reply)
-    }
-
-    async fn commit(&self, unit: Unit, had_agents: bool) -> Result<()> {
-        let (team, travels) = (&unit.team, unit.stirred || had_agents || has_agents(&unit.team));
+    async fn commit(&self, tx: TeamTx, had_agents: bool) -> Result<()> {
+        let (team, travels) = (&tx.team, tx.dirty || had_agents || has_agents(&tx.team));
         // The hint goes when this is dropped, so also if the caller hangs up while the commit is under way.
-        let _hint =
-            (unit.has_events() || unit.stirred).then(|| self.hints.on_drop(team.node, team.id, travels));
-        let tx = unit.into_tx();
+        let _hint = (tx.has_events() || tx.dirty).then(|| self.wakeups.on_drop(team.node, team.id, travels));
+        let tx = tx.into_tx();
         if tx.has_writes() { tx.commit().await } else { Ok(()) }
     }
 }

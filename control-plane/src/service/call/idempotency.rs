@@ -1,7 +1,7 @@
 //! Idempotency: a repeated command gets the reply of its first attempt.
 
-use harness_proto::{Code, Error, Result, identity::sha256, limits};
-use prost::{Message, Name};
+use harness_proto::{Code, Error, Result, Rpc, identity::sha256, limits};
+use prost::Message;
 use uuid::Uuid;
 
 use crate::{
@@ -14,30 +14,34 @@ use crate::{
 
 /// One try at a command. Without a key, every try is a first.
 #[derive(Clone, Default)]
-pub struct Attempt {
+pub struct IdempotencyKey {
     key: String,
     payload_hash: [u8; 32],
 }
 
 /// An attempt, and the receipts that its caller already has for its key.
-pub struct Recalled {
+pub struct Receipts {
     key: Option<Key>,
     payload_hash: [u8; 32],
     receipts: Vec<Receipt>,
 }
 
-impl Attempt {
-    /// `payload` is the request without its scope, so that two ways of naming the same thing are the same payload.
-    pub fn new<M: Message + Name>(key: &str, payload: &M) -> Result<Self> {
-        let key = limits::sized("the idempotency key", key.to_owned(), limits::IDEMPOTENCY_KEY_BYTES)?;
-        Ok(Self { key, payload_hash: sha256(&[M::NAME.as_bytes(), &[0], &payload.encode_to_vec()].concat()) })
+impl IdempotencyKey {
+    /// `request` is without its scope, so that two ways of naming the same thing are the same payload.
+    pub fn new<R: Rpc>(key: String, request: &R) -> Result<Self> {
+        let key = limits::sized("the idempotency key", key, limits::IDEMPOTENCY_KEY_BYTES)?;
+        let hash = || sha256(&[R::NAME.as_bytes(), &[0], &request.payload()].concat());
+        Ok(Self { payload_hash: if key.is_empty() { [0; 32] } else { hash() }, key })
     }
 
     /// For an object that is no Team's, to which the key is scoped all the same.
-    pub fn about<M: Message + Name>(key: &str, object: &str, payload: &M) -> Result<Self> {
-        let attempt = Self::new(key, payload)?;
-        let key = if key.is_empty() { attempt.key } else { format!("{key} {:.36}", object.to_lowercase()) };
-        Ok(Self { key, ..attempt })
+    pub fn about(self, object: &str) -> Self {
+        let key = if self.key.is_empty() {
+            self.key
+        } else {
+            format!("{} {:.36}", self.key, object.to_lowercase())
+        };
+        Self { key, ..self }
     }
 
     /// Makes `more` part of the payload.
@@ -46,7 +50,7 @@ impl Attempt {
     }
 
     /// `team` is nil for a command outside any Team.
-    pub async fn recall(&self, tx: &Tx, team: Uuid, credential: &Credential) -> Result<Recalled> {
+    pub async fn recall(&self, tx: &Tx, team: Uuid, credential: &Credential) -> Result<Receipts> {
         let key = (!self.key.is_empty()).then(|| Key {
             team,
             caller: credential.caller_id(),
@@ -56,11 +60,11 @@ impl Attempt {
             Some(key) => store::receipt::find(tx, key.clone()).await?,
             None => Vec::new(),
         };
-        Ok(Recalled { key, payload_hash: self.payload_hash, receipts })
+        Ok(Receipts { key, payload_hash: self.payload_hash, receipts })
     }
 }
 
-impl Recalled {
+impl Receipts {
     /// The first reply, if this is a repeat. `object` is `None` when the caller meant its current Work and has
     /// none, which may be because the first attempt finished it.
     pub fn replay<R: Message + Default>(&self, object: Option<Uuid>) -> Result<Option<R>> {

@@ -3,5 +3,5 @@
 pub mod entry;
 pub mod idempotency;
 pub mod locate;
-pub mod personal;
+pub mod replica;
 pub mod team_tx;

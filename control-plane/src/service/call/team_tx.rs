@@ -1,4 +1,4 @@
-//! One unit of work: a Team, as one transaction sees it and changes it.
+//! A Team, as one transaction sees it and changes it.
 
 use std::mem::{replace, take};
 
@@ -10,9 +10,9 @@ use harness_proto::{
 use crate::{
     domain::{
         alert::{self, Alert},
-        delivery::{Class, Letter, Wakes},
+        delivery::{Class, DeliveryContent, Wakes},
         event::{Event, EventKind, Subject},
-        loop_counters::Pace,
+        loop_counters::LoopCounters,
         roster::HARNESS,
         team::{Member, Team},
         work::Work,
@@ -23,8 +23,8 @@ use crate::{
     },
 };
 
-pub struct Unit {
-    pub tx: Tx,
+pub struct TeamTx {
+    pub db: Tx,
     pub team: Team,
     /// The run that the caller named, or else the latest.
     pub run: Option<RunId>,
@@ -33,24 +33,24 @@ pub struct Unit {
     /// Whether the caller is a person.
     pub(crate) by_person: bool,
     /// The turn rules have something new to look at, though no event says so.
-    pub stirred: bool,
+    pub dirty: bool,
     pub(crate) receipt: Option<(Key, Receipt)>,
-    stored_pace: Pace,
+    stored_counters: LoopCounters,
     events: Vec<Event>,
 }
 
-impl Unit {
-    pub fn new(tx: Tx, team: Team) -> Self {
-        let (run, stored_pace) = (team.latest_run, team.pace);
+impl TeamTx {
+    pub fn new(db: Tx, team: Team) -> Self {
+        let (run, stored_counters) = (team.latest_run, team.counters);
         Self {
-            tx,
+            db,
             team,
             run,
             work: None,
             by_person: false,
-            stirred: false,
+            dirty: false,
             receipt: None,
-            stored_pace,
+            stored_counters,
             events: Vec::new(),
         }
     }
@@ -65,7 +65,7 @@ impl Unit {
     }
 
     pub async fn node_is_online(&self) -> Result<bool> {
-        Ok(store::node::get(&self.tx, self.team.node).await?.online)
+        Ok(store::node::get(&self.db, self.team.node).await?.online)
     }
 
     /// Numbers an event. The Team's lock is held, so the numbers have no gaps and commit in order.
@@ -76,9 +76,9 @@ impl Unit {
         subject: Option<Subject>,
         detail: impl Into<String>,
     ) -> Seq {
-        let lapsed = self.team.pace.note(kind, self.by_person && actor != HARNESS);
+        let lapsed = self.team.counters.note(kind, self.by_person && actor != HARNESS);
         if !lapsed.is_empty() {
-            self.tx.write(store::delivery::resolve(self.team.id, &lapsed, None));
+            self.db.write(store::delivery::resolve(self.team.id, &lapsed, None));
         }
         self.team.seq = self.team.seq.next();
         let (seq, actor, detail) = (self.team.seq, actor.to_owned(), detail.into());
@@ -87,20 +87,20 @@ impl Unit {
     }
 
     /// Queues a delivery of the last event.
-    pub fn post(&mut self, letter: Letter) {
-        self.stirred = true;
+    pub fn post(&mut self, letter: DeliveryContent) {
+        self.dirty = true;
         if let Class::Alert(kind) = letter.delivery.class
             && (letter.delivery.wakes != Wakes::Never || kind == alert::Kind::BudgetWarning)
         {
             self.notify(letter.delivery.to, || [&*letter.text, &letter.quote].join("\n"));
         }
-        self.tx.write(store::delivery::queue(self.team.id, letter));
+        self.db.write(store::delivery::queue(self.team.id, letter));
     }
 
     /// Tells a person who has a notifier that something needs them.
     pub fn notify(&mut self, member: MembershipId, text: impl FnOnce() -> String) {
         let person = self.team.member(member).filter(|member| member.notifiable).and_then(Member::person);
-        self.tx.write_all(person.map(|id| {
+        self.db.write_all(person.map(|id| {
             store::notification::queue(id, &format!("[{}] {}", self.team.name, text().trim_end()))
         }));
     }
@@ -122,28 +122,30 @@ impl Unit {
         team: Team,
         fill: impl AsyncFnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        self.tx.write(store::team::insert(&team));
-        let pace = replace(&mut self.stored_pace, team.pace);
-        let own = (replace(&mut self.team, team), take(&mut self.events), self.run.take(), pace);
+        self.db.write(store::team::insert(&team));
+        let counters = replace(&mut self.stored_counters, team.counters);
+        let own = (replace(&mut self.team, team), take(&mut self.events), self.run.take(), counters);
         let filled = fill(self).await?;
         self.seal();
-        (self.team, self.events, self.run, self.stored_pace) = own;
+        (self.team, self.events, self.run, self.stored_counters) = own;
         Ok(filled)
     }
 
     /// Hands the transaction back, with the events and the Team's row among its writes.
     pub fn into_tx(mut self) -> Tx {
         self.seal();
-        self.tx
+        self.db
     }
 
     fn seal(&mut self) {
-        if self.team.pace != self.stored_pace {
-            self.tx.write(store::situation::save_pace(self.team.id, self.team.pace));
+        if self.team.counters != self.stored_counters {
+            self.db.write(store::situation::save_counters(self.team.id, self.team.counters));
         }
         if self.has_events() {
-            self.tx.write(store::event::append(&self.team, &self.events, self.receipt.take()));
+            self.db.write(store::event::append(&self.team, &self.events, self.receipt.take()));
+        } else if self.db.has_writes() {
+            self.db.write(store::team::raise_revision(self.team.id));
         }
-        self.tx.write_all(self.receipt.take().map(store::receipt::insert));
+        self.db.write_all(self.receipt.take().map(store::receipt::insert));
     }
 }

@@ -7,108 +7,97 @@ use crate::{
     domain::{
         alert,
         event::EventKind,
-        integration::{self, Integration, Sighting},
+        integration::{self, BranchStatus, Integration},
         node::Landing,
         roster::HARNESS,
         team::Actor,
         work::{draft, job::Outcome},
     },
-    identity::Credential,
-    service::{
-        Service,
-        call::{
-            entry::{About, Call, nothing},
-            team_tx::Unit,
-        },
+    service::call::{
+        entry::{Call, nothing},
+        team_tx::TeamTx,
     },
     store,
 };
 
-impl Service {
-    pub async fn sync_team(
-        &self,
-        credential: Credential,
-        mut request: v1::SyncTeamRequest,
-    ) -> Result<v1::SyncTeamResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let asked = self.command(call.clone(), store::integration::get, async |unit, actor, integration| {
-            integration::check_sync(&unit.team, actor)?;
-            let seq = unit.record(&actor.name, EventKind::SyncRequested, None, "");
-            unit.ask_for_sync(integration.unwrap_or_default(), seq);
-            Ok(v1::SyncTeamResponse::default())
-        });
-        asked.await?;
-        self.look_until(parse::deadline(limits::WAIT_MS), async || {
-            let (unit, _) = self.query(call.clone()).await?;
-            let integration = unit.integration().await?.unwrap_or_default();
-            let busy =
-                (integration.sync.is_some() || integration.is_moving()) && unit.node_is_online().await?;
+pub async fn sync_team(call: Call, _: v1::SyncTeamRequest) -> Result<v1::SyncTeamResponse> {
+    let asked = call.command(store::integration::get, async |tx, actor, integration| {
+        integration::check_sync(&tx.team, actor)?;
+        let seq = tx.record(&actor.name, EventKind::SyncRequested, None, "");
+        tx.ask_for_sync(integration.unwrap_or_default(), seq);
+        Ok(v1::SyncTeamResponse::default())
+    });
+    asked.await?;
+    call.service
+        .wait_until(parse::deadline(limits::WAIT_MS), async || {
+            let (tx, _) = call.query().await?;
+            let integration = tx.integration().await?.unwrap_or_default();
+            let busy = (integration.sync.is_some() || integration.is_moving()) && tx.node_is_online().await?;
             Ok((
-                unit.team.id,
+                tx.team.id,
                 !busy,
-                v1::SyncTeamResponse { integration: Some(view::integration(&unit.team, integration)), busy },
+                v1::SyncTeamResponse { integration: Some(view::integration(&tx.team, integration)), busy },
             ))
         })
         .await
-    }
+}
 
-    pub async fn report_repository(
-        &self,
-        credential: Credential,
-        request: v1::ReportRepositoryRequest,
-    ) -> Result<v1::ReportRepositoryResponse> {
-        let text = |text: &str| parse::storable(text, limits::ENTRY_BYTES);
-        self.node_command(Call::by_node(credential, request.team_id.parse()?), nothing, async |unit, ()| {
-            let Some(integration) = store::integration::get(&unit.tx, unit.team.id).await? else {
+pub async fn report_repository(
+    call: Call,
+
+    request: v1::ReportRepositoryRequest,
+) -> Result<v1::ReportRepositoryResponse> {
+    let text = |text: &str| parse::storable(text, limits::ENTRY_BYTES);
+    call.in_team(request.team_id.clone())
+        .node_command(nothing, async |tx, ()| {
+            let Some(integration) = store::integration::get(&tx.db, tx.team.id).await? else {
                 return Ok(v1::ReportRepositoryResponse {});
             };
             if let Some(saved) = &request.saved_ref {
                 let detail = format!("it had commits that Harness did not land; they are in {}", text(saved));
-                unit.record(HARNESS, EventKind::IntegrationRestored, None, detail);
+                tx.record(HARNESS, EventKind::IntegrationRestored, None, detail);
             }
-            let seen = Sighting {
+            let seen = BranchStatus {
                 tip: request.tip.as_deref().map(text),
                 base: text(&request.base),
                 behind: request.behind,
                 trouble: request.trouble.as_deref().map(text),
             };
-            if request.retired && unit.team.archived {
-                unit.tx.write(store::integration::retire(unit.team.id));
+            if request.retired && tx.team.archived {
+                tx.db.write(store::integration::retire(tx.team.id));
             } else if request.rewritten
                 && integration.sync.is_none()
                 && !integration.sync_failed
-                && !unit.team.archived
+                && !tx.team.archived
             {
-                let seq = unit.record(HARNESS, EventKind::SyncRequested, None, "the base has been rewritten");
-                unit.ask_for_sync(Integration { seen, ..integration }, seq);
+                let seq = tx.record(HARNESS, EventKind::SyncRequested, None, "the base has been rewritten");
+                tx.ask_for_sync(Integration { seen, ..integration }, seq);
             } else if seen != integration.seen {
-                unit.save_integration(Integration { seen, ..integration });
+                tx.save_integration(Integration { seen, ..integration });
             }
             Ok(v1::ReportRepositoryResponse {})
         })
         .await
-    }
 }
 
-impl Unit {
+impl TeamTx {
     /// `None` unless the Team's Work lands on one.
     pub(crate) async fn integration(&self) -> Result<Option<Integration>> {
         match self.team.landing() {
-            Some(Landing::Branch) => store::integration::get(&self.tx, self.team.id).await,
+            Some(Landing::Branch) => store::integration::get(&self.db, self.team.id).await,
             _ => Ok(None),
         }
     }
 
     pub(crate) fn save_integration(&mut self, integration: Integration) {
-        self.tx.write(store::integration::save(&self.team, integration));
-        self.stirred = true;
+        self.db.write(store::integration::save(&self.team, integration));
+        self.dirty = true;
     }
 
     /// For a run that has just opened.
     pub(crate) async fn open_integration(&mut self) -> Result<()> {
         let Some(landing) = self.team.landing() else { return Ok(()) };
-        let integration = store::integration::get(&self.tx, self.team.id).await?.unwrap_or_default();
+        let integration = store::integration::get(&self.db, self.team.id).await?.unwrap_or_default();
         match landing {
             Landing::Branch => self.ask_for_sync(Integration { opening: true, ..integration }, self.team.seq),
             Landing::Pr => self.save_integration(integration),
@@ -117,7 +106,7 @@ impl Unit {
     }
 
     fn ask_for_sync(&mut self, integration: Integration, seq: Seq) {
-        self.tx.write(store::delivery::resolve(self.team.id, &[alert::Kind::SyncFailed], None));
+        self.db.write(store::delivery::resolve(self.team.id, &[alert::Kind::SyncFailed], None));
         self.save_integration(Integration { sync: Some(seq), ..integration });
     }
 

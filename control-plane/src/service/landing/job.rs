@@ -23,11 +23,7 @@ use crate::{
             judging::DETAIL_BYTES,
         },
     },
-    identity::Credential,
-    service::{
-        Service,
-        call::entry::{About, Call},
-    },
+    service::call::entry::{About, Call},
     store,
 };
 
@@ -123,40 +119,33 @@ fn describe_job(team: &Team, head: &Option<String>, work: &Work, Job { id, task 
     v1::Job { id, candidate: Some(candidate), permission, task: Some(task) }
 }
 
-impl Service {
-    /// A landing's new head and its Work's `done` are written here, together or not at all.
-    pub async fn report_job(
-        &self,
-        credential: Credential,
-        request: v1::ReportJobRequest,
-    ) -> Result<v1::ReportJobResponse> {
-        let work = request.work_id.map(|work| work.parse()).transpose()?;
-        let call =
-            Call::by_node(credential, request.team_id.parse()?).about(work.map_or(About::Team, About::Work));
-        self.node_command(call, store::integration::get, async |unit, integration| {
-            let Some(integration) = integration.filter(|_| !unit.team.archived) else { return Ok(()) };
-            let outcome = match request.outcome.ok_or_else(|| parse::missing("outcome"))? {
-                Reported::Inherited(found) => return unit.end_inheritance(integration, found).await,
-                reported => outcome(&unit.team, reported)?,
-            };
-            if work.is_none() {
-                let is_wanted = integration.sync_job() == Some(request.job_id);
-                return if is_wanted { unit.end_sync(integration, outcome) } else { Ok(()) };
-            }
-            let work = unit.work()?;
-            let wanted = job::wanted(&work, integration.head.as_deref());
-            let Some(Job { task, .. }) = wanted.iter().find(|job| job.id == request.job_id) else {
-                return Ok(());
-            };
-            let Some(change) = job::conclude(&unit.team, &work, task, outcome) else { return Ok(()) };
-            if let (Task::Land, Some(landed)) = (task, &change.work.assessment.landed) {
-                unit.save_integration(Integration { head: Some(landed.clone()), ..integration });
-            }
-            unit.carry_out(Actor::Harness, &work, change).await.map(drop)
-        })
-        .await?;
-        Ok(v1::ReportJobResponse {})
-    }
+/// A landing's new head and its Work's `done` are written here, together or not at all.
+pub async fn report_job(call: Call, request: v1::ReportJobRequest) -> Result<v1::ReportJobResponse> {
+    let work = request.work_id.map(|work| work.parse()).transpose()?;
+    let call = call.in_team(request.team_id.clone()).about(work.map_or(About::Team, About::Work));
+    call.node_command(store::integration::get, async |tx, integration| {
+        let Some(integration) = integration.filter(|_| !tx.team.archived) else { return Ok(()) };
+        let outcome = match request.outcome.ok_or_else(|| parse::missing("outcome"))? {
+            Reported::Inherited(found) => return tx.end_inheritance(integration, found).await,
+            reported => outcome(&tx.team, reported)?,
+        };
+        if work.is_none() {
+            let is_wanted = integration.sync_job() == Some(request.job_id);
+            return if is_wanted { tx.end_sync(integration, outcome) } else { Ok(()) };
+        }
+        let work = tx.work()?;
+        let wanted = job::wanted(&work, integration.head.as_deref());
+        let Some(Job { task, .. }) = wanted.iter().find(|job| job.id == request.job_id) else {
+            return Ok(());
+        };
+        let Some(change) = job::conclude(&tx.team, &work, task, outcome) else { return Ok(()) };
+        if let (Task::Land, Some(landed)) = (task, &change.work.assessment.landed) {
+            tx.save_integration(Integration { head: Some(landed.clone()), ..integration });
+        }
+        tx.carry_out(Actor::Harness, &work, change).await.map(drop)
+    })
+    .await?;
+    Ok(v1::ReportJobResponse {})
 }
 
 fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {

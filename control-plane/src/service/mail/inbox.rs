@@ -9,17 +9,15 @@ use harness_proto::{
 use crate::{
     convert::{parse, view},
     domain::{
-        delivery::{Delivery, Letter, Proof},
+        delivery::{Delivery, DeliveryContent, Proof},
         event::EventKind,
         prompt::{self, Bearings},
         team::Member,
     },
-    identity::Credential,
     service::{
-        Service,
         call::{
             entry::{self, About, Call, not_a_member, nothing},
-            team_tx::Unit,
+            team_tx::TeamTx,
         },
         requests::cross_team::pull_personal,
     },
@@ -31,143 +29,112 @@ const INBOX_PAGE: usize = 40;
 const INBOX_BYTES: usize = limits::TEXT_BYTES;
 const ITEMS_IN_BRIEF: usize = 20;
 
-impl Service {
-    pub async fn read_inbox(
-        &self,
-        credential: Credential,
-        mut request: v1::ReadInboxRequest,
-    ) -> Result<v1::ReadInboxResponse> {
-        let (scope, deadline) = (request.scope.take(), parse::deadline(std::mem::take(&mut request.wait_ms)));
-        let look = async || {
-            let call =
-                Call::new(credential, scope.clone(), About::Team).once(&request.idempotency_key, &request)?;
-            let mut reader: Option<(TeamId, MembershipId)> = None;
-            let inbox = self.command(call.looking(), nothing, async |unit, member, ()| {
-                reader = Some((unit.team.id, member.id));
-                unit.pull(member, &request).await
-            });
-            inbox.await.map(|inbox| (inbox, reader))
-        };
-        let (inbox, reader) = look().await?;
-        let Some((team, member)) =
-            reader.filter(|_| inbox.unread == 0 && deadline > tokio::time::Instant::now())
-        else {
-            return Ok(inbox);
-        };
-        // Waiting holds no connection, and takes the Team's lock only when there may be something to deliver.
-        let mut waiter = self.hints.waiter(team);
-        loop {
-            if store::delivery::may_have_unread(&self.db.connect().await?, team, member).await? {
-                let (inbox, _) = look().await?;
-                if inbox.unread > 0 {
-                    return Ok(inbox);
-                }
-            }
-            if !self.stopping.run_until_cancelled(waiter.news_before(deadline)).await.unwrap_or(false) {
-                return Ok(look().await?.0);
+pub async fn read_inbox(call: Call, request: v1::ReadInboxRequest) -> Result<v1::ReadInboxResponse> {
+    let (call, deadline) = (call.looking(), parse::deadline(request.wait_ms));
+    let look = async || {
+        let mut reader: Option<(TeamId, MembershipId)> = None;
+        let inbox = call.command(nothing, async |tx, member, ()| {
+            reader = Some((tx.team.id, member.id));
+            tx.pull(member, &request).await
+        });
+        inbox.await.map(|inbox| (inbox, reader))
+    };
+    let (inbox, reader) = look().await?;
+    let Some((team, member)) = reader.filter(|_| inbox.unread == 0 && deadline > tokio::time::Instant::now())
+    else {
+        return Ok(inbox);
+    };
+    // Waiting holds no connection, and takes the Team's lock only when there may be something to deliver.
+    let mut waiter = call.service.wakeups.waiter(team);
+    loop {
+        if store::delivery::may_have_unread(&call.service.db.connect().await?, team, member).await? {
+            let (inbox, _) = look().await?;
+            if inbox.unread > 0 {
+                return Ok(inbox);
             }
         }
-    }
-
-    pub async fn peek_inbox(
-        &self,
-        credential: Credential,
-        request: v1::PeekInboxRequest,
-    ) -> Result<v1::PeekInboxResponse> {
-        let (unit, reader) = self.query(Call::new(credential, request.scope, About::Team)).await?;
-        let (team, reader) = (&unit.team, reader.ok_or_else(not_a_member)?);
-        let unread = store::delivery::unread(&unit.tx, team.id, reader.id, reader.working_on).await?;
-        let personal = match reader.person() {
-            Some(person) => store::cross_team::unread(&unit.tx, person, INBOX_PAGE as i64).await?,
-            None => Vec::new(),
-        };
-        Ok(v1::PeekInboxResponse {
-            team_id: team.id.to_string(),
-            team: team.name.to_string(),
-            member: reader.name.to_string(),
-            unread_ids: unread
-                .iter()
-                .map(ToString::to_string)
-                .chain(personal.iter().map(|(_, post, _)| post.id.to_string()))
-                .collect(),
-            live: team.run_is_open
-                && team.members.iter().any(|member| member.is_agent() && member.takes_mail()),
-        })
-    }
-
-    pub async fn list_inboxes(
-        &self,
-        credential: Credential,
-        request: v1::ListInboxesRequest,
-    ) -> Result<v1::ListInboxesResponse> {
-        let tx = self.db.connect().await?;
-        let person = entry::person(&tx, credential).await?.id;
-        let teams = match request.all {
-            true => store::team::of_person(&tx, person).await?.into_iter().map(|team| team.id).collect(),
-            false => store::delivery::teams_waiting_for(&tx, person).await?,
-        };
-        Ok(v1::ListInboxesResponse { team_ids: teams.iter().map(TeamId::to_string).collect() })
-    }
-
-    pub async fn get_brief(
-        &self,
-        credential: Credential,
-        request: v1::GetBriefRequest,
-    ) -> Result<v1::GetBriefResponse> {
-        let (unit, reader) = self.query(Call::new(credential, request.scope, About::Team)).await?;
-        let (team, reader) = (&unit.team, reader.ok_or_else(not_a_member)?);
-        let (works, inbox) = futures::try_join!(
-            store::work::owned_by(&unit.tx, team.id, reader.id, Some(ITEMS_IN_BRIEF as i64)),
-            store::delivery::inbox(&unit.tx, team.id, reader.id, reader.working_on, ITEMS_IN_BRIEF + 1),
-        )?;
-        let mut inbox = Page::of(inbox, ITEMS_IN_BRIEF as i64);
-        store::message::enclose(&unit.tx, team.id, &mut inbox.items).await?;
-        let (objective, board) = match team.open_run() {
-            Some(run) => {
-                (Some(store::run::get(&unit.tx, run).await?.objective), unit.board_for(&reader, run).await?)
-            }
-            None => (None, None),
-        };
-        let bearings = Bearings {
-            objective: objective.as_deref(),
-            board: board.as_deref(),
-            works: &works,
-            inbox: &inbox.items,
-            inbox_has_more: inbox.has_more,
-        };
-        Ok(v1::GetBriefResponse { brief: prompt::brief(team, &reader, &bearings) })
-    }
-
-    pub async fn wait(
-        &self,
-        credential: Credential,
-        mut request: v1::WaitRequest,
-    ) -> Result<v1::WaitResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Run)
-            .once(&request.idempotency_key, &request)?;
-        let reason = limits::required_text("the reason", "--reason", request.reason)?;
-        let reason = limits::sized("the reason", reason, limits::ENTRY_BYTES)?;
-        let linked = parse::non_empty(request.request_id)
-            .map(|id| crate::service::requests::request::parse_id(&id))
-            .transpose()?;
-        self.command(call, nothing, async |unit, actor, ()| {
-            let run = unit.team.require_open(unit.run)?;
-            unit.record(&actor.name, EventKind::MemberWaiting, None, &*reason);
-            // A person has no continuations to suspend, and no next turn to end the wait.
-            let wait = match linked {
-                Some(request) => {
-                    store::request::wait(unit.team.id, unit.link_wait(actor, request, &reason).await?)
-                }
-                None => store::situation::set_wait(unit.team.id, run, actor.id, reason.clone()),
-            };
-            unit.tx.write_all(actor.session().map(|_| wait));
-            Ok(v1::WaitResponse { reason })
-        })
-        .await
+        if !call.service.stopping.run_until_cancelled(waiter.news_before(deadline)).await.unwrap_or(false) {
+            return Ok(look().await?.0);
+        }
     }
 }
 
-impl Unit {
+pub async fn peek_inbox(call: Call, _: v1::PeekInboxRequest) -> Result<v1::PeekInboxResponse> {
+    let (tx, reader) = call.query().await?;
+    let (team, reader) = (&tx.team, reader.ok_or_else(not_a_member)?);
+    let unread = store::delivery::unread(&tx.db, team.id, reader.id, reader.working_on).await?;
+    let personal = match reader.person() {
+        Some(person) => store::cross_team::unread(&tx.db, person, INBOX_PAGE as i64).await?,
+        None => Vec::new(),
+    };
+    Ok(v1::PeekInboxResponse {
+        team_id: team.id.to_string(),
+        team: team.name.to_string(),
+        member: reader.name.to_string(),
+        unread_ids: unread
+            .iter()
+            .map(ToString::to_string)
+            .chain(personal.iter().map(|(_, post, _)| post.id.to_string()))
+            .collect(),
+        live: team.run_is_open && team.members.iter().any(|member| member.is_agent() && member.takes_mail()),
+    })
+}
+
+pub async fn list_inboxes(call: Call, request: v1::ListInboxesRequest) -> Result<v1::ListInboxesResponse> {
+    let tx = call.service.db.connect().await?;
+    let person = entry::person(&tx, call.credential).await?.id;
+    let teams = match request.all {
+        true => store::team::of_person(&tx, person).await?.into_iter().map(|team| team.id).collect(),
+        false => store::delivery::teams_waiting_for(&tx, person).await?,
+    };
+    Ok(v1::ListInboxesResponse { team_ids: teams.iter().map(TeamId::to_string).collect() })
+}
+
+pub async fn get_brief(call: Call, _: v1::GetBriefRequest) -> Result<v1::GetBriefResponse> {
+    let (tx, reader) = call.query().await?;
+    let (team, reader) = (&tx.team, reader.ok_or_else(not_a_member)?);
+    let (works, inbox) = futures::try_join!(
+        store::work::owned_by(&tx.db, team.id, reader.id, Some(ITEMS_IN_BRIEF as i64)),
+        store::delivery::inbox(&tx.db, team.id, reader.id, reader.working_on, ITEMS_IN_BRIEF + 1),
+    )?;
+    let mut inbox = Page::of(inbox, ITEMS_IN_BRIEF as i64);
+    store::message::enclose(&tx.db, team.id, &mut inbox.items).await?;
+    let (objective, board) = match team.open_run() {
+        Some(run) => (Some(store::run::get(&tx.db, run).await?.objective), tx.board_for(&reader, run).await?),
+        None => (None, None),
+    };
+    let bearings = Bearings {
+        objective: objective.as_deref(),
+        board: board.as_deref(),
+        works: &works,
+        inbox: &inbox.items,
+        inbox_has_more: inbox.has_more,
+    };
+    Ok(v1::GetBriefResponse { brief: prompt::brief(team, &reader, &bearings) })
+}
+
+pub async fn wait(call: Call, request: v1::WaitRequest) -> Result<v1::WaitResponse> {
+    let call = call.about(About::Run);
+    let reason = limits::required_text("the reason", "--reason", request.reason)?;
+    let reason = limits::sized("the reason", reason, limits::ENTRY_BYTES)?;
+    let linked = parse::non_empty(request.request_id)
+        .map(|id| crate::service::requests::request::parse_id(&id))
+        .transpose()?;
+    call.command(nothing, async |tx, actor, ()| {
+        let run = tx.team.require_open(tx.run)?;
+        tx.record(&actor.name, EventKind::MemberWaiting, None, &*reason);
+        // A person has no continuations to suspend, and no next turn to end the wait.
+        let wait = match linked {
+            Some(request) => store::request::wait(tx.team.id, tx.link_wait(actor, request, &reason).await?),
+            None => store::situation::set_wait(tx.team.id, run, actor.id, reason.clone()),
+        };
+        tx.db.write_all(actor.session().map(|_| wait));
+        Ok(v1::WaitResponse { reason })
+    })
+    .await
+}
+
+impl TeamTx {
     /// One page of the inbox. What was unread in it is then delivered.
     async fn pull(
         &mut self,
@@ -176,18 +143,19 @@ impl Unit {
     ) -> Result<v1::ReadInboxResponse> {
         let team = self.team.id;
         let mut waiting =
-            store::delivery::inbox(&self.tx, team, reader.id, reader.working_on, INBOX_PAGE + 1).await?;
-        let is_unread = |letter: &&Letter| letter.delivery.is_unread();
+            store::delivery::inbox(&self.db, team, reader.id, reader.working_on, INBOX_PAGE + 1).await?;
+        let is_unread = |letter: &&DeliveryContent| letter.delivery.is_unread();
         let all_unread = waiting.iter().filter(is_unread).count();
         waiting.truncate(if request.unread_only { all_unread.min(INBOX_PAGE) } else { INBOX_PAGE });
         if request.all {
-            waiting.extend(store::delivery::settled(&self.tx, team, reader.id, INBOX_PAGE).await?);
+            waiting.extend(store::delivery::settled(&self.db, team, reader.id, INBOX_PAGE).await?);
         }
-        store::message::enclose(&self.tx, team, &mut waiting).await?;
+        store::message::enclose(&self.db, team, &mut waiting).await?;
         let most_bytes = Some(request.page_bytes as usize)
             .filter(|asked| (1..INBOX_BYTES).contains(asked))
             .unwrap_or(INBOX_BYTES);
-        let mut page = Page { items: waiting, has_more: false }.within(most_bytes, Letter::bytes).items;
+        let mut page =
+            Page { items: waiting, has_more: false }.within(most_bytes, DeliveryContent::bytes).items;
 
         let mut pulled = Vec::new();
         for letter in page.iter_mut().filter(|letter| letter.delivery.is_unread()) {
@@ -196,7 +164,7 @@ impl Unit {
             letter.message.iter_mut().for_each(|message| message.mark(reader.id, Delivery::pull));
         }
         let unread = pulled.len();
-        self.tx.write_all((unread > 0).then(|| store::delivery::prove(team, pulled, Proof::Pull)));
+        self.db.write_all((unread > 0).then(|| store::delivery::prove(team, pulled, Proof::Pull)));
         page.sort_by_key(|letter| letter.delivery.seq);
         let mut inbox = v1::ReadInboxResponse {
             unread: unread as u32,
@@ -205,7 +173,7 @@ impl Unit {
         };
         match reader.person() {
             Some(person) if all_unread == 0 => {
-                let Page { items, has_more } = pull_personal(&mut self.tx, person, None, most_bytes).await?;
+                let Page { items, has_more } = pull_personal(&mut self.db, person, None, most_bytes).await?;
                 inbox.absorb(v1::ReadInboxResponse {
                     unread: items.len() as u32,
                     messages: items,
@@ -213,7 +181,7 @@ impl Unit {
                     ..Default::default()
                 });
             }
-            Some(person) => inbox.has_more |= store::cross_team::count_unread(&self.tx, person).await? > 0,
+            Some(person) => inbox.has_more |= store::cross_team::count_unread(&self.db, person).await? > 0,
             None => {}
         }
         Ok(inbox)

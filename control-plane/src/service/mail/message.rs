@@ -13,143 +13,124 @@ use crate::{
     convert::{parse, view},
     domain::{
         control::{self, Control},
-        delivery::{Letter, Proof, State},
+        delivery::{DeliveryContent, Proof, State},
         event::EventKind,
         message::{self, Draft, Message, Sending},
         team::Member,
         work::{Work, WorkRef},
     },
     identity::Credential,
-    service::{
-        Service,
-        call::{
-            entry::{About, Call, nothing},
-            locate,
-            team_tx::Unit,
-        },
+    service::call::{
+        entry::{About, Call, nothing},
+        locate,
+        team_tx::TeamTx,
     },
     store::{self, Tx},
 };
 
-impl Service {
-    pub async fn send_message(
-        &self,
-        credential: Credential,
-        mut request: v1::SendMessageRequest,
-    ) -> Result<v1::SendMessageResponse> {
-        let cause =
-            (!request.causation_id.is_empty()).then(|| message_id(&request.causation_id)).transpose()?;
-        let work = request.work.as_deref().map(str::parse::<WorkRef>).transpose()?;
-        let about = cause
-            .map(About::Message)
-            .or(work.filter(|named| *named != WorkRef::Current).map(About::Work))
-            .unwrap_or(About::Team);
-        let call =
-            Call::new(credential, request.scope.take(), about).once(&request.idempotency_key, &request)?;
-        let (kind, content) = (parse::message_kind(request.kind)?, parse::content(&mut request)?);
-        limits::at_most("the Message", request.to.len(), limits::TEAM_MEMBERS, "recipients")?;
+pub async fn send_message(
+    call: Call,
 
-        let load = async |tx: &Tx, team| futures::try_join!(store::delivery::awaited(tx, team), tx.now());
-        self.command(call, load, async |unit, sender, (mut questions, now)| {
-            questions.retain(|question| question.to == sender.id);
-            let (cause, work, current, correlation) = futures::try_join!(
-                unit.message_if(cause),
-                unit.work_if(work, credential),
-                unit.work_if(sender.session().map(|_| WorkRef::Current), credential),
-                unit.conversation(&request.correlation_id),
-            )?;
-            let own_work = work
-                .as_ref()
-                .filter(|work| work.is_owned_by(sender))
-                .or(current.as_ref())
-                .map(|work| work.id);
-            let work = work.as_ref().map(Into::into);
-            let draft = Draft {
-                id: MessageId::generate(),
-                to: request.to,
-                kind,
-                content,
-                work,
-                correlation,
-                cause,
-                own_work,
-            };
-            let sending = message::send(&unit.team, sender, draft, &questions)?;
-            let recipients = sending.message.copies.iter().map(|copy| copy.delivery.to).collect();
-            unit.check_queues(recipients).await?;
-            unit.send(sender, &sending).await?;
-            let message = Message { created_at: Some(now), ..sending.message };
-            Ok(v1::SendMessageResponse { message: Some(view::message(&unit.team, message)) })
-        })
-        .await
-    }
+    mut request: v1::SendMessageRequest,
+) -> Result<v1::SendMessageResponse> {
+    let cause = (!request.causation_id.is_empty()).then(|| message_id(&request.causation_id)).transpose()?;
+    let work = request.work.as_deref().map(str::parse::<WorkRef>).transpose()?;
+    let about = cause
+        .map(About::Message)
+        .or(work.filter(|named| *named != WorkRef::Current).map(About::Work))
+        .unwrap_or(About::Team);
+    let call = call.about(about);
+    let (kind, content) = (parse::message_kind(request.kind)?, parse::content(&mut request)?);
+    limits::at_most("the Message", request.to.len(), limits::TEAM_MEMBERS, "recipients")?;
 
-    pub async fn acknowledge_message(
-        &self,
-        credential: Credential,
-        mut request: v1::AcknowledgeMessageRequest,
-    ) -> Result<v1::AcknowledgeMessageResponse> {
-        let id = message_id(&request.message_id)?;
-        let call = Call::new(credential, request.scope.take(), About::Message(id))
-            .once(&request.idempotency_key, &request)?;
-        self.command(call, nothing, async |unit, actor, ()| {
-            let mut message = unit.message(id).await?;
-            if let Some(copy) = message::acknowledge(actor, &message)? {
-                unit.tx.write_all(store::delivery::acknowledge(unit.team.id, copy));
-                unit.record(&actor.name, EventKind::MessageAcknowledged, message.work, id.to_string());
-                message.mark(actor.id, |delivery| delivery.state = State::Acknowledged);
-            }
-            Ok(v1::AcknowledgeMessageResponse { message: Some(view::message(&unit.team, message)) })
-        })
-        .await
-    }
-
-    pub async fn get_message(
-        &self,
-        credential: Credential,
-        request: v1::GetMessageRequest,
-    ) -> Result<v1::GetMessageResponse> {
-        let id = message_id(&request.message_id)?;
-        let call = || Call::new(credential, request.scope.clone(), About::Message(id));
-        let (unit, reader) = self.query(call()).await?;
-        let message = unit.message(id).await?;
-        reader.iter().try_for_each(|reader| message.check_reader(&unit.team, reader))?;
-        let own_copy = reader.and_then(|reader| message.copy_for(reader.id));
-        if unit.team.archived || own_copy.is_none_or(|copy| !copy.delivery.is_unread()) {
-            return Ok(v1::GetMessageResponse { message: Some(view::message(&unit.team, message)) });
-        }
-        drop(unit);
-        self.command(call(), nothing, async |unit, reader, ()| {
-            let pulled = message.copy_for(reader.id).map(|copy| copy.delivery.id);
-            unit.tx.write(store::delivery::prove(unit.team.id, pulled.into_iter().collect(), Proof::Pull));
-            unit.tx.flush().await?;
-            Ok(v1::GetMessageResponse { message: Some(view::message(&unit.team, unit.message(id).await?)) })
-        })
-        .await
-    }
-
-    pub async fn list_messages(
-        &self,
-        credential: Credential,
-        request: v1::ListMessagesRequest,
-    ) -> Result<v1::ListMessagesResponse> {
-        let (unit, reader) = self.query(Call::new(credential, request.scope, About::Team)).await?;
-        let party = reader.filter(|reader| !unit.team.governed_by(reader)).map(|reader| reader.id);
-        let (correlation, after) =
-            (unit.conversation(&request.correlation_id).await?, Seq(request.after_seq));
-        let page = store::message::list(&unit.tx, unit.team.id, correlation, party, after).await?;
-        Ok(v1::ListMessagesResponse {
-            cursor: page.items.last().map_or(after, |message| message.seq).0,
-            messages: page.items.into_iter().map(|message| view::message(&unit.team, message)).collect(),
-            has_more: page.has_more,
-        })
-    }
+    let load = async |tx: &Tx, team| futures::try_join!(store::delivery::awaited(tx, team), tx.now());
+    call.command(load, async |tx, sender, (mut questions, now)| {
+        questions.retain(|question| question.to == sender.id);
+        let (cause, work, current, correlation) = futures::try_join!(
+            tx.message_if(cause),
+            tx.work_if(work, call.credential),
+            tx.work_if(sender.session().map(|_| WorkRef::Current), call.credential),
+            tx.conversation(&request.correlation_id),
+        )?;
+        let own_work =
+            work.as_ref().filter(|work| work.is_owned_by(sender)).or(current.as_ref()).map(|work| work.id);
+        let work = work.as_ref().map(Into::into);
+        let draft = Draft {
+            id: MessageId::generate(),
+            to: request.to,
+            kind,
+            content,
+            work,
+            correlation,
+            cause,
+            own_work,
+        };
+        let sending = message::send(&tx.team, sender, draft, &questions)?;
+        let recipients = sending.message.copies.iter().map(|copy| copy.delivery.to).collect();
+        tx.check_queues(recipients).await?;
+        tx.send(sender, &sending).await?;
+        let message = Message { created_at: Some(now), ..sending.message };
+        Ok(v1::SendMessageResponse { message: Some(view::message(&tx.team, message)) })
+    })
+    .await
 }
 
-impl Unit {
+pub async fn acknowledge_message(
+    call: Call,
+
+    request: v1::AcknowledgeMessageRequest,
+) -> Result<v1::AcknowledgeMessageResponse> {
+    let id = message_id(&request.message_id)?;
+    let call = call.about(About::Message(id));
+    call.command(nothing, async |tx, actor, ()| {
+        let mut message = tx.message(id).await?;
+        if let Some(copy) = message::acknowledge(actor, &message)? {
+            tx.db.write_all(store::delivery::acknowledge(tx.team.id, copy));
+            tx.record(&actor.name, EventKind::MessageAcknowledged, message.work, id.to_string());
+            message.mark(actor.id, |delivery| delivery.state = State::Acknowledged);
+        }
+        Ok(v1::AcknowledgeMessageResponse { message: Some(view::message(&tx.team, message)) })
+    })
+    .await
+}
+
+pub async fn get_message(call: Call, request: v1::GetMessageRequest) -> Result<v1::GetMessageResponse> {
+    let id = message_id(&request.message_id)?;
+    let call = || call.about(About::Message(id));
+    let (tx, reader) = call().query().await?;
+    let message = tx.message(id).await?;
+    reader.iter().try_for_each(|reader| message.check_reader(&tx.team, reader))?;
+    let own_copy = reader.and_then(|reader| message.copy_for(reader.id));
+    if tx.team.archived || own_copy.is_none_or(|copy| !copy.delivery.is_unread()) {
+        return Ok(v1::GetMessageResponse { message: Some(view::message(&tx.team, message)) });
+    }
+    drop(tx);
+    call()
+        .command(nothing, async |tx, reader, ()| {
+            let pulled = message.copy_for(reader.id).map(|copy| copy.delivery.id);
+            tx.db.write(store::delivery::prove(tx.team.id, pulled.into_iter().collect(), Proof::Pull));
+            tx.db.flush().await?;
+            Ok(v1::GetMessageResponse { message: Some(view::message(&tx.team, tx.message(id).await?)) })
+        })
+        .await
+}
+
+pub async fn list_messages(call: Call, request: v1::ListMessagesRequest) -> Result<v1::ListMessagesResponse> {
+    let (tx, reader) = call.query().await?;
+    let party = reader.filter(|reader| !tx.team.governed_by(reader)).map(|reader| reader.id);
+    let (correlation, after) = (tx.conversation(&request.correlation_id).await?, Seq(request.after_seq));
+    let page = store::message::list(&tx.db, tx.team.id, correlation, party, after).await?;
+    Ok(v1::ListMessagesResponse {
+        cursor: page.items.last().map_or(after, |message| message.seq).0,
+        messages: page.items.into_iter().map(|message| view::message(&tx.team, message)).collect(),
+        has_more: page.has_more,
+    })
+}
+
+impl TeamTx {
     async fn check_queues(&self, recipients: Vec<MembershipId>) -> Result<()> {
         let full =
-            store::delivery::full(&self.tx, self.team.id, recipients, limits::QUEUED_DELIVERIES).await?;
+            store::delivery::full(&self.db, self.team.id, recipients, limits::QUEUED_DELIVERIES).await?;
         if full.is_empty() {
             return Ok(());
         }
@@ -172,18 +153,18 @@ impl Unit {
         // The body stays out of the event, which every member can read.
         let to = some_of(message.copies.iter().map(|copy| &copy.to), 10);
         self.record(&sender.name, EventKind::MessageSent, message.work, format!("{} to {to}", message.kind));
-        self.tx.write(store::message::insert(team, message));
+        self.db.write(store::message::insert(team, message));
         for copy in &message.copies {
-            self.post(Letter::blank(copy.delivery.clone(), &sender.name, message.work));
+            self.post(DeliveryContent::blank(copy.delivery.clone(), &sender.name, message.work));
             if copy.delivery.lasts && copy.delivery.to != sender.id {
                 self.notify(copy.delivery.to, || {
                     format!("A {} from {}:\n{}", message.kind, sender.name, message.content.body)
                 });
             }
         }
-        self.tx.write_all(acknowledges.iter().flat_map(|copy| store::delivery::acknowledge(team, *copy)));
+        self.db.write_all(acknowledges.iter().flat_map(|copy| store::delivery::acknowledge(team, *copy)));
         if !answers.is_empty() {
-            self.tx.write(store::delivery::answer(team, answers.clone()));
+            self.db.write(store::delivery::answer(team, answers.clone()));
             self.answer_waiting_turns(message, answers).await?;
         }
         Ok(())
@@ -191,7 +172,7 @@ impl Unit {
 
     /// The one kind of mail that enters a running turn is the answer that its provider has stopped to wait for.
     async fn answer_waiting_turns(&mut self, reply: &Message, answered: &[Uuid]) -> Result<()> {
-        for turn in store::turn::open(&self.tx, self.team.id, None).await? {
+        for turn in store::turn::open(&self.db, self.team.id, None).await? {
             let (closed, open): (Vec<MessageId>, Vec<MessageId>) =
                 turn.questions.iter().partition(|id| answered.contains(&id.0));
             let Some(copy) = reply.copy_for(turn.member).filter(|_| !closed.is_empty()) else { continue };
@@ -202,15 +183,15 @@ impl Unit {
                     answers,
                     ..Control::pending(turn.member, control::Kind::Answer, Some(turn.id))
                 };
-                self.tx.write(store::control::insert(self.team.id, &control));
+                self.db.write(store::control::insert(self.team.id, &control));
             }
-            self.tx.write(store::turn::set_questions(self.team.id, turn.id, open));
+            self.db.write(store::turn::set_questions(self.team.id, turn.id, open));
         }
         Ok(())
     }
 
     async fn message(&self, id: MessageId) -> Result<Message> {
-        store::message::find(&self.tx, self.team.id, id)
+        store::message::find(&self.db, self.team.id, id)
             .await?
             .ok_or_else(|| locate::no_message(&id.to_string()))
     }
@@ -223,7 +204,7 @@ impl Unit {
     /// To have no current Work is no error.
     async fn work_if(&self, work: Option<WorkRef>, credential: Credential) -> Result<Option<Work>> {
         let Some(reference) = work else { return Ok(None) };
-        match store::work::find(&self.tx, self.team.id, reference, credential.caller_id()).await? {
+        match store::work::find(&self.db, self.team.id, reference, credential.caller_id()).await? {
             None if reference != WorkRef::Current => Err(reference.not_found()),
             found => Ok(found),
         }
@@ -234,11 +215,11 @@ impl Unit {
         if text.is_empty() {
             return Ok(None);
         }
-        let works = store::work::links(&self.tx, self.team.id, &Vec::from_iter(text.parse().ok())).await?;
+        let works = store::work::links(&self.db, self.team.id, &Vec::from_iter(text.parse().ok())).await?;
         let found = match (works.first(), text.parse()) {
             (Some((work, _)), _) => Some(work.id.0),
             (None, Ok(id)) => {
-                store::message::find(&self.tx, self.team.id, id).await?.map(|found| found.correlation)
+                store::message::find(&self.db, self.team.id, id).await?.map(|found| found.correlation)
             }
             (None, Err(_)) => None,
         };

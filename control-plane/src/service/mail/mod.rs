@@ -1,5 +1,5 @@
 //! Messages, inboxes and notifications.
 
-mod inbox;
-mod message;
-mod notification;
+pub mod inbox;
+pub mod message;
+pub mod notification;

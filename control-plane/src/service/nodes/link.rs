@@ -1,16 +1,10 @@
 //! A Node's stream: generations, heartbeats, and sending what its sessions should be doing.
 
-use std::{
-    collections::{HashMap, HashSet},
-    convert::Infallible,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, convert::Infallible, sync::Arc, time::Duration};
 
 use futures::{Stream, StreamExt};
 use harness_proto::{
     Code, Error, Result,
-    backoff::Backoff,
     ids::{LinkId, NodeGeneration, TeamId},
     v1::{self, link_request::Frame as Up, link_response::Frame as Down},
 };
@@ -18,18 +12,24 @@ use tokio::{
     sync::{mpsc, watch},
     time::{Instant, sleep, timeout},
 };
+use tokio_util::task::JoinMap;
 use tracing::{info, warn};
 
 use crate::{
     convert::parse,
     identity::{Caller, Credential},
-    service::Service,
+    service::{
+        Service,
+        turns::{reconcile::Desired, supervise::TEAMS_AT_ONCE},
+    },
     store::{self, Isolation, node::Link},
 };
 
 const MISSED_HEARTBEATS: u32 = 3;
 /// Frames waiting for the network. When it is full the dispatcher waits, and later changes coalesce.
 const OUTBOUND_FRAMES: usize = 16;
+/// After a Team could not be worked out.
+const RETRY: Duration = Duration::from_secs(1);
 
 /// What goes down a stream. An error is its last item.
 pub type Frames = mpsc::Receiver<Result<Down>>;
@@ -83,7 +83,7 @@ impl Service {
 
     /// Its parts run side by side, so that no heartbeat waits for the database or for a Team's lock.
     async fn serve(
-        &self,
+        self: &Arc<Self>,
         credential: Credential,
         link: Link,
         epoch: String,
@@ -126,57 +126,75 @@ impl Service {
         }
     }
 
-    /// Sends every repository and session of every Team once, and after that whatever changes.
-    async fn dispatch(&self, credential: Credential, link: Link, outbound: &Outbound) -> Result<Infallible> {
-        let mailbox = self.hints.subscribe(link.node);
+    /// Works out each Team once, and again whenever it may have changed. Each has a task of its own for that, so that one
+    /// whose lock is held keeps no other waiting.
+    async fn dispatch(
+        self: &Arc<Self>,
+        credential: Credential,
+        link: Link,
+        outbound: &Outbound,
+    ) -> Result<Infallible> {
+        let mailbox = self.wakeups.subscribe(link.node);
         let marks = store::session::marks(&self.db.connect().await?, vec![link.node]).await?;
         let mut due: HashMap<TeamId, Instant> =
             marks.iter().map(|mark| (mark.team, Instant::now())).collect();
-        let mut sent: HashMap<String, v1::DesiredSession> = HashMap::new();
-        let mut asked: HashMap<TeamId, HashSet<String>> = HashMap::new();
-        let mut repositories: HashMap<TeamId, v1::DesiredRepository> = HashMap::new();
-        let mut backoff = Backoff::up_to(Duration::from_secs(5));
+        let (mut under_way, mut sent) =
+            (JoinMap::<TeamId, Result<Desired>>::new(), HashMap::<TeamId, Sent>::new());
         loop {
             due.extend(mailbox.take().into_iter().map(|team| (team, Instant::now())));
-            let next = due.iter().map(|(team, at)| (*at, *team)).min();
-            let Some((_, team)) = next.filter(|(at, _)| *at <= Instant::now()) else {
-                let wait = next.map_or(Duration::MAX, |(at, _)| at - Instant::now());
-                timeout(wait, mailbox.changed()).await.ok();
+            let is_free = |team: &TeamId| under_way.len() < TEAMS_AT_ONCE && !under_way.contains_key(team);
+            let next = due.iter().filter(|(team, _)| is_free(team)).map(|(team, at)| (*at, *team)).min();
+            if let Some((_, team)) = next.filter(|(at, _)| *at <= Instant::now()) {
+                let service = self.clone();
+                due.remove(&team);
+                under_way.spawn(team, async move { service.reconcile(credential, team).await });
                 continue;
+            }
+            let wait = next.map_or(Duration::MAX, |(at, _)| at - Instant::now());
+            let (team, outcome) = tokio::select! {
+                Some(ended) = under_way.join_next() => ended,
+                _ = timeout(wait, mailbox.changed()) => continue,
             };
-            let desired = match self.reconcile(credential, team).await {
-                Ok(desired) => desired,
+            let again_in = match outcome.map_err(Error::internal)? {
+                Ok(desired) => {
+                    let again_in = desired.ask_again_in;
+                    sent.entry(team).or_default().bring_up_to(desired, outbound).await?;
+                    again_in
+                }
                 Err(error) if matches!(error.code, Code::GenerationFenced | Code::NotAuthorized) => {
                     return Err(error);
                 }
                 Err(error) => {
                     warn!(%team, %error, "cannot work out a Team's turns; trying again");
-                    backoff.wait().await;
-                    due.insert(team, Instant::now());
-                    continue;
+                    Some(RETRY)
                 }
             };
-            backoff.reset();
-            due.remove(&team);
-            due.extend(desired.ask_again_in.map(|delay| (team, Instant::now() + delay)));
-            if let Some(repository) = desired.repository.filter(|now| repositories.get(&team) != Some(now)) {
-                send(outbound, Down::Repository(Box::new(repository.clone()))).await?;
-                repositories.insert(team, repository);
-            }
-            for session in desired.sessions {
-                if sent.get(&session.id) != Some(&session) {
-                    send(outbound, Down::Session(Box::new(session.clone()))).await?;
-                    sent.insert(session.id.clone(), session);
-                }
-            }
-            let before = asked.remove(&team).unwrap_or_default();
-            for errand in desired.errands {
-                asked.entry(team).or_default().insert(errand.id.clone());
-                if !before.contains(&errand.id) {
-                    send(outbound, Down::Errand(errand)).await?;
-                }
+            if let Some(delay) = again_in {
+                due.entry(team).or_insert(Instant::now() + delay);
             }
         }
+    }
+}
+
+/// What a stream has last said of one Team.
+#[derive(Default)]
+struct Sent(Desired);
+
+impl Sent {
+    async fn bring_up_to(&mut self, now: Desired, outbound: &Outbound) -> Result<()> {
+        let Self(before) = std::mem::replace(self, Self(now));
+        let Desired { repository, sessions, queries, .. } = &self.0;
+        let repository = repository.iter().filter(|it| before.repository.as_ref() != Some(it));
+        let sessions = sessions.iter().filter(|it| !before.sessions.contains(it));
+        let queries = queries.iter().filter(|it| !before.queries.contains(it));
+        let frames: Vec<Down> = (repository.map(|it| Down::Repository(Box::new(it.clone()))))
+            .chain(sessions.map(|it| Down::Session(Box::new(it.clone()))))
+            .chain(queries.cloned().map(Down::Errand))
+            .collect();
+        for frame in frames {
+            send(outbound, frame).await?;
+        }
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Nodes: their streams, their reports, and what they are asked.
 
-mod link;
-mod node;
+pub mod link;
+pub mod node;
 pub mod queries;
-mod reports;
+pub mod reports;
 pub mod restore;

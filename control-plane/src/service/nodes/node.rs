@@ -5,119 +5,88 @@ use harness_proto::{Result, v1};
 use crate::{
     convert::view,
     domain::node::Node,
-    identity::Credential,
     service::{
-        Service,
-        call::{
-            entry::{self, Person},
-            idempotency::Attempt,
-        },
+        access::enrolment::{invite, with_token},
+        call::entry::{self, Call, Person},
     },
     store::{self, Statement, Tx},
 };
 
-impl Service {
-    pub async fn invite_node(
-        &self,
-        credential: Credential,
-        request: v1::InviteNodeRequest,
-    ) -> Result<v1::InviteNodeResponse> {
-        let attempt = Attempt::new(&request.idempotency_key, &request)?;
-        let invitation = self
-            .space_command(credential, attempt, async |tx, inviter| {
-                let invitation = self.invite(&tx, None, Some(inviter.id)).await?;
-                Ok((tx, invitation))
-            })
-            .await?;
-        Ok(v1::InviteNodeResponse { invitation: Some(self.with_token(invitation).await?) })
-    }
-
-    pub async fn list_nodes(
-        &self,
-        credential: Credential,
-        request: v1::ListNodesRequest,
-    ) -> Result<v1::ListNodesResponse> {
-        let tx = self.db.connect().await?;
-        let caller = entry::person(&tx, credential).await?;
-        let page = store::node::list(&tx, caller.sees_only(), &request.after).await?;
-        Ok(v1::ListNodesResponse {
-            nodes: page.items.into_iter().map(view::node).collect(),
-            has_more: page.has_more,
+pub async fn invite_node(call: Call, _: v1::InviteNodeRequest) -> Result<v1::InviteNodeResponse> {
+    let invitation = call
+        .space_command(async |tx, inviter| {
+            let invitation = invite(&call.service, &tx, None, Some(inviter.id)).await?;
+            Ok((tx, invitation))
         })
-    }
+        .await?;
+    Ok(v1::InviteNodeResponse { invitation: Some(with_token(&call.service, invitation).await?) })
+}
 
-    pub async fn get_node(
-        &self,
-        credential: Credential,
-        request: v1::GetNodeRequest,
-    ) -> Result<v1::GetNodeResponse> {
-        let tx = self.db.connect().await?;
-        let caller = entry::person(&tx, credential).await?;
-        let node = store::node::find(&tx, &request.node).await?;
+pub async fn list_nodes(call: Call, request: v1::ListNodesRequest) -> Result<v1::ListNodesResponse> {
+    let tx = call.service.db.connect().await?;
+    let caller = entry::person(&tx, call.credential).await?;
+    let page = store::node::list(&tx, caller.sees_only(), &request.after).await?;
+    Ok(v1::ListNodesResponse {
+        nodes: page.items.into_iter().map(view::node).collect(),
+        has_more: page.has_more,
+    })
+}
+
+pub async fn get_node(call: Call, request: v1::GetNodeRequest) -> Result<v1::GetNodeResponse> {
+    let tx = call.service.db.connect().await?;
+    let caller = entry::person(&tx, call.credential).await?;
+    let node = store::node::find(&tx, &request.node).await?;
+    if !caller.admin {
+        node.require_operator(caller.id, "look at it")?;
+    }
+    Ok(v1::GetNodeResponse { node: Some(view::node(node)) })
+}
+
+pub async fn drain_node(call: Call, request: v1::DrainNodeRequest) -> Result<v1::DrainNodeResponse> {
+    let node = change_node(&call, &request.node, async |_, caller, node| {
+        node.require_operator(caller.id, "drain it")?;
+        Ok(vec![store::node::set_draining(node.id, !request.undo)])
+    });
+    let node = node.await?;
+    call.service.wakeups.sweep_now();
+    Ok(v1::DrainNodeResponse { node: Some(node) })
+}
+
+pub async fn add_node_operator(
+    call: Call,
+
+    request: v1::AddNodeOperatorRequest,
+) -> Result<v1::AddNodeOperatorResponse> {
+    let node = change_node(&call, &request.node, async |tx, caller, node| {
+        node.require_operator(caller.id, "name another")?;
+        Ok(vec![store::node::add_operator(node.id, store::person::find(tx, &request.person).await?.id)])
+    });
+    Ok(v1::AddNodeOperatorResponse { node: Some(node.await?) })
+}
+
+pub async fn revoke_node(call: Call, request: v1::RevokeNodeRequest) -> Result<v1::RevokeNodeResponse> {
+    let node = change_node(&call, &request.node, async |_, caller, node| {
         if !caller.admin {
-            node.require_operator(caller.id, "look at it")?;
+            node.require_operator(caller.id, "revoke it")?;
         }
-        Ok(v1::GetNodeResponse { node: Some(view::node(node)) })
-    }
+        Ok(vec![store::node::revoke(node.id), store::credential::revoke_node(node.id)])
+    });
+    Ok(v1::RevokeNodeResponse { node: Some(node.await?) })
+}
 
-    pub async fn drain_node(
-        &self,
-        credential: Credential,
-        request: v1::DrainNodeRequest,
-    ) -> Result<v1::DrainNodeResponse> {
-        let attempt = Attempt::new(&request.idempotency_key, &request)?;
-        let node = self.change_node(credential, attempt, &request.node, async |_, caller, node| {
-            node.require_operator(caller.id, "drain it")?;
-            Ok(vec![store::node::set_draining(node.id, !request.undo)])
-        });
-        let node = node.await?;
-        self.hints.sweep_now();
-        Ok(v1::DrainNodeResponse { node: Some(node) })
-    }
+async fn change_node(
+    call: &Call,
 
-    pub async fn add_node_operator(
-        &self,
-        credential: Credential,
-        request: v1::AddNodeOperatorRequest,
-    ) -> Result<v1::AddNodeOperatorResponse> {
-        let attempt = Attempt::new(&request.idempotency_key, &request)?;
-        let node = self.change_node(credential, attempt, &request.node, async |tx, caller, node| {
-            node.require_operator(caller.id, "name another")?;
-            Ok(vec![store::node::add_operator(node.id, store::person::find(tx, &request.person).await?.id)])
-        });
-        Ok(v1::AddNodeOperatorResponse { node: Some(node.await?) })
-    }
-
-    pub async fn revoke_node(
-        &self,
-        credential: Credential,
-        request: v1::RevokeNodeRequest,
-    ) -> Result<v1::RevokeNodeResponse> {
-        let attempt = Attempt::new(&request.idempotency_key, &request)?;
-        let node = self.change_node(credential, attempt, &request.node, async |_, caller, node| {
-            if !caller.admin {
-                node.require_operator(caller.id, "revoke it")?;
-            }
-            Ok(vec![store::node::revoke(node.id), store::credential::revoke_node(node.id)])
-        });
-        Ok(v1::RevokeNodeResponse { node: Some(node.await?) })
-    }
-
-    async fn change_node(
-        &self,
-        credential: Credential,
-        attempt: Attempt,
-        name: &str,
-        decide: impl AsyncFnOnce(&Tx, &Person, &Node) -> Result<Vec<Statement>>,
-    ) -> Result<v1::Node> {
-        self.space_command(credential, attempt, async |mut tx, caller| {
-            let node = store::node::find(&tx, name).await?;
-            let writes = decide(&tx, &caller, &node).await?;
-            tx.write_all(writes);
-            tx.flush().await?;
-            let node = view::node(store::node::get(&tx, node.id).await?);
-            Ok((tx, node))
-        })
-        .await
-    }
+    name: &str,
+    decide: impl AsyncFnOnce(&Tx, &Person, &Node) -> Result<Vec<Statement>>,
+) -> Result<v1::Node> {
+    call.space_command(async |mut tx, caller| {
+        let node = store::node::find(&tx, name).await?;
+        let writes = decide(&tx, &caller, &node).await?;
+        tx.write_all(writes);
+        tx.flush().await?;
+        let node = view::node(store::node::get(&tx, node.id).await?);
+        Ok((tx, node))
+    })
+    .await
 }

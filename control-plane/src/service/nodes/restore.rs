@@ -17,7 +17,7 @@ use crate::{
         run::{self, PauseReason},
         turn::Outcome,
     },
-    service::{Service, call::team_tx::Unit},
+    service::{Service, call::team_tx::TeamTx},
     store::{self, session::LiveSession},
 };
 
@@ -31,37 +31,35 @@ pub struct Restored {
     pub grants: Vec<(String, String)>,
 }
 
-impl Service {
-    /// It is safe to repeat.
-    pub(crate) async fn restored(&self) -> Result<Restored> {
-        self.db.execute(store::restore::begin_epoch()).await?;
-        let tx = self.db.connect().await?;
-        let (teams, grants, now) =
-            futures::try_join!(store::restore::teams(&tx), store::restore::grants(&tx), tx.now())?;
-        drop(tx);
-        // No counter can have come this far, also if the same backup has been restored before.
-        let floor = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
-        let mut paused = Vec::new();
-        for team in teams {
-            let rewind = async |unit: &mut Unit, ()| unit.enter_epoch(floor).await;
-            paused.extend(self.own_command(team, crate::service::call::entry::nothing, rewind).await?);
-        }
-        Ok(Restored { paused, grants })
+/// It is safe to repeat.
+pub async fn restored(service: &Service) -> Result<Restored> {
+    service.db.execute(store::restore::begin_epoch()).await?;
+    let tx = service.db.connect().await?;
+    let (teams, grants, now) =
+        futures::try_join!(store::restore::teams(&tx), store::restore::grants(&tx), tx.now())?;
+    drop(tx);
+    // No counter can have come this far, also if the same backup has been restored before.
+    let floor = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
+    let mut paused = Vec::new();
+    for team in teams {
+        let rewind = async |tx: &mut TeamTx, ()| tx.enter_epoch(floor).await;
+        paused.extend(service.own_command(team, crate::service::call::entry::nothing, rewind).await?);
     }
+    Ok(Restored { paused, grants })
 }
 
-impl Unit {
+impl TeamTx {
     /// Returns the Team's name if it has an open run.
     async fn enter_epoch(&mut self, floor: i64) -> Result<Option<String>> {
         let team = self.team.id;
         self.team.seq = self.team.seq.max(Seq(floor));
         self.record(HARNESS, EventKind::DatabaseRestored, None, "");
-        self.tx.write(store::restore::doubt_sessions(team, floor));
-        for turn in store::turn::open(&self.tx, team, None).await? {
-            self.tx.write(store::turn::end(team, turn.id, Outcome::Lost));
+        self.db.write(store::restore::doubt_sessions(team, floor));
+        for turn in store::turn::open(&self.db, team, None).await? {
+            self.db.write(store::turn::end(team, turn.id, Outcome::Lost));
             let member = self.team.name_of(turn.member).to_string();
             self.record(&member, EventKind::TurnEnded, None, format!("{}: {WHY}", Outcome::Lost));
-            for control in store::control::unsettled(&self.tx, team, Some(turn.member)).await? {
+            for control in store::control::unsettled(&self.db, team, Some(turn.member)).await? {
                 if control.turn == Some(turn.id) && control.state == State::Pending {
                     self.end_control(&control, &member, State::NotApplied, WHY.to_owned());
                 }
@@ -77,9 +75,9 @@ impl Unit {
     pub(crate) fn recalled(&mut self, session: &LiveSession, answer: &v1::Recalled) {
         let (given, missed): (Vec<DeliveryId>, Vec<DeliveryId>) =
             session.recall.iter().partition(|id| answer.given.contains(&id.to_string()));
-        self.tx.write(store::delivery::prove(self.team.id, given, Proof::Receipt));
-        self.tx.write(store::delivery::requeue(self.team.id, missed));
-        self.tx.write(store::restore::end_recall(session.fixed.id));
-        self.stirred = true;
+        self.db.write(store::delivery::prove(self.team.id, given, Proof::Receipt));
+        self.db.write(store::delivery::requeue(self.team.id, missed));
+        self.db.write(store::restore::end_recall(session.fixed.id));
+        self.dirty = true;
     }
 }

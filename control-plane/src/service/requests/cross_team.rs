@@ -10,20 +10,20 @@ use uuid::Uuid;
 use crate::{
     convert::view,
     domain::{
-        cross_team::{Correspondent, Post, Reader},
-        delivery::Letter,
+        cross_team::{Address, CrossTeamMessage, Reader},
+        delivery::DeliveryContent,
         event::{EventKind, Subject},
         request::{Change, Kind},
         team::Member,
         work::{Work, WorkRef},
     },
-    service::call::team_tx::Unit,
+    service::call::team_tx::TeamTx,
     store::{self, Page, Tx},
 };
 
 const PERSONAL_PAGE: i64 = 40;
 
-pub fn send(tx: &mut Tx, posts: Vec<Post>) {
+pub fn send(tx: &mut Tx, posts: Vec<CrossTeamMessage>) {
     for post in posts {
         if let Some(person) = post.to.person.filter(|_| post.lasts) {
             let text = format!("From {}. {}\n{}", post.mark.from, post.mark.notice, post.body);
@@ -61,7 +61,7 @@ pub async fn pull_personal(
 }
 
 /// Cancels the open Requests of a person or an agent that is gone. A delegation is its Team's, and goes on.
-pub async fn abandon_requests(tx: &mut Tx, gone: &Correspondent, reason: &str) -> Result<()> {
+pub async fn abandon_requests(tx: &mut Tx, gone: &Address, reason: &str) -> Result<()> {
     for request in store::request::lock_open(tx, gone.id()).await? {
         if request.kind() != Kind::Delegation {
             save(tx, request.abandoned(gone, reason));
@@ -70,18 +70,17 @@ pub async fn abandon_requests(tx: &mut Tx, gone: &Correspondent, reason: &str) -
     Ok(())
 }
 
-impl Unit {
+impl TeamTx {
     /// For a Team that is being archived. What is between people goes on.
     pub(crate) async fn abandon_requests(&mut self, actor: &Member) -> Result<()> {
-        self.tx.flush().await?;
+        self.db.flush().await?;
         let (by, reason) =
-            (Correspondent::member(&self.team, actor), format!("Team {} has been archived", self.team.name));
-        for request in store::request::lock_open(&self.tx, self.team.id.0).await? {
-            let goes_with_it =
-                |party: &Correspondent| party.person.is_none() && party.team() == Some(self.team.id);
+            (Address::member(&self.team, actor), format!("Team {} has been archived", self.team.name));
+        for request in store::request::lock_open(&self.db, self.team.id.0).await? {
+            let goes_with_it = |party: &Address| party.person.is_none() && party.team() == Some(self.team.id);
             if request.kind() == Kind::Delegation || goes_with_it(&request.from) || goes_with_it(&request.to)
             {
-                save(&mut self.tx, request.abandoned(&by, &reason));
+                save(&mut self.db, request.abandoned(&by, &reason));
             }
         }
         Ok(())
@@ -90,27 +89,27 @@ impl Unit {
     /// Keeps a delegation's status in step with the Work that was made for it.
     pub(crate) async fn follow_delegation(&mut self, work: &Work) -> Result<()> {
         let Some(id) = work.request else { return Ok(()) };
-        self.tx.flush().await?;
+        self.db.flush().await?;
         let speaker =
             work.owner().and_then(|owner| self.team.member(owner.id)).or(self.team.member(self.team.host));
-        let request = store::request::lock(&self.tx, id).await?;
+        let request = store::request::lock(&self.db, id).await?;
         if let Some(change) =
-            speaker.and_then(|speaker| request.follow(&Correspondent::member(&self.team, speaker), work))
+            speaker.and_then(|speaker| request.follow(&Address::member(&self.team, speaker), work))
         {
-            self.tx.write_all(
+            self.db.write_all(
                 change.0.status.is_final().then(|| store::delivery::settle_request(self.team.id, id)),
             );
-            save(&mut self.tx, change);
+            save(&mut self.db, change);
         }
         Ok(())
     }
 
     pub(crate) async fn take_post(&mut self) -> Result<()> {
         let team = self.team.id;
-        for post in store::cross_team::take(&self.tx, team).await? {
-            self.stirred = true;
+        for post in store::cross_team::take(&self.db, team).await? {
+            self.dirty = true;
             let work = match post.work {
-                Some(id) => store::work::find(&self.tx, team, WorkRef::Id(id), Uuid::nil()).await?,
+                Some(id) => store::work::find(&self.db, team, WorkRef::Id(id), Uuid::nil()).await?,
                 None => None,
             };
             let (subject, owner) =
@@ -118,9 +117,9 @@ impl Unit {
             let recipient = post.recipient(&self.team, owner).filter(|_| !self.team.archived).cloned();
             let mut waiters = Vec::new();
             if let Some(request) = post.mark.request {
-                self.tx.write(store::delivery::settle_request(team, request));
+                self.db.write(store::delivery::settle_request(team, request));
                 if post.ends_waits {
-                    waiters = store::request::end_waits(&self.tx, team, request).await?;
+                    waiters = store::request::end_waits(&self.db, team, request).await?;
                 }
             }
 
@@ -130,14 +129,18 @@ impl Unit {
             for waiter in
                 waiters.into_iter().filter_map(|id| self.team.member(id).cloned()).collect::<Vec<Member>>()
             {
-                self.receive(Post { id: MessageId::generate(), ..post.clone() }, &waiter, subject);
+                self.receive(
+                    CrossTeamMessage { id: MessageId::generate(), ..post.clone() },
+                    &waiter,
+                    subject,
+                );
             }
             match recipient {
                 Some(recipient) => self.receive(post, &recipient, subject),
                 // A person is still there after their place in the Team has gone.
                 None if post.reader == Reader::Itself && post.to.person.is_some() => {
-                    self.tx.write(store::cross_team::send(Post {
-                        to: Correspondent { place: None, ..post.to },
+                    self.db.write(store::cross_team::send(CrossTeamMessage {
+                        to: Address { place: None, ..post.to },
                         ..post
                     }));
                 }
@@ -147,15 +150,15 @@ impl Unit {
         Ok(())
     }
 
-    pub(crate) fn receive(&mut self, post: Post, recipient: &Member, work: Option<Subject>) {
+    pub(crate) fn receive(&mut self, post: CrossTeamMessage, recipient: &Member, work: Option<Subject>) {
         let from = post.mark.from.to_string();
         self.by_person = post.mark.from.person.is_some();
         self.record(&from, EventKind::MessageReceived, work, format!("{} to {}", post.kind, recipient.name));
         self.by_person = false;
         let message = post.into_message(&self.team, recipient, work);
-        self.tx.write(store::message::insert(self.team.id, &message));
+        self.db.write(store::message::insert(self.team.id, &message));
         for copy in message.copies {
-            self.post(Letter::blank(copy.delivery, &from, work));
+            self.post(DeliveryContent::blank(copy.delivery, &from, work));
         }
     }
 }

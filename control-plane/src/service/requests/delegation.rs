@@ -2,104 +2,98 @@
 
 use harness_proto::{Code, Result, v1};
 
+use super::{
+    personal::{At, CallerTx},
+    request::find_request,
+};
 use crate::{
     domain::{
-        cross_team::Correspondent,
+        cross_team::Address,
         event::EventKind,
         request::{Asked, Kind, Request, Status, delegation},
         work::{self, Verb, Work, WorkRef, draft},
     },
-    identity::Credential,
     service::{
-        Service,
         call::{
-            entry::{About, Call, not_a_member, nothing},
+            entry::{Call, not_a_member, nothing},
             locate,
-            personal::{At, Desk},
         },
+        nodes::queries::bundle_from,
     },
     store::{self, Tx},
 };
 
-impl Service {
-    pub async fn allow_delegation(
-        &self,
-        credential: Credential,
-        mut asked: v1::AllowDelegationRequest,
-    ) -> Result<v1::AllowDelegationResponse> {
-        let call =
-            Call::new(credential, asked.scope.take(), About::Team).once(&asked.idempotency_key, &asked)?;
-        self.command(call, nothing, async |unit, actor, ()| {
-            unit.team.require_owner(actor, "allow delegation")?;
-            let other = store::team::find(&unit.tx, &asked.with)
-                .await?
-                .ok_or_else(|| locate::no_team(&asked.with))?;
-            if other.id == unit.team.id {
-                return Err(Code::InvalidArgument
-                    .because("a Team does not delegate to itself", "Name another with --with."));
-            }
-            let kind =
-                if asked.withdraw { EventKind::DelegationWithdrawn } else { EventKind::DelegationAllowed };
-            unit.record(&actor.name, kind, None, &*other.name);
-            unit.tx.write(store::team::allow(unit.team.id, other.id, !asked.withdraw));
-            unit.tx.flush().await?;
-            let theirs =
-                store::team::allowed(&unit.tx, other.id).await?.iter().any(|(id, _)| *id == unit.team.id);
-            Ok(v1::AllowDelegationResponse {
-                team: Some(unit.show_team().await?),
-                mutual: theirs && !asked.withdraw,
-            })
-        })
-        .await
-    }
+pub async fn allow_delegation(
+    call: Call,
 
-    pub async fn read_request_bundle(
-        &self,
-        credential: Credential,
-        asked: v1::ReadRequestBundleRequest,
-    ) -> Result<v1::ReadRequestBundleResponse> {
-        let (request, hand, _) = self.find_request(credential, &asked.request_id).await?;
-        request.check_reader(&hand)?;
-        let (side, commit, what) = match asked.input {
-            true => (
-                &request.from,
-                request.asked.input_revision.as_ref().filter(|_| request.delegation.target.is_some()),
-                "accepted input revision",
-            ),
-            false => (&request.to, request.delegation.candidate.as_ref(), "result with a commit"),
-        };
-        let (team, commit) = side.team().zip(commit.cloned()).ok_or_else(|| {
-            Code::NotFound
-                .because(format!("that Request has no {what}"), "`harness request show` says how it stands.")
-        })?;
-        let wanted =
-            v1::BundleErrand { commit, haves: asked.haves, offset: asked.offset, ..Default::default() };
-        Ok(v1::ReadRequestBundleResponse { part: Some(self.bundle_from(team, wanted).await?) })
-    }
+    asked: v1::AllowDelegationRequest,
+) -> Result<v1::AllowDelegationResponse> {
+    call.command(nothing, async |tx, actor, ()| {
+        tx.team.require_owner(actor, "allow delegation")?;
+        let other =
+            store::team::find(&tx.db, &asked.with).await?.ok_or_else(|| locate::no_team(&asked.with))?;
+        if other.id == tx.team.id {
+            return Err(Code::InvalidArgument
+                .because("a Team does not delegate to itself", "Name another with --with."));
+        }
+        let kind = if asked.withdraw { EventKind::DelegationWithdrawn } else { EventKind::DelegationAllowed };
+        tx.record(&actor.name, kind, None, &*other.name);
+        tx.db.write(store::team::allow(tx.team.id, other.id, !asked.withdraw));
+        tx.db.flush().await?;
+        let theirs = store::team::allowed(&tx.db, other.id).await?.iter().any(|(id, _)| *id == tx.team.id);
+        Ok(v1::AllowDelegationResponse {
+            team: Some(tx.show_team().await?),
+            mutual: theirs && !asked.withdraw,
+        })
+    })
+    .await
 }
 
-impl Desk<'_> {
+pub async fn read_request_bundle(
+    call: Call,
+
+    asked: v1::ReadRequestBundleRequest,
+) -> Result<v1::ReadRequestBundleResponse> {
+    let (request, hand, _) = find_request(&call, &asked.request_id).await?;
+    request.check_reader(&hand)?;
+    let (side, commit, what) = match asked.input {
+        true => (
+            &request.from,
+            request.asked.input_revision.as_ref().filter(|_| request.delegation.target.is_some()),
+            "accepted input revision",
+        ),
+        false => (&request.to, request.delegation.candidate.as_ref(), "result with a commit"),
+    };
+    let (team, commit) = side.team().zip(commit.cloned()).ok_or_else(|| {
+        Code::NotFound
+            .because(format!("that Request has no {what}"), "`harness request show` says how it stands.")
+    })?;
+    let wanted = v1::BundleErrand { commit, haves: asked.haves, offset: asked.offset, ..Default::default() };
+    Ok(v1::ReadRequestBundleResponse { part: Some(bundle_from(&call.service, team, wanted).await?) })
+}
+
+impl CallerTx<'_> {
     pub(crate) async fn delegate(
         &mut self,
         mut asked: Asked,
         work: Option<&Work>,
         to_team: &str,
     ) -> Result<Request> {
-        let (At::Team(unit, actor), Some(work)) = (&self.at, work) else {
+        let (At::Team(tx, actor), Some(work)) = (&self.at, work) else {
             return Err(WorkRef::Current.not_found());
         };
-        let (tx, team) = (&unit.tx, &unit.team);
+        let (db, team) = (&tx.db, &tx.team);
         team.require_host(actor, "delegate")?;
-        let target = store::team::find(tx, to_team).await?.ok_or_else(|| locate::no_team(to_team))?;
-        let above = store::request::above(tx, team.id, work.id).await?;
+        let target = store::team::find(db, to_team).await?.ok_or_else(|| locate::no_team(to_team))?;
+        let above = store::request::above(db, team.id, work.id).await?;
         let lineage = delegation::check(team, work, &target, above.as_ref())?;
         if asked.input_revision.is_none() {
-            asked.input_revision = unit.integration().await?.and_then(|integration| integration.head);
+            asked.input_revision = tx.integration().await?.and_then(|integration| integration.head);
         }
-        let to = Correspondent::member(&target, target.member(target.host).ok_or_else(not_a_member)?);
-        let mut request = Request::new(self.who(), to, asked, Some((work.id, work.handle)), tx.now().await?)?;
+        let to = Address::member(&target, target.member(target.host).ok_or_else(not_a_member)?);
+        let mut request = Request::new(self.who(), to, asked, Some((work.id, work.handle)), db.now().await?)?;
         request.delegation.lineage = lineage;
-        check_leave(tx, &request).await.map(|()| request)
+        check_leave(db, &request).await.map(|()| request)
     }
 
     /// Accepting makes the Work, and cancelling cancels it. Both are given in the Team that was asked.
@@ -110,25 +104,24 @@ impl Desk<'_> {
         owner: Option<String>,
     ) -> Result<()> {
         let has_moved = before.kind() == Kind::Delegation && after.status != before.status;
-        let (true, At::Team(unit, actor)) = (has_moved, &mut self.at) else { return Ok(()) };
+        let (true, At::Team(tx, actor)) = (has_moved, &mut self.at) else { return Ok(()) };
         match (after.status, after.delegation.target) {
             (Status::Accepted, _) => {
-                check_leave(&unit.tx, after).await?;
-                for mut change in draft::create(&mut unit.team, actor, None, vec![after.draft(owner)], &[])? {
+                check_leave(&tx.db, after).await?;
+                for mut change in draft::create(&mut tx.team, actor, None, vec![after.draft(owner)], &[])? {
                     change.work.request = Some(after.id);
                     after.delegation.target = Some((change.work.id, change.work.handle));
-                    unit.save((*actor).into(), None, &change);
+                    tx.save((*actor).into(), None, &change);
                 }
             }
             (Status::Cancelled, Some((id, _))) => {
-                let target = store::work::get(&unit.tx, unit.team.id, id).await?;
+                let target = store::work::get(&tx.db, tx.team.id, id).await?;
                 let cancel = Verb::Cancel { reason: after.reason.clone() };
-                if let Some(mut change) =
-                    work::apply(&unit.team, actor, &target, Some(target.version), cancel)?
+                if let Some(mut change) = work::apply(&tx.team, actor, &target, Some(target.version), cancel)?
                 {
                     // This is the Request's own move, so there is nothing for it to follow.
                     change.work.request = None;
-                    unit.carry_out((*actor).into(), &target, change).await?;
+                    tx.carry_out((*actor).into(), &target, change).await?;
                 }
             }
             _ => {}

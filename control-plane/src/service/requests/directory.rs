@@ -2,18 +2,16 @@
 
 use harness_proto::{Code, Result, limits, text::clip, v1};
 
-use super::cross_team::pull_personal;
+use super::{cross_team::pull_personal, personal::CallerTx};
 use crate::{
     convert::{parse, view},
     domain::{
-        cross_team::{self, Correspondent, Post},
+        cross_team::{self, Address, CrossTeamMessage},
         event::EventKind,
         team::Kind,
     },
-    identity::Credential,
     service::{
-        Service,
-        call::{entry::About, idempotency::Attempt, personal::Desk},
+        call::entry::{About, Call},
         teams::team::unrevoked,
     },
     store::{self, Page, directory::Agents},
@@ -23,113 +21,85 @@ const MATCHES: usize = 20;
 const PAGE: i64 = 200;
 const HISTORY: i64 = 40;
 
-impl Service {
-    pub async fn who(&self, credential: Credential, request: v1::WhoRequest) -> Result<v1::WhoResponse> {
-        let (tx, topic) =
-            (self.db.connect().await?, limits::sized("the topic", request.topic, limits::ENTRY_BYTES)?);
-        credential.verify(&tx).await?;
-        credential.require_insider()?;
-        if topic.trim().is_empty() {
-            let everyone = store::directory::entries(
-                &tx,
-                false,
-                request.after.parse().unwrap_or_default(),
-                Some(PAGE + 1),
-            )
-            .await?;
-            let Page { items, has_more } = Page::of(everyone, PAGE);
-            return Ok(v1::WhoResponse {
-                matches: items.into_iter().map(|entry| view::party(entry, 0.0)).collect(),
-                has_more,
-            });
-        }
-        let entries = store::directory::entries(&tx, true, Default::default(), None).await?;
-        let scores = store::directory::scores(&tx, &entries, &topic).await?;
-        let mut ranked: Vec<_> = entries.into_iter().zip(scores).filter(|(_, score)| *score > 0.0).collect();
-        ranked.sort_by(|(a, a_score), (b, b_score)| b_score.total_cmp(a_score).then(b.as_of.cmp(&a.as_of)));
-        let matches = ranked.into_iter().take(MATCHES).map(|(entry, score)| view::party(entry, score));
-        Ok(v1::WhoResponse { matches: matches.collect(), has_more: false })
+pub async fn who(call: Call, request: v1::WhoRequest) -> Result<v1::WhoResponse> {
+    let (tx, topic) =
+        (call.service.db.connect().await?, limits::sized("the topic", request.topic, limits::ENTRY_BYTES)?);
+    call.credential.verify(&tx).await?;
+    call.credential.require_insider()?;
+    if topic.trim().is_empty() {
+        let everyone =
+            store::directory::entries(&tx, false, request.after.parse().unwrap_or_default(), Some(PAGE + 1))
+                .await?;
+        let Page { items, has_more } = Page::of(everyone, PAGE);
+        return Ok(v1::WhoResponse {
+            matches: items.into_iter().map(|entry| view::party(entry, 0.0)).collect(),
+            has_more,
+        });
     }
-
-    pub async fn send_direct(
-        &self,
-        credential: Credential,
-        mut request: v1::SendDirectRequest,
-    ) -> Result<v1::SendDirectResponse> {
-        credential.require_insider()?;
-        let (scope, attempt) = (request.scope.take(), Attempt::new(&request.idempotency_key, &request)?);
-        limits::at_most(
-            "a direct message",
-            request.body.chars().count(),
-            limits::DIRECT_MESSAGE_CHARS,
-            "characters",
-        )?;
-        let body = limits::required_text("the body", "--body", request.body)?;
-        self.at_desk(
-            credential,
-            self.desk_scope(credential, scope, About::Team).await?,
-            attempt,
-            async |desk| {
-                let mut to = desk.resolve(&request.to.unwrap_or_default()).await?;
-                // It is for the person, wherever they look, and none of a Host's business.
-                to.place.take_if(|_| to.person.is_some());
-                let kind = desk.check_queue(&to).await?;
-                let post = Post::direct(desk.who(), to, body, kind != Kind::External);
-                let route = if kind == Kind::Managed { v1::Route::NextTurn } else { v1::Route::Inbox };
-                let reply = v1::SendDirectResponse {
-                    id: post.id.to_string(),
-                    to: post.to.to_string(),
-                    delivery: route.into(),
-                };
-                desk.record(EventKind::MessageSent, None, format!("direct to {}", post.to));
-                desk.send(vec![post]);
-                Ok(reply)
-            },
-        )
-        .await
-    }
-
-    pub async fn read_personal_inbox(
-        &self,
-        credential: Credential,
-        request: v1::ReadPersonalInboxRequest,
-    ) -> Result<v1::ReadPersonalInboxResponse> {
-        self.space_command(
-            credential,
-            Attempt::new(&request.idempotency_key, &request)?,
-            async |mut tx, person| {
-                let open = store::request::list(&tx, vec![person.id.0], false, None).await?;
-                let earlier = if request.all {
-                    store::cross_team::read(&tx, person.id, HISTORY).await?
-                } else {
-                    Vec::new()
-                };
-                let Page { items, has_more } =
-                    pull_personal(&mut tx, person.id, request.message_id.parse().ok(), limits::TEXT_BYTES)
-                        .await?;
-                let earlier = earlier
-                    .into_iter()
-                    .rev()
-                    .map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Delivered));
-                let messages = earlier.chain(items).collect();
-                let requests = open
-                    .items
-                    .into_iter()
-                    .filter(|it| it.needs(person.id))
-                    .map(view::request_briefly)
-                    .collect();
-                Ok((tx, v1::ReadPersonalInboxResponse { messages, has_more, requests }))
-            },
-        )
-        .await
-    }
+    let entries = store::directory::entries(&tx, true, Default::default(), None).await?;
+    let scores = store::directory::scores(&tx, &entries, &topic).await?;
+    let mut ranked: Vec<_> = entries.into_iter().zip(scores).filter(|(_, score)| *score > 0.0).collect();
+    ranked.sort_by(|(a, a_score), (b, b_score)| b_score.total_cmp(a_score).then(b.as_of.cmp(&a.as_of)));
+    let matches = ranked.into_iter().take(MATCHES).map(|(entry, score)| view::party(entry, score));
+    Ok(v1::WhoResponse { matches: matches.collect(), has_more: false })
 }
 
-impl Desk<'_> {
+pub async fn send_direct(call: Call, request: v1::SendDirectRequest) -> Result<v1::SendDirectResponse> {
+    call.credential.require_insider()?;
+    limits::at_most(
+        "a direct message",
+        request.body.chars().count(),
+        limits::DIRECT_MESSAGE_CHARS,
+        "characters",
+    )?;
+    let body = limits::required_text("the body", "--body", request.body)?;
+    call.personal_command(call.own_scope(About::Team).await?, async |caller| {
+        let mut to = caller.resolve(&request.to.unwrap_or_default()).await?;
+        // It is for the person, wherever they look, and none of a Host's business.
+        to.place.take_if(|_| to.person.is_some());
+        let kind = caller.check_queue(&to).await?;
+        let post = CrossTeamMessage::direct(caller.who(), to, body, kind != Kind::External);
+        let route = if kind == Kind::Managed { v1::Route::NextTurn } else { v1::Route::Inbox };
+        let reply = v1::SendDirectResponse {
+            id: post.id.to_string(),
+            to: post.to.to_string(),
+            delivery: route.into(),
+        };
+        caller.record(EventKind::MessageSent, None, format!("direct to {}", post.to));
+        caller.send(vec![post]);
+        Ok(reply)
+    })
+    .await
+}
+
+pub async fn read_personal_inbox(
+    call: Call,
+
+    request: v1::ReadPersonalInboxRequest,
+) -> Result<v1::ReadPersonalInboxResponse> {
+    call.space_command(async |mut tx, person| {
+        let open = store::request::list(&tx, vec![person.id.0], false, None).await?;
+        let earlier =
+            if request.all { store::cross_team::read(&tx, person.id, HISTORY).await? } else { Vec::new() };
+        let Page { items, has_more } =
+            pull_personal(&mut tx, person.id, request.message_id.parse().ok(), limits::TEXT_BYTES).await?;
+        let earlier = earlier
+            .into_iter()
+            .rev()
+            .map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Delivered));
+        let messages = earlier.chain(items).collect();
+        let requests =
+            open.items.into_iter().filter(|it| it.needs(person.id)).map(view::request_briefly).collect();
+        Ok((tx, v1::ReadPersonalInboxResponse { messages, has_more, requests }))
+    })
+    .await
+}
+
+impl CallerTx<'_> {
     /// The one party that an address stands for. Nobody is among their own candidates.
-    pub(crate) async fn resolve(&self, address: &v1::Address) -> Result<Correspondent> {
-        let (tx, me) = (self.tx(), self.who().id());
-        let others = async |which: Agents| -> Result<Vec<Correspondent>> {
+    pub(crate) async fn resolve(&self, address: &v1::Address) -> Result<Address> {
+        let (tx, me) = (self.db(), self.who().id());
+        let others = async |which: Agents| -> Result<Vec<Address>> {
             Ok(store::directory::agents(tx, which)
                 .await?
                 .into_iter()
@@ -144,12 +114,12 @@ impl Desk<'_> {
                 &format!("agent {:?}", clip(&name, 140)),
             ),
             [None, Some(name), None, None] => {
-                unrevoked(tx, &name).await.map(|it| Correspondent::person(it.id, it.name, self.team()))
+                unrevoked(tx, &name).await.map(|it| Address::person(it.id, it.name, self.team()))
             }
             [None, None, Some(name), None] => {
                 let person = unrevoked(tx, &name).await?;
                 match others(Agents::Of(person.id)).await? {
-                    none if none.is_empty() => Ok(Correspondent::person(person.id, person.name, self.team())),
+                    none if none.is_empty() => Ok(Address::person(person.id, person.name, self.team())),
                     agents => cross_team::only(agents, &format!("agent of {}", person.name)),
                 }
             }
@@ -163,8 +133,8 @@ impl Desk<'_> {
     }
 
     /// Refuses a recipient that has all the mail that it can hold, and returns its kind.
-    pub(crate) async fn check_queue(&self, to: &Correspondent) -> Result<Kind> {
-        let (tx, most) = (self.tx(), limits::QUEUED_DELIVERIES);
+    pub(crate) async fn check_queue(&self, to: &Address) -> Result<Kind> {
+        let (tx, most) = (self.db(), limits::QUEUED_DELIVERIES);
         let (is_full, kind) = match (&to.place, to.person) {
             (Some(place), _) => {
                 let (full, team) = futures::try_join!(

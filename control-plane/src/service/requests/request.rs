@@ -8,11 +8,12 @@ use harness_proto::{
     v1,
 };
 
+use super::personal::{At, CallerTx};
 use crate::{
     convert::{parse, view},
     domain::{
         alert,
-        cross_team::Correspondent,
+        cross_team::Address,
         event::EventKind,
         message::{DesiredResponse, Urgency},
         request::{self, Asked, Change, Grounds, Hand, Kind, Request, Status},
@@ -21,14 +22,9 @@ use crate::{
         work::{Work, WorkRef},
     },
     identity::{Caller, Credential},
-    service::{
-        Service,
-        call::{
-            entry::{self, About, Call},
-            idempotency::Attempt,
-            personal::{At, Desk},
-            team_tx::Unit,
-        },
+    service::call::{
+        entry::{self, About, Call},
+        team_tx::TeamTx,
     },
     store::{self, Tx},
 };
@@ -37,191 +33,162 @@ use crate::{
 const TEXT_BYTES: usize = 32 << 10;
 const MOST_OPTIONS: usize = 20;
 
-impl Service {
-    pub async fn raise_request(
-        &self,
-        credential: Credential,
-        mut raised: v1::RaiseRequestRequest,
-    ) -> Result<v1::RaiseRequestResponse> {
-        let (scope, attempt) = (raised.scope.take(), Attempt::new(&raised.idempotency_key, &raised)?);
-        let (asked, reference) = (asked(&raised)?, raised.work.parse::<WorkRef>()?);
-        let about = if reference == WorkRef::Current && asked.kind != Kind::Delegation {
-            About::Team
-        } else {
-            About::Work(reference)
-        };
-        self.at_desk(credential, self.desk_scope(credential, scope, about).await?, attempt, async |desk| {
-            let work = match desk.team() {
-                Some(team) => {
-                    store::work::find(desk.tx(), team.id, reference, credential.caller_id()).await?
-                }
-                None => None,
-            };
-            if work.is_none() && matches!(about, About::Work(_)) {
-                return Err(reference.not_found());
+pub async fn raise_request(call: Call, raised: v1::RaiseRequestRequest) -> Result<v1::RaiseRequestResponse> {
+    let (asked, reference) = (asked(&raised)?, raised.work.parse::<WorkRef>()?);
+    let about = if reference == WorkRef::Current && asked.kind != Kind::Delegation {
+        About::Team
+    } else {
+        About::Work(reference)
+    };
+    call.personal_command(call.own_scope(about).await?, async |caller| {
+        let work = match caller.team() {
+            Some(team) => {
+                store::work::find(caller.db(), team.id, reference, call.credential.caller_id()).await?
             }
-            let mut request = match asked.kind {
-                Kind::Delegation => desk.delegate(asked, work.as_ref(), &raised.to_team).await?,
-                _ => desk.ask(credential, asked, work.as_ref(), raised.to).await?,
-            };
-            let open = store::request::count_unanswered(desk.tx(), request.from.id()).await? as usize;
-            limits::at_most(&request.from.to_string(), open + 1, request::MOST_OPEN, "unanswered Requests")?;
-            desk.check_queue(&request.to).await?;
-            if let Some(person) = request.to.person {
-                request.notified = !store::notification::notifiers(desk.tx(), person).await?.is_empty();
-            }
-
-            let summary = format!("{} {} to {}", request.kind(), request.id, request.addressee());
-            desk.record(EventKind::RequestRaised, work.as_ref().map(Into::into), summary);
-            desk.tx_mut().write_all(store::request::save(&request));
-            desk.send(vec![request.announcement()]);
-            Ok(v1::RaiseRequestResponse { request: Some(view::request(request)) })
-        })
-        .await
-    }
-
-    pub async fn list_requests(
-        &self,
-        credential: Credential,
-        asked: v1::ListRequestsRequest,
-    ) -> Result<v1::ListRequestsResponse> {
-        let (scope, before) = (
-            asked.scope.unwrap_or_default(),
-            parse::non_empty(asked.before).map(|id| parse_id(&id)).transpose()?,
-        );
-        let (tx, parties) = if credential.person().is_ok() && scope.team.is_empty() && scope.run.is_empty() {
-            let tx = self.db.connect().await?;
-            let person = entry::person(&tx, credential).await?.id;
-            let teams = store::team::of_person(&tx, person).await?.into_iter().map(|team| team.id.0);
-            (tx, teams.chain([person.0]).collect())
-        } else {
-            let (unit, _) = self.query(Call::new(credential, Some(scope), About::Team)).await?;
-            (unit.tx, vec![unit.team.id.0])
+            None => None,
         };
-        let page = store::request::list(&tx, parties, asked.all, before).await?;
-        Ok(v1::ListRequestsResponse {
-            requests: page.items.into_iter().map(view::request_briefly).collect(),
-            has_more: page.has_more,
-        })
-    }
-
-    pub async fn get_request(
-        &self,
-        credential: Credential,
-        asked: v1::GetRequestRequest,
-    ) -> Result<v1::GetRequestResponse> {
-        Ok(v1::GetRequestResponse {
-            request: Some(view::request(self.find_request(credential, &asked.request_id).await?.0)),
-        })
-    }
-
-    pub async fn move_request(
-        &self,
-        credential: Credential,
-        asked: v1::MoveRequestRequest,
-    ) -> Result<v1::MoveRequestResponse> {
-        let attempt = Attempt::about(&asked.idempotency_key, &asked.request_id, &asked)?;
-        let to = parse::request_status(asked.status)?.ok_or_else(|| parse::missing("status"))?;
-        let excuse = parse::non_empty(asked.no_evidence_because)
-            .map(|why| format!("There is no evidence, because {why}"));
-        let reason = if to == Status::Completed { excuse.unwrap_or_default() } else { asked.reason };
-        let mut evidence = limits::list("the evidence", asked.evidence)?;
-        evidence.retain(|piece| !piece.trim().is_empty());
-        let grounds = Grounds { reason: limits::sized("the reason", reason, TEXT_BYTES)?, evidence };
-        let moved =
-            self.change_request(credential, &asked.request_id, attempt, async |desk, hand, before| {
-                let (mut after, posts) =
-                    before.step(hand, asked.expected_version.map(Version), to, grounds)?;
-                desk.carry_out_delegation(before, &mut after, parse::non_empty(asked.owner)).await?;
-                Ok((after, posts))
-            });
-        Ok(v1::MoveRequestResponse { request: Some(moved.await?) })
-    }
-
-    pub async fn respond_to_request(
-        &self,
-        credential: Credential,
-        asked: v1::RespondToRequestRequest,
-    ) -> Result<v1::RespondToRequestResponse> {
-        let attempt = Attempt::about(&asked.idempotency_key, &asked.request_id, &asked)?;
-        let answer = parse::answer(asked.response)?.ok_or_else(|| parse::missing("response"))?;
-        let text =
-            limits::sized("the body", limits::required_text("the body", "--body", asked.body)?, TEXT_BYTES)?;
-        let answered =
-            self.change_request(credential, &asked.request_id, attempt, async |_, hand, before| {
-                before.respond(hand, asked.expected_version.map(Version), answer, text)
-            });
-        Ok(v1::RespondToRequestResponse { request: Some(answered.await?) })
-    }
-
-    /// A Request that the caller may read, what the caller is to it, and the Teams of its two sides that are active.
-    pub(crate) async fn find_request(
-        &self,
-        credential: Credential,
-        id: &str,
-    ) -> Result<(Request, Hand, Vec<Team>)> {
-        let (who, admin) = match credential.team() {
-            Some(_) => {
-                let (unit, member) = self.query(Call::new(credential, None, About::Team)).await?;
-                (Correspondent::member(&unit.team, &member.ok_or_else(entry::not_a_member)?), false)
-            }
-            None => match credential.verify(&self.db.connect().await?).await? {
-                Caller::Person { id, name, admin } => (Correspondent::person(id, name, None), admin),
-                _ => return Err(entry::not_a_member()),
-            },
-        };
-        let tx = self.db.connect().await?;
-        let request = store::request::find(&tx, parse_id(id)?).await?.ok_or_else(|| no_request(id))?;
-        let mut teams = teams_of(&tx, &request).await?;
-        let hand = Hand::new(who, credential.is_in_person(), &teams.iter().collect::<Vec<&Team>>());
-        if !admin {
-            request.check_reader(&hand)?;
+        if work.is_none() && matches!(about, About::Work(_)) {
+            return Err(reference.not_found());
         }
-        teams.retain(|team| !team.archived);
-        Ok((request, hand, teams))
-    }
+        let mut request = match asked.kind {
+            Kind::Delegation => caller.delegate(asked, work.as_ref(), &raised.to_team).await?,
+            _ => caller.ask(call.credential, asked, work.as_ref(), raised.to).await?,
+        };
+        let open = store::request::count_unanswered(caller.db(), request.from.id()).await? as usize;
+        limits::at_most(&request.from.to_string(), open + 1, request::MOST_OPEN, "unanswered Requests")?;
+        caller.check_queue(&request.to).await?;
+        if let Some(person) = request.to.person {
+            request.notified = !store::notification::notifiers(caller.db(), person).await?.is_empty();
+        }
 
-    /// It is given in the addressee's Team if the caller speaks for that, or else in the asker's, or else in none.
-    async fn change_request(
-        &self,
-        credential: Credential,
-        id: &str,
-        attempt: Attempt,
-        decide: impl AsyncFnOnce(&mut Desk, &Hand, &Request) -> Result<Change>,
-    ) -> Result<v1::Request> {
-        let (request, hand, teams) = self.find_request(credential, id).await?;
-        let own = teams
-            .iter()
-            .map(|team| team.id)
-            .filter(|team| hand.teams.contains(team))
-            .min_by_key(|team| !hand.governs.contains(team));
-        let scope =
-            own.or(credential.team()).map(|team| v1::Scope { team: team.to_string(), ..Default::default() });
-        self.at_desk(credential, scope, attempt, async |desk| {
-            let before = store::request::lock(desk.tx(), request.id).await?;
-            let others = teams.iter().filter(|team| Some(team.id) != own);
-            let hand = Hand::new(
-                desk.who(),
-                hand.in_person,
-                &desk.team().into_iter().chain(others).collect::<Vec<&Team>>(),
-            );
-            let (after, posts) = decide(desk, &hand, &before).await?;
-
-            desk.record(
-                EventKind::RequestUpdated,
-                None,
-                format!("{} {} is {}", after.kind(), after.id, after.status),
-            );
-            let settled = desk.team().map(|team| store::delivery::settle_request(team.id, after.id));
-            desk.tx_mut().write_all(store::request::save(&after).into_iter().chain(settled));
-            desk.send(posts);
-            Ok(view::request(after))
-        })
-        .await
-    }
+        let summary = format!("{} {} to {}", request.kind(), request.id, request.addressee());
+        caller.record(EventKind::RequestRaised, work.as_ref().map(Into::into), summary);
+        caller.db_mut().write_all(store::request::save(&request));
+        caller.send(vec![request.announcement()]);
+        Ok(v1::RaiseRequestResponse { request: Some(view::request(request)) })
+    })
+    .await
 }
 
-impl Desk<'_> {
+pub async fn list_requests(call: Call, asked: v1::ListRequestsRequest) -> Result<v1::ListRequestsResponse> {
+    let (scope, before) = (&call.scope, parse::non_empty(asked.before).map(|id| parse_id(&id)).transpose()?);
+    let (tx, parties) = if call.credential.person().is_ok() && scope.team.is_empty() && scope.run.is_empty() {
+        let tx = call.service.db.connect().await?;
+        let person = entry::person(&tx, call.credential).await?.id;
+        let teams = store::team::of_person(&tx, person).await?.into_iter().map(|team| team.id.0);
+        (tx, teams.chain([person.0]).collect())
+    } else {
+        let (tx, _) = call.query().await?;
+        (tx.db, vec![tx.team.id.0])
+    };
+    let page = store::request::list(&tx, parties, asked.all, before).await?;
+    Ok(v1::ListRequestsResponse {
+        requests: page.items.into_iter().map(view::request_briefly).collect(),
+        has_more: page.has_more,
+    })
+}
+
+pub async fn get_request(call: Call, asked: v1::GetRequestRequest) -> Result<v1::GetRequestResponse> {
+    Ok(v1::GetRequestResponse {
+        request: Some(view::request(find_request(&call, &asked.request_id).await?.0)),
+    })
+}
+
+pub async fn move_request(call: Call, asked: v1::MoveRequestRequest) -> Result<v1::MoveRequestResponse> {
+    let call = call.keyed_to(&asked.request_id);
+    let to = parse::request_status(asked.status)?.ok_or_else(|| parse::missing("status"))?;
+    let excuse =
+        parse::non_empty(asked.no_evidence_because).map(|why| format!("There is no evidence, because {why}"));
+    let reason = if to == Status::Completed { excuse.unwrap_or_default() } else { asked.reason };
+    let mut evidence = limits::list("the evidence", asked.evidence)?;
+    evidence.retain(|piece| !piece.trim().is_empty());
+    let grounds = Grounds { reason: limits::sized("the reason", reason, TEXT_BYTES)?, evidence };
+    let moved = change_request(&call, &asked.request_id, async |caller, hand, before| {
+        let (mut after, posts) = before.step(hand, asked.expected_version.map(Version), to, grounds)?;
+        caller.carry_out_delegation(before, &mut after, parse::non_empty(asked.owner)).await?;
+        Ok((after, posts))
+    });
+    Ok(v1::MoveRequestResponse { request: Some(moved.await?) })
+}
+
+pub async fn respond_to_request(
+    call: Call,
+
+    asked: v1::RespondToRequestRequest,
+) -> Result<v1::RespondToRequestResponse> {
+    let call = call.keyed_to(&asked.request_id);
+    let answer = parse::answer(asked.response)?.ok_or_else(|| parse::missing("response"))?;
+    let text =
+        limits::sized("the body", limits::required_text("the body", "--body", asked.body)?, TEXT_BYTES)?;
+    let answered = change_request(&call, &asked.request_id, async |_, hand, before| {
+        before.respond(hand, asked.expected_version.map(Version), answer, text)
+    });
+    Ok(v1::RespondToRequestResponse { request: Some(answered.await?) })
+}
+
+/// A Request that the caller may read, what the caller is to it, and the Teams of its two sides that are active.
+pub async fn find_request(call: &Call, id: &str) -> Result<(Request, Hand, Vec<Team>)> {
+    let (who, admin) = match call.credential.team() {
+        Some(_) => {
+            let (tx, member) = call.query().await?;
+            (Address::member(&tx.team, &member.ok_or_else(entry::not_a_member)?), false)
+        }
+        None => match call.credential.verify(&call.service.db.connect().await?).await? {
+            Caller::Person { id, name, admin } => (Address::person(id, name, None), admin),
+            _ => return Err(entry::not_a_member()),
+        },
+    };
+    let tx = call.service.db.connect().await?;
+    let request = store::request::find(&tx, parse_id(id)?).await?.ok_or_else(|| no_request(id))?;
+    let mut teams = teams_of(&tx, &request).await?;
+    let hand = Hand::new(who, call.credential.is_in_person(), &teams.iter().collect::<Vec<&Team>>());
+    if !admin {
+        request.check_reader(&hand)?;
+    }
+    teams.retain(|team| !team.archived);
+    Ok((request, hand, teams))
+}
+
+/// It is given in the addressee's Team if the caller speaks for that, or else in the asker's, or else in none.
+async fn change_request(
+    call: &Call,
+
+    id: &str,
+
+    decide: impl AsyncFnOnce(&mut CallerTx, &Hand, &Request) -> Result<Change>,
+) -> Result<v1::Request> {
+    let (request, hand, teams) = find_request(call, id).await?;
+    let own = teams
+        .iter()
+        .map(|team| team.id)
+        .filter(|team| hand.teams.contains(team))
+        .min_by_key(|team| !hand.governs.contains(team));
+    let scope =
+        own.or(call.credential.team()).map(|team| v1::Scope { team: team.to_string(), ..Default::default() });
+    call.personal_command(scope, async |caller| {
+        let before = store::request::lock(caller.db(), request.id).await?;
+        let others = teams.iter().filter(|team| Some(team.id) != own);
+        let hand = Hand::new(
+            caller.who(),
+            hand.in_person,
+            &caller.team().into_iter().chain(others).collect::<Vec<&Team>>(),
+        );
+        let (after, posts) = decide(caller, &hand, &before).await?;
+
+        caller.record(
+            EventKind::RequestUpdated,
+            None,
+            format!("{} {} is {}", after.kind(), after.id, after.status),
+        );
+        let settled = caller.team().map(|team| store::delivery::settle_request(team.id, after.id));
+        caller.db_mut().write_all(store::request::save(&after).into_iter().chain(settled));
+        caller.send(posts);
+        Ok(view::request(after))
+    })
+    .await
+}
+
+impl CallerTx<'_> {
     /// A question or an authorization. Until its response, a managed asker gets no continuation on its own Work.
     async fn ask(
         &mut self,
@@ -239,19 +206,19 @@ impl Desk<'_> {
             credential.require_insider()?;
         }
         let request =
-            Request::new(from, to, asked, work.map(|work| (work.id, work.handle)), self.tx().now().await?)?;
-        if let At::Team(unit, asker) = &mut self.at
+            Request::new(from, to, asked, work.map(|work| (work.id, work.handle)), self.db().now().await?)?;
+        if let At::Team(tx, asker) = &mut self.at
             && let Some(work) = work.filter(|work| work.is_owned_by(asker) && asker.session().is_some())
         {
             let reason = format!("for {} to answer its {}", request.to, request.kind());
             let wait = LinkedWait { request: request.id, member: asker.id, work: Some(work.id), reason };
-            unit.tx.write(store::request::wait(unit.team.id, wait));
+            tx.db.write(store::request::wait(tx.team.id, wait));
         }
         Ok(request)
     }
 
     /// A person's own agent asks that person. Anybody else asks the Host if that is a person, or else an owner.
-    fn person_in_charge(&self) -> Result<Correspondent> {
+    fn person_in_charge(&self) -> Result<Address> {
         let Some(team) = self.team().filter(|_| self.who().person.is_none()) else { return Ok(self.who()) };
         let people = alert::people_in_charge(team)
             .into_iter()
@@ -259,17 +226,17 @@ impl Desk<'_> {
             .filter(|it| it.takes_mail());
         people
             .min_by_key(|person| person.id != team.host)
-            .map(|person| Correspondent::member(team, person))
+            .map(|person| Address::member(team, person))
             .ok_or_else(|| {
                 Code::NotFound.because("no owner of this Team has a login", "Name a person with --to-person.")
             })
     }
 }
 
-impl Unit {
+impl TeamTx {
     pub(crate) async fn link_wait(&self, member: &Member, id: RequestId, reason: &str) -> Result<LinkedWait> {
         let request =
-            store::request::find(&self.tx, id).await?.filter(|it| it.from.team() == Some(self.team.id));
+            store::request::find(&self.db, id).await?.filter(|it| it.from.team() == Some(self.team.id));
         let request = request.ok_or_else(|| no_request(&id.to_string()))?;
         if !request.is_awaited() {
             return Err(Code::InvalidTransition.because(

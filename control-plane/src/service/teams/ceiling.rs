@@ -9,66 +9,52 @@ use crate::{
         event::EventKind,
         team::{Member, Permission},
     },
-    identity::Credential,
-    service::{
-        Service,
-        call::{
-            entry::{About, Call, nothing},
-            team_tx::Unit,
-        },
+    service::call::{
+        entry::{Call, nothing},
+        team_tx::TeamTx,
     },
     store,
 };
 
-impl Service {
-    pub async fn update_member(
-        &self,
-        credential: Credential,
-        mut request: v1::UpdateMemberRequest,
-    ) -> Result<v1::UpdateMemberResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let to = parse::permission(request.permission)?.ok_or_else(|| parse::missing("permission"))?;
-        self.command(call, nothing, async |unit, actor, ()| {
-            let node = store::node::get(&unit.tx, unit.team.node).await?;
-            let asker = Asker { member: actor, in_person: credential.is_in_person() };
-            let before = ceiling::set_for_member(&mut unit.team, asker, &request.member, to, &node)?;
-            if let Some(member) = &before {
-                unit.renew_session(actor, member, to).await?;
-            }
-            Ok(v1::UpdateMemberResponse { team: Some(view::team(&unit.team)), changed: before.is_some() })
-        })
-        .await
-    }
-
-    pub async fn set_team_ceiling(
-        &self,
-        credential: Credential,
-        mut request: v1::SetTeamCeilingRequest,
-    ) -> Result<v1::SetTeamCeilingResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let to = parse::permission(request.permission)?.ok_or_else(|| parse::missing("permission"))?;
-        self.command(call, nothing, async |unit, actor, ()| {
-            let node = store::node::get(&unit.tx, unit.team.node).await?;
-            let asker = Asker { member: actor, in_person: credential.is_in_person() };
-            if let Some(from) = ceiling::set_for_team(&mut unit.team, asker, to, &node)? {
-                unit.tx.write(store::team::set_permission(unit.team.id, to));
-                unit.record(&actor.name, EventKind::TeamCeilingChanged, None, format!("from {from} to {to}"));
-            }
-            Ok(v1::SetTeamCeilingResponse { team: Some(view::team(&unit.team)) })
-        })
-        .await
-    }
+pub async fn update_member(call: Call, request: v1::UpdateMemberRequest) -> Result<v1::UpdateMemberResponse> {
+    let to = parse::permission(request.permission)?.ok_or_else(|| parse::missing("permission"))?;
+    call.command(nothing, async |tx, actor, ()| {
+        let node = store::node::get(&tx.db, tx.team.node).await?;
+        let asker = Asker { member: actor, in_person: call.credential.is_in_person() };
+        let before = ceiling::set_for_member(&mut tx.team, asker, &request.member, to, &node)?;
+        if let Some(member) = &before {
+            tx.renew_session(actor, member, to).await?;
+        }
+        Ok(v1::UpdateMemberResponse { team: Some(view::team(&tx.team)), changed: before.is_some() })
+    })
+    .await
 }
 
-impl Unit {
+pub async fn set_team_ceiling(
+    call: Call,
+
+    request: v1::SetTeamCeilingRequest,
+) -> Result<v1::SetTeamCeilingResponse> {
+    let to = parse::permission(request.permission)?.ok_or_else(|| parse::missing("permission"))?;
+    call.command(nothing, async |tx, actor, ()| {
+        let node = store::node::get(&tx.db, tx.team.node).await?;
+        let asker = Asker { member: actor, in_person: call.credential.is_in_person() };
+        if let Some(from) = ceiling::set_for_team(&mut tx.team, asker, to, &node)? {
+            tx.db.write(store::team::set_permission(tx.team.id, to));
+            tx.record(&actor.name, EventKind::TeamCeilingChanged, None, format!("from {from} to {to}"));
+        }
+        Ok(v1::SetTeamCeilingResponse { team: Some(view::team(&tx.team)) })
+    })
+    .await
+}
+
+impl TeamTx {
     /// Ends what `member` has running, so that it carries on under `ceiling`. The AgentSession keeps its id, by which
     /// the Node knows its worktree.
     async fn renew_session(&mut self, actor: &Member, member: &Member, ceiling: Permission) -> Result<()> {
         let (team, name) = (self.team.id, &member.name);
         let sessions =
-            store::session::live(&self.tx, team, member.session().map(|session| session.id)).await?;
+            store::session::live(&self.db, team, member.session().map(|session| session.id)).await?;
         let found = sessions.into_iter().find(|session| session.member == member.id);
         let mut session = found.ok_or_else(|| Error::internal("a managed member has no session"))?;
         if session.attached {
@@ -80,7 +66,7 @@ impl Unit {
         }
         session.generation = session.generation.next();
         session.reset_native();
-        self.tx.write_all([
+        self.db.write_all([
             store::session::save(&session),
             store::session::set_permission(session.fixed.id, ceiling),
             store::turn::interrupt(team, Some(member.id), None),

@@ -14,158 +14,139 @@ use uuid::Uuid;
 use crate::{
     convert::{parse, view},
     domain::{
-        cross_team::Correspondent,
+        cross_team::Address,
         event::EventKind,
         insight::{EvidenceKind, Insight, Lesson, Status},
         team::Team,
         work::WorkRef,
     },
-    identity::Credential,
     service::{
-        Service,
-        call::{entry::About, idempotency::Attempt, personal::Desk},
+        call::entry::{About, Call},
+        requests::personal::CallerTx,
     },
     store::{self, Isolation, Tx},
 };
 
-impl Service {
-    pub async fn record_insight(
-        &self,
-        credential: Credential,
-        mut asked: v1::RecordInsightRequest,
-    ) -> Result<v1::RecordInsightResponse> {
-        credential.require_insider()?;
-        let (scope, attempt) = (asked.scope.take(), Attempt::new(&asked.idempotency_key, &asked)?);
-        let supersedes = insight::check(&asked)?;
-        self.at_desk(
-            credential,
-            self.desk_scope(credential, scope, About::Team).await?,
-            attempt,
-            async |desk| {
-                let mut evidence: Vec<(EvidenceKind, String)> = Vec::new();
-                for v1::InsightEvidence { kind, locator } in asked.evidence {
-                    let kind =
-                        parse::evidence_kind(kind)?.ok_or_else(|| parse::missing("kind of evidence"))?;
-                    evidence.push((
-                        kind,
-                        if kind == EvidenceKind::Record { desk.cite(&locator).await? } else { locator },
-                    ));
-                }
-                let id = InsightId::generate();
-                if let Some((original, seen)) = supersedes {
-                    let original = find(desk.tx(), &original.to_string()).await?;
-                    original.check_correctable(seen)?;
-                    let team = authors_team(desk.tx(), &original).await?;
-                    desk.send(original.announce_correction(id, &desk.who(), &asked.claim, team.as_ref()));
-                }
-                let lesson = Lesson {
-                    claim: asked.claim,
-                    basis: parse::basis(asked.basis)?.ok_or_else(|| parse::missing("basis"))?,
-                    confidence: parse::confidence(asked.confidence)?
-                        .ok_or_else(|| parse::missing("confidence"))?,
-                    limitations: asked.limitations,
-                    evidence,
-                    author: desk.who(),
-                    supersedes,
-                    correction_reason: asked.correction_reason,
-                };
-                desk.record(EventKind::InsightRecorded, None, id.to_string());
-                desk.tx_mut().write(store::insight::insert(id, lesson));
-                Ok(v1::RecordInsightResponse { insight: Some(shown(desk.tx_mut(), id).await?) })
-            },
-        )
-        .await
-    }
+pub async fn record_insight(
+    call: Call,
 
-    pub async fn search_insights(
-        &self,
-        credential: Credential,
-        asked: v1::SearchInsightsRequest,
-    ) -> Result<v1::SearchInsightsResponse> {
-        let statuses: Vec<Status> = asked
-            .statuses
-            .into_iter()
-            .filter_map(|it| parse::insight_status(it).transpose())
-            .collect::<Result<_>>()?;
-        let (text, tx) =
-            (limits::sized("the search", asked.text, limits::ENTRY_BYTES)?, self.reader(credential).await?);
-        let page = store::insight::search(
-            &tx,
-            &text,
-            if statuses.is_empty() { &[Status::Current] } else { &statuses },
-            asked.offset,
-        )
-        .await?;
-        Ok(v1::SearchInsightsResponse {
-            insights: page.items.into_iter().map(view::insight).collect(),
-            has_more: page.has_more,
-        })
-    }
-
-    pub async fn get_insight(
-        &self,
-        credential: Credential,
-        asked: v1::GetInsightRequest,
-    ) -> Result<v1::GetInsightResponse> {
-        Ok(v1::GetInsightResponse {
-            insight: Some(view::insight(find(&self.reader(credential).await?, &asked.insight_id).await?)),
-        })
-    }
-
-    pub async fn decide_insight(
-        &self,
-        credential: Credential,
-        asked: v1::DecideInsightRequest,
-    ) -> Result<v1::DecideInsightResponse> {
-        if !credential.is_in_person() {
-            return Err(Code::NotAuthorized
-                .because("only a person decides a correction", "Ask an owner of the Team."));
+    asked: v1::RecordInsightRequest,
+) -> Result<v1::RecordInsightResponse> {
+    call.credential.require_insider()?;
+    let supersedes = insight::check(&asked)?;
+    call.personal_command(call.own_scope(About::Team).await?, async |caller| {
+        let mut evidence: Vec<(EvidenceKind, String)> = Vec::new();
+        for v1::InsightEvidence { kind, locator } in asked.evidence {
+            let kind = parse::evidence_kind(kind)?.ok_or_else(|| parse::missing("kind of evidence"))?;
+            evidence.push((
+                kind,
+                if kind == EvidenceKind::Record { caller.cite(&locator).await? } else { locator },
+            ));
         }
-        let attempt = Attempt::about(&asked.idempotency_key, &asked.insight_id, &asked)?;
-        self.space_command(credential, attempt, async |mut tx, person| {
-            let (id, seen) = find(&tx, &asked.insight_id).await?.lesson.supersedes.ok_or_else(|| {
-                Code::InvalidTransition.because(
-                    "that Insight corrects no other, so there is nothing to decide",
-                    "Name a correction.",
-                )
-            })?;
-            store::insight::lock(&tx, id).await?;
-            let (correction, original) =
-                (find(&tx, &asked.insight_id).await?, find(&tx, &id.to_string()).await?);
-            if !person.admin {
-                let team = authors_team(&tx, &original).await?;
-                original.check_decider(
-                    &Correspondent::person(person.id, person.name.clone(), None),
-                    team.as_ref(),
-                )?;
-            }
-            correction.check_version(asked.expected_version.map(Version))?;
-            correction.require(Status::Proposed, "It has been decided already.")?;
-            if asked.accept {
-                original.check_correctable(seen)?;
-                tx.write(store::insight::set_status(id, Status::Superseded, None));
-            }
-            let status = if asked.accept { Status::Current } else { Status::Rejected };
-            tx.write(store::insight::set_status(correction.id, status, Some(person.name.to_string())));
-            let insight = Some(shown(&mut tx, correction.id).await?);
-            Ok((tx, v1::DecideInsightResponse { insight }))
-        })
-        .await
-    }
-
-    async fn reader(&self, credential: Credential) -> Result<Tx> {
-        credential.require_insider()?;
-        let tx = self.db.connect().await?;
-        let begun = tx.begin(Isolation::Snapshot, store::insight::allow_search()).await?;
-        futures::try_join!(begun, credential.verify(&tx))?;
-        Ok(tx)
-    }
+        let id = InsightId::generate();
+        if let Some((original, seen)) = supersedes {
+            let original = find(caller.db(), &original.to_string()).await?;
+            original.check_correctable(seen)?;
+            let team = authors_team(caller.db(), &original).await?;
+            caller.send(original.announce_correction(id, &caller.who(), &asked.claim, team.as_ref()));
+        }
+        let lesson = Lesson {
+            claim: asked.claim,
+            basis: parse::basis(asked.basis)?.ok_or_else(|| parse::missing("basis"))?,
+            confidence: parse::confidence(asked.confidence)?.ok_or_else(|| parse::missing("confidence"))?,
+            limitations: asked.limitations,
+            evidence,
+            author: caller.who(),
+            supersedes,
+            correction_reason: asked.correction_reason,
+        };
+        caller.record(EventKind::InsightRecorded, None, id.to_string());
+        caller.db_mut().write(store::insight::insert(id, lesson));
+        Ok(v1::RecordInsightResponse { insight: Some(shown(caller.db_mut(), id).await?) })
+    })
+    .await
 }
 
-impl Desk<'_> {
+pub async fn search_insights(
+    call: Call,
+
+    asked: v1::SearchInsightsRequest,
+) -> Result<v1::SearchInsightsResponse> {
+    let statuses: Vec<Status> = asked
+        .statuses
+        .into_iter()
+        .filter_map(|it| parse::insight_status(it).transpose())
+        .collect::<Result<_>>()?;
+    let (text, tx) = (limits::sized("the search", asked.text, limits::ENTRY_BYTES)?, reader(&call).await?);
+    let page = store::insight::search(
+        &tx,
+        &text,
+        if statuses.is_empty() { &[Status::Current] } else { &statuses },
+        asked.offset,
+    )
+    .await?;
+    Ok(v1::SearchInsightsResponse {
+        insights: page.items.into_iter().map(view::insight).collect(),
+        has_more: page.has_more,
+    })
+}
+
+pub async fn get_insight(call: Call, asked: v1::GetInsightRequest) -> Result<v1::GetInsightResponse> {
+    Ok(v1::GetInsightResponse {
+        insight: Some(view::insight(find(&reader(&call).await?, &asked.insight_id).await?)),
+    })
+}
+
+pub async fn decide_insight(
+    call: Call,
+
+    asked: v1::DecideInsightRequest,
+) -> Result<v1::DecideInsightResponse> {
+    if !call.credential.is_in_person() {
+        return Err(
+            Code::NotAuthorized.because("only a person decides a correction", "Ask an owner of the Team.")
+        );
+    }
+    let call = call.keyed_to(&asked.insight_id);
+    call.space_command(async |mut tx, person| {
+        let (id, seen) = find(&tx, &asked.insight_id).await?.lesson.supersedes.ok_or_else(|| {
+            Code::InvalidTransition.because(
+                "that Insight corrects no other, so there is nothing to decide",
+                "Name a correction.",
+            )
+        })?;
+        store::insight::lock(&tx, id).await?;
+        let (correction, original) = (find(&tx, &asked.insight_id).await?, find(&tx, &id.to_string()).await?);
+        if !person.admin {
+            let team = authors_team(&tx, &original).await?;
+            original.check_decider(&Address::person(person.id, person.name.clone(), None), team.as_ref())?;
+        }
+        correction.check_version(asked.expected_version.map(Version))?;
+        correction.require(Status::Proposed, "It has been decided already.")?;
+        if asked.accept {
+            original.check_correctable(seen)?;
+            tx.write(store::insight::set_status(id, Status::Superseded, None));
+        }
+        let status = if asked.accept { Status::Current } else { Status::Rejected };
+        tx.write(store::insight::set_status(correction.id, status, Some(person.name.to_string())));
+        let insight = Some(shown(&mut tx, correction.id).await?);
+        Ok((tx, v1::DecideInsightResponse { insight }))
+    })
+    .await
+}
+
+async fn reader(call: &Call) -> Result<Tx> {
+    call.credential.require_insider()?;
+    let tx = call.service.db.connect().await?;
+    let begun = tx.begin(Isolation::Snapshot, store::insight::allow_search()).await?;
+    futures::try_join!(begun, call.credential.verify(&tx))?;
+    Ok(tx)
+}
+
+impl CallerTx<'_> {
     /// The locator of a record that exists, with an id in place of a handle.
     async fn cite(&self, locator: &str) -> Result<String> {
-        let (Record { kind, id, version }, tx) = (Record::parse(locator)?, self.tx());
+        let (Record { kind, id, version }, tx) = (Record::parse(locator)?, self.db());
         let id: Option<Uuid> = match (kind, id.parse(), self.team()) {
             (RecordType::Work, Ok(handle @ WorkRef::Handle(_)), Some(team)) => {
                 store::work::links(tx, team.id, &[handle]).await?.first().map(|(link, _)| link.id.0)

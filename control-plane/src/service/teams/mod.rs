@@ -1,7 +1,7 @@
 //! Teams: their rosters, runs, successors and Insights.
 
-mod ceiling;
-mod insight;
-mod run;
-mod succession;
+pub mod ceiling;
+pub mod insight;
+pub mod run;
+pub mod succession;
 pub mod team;

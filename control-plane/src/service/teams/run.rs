@@ -19,144 +19,114 @@ use crate::{
         team::Member,
         work::{draft, terms},
     },
-    identity::Credential,
     service::{
-        Service,
         call::{
             entry::{About, Call, nothing},
-            team_tx::Unit,
+            team_tx::TeamTx,
         },
+        nodes::queries::survey,
     },
     store,
 };
 
-impl Service {
-    pub async fn create_run(
-        &self,
-        credential: Credential,
-        mut request: v1::CreateRunRequest,
-    ) -> Result<v1::CreateRunResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let (objective, specs) = (parse::objective(request.objective)?, parse::specs(request.members)?);
-        let budget = parse::budget(request.budget)?;
-        let checks = parse::checks(request.checks)?;
-        let has_check = |work: &v1::WorkDraft| {
-            !work.checks.is_empty()
-                || work.gates.iter().any(|gate| gate.parse().is_ok_and(|gate: Gate| gate.runs_code()))
-        };
-        let is_checked = !request.works.is_empty() && request.works.iter().all(has_check);
-        let drafts = if request.works.is_empty() { Vec::new() } else { parse::plan(request.works)? };
-        let opened = self.command(call, nothing, async |unit, actor, ()| {
-            unit.team.require_host(actor, "open a run")?;
-            let node = store::node::get(&unit.tx, unit.team.node).await?;
-            unit.admit_agents(actor, specs, unit.team.permission, &node)?;
-            let last = unit.last_run().await?;
-            let (budget, notice) = run::inherit(&unit.team, actor, budget, request.no_budget, last)?;
-            let id = unit.open_run(actor, objective, budget, checks).await?;
-            let existing = store::work::links(&unit.tx, unit.team.id, &draft::references(&drafts)).await?;
-            unit.create(actor, drafts, &existing).await?;
-            let mut run = unit.show_run(id).await?;
-            run.warnings.extend(notice);
-            Ok(v1::CreateRunResponse { run: Some(run) })
-        });
-        let mut run = opened.await?.run.unwrap_or_default();
-        self.survey(&mut run, is_checked).await;
+pub async fn create_run(call: Call, request: v1::CreateRunRequest) -> Result<v1::CreateRunResponse> {
+    let (objective, specs) = (parse::objective(request.objective)?, parse::specs(request.members)?);
+    let budget = parse::budget(request.budget)?;
+    let checks = parse::checks(request.checks)?;
+    let has_check = |work: &v1::WorkDraft| {
+        !work.checks.is_empty()
+            || work.gates.iter().any(|gate| gate.parse().is_ok_and(|gate: Gate| gate.runs_code()))
+    };
+    let is_checked = !request.works.is_empty() && request.works.iter().all(has_check);
+    let drafts = if request.works.is_empty() { Vec::new() } else { parse::plan(request.works)? };
+    let opened = call.command(nothing, async |tx, actor, ()| {
+        tx.team.require_host(actor, "open a run")?;
+        let node = store::node::get(&tx.db, tx.team.node).await?;
+        tx.admit_agents(actor, specs, tx.team.permission, &node)?;
+        let last = tx.last_run().await?;
+        let (budget, notice) = run::inherit(&tx.team, actor, budget, request.no_budget, last)?;
+        let id = tx.open_run(actor, objective, budget, checks).await?;
+        let existing = store::work::links(&tx.db, tx.team.id, &draft::references(&drafts)).await?;
+        tx.create(actor, drafts, &existing).await?;
+        let mut run = tx.show_run(id).await?;
+        run.warnings.extend(notice);
         Ok(v1::CreateRunResponse { run: Some(run) })
-    }
-
-    pub async fn list_runs(
-        &self,
-        credential: Credential,
-        request: v1::ListRunsRequest,
-    ) -> Result<v1::ListRunsResponse> {
-        let (unit, _) = self.query(Call::new(credential, request.scope, About::Team)).await?;
-        let page = store::run::list(&unit.tx, unit.team.id, request.before).await?;
-        Ok(v1::ListRunsResponse {
-            runs: page.items.into_iter().map(view::run_summary).collect(),
-            has_more: page.has_more,
-        })
-    }
-
-    pub async fn get_run(
-        &self,
-        credential: Credential,
-        request: v1::GetRunRequest,
-    ) -> Result<v1::GetRunResponse> {
-        let (mut unit, _) = self.query(Call::new(credential, request.scope, About::Run)).await?;
-        Ok(v1::GetRunResponse { run: Some(unit.show_run(unit.run()?).await?) })
-    }
-
-    pub async fn get_board_summary(
-        &self,
-        credential: Credential,
-        request: v1::GetBoardSummaryRequest,
-    ) -> Result<v1::GetBoardSummaryResponse> {
-        let (unit, _) = self.query(Call::new(credential, request.scope, About::Run)).await?;
-        unit.board(unit.run()?).await
-    }
-
-    pub async fn list_events(
-        &self,
-        credential: Credential,
-        request: v1::ListEventsRequest,
-    ) -> Result<v1::ListEventsResponse> {
-        self.look_until(parse::deadline(request.wait_ms), async || {
-            let (unit, _) = self.query(Call::new(credential, request.scope.clone(), About::Run)).await?;
-            let page = unit.events(Seq(request.after_seq), parse::limit(request.limit)).await?;
-            Ok((unit.team.id, !page.events.is_empty() || page.ended, page))
-        })
-        .await
-    }
-
-    pub async fn complete_run(
-        &self,
-        credential: Credential,
-        mut request: v1::CompleteRunRequest,
-    ) -> Result<v1::CompleteRunResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Run)
-            .once(&request.idempotency_key, &request)?;
-        self.command(call, nothing, async |unit, actor, ()| {
-            let counts = store::run::counts(&unit.tx, &unit.team, unit.run()?).await?;
-            let id = run::complete(&mut unit.team, actor, unit.run, counts)?;
-            let seq = unit.record(&actor.name, EventKind::RunCompleted, None, "");
-            unit.tx.write(store::run::end(id, Status::Completed, seq));
-            unit.tx.write_all(store::delivery::end_run(unit.team.id));
-            unit.tx.write(store::turn::interrupt_unanswerable(unit.team.id));
-            Ok(v1::CompleteRunResponse { run: Some(unit.show_run(id).await?) })
-        })
-        .await
-    }
-
-    pub async fn cancel_run(
-        &self,
-        credential: Credential,
-        mut request: v1::CancelRunRequest,
-    ) -> Result<v1::CancelRunResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Run)
-            .once(&request.idempotency_key, &request)?;
-        let reason = limits::text("the reason", request.reason)?;
-        self.command(call, nothing, async |unit, actor, ()| {
-            let id = run::cancel(&mut unit.team, actor, unit.run)?;
-            unit.end_by_cancelling(actor, id, reason);
-            Ok(v1::CancelRunResponse { run: Some(unit.show_run(id).await?) })
-        })
-        .await
-    }
+    });
+    let mut run = opened.await?.run.unwrap_or_default();
+    survey(&call.service, &mut run, is_checked).await;
+    Ok(v1::CreateRunResponse { run: Some(run) })
 }
 
-impl Unit {
+pub async fn list_runs(call: Call, request: v1::ListRunsRequest) -> Result<v1::ListRunsResponse> {
+    let (tx, _) = call.query().await?;
+    let page = store::run::list(&tx.db, tx.team.id, request.before).await?;
+    Ok(v1::ListRunsResponse {
+        runs: page.items.into_iter().map(view::run_summary).collect(),
+        has_more: page.has_more,
+    })
+}
+
+pub async fn get_run(call: Call, _: v1::GetRunRequest) -> Result<v1::GetRunResponse> {
+    let (mut tx, _) = call.about(About::Run).query().await?;
+    Ok(v1::GetRunResponse { run: Some(tx.show_run(tx.run()?).await?) })
+}
+
+pub async fn get_board_summary(
+    call: Call,
+
+    _: v1::GetBoardSummaryRequest,
+) -> Result<v1::GetBoardSummaryResponse> {
+    let (tx, _) = call.about(About::Run).query().await?;
+    tx.board(tx.run()?).await
+}
+
+pub async fn list_events(call: Call, request: v1::ListEventsRequest) -> Result<v1::ListEventsResponse> {
+    call.service
+        .wait_until(parse::deadline(request.wait_ms), async || {
+            let (tx, _) = call.about(About::Run).query().await?;
+            let page = tx.events(Seq(request.after_seq), parse::limit(request.limit)).await?;
+            Ok((tx.team.id, !page.events.is_empty() || page.ended, page))
+        })
+        .await
+}
+
+pub async fn complete_run(call: Call, _: v1::CompleteRunRequest) -> Result<v1::CompleteRunResponse> {
+    let call = call.about(About::Run);
+    call.command(nothing, async |tx, actor, ()| {
+        let counts = store::run::counts(&tx.db, &tx.team, tx.run()?).await?;
+        let id = run::complete(&mut tx.team, actor, tx.run, counts)?;
+        let seq = tx.record(&actor.name, EventKind::RunCompleted, None, "");
+        tx.db.write(store::run::end(id, Status::Completed, seq));
+        tx.db.write_all(store::delivery::end_run(tx.team.id));
+        tx.db.write(store::turn::interrupt_unanswerable(tx.team.id));
+        Ok(v1::CompleteRunResponse { run: Some(tx.show_run(id).await?) })
+    })
+    .await
+}
+
+pub async fn cancel_run(call: Call, request: v1::CancelRunRequest) -> Result<v1::CancelRunResponse> {
+    let call = call.about(About::Run);
+    let reason = limits::text("the reason", request.reason)?;
+    call.command(nothing, async |tx, actor, ()| {
+        let id = run::cancel(&mut tx.team, actor, tx.run)?;
+        tx.end_by_cancelling(actor, id, reason);
+        Ok(v1::CancelRunResponse { run: Some(tx.show_run(id).await?) })
+    })
+    .await
+}
+
+impl TeamTx {
     pub(crate) fn end_by_cancelling(&mut self, actor: &Member, id: RunId, reason: String) {
         let seq = self.record(&actor.name, EventKind::RunCancelled, None, reason);
-        self.tx.write(store::run::end(id, Status::Cancelled, seq));
-        self.tx.write_all(store::delivery::end_run(self.team.id));
-        self.tx.write(store::turn::interrupt(self.team.id, None, None));
+        self.db.write(store::run::end(id, Status::Cancelled, seq));
+        self.db.write_all(store::delivery::end_run(self.team.id));
+        self.db.write(store::turn::interrupt(self.team.id, None, None));
     }
 
     /// The Team's latest run and what it used, if that has ended.
     async fn last_run(&self) -> Result<Option<(Run, Usage)>> {
         let Some(id) = self.team.latest_run.filter(|_| !self.team.run_is_open) else { return Ok(None) };
-        futures::try_join!(store::run::get(&self.tx, id), store::usage::of_run(&self.tx, self.team.id, id))
+        futures::try_join!(store::run::get(&self.db, id), store::usage::of_run(&self.db, self.team.id, id))
             .map(Some)
     }
 
@@ -179,8 +149,8 @@ impl Unit {
         let id = run::open(&mut self.team, actor)?;
         self.run = Some(id);
         self.record(&actor.name, EventKind::RunCreated, None, clip(&objective, limits::ENTRY_BYTES));
-        self.tx.write_all(store::run::open(&self.team, id, objective));
-        self.tx.write(store::run::set_budget(id, budget));
+        self.db.write_all(store::run::open(&self.team, id, objective));
+        self.db.write(store::run::set_budget(id, budget));
         alert::objective(&self.team).inspect(|alert| self.alert(alert));
         self.open_integration().await?;
         Ok(id)
@@ -188,16 +158,16 @@ impl Unit {
 
     /// The run, with this unit's own writes in it.
     pub(crate) async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
-        self.tx.flush().await?;
+        self.db.flush().await?;
         let (integration, run, counts, members, node, mut alerts, mut requests, console) = futures::try_join!(
             self.integration(),
-            store::run::get(&self.tx, id),
-            store::run::counts(&self.tx, &self.team, id),
-            store::run::members(&self.tx, self.team.id, id),
-            store::node::get(&self.tx, self.team.node),
-            store::delivery::alerts(&self.tx, self.team.id),
-            store::request::list(&self.tx, vec![self.team.id.0], false, None),
-            store::space::console_url(&self.tx),
+            store::run::get(&self.db, id),
+            store::run::counts(&self.db, &self.team, id),
+            store::run::members(&self.db, self.team.id, id),
+            store::node::get(&self.db, self.team.node),
+            store::delivery::alerts(&self.db, self.team.id),
+            store::request::list(&self.db, vec![self.team.id.0], false, None),
+            store::space::console_url(&self.db),
         )?;
         alerts.retain(|_| self.team.open_run() == Some(id));
         requests.items.retain(|_| self.team.open_run() == Some(id));
@@ -224,8 +194,8 @@ impl Unit {
 
     pub(crate) async fn board(&self, run: RunId) -> Result<v1::GetBoardSummaryResponse> {
         let (counts, members) = futures::try_join!(
-            store::run::counts(&self.tx, &self.team, run),
-            store::run::members(&self.tx, self.team.id, run)
+            store::run::counts(&self.db, &self.team, run),
+            store::run::members(&self.db, self.team.id, run)
         )?;
         Ok(v1::GetBoardSummaryResponse {
             summary: summary::board(counts, &members),
@@ -236,13 +206,13 @@ impl Unit {
     async fn events(&self, after: Seq, limit: i64) -> Result<v1::ListEventsResponse> {
         let ((start, end), in_turn) = match self.run {
             Some(run) => futures::try_join!(
-                store::run::event_range(&self.tx, run),
-                store::turn::any_open(&self.tx, self.team.id, run)
+                store::run::event_range(&self.db, run),
+                store::turn::any_open(&self.db, self.team.id, run)
             )?,
             None => ((Seq(0), self.team.seq), false),
         };
         let after = start.max(after);
-        let page = store::event::between(&self.tx, self.team.id, after, end, limit).await?;
+        let page = store::event::between(&self.db, self.team.id, after, end, limit).await?;
         Ok(v1::ListEventsResponse {
             cursor: page.items.last().map_or(after, |event| event.seq).0,
             events: page.items.into_iter().map(view::event).collect(),

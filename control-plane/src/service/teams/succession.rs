@@ -15,10 +15,10 @@ use crate::{
     convert::{parse, view},
     domain::{
         budget::Budget,
-        cross_team::{Correspondent, Post},
+        cross_team::{Address, CrossTeamMessage},
         event::EventKind,
         integration::Integration,
-        loop_counters::Pace,
+        loop_counters::LoopCounters,
         message::Message,
         node::{Landing, Node},
         request::{Kind, Request, Status as RequestStatus},
@@ -31,60 +31,54 @@ use crate::{
             edit::{self, Rewiring},
         },
     },
-    identity::Credential,
     service::{
-        Service,
         call::{
-            entry::{About, Call, nothing},
-            team_tx::Unit,
+            entry::{Call, nothing},
+            team_tx::TeamTx,
         },
+        nodes::queries::bundle_from,
         requests::cross_team,
     },
     store,
 };
 
-impl Service {
-    pub async fn succeed_team(
-        &self,
-        credential: Credential,
-        mut asked: v1::SucceedTeamRequest,
-    ) -> Result<v1::SucceedTeamResponse> {
-        let call = Call::new(credential, asked.scope.take(), About::Team);
-        let (unit, reader) = self.query(call.clone()).await?;
-        reader.iter().try_for_each(|reader| unit.team.require_owner(reader, "have it succeeded"))?;
-        let (predecessor, known) =
-            (unit.team.name.to_string(), store::succession::successor(&unit.tx, unit.team.id).await?);
-        drop(unit);
+pub async fn succeed_team(call: Call, asked: v1::SucceedTeamRequest) -> Result<v1::SucceedTeamResponse> {
+    // A Team has one successor, so a repeat finds that and needs no receipt.
+    let call = call.unkeyed();
+    let (tx, reader) = call.query().await?;
+    reader.iter().try_for_each(|reader| tx.team.require_owner(reader, "have it succeeded"))?;
+    let (predecessor, known) =
+        (tx.team.name.to_string(), store::succession::successor(&tx.db, tx.team.id).await?);
+    drop(tx);
 
-        let at =
-            |team: String| Call::new(credential, Some(v1::Scope { team, ..Default::default() }), About::Team);
-        let successor = match known {
-            Some(team) => {
-                self.command(at(team.to_string()), nothing, async |unit, actor, ()| {
-                    unit.revisit(actor, &asked).await
-                })
+    let at = |team: String| call.in_team(team);
+    let successor = match known {
+        Some(team) => {
+            at(team.to_string())
+                .command(nothing, async |tx, actor, ()| tx.revisit(actor, &asked).await)
                 .await?;
-                team.to_string()
-            }
-            None => {
-                let made =
-                    self.command(call, nothing, async |unit, actor, ()| unit.hand_over(actor, &asked).await);
-                made.await?.id
-            }
-        };
-        // Only the old Team's Node has been told so far.
-        self.own_command(successor.parse()?, nothing, async |unit, ()| {
-            unit.stirred = true;
+            team.to_string()
+        }
+        None => {
+            let made = call.command(nothing, async |tx, actor, ()| tx.hand_over(actor, &asked).await);
+            made.await?.id
+        }
+    };
+    // Only the old Team's Node has been told so far.
+    call.service
+        .own_command(successor.parse()?, nothing, async |tx, ()| {
+            tx.dirty = true;
             Ok(())
         })
         .await?;
 
-        self.look_until(parse::deadline(limits::WAIT_MS), async || {
-            let (unit, _) = self.query(at(successor.clone())).await?;
-            let (_, record) = store::succession::get(&unit.tx, unit.team.id).await?.unzip();
+    call.service
+        .wait_until(parse::deadline(limits::WAIT_MS), async || {
+            let (tx, _) = at(successor.clone()).query().await?;
+            let (_, record) = store::succession::get(&tx.db, tx.team.id).await?.unzip();
             let Succession { copied, pending, landed, outcome, .. } = record.unwrap_or_default();
-            let paused = match unit.team.open_run() {
-                Some(run) => store::run::get(&unit.tx, run).await?.status == Status::Paused,
+            let paused = match tx.team.open_run() {
+                Some(run) => store::run::get(&tx.db, run).await?.status == Status::Paused,
                 None => false,
             };
             let missing = landed.into_iter().filter(|_| !pending).map(|it| v1::MissingCommit {
@@ -93,15 +87,15 @@ impl Service {
                 commit: it.commit,
                 reopened_as: it.reopened_as.map(|handle| handle.to_string()),
             });
-            let busy = pending && unit.node_is_online().await?;
+            let busy = pending && tx.node_is_online().await?;
             let branches = if pending {
-                format!("Node {} has yet to fetch the branches.", unit.team.node_name)
+                format!("Node {} has yet to fetch the branches.", tx.team.node_name)
             } else {
                 outcome
             };
-            let (team, predecessor) = (Some(view::team(&unit.team)), predecessor.clone());
+            let (team, predecessor) = (Some(view::team(&tx.team)), predecessor.clone());
             Ok((
-                unit.team.id,
+                tx.team.id,
                 !busy,
                 v1::SucceedTeamResponse {
                     team,
@@ -115,36 +109,31 @@ impl Service {
             ))
         })
         .await
-    }
+}
 
-    pub async fn read_inherited_bundle(
-        &self,
-        credential: Credential,
-        asked: v1::ReadInheritedBundleRequest,
-    ) -> Result<v1::ReadInheritedBundleResponse> {
-        let (wanted, mut source) = (asked.wanted.unwrap_or_default(), None);
-        self.node_command(
-            Call::by_node(credential, asked.team_id.parse()?),
-            store::succession::get,
-            async |_, succession| {
-                source = succession.filter(|(_, it)| {
-                    it.pending
-                        && it
-                            .head
-                            .iter()
-                            .chain(it.branches.iter().map(|(old, _)| old))
-                            .any(|old| *old == wanted.commit)
-                });
-                Ok(())
-            },
-        )
+pub async fn read_inherited_bundle(
+    call: Call,
+
+    asked: v1::ReadInheritedBundleRequest,
+) -> Result<v1::ReadInheritedBundleResponse> {
+    let (wanted, mut source) = (asked.wanted.unwrap_or_default(), None);
+    call.in_team(asked.team_id.clone())
+        .node_command(store::succession::get, async |_, succession| {
+            source = succession.filter(|(_, it)| {
+                it.pending
+                    && it
+                        .head
+                        .iter()
+                        .chain(it.branches.iter().map(|(old, _)| old))
+                        .any(|old| *old == wanted.commit)
+            });
+            Ok(())
+        })
         .await?;
-        let (predecessor, _) = source.ok_or_else(|| {
-            Code::NotAuthorized
-                .because("that Team is not inheriting that revision", "Ask for one in its job.")
-        })?;
-        Ok(v1::ReadInheritedBundleResponse { part: Some(self.bundle_from(predecessor, wanted).await?) })
-    }
+    let (predecessor, _) = source.ok_or_else(|| {
+        Code::NotAuthorized.because("that Team is not inheriting that revision", "Ask for one in its job.")
+    })?;
+    Ok(v1::ReadInheritedBundleResponse { part: Some(bundle_from(&call.service, predecessor, wanted).await?) })
 }
 
 /// For each member. The rest stays readable in the old Team.
@@ -160,10 +149,10 @@ struct Estate {
     mail: Vec<(Name, Message)>,
 }
 
-impl Unit {
+impl TeamTx {
     async fn hand_over(&mut self, actor: &Member, asked: &v1::SucceedTeamRequest) -> Result<v1::Team> {
         self.team.require_owner(actor, "have it succeeded")?;
-        let (old, node) = (self.team.clone(), store::node::find(&self.tx, &asked.node).await?);
+        let (old, node) = (self.team.clone(), store::node::find(&self.db, &asked.node).await?);
         actor.person().into_iter().try_for_each(|person| node.admit_team(person))?;
         let roster = succession::roster(&old, actor, &node)?;
         let namesakes: HashMap<MembershipId, MembershipId> =
@@ -173,20 +162,20 @@ impl Unit {
             (self.estate().await?, Succession { reopen: asked.reopen, ..Succession::default() });
         if old.landing() == Some(Landing::Branch) && team.landing() == Some(Landing::Branch) {
             succession.head = self.integration().await?.and_then(|integration| integration.head);
-            succession.landed = store::succession::landed(&self.tx, old.id).await?;
+            succession.landed = store::succession::landed(&self.db, old.id).await?;
         }
 
-        let made = self.in_new_team(team, async |unit| {
-            unit.record(
+        let made = self.in_new_team(team, async |tx| {
+            tx.record(
                 &actor.name,
                 EventKind::TeamCreated,
                 None,
-                format!("{}, to succeed {}", unit.team.name, old.name),
+                format!("{}, to succeed {}", tx.team.name, old.name),
             );
-            roster.into_iter().try_for_each(|(_, member)| unit.admit(actor, member))?;
-            let actor = unit.team.named(&actor.name)?.clone();
-            unit.inherit(&old, &actor, estate, succession).await?;
-            Ok(view::team(&unit.team))
+            roster.into_iter().try_for_each(|(_, member)| tx.admit(actor, member))?;
+            let actor = tx.team.named(&actor.name)?.clone();
+            tx.inherit(&old, &actor, estate, succession).await?;
+            Ok(view::team(&tx.team))
         });
         let made = made.await?;
 
@@ -213,12 +202,12 @@ impl Unit {
         }
         let project = parse::non_empty(asked.project.clone())
             .or(old.project.as_ref().map(|project| project.name.to_string()));
-        let is_numbered = store::succession::get(&self.tx, old.id).await?.is_some();
+        let is_numbered = store::succession::get(&self.db, old.id).await?.is_some();
         let stem = old.name.rsplit_once('-').filter(|(_, end)| is_numbered && end.parse::<u32>().is_ok());
         let stem = stem.map_or_else(|| old.name.clone(), |(stem, _)| Name::derive(stem, "team"));
         let team = Team {
             id: TeamId::generate(),
-            name: choose_name(&self.tx, &asked.name, Some(&stem)).await?,
+            name: choose_name(&self.db, &asked.name, Some(&stem)).await?,
             node: node.id,
             node_name: node.name.clone(),
             project: project.map(|project| node.project(&project).cloned()).transpose()?,
@@ -227,7 +216,7 @@ impl Unit {
             last_handle: Handle(0),
             latest_run: None,
             run_is_open: false,
-            pace: Pace::default(),
+            counters: LoopCounters::default(),
             members: Vec::new(),
             ..old.clone()
         };
@@ -241,7 +230,7 @@ impl Unit {
     }
 
     async fn estate(&self) -> Result<Estate> {
-        let (tx, team) = (&self.tx, self.team.id);
+        let (tx, team) = (&self.db, self.team.id);
         let (works, mut delegations) =
             futures::try_join!(store::work::to_copy(tx, team, None), store::request::lock_open(tx, team.0))?;
         delegations.retain(|request| request.kind() == Kind::Delegation);
@@ -306,14 +295,15 @@ impl Unit {
                 ..Integration::default()
             });
         }
-        self.tx.write_all([
+        self.db.write_all([
             store::succession::save(self.team.id, old.id, succession),
             store::succession::inherit_leaves(self.team.id, old.id),
         ]);
 
         for (name, message) in estate.mail {
             let Ok(heir) = self.team.named(&name).cloned() else { continue };
-            if let Some(post) = Post::forwarded(message, old, Correspondent::member(&self.team, &heir)) {
+            if let Some(post) = CrossTeamMessage::forwarded(message, old, Address::member(&self.team, &heir))
+            {
                 self.receive(post, &heir, None);
             }
         }
@@ -321,7 +311,7 @@ impl Unit {
         let copy_of = |(id, _): (WorkId, Handle)| {
             copies.iter().find(|it| it.work.source == Some(id)).map(|it| (it.work.id, it.work.handle))
         };
-        let host = Correspondent::member(&self.team, self.team.named(&self.team.host.to_string())?);
+        let host = Address::member(&self.team, self.team.named(&self.team.host.to_string())?);
         for mut request in estate.delegations {
             let is_ours = request.from.team() == Some(old.id);
             if is_ours {
@@ -333,7 +323,7 @@ impl Unit {
             }
             let again =
                 (!is_ours && request.status == RequestStatus::Requested).then(|| request.announcement());
-            cross_team::save(&mut self.tx, (request, Vec::from_iter(again)));
+            cross_team::save(&mut self.db, (request, Vec::from_iter(again)));
         }
         Ok(())
     }
@@ -341,7 +331,7 @@ impl Unit {
     /// For a Team that has its successor already, and this is that.
     async fn revisit(&mut self, actor: &Member, asked: &v1::SucceedTeamRequest) -> Result<()> {
         self.team.require_owner(actor, "reopen Work")?;
-        if !asked.node.is_empty() && store::node::find(&self.tx, &asked.node).await?.id != self.team.node {
+        if !asked.node.is_empty() && store::node::find(&self.db, &asked.node).await?.id != self.team.node {
             return Err(Code::AlreadyExists.because(
                 format!(
                     "that Team has been succeeded already, by {} on Node {}",
@@ -351,13 +341,13 @@ impl Unit {
             ));
         }
         let Some((old, mut succession)) =
-            store::succession::get(&self.tx, self.team.id).await?.filter(|_| asked.reopen)
+            store::succession::get(&self.db, self.team.id).await?.filter(|_| asked.reopen)
         else {
             return Ok(());
         };
         succession.reopen = true;
         self.reopen_lost(actor, old, &mut succession).await?;
-        self.tx.write(store::succession::save(self.team.id, old, succession));
+        self.db.write(store::succession::save(self.team.id, old, succession));
         Ok(())
     }
 
@@ -368,8 +358,8 @@ impl Unit {
             return Ok(());
         }
         let (sources, dependents) = futures::try_join!(
-            store::work::to_copy(&self.tx, old, Some(lost.clone())),
-            store::succession::dependents(&self.tx, team, old, lost)
+            store::work::to_copy(&self.db, old, Some(lost.clone())),
+            store::succession::dependents(&self.db, team, old, lost)
         )?;
         for change in draft::copy(&mut self.team, actor, &sources)? {
             self.save(actor.into(), None, &change);
@@ -380,8 +370,8 @@ impl Unit {
                 .filter(|it| Some(it.work) == source)
                 .for_each(|it| it.reopened_as = Some(change.work.handle));
             for (dependent, _) in dependents.iter().filter(|(_, needed)| Some(*needed) == source) {
-                self.tx.flush().await?;
-                let before = store::work::get(&self.tx, team, *dependent).await?;
+                self.db.flush().await?;
+                let before = store::work::get(&self.db, team, *dependent).await?;
                 let rewiring =
                     Rewiring { add: vec![change.work.link()], remove: Vec::new(), reachable: Vec::new() };
                 edit::depend(&self.team, actor, &before, None, rewiring)?
@@ -397,7 +387,7 @@ impl Unit {
         integration: Integration,
         found: v1::Inheritance,
     ) -> Result<()> {
-        let record = store::succession::get(&self.tx, self.team.id).await?;
+        let record = store::succession::get(&self.db, self.team.id).await?;
         let Some((old, mut succession)) = record.filter(|(_, it)| it.pending) else { return Ok(()) };
         (succession.pending, succession.outcome) =
             (false, parse::storable(&found.detail, limits::ENTRY_BYTES));
@@ -419,7 +409,7 @@ impl Unit {
         if let Some(owner) = owner {
             self.reopen_lost(&owner, old, &mut succession).await?;
         } else if let Some(run) = self.team.open_run()
-            && !store::succession::dependents(&self.tx, self.team.id, old, succession.lost())
+            && !store::succession::dependents(&self.db, self.team.id, old, succession.lost())
                 .await?
                 .is_empty()
         {
@@ -430,7 +420,7 @@ impl Unit {
                 &format!("its Work needs the old Team's {lost}, whose commits are missing. Bring those in, or repeat `harness team succeed` with --reopen"),
             ));
         }
-        self.tx.write(store::succession::save(self.team.id, old, succession));
+        self.db.write(store::succession::save(self.team.id, old, succession));
         Ok(())
     }
 }

@@ -11,271 +11,221 @@ use crate::{
     convert::{parse, view},
     domain::{
         alert,
-        cross_team::Correspondent,
+        cross_team::Address,
         event::EventKind,
-        loop_counters::Pace,
+        loop_counters::LoopCounters,
         node::Node,
         roster::{self, Spec},
         team::{Actor, Driver, Member, Party, Permission, Team},
         work,
     },
-    identity::Credential,
     service::{
-        Service,
         call::{
-            entry::{self, About, Call, Person, nothing},
-            idempotency::Attempt,
-            team_tx::Unit,
+            entry::{self, Call, Person, nothing},
+            team_tx::TeamTx,
         },
+        nodes::queries::survey,
         requests::cross_team,
     },
     store::{self, Tx},
 };
 
-impl Service {
-    pub async fn create_team(
-        &self,
-        credential: Credential,
-        request: v1::CreateTeamRequest,
-    ) -> Result<v1::CreateTeamResponse> {
-        let attempt = Attempt::new(&request.idempotency_key, &request)?;
-        let (host, specs) = (request.host.map(parse::spec).transpose()?, parse::specs(request.members)?);
-        let permission = parse::permission(request.permission)?.unwrap_or(Permission::WorkspaceWrite);
-        let objective = request.objective.map(parse::objective).transpose()?;
-        let budget = parse::budget(request.budget)?;
-        // It goes when this is dropped, after the commit.
-        let mut hint = None;
+pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v1::CreateTeamResponse> {
+    let (host, specs) = (request.host.map(parse::spec).transpose()?, parse::specs(request.members)?);
+    let permission = parse::permission(request.permission)?.unwrap_or(Permission::WorkspaceWrite);
+    let objective = request.objective.map(parse::objective).transpose()?;
+    let budget = parse::budget(request.budget)?;
+    // It goes when this is dropped, after the commit.
+    let mut hint = None;
 
-        let created = self.space_command(credential, attempt, async |tx, creator| {
-            let node = choose_node(&tx, &creator, &request.node).await?;
-            node.admit_team(creator.id)?;
-            let project =
-                parse::non_empty(request.project).map(|text| node.project(&text).cloned()).transpose()?;
-            let role = Name::parse("role", if host.is_some() { "owner" } else { "host" })?;
-            let owner = roster::person(creator.id, creator.name, role, true);
-            let host = host.map(|spec| roster::agent(spec, permission, &owner, &node)).transpose()?;
-            let team = Team {
-                id: TeamId::generate(),
-                name: choose_name(&tx, &request.name, project.as_ref().map(|it| &it.name)).await?,
-                node: node.id,
-                node_name: node.name.clone(),
-                project,
-                permission,
-                fresh_sessions: request.fresh_sessions,
-                host: host.as_ref().unwrap_or(&owner).id,
-                seq: Seq(0),
-                last_handle: Handle(0),
-                latest_run: None,
-                run_is_open: false,
-                run_checks: Vec::new(),
-                archived: false,
-                pace: Pace::default(),
-                bounds: self.bounds,
-                members: Vec::new(),
-            };
+    let created = call.space_command(async |tx, creator| {
+        let node = choose_node(&tx, &creator, &request.node).await?;
+        node.admit_team(creator.id)?;
+        let project =
+            parse::non_empty(request.project).map(|text| node.project(&text).cloned()).transpose()?;
+        let role = Name::parse("role", if host.is_some() { "owner" } else { "host" })?;
+        let owner = roster::person(creator.id, creator.name, role, true);
+        let host = host.map(|spec| roster::agent(spec, permission, &owner, &node)).transpose()?;
+        let team = Team {
+            id: TeamId::generate(),
+            name: choose_name(&tx, &request.name, project.as_ref().map(|it| &it.name)).await?,
+            node: node.id,
+            node_name: node.name.clone(),
+            project,
+            permission,
+            fresh_sessions: request.fresh_sessions,
+            host: host.as_ref().unwrap_or(&owner).id,
+            seq: Seq(0),
+            last_handle: Handle(0),
+            latest_run: None,
+            run_is_open: false,
+            run_checks: Vec::new(),
+            archived: false,
+            counters: LoopCounters::default(),
+            bounds: call.service.bounds,
+            members: Vec::new(),
+        };
 
-            let mut unit = Unit::new(tx, team);
-            unit.tx.write(store::team::insert(&unit.team));
-            unit.record(&owner.name, EventKind::TeamCreated, None, unit.team.name.to_string());
-            for member in [owner.clone()].into_iter().chain(host) {
-                unit.admit(&owner, member)?;
-            }
-            unit.admit_agents(&owner, specs, permission, &node)?;
-            let run = match objective {
-                Some(objective) => {
-                    let id = unit.open_run(&owner, objective, budget, Vec::new()).await?;
-                    Some(unit.show_run(id).await?)
-                }
-                None => None,
-            };
-            let team = Some(view::team(&unit.team));
-            hint = Some(self.hints.on_drop(node.id, unit.team.id, true));
-            Ok((unit.into_tx(), v1::CreateTeamResponse { team, run }))
-        });
-        let mut created = created.await?;
-        drop(hint);
-        if let Some(run) = &mut created.run {
-            self.survey(run, false).await;
+        let mut tx = TeamTx::new(tx, team);
+        tx.db.write(store::team::insert(&tx.team));
+        tx.record(&owner.name, EventKind::TeamCreated, None, tx.team.name.to_string());
+        for member in [owner.clone()].into_iter().chain(host) {
+            tx.admit(&owner, member)?;
         }
-        Ok(created)
-    }
-
-    pub async fn list_teams(
-        &self,
-        credential: Credential,
-        request: v1::ListTeamsRequest,
-    ) -> Result<v1::ListTeamsResponse> {
-        let tx = self.db.connect().await?;
-        let caller = entry::person(&tx, credential).await?;
-        let page = store::team::list(&tx, caller.sees_only(), request.archived, &request.after).await?;
-        Ok(v1::ListTeamsResponse {
-            teams: page.items.iter().map(view::team).collect(),
-            has_more: page.has_more,
-        })
-    }
-
-    pub async fn get_team(
-        &self,
-        credential: Credential,
-        request: v1::GetTeamRequest,
-    ) -> Result<v1::GetTeamResponse> {
-        let (unit, _) = self.query(Call::new(credential, request.scope, About::Team)).await?;
-        Ok(v1::GetTeamResponse { team: Some(unit.show_team().await?) })
-    }
-
-    pub async fn add_member(
-        &self,
-        credential: Credential,
-        mut request: v1::AddMemberRequest,
-    ) -> Result<v1::AddMemberResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let team = self.change_team(call, async |unit, actor| {
-            unit.team.require_host(actor, "add a member")?;
-            match request.member.ok_or_else(|| parse::missing("member"))? {
-                Newcomer::Spec(spec) => {
-                    let ceiling = parse::permission(request.permission)?.unwrap_or(unit.team.permission);
-                    let node = store::node::get(&unit.tx, unit.team.node).await?;
-                    unit.admit_agents(
-                        actor,
-                        vec![Spec {
-                            driver: parse::driver(request.driver)?.unwrap_or(Driver::HostDriven),
-                            ..parse::spec(spec)?
-                        }],
-                        ceiling,
-                        &node,
-                    )
-                }
-                Newcomer::Person(name) => {
-                    let role =
-                        Name::parse("role", if request.role.is_empty() { "member" } else { &request.role })?;
-                    let person = unrevoked(&unit.tx, &name).await?;
-                    unit.admit(actor, roster::person(person.id, person.name, role, false))
-                }
+        tx.admit_agents(&owner, specs, permission, &node)?;
+        let run = match objective {
+            Some(objective) => {
+                let id = tx.open_run(&owner, objective, budget, Vec::new()).await?;
+                Some(tx.show_run(id).await?)
             }
-        });
-        Ok(v1::AddMemberResponse { team: team.await? })
+            None => None,
+        };
+        let team = Some(view::team(&tx.team));
+        hint = Some(call.service.wakeups.on_drop(node.id, tx.team.id, true));
+        Ok((tx.into_tx(), v1::CreateTeamResponse { team, run }))
+    });
+    let mut created = created.await?;
+    drop(hint);
+    if let Some(run) = &mut created.run {
+        survey(&call.service, run, false).await;
     }
-
-    pub async fn remove_member(
-        &self,
-        credential: Credential,
-        mut request: v1::RemoveMemberRequest,
-    ) -> Result<v1::RemoveMemberResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let team = self.change_team(call, async |unit, actor| {
-            let member = unit.team.named(&request.member)?.clone();
-            unit.remove(actor, &member).await.map(drop)
-        });
-        Ok(v1::RemoveMemberResponse { team: team.await? })
-    }
-
-    pub async fn add_owner(
-        &self,
-        credential: Credential,
-        mut request: v1::AddOwnerRequest,
-    ) -> Result<v1::AddOwnerResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let team = self.change_team(call, async |unit, actor| {
-            unit.team.require_owner(actor, "add an owner")?;
-            let person = unrevoked(&unit.tx, &request.person).await?;
-            match unit.team.members.iter_mut().find(|member| member.person() == Some(person.id)) {
-                Some(member) if member.is_owner() => return Ok(()),
-                Some(member) => {
-                    member.party = Party::Person { id: person.id, is_owner: true };
-                    unit.tx.write(store::team::make_owner(unit.team.id, member.id));
-                }
-                None => unit.admit(
-                    actor,
-                    roster::person(person.id, person.name.clone(), Name::parse("role", "owner")?, true),
-                )?,
-            }
-            let owner = unit.team.named(&person.name)?.id;
-            unit.tx.write(store::delivery::share_alerts(unit.team.id, actor.id, owner));
-            unit.record(&actor.name, EventKind::OwnerAdded, None, &*person.name);
-            Ok(())
-        });
-        Ok(v1::AddOwnerResponse { team: team.await? })
-    }
-
-    pub async fn set_host(
-        &self,
-        credential: Credential,
-        mut request: v1::SetHostRequest,
-    ) -> Result<v1::SetHostResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let team = self.change_team(call, async |unit, actor| {
-            let (team, old) = (unit.team.id, unit.team.host);
-            roster::set_host(&mut unit.team, actor, &request.member)?;
-            let new = unit.team.host;
-            if new == old {
-                return Ok(());
-            }
-            unit.record(&actor.name, EventKind::HostChanged, None, unit.team.host_name().to_owned());
-            unit.tx.write(store::session::unbrief(team, vec![old, new]));
-            unit.tx.write(store::delivery::resolve(
-                team,
-                &[&alert::Kind::OF_WORK[..], &[alert::Kind::Objective]].concat(),
-                None,
-            ));
-            unit.tx.write(store::delivery::hand_over(team, old, new));
-            let waiting = store::work::awaiting_host(&unit.tx, team).await?;
-            let objective = alert::objective(&unit.team).filter(|_| unit.team.run_is_open);
-            let alerts: Vec<_> =
-                waiting.iter().flat_map(|work| alert::of_work(&unit.team, work)).chain(objective).collect();
-            alerts.iter().for_each(|alert| unit.alert(alert));
-            Ok(())
-        });
-        Ok(v1::SetHostResponse { team: team.await? })
-    }
-
-    pub async fn archive_team(
-        &self,
-        credential: Credential,
-        mut request: v1::ArchiveTeamRequest,
-    ) -> Result<v1::ArchiveTeamResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let team = self.change_team(call, async |unit, actor| unit.archive(actor).await);
-        Ok(v1::ArchiveTeamResponse { team: team.await? })
-    }
-
-    async fn change_team(
-        &self,
-        call: Call,
-        decide: impl AsyncFnOnce(&mut Unit, &Member) -> Result<()>,
-    ) -> Result<Option<v1::Team>> {
-        let changed = self.command(call, nothing, async |unit, actor, ()| {
-            decide(unit, actor).await?;
-            Ok(view::team(&unit.team))
-        });
-        changed.await.map(Some)
-    }
+    Ok(created)
 }
 
-impl Unit {
+pub async fn list_teams(call: Call, request: v1::ListTeamsRequest) -> Result<v1::ListTeamsResponse> {
+    let tx = call.service.db.connect().await?;
+    let caller = entry::person(&tx, call.credential).await?;
+    let page = store::team::list(&tx, caller.sees_only(), request.archived, &request.after).await?;
+    Ok(v1::ListTeamsResponse { teams: page.items.iter().map(view::team).collect(), has_more: page.has_more })
+}
+
+pub async fn get_team(call: Call, _: v1::GetTeamRequest) -> Result<v1::GetTeamResponse> {
+    let (tx, _) = call.query().await?;
+    Ok(v1::GetTeamResponse { team: Some(tx.show_team().await?) })
+}
+
+pub async fn add_member(call: Call, request: v1::AddMemberRequest) -> Result<v1::AddMemberResponse> {
+    let team = change_team(&call, async |tx, actor| {
+        tx.team.require_host(actor, "add a member")?;
+        match request.member.ok_or_else(|| parse::missing("member"))? {
+            Newcomer::Spec(spec) => {
+                let ceiling = parse::permission(request.permission)?.unwrap_or(tx.team.permission);
+                let node = store::node::get(&tx.db, tx.team.node).await?;
+                tx.admit_agents(
+                    actor,
+                    vec![Spec {
+                        driver: parse::driver(request.driver)?.unwrap_or(Driver::HostDriven),
+                        ..parse::spec(spec)?
+                    }],
+                    ceiling,
+                    &node,
+                )
+            }
+            Newcomer::Person(name) => {
+                let role =
+                    Name::parse("role", if request.role.is_empty() { "member" } else { &request.role })?;
+                let person = unrevoked(&tx.db, &name).await?;
+                tx.admit(actor, roster::person(person.id, person.name, role, false))
+            }
+        }
+    });
+    Ok(v1::AddMemberResponse { team: team.await? })
+}
+
+pub async fn remove_member(call: Call, request: v1::RemoveMemberRequest) -> Result<v1::RemoveMemberResponse> {
+    let team = change_team(&call, async |tx, actor| {
+        let member = tx.team.named(&request.member)?.clone();
+        tx.remove(actor, &member).await.map(drop)
+    });
+    Ok(v1::RemoveMemberResponse { team: team.await? })
+}
+
+pub async fn add_owner(call: Call, request: v1::AddOwnerRequest) -> Result<v1::AddOwnerResponse> {
+    let team = change_team(&call, async |tx, actor| {
+        tx.team.require_owner(actor, "add an owner")?;
+        let person = unrevoked(&tx.db, &request.person).await?;
+        match tx.team.members.iter_mut().find(|member| member.person() == Some(person.id)) {
+            Some(member) if member.is_owner() => return Ok(()),
+            Some(member) => {
+                member.party = Party::Person { id: person.id, is_owner: true };
+                tx.db.write(store::team::make_owner(tx.team.id, member.id));
+            }
+            None => tx.admit(
+                actor,
+                roster::person(person.id, person.name.clone(), Name::parse("role", "owner")?, true),
+            )?,
+        }
+        let owner = tx.team.named(&person.name)?.id;
+        tx.db.write(store::delivery::share_alerts(tx.team.id, actor.id, owner));
+        tx.record(&actor.name, EventKind::OwnerAdded, None, &*person.name);
+        Ok(())
+    });
+    Ok(v1::AddOwnerResponse { team: team.await? })
+}
+
+pub async fn set_host(call: Call, request: v1::SetHostRequest) -> Result<v1::SetHostResponse> {
+    let team = change_team(&call, async |tx, actor| {
+        let (team, old) = (tx.team.id, tx.team.host);
+        roster::set_host(&mut tx.team, actor, &request.member)?;
+        let new = tx.team.host;
+        if new == old {
+            return Ok(());
+        }
+        tx.record(&actor.name, EventKind::HostChanged, None, tx.team.host_name().to_owned());
+        tx.db.write(store::session::unbrief(team, vec![old, new]));
+        tx.db.write(store::delivery::resolve(
+            team,
+            &[&alert::Kind::OF_WORK[..], &[alert::Kind::Objective]].concat(),
+            None,
+        ));
+        tx.db.write(store::delivery::hand_over(team, old, new));
+        let waiting = store::work::awaiting_host(&tx.db, team).await?;
+        let objective = alert::objective(&tx.team).filter(|_| tx.team.run_is_open);
+        let alerts: Vec<_> =
+            waiting.iter().flat_map(|work| alert::of_work(&tx.team, work)).chain(objective).collect();
+        alerts.iter().for_each(|alert| tx.alert(alert));
+        Ok(())
+    });
+    Ok(v1::SetHostResponse { team: team.await? })
+}
+
+pub async fn archive_team(call: Call, _: v1::ArchiveTeamRequest) -> Result<v1::ArchiveTeamResponse> {
+    let team = change_team(&call, async |tx, actor| tx.archive(actor).await);
+    Ok(v1::ArchiveTeamResponse { team: team.await? })
+}
+
+async fn change_team(
+    call: &Call,
+
+    decide: impl AsyncFnOnce(&mut TeamTx, &Member) -> Result<()>,
+) -> Result<Option<v1::Team>> {
+    let changed = call.command(nothing, async |tx, actor, ()| {
+        decide(tx, actor).await?;
+        Ok(view::team(&tx.team))
+    });
+    changed.await.map(Some)
+}
+
+impl TeamTx {
     pub(crate) async fn archive(&mut self, actor: &Member) -> Result<()> {
         roster::archive(&mut self.team, actor)?;
-        self.tx.write(store::turn::interrupt(self.team.id, None, None));
-        self.tx.write(store::delivery::fail_mail(self.team.id));
+        self.db.write(store::turn::interrupt(self.team.id, None, None));
+        self.db.write(store::delivery::fail_mail(self.team.id));
         self.record(&actor.name, EventKind::TeamArchived, None, "");
-        self.stirred = true;
+        self.dirty = true;
         self.abandon_requests(actor).await
     }
 
     /// The Team, with whom it allows delegation with.
     pub(crate) async fn show_team(&self) -> Result<v1::Team> {
-        let allowed = store::team::allowed(&self.tx, self.team.id).await?.into_iter().map(|(_, name)| name);
+        let allowed = store::team::allowed(&self.db, self.team.id).await?.into_iter().map(|(_, name)| name);
         Ok(v1::Team { delegation_allowed_with: allowed.collect(), ..view::team(&self.team) })
     }
 
     pub(crate) fn admit(&mut self, actor: &Member, member: Member) -> Result<()> {
         let member = roster::admit(&mut self.team, member)?;
-        self.tx.write_all(store::team::insert_member(&self.team, &member));
-        self.tx.write_all(store::run::join(&self.team, &member));
+        self.db.write_all(store::team::insert_member(&self.team, &member));
+        self.db.write_all(store::run::join(&self.team, &member));
         self.record(&actor.name, EventKind::MemberAdded, None, &*member.name);
         Ok(())
     }
@@ -284,30 +234,30 @@ impl Unit {
     pub(crate) async fn remove(&mut self, actor: &Member, member: &Member) -> Result<Vec<Handle>> {
         let team = self.team.id;
         roster::check_removal(&self.team, actor, member)?;
-        for waiting in store::work::awaiting_host(&self.tx, team).await? {
+        for waiting in store::work::awaiting_host(&self.db, team).await? {
             if let Some(change) = work::judging::forgo(member, &waiting)? {
                 self.carry_out(Actor::Harness, &waiting, change).await?;
             }
         }
         let mut released: Vec<Handle> = Vec::new();
-        for owned in store::work::owned_by(&self.tx, team, member.id, None).await? {
+        for owned in store::work::owned_by(&self.db, team, member.id, None).await? {
             if let Some(change) = work::orphan(&self.team, actor, member, &owned)? {
                 self.save(actor.into(), Some(&owned), &change);
                 released.push(owned.handle);
             }
         }
-        self.tx.write_all(member.is_ticketed().then(|| store::ticket::revoke(team, member.id, None)));
+        self.db.write_all(member.is_ticketed().then(|| store::ticket::revoke(team, member.id, None)));
         if member.is_agent() {
-            let gone = Correspondent::member(&self.team, member);
-            cross_team::abandon_requests(&mut self.tx, &gone, &format!("{gone} has left its Team")).await?;
+            let gone = Address::member(&self.team, member);
+            cross_team::abandon_requests(&mut self.db, &gone, &format!("{gone} has left its Team")).await?;
         }
-        self.tx.write_all(store::delivery::abandon(team, member.id));
-        self.tx.write(store::turn::interrupt(team, Some(member.id), None));
-        self.tx.write(store::turn::interrupt_unanswerable(team));
-        self.tx.write_all(
+        self.db.write_all(store::delivery::abandon(team, member.id));
+        self.db.write(store::turn::interrupt(team, Some(member.id), None));
+        self.db.write(store::turn::interrupt_unanswerable(team));
+        self.db.write_all(
             self.team.open_run().map(|run| store::run::set_member_status(team, run, member.id, "retired")),
         );
-        self.tx.write(store::team::remove_member(team, member.id));
+        self.db.write(store::team::remove_member(team, member.id));
         self.team.members.retain(|other| other.id != member.id);
         self.record(&actor.name, EventKind::MemberRemoved, None, &*member.name);
         Ok(released)

@@ -12,86 +12,73 @@ use crate::{
         roster::HARNESS,
         team::Member,
     },
-    identity::Credential,
-    service::{
-        Service,
-        call::{
-            entry::{About, Call, nothing},
-            team_tx::Unit,
-        },
+    service::call::{
+        entry::{About, Call, nothing},
+        team_tx::TeamTx,
     },
     store::{self, session::LiveSession},
 };
 
-impl Service {
-    pub async fn control_member(
-        &self,
-        credential: Credential,
-        mut request: v1::ControlMemberRequest,
-    ) -> Result<v1::ControlMemberResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Run)
-            .once(&request.idempotency_key, &request)?;
-        let kind = parse::control_kind(request.kind)?.ok_or_else(|| parse::missing("kind"))?;
-        let body = match kind {
-            Kind::Steer => limits::required_text("the body", "--body", request.body)?,
-            _ => request.body,
-        };
-        // It goes into a turn whole or not at all, so it must fit a prompt with room to spare.
-        let body = limits::sized("the body", body, limits::PROMPT_BYTES / 4)?;
-        self.command(call, nothing, async |unit, actor, ()| {
-            let (team, run) = (unit.team.id, unit.team.require_open(unit.run)?);
-            let member = unit.team.named(&request.member)?.clone();
-            let (turns, sessions, unfinished, node) = futures::try_join!(
-                store::turn::open(&unit.tx, team, None),
-                store::session::live(&unit.tx, team, member.session().map(|session| session.id)),
-                store::work::owned_by(&unit.tx, team, member.id, Some(100)),
-                store::node::get(&unit.tx, unit.team.node),
-            )?;
-            let session = sessions.into_iter().find(|session| session.member == member.id);
-            let target = Target {
-                member: &member,
-                turn: turns.iter().find(|turn| turn.member == member.id).map(|turn| turn.id),
-                unfinished: &unfinished,
-                needs_recovery: session.as_ref().is_some_and(|session| session.unsettled_turn.is_some()),
-                node: &node,
-            };
-            let control = control::request(&unit.team, actor, kind, &body, &target)?;
-            unit.tx.write(store::control::insert(team, &control));
-            unit.apply_control(actor, run, &member, session, kind, &body).await?;
-            Ok(v1::ControlMemberResponse {
-                control: Some(view::control(unit.team.id, control, &member.name)),
-            })
-        })
-        .await
-    }
+pub async fn control_member(
+    call: Call,
 
-    pub async fn get_control(
-        &self,
-        credential: Credential,
-        request: v1::GetControlRequest,
-    ) -> Result<v1::GetControlResponse> {
-        let (id, deadline) = (request.control_id.parse()?, parse::deadline(request.wait_ms));
-        self.look_until(deadline, async || {
-            let unit = self.operator_query(Call::new(credential, request.scope.clone(), About::Team)).await?;
-            let (control, member) =
-                store::control::find(&unit.tx, unit.team.id, id).await?.ok_or_else(|| {
-                    Code::NotFound.because(
-                        format!("this Team has no control {id}"),
-                        "Give the id that the control was answered with.",
-                    )
-                })?;
+    request: v1::ControlMemberRequest,
+) -> Result<v1::ControlMemberResponse> {
+    let call = call.about(About::Run);
+    let kind = parse::control_kind(request.kind)?.ok_or_else(|| parse::missing("kind"))?;
+    let body = match kind {
+        Kind::Steer => limits::required_text("the body", "--body", request.body)?,
+        _ => request.body,
+    };
+    // It goes into a turn whole or not at all, so it must fit a prompt with room to spare.
+    let body = limits::sized("the body", body, limits::PROMPT_BYTES / 4)?;
+    call.command(nothing, async |tx, actor, ()| {
+        let (team, run) = (tx.team.id, tx.team.require_open(tx.run)?);
+        let member = tx.team.named(&request.member)?.clone();
+        let (turns, sessions, unfinished, node) = futures::try_join!(
+            store::turn::open(&tx.db, team, None),
+            store::session::live(&tx.db, team, member.session().map(|session| session.id)),
+            store::work::owned_by(&tx.db, team, member.id, Some(100)),
+            store::node::get(&tx.db, tx.team.node),
+        )?;
+        let session = sessions.into_iter().find(|session| session.member == member.id);
+        let target = Target {
+            member: &member,
+            turn: turns.iter().find(|turn| turn.member == member.id).map(|turn| turn.id),
+            unfinished: &unfinished,
+            needs_recovery: session.as_ref().is_some_and(|session| session.unsettled_turn.is_some()),
+            node: &node,
+        };
+        let control = control::request(&tx.team, actor, kind, &body, &target)?;
+        tx.db.write(store::control::insert(team, &control));
+        tx.apply_control(actor, run, &member, session, kind, &body).await?;
+        Ok(v1::ControlMemberResponse { control: Some(view::control(tx.team.id, control, &member.name)) })
+    })
+    .await
+}
+
+pub async fn get_control(call: Call, request: v1::GetControlRequest) -> Result<v1::GetControlResponse> {
+    let (id, deadline) = (request.control_id.parse()?, parse::deadline(request.wait_ms));
+    call.service
+        .wait_until(deadline, async || {
+            let tx = call.operator_query().await?;
+            let (control, member) = store::control::find(&tx.db, tx.team.id, id).await?.ok_or_else(|| {
+                Code::NotFound.because(
+                    format!("this Team has no control {id}"),
+                    "Give the id that the control was answered with.",
+                )
+            })?;
             let is_over = control.state != State::Pending;
             Ok((
-                unit.team.id,
+                tx.team.id,
                 is_over,
-                v1::GetControlResponse { control: Some(view::control(unit.team.id, control, &member)) },
+                v1::GetControlResponse { control: Some(view::control(tx.team.id, control, &member)) },
             ))
         })
         .await
-    }
 }
 
-impl Unit {
+impl TeamTx {
     /// The part of a control that is the control plane's own.
     async fn apply_control(
         &mut self,
@@ -118,21 +105,21 @@ impl Unit {
                     format!("{kind} {}{reason}", member.name),
                 );
                 if kind == Kind::Interrupt {
-                    self.tx.write(store::turn::interrupt(team, Some(member.id), None));
-                    self.tx.write(store::situation::hold_back(team, run, member.id, seq));
+                    self.db.write(store::turn::interrupt(team, Some(member.id), None));
+                    self.db.write(store::situation::hold_back(team, run, member.id, seq));
                 }
             }
             Kind::Close => {
                 self.record(&actor.name, EventKind::MemberClosed, None, format!("{}{reason}", member.name));
-                self.tx.write(store::run::set_member_status(team, run, member.id, "closed"));
-                self.tx.write(store::turn::interrupt(team, Some(member.id), None));
+                self.db.write(store::run::set_member_status(team, run, member.id, "closed"));
+                self.db.write(store::turn::interrupt(team, Some(member.id), None));
             }
             Kind::Reopen => {
                 self.record(&actor.name, EventKind::MemberReopened, None, format!("{}{reason}", member.name));
-                self.tx.write(store::run::set_member_status(team, run, member.id, "active"));
+                self.db.write(store::run::set_member_status(team, run, member.id, "active"));
                 let fenced =
                     session.map(|session| LiveSession { generation: session.generation.next(), ..session });
-                self.tx.write_all(fenced.as_ref().map(store::session::save));
+                self.db.write_all(fenced.as_ref().map(store::session::save));
                 self.clear_the_way(member.id);
             }
             Kind::Retire => drop(self.remove(actor, member).await?),
@@ -143,18 +130,18 @@ impl Unit {
 
     /// Lets one member get on with whatever it has, as if it had never failed.
     pub(crate) fn clear_the_way(&mut self, member: harness_proto::ids::MembershipId) {
-        self.tx.write_all(
+        self.db.write_all(
             self.team.open_run().map(|run| store::situation::clear(self.team.id, run, Some(member))),
         );
-        self.tx.write(store::delivery::resolve(self.team.id, &[alert::Kind::Failure], Some(member.0)));
+        self.db.write(store::delivery::resolve(self.team.id, &[alert::Kind::Failure], Some(member.0)));
     }
 
     pub(crate) fn end_control(&mut self, control: &Control, member: &str, state: State, detail: String) {
         self.record(HARNESS, EventKind::ControlEnded, None, format!("{} {member}: {state}", control.kind));
-        self.tx.write(store::control::end(self.team.id, control.id, state, detail));
+        self.db.write(store::control::end(self.team.id, control.id, state, detail));
         // An answer that did not get into the turn stays queued, and so goes into the next.
         if let Some((_, reply)) = control.answers.filter(|_| state == State::Applied) {
-            self.tx.write(store::delivery::prove(self.team.id, vec![reply], Proof::Receipt));
+            self.db.write(store::delivery::prove(self.team.id, vec![reply], Proof::Receipt));
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Managed agents' sessions and turns: starting them, hearing of them, and holding them back.
 
-mod control;
-mod progress;
-mod reconcile;
-mod session;
-mod steering;
-mod supervise;
+pub mod control;
+pub mod progress;
+pub mod reconcile;
+pub mod session;
+pub mod steering;
+pub mod supervise;

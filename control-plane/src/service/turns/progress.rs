@@ -21,7 +21,7 @@ use crate::{
         turn::{Failing, Fault, Outcome},
     },
     health,
-    service::call::team_tx::Unit,
+    service::call::team_tx::TeamTx,
     store::{self, session::LiveSession, turn::Turn},
 };
 
@@ -29,10 +29,10 @@ const ACTION_BYTES: usize = 200;
 /// No turn spends this much, and sums of it cannot overflow.
 const MOST_SPENT: i64 = 1 << 40;
 
-impl Unit {
+impl TeamTx {
     /// `None` if it has already ended: a late report is an ordinary event, and changes nothing.
     async fn open_turn(&self, session: &LiveSession, id: &str) -> Result<Option<Turn>> {
-        let turn = store::turn::open(&self.tx, self.team.id, Some(id.parse()?)).await?.pop();
+        let turn = store::turn::open(&self.db, self.team.id, Some(id.parse()?)).await?.pop();
         Ok(turn.filter(|turn| turn.member == session.member))
     }
 
@@ -46,11 +46,11 @@ impl Unit {
         };
         let (team, one) =
             (self.team.id, Usage { turns: 1, unpriced_turns: (!started.priced).into(), ..Usage::default() });
-        self.tx.write(store::turn::start(team, turn.id, started.priced));
-        self.tx.write(store::usage::add(team, &turn, one));
-        self.tx.write(store::delivery::prove(team, turn.deliveries.clone(), Proof::Receipt));
+        self.db.write(store::turn::start(team, turn.id, started.priced));
+        self.db.write(store::usage::add(team, &turn, one));
+        self.db.write(store::delivery::prove(team, turn.deliveries.clone(), Proof::Receipt));
         let native = started.native_session_id.map(|native| storable(&native, limits::ENTRY_BYTES));
-        self.tx.write_all(native.map(|native| store::session::set_native(session.fixed.id, native)));
+        self.db.write_all(native.map(|native| store::session::set_native(session.fixed.id, native)));
         let about = turn.work.map(|work| format!(", {}", work.handle)).unwrap_or_default();
         self.record(&session.member_name, EventKind::TurnStarted, None, format!("{}{about}", turn.cause));
         Ok(())
@@ -73,20 +73,20 @@ impl Unit {
             microdollars: since(total.microdollars, turn.spent.microdollars),
         };
         if more != Usage::default() {
-            self.tx.write(store::usage::add(team, &turn, more));
-            let budget = store::run::get(&self.tx, turn.run).await?.budget;
-            self.stirred |= budget.tokens.or(budget.microdollars).is_some();
+            self.db.write(store::usage::add(team, &turn, more));
+            let budget = store::run::get(&self.db, turn.run).await?.budget;
+            self.dirty |= budget.tokens.or(budget.microdollars).is_some();
         }
         if let Some(member) = self.team.member(turn.member).filter(|_| progress.stalled && !turn.flagged) {
             let alert = alert::turn_stalled(&self.team, member, &action);
             self.raise(&alert);
             // If the run now stands still, it is the owners who have yet to hear.
-            self.team.pace.stall_told = self.team.pace.stall_told.max(Told::Host);
+            self.team.counters.stall_told = self.team.counters.stall_told.max(Told::Host);
         }
         if turn.stalled && !progress.stalled {
-            self.tx.write(store::delivery::resolve(team, &[alert::Kind::TurnStalled], Some(turn.member.0)));
+            self.db.write(store::delivery::resolve(team, &[alert::Kind::TurnStalled], Some(turn.member.0)));
         }
-        self.tx.write(store::turn::progress(team, turn.id, action, progress.priced, progress.stalled));
+        self.db.write(store::turn::progress(team, turn.id, action, progress.priced, progress.stalled));
         Ok(())
     }
 
@@ -102,7 +102,7 @@ impl Unit {
         };
         let to = alert::askable(&self.team, sender.id);
         if self.team.open_run() != Some(turn.run) || to.is_empty() {
-            self.tx.write(store::turn::interrupt(self.team.id, Some(sender.id), None));
+            self.db.write(store::turn::interrupt(self.team.id, Some(sender.id), None));
             return Ok(());
         }
         let options = asked
@@ -129,7 +129,7 @@ impl Unit {
             own_work: turn.charged,
         };
         turn.questions.push(draft.id);
-        self.tx.write(store::turn::set_questions(self.team.id, turn.id, turn.questions));
+        self.db.write(store::turn::set_questions(self.team.id, turn.id, turn.questions));
         let sending = message::send(&self.team, &sender, draft, &[])?;
         self.send(&sender, &sending).await
     }
@@ -144,11 +144,11 @@ impl Unit {
             TurnOutcome::Unspecified => return Err(parse::missing("outcome")),
         };
         let team = self.team.id;
-        self.tx.write(store::turn::end(team, turn.id, outcome));
+        self.db.write(store::turn::end(team, turn.id, outcome));
         health::count_turn(outcome);
         self.remember(&session, &turn, outcome, &ended).await?;
 
-        let controls = store::control::unsettled(&self.tx, team, Some(turn.member)).await?;
+        let controls = store::control::unsettled(&self.db, team, Some(turn.member)).await?;
         for control in
             controls.iter().filter(|control| control.turn == Some(turn.id) && control.state == State::Pending)
         {
@@ -168,7 +168,7 @@ impl Unit {
         if session.reset_due {
             session.forget_native();
         }
-        self.tx.write(store::session::save(&session));
+        self.db.write(store::session::save(&session));
         Ok(())
     }
 
@@ -192,13 +192,13 @@ impl Unit {
         let failure = matches!(outcome, Outcome::Failed | Outcome::Lost)
             .then(|| Failing::first(detail, seq, fault, resets_in));
 
-        let mut history = store::situation::history(&self.tx, team, turn.run, turn.member).await?;
+        let mut history = store::situation::history(&self.db, team, turn.run, turn.member).await?;
         let given_up = |failing: &Option<Failing>| failing.as_ref().is_some_and(|failing| failing.given_up);
         let had_given_up = given_up(&history.failing);
         if ended.committed {
-            self.team.pace.stall_told = Told::Nobody;
-            self.tx.write(store::delivery::resolve(team, &[alert::Kind::Stall], None));
-            self.tx.write_all(history.continued.map(|so_far| {
+            self.team.counters.stall_told = Told::Nobody;
+            self.db.write(store::delivery::resolve(team, &[alert::Kind::Stall], None));
+            self.db.write_all(history.continued.map(|so_far| {
                 store::delivery::resolve(team, &[alert::Kind::NoProgress], Some(so_far.work.0))
             }));
         }
@@ -208,14 +208,14 @@ impl Unit {
             (alert::Kind::TurnStalled, turn.stalled),
         ];
         for (kind, _) in over.into_iter().filter(|(_, is_over)| *is_over) {
-            self.tx.write(store::delivery::resolve(team, &[kind], Some(turn.member.0)));
+            self.db.write(store::delivery::resolve(team, &[kind], Some(turn.member.0)));
         }
         // A member that claimed something else has not turned the offer down.
         let passed_over = turn
             .work
             .filter(|_| (outcome == Outcome::Completed || history.held.is_some()) && turn.charged.is_none());
-        self.tx.write_all(passed_over.map(|work| store::work::decline(work.id, turn.member)));
-        self.tx.write(store::situation::save_history(team, turn.run, turn.member, history));
+        self.db.write_all(passed_over.map(|work| store::work::decline(work.id, turn.member)));
+        self.db.write(store::situation::save_history(team, turn.run, turn.member, history));
         Ok(())
     }
 
@@ -223,15 +223,15 @@ impl Unit {
     async fn settle_deliveries(&mut self, turn: &Turn, outcome: Outcome, arrival: Arrival) -> Result<bool> {
         let (team, carried) = (self.team.id, || turn.deliveries.clone());
         match (arrival, outcome) {
-            (Arrival::NotArrived, _) => self.tx.write(store::delivery::requeue(team, carried())),
+            (Arrival::NotArrived, _) => self.db.write(store::delivery::requeue(team, carried())),
             (Arrival::Unspecified, Outcome::Lost) => {
-                self.tx.write(store::delivery::doubt(team, carried()));
-                self.tx.flush().await?;
-                return store::delivery::any_in_doubt(&self.tx, team, carried()).await;
+                self.db.write(store::delivery::doubt(team, carried()));
+                self.db.flush().await?;
+                return store::delivery::any_in_doubt(&self.db, team, carried()).await;
             }
             // The process was seen to end, so the next turn need only find these in its inbox.
             (Arrival::Unspecified, Outcome::Failed | Outcome::Interrupted) => {
-                self.tx.write(store::delivery::doubt(team, carried()))
+                self.db.write(store::delivery::doubt(team, carried()))
             }
             _ => {}
         }

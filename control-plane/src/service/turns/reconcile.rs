@@ -1,6 +1,6 @@
 //! Works out what a Team's sessions should be doing, starting the turns that the rules call for.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use harness_proto::{
     Error, Result,
@@ -22,10 +22,7 @@ use crate::{
     identity::Credential,
     service::{
         Service,
-        call::{
-            entry::{About, Call},
-            team_tx::Unit,
-        },
+        call::{entry::Call, team_tx::TeamTx},
         landing::job,
     },
     store::{self, session::LiveSession, turn::Turn},
@@ -35,68 +32,63 @@ use crate::{
 pub struct Desired {
     pub sessions: Vec<v1::DesiredSession>,
     pub repository: Option<v1::DesiredRepository>,
-    pub errands: Vec<v1::Errand>,
+    pub queries: Vec<v1::Errand>,
     /// Set when a turn is waiting only for time to pass.
     pub ask_again_in: Option<Duration>,
 }
 
-impl Call {
-    /// A daemon's call about one of its Teams.
-    pub(crate) fn by_node(credential: Credential, team: TeamId) -> Self {
-        Self::new(credential, Some(v1::Scope { team: team.to_string(), ..Default::default() }), About::Team)
-    }
-}
-
 impl Service {
-    pub(crate) async fn reconcile(&self, credential: Credential, team: TeamId) -> Result<Desired> {
+    pub(crate) async fn reconcile(self: &Arc<Self>, credential: Credential, team: TeamId) -> Result<Desired> {
         let mut desired = Desired::default();
-        self.node_command(
-            Call::by_node(credential, team),
-            async |tx, team| {
-                futures::try_join!(
-                    store::session::live(tx, team, None),
-                    store::turn::open(tx, team, None),
-                    store::situation::load(tx, team),
-                    store::control::unsettled(tx, team, None),
-                    store::node_query::unanswered(tx, team),
-                    store::integration::get(tx, team),
-                    store::work::with_jobs(tx, team),
-                )
-            },
-            async |unit, (mut sessions, mut turns, situation, controls, errands, integration, works)| {
-                let succession = match integration.as_ref().is_some_and(|it| it.sync.is_some()) {
-                    true => store::succession::get(&unit.tx, team).await?.map(|(_, succession)| succession),
-                    false => None,
-                };
-                desired.repository =
-                    integration.and_then(|it| job::describe(&unit.team, it, &works, succession));
-                if let Some((run, situation)) = unit.team.open_run().zip(situation.as_ref()) {
-                    let decision = unit.supervise(situation, true).await?;
-                    desired.ask_again_in = decision.retry_in;
-                    unit.refresh_sessions(&mut sessions, &decision.turns);
-                    let drafts =
-                        decision.turns.iter().map(|plan| unit.draft_turn(run, situation, &sessions, plan));
-                    for turn in futures::future::try_join_all(drafts).await? {
-                        unit.tx.write(store::turn::insert(team, &turn));
-                        turns.push(turn);
+        Call::new(self, credential)
+            .in_team(team)
+            .node_command(
+                async |tx, team| {
+                    futures::try_join!(
+                        store::session::live(tx, team, None),
+                        store::turn::open(tx, team, None),
+                        store::situation::load(tx, team),
+                        store::control::unsettled(tx, team, None),
+                        store::node_query::unanswered(tx, team),
+                        store::integration::get(tx, team),
+                        store::work::with_jobs(tx, team),
+                    )
+                },
+                async |tx, (mut sessions, mut turns, situation, controls, queries, integration, works)| {
+                    let succession = match integration.as_ref().is_some_and(|it| it.sync.is_some()) {
+                        true => store::succession::get(&tx.db, team).await?.map(|(_, succession)| succession),
+                        false => None,
+                    };
+                    desired.repository =
+                        integration.and_then(|it| job::describe(&tx.team, it, &works, succession));
+                    if let Some((run, situation)) = tx.team.open_run().zip(situation.as_ref()) {
+                        let decision = tx.supervise(situation, true).await?;
+                        desired.ask_again_in = decision.retry_in;
+                        tx.refresh_sessions(&mut sessions, &decision.turns);
+                        let drafts =
+                            decision.turns.iter().map(|plan| tx.draft_turn(run, situation, &sessions, plan));
+                        for turn in futures::future::try_join_all(drafts).await? {
+                            tx.db.write(store::turn::insert(team, &turn));
+                            turns.push(turn);
+                        }
+                        turns
+                            .iter_mut()
+                            .for_each(|turn| turn.interrupt |= decision.pause.is_some_and(|p| p.interrupt));
                     }
-                    turns
-                        .iter_mut()
-                        .for_each(|turn| turn.interrupt |= decision.pause.is_some_and(|p| p.interrupt));
-                }
-                let describe = |session| describe(&unit.team, situation.as_ref(), session, &turns, &controls);
-                desired.sessions = sessions.into_iter().map(describe).collect();
-                desired.errands =
-                    errands.iter().filter_map(|bytes| v1::Errand::decode(&**bytes).ok()).collect();
-                Ok(())
-            },
-        )
-        .await?;
+                    let describe =
+                        |session| describe(&tx.team, situation.as_ref(), session, &turns, &controls);
+                    desired.sessions = sessions.into_iter().map(describe).collect();
+                    desired.queries =
+                        queries.iter().filter_map(|bytes| v1::Errand::decode(&**bytes).ok()).collect();
+                    Ok(())
+                },
+            )
+            .await?;
         Ok(desired)
     }
 }
 
-impl Unit {
+impl TeamTx {
     /// In a Team that asks for it, a turn that brings new Work begins a fresh native session.
     fn refresh_sessions(&mut self, sessions: &mut [LiveSession], plans: &[Plan]) {
         for plan in plans
@@ -110,7 +102,7 @@ impl Unit {
                 sessions.iter_mut().find(|session| session.member == plan.member).filter(is_used)
             {
                 session.forget_native();
-                self.tx.write(store::session::save(session));
+                self.db.write(store::session::save(session));
             }
         }
     }
@@ -123,7 +115,7 @@ impl Unit {
         sessions: &[LiveSession],
         plan: &Plan,
     ) -> Result<Turn> {
-        let (tx, team) = (&self.tx, &self.team);
+        let (tx, team) = (&self.db, &self.team);
         let unknown = || Error::internal("a turn was planned for a member that is not in the run");
         let member = team.member(plan.member).ok_or_else(unknown)?;
         let last_outcome = situation.members.get(&member.id).ok_or_else(unknown)?.history.last_outcome;

@@ -1,19 +1,21 @@
 //! Applies the turn rules to a Team, and keeps the clock by which runs are looked at when nothing happens.
 
-use std::{convert::Infallible, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use harness_proto::{
     Result,
     ids::{RunId, TeamId},
     text::some_of,
 };
 use tokio::time::sleep;
+use tokio_util::task::JoinMap;
 use tracing::{debug, warn};
 
 use crate::{
     domain::{
         alert::{self, Alert},
-        delivery::Chase,
+        delivery::Reminder,
         event::EventKind,
         roster::HARNESS,
         run::PauseReason,
@@ -21,69 +23,83 @@ use crate::{
         why::{self, Reason},
         work::{Work, WorkRef},
     },
-    service::{Service, call::team_tx::Unit},
+    service::{Service, call::team_tx::TeamTx},
     store,
 };
 
 /// How late a reminder or a stall alert can be. Each tick is one query, on an index that an idle Team is not in.
 const TICK: Duration = Duration::from_secs(1);
+/// Of the timers, or of one Node's stream. Each takes a connection from those that serve calls.
+pub const TEAMS_AT_ONCE: usize = 4;
 const WORKS_IN_A_STALL_ALERT: i64 = 20;
 
 impl Service {
     /// Every replica runs this. It does not depend on the Team's Node, which may be why nothing is moving.
-    pub(crate) async fn keep_watch(&self) -> Infallible {
+    pub(crate) async fn run_timers(self: Arc<Self>) -> Infallible {
+        // A task for each, so that a Team whose lock is held keeps no other waiting.
+        let mut under_way: JoinMap<TeamId, ()> = JoinMap::new();
         loop {
             sleep(TICK).await;
+            while under_way.join_next().now_or_never().flatten().is_some() {}
             let due = async { store::situation::due(&self.db.connect().await?).await }.await;
             for team in
                 due.inspect_err(|error| debug!(%error, "cannot see which runs are due")).unwrap_or_default()
             {
-                if let Err(error) = self.look_at(team).await {
-                    warn!(%team, %error, "cannot look at a run");
+                if under_way.len() >= TEAMS_AT_ONCE {
+                    under_way.join_next().await;
+                }
+                if !under_way.contains_key(&team) {
+                    let service = self.clone();
+                    under_way.spawn(team, async move {
+                        service
+                            .supervise_team(team)
+                            .await
+                            .unwrap_or_else(|error| warn!(%team, %error, "cannot look at a run"));
+                    });
                 }
             }
         }
     }
 
-    pub(crate) async fn look_at(&self, team: TeamId) -> Result<()> {
-        self.own_command(team, store::lease::list, async |unit, leases| {
-            unit.count_expiries(leases).await?;
-            unit.take_post().await?;
-            unit.tx.flush().await?;
-            let situation = store::situation::load(&unit.tx, team).await?;
+    pub(crate) async fn supervise_team(&self, team: TeamId) -> Result<()> {
+        self.own_command(team, store::lease::list, async |tx, leases| {
+            tx.count_expiries(leases).await?;
+            tx.take_post().await?;
+            tx.db.flush().await?;
+            let situation = store::situation::load(&tx.db, team).await?;
             let decision = match situation {
-                Some(situation) if unit.has_events() => {
-                    unit.supervise(&Situation { quiet_for: Duration::ZERO, ..situation }, false).await?
+                Some(situation) if tx.has_events() => {
+                    tx.supervise(&Situation { quiet_for: Duration::ZERO, ..situation }, false).await?
                 }
-                Some(situation) => unit.supervise(&situation, false).await?,
+                Some(situation) => tx.supervise(&situation, false).await?,
                 None => Decision::default(),
             };
-            unit.tx.write(store::situation::set_due(team, decision.look_again_in));
+            tx.db.write(store::situation::set_due(team, decision.look_again_in));
             Ok(())
         })
         .await
     }
 }
 
-impl Unit {
+impl TeamTx {
     /// Carries out all of the rules' decision but the starting of turns, and returns it.
     pub(crate) async fn supervise(&mut self, situation: &Situation, may_start: bool) -> Result<Decision> {
         let (team, run) = (self.team.id, self.team.require_open(None)?);
         let mut decision = turn::decide(&self.team, situation, may_start);
-        self.team.pace = decision.pace;
+        self.team.counters = decision.counters;
         for (member, history) in decision.histories.drain(..) {
-            self.tx.write(store::situation::save_history(team, run, member, history));
+            self.db.write(store::situation::save_history(team, run, member, history));
         }
-        self.tx.write_all(
+        self.db.write_all(
             decision
                 .lapsed
                 .iter()
                 .map(|(kind, topic)| store::delivery::resolve(team, &[*kind], Some(*topic))),
         );
         for delivery in &decision.chased {
-            self.tx.write(store::delivery::chase(team, delivery));
-            self.stirred = true;
-            if delivery.chase == Chase::Due {
+            self.db.write(store::delivery::chase(team, delivery));
+            self.dirty = true;
+            if delivery.chase == Reminder::Due {
                 let detail = format!("{} to {}", delivery.topic, self.team.name_of(delivery.to));
                 self.record(HARNESS, EventKind::MessageRepeated, None, detail);
             }
@@ -94,7 +110,7 @@ impl Unit {
         for mut alert in decision.alerts.drain(..) {
             match alert.kind {
                 alert::Kind::Stall => alert.quote = self.what_each_work_awaits(situation).await?,
-                alert::Kind::BudgetWarning => self.tx.write(store::run::set_warned(run)),
+                alert::Kind::BudgetWarning => self.db.write(store::run::set_warned(run)),
                 _ => {}
             }
             self.raise(&alert);
@@ -104,8 +120,8 @@ impl Unit {
 
     /// Looks at once at what this unit has written so far, without waiting for the Node or the clock.
     pub(crate) async fn look_now(&mut self) -> Result<()> {
-        self.tx.flush().await?;
-        if let Some(situation) = store::situation::load(&self.tx, self.team.id).await? {
+        self.db.flush().await?;
+        if let Some(situation) = store::situation::load(&self.db, self.team.id).await? {
             self.supervise(&Situation { quiet_for: Duration::ZERO, ..situation }, false).await?;
         }
         Ok(())
@@ -124,8 +140,8 @@ impl Unit {
     }
 
     pub(crate) fn pause(&mut self, actor: &str, run: RunId, reason: PauseReason, interrupt: bool) {
-        self.tx.write(store::run::set_pause(run, Some(reason)));
-        self.tx.write_all(interrupt.then(|| store::turn::interrupt(self.team.id, None, None)));
+        self.db.write(store::run::set_pause(run, Some(reason)));
+        self.db.write_all(interrupt.then(|| store::turn::interrupt(self.team.id, None, None)));
         self.record(actor, EventKind::RunPaused, None, reason.word());
     }
 
@@ -136,12 +152,12 @@ impl Unit {
     ) -> Result<Vec<Vec<Reason>>> {
         let needed: Vec<WorkRef> =
             works.iter().flat_map(Work::waits_for).map(|link| WorkRef::Id(link.id)).collect();
-        let needed = store::work::links(&self.tx, self.team.id, &needed).await?;
+        let needed = store::work::links(&self.db, self.team.id, &needed).await?;
         Ok(works.iter().map(|work| why::explain(&self.team, situation, work, &needed)).collect())
     }
 
     async fn what_each_work_awaits(&self, situation: &Situation) -> Result<Option<(String, String)>> {
-        let works = store::work::unfinished(&self.tx, self.team.id, WORKS_IN_A_STALL_ALERT).await?;
+        let works = store::work::unfinished(&self.db, self.team.id, WORKS_IN_A_STALL_ALERT).await?;
         let explained = works.items.iter().zip(self.explain(Some(situation), &works.items).await?);
         let of_works = explained
             .filter_map(|(work, reasons)| Some(format!("{}: {}", work.handle, reasons.first()?.awaits)));

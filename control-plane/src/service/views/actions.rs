@@ -12,7 +12,7 @@ use crate::{
             judging::{self, Ruling},
         },
     },
-    service::call::{entry::not_a_member, team_tx::Unit},
+    service::call::{entry::not_a_member, team_tx::TeamTx},
 };
 
 pub fn action(name: &str, target: &str, outcome: Result<()>) -> v1::Action {
@@ -23,7 +23,7 @@ pub fn action(name: &str, target: &str, outcome: Result<()>) -> v1::Action {
     }
 }
 
-impl Unit {
+impl TeamTx {
     /// An administrator reads a Team without being able to act in it.
     fn actor<'a>(&self, reader: Option<&'a Member>) -> Result<&'a Member> {
         self.team.require_active().and(reader.ok_or_else(not_a_member))

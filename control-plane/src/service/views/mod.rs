@@ -1,4 +1,4 @@
 //! What the console shows, each view in one read.
 
-mod actions;
-mod overview;
+pub mod actions;
+pub mod overview;

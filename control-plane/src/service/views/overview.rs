@@ -3,11 +3,7 @@
 use std::cmp::Reverse;
 
 use futures::future::try_join_all;
-use harness_proto::{
-    Code, Result,
-    ids::{RunId, TeamId},
-    limits, v1,
-};
+use harness_proto::{Code, Result, ids::RunId, limits, v1};
 use uuid::Uuid;
 
 use super::actions::action;
@@ -15,18 +11,14 @@ use crate::{
     convert::view,
     domain::{
         control,
-        delivery::Letter,
+        delivery::DeliveryContent,
         event::{Event, EventKind},
         team::Member,
         work::Status,
     },
-    identity::Credential,
-    service::{
-        Service,
-        call::{
-            entry::{self, About, Call, not_a_member},
-            team_tx::Unit,
-        },
+    service::call::{
+        entry::{self, About, Call, not_a_member},
+        team_tx::TeamTx,
     },
     store::{self, Page, session::Place},
 };
@@ -38,236 +30,223 @@ const OWN_WORKS: i64 = 20;
 const INBOX: usize = 40;
 const SESSIONS: i64 = 500;
 
-fn in_team(credential: Credential, team: TeamId) -> Call {
-    Call::new(credential, Some(v1::Scope { team: team.to_string(), ..Default::default() }), About::Team)
+pub async fn get_member_workbench(
+    call: Call,
+
+    asked: v1::GetMemberWorkbenchRequest,
+) -> Result<v1::GetMemberWorkbenchResponse> {
+    let refusal = || {
+        Code::NotAuthorized.because(
+            "a workbench is only for its own member",
+            "Give your own member_run_id, from the latest run.",
+        )
+    };
+    let id = asked.member_run_id.parse().map_err(|_| refusal())?;
+    let team =
+        store::run::team_of_member(&call.service.db.connect().await?, id).await?.ok_or_else(refusal)?;
+    let (mut tx, reader) = call.in_team(team).query().await?;
+    let reader = reader.filter(|reader| reader.member_run == Some(id)).ok_or_else(refusal)?;
+
+    let run = tx.show_run(tx.run()?).await?;
+    let (db, session) = (&tx.db, reader.session().map(|session| session.id));
+    let (works, inbox, sessions) = futures::try_join!(
+        store::work::owned_by(db, team, reader.id, Some(OWN_WORKS)),
+        tx.peek(&reader),
+        store::session::live(db, team, session),
+    )?;
+    let histories =
+        try_join_all(works.iter().map(|work| store::event::latest_of_work(db, team, work.id, EVENTS)))
+            .await?;
+    let of_kinds = |kinds: &[EventKind]| -> Vec<v1::Event> {
+        let wanted = histories.iter().flatten().filter(|event: &&Event| kinds.contains(&event.kind));
+        wanted.cloned().map(view::event).collect()
+    };
+    let current = works.iter().find(|work| work.status() == Status::InProgress);
+    Ok(v1::GetMemberWorkbenchResponse {
+        workspace: session.map(|_| v1::Workspace {
+            node: run.node,
+            online: run.node_online,
+            project: tx.team.project.as_ref().map(|project| project.name.to_string()),
+            branch: current.and_then(|work| tx.team.branch(work.id, work.handle)),
+        }),
+        session: sessions
+            .iter()
+            .find(|it| it.member == reader.id)
+            .map(|it| view::session(it, &Place::from(&tx.team))),
+        member: run.members.into_iter().find(|line| line.member_run_id == id.to_string()),
+        team: run.team,
+        team_run_id: run.id,
+        inbox: Some(inbox),
+        reports: of_kinds(&[EventKind::WorkProgress, EventKind::WorkSubmitted]),
+        findings: of_kinds(&[EventKind::WorkFinding]),
+        failures: of_kinds(&[EventKind::WorkFailure, EventKind::WorkReturned]),
+        works: works.into_iter().map(|work| view::work(&tx.team, work)).collect(),
+    })
 }
 
-impl Service {
-    pub async fn get_member_workbench(
-        &self,
-        credential: Credential,
-        asked: v1::GetMemberWorkbenchRequest,
-    ) -> Result<v1::GetMemberWorkbenchResponse> {
-        let refusal = || {
-            Code::NotAuthorized.because(
-                "a workbench is only for its own member",
-                "Give your own member_run_id, from the latest run.",
-            )
-        };
-        let id = asked.member_run_id.parse().map_err(|_| refusal())?;
-        let team = store::run::team_of_member(&self.db.connect().await?, id).await?.ok_or_else(refusal)?;
-        let (mut unit, reader) = self.query(in_team(credential, team)).await?;
-        let reader = reader.filter(|reader| reader.member_run == Some(id)).ok_or_else(refusal)?;
+pub async fn get_team_workspace(
+    call: Call,
 
-        let run = unit.show_run(unit.run()?).await?;
-        let (tx, session) = (&unit.tx, reader.session().map(|session| session.id));
-        let (works, inbox, sessions) = futures::try_join!(
-            store::work::owned_by(tx, team, reader.id, Some(OWN_WORKS)),
-            unit.peek(&reader),
-            store::session::live(tx, team, session),
-        )?;
-        let histories =
-            try_join_all(works.iter().map(|work| store::event::latest_of_work(tx, team, work.id, EVENTS)))
-                .await?;
-        let of_kinds = |kinds: &[EventKind]| -> Vec<v1::Event> {
-            let wanted = histories.iter().flatten().filter(|event: &&Event| kinds.contains(&event.kind));
-            wanted.cloned().map(view::event).collect()
-        };
-        let current = works.iter().find(|work| work.status() == Status::InProgress);
-        Ok(v1::GetMemberWorkbenchResponse {
-            workspace: session.map(|_| v1::Workspace {
-                node: run.node,
-                online: run.node_online,
-                project: unit.team.project.as_ref().map(|project| project.name.to_string()),
-                branch: current.and_then(|work| unit.team.branch(work.id, work.handle)),
-            }),
-            session: sessions
-                .iter()
-                .find(|it| it.member == reader.id)
-                .map(|it| view::session(it, &Place::from(&unit.team))),
-            member: run.members.into_iter().find(|line| line.member_run_id == id.to_string()),
-            team: run.team,
-            team_run_id: run.id,
-            inbox: Some(inbox),
-            reports: of_kinds(&[EventKind::WorkProgress, EventKind::WorkSubmitted]),
-            findings: of_kinds(&[EventKind::WorkFinding]),
-            failures: of_kinds(&[EventKind::WorkFailure, EventKind::WorkReturned]),
-            works: works.into_iter().map(|work| view::work(&unit.team, work)).collect(),
-        })
+    _: v1::GetTeamWorkspaceRequest,
+) -> Result<v1::GetTeamWorkspaceResponse> {
+    let (mut tx, reader) = call.about(About::Run).query().await?;
+    let team = Some(tx.show_team().await?);
+    let Some(id) = tx.run else {
+        return Ok(v1::GetTeamWorkspaceResponse { team, ..Default::default() });
+    };
+    let (run, db) = (tx.show_run(id).await?, &tx.db);
+    let (board, events, messages, runs, node) = futures::try_join!(
+        tx.columns(id, run.works.unwrap_or_default()),
+        async { store::event::latest(db, tx.team.id, store::run::event_range(db, id).await?, EVENTS).await },
+        tx.latest_mail(reader.as_ref(), None),
+        store::run::list(db, tx.team.id, None),
+        store::node::get(db, tx.team.node),
+    )?;
+    Ok(v1::GetTeamWorkspaceResponse {
+        team,
+        actions: tx.run_actions(reader.as_ref(), &run, &node),
+        run: Some(run),
+        board,
+        events: events.into_iter().map(view::event).collect(),
+        messages,
+        runs: runs.items.into_iter().map(view::run_summary).collect(),
+    })
+}
+
+pub async fn get_host_console(
+    call: Call,
+
+    _: v1::GetHostConsoleRequest,
+) -> Result<v1::GetHostConsoleResponse> {
+    let (mut tx, reader) = call.about(About::Run).query().await?;
+    let host = reader.ok_or_else(not_a_member)?;
+    tx.team.require_host(&host, "see the Host's console")?;
+    let id = tx.run()?;
+    let run = tx.show_run(id).await?;
+    let (board, summary, inbox, node) = futures::try_join!(
+        tx.columns(id, run.works.unwrap_or_default()),
+        tx.board(id),
+        tx.peek(&host),
+        store::node::get(&tx.db, tx.team.node),
+    )?;
+    let column = |status: v1::WorkStatus| {
+        board.iter().filter(|it| it.status() == status).flat_map(|it| it.works.clone()).collect()
+    };
+    Ok(v1::GetHostConsoleResponse {
+        actions: tx.run_actions(Some(&host), &run, &node),
+        run: Some(run),
+        summary: summary.summary,
+        in_review: column(v1::WorkStatus::Review),
+        blocked: column(v1::WorkStatus::Blocked),
+        inbox: Some(inbox),
+    })
+}
+
+pub async fn get_operator_view(
+    call: Call,
+
+    asked: v1::GetOperatorViewRequest,
+) -> Result<v1::GetOperatorViewResponse> {
+    let tx = call.service.db.connect().await?;
+    let caller = entry::person(&tx, call.credential).await?;
+    let node = store::node::find(&tx, &asked.node).await?;
+    if !caller.admin {
+        node.require_operator(caller.id, "look at it")?;
     }
-
-    pub async fn get_team_workspace(
-        &self,
-        credential: Credential,
-        asked: v1::GetTeamWorkspaceRequest,
-    ) -> Result<v1::GetTeamWorkspaceResponse> {
-        let (mut unit, reader) = self.query(Call::new(credential, asked.scope, About::Run)).await?;
-        let team = Some(unit.show_team().await?);
-        let Some(id) = unit.run else {
-            return Ok(v1::GetTeamWorkspaceResponse { team, ..Default::default() });
-        };
-        let (run, tx) = (unit.show_run(id).await?, &unit.tx);
-        let (board, events, messages, runs, node) = futures::try_join!(
-            unit.columns(id, run.works.unwrap_or_default()),
-            async {
-                store::event::latest(tx, unit.team.id, store::run::event_range(tx, id).await?, EVENTS).await
-            },
-            unit.latest_mail(reader.as_ref(), None),
-            store::run::list(tx, unit.team.id, None),
-            store::node::get(tx, unit.team.node),
-        )?;
-        Ok(v1::GetTeamWorkspaceResponse {
-            team,
-            actions: unit.run_actions(reader.as_ref(), &run, &node),
-            run: Some(run),
-            board,
-            events: events.into_iter().map(view::event).collect(),
-            messages,
-            runs: runs.items.into_iter().map(view::run_summary).collect(),
-        })
+    let (sessions, mut doubts) = (store::session::on_node(&tx, node.id, SESSIONS).await?, Vec::new());
+    for (session, place) in sessions.iter().filter(|(session, _)| session.unsettled_turn.is_some()) {
+        let controls = store::control::unsettled(&tx, place.team_id, Some(session.member)).await?.into_iter();
+        let controls = controls.filter(|it| it.state == control::State::RecoveryRequired);
+        doubts.push(v1::Doubt {
+            session: Some(view::session(session, place)),
+            controls: controls.map(|it| view::control(place.team_id, it, &session.member_name)).collect(),
+        });
     }
+    Ok(v1::GetOperatorViewResponse {
+        actions: vec![action("resolve", "", node.require_operator(caller.id, "settle its effects"))],
+        node: Some(view::node(node)),
+        sessions: sessions.iter().map(|(session, place)| view::session(session, place)).collect(),
+        doubts,
+    })
+}
 
-    pub async fn get_host_console(
-        &self,
-        credential: Credential,
-        asked: v1::GetHostConsoleRequest,
-    ) -> Result<v1::GetHostConsoleResponse> {
-        let (mut unit, reader) = self.query(Call::new(credential, asked.scope, About::Run)).await?;
-        let host = reader.ok_or_else(not_a_member)?;
-        unit.team.require_host(&host, "see the Host's console")?;
-        let id = unit.run()?;
-        let run = unit.show_run(id).await?;
-        let (board, summary, inbox, node) = futures::try_join!(
-            unit.columns(id, run.works.unwrap_or_default()),
-            unit.board(id),
-            unit.peek(&host),
-            store::node::get(&unit.tx, unit.team.node),
-        )?;
-        let column = |status: v1::WorkStatus| {
-            board.iter().filter(|it| it.status() == status).flat_map(|it| it.works.clone()).collect()
-        };
-        Ok(v1::GetHostConsoleResponse {
-            actions: unit.run_actions(Some(&host), &run, &node),
-            run: Some(run),
-            summary: summary.summary,
-            in_review: column(v1::WorkStatus::Review),
-            blocked: column(v1::WorkStatus::Blocked),
-            inbox: Some(inbox),
-        })
+pub async fn get_global_work(
+    call: Call,
+
+    asked: v1::GetGlobalWorkRequest,
+) -> Result<v1::GetGlobalWorkResponse> {
+    let tx = call.service.db.connect().await?;
+    let person = entry::person(&tx, call.credential).await?;
+    let (teams, waiting, post, open) = futures::try_join!(
+        store::team::list(&tx, person.sees_only(), false, ""),
+        store::delivery::teams_waiting_for(&tx, person.id),
+        store::cross_team::unread(&tx, person.id, INBOX as i64),
+        store::request::list(&tx, vec![person.id.0], false, None),
+    )?;
+    drop(tx);
+
+    let mut needs = v1::ReadInboxResponse {
+        messages: post
+            .into_iter()
+            .map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Queued))
+            .collect(),
+        requests: open.items.into_iter().filter(|it| it.needs(person.id)).map(view::request).collect(),
+        ..Default::default()
+    };
+    for team in waiting {
+        let (tx, reader) = call.in_team(team).query().await?;
+        let Some(reader) = reader else { continue };
+        needs.absorb(tx.peek(&reader).await?);
     }
-
-    pub async fn get_operator_view(
-        &self,
-        credential: Credential,
-        asked: v1::GetOperatorViewRequest,
-    ) -> Result<v1::GetOperatorViewResponse> {
-        let tx = self.db.connect().await?;
-        let caller = entry::person(&tx, credential).await?;
-        let node = store::node::find(&tx, &asked.node).await?;
-        if !caller.admin {
-            node.require_operator(caller.id, "look at it")?;
-        }
-        let (sessions, mut doubts) = (store::session::on_node(&tx, node.id, SESSIONS).await?, Vec::new());
-        for (session, place) in sessions.iter().filter(|(session, _)| session.unsettled_turn.is_some()) {
-            let controls =
-                store::control::unsettled(&tx, place.team_id, Some(session.member)).await?.into_iter();
-            let controls = controls.filter(|it| it.state == control::State::RecoveryRequired);
-            doubts.push(v1::Doubt {
-                session: Some(view::session(session, place)),
-                controls: controls.map(|it| view::control(place.team_id, it, &session.member_name)).collect(),
-            });
-        }
-        Ok(v1::GetOperatorViewResponse {
-            actions: vec![action("resolve", "", node.require_operator(caller.id, "settle its effects"))],
-            node: Some(view::node(node)),
-            sessions: sessions.iter().map(|(session, place)| view::session(session, place)).collect(),
-            doubts,
-        })
-    }
-
-    pub async fn get_global_work(
-        &self,
-        credential: Credential,
-        asked: v1::GetGlobalWorkRequest,
-    ) -> Result<v1::GetGlobalWorkResponse> {
-        let tx = self.db.connect().await?;
-        let person = entry::person(&tx, credential).await?;
-        let (teams, waiting, post, open) = futures::try_join!(
-            store::team::list(&tx, person.sees_only(), false, ""),
-            store::delivery::teams_waiting_for(&tx, person.id),
-            store::cross_team::unread(&tx, person.id, INBOX as i64),
-            store::request::list(&tx, vec![person.id.0], false, None),
-        )?;
-        drop(tx);
-
-        let mut needs = v1::ReadInboxResponse {
-            messages: post
-                .into_iter()
-                .map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Queued))
-                .collect(),
-            requests: open.items.into_iter().filter(|it| it.needs(person.id)).map(view::request).collect(),
-            ..Default::default()
-        };
-        for team in waiting {
-            let (unit, reader) = self.query(in_team(credential, team)).await?;
-            let Some(reader) = reader else { continue };
-            needs.absorb(unit.peek(&reader).await?);
-        }
-        let mut overviews: Vec<v1::TeamOverview> = Vec::new();
-        for team in teams.items {
-            let (id, name, running) = (team.id.to_string(), team.name.to_string(), team.run_is_open);
-            let mut overview = v1::TeamOverview { id, name, running, ..Default::default() };
-            if let Some(run) = team.latest_run.filter(|_| !asked.brief) {
-                let (mut unit, reader) = self.query(in_team(credential, team.id)).await?;
-                overview.run = Some(unit.show_run(run).await?);
-                if let Some(reader) = reader {
-                    let own = store::work::owned_by(&unit.tx, team.id, reader.id, Some(OWN_WORKS)).await?;
-                    overview.works = own.into_iter().map(|work| view::work(&unit.team, work)).collect();
-                }
+    let mut overviews: Vec<v1::TeamOverview> = Vec::new();
+    for team in teams.items {
+        let (id, name, running) = (team.id.to_string(), team.name.to_string(), team.run_is_open);
+        let mut overview = v1::TeamOverview { id, name, running, ..Default::default() };
+        if let Some(run) = team.latest_run.filter(|_| !asked.brief) {
+            let (mut tx, reader) = call.in_team(team.id).query().await?;
+            overview.run = Some(tx.show_run(run).await?);
+            if let Some(reader) = reader {
+                let own = store::work::owned_by(&tx.db, team.id, reader.id, Some(OWN_WORKS)).await?;
+                overview.works = own.into_iter().map(|work| view::work(&tx.team, work)).collect();
             }
-            overviews.push(overview);
         }
-        Ok(v1::GetGlobalWorkResponse {
-            needs: Some(needs),
-            teams: overviews,
-            has_more: teams.has_more,
-            person: person.name.to_string(),
-        })
+        overviews.push(overview);
     }
-
-    pub async fn get_work_view(
-        &self,
-        credential: Credential,
-        asked: v1::GetWorkViewRequest,
-    ) -> Result<v1::GetWorkViewResponse> {
-        let (mut unit, reader) =
-            self.query(Call::new(credential, asked.scope, About::Work(asked.work.parse()?))).await?;
-        let (work, team) = (unit.work()?, unit.team.id);
-        let (situation, events, messages) = futures::try_join!(
-            store::situation::load(&unit.tx, team),
-            store::event::latest_of_work(&unit.tx, team, work.id, EVENTS),
-            unit.latest_mail(reader.as_ref(), Some(work.id.0)),
-        )?;
-        let reasons = unit.explain(situation.as_ref(), std::slice::from_ref(&work)).await?;
-        Ok(v1::GetWorkViewResponse {
-            team: Some(view::team(&unit.team)),
-            reasons: reasons.into_iter().flatten().map(|reason| view::reason(&unit.team, reason)).collect(),
-            events: events.into_iter().map(view::event).collect(),
-            messages,
-            actions: unit.work_actions(reader.as_ref(), &work),
-            work: Some(view::work(&unit.team, work)),
-        })
-    }
+    Ok(v1::GetGlobalWorkResponse {
+        needs: Some(needs),
+        teams: overviews,
+        has_more: teams.has_more,
+        person: person.name.to_string(),
+    })
 }
 
-impl Unit {
+pub async fn get_work_view(call: Call, asked: v1::GetWorkViewRequest) -> Result<v1::GetWorkViewResponse> {
+    let (mut tx, reader) = call.about(About::Work(asked.work.parse()?)).query().await?;
+    let (work, team) = (tx.work()?, tx.team.id);
+    let (situation, events, messages) = futures::try_join!(
+        store::situation::load(&tx.db, team),
+        store::event::latest_of_work(&tx.db, team, work.id, EVENTS),
+        tx.latest_mail(reader.as_ref(), Some(work.id.0)),
+    )?;
+    let reasons = tx.explain(situation.as_ref(), std::slice::from_ref(&work)).await?;
+    Ok(v1::GetWorkViewResponse {
+        team: Some(view::team(&tx.team)),
+        reasons: reasons.into_iter().flatten().map(|reason| view::reason(&tx.team, reason)).collect(),
+        events: events.into_iter().map(view::event).collect(),
+        messages,
+        actions: tx.work_actions(reader.as_ref(), &work),
+        work: Some(view::work(&tx.team, work)),
+    })
+}
+
+impl TeamTx {
     /// The first page of an inbox, left as it is.
     async fn peek(&self, reader: &Member) -> Result<v1::ReadInboxResponse> {
         let waiting =
-            store::delivery::inbox(&self.tx, self.team.id, reader.id, reader.working_on, INBOX + 1).await?;
+            store::delivery::inbox(&self.db, self.team.id, reader.id, reader.working_on, INBOX + 1).await?;
         let mut page = Page::of(waiting, INBOX as i64);
-        store::message::enclose(&self.tx, self.team.id, &mut page.items).await?;
-        let Page { items, has_more } = page.within(limits::TEXT_BYTES, Letter::bytes);
+        store::message::enclose(&self.db, self.team.id, &mut page.items).await?;
+        let Page { items, has_more } = page.within(limits::TEXT_BYTES, DeliveryContent::bytes);
         let unread = items.iter().filter(|letter| letter.delivery.is_unread()).count() as u32;
         Ok(v1::ReadInboxResponse { unread, has_more, ..view::inbox(&self.team, items) })
     }
@@ -278,12 +257,12 @@ impl Unit {
         correlation: Option<Uuid>,
     ) -> Result<Vec<v1::Message>> {
         let party = reader.filter(|reader| !self.team.governed_by(reader)).map(|reader| reader.id);
-        let messages = store::message::latest(&self.tx, self.team.id, correlation, party, MESSAGES).await?;
+        let messages = store::message::latest(&self.db, self.team.id, correlation, party, MESSAGES).await?;
         Ok(messages.into_iter().map(|message| view::message(&self.team, message)).collect())
     }
 
     async fn columns(&self, run: RunId, counts: v1::WorkCounts) -> Result<Vec<v1::Column>> {
-        let mut works = store::work::board(&self.tx, self.team.id, run, COLUMN).await?;
+        let mut works = store::work::board(&self.db, self.team.id, run, COLUMN).await?;
         let v1::WorkCounts { open, in_progress, blocked, review, done, cancelled } = counts;
         let column = |(status, count): (Status, i64)| {
             let mut own: Vec<_> = works.extract_if(.., |work| work.status() == status).collect();

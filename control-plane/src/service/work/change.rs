@@ -10,11 +10,11 @@ use crate::{
         team::{Actor, Member},
         work::{Change, Status, Work, judging},
     },
-    service::call::team_tx::Unit,
+    service::call::team_tx::TeamTx,
     store,
 };
 
-impl Unit {
+impl TeamTx {
     /// Stores a change and its consequence, keeps the alerts in step, and returns the Work as it then is.
     pub(crate) async fn carry_out(
         &mut self,
@@ -33,7 +33,7 @@ impl Unit {
         let is_in =
             |alerts: &[Alert], one: &Alert| alerts.iter().any(|it| (it.kind, &it.to) == (one.kind, &one.to));
         let lapsed = old.iter().filter(|alert| !is_in(&new, alert));
-        self.tx.write_all(lapsed.map(|alert| store::delivery::withdraw(self.team.id, alert)));
+        self.db.write_all(lapsed.map(|alert| store::delivery::withdraw(self.team.id, alert)));
         for mut alert in new.into_iter().filter(|alert| !is_in(&old, alert)) {
             // The Work does not remember who blocked it.
             if alert.kind == alert::Kind::Blocked {
@@ -49,7 +49,7 @@ impl Unit {
         if work.status() != before.status() {
             self.follow_delegation(&work).await?;
         }
-        self.stirred |= before.has_commit(&self.team) || work.has_commit(&self.team);
+        self.dirty |= before.has_commit(&self.team) || work.has_commit(&self.team);
         if work.status().is_final() && !self.finish(actor, &work).await? {
             self.look_now().await?;
         }
@@ -61,7 +61,7 @@ impl Unit {
         let (team, work) = (self.team.id, &change.work);
         let seq = self.record(actor.name(), change.event, Some(work.into()), &*change.detail);
         let is_ci = |id| self.team.member(id).is_some_and(Member::is_ci);
-        let tx = &mut self.tx;
+        let tx = &mut self.db;
         tx.write(if before.is_some() {
             store::work::save_state(work, seq, work.owner().is_some_and(|owner| is_ci(owner.id)))
         } else {
@@ -109,11 +109,11 @@ impl Unit {
 
     /// Counts final Work, and records what it means for the Work that depends on it. True if any other is left.
     async fn finish(&mut self, actor: Actor<'_>, work: &Work) -> Result<bool> {
-        self.team.pace.note_outcome(work.status());
-        self.tx.write(store::run::count_finished(work.run, work.status()));
+        self.team.counters.note_outcome(work.status());
+        self.db.write(store::run::count_finished(work.run, work.status()));
         let (dependents, any_left) = futures::try_join!(
-            store::work::dependents(&self.tx, self.team.id, work.id),
-            store::work::any_unfinished(&self.tx, self.team.id, work.id),
+            store::work::dependents(&self.db, self.team.id, work.id),
+            store::work::any_unfinished(&self.db, self.team.id, work.id),
         )?;
         for (dependent, otherwise_ready) in dependents {
             let kind = match work.status() {
@@ -127,7 +127,7 @@ impl Unit {
                 Some(dependent),
                 format!("{} is {}", work.handle, work.status()),
             );
-            self.tx.write(store::work::set_ready(dependent.id, kind == EventKind::WorkReady, seq));
+            self.db.write(store::work::set_ready(dependent.id, kind == EventKind::WorkReady, seq));
             if kind == EventKind::WorkDependencyCancelled {
                 self.alert(&alert::dependency_cancelled(&self.team, actor, dependent, work.link()));
             }

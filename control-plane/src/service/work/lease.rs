@@ -22,111 +22,78 @@ use crate::{
             lease::{self, Job, Lease, Outcome, Term},
         },
     },
-    identity::Credential,
     service::{
-        Service,
-        call::{
-            entry::{About, Call},
-            team_tx::Unit,
-        },
+        call::{entry::Call, team_tx::TeamTx},
         landing::job::{LOG_BYTES, changed_tests},
     },
     store,
 };
 
-impl Service {
-    pub async fn take_lease(
-        &self,
-        credential: Credential,
-        mut request: v1::TakeLeaseRequest,
-    ) -> Result<v1::TakeLeaseResponse> {
-        let (scope, deadline) = (request.scope.take(), parse::deadline(std::mem::take(&mut request.wait_ms)));
-        let call =
-            Call::new(credential, scope, About::Team).once(&request.idempotency_key, &request)?.looking();
-        let team = credential.team().ok_or_else(not_a_runner)?;
-        self.look_until(deadline, async || {
-            let taken = self.command(call.clone(), store::lease::list, async |unit, runner, leases| {
+pub async fn take_lease(call: Call, request: v1::TakeLeaseRequest) -> Result<v1::TakeLeaseResponse> {
+    let (call, deadline) = (call.looking(), parse::deadline(request.wait_ms));
+    let team = call.credential.team().ok_or_else(not_a_runner)?;
+    call.service
+        .wait_until(deadline, async || {
+            let taken = call.command(store::lease::list, async |tx, runner, leases| {
                 require_runner(runner)?;
-                Ok(v1::TakeLeaseResponse { lease: unit.lend(runner, &leases).await? })
+                Ok(v1::TakeLeaseResponse { lease: tx.lend(runner, &leases).await? })
             });
             taken.await.map(|reply| (team, reply.lease.is_some(), reply))
         })
         .await
-    }
-
-    pub async fn renew_lease(
-        &self,
-        credential: Credential,
-        request: v1::RenewLeaseRequest,
-    ) -> Result<v1::RenewLeaseResponse> {
-        self.command(
-            Call::new(credential, request.scope, About::Team),
-            store::lease::list,
-            async |unit, runner, leases| {
-                let (lease, work) = unit.held(runner, leases, &request.lease_id).await?;
-                lease.wanted(runner, &work).ok_or_else(unwanted)?;
-                unit.tx.write(store::lease::save(unit.team.id, &lease, unit.team.bounds.lease));
-                Ok(v1::RenewLeaseResponse {})
-            },
-        )
-        .await
-    }
-
-    pub async fn settle_lease(
-        &self,
-        credential: Credential,
-        mut request: v1::SettleLeaseRequest,
-    ) -> Result<v1::SettleLeaseResponse> {
-        let call = Call::new(credential, request.scope.take(), About::Team)
-            .once(&request.idempotency_key, &request)?;
-        let status = parse::gate_status(request.status)?;
-        let outcome = Outcome {
-            status: status
-                .filter(|status| {
-                    matches!(status, GateStatus::Passed | GateStatus::Failed | GateStatus::Error)
-                })
-                .ok_or_else(|| parse::missing("status that a runner can give"))?,
-            detail: one_line(&parse::storable(&request.detail, DETAIL_BYTES)),
-            log: parse::storable(&request.log, LOG_BYTES),
-            changed_tests: changed_tests(&request.changed_tests),
-            ran_tests: request.ran_tests,
-        };
-        self.command(call, store::lease::list, async |unit, runner, leases| {
-            let (lease, work) = unit.held(runner, leases, &request.lease_id).await?;
-            let job = lease.wanted(runner, &work).ok_or_else(unwanted)?;
-            unit.tx.write(store::lease::delete(unit.team.id, &lease));
-            // A Work's log has no verdict to go with, so it goes into the history.
-            if matches!(job, Job::Perform(_)) && !outcome.log.is_empty() {
-                let kind = if outcome.status == GateStatus::Passed {
-                    EventKind::WorkFinding
-                } else {
-                    EventKind::WorkFailure
-                };
-                unit.record(
-                    &runner.name,
-                    kind,
-                    Some((&work).into()),
-                    ending(&outcome.log, limits::TEXT_BYTES),
-                );
-            }
-            let after = match lease::conclude(&unit.team, runner, &work, job, outcome)? {
-                Some(change) => unit.carry_out(runner.into(), &work, change).await?,
-                None => work,
-            };
-            Ok(v1::SettleLeaseResponse { work: Some(view::work(&unit.team, after)) })
-        })
-        .await
-    }
 }
 
-impl Unit {
+pub async fn renew_lease(call: Call, request: v1::RenewLeaseRequest) -> Result<v1::RenewLeaseResponse> {
+    call.command(store::lease::list, async |tx, runner, leases| {
+        let (lease, work) = tx.held(runner, leases, &request.lease_id).await?;
+        lease.wanted(runner, &work).ok_or_else(unwanted)?;
+        tx.db.write(store::lease::save(tx.team.id, &lease, tx.team.bounds.lease));
+        Ok(v1::RenewLeaseResponse {})
+    })
+    .await
+}
+
+pub async fn settle_lease(call: Call, request: v1::SettleLeaseRequest) -> Result<v1::SettleLeaseResponse> {
+    let status = parse::gate_status(request.status)?;
+    let outcome = Outcome {
+        status: status
+            .filter(|status| matches!(status, GateStatus::Passed | GateStatus::Failed | GateStatus::Error))
+            .ok_or_else(|| parse::missing("status that a runner can give"))?,
+        detail: one_line(&parse::storable(&request.detail, DETAIL_BYTES)),
+        log: parse::storable(&request.log, LOG_BYTES),
+        changed_tests: changed_tests(&request.changed_tests),
+        ran_tests: request.ran_tests,
+    };
+    call.command(store::lease::list, async |tx, runner, leases| {
+        let (lease, work) = tx.held(runner, leases, &request.lease_id).await?;
+        let job = lease.wanted(runner, &work).ok_or_else(unwanted)?;
+        tx.db.write(store::lease::delete(tx.team.id, &lease));
+        // A Work's log has no verdict to go with, so it goes into the history.
+        if matches!(job, Job::Perform(_)) && !outcome.log.is_empty() {
+            let kind = if outcome.status == GateStatus::Passed {
+                EventKind::WorkFinding
+            } else {
+                EventKind::WorkFailure
+            };
+            tx.record(&runner.name, kind, Some((&work).into()), ending(&outcome.log, limits::TEXT_BYTES));
+        }
+        let after = match lease::conclude(&tx.team, runner, &work, job, outcome)? {
+            Some(change) => tx.carry_out(runner.into(), &work, change).await?,
+            None => work,
+        };
+        Ok(v1::SettleLeaseResponse { work: Some(view::work(&tx.team, after)) })
+    })
+    .await
+}
+
+impl TeamTx {
     /// Evaluations come first, because somebody's Work waits for each.
     async fn lend(&mut self, runner: &Member, leases: &[Lease]) -> Result<Option<v1::Lease>> {
         let team = self.team.id;
-        let mut works = store::work::for_runner(&self.tx, team, runner).await?;
+        let mut works = store::work::for_runner(&self.db, team, runner).await?;
         works.sort_by_key(|work| !matches!(Job::of(runner, work), Some(Job::Evaluate(_))));
         let may_work = match self.team.open_run() {
-            Some(run) => store::run::get(&self.tx, run).await?.status == run::Status::Running,
+            Some(run) => store::run::get(&self.db, run).await?.status == run::Status::Running,
             None => false,
         };
         let earlier = |work: &Work| {
@@ -145,7 +112,7 @@ impl Unit {
             return Ok(None);
         }
 
-        let mut work = store::work::get(&self.tx, team, chosen.id).await?;
+        let mut work = store::work::get(&self.db, team, chosen.id).await?;
         if let Some(change) = lease::take_up(&self.team, runner, &work) {
             work = self.carry_out(runner.into(), &work, change).await?;
         }
@@ -165,7 +132,7 @@ impl Unit {
             expiries: earlier(&work).map_or(0, |earlier| earlier.expiries),
         };
         let term = self.team.bounds.lease;
-        self.tx.write(store::lease::save(team, &lease, term));
+        self.db.write(store::lease::save(team, &lease, term));
         self.record(&runner.name, EventKind::LeaseTaken, Some((&work).into()), lease.id.to_string());
         Ok(Some(v1::Lease {
             id: lease.id.to_string(),
@@ -186,7 +153,7 @@ impl Unit {
         let lease = lease.ok_or_else(|| {
             lease::lost("it was not renewed in time, or its job has gone to another runner")
         })?;
-        let work = store::work::get(&self.tx, self.team.id, lease.work).await?;
+        let work = store::work::get(&self.db, self.team.id, lease.work).await?;
         Ok((lease, work))
     }
 
@@ -194,22 +161,22 @@ impl Unit {
     pub(crate) async fn count_expiries(&mut self, leases: Vec<Lease>) -> Result<()> {
         let team = self.team.id;
         for lease in leases.into_iter().filter(|lease| lease.term == Term::Over) {
-            self.tx.flush().await?;
+            self.db.flush().await?;
             let (work, runner) = (
-                store::work::get(&self.tx, team, lease.work).await?,
+                store::work::get(&self.db, team, lease.work).await?,
                 self.team.member(lease.member).cloned(),
             );
             let wanted = runner.as_ref().and_then(|runner| Some((runner, lease.wanted(runner, &work)?)));
             let Some((runner, job)) = wanted else {
-                self.tx.write(store::lease::delete(team, &lease));
+                self.db.write(store::lease::delete(team, &lease));
                 continue;
             };
             self.record(HARNESS, EventKind::LeaseExpired, Some((&work).into()), lease.id.to_string());
             let lease = Lease { term: Term::Counted, expiries: lease.expiries + 1, ..lease };
             if lease.expiries < self.team.bounds.expiries {
-                self.tx.write(store::lease::save(team, &lease, self.team.bounds.lease));
+                self.db.write(store::lease::save(team, &lease, self.team.bounds.lease));
             } else {
-                self.tx.write(store::lease::delete(team, &lease));
+                self.db.write(store::lease::delete(team, &lease));
                 self.carry_out(Actor::Harness, &work, lease::give_up(&self.team, runner, &work, job)).await?;
             }
         }

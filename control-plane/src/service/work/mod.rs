@@ -1,7 +1,7 @@
 //! Work: putting it on the board, moving it, reviewing it, and leasing it to runners.
 
-mod board;
-mod change;
-mod lease;
-mod lifecycle;
-mod review;
+pub mod board;
+pub mod change;
+pub mod lease;
+pub mod lifecycle;
+pub mod review;

@@ -10,7 +10,7 @@ use std::{
 use harness_proto::{Result, file};
 
 use super::Sandbox;
-use crate::exec::launcher::Environment;
+use crate::config::Environment;
 
 /// The variable that moves each, and where it is in HOME otherwise.
 const CACHES: [(&str, &str); 15] = [

@@ -41,26 +41,6 @@ pub struct Sandbox {
     pub sockets: Vec<PathBuf>,
 }
 
-/// What an operator allows a sandbox besides what every one has.
-#[derive(Clone, Debug, Default)]
-pub struct Grants {
-    pub writable: Vec<PathBuf>,
-    pub readable: Vec<PathBuf>,
-    /// Names, in which a final `*` stands for anything.
-    pub variables: Vec<String>,
-}
-
-impl Grants {
-    #[must_use]
-    pub fn and(self, more: Self) -> Self {
-        Self {
-            writable: [self.writable, more.writable].concat(),
-            readable: [self.readable, more.readable].concat(),
-            variables: [self.variables, more.variables].concat(),
-        }
-    }
-}
-
 impl Sandbox {
     /// Starts a program with its arguments inside. It may be kept waiting until the supervisor has been started.
     pub fn spawn(

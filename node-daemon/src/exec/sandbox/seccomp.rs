@@ -1,5 +1,5 @@
 //! What Landlock leaves open: changing a file's mode, owner or times and, on most kernels, connecting to a unix
-//! socket. The kernel holds each such call until the keeper has looked at its path.
+//! socket. The kernel holds each such call until the reaper has looked at its path.
 //!
 //! The caller's memory could change between the look and the call, so this stops programs that behave as they
 //! normally do, and not one that was written to get past it.

@@ -9,7 +9,7 @@ use std::{
 use nix::unistd::{AccessFlags, User, access, geteuid};
 
 use crate::{
-    exec::launcher::Environment,
+    config::Environment,
     pattern::{Regex, regex},
 };
 

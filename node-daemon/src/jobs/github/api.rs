@@ -19,7 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::{process::Command, time::timeout};
 
-use crate::git::source::Source;
+use crate::git::Source;
 
 const DEADLINE: Duration = Duration::from_secs(30);
 const MOST_PAGES: usize = 100;

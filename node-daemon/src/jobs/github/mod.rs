@@ -23,7 +23,7 @@ use self::{
     pull::{Published, Pull},
 };
 use super::{Job, Outcome, verdict};
-use crate::{config::Config, earlier_tests::Change, git::source::Source};
+use crate::{config::Config, earlier_tests::Change, git::Source};
 
 /// How many looks a merged pull request with no checks is given for some to appear. After that it is taken for one
 /// in a repository that has none.
@@ -59,7 +59,7 @@ struct Watch<'a> {
 /// `task` is for the pull request that Harness itself opens.
 pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::FollowTask>) -> Result<Outcome> {
     let interval =
-        Duration::from_secs(Config::load(&job.repository.daemon.home)?.github_poll_seconds.get().into());
+        Duration::from_secs(Config::load(&job.repository.jobs.home)?.github_poll_seconds.get().into());
     let address = task.and_then(|task| task.pull_request.clone());
     let number = address.as_ref().and_then(|address| address.rsplit('/').next()?.parse().ok());
     let (from, to) = (&job.candidate.fork, &job.candidate.revision);

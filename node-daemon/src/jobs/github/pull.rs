@@ -14,8 +14,7 @@ use serde_json::json;
 use super::api::Api;
 use crate::{
     config::Landing,
-    git::source::{Source, Upstream},
-    workspace::submitted_ref,
+    git::{Source, Upstream, refs::submitted_ref},
 };
 
 /// GitHub's limit is 256 characters.

@@ -1,17 +1,20 @@
 //! `HARNESS_HOME`: a user's login and memberships, their Node and the local stack.
 
+pub mod console;
+pub mod stack;
+
 use std::{
     fs,
     os::unix::fs::symlink,
     path::{self, Path, PathBuf},
 };
 
-use harness_node_daemon::{NodeHome, Runner};
+use harness_node_daemon::{CommandRunner, NodeHome};
 use harness_proto::{Code, Error, Result, file};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::input::variable;
+use crate::env::{program, variable};
 
 pub const VARIABLE: &str = "HARNESS_HOME";
 /// The version of the folder's layout.
@@ -96,15 +99,15 @@ impl Home {
 
     /// `harness` with these arguments and this home, quoted for a shell whose PATH and variables may be any.
     pub fn command_line(&self, arguments: &[&str]) -> Result<String> {
-        let (home, program) = (self.0.to_string_lossy(), crate::context::program()?);
+        let (home, program) = (self.0.to_string_lossy(), program()?);
         let words = shlex::try_join(
             [&*home, &*program.to_string_lossy()].into_iter().chain(arguments.iter().copied()),
         );
         Ok(format!("{VARIABLE}={}", words.map_err(Error::internal)?))
     }
 
-    pub fn runner(&self) -> Result<Runner> {
-        Ok(Runner { home: self.node(), program: crate::context::program()?, private: self.private_folders() })
+    pub fn runner(&self) -> Result<CommandRunner> {
+        Ok(CommandRunner { home: self.node(), program: program()?, private: self.private_folders() })
     }
 
     pub fn node(&self) -> NodeHome {

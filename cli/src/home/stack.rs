@@ -5,7 +5,8 @@ use std::{fs::File, path::PathBuf};
 use harness_proto::{Result, file};
 use serde::{Deserialize, Serialize};
 
-use crate::{commands::console, home::Home};
+use super::{Home, console};
+use crate::env::host_name;
 
 pub const VERSION: u32 = 1;
 
@@ -38,7 +39,7 @@ impl Settings {
 
     /// What invitations carry.
     pub fn public_address(&self) -> String {
-        let by_name = || self.wildcard_port().map(|port| format!("{}:{port}", super::host_name()));
+        let by_name = || self.wildcard_port().map(|port| format!("{}:{port}", host_name()));
         self.address.clone().or_else(by_name).unwrap_or_else(|| self.listen.clone())
     }
 
@@ -57,4 +58,9 @@ pub fn take_turn(home: &Home) -> Result<File> {
     let folder = home.server();
     file::private_folder(&folder)?;
     File::open(&folder).and_then(|held| held.lock().map(|()| held)).map_err(file::at(&folder))
+}
+
+/// Whether `harness down` had the last word, so that waiting for the control plane is pointless.
+pub fn was_stopped(home: &Home) -> Result<bool> {
+    Ok(home.login() == home.first_login() && Settings::load(home)?.is_some_and(|settings| settings.stopped))
 }

@@ -1,0 +1,52 @@
+//! Each RPC's handler. A handler's request says which RPC it is for.
+
+use std::sync::Arc;
+
+use axum::Router;
+
+use super::edge::Edge;
+use crate::service;
+
+macro_rules! routes {
+    ($edge:ident; $($folder:ident::$file:ident: $($handler:ident),+;)+) => {
+        Router::new()$($(.merge($edge.route(stringify!($handler), service::$folder::$file::$handler)))+)+
+    };
+}
+
+/// All the unary calls that need a certificate.
+pub fn unary(edge: &Arc<Edge>) -> Router {
+    routes! { edge;
+        access::login: create_console_link;
+        access::person: who_am_i, invite_person, list_people, update_person, revoke_person;
+        access::ticket: create_ticket, list_tickets, revoke_ticket, leave_team;
+        landing::integration: sync_team, report_repository;
+        landing::job: report_job;
+        mail::inbox: read_inbox, peek_inbox, list_inboxes, get_brief, wait;
+        mail::message: send_message, acknowledge_message, get_message, list_messages;
+        mail::notification: add_notifier, list_notifiers, remove_notifier, resend_notifications,
+            take_notifications;
+        nodes::node: invite_node, list_nodes, get_node, drain_node, add_node_operator, revoke_node;
+        nodes::queries: read_log, answer_errand;
+        nodes::reports: publish_offer, open_session, report;
+        requests::delegation: allow_delegation, read_request_bundle;
+        requests::directory: who, send_direct, read_personal_inbox;
+        requests::request: raise_request, list_requests, get_request, move_request, respond_to_request;
+        teams::ceiling: update_member, set_team_ceiling;
+        teams::insight: record_insight, search_insights, get_insight, decide_insight;
+        teams::run: create_run, list_runs, get_run, get_board_summary, list_events, complete_run, cancel_run;
+        teams::succession: succeed_team, read_inherited_bundle;
+        teams::team: create_team, list_teams, get_team, add_member, remove_member, add_owner, set_host,
+            archive_team;
+        turns::control: control_member, get_control;
+        turns::session: list_sessions, stop_session, start_session, reset_session, resolve_session;
+        turns::steering: pause_run, resume_run, set_budget;
+        views::overview: get_member_workbench, get_team_workspace, get_host_console, get_operator_view,
+            get_global_work, get_work_view;
+        work::board: create_work, import_works, list_works, get_work, get_work_history, explain_work;
+        work::lease: take_lease, renew_lease, settle_lease;
+        work::lifecycle: submit_work, accept_work, update_work, depend_work, report_work, assign_work,
+            claim_work, start_work, block_work, resume_work, request_changes, release_work, rebind_work,
+            cancel_work;
+        work::review: review_work, waive_gate, rerun_gates, read_gate_log, read_diff, read_bundle;
+    }
+}

@@ -1,0 +1,190 @@
+//! Sends the journal's reports, and keeps each until the control plane has it. Each Team's go in order, and no Team
+//! waits for another. A Team's sessions share a queue, because one's spending is why the others' turns stop.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use harness_proto::{
+    Code, Error, Result,
+    backoff::Backoff,
+    v1::{self, report_request::Report},
+};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, timeout_at},
+};
+use tracing::{error, warn};
+
+use crate::{
+    journal::{Journal, Queue},
+    uplink::Uplink,
+};
+
+const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
+/// How late news of a turn's progress can be. Each report of it takes the Team's lock.
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+/// A report that has been refused this often is parked, so that those behind it can go.
+const REFUSALS: u32 = 5;
+
+/// An error is the journal's.
+pub async fn send_all(journal: &Arc<Journal>, uplink: &Arc<Uplink>) -> Result<()> {
+    let (mut queues, mut known, mut tasks) = (journal.queues(), HashSet::<String>::new(), JoinSet::new());
+    loop {
+        for (team, queue) in queues.borrow_and_update().iter() {
+            if known.insert(team.clone()) {
+                let (journal, uplink, queue) = (journal.clone(), uplink.clone(), queue.clone());
+                tasks.spawn(async move {
+                    let uplink = &uplink;
+                    let send = |request: v1::ReportRequest| async move {
+                        let connection = uplink.wait().await;
+                        connection.within(connection.client().report(request)).await.map(drop)
+                    };
+                    send_in_order(&journal, &queue, send).await
+                });
+            }
+        }
+        tokio::select! {
+            changed = queues.changed() => changed.map_err(Error::internal)?,
+            Some(ended) = tasks.join_next() => return ended.map_err(Error::internal)?,
+        }
+    }
+}
+
+async fn send_in_order<F>(
+    journal: &Journal,
+    queue: &Queue,
+    send: impl Fn(v1::ReportRequest) -> F,
+) -> Result<()>
+where
+    F: Future<Output = Result<()>>,
+{
+    let (mut waiting, mut progress_due) = (queue.subscribe(), Instant::now());
+    let (mut backoff, mut refusals) = (Backoff::up_to(LONGEST_BACKOFF), 0);
+    loop {
+        waiting.wait_for(|entries| !entries.is_empty()).await.map_err(Error::internal)?;
+        let is_urgent = waiting.wait_for(|entries| entries.iter().any(|entry| entry.progress().is_none()));
+        timeout_at(progress_due, is_urgent).await.ok();
+        let (request, is_superseded) = {
+            let entries = queue.borrow();
+            let mut turns = entries.iter().map_while(|entry| Some(&entry.progress()?.turn_id));
+            (entries[0].request.clone(), turns.next().is_some_and(|own| turns.any(|later| later == own)))
+        };
+        let is_progress = matches!(request.report, Some(Report::TurnProgress(_)));
+        let mut is_parked = false;
+        match if is_superseded { Ok(()) } else { send(request.clone()).await } {
+            Ok(()) if is_progress && !is_superseded => progress_due = Instant::now() + PROGRESS_INTERVAL,
+            Ok(()) => {}
+            Err(error) if matches!(error.code, Code::NotFound | Code::InvalidArgument) => {
+                warn!(%error, session = request.session_id, "the control plane has no use for this report");
+            }
+            Err(error) => {
+                refusals += u32::from(!error.retryable());
+                // If the control plane can take this notice, the fault is in the report and not in its database.
+                is_parked = refusals >= REFUSALS && send(notice_of(&request, &error)).await.is_ok();
+                if !is_parked {
+                    warn!(%error, "a report did not get through; trying again");
+                    backoff.wait().await;
+                    continue;
+                }
+                error!(%error, ?request, "a report keeps being refused, and has been parked");
+            }
+        }
+        (backoff, refusals) = (Backoff::up_to(LONGEST_BACKOFF), 0);
+        journal.settle_first(queue, is_parked).await?;
+    }
+}
+
+fn notice_of(request: &v1::ReportRequest, refusal: &Error) -> v1::ReportRequest {
+    let about = match &request.report {
+        Some(Report::TurnStarted(_)) => "the start of a turn".to_owned(),
+        Some(Report::TurnEnded(_)) => "the end of a turn".to_owned(),
+        Some(Report::TurnProgress(_)) => "the progress of a turn".to_owned(),
+        Some(Report::QuestionAsked(asked)) => format!("the question {:.300}", asked.text),
+        Some(Report::FilesSaved(saved)) => format!("files that are saved in {}", saved.git_ref),
+        _ => "its session".to_owned(),
+    };
+    // Progress has no key of its own, and needs to be told of only once for each turn.
+    let key = match &request.report {
+        Some(Report::TurnProgress(progress)) => &progress.turn_id,
+        _ => &request.idempotency_key,
+    };
+    v1::ReportRequest {
+        idempotency_key: format!("{key} parked"),
+        report: Some(Report::ReportParked(v1::ReportParked { about, refusal: refusal.message.clone() })),
+        ..request.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use harness_proto::ids::{SessionId, TeamId};
+    use tokio::sync::mpsc;
+
+    use super::*;
+    use crate::journal::Subject;
+
+    /// What a control plane that answers with `answer` takes of these, up to the last.
+    async fn taken(reports: Vec<Report>, answer: impl Fn(&Report) -> Result<()>) -> Vec<Report> {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = Journal::open(&folder.path().join("journal")).unwrap();
+        let subject = Subject { team: TeamId::generate(), session: SessionId::generate() };
+        for report in reports.clone() {
+            journal.report(subject, report).await.unwrap();
+        }
+        let queue = journal.queues().borrow().values().next().unwrap().clone();
+        let ((heard, mut all), mut taken) = (mpsc::channel(16), Vec::new());
+        let send = |request: v1::ReportRequest| {
+            let report = request.report.unwrap();
+            std::future::ready(answer(&report).map(|()| heard.try_send(report).unwrap()))
+        };
+        let listen = async {
+            while taken.last() != reports.last() {
+                taken.push(all.recv().await.unwrap());
+            }
+        };
+        tokio::select! {
+            end = send_in_order(&journal, &queue, send) => panic!("{end:?}"),
+            () = listen => taken,
+        }
+    }
+
+    fn saved(git_ref: &str) -> Report {
+        Report::FilesSaved(v1::FilesSaved { git_ref: git_ref.to_owned(), work_id: None })
+    }
+
+    #[tokio::test]
+    async fn only_the_latest_progress_of_each_turn_is_sent_and_it_passes_no_other_report() {
+        let progress = |turn: &str, action: &str| {
+            Report::TurnProgress(v1::TurnProgress {
+                turn_id: turn.to_owned(),
+                action: action.to_owned(),
+                ..Default::default()
+            })
+        };
+        let all = vec![
+            progress("a", "1"),
+            progress("b", "1"),
+            progress("a", "2"),
+            saved("x"),
+            progress("a", "3"),
+            saved("y"),
+        ];
+        assert_eq!(taken(all.clone(), |_| Ok(())).await, all[1..]);
+    }
+
+    #[tokio::test]
+    async fn a_report_is_parked_only_while_the_control_plane_takes_others() {
+        let refuses_one =
+            |report: &Report| if *report == saved("bad") { Err(Error::internal("no")) } else { Ok(()) };
+        let found = taken(vec![saved("bad"), saved("good")], refuses_one).await;
+        assert!(
+            matches!(&found[..], [Report::ReportParked(notice), _] if notice.about.ends_with("bad")),
+            "{found:?}"
+        );
+
+        let calls = std::cell::Cell::new(0);
+        let is_down = |_: &Report| {
+            if calls.replace(calls.get() + 1) <= REFUSALS { Err(Error::internal("full")) } else { Ok(()) }
+        };
+        assert_eq!(taken(vec![saved("one")], is_down).await, [saved("one")]);
+    }
+}

@@ -37,7 +37,7 @@ use crate::{
     background::{measuring, webhooks},
     identity::Authority,
     service::{Service, access::enrolment, nodes::restore},
-    store::{Db, Isolation, roster::Rosters, space::Space},
+    store::{Db, Isolation, space::Space},
     wakeups::Wakeups,
 };
 
@@ -117,7 +117,7 @@ impl Database {
             secret,
             wakeups: Wakeups::new(),
             heartbeats: Default::default(),
-            rosters: Rosters::default(),
+            teams: Default::default(),
             timing,
             bounds,
             egress: Egress::default(),

@@ -1,20 +1,23 @@
 //! Wake-ups for the streams of Nodes, and for calls that are waiting for news.
-//! A hint says only that a Team may have changed; whoever gets it rereads.
+//! A hint says that a Team may have changed, and whoever gets it rereads, unless it comes with its command's plan.
 //!
-//! It goes to this replica's own streams directly, and to other replicas by a coalesced `NOTIFY`.
+//! It goes to this replica's own streams directly, and to other replicas, once any is heard, by a coalesced `NOTIFY`.
 //! A slow sweep covers any that are lost.
 
 use std::{
     collections::{HashMap, HashSet},
     convert::Infallible,
-    sync::{Arc, Weak},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use harness_proto::{
     Result,
     backoff::Backoff,
-    ids::{InstanceId, NodeId, TeamId},
+    ids::{InstanceId, NodeId, Revision, TeamId},
 };
 use parking_lot::Mutex;
 use tokio::{
@@ -23,7 +26,10 @@ use tokio::{
 };
 use tracing::{debug, warn};
 
-use crate::store::{self, Db, session::Mark};
+use crate::{
+    convert::desired::Desired,
+    store::{self, Db, session::Mark},
+};
 
 /// The longest that a lost hint delays a turn. Each sweep is one query.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(5);
@@ -33,23 +39,26 @@ const NOTIFY_PAUSE: Duration = Duration::from_millis(2);
 /// The longest that a lost hint delays a call that is waiting. Each look is one query.
 const WAITER_INTERVAL: Duration = Duration::from_secs(2);
 
-/// A set that can be waited on. Adding what is already in it changes nothing, which is what bounds it.
-pub struct Mailbox<T> {
-    items: Mutex<HashSet<T>>,
+/// What a command worked out for the Node, and the Team's revision that it committed.
+pub type Planned = (Revision, Desired);
+
+/// A map that can be waited on. A key that is added twice has no value, and that is what bounds it.
+pub struct Mailbox<K, V> {
+    items: Mutex<HashMap<K, Option<V>>>,
     changed: Notify,
 }
 
-impl<T: Eq + std::hash::Hash> Mailbox<T> {
+impl<K: Eq + std::hash::Hash, V> Mailbox<K, V> {
     fn new() -> Self {
         Self { items: Mutex::default(), changed: Notify::new() }
     }
 
-    fn put(&self, item: T) {
-        self.items.lock().insert(item);
+    fn put(&self, key: K, value: Option<V>) {
+        self.items.lock().entry(key).and_modify(|old| *old = None).or_insert(value);
         self.changed.notify_one();
     }
 
-    pub fn take(&self) -> HashSet<T> {
+    pub fn take(&self) -> HashMap<K, Option<V>> {
         std::mem::take(&mut self.items.lock())
     }
 
@@ -58,12 +67,16 @@ impl<T: Eq + std::hash::Hash> Mailbox<T> {
     }
 }
 
+type Hints = Mailbox<TeamId, Planned>;
+
 pub struct Wakeups {
     replica: InstanceId,
     /// A Node can have two streams here for a moment, and the one that subscribed last need not be the live one.
-    streams: Mutex<HashMap<NodeId, Vec<Weak<Mailbox<TeamId>>>>>,
+    streams: Mutex<HashMap<NodeId, Vec<Weak<Hints>>>>,
     waiters: Mutex<HashMap<TeamId, watch::Sender<()>>>,
-    outgoing: Mailbox<(NodeId, TeamId)>,
+    /// For other replicas: `NODE TEAM`; `- TEAM` for waiters alone; `hello` on beginning to listen, and `here` in reply.
+    outgoing: Mailbox<String, ()>,
+    has_peers: AtomicBool,
     sweep: Notify,
 }
 
@@ -72,17 +85,18 @@ pub struct Hint<'a> {
     wakeups: &'a Wakeups,
     node: NodeId,
     team: TeamId,
-    /// Whether the Node may care. If not, only this replica's waiters are woken; others find out at their next look.
-    travels: bool,
+    /// Whether the Node may care. If not, only waiting calls are woken.
+    is_for_node: bool,
+    pub plan: Option<Planned>,
 }
 
 impl Drop for Hint<'_> {
     fn drop(&mut self) {
-        if self.travels {
-            self.wakeups.poke(self.node, self.team);
-            self.wakeups.outgoing.put((self.node, self.team));
-        } else {
-            self.wakeups.wake_waiters(self.team);
+        let (wakeups, node) = (self.wakeups, self.is_for_node.then_some(self.node));
+        wakeups.poke(node, self.team, self.plan.take());
+        if wakeups.has_peers.load(Ordering::Relaxed) {
+            let node = node.map_or("-".to_owned(), |node| node.to_string());
+            wakeups.outgoing.put(format!("{node} {}", self.team), None);
         }
     }
 }
@@ -105,12 +119,13 @@ impl Wakeups {
             streams: Mutex::default(),
             waiters: Mutex::default(),
             outgoing: Mailbox::new(),
+            has_peers: AtomicBool::new(false),
             sweep: Notify::new(),
         }
     }
 
     /// Collects hints about a Node's Teams for as long as the mailbox lives.
-    pub fn subscribe(&self, node: NodeId) -> Arc<Mailbox<TeamId>> {
+    pub fn subscribe(&self, node: NodeId) -> Arc<Hints> {
         let mailbox = Arc::new(Mailbox::new());
         self.streams.lock().entry(node).or_default().push(Arc::downgrade(&mailbox));
         mailbox
@@ -120,24 +135,23 @@ impl Wakeups {
         Waiter(self.waiters.lock().entry(team).or_default().subscribe())
     }
 
-    pub fn on_drop(&self, node: NodeId, team: TeamId, travels: bool) -> Hint<'_> {
-        Hint { wakeups: self, node, team, travels }
+    pub fn on_drop(&self, node: NodeId, team: TeamId, is_for_node: bool) -> Hint<'_> {
+        Hint { wakeups: self, node, team, is_for_node, plan: None }
     }
 
     pub fn sweep_now(&self) {
         self.sweep.notify_one();
     }
 
-    fn wake_waiters(&self, team: TeamId) {
+    fn poke(&self, node: Option<NodeId>, team: TeamId, mut plan: Option<Planned>) {
+        let streams = self.streams.lock();
+        for mailbox in
+            node.and_then(|node| streams.get(&node)).into_iter().flatten().filter_map(Weak::upgrade)
+        {
+            mailbox.put(team, plan.take());
+        }
         if let Some(waiters) = self.waiters.lock().get(&team) {
             waiters.send_replace(());
-        }
-    }
-
-    fn poke(&self, node: NodeId, team: TeamId) {
-        self.wake_waiters(team);
-        for mailbox in self.streams.lock().get(&node).into_iter().flatten().filter_map(Weak::upgrade) {
-            mailbox.put(team);
         }
     }
 
@@ -148,11 +162,7 @@ impl Wakeups {
     async fn publish(&self, db: &Db) -> Infallible {
         loop {
             self.outgoing.changed().await;
-            let payloads = self
-                .outgoing
-                .take()
-                .into_iter()
-                .map(|(node, team)| format!("{} {node} {team}", self.replica));
+            let payloads = self.outgoing.take().into_keys().map(|text| format!("{} {text}", self.replica));
             if let Err(error) = db.execute(store::hint::notify(payloads.collect())).await {
                 debug!(%error, "hints were lost; the other replicas' sweeps will cover them");
             }
@@ -162,17 +172,23 @@ impl Wakeups {
 
     async fn listen(&self, db: &Db) -> Infallible {
         let heard = |payload: &str| {
-            if let [replica, node, team] = payload.split(' ').collect::<Vec<&str>>()[..]
-                && replica.parse() != Ok(self.replica)
-                && let (Ok(node), Ok(team)) = (node.parse(), team.parse())
-            {
-                self.poke(node, team);
+            let Some((_, text)) =
+                payload.split_once(' ').filter(|(from, _)| from.parse() != Ok(self.replica))
+            else {
+                return;
+            };
+            self.has_peers.store(true, Ordering::Relaxed);
+            match text.split_once(' ') {
+                Some((node, team)) if let Ok(team) = team.parse() => self.poke(node.parse().ok(), team, None),
+                None if text == "hello" => self.outgoing.put("here".to_owned(), None),
+                _ => {}
             }
         };
         let mut backoff = Backoff::up_to(SWEEP_INTERVAL);
         loop {
             let listening = || {
                 backoff.reset();
+                self.outgoing.put("hello".to_owned(), None);
                 self.sweep_now();
             };
             let Err(error) = store::hint::listen(db, listening, heard).await;
@@ -188,7 +204,7 @@ impl Wakeups {
             self.waiters.lock().retain(|_, waiters| !waiters.is_closed());
             match self.marks(db).await {
                 Ok(marks) => {
-                    marks.difference(&seen).for_each(|mark| self.poke(mark.node, mark.team));
+                    marks.difference(&seen).for_each(|mark| self.poke(Some(mark.node), mark.team, None));
                     seen = marks;
                 }
                 Err(error) => debug!(%error, "a sweep failed"),

@@ -205,19 +205,25 @@ impl Journal {
         self.queues.subscribe()
     }
 
-    /// Takes the oldest report off a queue. That waits for no disk: a crash only has it sent again, which does no harm.
-    pub async fn settle_first(&self, queue: &Queue, is_parked: bool) -> Result<()> {
-        let mut first = None;
-        queue.send_modify(|entries| first = entries.pop_front());
-        let Some(Entry { place: Some(place), request }) = first else { return Ok(()) };
+    /// Takes the oldest reports off a queue. That waits for no disk: a crash only has them sent again, which does no harm.
+    pub async fn settle(&self, queue: &Queue, count: usize, is_parked: bool) -> Result<()> {
+        let mut stored: Vec<(u64, ReportRequest)> = Vec::new();
+        queue.send_modify(|entries| {
+            stored.extend(entries.drain(..count).filter_map(|it| Some((it.place?, it.request))))
+        });
+        if stored.is_empty() {
+            return Ok(());
+        }
         self.blocking(move |database| {
             let mut transaction = database.begin_write()?;
             transaction.set_durability(Durability::None)?;
-            transaction.open_table(OUTBOX)?.remove(place)?;
-            if is_parked {
-                transaction
-                    .open_table(PARKED)?
-                    .insert(&*request.idempotency_key, &*request.encode_to_vec())?;
+            for (place, request) in stored {
+                transaction.open_table(OUTBOX)?.remove(place)?;
+                if is_parked {
+                    transaction
+                        .open_table(PARKED)?
+                        .insert(&*request.idempotency_key, &*request.encode_to_vec())?;
+                }
             }
             Ok(transaction.commit()?)
         })
@@ -282,7 +288,13 @@ fn request(Subject { team, session }: Subject, report: Report) -> ReportRequest 
     // A running total is safe to repeat as it is, and far too frequent to keep a receipt for.
     let key = (!matches!(report, Report::TurnProgress(_))).then(|| Uuid::now_v7().to_string());
     let (team_id, session_id) = (team.to_string(), session.to_string());
-    ReportRequest { idempotency_key: key.unwrap_or_default(), team_id, session_id, report: Some(report) }
+    ReportRequest {
+        idempotency_key: key.unwrap_or_default(),
+        team_id,
+        session_id,
+        report: Some(report),
+        more: Vec::new(),
+    }
 }
 
 /// It also forgets those that were given too long before `now`.
@@ -332,7 +344,7 @@ mod tests {
         let journal = Journal::open(&path).unwrap();
         let after = queue(&journal).borrow()[0].request.clone();
         assert_eq!((&after, &after.report), (&before, &Some(saved("first"))));
-        journal.settle_first(&queue(&journal), false).await.unwrap();
+        journal.settle(&queue(&journal), 1, false).await.unwrap();
         assert_eq!(queue(&journal).borrow()[0].request.report, Some(saved("second")));
         assert_eq!((generation.0, journal.next_generation(NodeGeneration(0)).await.unwrap().0), (7, 8));
     }

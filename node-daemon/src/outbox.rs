@@ -1,7 +1,11 @@
 //! Sends the journal's reports, and keeps each until the control plane has it. Each Team's go in order, and no Team
 //! waits for another. A Team's sessions share a queue, because one's spending is why the others' turns stop.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::{HashSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use harness_proto::{
     Code, Error, Result,
@@ -15,13 +19,15 @@ use tokio::{
 use tracing::{error, warn};
 
 use crate::{
-    journal::{Journal, Queue},
+    journal::{Entry, Journal, Queue},
     uplink::Uplink,
 };
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 /// How late news of a turn's progress can be. Each report of it takes the Team's lock.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
+/// The most reports in one call, which holds the Team's lock for all of them.
+const BATCH: usize = 32;
 /// A report that has been refused this often is parked, so that those behind it can go.
 const REFUSALS: u32 = 5;
 
@@ -36,7 +42,10 @@ pub async fn send_all(journal: &Arc<Journal>, uplink: &Arc<Uplink>) -> Result<()
                     let uplink = &uplink;
                     let send = |request: v1::ReportRequest| async move {
                         let connection = uplink.wait().await;
-                        connection.within(connection.client().report(request)).await.map(drop)
+                        connection
+                            .within(connection.client().report(request))
+                            .await
+                            .map(tonic::Response::into_inner)
                     };
                     send_in_order(&journal, &queue, send).await
                 });
@@ -55,7 +64,7 @@ async fn send_in_order<F>(
     send: impl Fn(v1::ReportRequest) -> F,
 ) -> Result<()>
 where
-    F: Future<Output = Result<()>>,
+    F: Future<Output = Result<v1::ReportResponse>>,
 {
     let (mut waiting, mut progress_due) = (queue.subscribe(), Instant::now());
     let (mut backoff, mut refusals) = (Backoff::up_to(LONGEST_BACKOFF), 0);
@@ -63,16 +72,20 @@ where
         waiting.wait_for(|entries| !entries.is_empty()).await.map_err(Error::internal)?;
         let is_urgent = waiting.wait_for(|entries| entries.iter().any(|entry| entry.progress().is_none()));
         timeout_at(progress_due, is_urgent).await.ok();
-        let (request, is_superseded) = {
-            let entries = queue.borrow();
-            let mut turns = entries.iter().map_while(|entry| Some(&entry.progress()?.turn_id));
-            (entries[0].request.clone(), turns.next().is_some_and(|own| turns.any(|later| later == own)))
-        };
-        let is_progress = matches!(request.report, Some(Report::TurnProgress(_)));
-        let mut is_parked = false;
-        match if is_superseded { Ok(()) } else { send(request.clone()).await } {
-            Ok(()) if is_progress && !is_superseded => progress_due = Instant::now() + PROGRESS_INTERVAL,
-            Ok(()) => {}
+        // After a refusal they go one at a time, to find whose it is.
+        let (mut request, places) = batch(&queue.borrow(), if refusals == 0 { BATCH } else { 1 });
+        let (mut settled, mut is_parked) = (places[0] + 1, false);
+        match send(request.clone()).await {
+            Ok(reply) => {
+                settled = places.get(reply.more_taken as usize).map_or(settled, |last| last + 1);
+                if queue.borrow()[settled - 1].progress().is_some() {
+                    progress_due = Instant::now() + PROGRESS_INTERVAL;
+                }
+            }
+            Err(error) if !error.retryable() && !std::mem::take(&mut request.more).is_empty() => {
+                refusals = 1;
+                continue;
+            }
             Err(error) if matches!(error.code, Code::NotFound | Code::InvalidArgument) => {
                 warn!(%error, session = request.session_id, "the control plane has no use for this report");
             }
@@ -89,8 +102,21 @@ where
             }
         }
         (backoff, refusals) = (Backoff::up_to(LONGEST_BACKOFF), 0);
-        journal.settle_first(queue, is_parked).await?;
+        journal.settle(queue, settled, is_parked).await?;
     }
+}
+
+/// The oldest report, with up to `most` in all that can share its call, and their places in the queue. Progress is left
+/// out where later progress of the same turn follows it.
+fn batch(entries: &VecDeque<Entry>, most: usize) -> (v1::ReportRequest, Vec<usize>) {
+    let repeatable = entries.iter().take_while(|entry| entry.request.is_repeatable()).count().max(1);
+    let is_latest = |place: &usize| {
+        let mut turns = entries.range(place..).map_while(|entry| Some(&entry.progress()?.turn_id));
+        turns.next().is_none_or(|own| turns.all(|later| later != own))
+    };
+    let places: Vec<usize> = (0..repeatable).filter(is_latest).take(most).collect();
+    let more = places[1..].iter().map(|place| entries[*place].request.clone()).collect();
+    (v1::ReportRequest { more, ..entries[places[0]].request.clone() }, places)
 }
 
 fn notice_of(request: &v1::ReportRequest, refusal: &Error) -> v1::ReportRequest {
@@ -133,8 +159,13 @@ mod tests {
         let queue = journal.queues().borrow().values().next().unwrap().clone();
         let ((heard, mut all), mut taken) = (mpsc::channel(16), Vec::new());
         let send = |request: v1::ReportRequest| {
-            let report = request.report.unwrap();
-            std::future::ready(answer(&report).map(|()| heard.try_send(report).unwrap()))
+            let more_taken = request.more.len() as u32;
+            let reports: Vec<Report> =
+                request.report.into_iter().chain(request.more.into_iter().flat_map(|it| it.report)).collect();
+            std::future::ready(reports.iter().try_for_each(&answer).map(|()| {
+                reports.into_iter().for_each(|report| heard.try_send(report).unwrap());
+                v1::ReportResponse { more_taken }
+            }))
         };
         let listen = async {
             while taken.last() != reports.last() {
@@ -169,6 +200,16 @@ mod tests {
             saved("y"),
         ];
         assert_eq!(taken(all.clone(), |_| Ok(())).await, all[1..]);
+    }
+
+    #[tokio::test]
+    async fn a_refused_batch_loses_only_the_report_that_is_at_fault() {
+        let ended =
+            |turn: &str| Report::TurnEnded(v1::TurnEnded { turn_id: turn.to_owned(), ..Default::default() });
+        let is_gone = |report: &Report| {
+            if *report == ended("b") { Err(Code::NotFound.because("gone", "")) } else { Ok(()) }
+        };
+        assert_eq!(taken(["a", "b", "c"].map(ended).into(), is_gone).await, ["a", "c"].map(ended));
     }
 
     #[tokio::test]

@@ -53,7 +53,7 @@ pub const DEADLINE: Duration = Duration::from_secs(90);
 /// A glob, in a Harness home, for where each confined member's Claude Code keeps its sessions.
 pub const CLAUDE_TRANSCRIPTS: &str = "node/workspaces/*/*/state/claude_config_dir/projects";
 
-static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
 pub fn block_on<T>(future: impl Future<Output = T>) -> T {
     RUNTIME.block_on(future)

@@ -25,3 +25,31 @@ pub fn man(folder: &Path, context: &Context) -> Result<()> {
     context.out.report(&json!({ "folder": folder }), format!("The man pages are in {}.", folder.display()));
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A command that is also found by a shorter path is left out, and so are the options that all have.
+    fn pages(command: &clap::Command, found: &mut Vec<(String, String)>) {
+        let help = command.clone().term_width(200).render_help().to_string();
+        let name = command.get_bin_name().unwrap_or("harness");
+        let page = help.split("\nGlobal options:").next().unwrap().replace(name, "…");
+        if !found.iter().any(|(_, earlier)| *earlier == page) {
+            found.push((name.to_owned(), page));
+        }
+        command.get_subcommands().filter(|it| it.get_name() != "help").for_each(|it| pages(it, found));
+    }
+
+    /// Scripts depend on these spellings.
+    #[test]
+    fn help() {
+        let (mut command, mut found) = (Cli::command(), Vec::new());
+        command.build();
+        pages(&command, &mut found);
+        found.sort();
+        insta::assert_snapshot!(
+            found.iter().map(|(name, page)| format!("== {name}\n{page}\n")).collect::<String>()
+        );
+    }
+}

@@ -203,3 +203,21 @@ impl ServerHandler for Server {
         Ok(outcome.map_or_else(refusal, CallToolResult::structured).into())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Agents' prompts and scripts depend on these, and every word is paid for in each request.
+    #[test]
+    fn schemas() {
+        let roles = [
+            ("managed_member", Role { managed: true, person: false, host: false }),
+            ("person", Role { managed: false, person: true, host: true }),
+        ];
+        for (name, role) in roles {
+            let tools = Vec::from_iter(catalogue().iter().filter_map(|entry| entry.define(role)));
+            insta::assert_snapshot!(name, serde_json::to_string_pretty(&tools).unwrap());
+        }
+    }
+}

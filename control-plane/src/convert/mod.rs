@@ -1,4 +1,6 @@
-//! Between the API's messages and the rules' own types: `parse` on the way in, and `view` on the way out.
+//! Between the API's messages and the rules' own types: `parse` on the way in; on the way out, `view` for
+//! clients and `desired` for Nodes.
 
+pub mod desired;
 pub mod parse;
 pub mod view;

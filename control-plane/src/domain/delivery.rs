@@ -187,6 +187,16 @@ pub struct DeliveryContent {
 }
 
 impl DeliveryContent {
+    /// Puts each Message into the delivery that brings it.
+    pub fn enclose(contents: &mut [Self], messages: Vec<Message>) {
+        for message in messages {
+            if let Some(content) = contents.iter_mut().find(|content| content.delivery.topic == message.id.0)
+            {
+                content.message = Some(message);
+            }
+        }
+    }
+
     /// How much of other parties' text it has.
     pub fn bytes(&self) -> usize {
         self.quote.len() + self.message.as_ref().map_or(0, |message| message.content.body.len())

@@ -91,6 +91,15 @@ impl EventKind {
         (Self::WorkCreated..=Self::WorkDependenciesChanged).contains(&self)
     }
 
+    /// Whether it is only for the record, and gives neither the turn rules nor the Node anything new.
+    pub fn is_inert(self) -> bool {
+        use EventKind::*;
+        matches!(
+            self,
+            TurnStarted | WorkProgress | WorkFinding | WorkFailure | WorkFilesSaved | InsightRecorded
+        )
+    }
+
     pub fn changes_roster(self) -> bool {
         matches!(
             self,

@@ -80,12 +80,19 @@ pub struct Member {
 }
 
 /// Whether a member has an open turn, and what about.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum InTurn {
+    #[default]
     No,
     WithoutWork,
     /// The Work that it last took up in the turn; failing that, the one that the turn gave or offered it.
     About(Handle),
+}
+
+impl InTurn {
+    pub fn about(work: Option<Handle>) -> Self {
+        work.map_or(Self::WithoutWork, Self::About)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -105,7 +112,7 @@ pub enum Party {
 }
 
 /// What holds for as long as an AgentSession keeps its native session.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Session {
     pub id: SessionId,
     pub provider: Name,
@@ -214,6 +221,18 @@ impl Member {
 }
 
 impl Team {
+    /// `work` is now in progress with `owner`, or with nobody.
+    pub fn set_working_on(&mut self, work: Handle, owner: Option<MembershipId>) {
+        for member in &mut self.members {
+            member.working_on =
+                (Some(member.id) == owner).then_some(work).or(member.working_on.filter(|it| *it != work));
+        }
+    }
+
+    pub fn set_turn(&mut self, member: MembershipId, turn: InTurn) {
+        self.members.iter_mut().filter(|it| it.id == member).for_each(|it| it.turn = turn);
+    }
+
     pub fn member(&self, id: MembershipId) -> Option<&Member> {
         self.members.iter().find(|member| member.id == id)
     }

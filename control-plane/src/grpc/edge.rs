@@ -24,7 +24,7 @@ use super::rates::Limiter;
 use crate::{
     health,
     identity::Credential,
-    service::{Service, access::enrolment, call::entry::Call},
+    service::{Service, access::enrolment, call::Call},
 };
 
 /// Only a database that has stopped answering takes this long.

@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use harness_proto::{Error, Result, identity::SessionClaim};
 
-use super::{Row, Statement, Tx, sql};
+use super::{Row, Statement, Tx, rows, sql};
 use crate::identity::{Claim, Credential};
 
 /// Returns when it expires.
@@ -23,7 +23,7 @@ pub async fn insert(
         maker.by_agent,
         lifetime.as_secs_f64(),
     );
-    tx.one(statement, |row| row.get("expires_at")).await
+    tx.one(statement).await
 }
 
 /// Turns a link into a login with another secret. False if there is no such link any more.
@@ -35,41 +35,38 @@ pub async fn spend(tx: &Tx, link_hash: [u8; 32], login_hash: [u8; 32], lifetime:
         login_hash,
         lifetime.as_secs_f64(),
     );
-    Ok(tx.optional(statement, |_| Ok(())).await?.is_some())
+    Ok(tx.optional::<()>(statement).await?.is_some())
 }
 
 /// The credential that a login or a capability stands in for. It has yet to be verified.
 pub async fn bearer(tx: &Tx, login_hash: [u8; 32], capability_hash: [u8; 32]) -> Result<Option<Credential>> {
-    let login = sql!(
-        "SELECT key_hash, by_agent, person_id FROM console_login JOIN credential USING (key_hash)
-         WHERE secret_hash = $1 AND NOT is_link AND expires_at > now() AND revoked_at IS NULL",
-        login_hash
+    let statement = sql!(
+        "SELECT key_hash, by_agent, person_id, NULL AS id, NULL AS team_id, NULL AS node_id, NULL AS generation,
+                NULL AS node_generation
+         FROM console_login JOIN credential USING (key_hash)
+         WHERE secret_hash = $1 AND NOT is_link AND expires_at > now() AND revoked_at IS NULL
+         UNION ALL
+         SELECT c.key_hash, true, NULL, s.id, s.team_id, s.node_id, s.generation, s.node_generation
+         FROM agent_session s JOIN credential c ON c.node_id = s.node_id WHERE s.capability_hash = $2
+         ORDER BY person_id LIMIT 1",
+        login_hash,
+        capability_hash,
     );
-    let capability = sql!(
-        "SELECT c.key_hash, s.id, s.team_id, s.node_id, s.generation, s.node_generation
-         FROM agent_session s JOIN credential c ON c.node_id = s.node_id WHERE s.capability_hash = $1",
-        capability_hash
-    );
-    let (person, session) = futures::try_join!(
-        tx.optional(login, |row| {
-            let claim = Claim::Person(row.get("person_id")?);
-            Ok(Credential { key_hash: key_hash(row)?, claim, by_agent: row.get("by_agent")? })
-        }),
-        tx.optional(capability, |row| {
-            let session = SessionClaim {
-                team: row.get("team_id")?,
-                session: row.get("id")?,
-                generation: row.get("generation")?,
-            };
-            let claim = Claim::Session(row.get("node_id")?, row.get("node_generation")?, session);
-            Ok(Credential { key_hash: key_hash(row)?, claim, by_agent: true })
-        }),
-    )?;
-    Ok(person.or(session))
+    tx.optional(statement).await
 }
 
-fn key_hash(row: &Row) -> Result<[u8; 32]> {
-    row.get::<&[u8]>("key_hash")?.try_into().map_err(Error::internal)
+rows! {
+    Credential {
+        key_hash: (|row| row.get::<&[u8]>("key_hash")?.try_into().map_err(Error::internal)), claim: (claim), by_agent,
+    }
+    SessionClaim { team: team_id, session: id, generation }
+}
+
+fn claim(row: &Row) -> Result<Claim> {
+    Ok(match row.get("person_id")? {
+        Some(person) => Claim::Person(person),
+        None => Claim::Session(row.get("node_id")?, row.get("node_generation")?, row.read()?),
+    })
 }
 
 pub fn delete(secret_hash: [u8; 32]) -> Statement {

@@ -5,31 +5,25 @@ use harness_proto::{
     ids::{ControlId, MembershipId, TeamId},
 };
 
-use super::{Row, Statement, Tx, sql};
+use super::{Statement, Tx, rows, sql};
 use crate::domain::control::{Control, State};
 
-fn read(row: &Row) -> Result<Control> {
-    Ok(Control {
-        id: row.get("id")?,
-        member: row.get("member_id")?,
-        kind: row.word("kind")?,
-        turn: row.get("turn_id")?,
-        text: row.get("text")?,
-        answers: row.get::<Option<_>>("question_id")?.zip(row.get("delivery_id")?),
-        state: row.word("state")?,
-        detail: row.get("detail")?,
-    })
+rows! {
+    Control {
+        id, member: member_id, kind, turn: turn_id, text, state, detail,
+        answers: (|row| Ok(row.get::<Option<_>>("question_id")?.zip(row.get("delivery_id")?))),
+    }
 }
 
 /// With its member's name, which the roster no longer has once that is retired.
-pub async fn find(tx: &Tx, team: TeamId, id: ControlId) -> Result<Option<(Control, String)>> {
+pub async fn find(tx: &Tx, team: TeamId, id: ControlId) -> Result<Option<(String, Control)>> {
     let statement = sql!(
-        "SELECT c.*, m.name FROM control c JOIN membership m ON m.team_id = $1 AND m.id = c.member_id
+        "SELECT m.name, c.* FROM control c JOIN membership m ON m.team_id = $1 AND m.id = c.member_id
          WHERE c.team_id = $1 AND c.id = $2",
         team,
         id,
     );
-    tx.optional(statement, |row| Ok((read(row)?, row.get("name")?))).await
+    tx.optional(statement).await
 }
 
 /// Those that are pending or in doubt, oldest first: one member's, or everyone's.
@@ -40,7 +34,7 @@ pub async fn unsettled(tx: &Tx, team: TeamId, member: Option<MembershipId>) -> R
         team,
         member,
     );
-    tx.all(statement, read).await
+    tx.all(statement).await
 }
 
 pub fn insert(team: TeamId, control: &Control) -> Statement {
@@ -51,12 +45,12 @@ pub fn insert(team: TeamId, control: &Control) -> Statement {
         team,
         control.id,
         control.member,
-        control.kind.word(),
+        control.kind,
         control.turn,
         control.text.clone(),
         question,
         delivery,
-        control.state.word(),
+        control.state,
     )
 }
 
@@ -65,7 +59,7 @@ pub fn end(team: TeamId, id: ControlId, state: State, detail: String) -> Stateme
         "UPDATE control SET state = $3, detail = $4, text = '' WHERE team_id = $1 AND id = $2",
         team,
         id,
-        state.word(),
+        state,
         detail
     )
 }

@@ -8,14 +8,13 @@ use harness_proto::{
     ids::{InvitationId, NodeGeneration, NodeId, PersonId, SessionGeneration, SessionId, TeamId, TicketId},
 };
 
-use super::{Row, Statement, Tx, sql};
+use super::{Row, Statement, Tx, rows, sql};
 
 /// What the database says now about a key, and about a session that its Node speaks for.
 pub struct Registration {
     pub principal: Principal,
     pub name: Name,
     pub revoked: bool,
-
     pub node_generation: Option<NodeGeneration>,
     /// `None` if that Node holds no such session.
     pub session: Option<HeldSession>,
@@ -25,6 +24,20 @@ pub struct HeldSession {
     pub team: TeamId,
     pub generation: SessionGeneration,
     pub opened_by: NodeGeneration,
+}
+
+rows! {
+    Registration { principal: (principal), name, revoked, node_generation, session: [team_id] }
+    HeldSession { team: team_id, generation, opened_by }
+    Invitation { id, person: person_id, inviter: inviter_id, expired, used_by }
+}
+
+fn principal(row: &Row) -> Result<Principal> {
+    Ok(match (row.get("person_id")?, row.get("node_id")?) {
+        (Some(person), _) => Principal::Person(person),
+        (_, Some(node)) => Principal::Node(node),
+        _ => Principal::Member(row.get("member_of")?, row.get("member_id")?),
+    })
 }
 
 pub async fn registration(
@@ -47,28 +60,7 @@ pub async fn registration(
         key_hash,
         session,
     );
-    tx.optional(statement, |row| {
-        let session = match row.get("team_id")? {
-            Some(team) => Some(HeldSession {
-                team,
-                generation: row.get("generation")?,
-                opened_by: row.get("opened_by")?,
-            }),
-            None => None,
-        };
-        Ok(Registration {
-            principal: match (row.get("person_id")?, row.get("node_id")?) {
-                (Some(person), _) => Principal::Person(person),
-                (_, Some(node)) => Principal::Node(node),
-                _ => Principal::Member(row.get("member_of")?, row.get("member_id")?),
-            },
-            name: row.get("name")?,
-            revoked: row.get("revoked")?,
-            node_generation: row.get("node_generation")?,
-            session,
-        })
-    })
-    .await
+    tx.optional(statement).await
 }
 
 /// The name and rank of the person whose unrevoked key this is.
@@ -79,7 +71,7 @@ pub async fn login(tx: &Tx, key_hash: [u8; 32], person: PersonId) -> Result<Opti
         key_hash,
         person,
     );
-    tx.optional(statement, |row| Ok((row.get("name")?, row.get("admin")?))).await
+    tx.optional(statement).await
 }
 
 /// A member's key is registered with the `ticket` that it came by.
@@ -116,7 +108,7 @@ pub struct Invitation {
     pub person: Option<PersonId>,
     pub inviter: Option<PersonId>,
     pub expired: bool,
-    pub used_by: Option<[u8; 32]>,
+    pub used_by: Option<Vec<u8>>,
 }
 
 pub fn lock_invitation(secret_hash: [u8; 32]) -> Statement {
@@ -125,16 +117,6 @@ pub fn lock_invitation(secret_hash: [u8; 32]) -> Statement {
          FROM invitation WHERE secret_hash = $1 FOR UPDATE",
         secret_hash,
     )
-}
-
-pub fn invitation(row: &Row) -> Result<Invitation> {
-    Ok(Invitation {
-        id: row.get("id")?,
-        person: row.get("person_id")?,
-        inviter: row.get("inviter_id")?,
-        expired: row.get("expired")?,
-        used_by: row.get::<Option<&[u8]>>("used_by")?.and_then(|hash| hash.try_into().ok()),
-    })
 }
 
 /// Returns when it expires.
@@ -154,7 +136,7 @@ pub async fn invite(
         inviter,
         lifetime.as_secs_f64(),
     );
-    tx.one(statement, |row| row.get("expires_at")).await
+    tx.one(statement).await
 }
 
 pub fn spend(invitation: InvitationId, key_hash: [u8; 32]) -> Statement {

@@ -6,9 +6,8 @@ use harness_proto::{
     Result,
     ids::{PersonId, TeamId},
 };
-use tokio_postgres::types::Json;
 
-use super::{Row, Statement, Tx, sql};
+use super::{Statement, Tx, sql};
 use crate::domain::cross_team::CrossTeamMessage;
 
 /// More than this waits for the next look.
@@ -20,7 +19,7 @@ pub fn send(post: CrossTeamMessage) -> Statement {
         "INSERT INTO post (team_id, person_id, record) VALUES ($1, $2, $3)",
         team,
         post.to.person.filter(|_| team.is_none()),
-        Json(post)
+        post
     )
 }
 
@@ -34,7 +33,7 @@ pub async fn take(tx: &Tx, team: TeamId) -> Result<Vec<CrossTeamMessage>> {
         team,
         BATCH,
     );
-    tx.all(statement, |row| row.record("record")).await
+    tx.all(statement).await
 }
 
 /// Oldest first, each with its number and its time.
@@ -48,7 +47,7 @@ pub async fn unread(
         person,
         limit
     );
-    tx.all(statement, personal).await
+    tx.all(statement).await
 }
 
 /// The same, for what has been read, newest first.
@@ -58,16 +57,12 @@ pub async fn read(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, Cro
         person,
         limit
     );
-    tx.all(statement, personal).await
-}
-
-fn personal(row: &Row) -> Result<(i64, CrossTeamMessage, SystemTime)> {
-    Ok((row.get("number")?, row.record("record")?, row.get("created_at")?))
+    tx.all(statement).await
 }
 
 pub async fn count_unread(tx: &Tx, person: PersonId) -> Result<i64> {
     let statement = sql!("SELECT count(*) FROM post WHERE person_id = $1 AND read_at IS NULL", person);
-    tx.one(statement, |row| row.get("count")).await
+    tx.one(statement).await
 }
 
 pub fn mark_read(numbers: Vec<i64>) -> Statement {

@@ -3,7 +3,6 @@
 use std::{
     error::Error as _,
     fmt::Display,
-    str::FromStr,
     sync::atomic::{AtomicBool, Ordering},
     task::Poll,
     time::{Duration, SystemTime},
@@ -11,16 +10,12 @@ use std::{
 
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError, Runtime};
 use harness_proto::{Code, Error, Result};
-use serde::de::DeserializeOwned;
 use tokio_postgres::{
-    Client, Config, Connection, Socket,
-    error::SqlState,
-    tls::MakeTlsConnect,
-    types::{FromSql, Json, ToSql},
+    Client, Config, Connection, Socket, error::SqlState, tls::MakeTlsConnect, types::ToSql,
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{sql, target};
+use super::{FromRow, Page, Row, sql, target};
 
 type Stream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 
@@ -78,7 +73,7 @@ impl Db {
 
     /// Runs one statement in a transaction of its own.
     pub async fn execute(&self, statement: Statement) -> Result<()> {
-        self.connect().await?.all(statement, |_| Ok(())).await.map(drop)
+        self.connect().await?.all::<()>(statement).await.map(drop)
     }
 
     /// A connection of its own, for what outlasts a transaction: `LISTEN`, or a session's lock.
@@ -126,26 +121,27 @@ impl Tx {
         Ok(async { Ok(last_rows.await?.pop()) })
     }
 
-    pub async fn all<T>(&self, statement: Statement, read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
-        self.send_in_order(vec![statement]).await?.await?.iter().map(read).collect()
+    pub async fn all<T: FromRow>(&self, statement: Statement) -> Result<Vec<T>> {
+        self.send_in_order(vec![statement]).await?.await?.iter().map(Row::read).collect()
     }
 
-    pub async fn optional<T>(
-        &self,
-        statement: Statement,
-        read: impl Fn(&Row) -> Result<T>,
-    ) -> Result<Option<T>> {
-        Ok(self.all(statement, read).await?.pop())
+    pub async fn optional<T: FromRow>(&self, statement: Statement) -> Result<Option<T>> {
+        Ok(self.all(statement).await?.pop())
     }
 
-    pub async fn one<T>(&self, statement: Statement, read: impl Fn(&Row) -> Result<T>) -> Result<T> {
+    pub async fn one<T: FromRow>(&self, statement: Statement) -> Result<T> {
         let text = statement.text;
-        self.optional(statement, read).await?.ok_or_else(|| Error::internal(format!("no row from: {text}")))
+        self.optional(statement).await?.ok_or_else(|| Error::internal(format!("no row from: {text}")))
+    }
+
+    /// For a statement that asks for one row more than `size`.
+    pub async fn page<T: FromRow>(&self, statement: Statement, size: i64) -> Result<Page<T>> {
+        Ok(Page::of(self.all(statement).await?, size))
     }
 
     /// The time that this transaction's rows are stamped with.
     pub async fn now(&self) -> Result<SystemTime> {
-        self.one(sql!("SELECT now()"), |row| row.get("now")).await
+        self.one(sql!("SELECT now()")).await
     }
 
     pub fn write(&mut self, statement: Statement) {
@@ -229,42 +225,6 @@ impl Drop for Tx {
             }
         });
     }
-}
-
-pub struct Row(tokio_postgres::Row);
-
-impl Row {
-    pub fn get<'a, T: FromSql<'a>>(&'a self, column: &str) -> Result<T> {
-        self.0.try_get(column).map_err(|error| Error::internal(format!("column {column}: {error}")))
-    }
-
-    /// A column of `float8` seconds. A clock that was set back gives zero.
-    pub fn duration(&self, column: &str) -> Result<Duration> {
-        Ok(Duration::try_from_secs_f64(self.get::<Option<f64>>(column)?.unwrap_or_default())
-            .unwrap_or_default())
-    }
-
-    /// A column of `jsonb`.
-    pub fn record<T: DeserializeOwned>(&self, column: &str) -> Result<T> {
-        self.get::<Json<T>>(column).map(|json| json.0)
-    }
-
-    /// A column that holds one of an enum's words.
-    pub fn word<T: FromStr>(&self, column: &str) -> Result<T> {
-        parse_word(self.get(column)?)
-    }
-
-    pub fn optional_word<T: FromStr>(&self, column: &str) -> Result<Option<T>> {
-        self.get::<Option<&str>>(column)?.map(parse_word).transpose()
-    }
-
-    pub fn words<T: FromStr>(&self, column: &str) -> Result<Vec<T>> {
-        self.get::<Vec<&str>>(column)?.into_iter().map(parse_word).collect()
-    }
-}
-
-fn parse_word<T: FromStr>(word: &str) -> Result<T> {
-    word.parse().map_err(|_| Error::internal(format!("the database holds the unknown word {word:?}")))
 }
 
 pub(super) fn failure(error: tokio_postgres::Error) -> Error {

@@ -1,18 +1,18 @@
 //! Deliveries, of every class.
 
 use harness_proto::{
-    Error, Result,
+    Result,
     ids::{DeliveryId, Handle, MembershipId, PersonId, RequestId, TeamId, WorkId},
 };
 use uuid::Uuid;
 
-use super::{Row, Statement, Tx, event, sql};
+use super::{Row, Statement, Tx, rows, sql};
 use crate::domain::{
     alert,
     delivery::{Class, Delivery, DeliveryContent, Proof, State},
 };
 
-/// The columns for [`read`], from the table called `d`.
+/// The columns of a [`Delivery`], from the table called `d`.
 macro_rules! delivery_columns {
     () => {
         "d.id, d.seq, d.member_id, d.sender_id, d.class, d.kind, d.topic, d.urgency, d.wakes, d.lasts, d.awaited,
@@ -22,7 +22,7 @@ macro_rules! delivery_columns {
 }
 pub(super) use delivery_columns;
 
-macro_rules! select_letter {
+macro_rules! select_content {
     () => {
         concat!(
             "SELECT ",
@@ -50,48 +50,26 @@ macro_rules! in_inbox {
 /// More than a prompt can show. The Work's history has all of it.
 const QUOTE_BYTES: usize = 16 << 10;
 
-pub(super) fn read(row: &Row) -> Result<Delivery> {
-    Ok(Delivery {
-        id: row.get("id")?,
-        seq: row.get("seq")?,
-        to: row.get("member_id")?,
-        from: row.get("sender_id")?,
-        class: match row.get("class")? {
-            "work" => Class::Work(row.word("kind")?),
-            "mail" => Class::Mail(row.word("kind")?),
-            "alert" => Class::Alert(row.word("kind")?),
-            other => return Err(Error::internal(format!("the database holds the unknown class {other:?}"))),
-        },
-        topic: row.get("topic")?,
-        urgency: row.word("urgency")?,
-        wakes: row.word("wakes")?,
-        lasts: row.get("lasts")?,
-        awaited: row.get("awaited")?,
-        holds: row.get("holds_id")?,
-        state: row.word("state")?,
-        proof: row.optional_word("proof")?,
-        chase: row.word("chase")?,
-        age: row.duration("age")?,
-    })
+rows! {
+    Delivery {
+        id, seq, to: member_id, from: sender_id, class: (class), topic, urgency, wakes, lasts, awaited, holds: holds_id,
+        state, proof, chase, age: (|row| row.duration("age").map(Option::unwrap_or_default)),
+    }
+    // Without its Message, which `message::enclose` adds.
+    DeliveryContent { delivery: _, sender, text, quote, work: [work_id], title, message: (), created_at }
 }
 
-/// Without its Message, which [`super::message::enclose`] adds.
-fn letter(row: &Row) -> Result<DeliveryContent> {
-    Ok(DeliveryContent {
-        delivery: read(row)?,
-        sender: row.get("sender")?,
-        text: row.get("text")?,
-        quote: row.get("quote")?,
-        work: event::optional_subject(row)?,
-        title: row.get("title")?,
-        message: None,
-        created_at: row.get("created_at")?,
-    })
+fn class(row: &Row) -> Result<Class> {
+    match row.get("class")? {
+        "work" => row.get("kind").map(Class::Work),
+        "mail" => row.get("kind").map(Class::Mail),
+        _ => row.get("kind").map(Class::Alert),
+    }
 }
 
 /// What the turn rules must know of, oldest first. That leaves out what is only waiting for a person to read it.
 pub async fn live(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
-    let text = concat!(
+    const TEXT: &str = concat!(
         "SELECT ",
         delivery_columns!(),
         " FROM delivery d WHERE d.team_id = $1 AND d.outstanding AND ((d.lasts AND d.class = 'mail')
@@ -100,35 +78,29 @@ pub async fn live(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
         delivery_columns!(),
         " FROM delivery d WHERE d.team_id = $1 AND d.awaited AND NOT d.outstanding ORDER BY seq"
     );
-    tx.all(sql!(text, team), read).await
+    tx.all(sql!(TEXT, team)).await
 }
 
 /// The deliveries whose senders are waiting for an answer.
 pub async fn awaited(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
-    tx.all(
-        sql!(
-            concat!("SELECT ", delivery_columns!(), " FROM delivery d WHERE team_id = $1 AND awaited"),
-            team
-        ),
-        read,
-    )
+    tx.all(sql!(
+        concat!("SELECT ", delivery_columns!(), " FROM delivery d WHERE team_id = $1 AND awaited"),
+        team
+    ))
     .await
 }
 
 /// In the order of `ids`.
-pub async fn letters(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<Vec<DeliveryContent>> {
-    tx.all(
-        sql!(
-            concat!(
-                "SELECT letter.* FROM unnest($2::uuid[]) WITH ORDINALITY wanted (id, place), LATERAL (",
-                select_letter!(),
-                "d.id = wanted.id OFFSET 0) letter ORDER BY place"
-            ),
-            team,
-            ids
+pub async fn contents(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<Vec<DeliveryContent>> {
+    tx.all(sql!(
+        concat!(
+            "SELECT content.* FROM unnest($2::uuid[]) WITH ORDINALITY wanted (id, place), LATERAL (",
+            select_content!(),
+            "d.id = wanted.id OFFSET 0) content ORDER BY place"
         ),
-        letter,
-    )
+        team,
+        ids
+    ))
     .await
 }
 
@@ -140,12 +112,12 @@ pub async fn inbox(
     working_on: Option<Handle>,
     limit: usize,
 ) -> Result<Vec<DeliveryContent>> {
-    let text = concat!(
-        select_letter!(),
+    const TEXT: &str = concat!(
+        select_content!(),
         in_inbox!(),
         " ORDER BY d.state = 'delivered' AND d.chase <> 'due', d.seq LIMIT $4"
     );
-    tx.all(sql!(text, team, member, working_on, limit as i64), letter).await
+    tx.all(sql!(TEXT, team, member, working_on, limit as i64)).await
 }
 
 /// The newest of what [`inbox`] would have unread.
@@ -155,12 +127,12 @@ pub async fn unread(
     member: MembershipId,
     working_on: Option<Handle>,
 ) -> Result<Vec<DeliveryId>> {
-    let text = concat!(
+    const TEXT: &str = concat!(
         "SELECT d.id FROM delivery d LEFT JOIN work w ON w.id = d.work_id WHERE d.team_id = $1 AND ",
         in_inbox!(),
         " AND (d.state <> 'delivered' OR d.chase = 'due') ORDER BY d.seq DESC LIMIT 100"
     );
-    tx.all(sql!(text, team, member, working_on), |row| row.get("id")).await
+    tx.all(sql!(TEXT, team, member, working_on)).await
 }
 
 /// False only if [`inbox`] would have nothing unread. It needs no transaction.
@@ -169,11 +141,11 @@ pub async fn may_have_unread(tx: &Tx, team: TeamId, member: MembershipId) -> Res
         "SELECT EXISTS (SELECT FROM delivery WHERE team_id = $1 AND member_id = $2 AND outstanding
                         AND (state <> 'delivered' OR chase = 'due'))
              OR EXISTS (SELECT FROM post WHERE read_at IS NULL AND person_id IS NOT NULL
-                        AND person_id = (SELECT person_id FROM membership WHERE team_id = $1 AND id = $2)) AS found",
+                        AND person_id = (SELECT person_id FROM membership WHERE team_id = $1 AND id = $2))",
         team,
         member,
     );
-    tx.one(statement, |row| row.get("found")).await
+    tx.one(statement).await
 }
 
 /// The latest deliveries that need nothing more, newest first.
@@ -183,18 +155,18 @@ pub async fn settled(
     member: MembershipId,
     limit: usize,
 ) -> Result<Vec<DeliveryContent>> {
-    let text =
-        concat!(select_letter!(), "d.member_id = $2 AND NOT d.outstanding ORDER BY d.seq DESC LIMIT $3");
-    tx.all(sql!(text, team, member, limit as i64), letter).await
+    const TEXT: &str =
+        concat!(select_content!(), "d.member_id = $2 AND NOT d.outstanding ORDER BY d.seq DESC LIMIT $3");
+    tx.all(sql!(TEXT, team, member, limit as i64)).await
 }
 
 /// The latest alerts whose causes still hold, newest first.
 pub async fn alerts(tx: &Tx, team: TeamId) -> Result<Vec<DeliveryContent>> {
-    let text = concat!(
-        select_letter!(),
+    const TEXT: &str = concat!(
+        select_content!(),
         "d.outstanding AND d.class = 'alert' AND d.lasts ORDER BY d.seq DESC LIMIT 50"
     );
-    tx.all(sql!(text, team), letter).await
+    tx.all(sql!(TEXT, team)).await
 }
 
 /// The Teams in which something is outstanding for a person.
@@ -206,7 +178,7 @@ pub async fn teams_waiting_for(tx: &Tx, person: PersonId) -> Result<Vec<TeamId>>
          ORDER BY t.name_key",
         person,
     );
-    tx.all(statement, |row| row.get("id")).await
+    tx.all(statement).await
 }
 
 /// Those of `members` who have `limit` deliveries queued already.
@@ -223,11 +195,11 @@ pub async fn full(
         members,
         limit as i64,
     );
-    tx.all(statement, |row| row.get("member_id")).await
+    tx.all(statement).await
 }
 
-pub fn queue(team: TeamId, letter: DeliveryContent) -> Statement {
-    let delivery = letter.delivery;
+pub fn queue(team: TeamId, content: DeliveryContent) -> Statement {
+    let delivery = content.delivery;
     let class = match delivery.class {
         Class::Work(_) => "work",
         Class::Mail(_) => "mail",
@@ -244,13 +216,13 @@ pub fn queue(team: TeamId, letter: DeliveryContent) -> Statement {
         class,
         delivery.class.kind(),
         delivery.topic,
-        letter.work.map(|work| work.id),
+        content.work.map(|work| work.id),
         delivery.from,
-        letter.sender,
-        letter.text,
-        harness_proto::text::clip(&letter.quote, QUOTE_BYTES).into_owned(),
-        delivery.urgency.word(),
-        delivery.wakes.word(),
+        content.sender,
+        content.text,
+        harness_proto::text::clip(&content.quote, QUOTE_BYTES).into_owned(),
+        delivery.urgency,
+        delivery.wakes,
         delivery.lasts,
         delivery.awaited,
         delivery.holds,
@@ -264,7 +236,7 @@ pub fn settle(team: TeamId, work: WorkId, state: State) -> Statement {
          WHERE team_id = $1 AND topic = $2 AND outstanding AND lasts AND kind <> 'dependency_cancelled'",
         team,
         work,
-        state.word(),
+        state,
     )
 }
 
@@ -274,7 +246,7 @@ pub fn resolve(team: TeamId, kinds: &[alert::Kind], topic: Option<Uuid>) -> Stat
         "UPDATE delivery SET state = 'expired' WHERE team_id = $1 AND outstanding AND class = 'alert'
          AND kind = ANY($2) AND topic = coalesce($3, topic)",
         team,
-        words(kinds),
+        kinds.to_vec(),
         topic,
     )
 }
@@ -286,7 +258,7 @@ pub fn withdraw(team: TeamId, alert: &alert::Alert) -> Statement {
          AND kind = $3 AND member_id = ANY($4)",
         team,
         alert.topic,
-        alert.kind.word(),
+        alert.kind,
         alert.to.clone(),
     )
 }
@@ -297,7 +269,7 @@ pub fn end_run(team: TeamId) -> [Statement; 2] {
         sql!(
             "UPDATE delivery SET state = 'expired' WHERE team_id = $1 AND outstanding AND class = 'alert' AND kind <> ALL($2)",
             team,
-            words(&alert::Kind::OUTLIVING_RUNS),
+            alert::Kind::OUTLIVING_RUNS.to_vec(),
         ),
         sql!("UPDATE delivery SET awaited = false WHERE team_id = $1 AND awaited", team),
     ]
@@ -350,7 +322,7 @@ pub fn prove(team: TeamId, ids: Vec<DeliveryId>, proof: Proof) -> Statement {
          WHERE team_id = $1 AND id = ANY($2)",
         team,
         ids,
-        proof.word(),
+        proof,
     )
 }
 
@@ -377,11 +349,11 @@ pub fn requeue(team: TeamId, ids: Vec<DeliveryId>) -> Statement {
 /// Whether any of these that was a cause for its turn is uncertain.
 pub async fn any_in_doubt(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<bool> {
     let statement = sql!(
-        "SELECT EXISTS (SELECT FROM delivery WHERE team_id = $1 AND id = ANY($2) AND state = 'uncertain' AND wakes <> 'never') AS found",
+        "SELECT EXISTS (SELECT FROM delivery WHERE team_id = $1 AND id = ANY($2) AND state = 'uncertain' AND wakes <> 'never')",
         team,
         ids,
     );
-    tx.one(statement, |row| row.get("found")).await
+    tx.one(statement).await
 }
 
 /// Also ends the alert that said that it was not.
@@ -425,7 +397,7 @@ pub fn chase(team: TeamId, delivery: &Delivery) -> Statement {
         "UPDATE delivery SET chase = $3, touched_at = now() WHERE team_id = $1 AND id = $2",
         team,
         delivery.id,
-        delivery.chase.word(),
+        delivery.chase,
     )
 }
 
@@ -446,8 +418,4 @@ pub fn abandon(team: TeamId, member: MembershipId) -> [Statement; 3] {
         ),
         sql!("UPDATE delivery SET awaited = false WHERE team_id = $1 AND $2 IN (member_id, sender_id) AND awaited", team, member),
     ]
-}
-
-fn words(kinds: &[alert::Kind]) -> Vec<&'static str> {
-    kinds.iter().map(|kind| kind.word()).collect()
 }

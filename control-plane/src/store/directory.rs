@@ -9,7 +9,7 @@ use harness_proto::{
 use uuid::Uuid;
 
 use super::{
-    Row, Tx,
+    Row, Tx, rows,
     search::{self, query, vector},
     sql,
 };
@@ -38,14 +38,20 @@ macro_rules! from_agents {
     };
 }
 
-fn agent(row: &Row) -> Result<Address> {
-    let place = Place { team: row.get("team_id")?, team_name: row.get("team")?, member: row.get("id")? };
-    Ok(Address { name: row.get("name")?, person: None, place: Some(place) })
+rows! {
+    Entry { who: (who), kind, node: (|row| Ok(row.get::<Option<Name>>("node")?.zip(row.get("online")?))), focus, topics, as_of }
+    Address { name, person: (), place: [team_id] }
+    Place { team: team_id, team_name: team, member: id }
+}
+
+fn who(row: &Row) -> Result<Address> {
+    let who: Address = row.read()?;
+    Ok(if who.place.is_some() { who } else { Address::person(row.get("id")?, who.name, None) })
 }
 
 /// With `busy`, only those who have something to be found by. In order of id, from `after`.
 pub async fn entries(tx: &Tx, busy: bool, after: Uuid, limit: Option<i64>) -> Result<Vec<Entry>> {
-    let text = concat!(
+    const TEXT: &str = concat!(
         "SELECT id, name, 'person' AS kind, NULL::uuid AS team_id, NULL AS team, NULL AS node, NULL::boolean AS online,
                 focus, topics, described_at AS as_of
          FROM person WHERE revoked_at IS NULL AND id > $2 AND (NOT $1 OR described_at IS NOT NULL)
@@ -61,27 +67,12 @@ pub async fn entries(tx: &Tx, busy: bool, after: Uuid, limit: Option<i64>) -> Re
          WHERE m.removed_at IS NULL AND m.id > $2 AND (NOT $1 OR w.id IS NOT NULL)
          ORDER BY id LIMIT $3"
     );
-    tx.all(sql!(text, busy, after, limit), |row| {
-        let kind = row.word("kind")?;
-        Ok(Entry {
-            who: if kind == Kind::Person {
-                Address::person(row.get("id")?, row.get("name")?, None)
-            } else {
-                agent(row)?
-            },
-            kind,
-            node: row.get::<Option<Name>>("node")?.zip(row.get("online")?),
-            focus: row.get("focus")?,
-            topics: row.get("topics")?,
-            as_of: row.get("as_of")?,
-        })
-    })
-    .await
+    tx.all(sql!(TEXT, busy, after, limit)).await
 }
 
 /// How well each matches any of the words of `topic`. What somebody likes to be asked about counts most.
 pub async fn scores(tx: &Tx, entries: &[Entry], topic: &str) -> Result<Vec<f32>> {
-    let text = concat!(
+    const TEXT: &str = concat!(
         "SELECT CASE WHEN words @@ wanted THEN ts_rank(words, wanted) ELSE 0 END AS score
          FROM (SELECT replace((",
         query!("plainto_tsquery", "$3"),
@@ -96,7 +87,7 @@ pub async fn scores(tx: &Tx, entries: &[Entry], topic: &str) -> Result<Vec<f32>>
     );
     let (topics, focus): (Vec<String>, Vec<String>) =
         entries.iter().map(|it| (search::words(&it.topics.join(", ")), search::words(&it.focus))).unzip();
-    tx.all(sql!(text, topics, focus, search::words(topic)), |row| row.get("score")).await
+    tx.all(sql!(TEXT, topics, focus, search::words(topic))).await
 }
 
 pub enum Agents<'a> {
@@ -142,5 +133,5 @@ pub async fn agents(tx: &Tx, which: Agents<'_>) -> Result<Vec<Address>> {
         ),
         Agents::On(node) => sql!(select_where!("t.node_id = $1 AND s.id IS NOT NULL"), node),
     };
-    tx.all(statement, agent).await
+    tx.all(statement).await
 }

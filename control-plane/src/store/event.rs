@@ -7,16 +7,17 @@ use harness_proto::{
 };
 
 use super::{
-    Page, Row, Statement, Tx,
+    Page, Statement, Tx,
     receipt::{Key, Receipt},
-    sql,
+    rows, sql,
 };
 use crate::domain::{
     event::{Event, Subject},
     team::Team,
 };
 
-/// Stores the Team and the events that brought it there. An open run is put down to be looked at again.
+/// Stores the Team at its next revision, and the events that brought it there. After any, an open run is put down to be
+/// looked at again.
 /// The command's receipt comes along, to save every command a statement.
 pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) -> Statement {
     let (key, receipt) = receipt.unzip();
@@ -25,9 +26,13 @@ pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) ->
     }
     sql!(
         "WITH saved AS (
-             UPDATE team SET revision = revision + 1, seq = $2, last_handle = $3, host_id = $4, latest_run_id = $5, run_is_open = $6,
-                             archived = $7, roster_id = CASE WHEN $15 THEN gen_random_uuid() ELSE roster_id END, moved_at = now(),
-                             due_at = CASE WHEN $6 THEN least(due_at, now() + make_interval(secs => $16)) END
+             UPDATE team SET revision = revision + 1, seq = $2, last_handle = $3, host_id = $4, latest_run_id = $5,
+                             run_is_open = $6, archived = $7, mail_turns = $22, loop_reported = $23, fruitless_turns = $24,
+                             stall_told = $25, finish_told = $26,
+                             roster_id = CASE WHEN $15 THEN gen_random_uuid() ELSE roster_id END,
+                             moved_at = CASE WHEN seq = $2 THEN moved_at ELSE now() END,
+                             due_at = CASE WHEN seq = $2 THEN due_at
+                                           WHEN $6 THEN least(due_at, now() + make_interval(secs => $16)) END
              WHERE id = $1),
          kept AS (INSERT INTO receipt (team_id, caller_id, key, object_id, payload_hash, reply)
                   SELECT $1, $17::uuid, $18, $19, $20, $21 WHERE $17 IS NOT NULL)
@@ -42,7 +47,7 @@ pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) ->
         team.run_is_open,
         team.archived,
         column(events, |event| event.seq),
-        column(events, |event| event.kind.word()),
+        column(events, |event| event.kind),
         column(events, |event| event.actor.clone()),
         column(events, |event| event.subject.map(|work| work.id)),
         column(events, |event| event.subject.map(|work| work.handle)),
@@ -55,6 +60,11 @@ pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) ->
         receipt.as_ref().map(|receipt| receipt.object),
         receipt.as_ref().map(|receipt| receipt.payload_hash.clone()),
         receipt.map(|receipt| receipt.reply),
+        team.counters.mail_turns,
+        team.counters.loop_reported,
+        team.counters.fruitless_turns,
+        team.counters.stall_told,
+        team.counters.finish_told,
     )
 }
 
@@ -63,8 +73,8 @@ macro_rules! page_where {
     ($condition:literal) => {
         concat!(
             "SELECT * FROM (
-                 SELECT *, sum(octet_length(detail)) OVER earlier - octet_length(detail) AS bytes_before,
-                        lead(true, 1, false) OVER earlier AS followed
+                 SELECT lead(true, 1, false) OVER earlier AS followed, *,
+                        sum(octet_length(detail)) OVER earlier - octet_length(detail) AS bytes_before
                  FROM event WHERE team_id = $1 AND ",
             $condition,
             " WINDOW earlier AS (ORDER BY seq) ORDER BY seq LIMIT $2) page
@@ -98,35 +108,20 @@ macro_rules! latest_where {
 }
 
 pub async fn latest(tx: &Tx, team: TeamId, (after, through): (Seq, Seq), most: i64) -> Result<Vec<Event>> {
-    tx.all(sql!(latest_where!("seq > $3 AND seq <= $4"), team, most, after, through), read).await
+    tx.all(sql!(latest_where!("seq > $3 AND seq <= $4"), team, most, after, through)).await
 }
 
 pub async fn latest_of_work(tx: &Tx, team: TeamId, work: WorkId, most: i64) -> Result<Vec<Event>> {
-    tx.all(sql!(latest_where!("work_id = $3"), team, most, work), read).await
+    tx.all(sql!(latest_where!("work_id = $3"), team, most, work)).await
 }
 
 async fn page(tx: &Tx, statement: Statement) -> Result<Page<Event>> {
-    let rows: Vec<(Event, bool)> = tx.all(statement, |row| Ok((read(row)?, row.get("followed")?))).await?;
-    let has_more = rows.last().is_some_and(|(_, followed)| *followed);
-    Ok(Page { items: rows.into_iter().map(|(event, _)| event).collect(), has_more })
+    let rows: Vec<(bool, Event)> = tx.all(statement).await?;
+    let has_more = rows.last().is_some_and(|(followed, _)| *followed);
+    Ok(Page { items: rows.into_iter().map(|(_, event)| event).collect(), has_more })
 }
 
-fn read(row: &Row) -> Result<Event> {
-    Ok(Event {
-        seq: row.get("seq")?,
-        kind: row.word("kind")?,
-        actor: row.get("actor")?,
-        subject: optional_subject(row)?,
-        detail: row.get("detail")?,
-        at: row.get("at")?,
-    })
-}
-
-/// From the columns `work_id`, `work_handle` and `version`.
-pub(super) fn subject(row: &Row) -> Result<Subject> {
-    Ok(Subject { id: row.get("work_id")?, handle: row.get("work_handle")?, version: row.get("version")? })
-}
-
-pub(super) fn optional_subject(row: &Row) -> Result<Option<Subject>> {
-    row.get::<Option<WorkId>>("work_id")?.map(|_| subject(row)).transpose()
+rows! {
+    Event { seq, kind, actor, subject: [work_id], detail, at }
+    Subject { id: work_id, handle: work_handle, version }
 }

@@ -29,7 +29,7 @@ pub async fn get(tx: &Tx, team: TeamId, work: WorkId, gate: &Gate) -> Result<Opt
         work,
         hash(gate)
     );
-    tx.optional(statement, |row| row.get("log")).await
+    tx.optional(statement).await
 }
 
 /// Unfinished Work keeps its logs, however old.

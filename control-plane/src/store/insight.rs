@@ -5,11 +5,10 @@ use harness_proto::{
     ids::{InsightId, Version},
     insight::RecordType,
 };
-use tokio_postgres::types::Json;
 use uuid::Uuid;
 
 use super::{
-    Page, Row, Statement, Tx,
+    Page, Statement, Tx, rows,
     search::{self, query, vector},
     sql,
 };
@@ -26,26 +25,15 @@ macro_rules! select_insight {
     };
 }
 
-fn read(row: &Row) -> Result<Insight> {
-    Ok(Insight {
-        id: row.get("id")?,
-        status: row.word("status")?,
-        version: row.get("version")?,
-        lesson: row.record("lesson")?,
-        decided_by: row.get("decided_by")?,
-        superseded_by: row.get("superseded_by")?,
-        corrections: row.get("corrections")?,
-        created_at: row.get("created_at")?,
-    })
-}
+rows! { Insight { id, status, version, lesson, decided_by, superseded_by, corrections, created_at } }
 
 pub async fn find(tx: &Tx, id: InsightId) -> Result<Option<Insight>> {
-    tx.optional(sql!(concat!(select_insight!(), "WHERE i.id = $1"), id), read).await
+    tx.optional(sql!(concat!(select_insight!(), "WHERE i.id = $1"), id)).await
 }
 
 /// Puts the decisions on one Insight's corrections in order.
 pub async fn lock(tx: &Tx, id: InsightId) -> Result<()> {
-    tx.all(sql!("SELECT FROM insight WHERE id = $1 FOR NO KEY UPDATE", id), |_| Ok(())).await.map(drop)
+    tx.all::<()>(sql!("SELECT FROM insight WHERE id = $1 FOR NO KEY UPDATE", id)).await.map(drop)
 }
 
 /// A bitmap scan is the only way to read the index of words.
@@ -53,11 +41,10 @@ pub fn allow_search() -> Statement {
     sql!("SET LOCAL enable_bitmapscan = on")
 }
 
-/// Without `text`, the newest come first. Its transaction begins with [`allow_search`].
-pub async fn search(tx: &Tx, text: &str, statuses: &[Status], offset: u32) -> Result<Page<Insight>> {
-    let (statuses, offset): (Vec<&str>, i64) =
-        (statuses.iter().map(|status| status.word()).collect(), offset.into());
-    let statement = if text.trim().is_empty() {
+/// With nothing `asked`, the newest come first. Its transaction begins with [`allow_search`].
+pub async fn search(tx: &Tx, asked: &str, statuses: &[Status], offset: u32) -> Result<Page<Insight>> {
+    let (statuses, offset) = (statuses.to_vec(), i64::from(offset));
+    let statement = if asked.trim().is_empty() {
         sql!(
             concat!(select_insight!(), "WHERE i.status = ANY($1) ORDER BY i.id DESC LIMIT $2 OFFSET $3"),
             statuses,
@@ -65,25 +52,25 @@ pub async fn search(tx: &Tx, text: &str, statuses: &[Status], offset: u32) -> Re
             offset
         )
     } else {
-        let wanted = concat!(
+        const TEXT: &str = concat!(
             select_insight!(),
             ", (SELECT ", query!("websearch_to_tsquery", "$4"), " AS wanted) asked
              WHERE i.words @@ wanted AND i.status = ANY($1) ORDER BY ts_rank(i.words, wanted) DESC, i.id DESC LIMIT $2 OFFSET $3"
         );
-        sql!(wanted, statuses, PAGE + 1, offset, search::words(text))
+        sql!(TEXT, statuses, PAGE + 1, offset, search::words(asked))
     };
-    Ok(Page::of(tx.all(statement, read).await?, PAGE))
+    tx.page(statement, PAGE).await
 }
 
 /// The version that a record is at, if it exists. A Message has only one.
 pub async fn version_of(tx: &Tx, kind: RecordType, id: Uuid) -> Result<Option<Version>> {
-    let text = match kind {
-        RecordType::Work => "SELECT version FROM work WHERE id = $1",
-        RecordType::Message => "SELECT 1::bigint AS version FROM message WHERE id = $1",
-        RecordType::Request => "SELECT (record->>'version')::bigint AS version FROM request WHERE id = $1",
-        RecordType::Insight => "SELECT version FROM insight WHERE id = $1",
+    let statement = match kind {
+        RecordType::Work => sql!("SELECT version FROM work WHERE id = $1", id),
+        RecordType::Message => sql!("SELECT 1::bigint FROM message WHERE id = $1", id),
+        RecordType::Request => sql!("SELECT (record->>'version')::bigint FROM request WHERE id = $1", id),
+        RecordType::Insight => sql!("SELECT version FROM insight WHERE id = $1", id),
     };
-    tx.optional(sql!(text, id), |row| row.get("version")).await
+    tx.optional(statement).await
 }
 
 pub fn insert(id: InsightId, lesson: Lesson) -> Statement {
@@ -102,11 +89,11 @@ pub fn insert(id: InsightId, lesson: Lesson) -> Statement {
             ", $6)"
         ),
         id,
-        status.word(),
+        status,
         lesson.supersedes.map(|(id, _)| id),
         claim,
         rest,
-        Json(lesson),
+        lesson,
     )
 }
 
@@ -114,7 +101,7 @@ pub fn set_status(id: InsightId, status: Status, decided_by: Option<String>) -> 
     sql!(
         "UPDATE insight SET status = $2, version = version + 1, decided_by = coalesce($3, decided_by) WHERE id = $1",
         id,
-        status.word(),
+        status,
         decided_by
     )
 }

@@ -2,37 +2,31 @@
 
 use harness_proto::{Result, ids::TeamId};
 
-use super::{Statement, Tx, sql};
+use super::{Statement, Tx, rows, sql};
 use crate::domain::{
     integration::{BranchStatus, Integration},
     team::Team,
 };
 
+/// From the table called `i`.
+macro_rules! integration_columns {
+    () => {
+        "i.team_id AS integration_id, i.head, i.sync_seq, i.opening, i.last_sync, i.sync_failed, i.tip, i.base, i.behind,
+         i.trouble, (SELECT id FROM work WHERE id = i.sync_work_id AND status NOT IN ('done', 'cancelled')) AS sync_work"
+    };
+}
+pub(super) use integration_columns;
+
+rows! {
+    Integration { head, sync: sync_seq, opening, last_sync, sync_failed, sync_work, seen: _ }
+    BranchStatus { tip, base, behind, trouble }
+}
+
 /// `None` before the Team's first run in a git project, and after it is retired.
 pub async fn get(tx: &Tx, team: TeamId) -> Result<Option<Integration>> {
-    let statement = sql!(
-        "SELECT head, sync_seq, opening, last_sync, sync_failed, tip, base, behind, trouble,
-                (SELECT id FROM work WHERE id = sync_work_id AND status NOT IN ('done', 'cancelled')) AS sync_work_id
-         FROM integration WHERE team_id = $1 AND NOT retired",
-        team,
-    );
-    tx.optional(statement, |row| {
-        Ok(Integration {
-            head: row.get("head")?,
-            sync: row.get("sync_seq")?,
-            opening: row.get("opening")?,
-            last_sync: row.get("last_sync")?,
-            sync_failed: row.get("sync_failed")?,
-            sync_work: row.get("sync_work_id")?,
-            seen: BranchStatus {
-                tip: row.get("tip")?,
-                base: row.get("base")?,
-                behind: row.get("behind")?,
-                trouble: row.get("trouble")?,
-            },
-        })
-    })
-    .await
+    const TEXT: &str =
+        concat!("SELECT ", integration_columns!(), " FROM integration i WHERE team_id = $1 AND NOT retired");
+    tx.optional(sql!(TEXT, team)).await
 }
 
 pub fn save(team: &Team, integration: Integration) -> Statement {

@@ -4,8 +4,15 @@ use std::time::Duration;
 
 use harness_proto::{Result, ids::TeamId};
 
-use super::{Statement, Tx, sql};
+use super::{Row, Statement, Tx, rows, sql};
 use crate::domain::work::lease::{Lease, Term};
+
+rows! { Lease { id, work: work_id, member: member_id, job, commit, expiries, term: (term) } }
+
+fn term(row: &Row) -> Result<Term> {
+    let is_running: Option<bool> = row.get("running")?;
+    Ok(is_running.map_or(Term::Counted, |is_running| if is_running { Term::Running } else { Term::Over }))
+}
 
 /// There is at most one for each Work that a ci member has in hand.
 pub async fn list(tx: &Tx, team: TeamId) -> Result<Vec<Lease>> {
@@ -14,22 +21,7 @@ pub async fn list(tx: &Tx, team: TeamId) -> Result<Vec<Lease>> {
          FROM lease WHERE team_id = $1",
         team
     );
-    tx.all(statement, |row| {
-        Ok(Lease {
-            id: row.get("id")?,
-            work: row.get("work_id")?,
-            member: row.get("member_id")?,
-            job: row.get("job")?,
-            commit: row.get("commit")?,
-            expiries: row.get("expiries")?,
-            term: match row.get("running")? {
-                Some(true) => Term::Running,
-                Some(false) => Term::Over,
-                None => Term::Counted,
-            },
-        })
-    })
-    .await
+    tx.all(statement).await
 }
 
 /// A running lease lasts for `length` from now.

@@ -7,55 +7,39 @@ use harness_proto::{
     ids::{MembershipId, MessageId, Seq, TeamId},
     limits::{PAGE_BYTES, PAGE_ROWS},
 };
-use tokio_postgres::types::Json;
 use uuid::Uuid;
 
-use super::{
-    Page, Row, Statement, Tx,
-    delivery::{self, delivery_columns},
-    event, sql,
-};
+use super::{Page, Statement, Tx, delivery::delivery_columns, read_if, rows, sql};
 use crate::domain::{
     delivery::{Class, Delivery, DeliveryContent},
     message::{Content, Copy, Message},
     work::Holder,
 };
 
-fn read(row: &Row) -> Result<Message> {
-    Ok(Message {
-        id: row.get("id")?,
-        seq: row.get("seq")?,
-        sender: Holder { id: row.get("sender_id")?, name: row.get("sender")? },
-        kind: row.word("kind")?,
-        content: Content {
-            body: row.get("body")?,
-            urgency: row.word("urgency")?,
-            desired_response: row.optional_word("desired_response")?,
-            response_required: row.get("response_required")?,
-            options: row.get("options")?,
-            recommended: row.get("recommended")?,
-        },
-        work: event::optional_subject(row)?,
-        correlation: row.get("correlation_id")?,
-        causation: row.get("causation_id")?,
-        copies: Vec::new(),
-        postmark: row.get::<Option<Json<_>>>("postmark")?.map(|json| json.0),
-        created_at: row.get("created_at")?,
-    })
+rows! {
+    Message {
+        id, seq, kind, content: _, work: [work_id], correlation: correlation_id, causation: causation_id, copies: (),
+        sender: (|row| Ok(Holder { id: row.get("sender_id")?, name: row.get("sender")? })), postmark, created_at,
+    }
+    Content { body, urgency, desired_response, response_required, options, recommended }
+    Copy { delivery: _, to: name, in_turn }
 }
 
-/// Those of `ids` that are the Team's, oldest first.
-async fn get_all(tx: &Tx, team: TeamId, ids: Vec<Uuid>) -> Result<Vec<Message>> {
-    if ids.is_empty() {
-        return Ok(Vec::new());
-    }
-    let messages = sql!(
+/// Those of `ids` that are the Team's, oldest first, without their copies.
+async fn bare(tx: &Tx, team: TeamId, ids: Vec<Uuid>) -> Result<Vec<Message>> {
+    let is_needed = !ids.is_empty();
+    let statement = sql!(
         "SELECT m.*, w.handle AS work_handle, w.version FROM unnest($2::uuid[]) wanted,
              LATERAL (SELECT * FROM message WHERE id = wanted OFFSET 0) m LEFT JOIN work w ON w.id = m.work_id
          WHERE m.team_id = $1 ORDER BY m.seq",
         team,
-        ids.clone(),
+        ids,
     );
+    read_if(is_needed, tx.all(statement)).await
+}
+
+/// The same, with them.
+async fn get_all(tx: &Tx, team: TeamId, ids: Vec<Uuid>) -> Result<Vec<Message>> {
     let copies = sql!(
         concat!(
             "SELECT ",
@@ -67,12 +51,10 @@ async fn get_all(tx: &Tx, team: TeamId, ids: Vec<Uuid>) -> Result<Vec<Message>> 
              JOIN membership m ON m.team_id = $1 AND m.id = d.member_id ORDER BY m.id"
         ),
         team,
-        ids,
+        ids.clone(),
     );
-    let copy = |row: &Row| {
-        Ok(Copy { delivery: delivery::read(row)?, to: row.get("name")?, in_turn: row.get("in_turn")? })
-    };
-    let (mut messages, copies) = futures::try_join!(tx.all(messages, read), tx.all(copies, copy))?;
+    let copies = read_if(!ids.is_empty(), tx.all::<Copy>(copies));
+    let (mut messages, copies) = futures::try_join!(bare(tx, team, ids), copies)?;
     let mut by_message: HashMap<Uuid, Vec<Copy>> = HashMap::new();
     for copy in copies {
         by_message.entry(copy.delivery.topic).or_default().push(copy);
@@ -88,29 +70,28 @@ pub async fn find(tx: &Tx, team: TeamId, id: MessageId) -> Result<Option<Message
 }
 
 pub async fn team_of(tx: &Tx, id: MessageId) -> Result<Option<TeamId>> {
-    tx.optional(sql!("SELECT team_id FROM message WHERE id = $1", id), |row| row.get("team_id")).await
+    tx.optional(sql!("SELECT team_id FROM message WHERE id = $1", id)).await
 }
 
-/// The Messages that these deliver, by id.
+/// The Messages that these deliver, without their copies, which no prompt shows.
 pub async fn delivered_by(
     tx: &Tx,
     team: TeamId,
-    deliveries: Vec<&Delivery>,
-) -> Result<HashMap<Uuid, Message>> {
-    let mail = deliveries.into_iter().filter(|delivery| matches!(delivery.class, Class::Mail(_)));
-    let ids: HashSet<Uuid> = mail.map(|delivery| delivery.topic).collect();
-    let messages = get_all(tx, team, ids.into_iter().collect()).await?;
-    Ok(messages.into_iter().map(|message| (message.id.0, message)).collect())
+    deliveries: impl Iterator<Item = &Delivery>,
+) -> Result<Vec<Message>> {
+    bare(tx, team, topics_of_mail(deliveries)).await
 }
 
-/// Puts each Message into the letter that delivers it.
-pub async fn enclose(tx: &Tx, team: TeamId, letters: &mut [DeliveryContent]) -> Result<()> {
-    let mut messages =
-        delivered_by(tx, team, letters.iter().map(|letter| &letter.delivery).collect()).await?;
-    for letter in letters {
-        letter.message = messages.remove(&letter.delivery.topic);
-    }
+/// Puts each Message into the delivery that brings it.
+pub async fn enclose(tx: &Tx, team: TeamId, contents: &mut [DeliveryContent]) -> Result<()> {
+    let ids = topics_of_mail(contents.iter().map(|content| &content.delivery));
+    DeliveryContent::enclose(contents, get_all(tx, team, ids).await?);
     Ok(())
+}
+
+fn topics_of_mail<'a>(deliveries: impl Iterator<Item = &'a Delivery>) -> Vec<Uuid> {
+    let mail = deliveries.filter(|delivery| matches!(delivery.class, Class::Mail(_)));
+    Vec::from_iter(mail.map(|delivery| delivery.topic).collect::<HashSet<Uuid>>())
 }
 
 /// The ids and sizes of up to `$4` Messages after `$2`, that `$3` sent or was sent, or anybody's.
@@ -161,8 +142,8 @@ pub async fn latest(
 }
 
 async fn page(tx: &Tx, team: TeamId, statement: Statement, limit: i64) -> Result<Page<Message>> {
-    let found: Vec<(Uuid, i64)> = tx.all(statement, |row| Ok((row.get("id")?, row.get("bytes")?))).await?;
-    let page = Page::of(found, limit).within(PAGE_BYTES, |(_, bytes)| *bytes as usize);
+    let page =
+        tx.page::<(Uuid, i64)>(statement, limit).await?.within(PAGE_BYTES, |(_, bytes)| *bytes as usize);
     let items = get_all(tx, team, page.items.into_iter().map(|(id, _)| id).collect()).await?;
     Ok(Page { items, has_more: page.has_more })
 }
@@ -178,16 +159,16 @@ pub fn insert(team: TeamId, message: &Message) -> Statement {
         message.seq,
         message.sender.id,
         message.sender.name.clone(),
-        message.kind.word(),
+        message.kind,
         content.body,
         message.work.map(|work| work.id),
         message.correlation,
         message.causation,
-        content.urgency.word(),
-        content.desired_response.map(|desired| desired.word()),
+        content.urgency,
+        content.desired_response,
         content.response_required,
         content.options,
         content.recommended,
-        message.postmark.clone().map(Json),
+        message.postmark.clone(),
     )
 }

@@ -13,9 +13,11 @@ pub mod directory;
 pub mod event;
 pub mod gate_log;
 pub mod hint;
+pub mod history;
 pub mod insight;
 pub mod integration;
 pub mod lease;
+pub mod live;
 pub mod message;
 pub mod migrate;
 pub mod node;
@@ -25,27 +27,33 @@ pub mod person;
 pub mod receipt;
 pub mod request;
 pub mod restore;
-pub mod roster;
+mod row;
 pub mod run;
 mod search;
 pub mod session;
-pub mod situation;
 pub mod space;
 pub mod succession;
 mod target;
 pub mod team;
+pub mod team_cache;
 pub mod ticket;
 pub mod turn;
 pub mod usage;
 pub mod work;
 
-pub use db::{Db, Isolation, Row, Statement, Tx};
+use harness_proto::Result;
+
+pub use self::db::{Db, Isolation, Statement, Tx};
+use self::row::rows;
+pub use self::row::{FromRow, Row};
 
 /// A [`Statement`] from its text and its parameters, `$1` first.
 macro_rules! sql {
-    ($text:expr $(, $parameter:expr)* $(,)?) => {
+    ($text:expr $(, $parameter:expr)* $(,)?) => {{
+        #[cfg(test)]
+        inventory::submit!($crate::store::tests::Written($text, &[$(stringify!($parameter)),*]));
         $crate::store::Statement { text: $text, parameters: vec![$(Box::new($parameter)),*] }
-    };
+    }};
 }
 use sql;
 
@@ -57,6 +65,11 @@ macro_rules! hold {
     };
 }
 use hold;
+
+/// What `read` gives if it `is_needed`. Otherwise nothing, and no query is made.
+pub async fn read_if<T: Default>(is_needed: bool, read: impl Future<Output = Result<T>>) -> Result<T> {
+    if is_needed { read.await } else { Ok(T::default()) }
+}
 
 /// Part of a list, and whether more follows.
 #[derive(Debug)]
@@ -87,3 +100,25 @@ impl<T> Page<T> {
 
 /// The page size of lists of people, Nodes, Teams and runs.
 const DIRECTORY_PAGE: i64 = 50;
+
+#[cfg(test)]
+mod tests {
+    use harness_tests::{Space, block_on};
+
+    /// Each use of `sql!`: its text, and its parameters.
+    pub struct Written(pub &'static str, pub &'static [&'static str]);
+    inventory::collect!(Written);
+
+    #[test]
+    fn every_statement_prepares_on_the_real_schema_and_is_given_all_its_parameters() {
+        let space = Space::up();
+        let db = super::Db::new(&space.database_url(), 1).unwrap();
+        let (client, connection) = block_on(db.dedicated()).unwrap();
+        harness_tests::RUNTIME.spawn(connection);
+        assert!(inventory::iter::<Written>().count() > 200);
+        for Written(text, parameters) in inventory::iter::<Written> {
+            let prepared = block_on(client.prepare(text)).unwrap_or_else(|error| panic!("{error:?}: {text}"));
+            assert_eq!(prepared.params().len(), parameters.len(), "{text}");
+        }
+    }
+}

@@ -8,12 +8,18 @@ use harness_proto::{
     text::clip,
 };
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
+use super::{DIRECTORY_PAGE, Page, Statement, Tx, rows, sql};
 use crate::domain::node::{Node, Offer, Project, Provider};
+
+rows! {
+    Node { id, name, generation, online, last_heartbeat, draining, revoked, operators: (), offer: () }
+    Provider { name, kind, permissions, capabilities, priced_models }
+    Project { id: project_id, name: project, path, base, landing }
+}
 
 pub async fn get(tx: &Tx, id: NodeId) -> Result<Node> {
     let node = sql!(
-        "SELECT name, generation, last_heartbeat, coalesce(online_until > now(), false) AS online, draining,
+        "SELECT id, name, generation, last_heartbeat, coalesce(online_until > now(), false) AS online, draining,
                 revoked_at IS NOT NULL AS revoked
          FROM node WHERE id = $1",
         id,
@@ -28,43 +34,9 @@ pub async fn get(tx: &Tx, id: NodeId) -> Result<Node> {
         "SELECT id AS project_id, name AS project, path, base, landing FROM project WHERE node_id = $1 AND offered ORDER BY name",
         id,
     );
-    let (node, operators, providers, projects) = futures::try_join!(
-        tx.one(node, |row| {
-            Ok(Node {
-                id,
-                name: row.get("name")?,
-                generation: row.get("generation")?,
-                online: row.get("online")?,
-                last_heartbeat: row.get("last_heartbeat")?,
-                draining: row.get("draining")?,
-                revoked: row.get("revoked")?,
-                operators: Vec::new(),
-                offer: Offer::default(),
-            })
-        }),
-        tx.all(operators, |row| Ok((row.get("id")?, row.get("name")?))),
-        tx.all(providers, |row| {
-            Ok(Provider {
-                name: row.get("name")?,
-                kind: row.get("kind")?,
-                permissions: row.words("permissions")?,
-                capabilities: row.words("capabilities")?,
-                priced_models: row.get("priced_models")?,
-            })
-        }),
-        tx.all(projects, project),
-    )?;
+    let (node, operators, providers, projects) =
+        futures::try_join!(tx.one(node), tx.all(operators), tx.all(providers), tx.all(projects))?;
     Ok(Node { operators, offer: Offer { providers, projects }, ..node })
-}
-
-pub(super) fn project(row: &Row) -> Result<Project> {
-    Ok(Project {
-        id: row.get("project_id")?,
-        name: row.get("project")?,
-        path: row.get("path")?,
-        base: row.get("base")?,
-        landing: row.word("landing")?,
-    })
 }
 
 /// By id or name.
@@ -74,7 +46,7 @@ pub async fn find(tx: &Tx, text: &str) -> Result<Node> {
         text.parse::<NodeId>().ok(),
         text.to_lowercase()
     );
-    let id = tx.optional(statement, |row| row.get("id")).await?.ok_or_else(|| {
+    let id = tx.optional(statement).await?.ok_or_else(|| {
         Code::NotFound.because(format!("there is no Node {:?}", clip(text, 80)), "See `harness node list`.")
     })?;
     get(tx, id).await
@@ -90,14 +62,13 @@ pub async fn list(tx: &Tx, operator: Option<PersonId>, after: &str) -> Result<Pa
         after.to_lowercase(),
         DIRECTORY_PAGE + 1,
     );
-    let ids = Page::of(tx.all(statement, |row| row.get("id")).await?, DIRECTORY_PAGE);
+    let ids = tx.page(statement, DIRECTORY_PAGE).await?;
     let items = futures::future::try_join_all(ids.items.into_iter().map(|id| get(tx, id))).await?;
     Ok(Page { items, has_more: ids.has_more })
 }
 
 pub async fn names_starting(tx: &Tx, stem: &Name) -> Result<Vec<String>> {
-    tx.all(sql!("SELECT name_key FROM node WHERE name_key ^@ $1", stem.key()), |row| row.get("name_key"))
-        .await
+    tx.all(sql!("SELECT name_key FROM node WHERE name_key ^@ $1", stem.key())).await
 }
 
 pub fn insert(id: NodeId, name: &Name) -> Statement {
@@ -130,15 +101,13 @@ pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
         sql!("UPDATE project SET offered = false WHERE node_id = $1 AND offered", id),
     ];
     let providers = offer.providers.into_iter().map(|provider| {
-        let permissions: Vec<&str> =
-            provider.permissions.iter().map(|permission| permission.word()).collect();
         sql!(
             "INSERT INTO provider VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
             id,
             provider.name,
             provider.kind,
-            permissions,
-            provider.capabilities.iter().map(|capability| capability.word()).collect::<Vec<&str>>(),
+            provider.permissions,
+            provider.capabilities,
             provider.priced_models
         )
     });
@@ -157,7 +126,7 @@ pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
             project.name,
             project.path,
             project.base,
-            project.landing.word(),
+            project.landing,
         )
     });
     cleared.into_iter().chain(providers).chain(projects).collect()
@@ -202,7 +171,7 @@ pub async fn heartbeats(tx: &Tx, links: &[Link]) -> Result<Vec<LinkId>> {
         links.iter().map(|link| link.id).collect::<Vec<LinkId>>(),
         links.first().map(|link| link.deadline.as_secs_f64()),
     );
-    tx.all(statement, |row| row.get("link")).await
+    tx.all(statement).await
 }
 
 pub fn hang_up(link: Link) -> Statement {

@@ -22,7 +22,7 @@ pub fn insert(team: TeamId, id: ErrandId, request: Vec<u8>, lifetime: Duration) 
 pub async fn unanswered(tx: &Tx, team: TeamId) -> Result<Vec<Vec<u8>>> {
     let statement =
         sql!("SELECT request FROM errand WHERE team_id = $1 AND answer IS NULL AND expires_at > now()", team);
-    tx.all(statement, |row| row.get("request")).await
+    tx.all(statement).await
 }
 
 pub fn answer(team: TeamId, id: ErrandId, answer: Vec<u8>) -> Statement {
@@ -36,7 +36,7 @@ pub async fn take(tx: &Tx, team: TeamId, id: ErrandId) -> Result<Option<Vec<u8>>
         team,
         id
     );
-    tx.optional(statement, |row| row.get("answer")).await
+    tx.optional(statement).await
 }
 
 pub fn expire() -> Statement {

@@ -8,7 +8,7 @@ use harness_proto::{
     text::clip,
 };
 
-use super::{Statement, Tx, sql};
+use super::{Statement, Tx, rows, sql};
 
 /// Slack shows 3,000 characters, and a desktop fewer.
 const TEXT_BYTES: usize = 2000;
@@ -33,6 +33,14 @@ pub struct Notification {
     pub text: String,
 }
 
+rows! {
+    Notifier {
+        id, url, node: (|row| Ok(row.get::<Option<NodeId>>("node_id")?.zip(row.get("name")?))), pending, failed, last_error,
+        created_at,
+    }
+    Notification { id, url, text }
+}
+
 pub async fn notifiers(tx: &Tx, person: PersonId) -> Result<Vec<Notifier>> {
     let statement = sql!(
         "SELECT f.id, f.url, f.node_id, n.name, f.last_error, f.created_at, counts.*
@@ -42,18 +50,7 @@ pub async fn notifiers(tx: &Tx, person: PersonId) -> Result<Vec<Notifier>> {
          WHERE f.person_id = $1 ORDER BY f.id",
         person
     );
-    tx.all(statement, |row| {
-        Ok(Notifier {
-            id: row.get("id")?,
-            url: row.get("url")?,
-            node: row.get::<Option<NodeId>>("node_id")?.zip(row.get("name")?),
-            pending: row.get("pending")?,
-            failed: row.get("failed")?,
-            last_error: row.get("last_error")?,
-            created_at: row.get("created_at")?,
-        })
-    })
-    .await
+    tx.all(statement).await
 }
 
 pub fn add(person: PersonId, url: Option<String>, node: Option<NodeId>) -> Statement {
@@ -110,10 +107,7 @@ pub async fn claim(tx: &Tx, desktop: Option<NodeId>, most: usize) -> Result<Vec<
         most as i64,
         CLAIM.as_secs_f64(),
     );
-    tx.all(statement, |row| {
-        Ok(Notification { id: row.get("id")?, url: row.get("url")?, text: row.get("text")? })
-    })
-    .await
+    tx.all(statement).await
 }
 
 /// `desktop` is as in [`claim`].

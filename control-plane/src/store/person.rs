@@ -2,7 +2,7 @@
 
 use harness_proto::{Code, Name, Result, ids::PersonId, text::clip};
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
+use super::{DIRECTORY_PAGE, Page, Statement, Tx, rows, sql};
 
 pub struct Person {
     pub id: PersonId,
@@ -13,25 +13,16 @@ pub struct Person {
     pub revoked: bool,
 }
 
-fn read(row: &Row) -> Result<Person> {
-    Ok(Person {
-        id: row.get("id")?,
-        name: row.get("name")?,
-        admin: row.get("admin")?,
-        focus: row.get("focus")?,
-        topics: row.get("topics")?,
-        revoked: row.get::<Option<std::time::SystemTime>>("revoked_at")?.is_some(),
-    })
-}
+rows! { Person { id, name, admin, focus, topics, revoked } }
 
 /// By id or name.
 pub async fn find(tx: &Tx, text: &str) -> Result<Person> {
     let statement = sql!(
-        "SELECT * FROM person WHERE id = $1 OR name_key = $2",
+        "SELECT *, revoked_at IS NOT NULL AS revoked FROM person WHERE id = $1 OR name_key = $2",
         text.parse::<PersonId>().ok(),
         text.to_lowercase()
     );
-    tx.optional(statement, read).await?.ok_or_else(|| {
+    tx.optional(statement).await?.ok_or_else(|| {
         Code::NotFound.because(
             format!("there is no person {:?}", clip(text, 80)),
             "See `harness person list`; an administrator adds people with `harness person invite`.",
@@ -41,11 +32,11 @@ pub async fn find(tx: &Tx, text: &str) -> Result<Person> {
 
 pub async fn list(tx: &Tx, after: &str) -> Result<Page<Person>> {
     let statement = sql!(
-        "SELECT * FROM person WHERE name_key > $1 ORDER BY name_key LIMIT $2",
+        "SELECT *, revoked_at IS NOT NULL AS revoked FROM person WHERE name_key > $1 ORDER BY name_key LIMIT $2",
         after.to_lowercase(),
         DIRECTORY_PAGE + 1
     );
-    Ok(Page::of(tx.all(statement, read).await?, DIRECTORY_PAGE))
+    tx.page(statement, DIRECTORY_PAGE).await
 }
 
 /// Makes the person if they are new. One who was revoked starts again without their old rank or logins.
@@ -60,8 +51,8 @@ pub async fn welcome(tx: &Tx, name: &Name, admin: bool) -> Result<PersonId> {
         name.key(),
         admin,
     );
-    let id = tx.one(statement, |row| row.get("id")).await?;
-    tx.all(super::team::touch_rosters(id), |_| Ok(())).await.map(|_| id)
+    let id = tx.one(statement).await?;
+    tx.all::<()>(super::team::touch_rosters(id)).await.map(|_| id)
 }
 
 /// Puts one person's commands outside any Team in order.

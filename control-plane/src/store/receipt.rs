@@ -3,7 +3,7 @@
 use harness_proto::Result;
 use uuid::Uuid;
 
-use super::{Statement, Tx, sql};
+use super::{Statement, Tx, rows, sql};
 
 /// Whose key it is, and where.
 #[derive(Clone)]
@@ -20,6 +20,8 @@ pub struct Receipt {
     pub reply: Vec<u8>,
 }
 
+rows! { Receipt { object: object_id, payload_hash, reply } }
+
 /// The receipts for this key, whatever object they are about.
 pub async fn find(tx: &Tx, key: Key) -> Result<Vec<Receipt>> {
     let statement = sql!(
@@ -28,14 +30,7 @@ pub async fn find(tx: &Tx, key: Key) -> Result<Vec<Receipt>> {
         key.caller,
         key.text,
     );
-    tx.all(statement, |row| {
-        Ok(Receipt {
-            object: row.get("object_id")?,
-            payload_hash: row.get("payload_hash")?,
-            reply: row.get("reply")?,
-        })
-    })
-    .await
+    tx.all(statement).await
 }
 
 pub fn insert((key, receipt): (Key, Receipt)) -> Statement {

@@ -4,22 +4,19 @@ use harness_proto::{
     Result,
     ids::{MembershipId, RequestId, TeamId, WorkId},
 };
-use tokio_postgres::types::Json;
 use uuid::Uuid;
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
+use super::{DIRECTORY_PAGE, Page, Statement, Tx, rows, sql};
 use crate::domain::{request::Request, turn::LinkedWait};
 
-fn read(row: &Row) -> Result<Request> {
-    row.record("record")
-}
+rows! { LinkedWait { request: request_id, member: member_id, work: work_id, reason } }
 
 pub async fn find(tx: &Tx, id: RequestId) -> Result<Option<Request>> {
-    tx.optional(sql!("SELECT record FROM request WHERE id = $1", id), read).await
+    tx.optional(sql!("SELECT record FROM request WHERE id = $1", id)).await
 }
 
 pub async fn lock(tx: &Tx, id: RequestId) -> Result<Request> {
-    tx.one(sql!("SELECT record FROM request WHERE id = $1 FOR NO KEY UPDATE", id), read).await
+    tx.one(sql!("SELECT record FROM request WHERE id = $1 FOR NO KEY UPDATE", id)).await
 }
 
 /// The open ones that a person, a membership or a Team has a part in.
@@ -30,7 +27,7 @@ pub async fn lock_open(tx: &Tx, party: Uuid) -> Result<Vec<Request>> {
          ORDER BY id FOR NO KEY UPDATE",
         party
     );
-    tx.all(statement, read).await
+    tx.all(statement).await
 }
 
 /// Those that any of `parties` has a part in, newest first.
@@ -51,9 +48,12 @@ pub async fn list(
             )
         };
     }
-    let text = if all { select_where!("") } else { select_where!(" AND is_open") };
-    let statement = sql!(text, parties, before.map_or(Uuid::max(), |id| id.0), DIRECTORY_PAGE + 1);
-    Ok(Page::of(tx.all(statement, read).await?, DIRECTORY_PAGE))
+    let (before, limit) = (before.map_or(Uuid::max(), |id| id.0), DIRECTORY_PAGE + 1);
+    let statement = match all {
+        true => sql!(select_where!(""), parties, before, limit),
+        false => sql!(select_where!(" AND is_open"), parties, before, limit),
+    };
+    tx.page(statement, DIRECTORY_PAGE).await
 }
 
 /// How many that `asker` has raised are still `requested`.
@@ -64,7 +64,7 @@ pub async fn count_unanswered(tx: &Tx, asker: Uuid) -> Result<i64> {
            AND $1::text = coalesce(r.record->'from'->>'person', r.record->'from'->'place'->>'member')",
         asker
     );
-    tx.one(statement, |row| row.get("count")).await
+    tx.one(statement).await
 }
 
 /// The delegation that `work`, or the nearest Work that it is part of, was made for.
@@ -78,7 +78,7 @@ pub async fn above(tx: &Tx, team: TeamId, work: WorkId) -> Result<Option<Request
         team,
         work,
     );
-    tx.optional(statement, read).await
+    tx.optional(statement).await
 }
 
 pub fn save(request: &Request) -> [Statement; 2] {
@@ -90,8 +90,8 @@ pub fn save(request: &Request) -> [Statement; 2] {
             "INSERT INTO request (id, status, record) VALUES ($1, $2, $3)
              ON CONFLICT (id) DO UPDATE SET status = $2, record = $3",
             request.id,
-            request.status.word(),
-            Json(request.clone()),
+            request.status,
+            request.clone(),
         ),
         sql!(
             "WITH dropped AS (DELETE FROM request_party WHERE request_id = $1 AND party_id <> ALL($2))
@@ -102,20 +102,6 @@ pub fn save(request: &Request) -> [Statement; 2] {
             !request.status.is_final(),
         ),
     ]
-}
-
-pub async fn waits(tx: &Tx, team: TeamId) -> Result<Vec<LinkedWait>> {
-    let statement =
-        sql!("SELECT request_id, member_id, work_id, reason FROM linked_wait WHERE team_id = $1", team);
-    tx.all(statement, |row| {
-        Ok(LinkedWait {
-            request: row.get("request_id")?,
-            member: row.get("member_id")?,
-            work: row.get("work_id")?,
-            reason: row.get("reason")?,
-        })
-    })
-    .await
 }
 
 pub fn wait(team: TeamId, wait: LinkedWait) -> Statement {
@@ -137,5 +123,5 @@ pub async fn end_waits(tx: &Tx, team: TeamId, request: RequestId) -> Result<Vec<
         team,
         request
     );
-    tx.all(statement, |row| row.get("member_id")).await
+    tx.all(statement).await
 }

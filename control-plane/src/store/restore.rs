@@ -17,7 +17,7 @@ pub fn begin_epoch() -> Statement {
 }
 
 pub async fn teams(tx: &Tx) -> Result<Vec<TeamId>> {
-    tx.all(sql!("SELECT id FROM team WHERE NOT archived ORDER BY id"), |row| row.get("id")).await
+    tx.all(sql!("SELECT id FROM team WHERE NOT archived ORDER BY id")).await
 }
 
 /// Raises the Team's session generations to `floor`, and holds back what its managed members had queued.
@@ -50,5 +50,5 @@ pub async fn grants(tx: &Tx) -> Result<Vec<(String, String)>> {
          UNION ALL SELECT 'request', id::text FROM request WHERE status NOT IN ('completed', 'declined', 'cancelled')
          ORDER BY 1, 2"
     );
-    tx.all(statement, |row| Ok((row.get("kind")?, row.get("name")?))).await
+    tx.all(statement).await
 }

@@ -5,7 +5,7 @@ use harness_proto::{
     ids::{MemberRunId, MembershipId, RunId, Seq, TeamId},
 };
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, situation, sql, usage};
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, rows, sql};
 use crate::domain::{
     budget::Budget,
     run::{Counts, PauseReason, Run, Status},
@@ -15,36 +15,33 @@ use crate::domain::{
     work,
 };
 
-fn read(row: &Row) -> Result<Run> {
-    Ok(Run {
-        id: row.get("id")?,
-        number: row.get("number")?,
-        objective: row.get("objective")?,
-        status: row.word("status")?,
-        pause_reason: row.optional_word("pause_reason")?,
-        budget: budget(row)?,
-        created_at: row.get("created_at")?,
-    })
+rows! {
+    Run { id, number, objective, status, pause_reason, budget: _, created_at }
+    Budget { turns: budget_turns, tokens: budget_tokens, microdollars: budget_microdollars }
+    Counts { open, in_progress, blocked, review, done: done_count, cancelled: cancelled_count }
+    MemberRun {
+        id, name, role, kind, invited, leased, provider, native_session_id, model, session: session_id, hold, retired,
+        turn: [turn_id], history: (history), unacknowledged, unread, asked, usage: _,
+        started_work: (|row| Ok(row.get::<Option<_>>("handle")?.zip(row.get("work_status")?))),
+    }
+    OpenTurn { started: turn_started, action, stalled, asking, work: turn_work }
 }
 
-pub(super) fn budget(row: &Row) -> Result<Budget> {
-    Ok(Budget {
-        turns: row.get("budget_turns")?,
-        tokens: row.get("budget_tokens")?,
-        microdollars: row.get("budget_microdollars")?,
-    })
+fn history(row: &Row) -> Result<History> {
+    let history: History = row.read()?;
+    Ok(History { wait: history.wait.or(row.get("linked_wait")?), ..history })
 }
 
 pub async fn get(tx: &Tx, id: RunId) -> Result<Run> {
-    tx.one(sql!("SELECT * FROM team_run WHERE id = $1", id), read).await
+    tx.one(sql!("SELECT * FROM team_run WHERE id = $1", id)).await
 }
 
 pub async fn team_of(tx: &Tx, id: RunId) -> Result<Option<TeamId>> {
-    tx.optional(sql!("SELECT team_id FROM team_run WHERE id = $1", id), |row| row.get("team_id")).await
+    tx.optional(sql!("SELECT team_id FROM team_run WHERE id = $1", id)).await
 }
 
 pub async fn team_of_member(tx: &Tx, id: MemberRunId) -> Result<Option<TeamId>> {
-    tx.optional(sql!("SELECT team_id FROM member_run WHERE id = $1", id), |row| row.get("team_id")).await
+    tx.optional(sql!("SELECT team_id FROM member_run WHERE id = $1", id)).await
 }
 
 /// Newest first, each with only the start of its objective.
@@ -57,7 +54,7 @@ pub async fn list(tx: &Tx, team: TeamId, before: Option<i64>) -> Result<Page<Run
         before.unwrap_or(i64::MAX),
         DIRECTORY_PAGE + 1,
     );
-    Ok(Page::of(tx.all(statement, read).await?, DIRECTORY_PAGE))
+    tx.page(statement, DIRECTORY_PAGE).await
 }
 
 /// The events that belong to a run are those after the first number, up to the second.
@@ -69,11 +66,8 @@ pub async fn event_range(tx: &Tx, id: RunId) -> Result<(Seq, Seq)> {
          FROM team_run r WHERE id = $1",
         id,
     );
-    tx.one(statement, |row| {
-        let (after, through): (Option<Seq>, Option<Seq>) = (row.get("after")?, row.get("through")?);
-        Ok((after.unwrap_or_default(), through.unwrap_or(Seq(i64::MAX))))
-    })
-    .await
+    let (after, through): (Option<Seq>, Option<Seq>) = tx.one(statement).await?;
+    Ok((after.unwrap_or_default(), through.unwrap_or(Seq(i64::MAX))))
 }
 
 /// Handles have no gaps, and the latest run has all the unfinished Work. So what is open is what is left over.
@@ -91,17 +85,7 @@ pub async fn counts(tx: &Tx, team: &Team, id: RunId) -> Result<Counts> {
         id,
         (team.latest_run == Some(id)).then_some(team.last_handle),
     );
-    tx.one(statement, |row| {
-        Ok(Counts {
-            open: row.get("open")?,
-            in_progress: row.get("in_progress")?,
-            blocked: row.get("blocked")?,
-            review: row.get("review")?,
-            done: row.get("done_count")?,
-            cancelled: row.get("cancelled_count")?,
-        })
-    })
-    .await
+    tx.one(statement).await
 }
 
 pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>> {
@@ -114,8 +98,8 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
                    AND NOT EXISTS (SELECT FROM work WHERE id = l.work_id AND status IN ('review', 'done', 'cancelled'))
                  LIMIT 1) AS linked_wait, ",
         hold!(), " AS hold, extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
-                coalesce(t.stalled, false) AS stalled, coalesce(cardinality(t.question_ids) > 0, false) AS asking,
-                t.id IS NOT NULL AS in_turn, t.started_at IS NOT NULL AS turn_started, coalesce(t.action, '') AS action,
+                r.status = 'retired' AS retired, t.id AS turn_id, t.stalled, cardinality(t.question_ids) > 0 AS asking,
+                t.started_at IS NOT NULL AS turn_started, t.action,
                 (SELECT handle FROM work WHERE id = t.charged_id) AS turn_work, w.handle, w.status AS work_status, mail.*,
                 (SELECT other.name FROM delivery d JOIN membership other ON other.team_id = $1 AND other.id = d.member_id
                  WHERE d.team_id = $1 AND d.awaited AND d.sender_id = m.id AND s.id IS NOT NULL
@@ -136,39 +120,7 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
          WHERE r.team_id = $1 AND r.run_id = $2
          ORDER BY m.id"), team, run,
     );
-    tx.all(statement, |row| {
-        let turn = OpenTurn {
-            started: row.get("turn_started")?,
-            action: row.get("action")?,
-            stalled: row.get("stalled")?,
-            asking: row.get("asking")?,
-            work: row.get("turn_work")?,
-        };
-        let history = situation::read_history(row)?;
-        Ok(MemberRun {
-            id: row.get("id")?,
-            name: row.get("name")?,
-            role: row.get("role")?,
-            kind: row.word("kind")?,
-            invited: row.get("invited")?,
-            leased: row.get("leased")?,
-            provider: row.get("provider")?,
-            native_session_id: row.get("native_session_id")?,
-            model: row.get("model")?,
-            session: row.get("session_id")?,
-            hold: row.optional_word("hold")?,
-            retired: row.get::<&str>("status")? == "retired",
-            turn: row.get::<bool>("in_turn")?.then_some(turn),
-            started_work: row.get::<Option<_>>("handle")?.zip(row.optional_word("work_status")?),
-            history: History { wait: history.wait.clone().or(row.get("linked_wait")?), ..history },
-            unacknowledged: row.get("unacknowledged")?,
-            unread: row.get("unread")?,
-
-            asked: row.get("asked")?,
-            usage: usage::read(row)?,
-        })
-    })
-    .await
+    tx.all(statement).await
 }
 
 /// Stores the Team's newly opened run, and moves the unfinished Work into it.
@@ -215,7 +167,7 @@ pub fn set_member_status(team: TeamId, run: RunId, member: MembershipId, status:
 }
 
 pub fn end(id: RunId, status: Status, seq: Seq) -> Statement {
-    sql!("UPDATE team_run SET status = $2, ended_seq = $3 WHERE id = $1", id, status.word(), seq)
+    sql!("UPDATE team_run SET status = $2, ended_seq = $3 WHERE id = $1", id, status, seq)
 }
 
 /// `None` ends the pause.
@@ -224,7 +176,7 @@ pub fn set_pause(id: RunId, reason: Option<PauseReason>) -> Statement {
         "UPDATE team_run SET pause_reason = $2::text, status = CASE WHEN $2 IS NULL THEN 'running' ELSE 'paused' END
          WHERE id = $1",
         id,
-        reason.map(PauseReason::word),
+        reason,
     )
 }
 
@@ -249,6 +201,6 @@ pub fn count_finished(id: RunId, status: work::Status) -> Statement {
                              cancelled_count = cancelled_count + ($2 = 'cancelled')::int
          WHERE id = $1",
         id,
-        status.word(),
+        status,
     )
 }

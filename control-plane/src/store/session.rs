@@ -3,14 +3,15 @@
 use harness_proto::{
     Name, Result,
     ids::{
-        DeliveryId, MembershipId, NodeGeneration, NodeId, PersonId, Seq, SessionGeneration, SessionId,
-        TeamId, TurnId, WorkId,
+        DeliveryId, MembershipId, NodeGeneration, NodeId, PersonId, Revision, Seq, SessionGeneration,
+        SessionId, TeamId, TurnId, WorkId,
     },
 };
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, sql};
-use crate::domain::team::{Permission, Session, Team};
+use super::{DIRECTORY_PAGE, Page, Statement, Tx, rows, sql};
+use crate::domain::team::{Member, Permission, Session, Team};
 
+#[derive(Clone, PartialEq)]
 pub struct LiveSession {
     pub fixed: Session,
     pub member: MembershipId,
@@ -52,45 +53,38 @@ impl LiveSession {
 
 macro_rules! session_columns {
     () => {
-        "s.*, m.name, EXISTS (SELECT FROM turn WHERE team_id = s.team_id AND member_id = m.id AND outcome IS NULL) AS in_turn"
+        "s.*, s.id AS session_id, m.name,
+         EXISTS (SELECT FROM turn WHERE team_id = s.team_id AND member_id = m.id AND outcome IS NULL) AS in_turn"
     };
 }
 
-fn read(row: &Row) -> Result<LiveSession> {
-    Ok(LiveSession {
-        fixed: Session {
-            id: row.get("id")?,
-            provider: row.get("provider")?,
-            model: row.get("model")?,
-            driver: row.word("driver")?,
-            permission: row.word("permission")?,
-        },
-        member: row.get("member_id")?,
-        member_name: row.get("name")?,
-        generation: row.get("generation")?,
-        capability_hash: row.get("capability_hash")?,
-        native_session_id: row.get("native_session_id")?,
-        native_confirmed: row.get("native_confirmed")?,
-        briefed: row.get("briefed")?,
-        last_work: row.get("last_work_id")?,
-        reset_due: row.get("reset_due")?,
-        stopped: row.get("stopped")?,
-        attached: row.get("attached")?,
-        unsettled_turn: row.get("unsettled_turn_id")?,
-        recall: row.get("recall")?,
-        in_turn: row.get("in_turn")?,
-    })
+pub(super) use session_columns;
+
+rows! {
+    LiveSession {
+        fixed: _, member: member_id, member_name: name, generation, capability_hash, native_session_id, native_confirmed,
+        briefed, last_work: last_work_id, reset_due, stopped, attached, unsettled_turn: unsettled_turn_id, recall, in_turn,
+    }
+    Session { id: session_id, provider, model, driver, permission }
+    Place { team_id, team, node: node_id, node_name: node }
+    Mark { node: node_id, team: id, revision, seq, draining }
 }
 
-/// The Team's sessions that its Node has not reported gone, those of removed members included.
-pub async fn live(tx: &Tx, team: TeamId, only: Option<SessionId>) -> Result<Vec<LiveSession>> {
-    let text = concat!(
+/// `None` once its Node has reported it gone. That can be after its member was removed.
+pub async fn find(tx: &Tx, team: TeamId, id: SessionId) -> Result<Option<LiveSession>> {
+    const TEXT: &str = concat!(
         "SELECT ",
         session_columns!(),
         " FROM agent_session s JOIN membership m ON m.team_id = $1 AND m.id = s.member_id
-          WHERE s.team_id = $1 AND s.ended_at IS NULL AND ($2::uuid IS NULL OR s.id = $2)"
+          WHERE s.id = $2 AND s.team_id = $1 AND s.ended_at IS NULL"
     );
-    tx.all(sql!(text, team, only), read).await
+    tx.optional(sql!(TEXT, team, id)).await
+}
+
+/// `None` unless it is a managed agent.
+pub async fn of_member(tx: &Tx, team: TeamId, member: &Member) -> Result<Option<LiveSession>> {
+    let Some(session) = member.session() else { return Ok(None) };
+    find(tx, team, session.id).await
 }
 
 /// Where a session is.
@@ -119,42 +113,32 @@ macro_rules! select_placed {
     };
 }
 
-fn placed(row: &Row) -> Result<(LiveSession, Place)> {
-    let place = Place {
-        team_id: row.get("team_id")?,
-        team: row.get("team")?,
-        node: row.get("node_id")?,
-        node_name: row.get("node")?,
-    };
-    Ok((read(row)?, place))
-}
-
 /// The sessions on the Nodes that `operator` operates, or all of them.
 pub async fn list(
     tx: &Tx,
     operator: Option<PersonId>,
     after: Option<SessionId>,
 ) -> Result<Page<(LiveSession, Place)>> {
-    let text = concat!(
+    const TEXT: &str = concat!(
         select_placed!(),
         "s.id > $2 AND ($1::uuid IS NULL OR s.node_id IN (SELECT node_id FROM node_operator WHERE person_id = $1))
           ORDER BY s.id LIMIT $3"
     );
-    let statement = sql!(text, operator, after.unwrap_or(SessionId(uuid::Uuid::nil())), DIRECTORY_PAGE + 1);
-    Ok(Page::of(tx.all(statement, placed).await?, DIRECTORY_PAGE))
+    let statement = sql!(TEXT, operator, after.unwrap_or(SessionId(uuid::Uuid::nil())), DIRECTORY_PAGE + 1);
+    tx.page(statement, DIRECTORY_PAGE).await
 }
 
 /// Up to `most` of a Node's, those in doubt first.
 pub async fn on_node(tx: &Tx, node: NodeId, most: i64) -> Result<Vec<(LiveSession, Place)>> {
-    let text = concat!(
+    const TEXT: &str = concat!(
         select_placed!(),
         "s.node_id = $1 AND s.ended_at IS NULL ORDER BY s.unsettled_turn_id IS NULL, t.name_key, s.id LIMIT $2"
     );
-    tx.all(sql!(text, node, most), placed).await
+    tx.all(sql!(TEXT, node, most)).await
 }
 
 pub async fn team_of(tx: &Tx, id: SessionId) -> Result<Option<TeamId>> {
-    tx.optional(sql!("SELECT team_id FROM agent_session WHERE id = $1", id), |row| row.get("team_id")).await
+    tx.optional(sql!("SELECT team_id FROM agent_session WHERE id = $1", id)).await
 }
 
 /// Everything that a Team's turns depend on changes one of these.
@@ -162,7 +146,7 @@ pub async fn team_of(tx: &Tx, id: SessionId) -> Result<Option<TeamId>> {
 pub struct Mark {
     pub node: NodeId,
     pub team: TeamId,
-    revision: i64,
+    revision: Revision,
     /// A replica of an earlier release raises only this.
     seq: Seq,
     draining: bool,
@@ -178,16 +162,7 @@ pub async fn marks(tx: &Tx, nodes: Vec<NodeId>) -> Result<Vec<Mark>> {
              LATERAL (SELECT node_id, id, revision, seq FROM team WHERE id = live.team_id OFFSET 0) t",
         nodes,
     );
-    tx.all(statement, |row| {
-        Ok(Mark {
-            node: row.get("node_id")?,
-            team: row.get("id")?,
-            revision: row.get("revision")?,
-            seq: row.get("seq")?,
-            draining: row.get("draining")?,
-        })
-    })
-    .await
+    tx.all(statement).await
 }
 
 pub fn open(
@@ -208,10 +183,9 @@ pub fn open(
 
 pub fn set_native(id: SessionId, native_session_id: String) -> Statement {
     sql!(
-        "UPDATE agent_session SET native_session_id = $2, native_confirmed = false
-         WHERE id = $1 AND native_session_id IS DISTINCT FROM $2",
+        "UPDATE agent_session SET native_session_id = $2, native_confirmed = false WHERE id = $1",
         id,
-        native_session_id,
+        native_session_id
     )
 }
 
@@ -237,7 +211,7 @@ pub fn save(session: &LiveSession) -> Statement {
 }
 
 pub fn set_permission(id: SessionId, permission: Permission) -> Statement {
-    sql!("UPDATE agent_session SET permission = $2::text WHERE id = $1", id, permission.word())
+    sql!("UPDATE agent_session SET permission = $2::text WHERE id = $1", id, permission)
 }
 
 /// Their next turns open with the briefing again.

@@ -3,7 +3,7 @@
 use harness_proto::{Name, Result};
 use uuid::Uuid;
 
-use super::{Statement, Tx, sql};
+use super::{Statement, Tx, rows, sql};
 
 pub struct Space {
     pub name: Name,
@@ -13,16 +13,13 @@ pub struct Space {
     pub ca_key_sealed: Vec<u8>,
 }
 
+rows! {
+    Space { name, address, ca_certificate, ca_key_sealed }
+    Census { stranded, paused, alerts }
+}
+
 pub async fn get(tx: &Tx) -> Result<Option<Space>> {
-    tx.optional(sql!("SELECT name, address, ca_certificate, ca_key_sealed FROM space"), |row| {
-        Ok(Space {
-            name: row.get("name")?,
-            address: row.get("address")?,
-            ca_certificate: row.get("ca_certificate")?,
-            ca_key_sealed: row.get("ca_key_sealed")?,
-        })
-    })
-    .await
+    tx.optional(sql!("SELECT name, address, ca_certificate, ca_key_sealed FROM space")).await
 }
 
 pub fn lock() -> Statement {
@@ -44,7 +41,7 @@ pub fn set_address(address: String) -> Statement {
 }
 
 pub async fn console_url(tx: &Tx) -> Result<Option<String>> {
-    tx.one(sql!("SELECT console_url FROM space"), |row| row.get("console_url")).await
+    tx.one(sql!("SELECT console_url FROM space")).await
 }
 
 pub fn set_console_url(url: String) -> Statement {
@@ -52,7 +49,7 @@ pub fn set_console_url(url: String) -> Statement {
 }
 
 pub async fn epoch(tx: &Tx) -> Result<Uuid> {
-    tx.one(sql!("SELECT epoch FROM space"), |row| row.get("epoch")).await
+    tx.one(sql!("SELECT epoch FROM space")).await
 }
 
 /// What an operator watches in the whole space.
@@ -70,8 +67,5 @@ pub async fn census(tx: &Tx) -> Result<Census> {
                 (SELECT count(*) FROM delivery WHERE outstanding AND class = 'alert') AS alerts
          FROM team_run r JOIN team t ON t.id = r.team_id JOIN node n ON n.id = t.node_id WHERE r.ended_seq IS NULL"
     );
-    tx.one(statement, |row| {
-        Ok(Census { stranded: row.get("stranded")?, paused: row.get("paused")?, alerts: row.get("alerts")? })
-    })
-    .await
+    tx.one(statement).await
 }

@@ -4,22 +4,20 @@ use harness_proto::{
     Result,
     ids::{TeamId, WorkId},
 };
-use tokio_postgres::types::Json;
 
-use super::{Statement, Tx, sql};
+use super::{Statement, Tx, rows, sql};
 use crate::domain::succession::{Landed, Succession};
+
+rows! { Landed { work: id, handle, title, commit, reopened_as: () } }
 
 /// With the predecessor's id.
 pub async fn get(tx: &Tx, successor: TeamId) -> Result<Option<(TeamId, Succession)>> {
     let statement = sql!("SELECT predecessor_id, record FROM succession WHERE team_id = $1", successor);
-    tx.optional(statement, |row| Ok((row.get("predecessor_id")?, row.record("record")?))).await
+    tx.optional(statement).await
 }
 
 pub async fn successor(tx: &Tx, predecessor: TeamId) -> Result<Option<TeamId>> {
-    tx.optional(sql!("SELECT team_id FROM succession WHERE predecessor_id = $1", predecessor), |row| {
-        row.get("team_id")
-    })
-    .await
+    tx.optional(sql!("SELECT team_id FROM succession WHERE predecessor_id = $1", predecessor)).await
 }
 
 pub fn save(successor: TeamId, predecessor: TeamId, succession: Succession) -> Statement {
@@ -28,7 +26,7 @@ pub fn save(successor: TeamId, predecessor: TeamId, succession: Succession) -> S
          ON CONFLICT (team_id) DO UPDATE SET record = $3",
         successor,
         predecessor,
-        Json(succession)
+        succession
     )
 }
 
@@ -41,16 +39,7 @@ pub async fn landed(tx: &Tx, team: TeamId) -> Result<Vec<Landed>> {
          ORDER BY seq",
         team
     );
-    tx.all(statement, |row| {
-        Ok(Landed {
-            work: row.get("id")?,
-            handle: row.get("handle")?,
-            title: row.get("title")?,
-            commit: row.get("commit")?,
-            reopened_as: None,
-        })
-    })
-    .await
+    tx.all(statement).await
 }
 
 /// Each of the successor's open copies whose source depends on one of `sources`, with that one.
@@ -67,7 +56,7 @@ pub async fn dependents(
         predecessor,
         sources
     );
-    tx.all(statement, |row| Ok((row.get("id")?, row.get("depends_on_id")?))).await
+    tx.all(statement).await
 }
 
 /// The successor has its predecessor's leave to delegate, and the leave that others gave that.

@@ -1,15 +1,18 @@
 //! Teams and their memberships.
 
+use std::time::Duration;
+
 use harness_proto::{
     Name, Result,
     ids::{AgentId, MembershipId, PersonId, ProjectId, TeamId},
 };
 
-use super::{DIRECTORY_PAGE, Isolation, Page, Row, Statement, Tx, node, situation, sql};
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, rows, sql};
 use crate::domain::{
     bounds::Bounds,
+    loop_counters::LoopCounters,
     paths::{self, OwnedPath},
-    team::{InTurn, Kind, Member, Party, Permission, Session, Team},
+    team::{Kind, Member, Party, Permission, Team},
 };
 
 macro_rules! select_team {
@@ -19,68 +22,34 @@ macro_rules! select_team {
     };
 }
 
-/// Selects the Team's row for [`refresh`]. A command locks it, and so takes its turn among the Team's commands.
-pub fn select(id: TeamId, isolation: Isolation) -> Statement {
-    macro_rules! moving_parts {
-        ($lock:literal) => {
-            concat!(
-                "SELECT roster_id, host_id, seq, last_handle, latest_run_id, run_is_open, archived,
-                        mail_turns, loop_reported, fruitless_turns, stall_told, finish_told FROM team WHERE id = $1",
-                $lock
-            )
-        };
+rows! {
+    Team {
+        id, name, node: node_id, node_name: node, project: [project_id], permission, fresh_sessions, host: host_id, seq,
+        last_handle, latest_run: latest_run_id, run_is_open, run_checks: (|row| row.parse_all("run_checks")), archived,
+        counters: _, bounds: (|_| Ok(Bounds::DEFAULT)), members: (),
     }
-    match isolation {
-        Isolation::Command => sql!(moving_parts!(" FOR NO KEY UPDATE"), id),
-        Isolation::Snapshot => sql!(moving_parts!(""), id),
+    LoopCounters { mail_turns, loop_reported, fruitless_turns, stall_told, finish_told }
+    Member {
+        id, name, role, party: (party), owned_paths: (|row| OwnedPath::parse_all(row.get("owned_paths")?)),
+        member_run: member_run_id, closed, revoked, notifiable, working_on: (), turn: (),
     }
+    Choice { id, name, project: project_id, run_is_open }
 }
 
-/// Brings up to date what changes without the roster's id changing.
-pub(super) fn refresh(team: Team, row: &Row) -> Result<Team> {
-    Ok(Team {
-        host: row.get("host_id")?,
-        seq: row.get("seq")?,
-        last_handle: row.get("last_handle")?,
-        latest_run: row.get("latest_run_id")?,
-        run_is_open: row.get("run_is_open")?,
-        archived: row.get("archived")?,
-        counters: situation::read_counters(row)?,
-        ..team
+fn party(row: &Row) -> Result<Party> {
+    Ok(match row.get::<Option<Kind>>("kind")?.unwrap_or(Kind::Person) {
+        Kind::Person => Party::Person { id: row.get("person_id")?, is_owner: row.get("is_owner")? },
+        Kind::External => Party::External { joined: row.get("joined")? },
+        Kind::Ci => Party::Ci { joined: row.get("joined")? },
+        Kind::Managed => Party::Managed(row.read()?),
     })
 }
 
 /// As it is now, with no lock.
 pub async fn get(tx: &Tx, id: TeamId) -> Result<Team> {
-    let (team, members) = futures::try_join!(
-        tx.one(sql!(concat!(select_team!(), "WHERE t.id = $1"), id), read),
-        members(tx, id)
-    )?;
+    let (team, members) =
+        futures::try_join!(tx.one(sql!(concat!(select_team!(), "WHERE t.id = $1"), id)), members(tx, id))?;
     Ok(Team { members, ..team })
-}
-
-/// Without its members.
-fn read(row: &Row) -> Result<Team> {
-    let fixed = Team {
-        id: row.get("id")?,
-        name: row.get("name")?,
-        node: row.get("node_id")?,
-        node_name: row.get("node")?,
-        project: row.get::<Option<ProjectId>>("project_id")?.map(|_| node::project(row)).transpose()?,
-        permission: row.word("permission")?,
-        fresh_sessions: row.get("fresh_sessions")?,
-        host: row.get("host_id")?,
-        seq: Default::default(),
-        last_handle: Default::default(),
-        latest_run: None,
-        run_is_open: false,
-        run_checks: row.words("run_checks")?,
-        archived: false,
-        counters: Default::default(),
-        bounds: Bounds::DEFAULT,
-        members: Vec::new(),
-    };
-    refresh(fixed, row)
 }
 
 /// The active members, without what they are working on.
@@ -98,34 +67,7 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
          ORDER BY m.id",
         team,
     );
-    tx.all(statement, |row| {
-        let party = match row.optional_word("kind")?.unwrap_or(Kind::Person) {
-            Kind::Person => Party::Person { id: row.get("person_id")?, is_owner: row.get("is_owner")? },
-            Kind::External => Party::External { joined: row.get("joined")? },
-            Kind::Ci => Party::Ci { joined: row.get("joined")? },
-            Kind::Managed => Party::Managed(Session {
-                id: row.get("session_id")?,
-                provider: row.get("provider")?,
-                model: row.get("model")?,
-                driver: row.word("driver")?,
-                permission: row.word("permission")?,
-            }),
-        };
-        Ok(Member {
-            id: row.get("id")?,
-            name: row.get("name")?,
-            role: row.get("role")?,
-            party,
-            owned_paths: OwnedPath::parse_all(row.get("owned_paths")?)?,
-            member_run: row.get("member_run_id")?,
-            closed: row.get("closed")?,
-            revoked: row.get("revoked")?,
-            notifiable: row.get("notifiable")?,
-            working_on: None,
-            turn: InTurn::No,
-        })
-    })
-    .await
+    tx.all(statement).await
 }
 
 /// The Teams that `member` is in, or all of them.
@@ -143,7 +85,7 @@ pub async fn list(tx: &Tx, member: Option<PersonId>, archived: bool, after: &str
         after.to_lowercase(),
         DIRECTORY_PAGE + 1,
     );
-    let page = Page::of(tx.all(statement, read).await?, DIRECTORY_PAGE);
+    let page: Page<Team> = tx.page(statement, DIRECTORY_PAGE).await?;
     let filled = page
         .items
         .into_iter()
@@ -153,8 +95,7 @@ pub async fn list(tx: &Tx, member: Option<PersonId>, archived: bool, after: &str
 }
 
 pub async fn named(tx: &Tx, name: &str) -> Result<Option<TeamId>> {
-    tx.optional(sql!("SELECT id FROM team WHERE name_key = $1", name.to_lowercase()), |row| row.get("id"))
-        .await
+    tx.optional(sql!("SELECT id FROM team WHERE name_key = $1", name.to_lowercase())).await
 }
 
 /// By id or name.
@@ -164,13 +105,12 @@ pub async fn find(tx: &Tx, text: &str) -> Result<Option<Team>> {
         text.parse::<TeamId>().ok(),
         text.to_lowercase()
     );
-    let Some(id) = tx.optional(statement, |row| row.get("id")).await? else { return Ok(None) };
+    let Some(id) = tx.optional(statement).await? else { return Ok(None) };
     get(tx, id).await.map(Some)
 }
 
 pub async fn names_starting(tx: &Tx, stem: &Name) -> Result<Vec<String>> {
-    tx.all(sql!("SELECT name_key FROM team WHERE name_key ^@ $1", stem.key()), |row| row.get("name_key"))
-        .await
+    tx.all(sql!("SELECT name_key FROM team WHERE name_key ^@ $1", stem.key())).await
 }
 
 /// One of a person's Teams, with what tells it from the others.
@@ -187,15 +127,7 @@ pub async fn of_person(tx: &Tx, person: PersonId) -> Result<Vec<Choice>> {
          WHERE m.person_id = $1 AND m.removed_at IS NULL AND NOT t.archived ORDER BY t.name_key",
         person,
     );
-    tx.all(statement, |row| {
-        Ok(Choice {
-            id: row.get("id")?,
-            name: row.get("name")?,
-            project: row.get("project_id")?,
-            run_is_open: row.get("run_is_open")?,
-        })
-    })
-    .await
+    tx.all(statement).await
 }
 
 pub fn insert(team: &Team) -> Statement {
@@ -207,7 +139,7 @@ pub fn insert(team: &Team) -> Statement {
         team.name.key(),
         team.node,
         team.project.as_ref().map(|project| project.id),
-        team.permission.word(),
+        team.permission,
         team.host,
         team.fresh_sessions,
     )
@@ -239,14 +171,14 @@ pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
             member.id,
             session.provider,
             session.model,
-            session.permission.word(),
-            session.driver.word(),
+            session.permission,
+            session.driver,
 ));
     let agent = agent.map(|id| {
         sql!(
             "INSERT INTO agent (id, kind, joined) VALUES ($1, $2, $3)",
             id,
-            member.kind().word(),
+            member.kind(),
             !member.is_invited()
         )
     });
@@ -254,16 +186,11 @@ pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
 }
 
 pub fn set_permission(team: TeamId, permission: Permission) -> Statement {
-    sql!("UPDATE team SET permission = $2::text WHERE id = $1", team, permission.word())
+    sql!("UPDATE team SET permission = $2::text WHERE id = $1", team, permission)
 }
 
 pub fn remove_member(team: TeamId, member: MembershipId) -> Statement {
     sql!("UPDATE membership SET removed_at = now() WHERE team_id = $1 AND id = $2", team, member)
-}
-
-/// For a change that has no event.
-pub fn raise_revision(team: TeamId) -> Statement {
-    sql!("UPDATE team SET revision = revision + 1 WHERE id = $1", team)
 }
 
 /// Has every replica read the rosters that `person` is on again. The Teams are locked in order, or two of these could
@@ -289,7 +216,7 @@ pub async fn allowed(tx: &Tx, team: TeamId) -> Result<Vec<(TeamId, String)>> {
          WHERE l.team_id = $1 AND NOT t.archived ORDER BY t.name_key",
         team
     );
-    tx.all(statement, |row| Ok((row.get("id")?, row.get("name")?))).await
+    tx.all(statement).await
 }
 
 pub fn allow(team: TeamId, other: TeamId, allowed: bool) -> Statement {
@@ -297,4 +224,23 @@ pub fn allow(team: TeamId, other: TeamId, allowed: bool) -> Statement {
         true => sql!("INSERT INTO delegation_leave VALUES ($1, $2) ON CONFLICT DO NOTHING", team, other),
         false => sql!("DELETE FROM delegation_leave WHERE team_id = $1 AND other_id = $2", team, other),
     }
+}
+
+/// The Teams whose time to be looked at has come, in which a lease has run out, or for which there is post.
+pub async fn due(tx: &Tx) -> Result<Vec<TeamId>> {
+    let statement = sql!(
+        "(SELECT id FROM team WHERE due_at <= now() ORDER BY due_at LIMIT 1000)
+         UNION SELECT team_id FROM lease WHERE expires_at <= now()
+         UNION SELECT team_id FROM post WHERE team_id IS NOT NULL"
+    );
+    tx.all(statement).await
+}
+
+pub fn set_due(team: TeamId, delay: Option<Duration>) -> Statement {
+    let seconds = delay.map(|delay| delay.as_secs_f64());
+    sql!(
+        "UPDATE team SET due_at = clock_timestamp() + make_interval(secs => $2) WHERE id = $1",
+        team,
+        seconds
+    )
 }

@@ -7,7 +7,7 @@ use harness_proto::{
     ids::{MembershipId, TeamId, TicketId},
 };
 
-use super::{Row, Statement, Tx, sql};
+use super::{Statement, Tx, rows, sql};
 use crate::domain::ticket::Ticket;
 
 macro_rules! select_ticket {
@@ -16,29 +16,20 @@ macro_rules! select_ticket {
     };
 }
 
-fn read(row: &Row) -> Result<Ticket> {
-    Ok(Ticket {
-        id: row.get("id")?,
-        member: row.get("member_id")?,
-        note: row.get("note")?,
-        expires_at: row.get("expires_at")?,
-        expired: row.get("expired")?,
-        revoked: row.get("revoked")?,
-    })
-}
+rows! { Ticket { id, member: member_id, note, expires_at, expired, revoked } }
 
 pub async fn locate(tx: &Tx, secret_hash: [u8; 32]) -> Result<Option<(TeamId, TicketId)>> {
     let statement = sql!("SELECT team_id, id FROM ticket WHERE secret_hash = $1", secret_hash);
-    tx.optional(statement, |row| Ok((row.get("team_id")?, row.get("id")?))).await
+    tx.optional(statement).await
 }
 
 pub async fn get(tx: &Tx, id: TicketId) -> Result<Ticket> {
-    tx.one(sql!(concat!(select_ticket!(), "id = $1"), id), read).await
+    tx.one(sql!(concat!(select_ticket!(), "id = $1"), id)).await
 }
 
 /// Those that have not been revoked, oldest first.
 pub async fn list(tx: &Tx, team: TeamId) -> Result<Vec<Ticket>> {
-    tx.all(sql!(concat!(select_ticket!(), "team_id = $1 AND NOT revoked ORDER BY id"), team), read).await
+    tx.all(sql!(concat!(select_ticket!(), "team_id = $1 AND NOT revoked ORDER BY id"), team)).await
 }
 
 pub struct New {

@@ -5,11 +5,11 @@ use harness_proto::{
     ids::{DeliveryId, MemberRunId, MembershipId, MessageId, RunId, TeamId, TurnId, WorkId},
 };
 
-use super::{Statement, Tx, event, sql};
+use super::{Statement, Tx, rows, sql};
 use crate::domain::{
     budget::Usage,
     event::Subject,
-    turn::{Cause, Outcome},
+    turn::{Cause, History, Outcome},
 };
 
 /// A turn that has not ended.
@@ -41,51 +41,41 @@ pub struct Turn {
     pub trace: Option<String>,
 }
 
-pub async fn open(tx: &Tx, team: TeamId, only: Option<TurnId>) -> Result<Vec<Turn>> {
-    let statement = sql!(
-        "SELECT t.*, t.work_version AS version, t.started_at IS NOT NULL AS started, r.id AS member_run_id,
-                (SELECT trace FROM work WHERE id = t.work_id) AS trace
-         FROM turn t JOIN member_run r USING (team_id, run_id, member_id)
-         WHERE t.team_id = $1 AND t.outcome IS NULL AND ($2::uuid IS NULL OR t.id = $2)",
-        team,
-        only,
-    );
-    tx.all(statement, |row| {
-        Ok(Turn {
-            id: row.get("id")?,
-            run: row.get("run_id")?,
-            member: row.get("member_id")?,
-            member_run: row.get("member_run_id")?,
-            cause: row.word("cause")?,
-            work: event::optional_subject(row)?,
-            offered: row.get("offered")?,
-            charged: row.get("charged_id")?,
-            spent: Usage {
-                tokens: row.get("tokens")?,
-                microdollars: row.get("microdollars")?,
-                ..Usage::default()
-            },
-            deliveries: row.get("delivery_ids")?,
-            prompt: row.get("prompt")?,
-            started: row.get("started")?,
-            priced: row.get("priced")?,
-            stalled: row.get("stalled")?,
-            flagged: row.get("flagged")?,
-            questions: row.get("question_ids")?,
-            interrupt: row.get("interrupt")?,
-            trace: row.get("trace")?,
-        })
-    })
-    .await
+rows! {
+    Turn {
+        id, run: run_id, member: member_id, member_run: member_run_id, cause, work: [work_id], offered, charged: charged_id,
+        deliveries: delivery_ids, prompt, started, priced, stalled, flagged, questions: question_ids, interrupt, trace,
+        spent: (|row| Ok(Usage { tokens: row.get("tokens")?, microdollars: row.get("microdollars")?, ..Usage::default() })),
+    }
+}
+
+/// Of names that both tables have, the turn's come first, and so are the ones that are read.
+macro_rules! select_open {
+    () => {
+        "SELECT EXISTS (SELECT FROM control WHERE team_id = $1 AND member_id = t.member_id
+                                              AND state IN ('pending', 'recovery_required')),
+                t.*, t.work_version AS version, t.started_at IS NOT NULL AS started, r.id AS member_run_id,
+                (SELECT trace FROM work WHERE id = t.work_id) AS trace, r.*, 0::float8 AS rested
+         FROM turn t JOIN member_run r USING (team_id, run_id, member_id) WHERE t.team_id = $1 AND t.outcome IS NULL"
+    };
+}
+
+pub async fn open(tx: &Tx, team: TeamId) -> Result<Vec<Turn>> {
+    tx.all(sql!(select_open!(), team)).await
+}
+
+/// Whether its member has any unsettled control, the turn, and its member's history. `None` once it has ended.
+pub async fn find(tx: &Tx, team: TeamId, id: TurnId) -> Result<Option<(bool, Turn, History)>> {
+    tx.optional(sql!(concat!(select_open!(), " AND t.id = $2"), team, id)).await
 }
 
 pub async fn any_open(tx: &Tx, team: TeamId, run: RunId) -> Result<bool> {
     let statement = sql!(
-        "SELECT EXISTS (SELECT FROM turn WHERE team_id = $1 AND outcome IS NULL AND run_id = $2) AS found",
+        "SELECT EXISTS (SELECT FROM turn WHERE team_id = $1 AND outcome IS NULL AND run_id = $2)",
         team,
         run
     );
-    tx.one(statement, |row| row.get("found")).await
+    tx.one(statement).await
 }
 
 pub fn insert(team: TeamId, turn: &Turn) -> Statement {
@@ -97,7 +87,7 @@ pub fn insert(team: TeamId, turn: &Turn) -> Statement {
         turn.id,
         turn.run,
         turn.member,
-        turn.cause.word(),
+        turn.cause,
         turn.work.map(|work| work.id),
         turn.work.map(|work| work.handle),
         turn.work.map(|work| work.version),
@@ -133,10 +123,7 @@ pub fn set_questions(team: TeamId, turn: TurnId, questions: Vec<MessageId>) -> S
 }
 
 pub async fn deliveries(tx: &Tx, team: TeamId, turn: TurnId) -> Result<Vec<DeliveryId>> {
-    tx.one(sql!("SELECT delivery_ids FROM turn WHERE team_id = $1 AND id = $2", team, turn), |row| {
-        row.get("delivery_ids")
-    })
-    .await
+    tx.one(sql!("SELECT delivery_ids FROM turn WHERE team_id = $1 AND id = $2", team, turn)).await
 }
 
 pub fn end(team: TeamId, turn: TurnId, outcome: Outcome) -> Statement {
@@ -144,7 +131,7 @@ pub fn end(team: TeamId, turn: TurnId, outcome: Outcome) -> Statement {
         "UPDATE turn SET outcome = $3, prompt = '', action = '' WHERE team_id = $1 AND id = $2",
         team,
         turn,
-        outcome.word()
+        outcome
     )
 }
 

@@ -5,17 +5,10 @@ use harness_proto::{
     ids::{MembershipId, RunId, TeamId, WorkId},
 };
 
-use super::{Row, Statement, Tx, sql, turn::Turn};
+use super::{Statement, Tx, rows, sql, turn::Turn};
 use crate::domain::budget::Usage;
 
-pub(super) fn read(row: &Row) -> Result<Usage> {
-    Ok(Usage {
-        turns: row.get("turns")?,
-        unpriced_turns: row.get("unpriced_turns")?,
-        tokens: row.get("tokens")?,
-        microdollars: row.get("microdollars")?,
-    })
-}
+rows! { Usage { turns, unpriced_turns, tokens, microdollars } }
 
 pub async fn of_run(tx: &Tx, team: TeamId, run: RunId) -> Result<Usage> {
     let statement = sql!(
@@ -23,7 +16,7 @@ pub async fn of_run(tx: &Tx, team: TeamId, run: RunId) -> Result<Usage> {
         team,
         run,
     );
-    Ok(tx.all(statement, read).await?.into_iter().sum())
+    Ok(tx.all::<Usage>(statement).await?.into_iter().sum())
 }
 
 pub fn add(team: TeamId, turn: &Turn, more: Usage) -> Statement {

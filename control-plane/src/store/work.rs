@@ -5,27 +5,26 @@ use harness_proto::{
     ids::{Handle, MembershipId, RunId, Seq, TeamId, WorkId},
     limits::PAGE_BYTES,
 };
-use tokio_postgres::types::Json;
 use uuid::Uuid;
 
-use super::{Page, Row, Statement, Tx, event, sql, usage};
+use super::{FromRow, Page, Row, Statement, Tx, read_if, rows, sql};
 use crate::domain::{
     event::Subject,
     paths::{self, OwnedPath},
-    team::{InTurn, Member},
+    team::Member,
     work::{
         Holder, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, assessment::Assessment,
         draft::Existing, job,
     },
 };
 
-/// Selects Work for [`read`], without its long texts if the SQL expression `$brief` is true.
+/// Selects Work, without its long texts if the SQL expression `$brief` is true.
 macro_rules! select_work {
     ($brief:literal) => {
         concat!(
-            "SELECT w.id, w.handle, w.run_id, w.version, w.status, w.owner_id, w.session_id, w.candidate_revision,
+            "SELECT w.seq, w.id, w.handle, w.run_id, w.version, w.status, w.owner_id, w.session_id, w.candidate_revision,
                     w.artifact_refs, w.check_refs, w.title, w.priority, w.claim_mode, w.eligible_roles, w.paths,
-                    w.parent_handle, w.creator_id, w.creator, needs.*, w.seq, w.assessment, w.gates, w.confined,
+                    w.parent_handle, w.creator_id, w.creator, needs.*, w.assessment, w.gates, w.confined,
                     w.pre_accepted_by, w.request_id, w.source_id, w.trace,
                     w.turns, w.unpriced_turns, w.tokens, w.microdollars,
                     (SELECT name FROM membership WHERE team_id = w.team_id AND id = w.owner_id) AS owner,
@@ -44,50 +43,37 @@ macro_rules! select_work {
     };
 }
 
-fn read(row: &Row) -> Result<Work> {
-    let owner =
-        row.get::<Option<_>>("owner_id")?.zip(row.get("owner")?).map(|(id, name)| Holder { id, name });
+rows! {
+    Work {
+        id, handle, run: run_id, version, state: _, binding: session_id, trace, reason, submission: _, terms: _, usage: _,
+        assessment: (|row| row.get("assessment").map(Option::unwrap_or_default)), parent: parent_handle, creator: _,
+        dependencies: (dependencies), request: request_id, source: source_id,
+    }
+    Submission { summary: result_summary, candidate: candidate_revision, artifact_refs, check_refs }
+    Terms {
+        title, context, completion_criteria, priority, claim_mode, eligible_roles, confined, pre_accepted_by,
+        paths: (|row| OwnedPath::parse_all(row.get("paths")?)), gates: (|row| row.parse_all("gates")),
+    }
+    Holder { id: creator_id, name: creator }
+    WorkSummary { id, handle, status }
+}
+
+impl FromRow for State {
+    fn from_row(row: &Row, _: usize) -> Result<Self> {
+        let owner =
+            row.get::<Option<_>>("owner_id")?.zip(row.get("owner")?).map(|(id, name)| Holder { id, name });
+        Self::from_parts(row.get("status")?, owner)
+            .ok_or_else(|| Error::internal("started Work has no owner"))
+    }
+}
+
+fn dependencies(row: &Row) -> Result<Vec<WorkSummary>> {
     let (ids, handles): (Vec<WorkId>, Vec<Handle>) = (row.get("needed_ids")?, row.get("needed_handles")?);
-    let links = ids.into_iter().zip(handles).zip(row.words("needed_statuses")?);
-    let mut dependencies: Vec<WorkSummary> =
-        links.map(|((id, handle), status)| WorkSummary { id, handle, status }).collect();
-    dependencies.sort_by_key(|link| link.handle);
-    Ok(Work {
-        id: row.get("id")?,
-        handle: row.get("handle")?,
-        run: row.get("run_id")?,
-        version: row.get("version")?,
-        state: State::from_parts(row.word("status")?, owner)
-            .ok_or_else(|| Error::internal("started Work has no owner"))?,
-        binding: row.get("session_id")?,
-        trace: row.get("trace")?,
-        reason: row.get("reason")?,
-        submission: Submission {
-            summary: row.get("result_summary")?,
-            candidate: row.get("candidate_revision")?,
-            artifact_refs: row.get("artifact_refs")?,
-            check_refs: row.get("check_refs")?,
-        },
-        assessment: row.get::<Option<Json<Assessment>>>("assessment")?.map(|json| json.0).unwrap_or_default(),
-        terms: Terms {
-            title: row.get("title")?,
-            context: row.get("context")?,
-            completion_criteria: row.get("completion_criteria")?,
-            priority: row.word("priority")?,
-            claim_mode: row.word("claim_mode")?,
-            eligible_roles: row.get("eligible_roles")?,
-            paths: OwnedPath::parse_all(row.get("paths")?)?,
-            gates: row.words("gates")?,
-            confined: row.get("confined")?,
-            pre_accepted_by: row.get("pre_accepted_by")?,
-        },
-        parent: row.get("parent_handle")?,
-        dependencies,
-        creator: Holder { id: row.get("creator_id")?, name: row.get("creator")? },
-        request: row.get("request_id")?,
-        source: row.get("source_id")?,
-        usage: usage::read(row)?,
-    })
+    let all = ids.into_iter().zip(handles).zip(row.get::<Vec<Status>>("needed_statuses")?);
+    let mut all: Vec<WorkSummary> =
+        all.map(|((id, handle), status)| WorkSummary { id, handle, status }).collect();
+    all.sort_by_key(|needed| needed.handle);
+    Ok(all)
 }
 
 /// `caller` is the id of a person, a session or a membership. In a turn about a Work, their current Work is that one,
@@ -120,44 +106,15 @@ pub async fn find(tx: &Tx, team: TeamId, reference: WorkRef, caller: Uuid) -> Re
             caller,
         ),
     };
-    tx.optional(statement, read).await
+    tx.optional(statement).await
 }
 
 pub async fn get(tx: &Tx, team: TeamId, id: WorkId) -> Result<Work> {
-    tx.one(sql!(concat!(select_work!("false"), "w.id = $2"), team, id), read).await
+    tx.one(sql!(concat!(select_work!("false"), "w.id = $2"), team, id)).await
 }
 
 pub async fn team_of(tx: &Tx, id: WorkId) -> Result<Option<TeamId>> {
-    tx.optional(sql!("SELECT team_id FROM work WHERE id = $1", id), |row| row.get("team_id")).await
-}
-
-/// What keeps a member busy.
-pub enum Occupation {
-    /// Its one Work in progress. A ci member is never busy.
-    Work(Handle),
-    Turn(InTurn),
-}
-
-/// Every command needs both kinds, so they share a statement.
-pub async fn occupations(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Occupation)>> {
-    let statement = sql!(
-        "SELECT owner_id AS member_id, handle, false AS is_turn FROM work
-         WHERE team_id = $1 AND status = 'in_progress' AND NOT by_runner
-         UNION ALL
-         SELECT member_id, coalesce((SELECT handle FROM work WHERE id = t.charged_id), work_handle), true FROM turn t
-         WHERE team_id = $1 AND outcome IS NULL",
-        team
-    );
-    tx.all(statement, |row| {
-        let occupation = match row.get("is_turn")? {
-            true => Occupation::Turn(
-                row.get::<Option<Handle>>("handle")?.map_or(InTurn::WithoutWork, InTurn::About),
-            ),
-            false => Occupation::Work(row.get("handle")?),
-        };
-        Ok((row.get("member_id")?, occupation))
-    })
-    .await
+    tx.optional(sql!("SELECT team_id FROM work WHERE id = $1", id)).await
 }
 
 /// A member's unfinished Work, started Work first.
@@ -171,25 +128,25 @@ pub async fn owned_by(tx: &Tx, team: TeamId, member: MembershipId, limit: Option
         member,
         limit,
     );
-    tx.all(statement, read).await
+    tx.all(statement).await
 }
 
 pub async fn any_unfinished(tx: &Tx, team: TeamId, besides: WorkId) -> Result<bool> {
     let statement = sql!(
-        "SELECT EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND id <> $2) AS found",
+        "SELECT EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND id <> $2)",
         team,
         besides,
     );
-    tx.one(statement, |row| row.get("found")).await
+    tx.one(statement).await
 }
 
 /// Unfinished Work, without its long texts. What waits for no other Work comes first.
 pub async fn unfinished(tx: &Tx, team: TeamId, limit: i64) -> Result<Page<Work>> {
-    let text = concat!(
+    const TEXT: &str = concat!(
         select_work!("w.status <> 'blocked'"),
         "w.status NOT IN ('done', 'cancelled') ORDER BY w.ready DESC, w.status = 'open', w.handle LIMIT $2"
     );
-    Ok(Page::of(tx.all(sql!(text, team, limit + 1), read).await?, limit))
+    tx.page(sql!(TEXT, team, limit + 1), limit).await
 }
 
 /// The Team's unfinished Work, or with `ids` those, in full.
@@ -201,35 +158,31 @@ pub async fn to_copy(tx: &Tx, team: TeamId, ids: Option<Vec<WorkId>>) -> Result<
             team
         ),
     };
-    tx.all(statement, read).await
+    tx.all(statement).await
 }
 
 /// The Work that is in review or blocked.
 pub async fn awaiting_host(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
-    tx.all(
-        sql!(concat!(select_work!("false"), "w.status IN ('review', 'blocked') ORDER BY w.handle"), team),
-        read,
-    )
-    .await
+    tx.all(sql!(concat!(select_work!("false"), "w.status IN ('review', 'blocked') ORDER BY w.handle"), team))
+        .await
 }
 
 /// All that could be a job for a ci member, without its long texts: the most urgent first, and then the oldest.
 pub async fn for_runner(tx: &Tx, team: TeamId, member: &Member) -> Result<Vec<Work>> {
-    let text = concat!(
+    const TEXT: &str = concat!(
         select_work!("true"),
         "w.status NOT IN ('done', 'cancelled')
          AND (w.status = 'review' OR w.owner_id = $2 OR (w.owner_id IS NULL AND w.eligible_roles <> '{}'))
          ORDER BY w.handle"
     );
-    let mut works = tx.all(sql!(text, team, member.id), read).await?;
+    let mut works: Vec<Work> = tx.all(sql!(TEXT, team, member.id)).await?;
     works.sort_by_key(|work| std::cmp::Reverse(work.terms.priority));
     Ok(works)
 }
 
 /// The Work that has jobs for the Node, with the event that last changed it, oldest first.
-pub async fn with_jobs(tx: &Tx, team: TeamId) -> Result<Vec<(Work, Seq)>> {
-    let statement = sql!(concat!(select_work!("false"), "w.node_task IS NOT NULL ORDER BY w.seq"), team);
-    tx.all(statement, |row| Ok((read(row)?, row.get("seq")?))).await
+pub async fn with_jobs(tx: &Tx, team: TeamId) -> Result<Vec<(Seq, Work)>> {
+    tx.all(sql!(concat!(select_work!("false"), "w.node_task IS NOT NULL ORDER BY w.seq"), team)).await
 }
 
 pub struct Filter {
@@ -249,7 +202,7 @@ pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, 
         (filter.statuses.is_empty() || filter.statuses.contains(status))
             && (!filter.ready || *status == Status::Open)
     };
-    let statuses: Vec<&str> = Status::ALL.into_iter().filter(is_wanted).map(Status::word).collect();
+    let statuses: Vec<Status> = Status::ALL.into_iter().filter(is_wanted).collect();
     let sizes = sql!(
         "SELECT id, seq,
                     octet_length(concat(title, artifact_refs, check_refs, paths, eligible_roles, gates, assessment))
@@ -269,21 +222,18 @@ pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, 
         filter.brief,
         filter.limit + 1,
     );
-    let found: Vec<(WorkId, Seq, i64)> =
-        tx.all(sizes, |row| Ok((row.get("id")?, row.get("seq")?, row.get("bytes")?))).await?;
-
-    let Page { items, has_more } =
-        Page::of(found, filter.limit).within(PAGE_BYTES, |(.., bytes)| *bytes as usize);
+    let found: Page<(WorkId, Seq, i64)> = tx.page(sizes, filter.limit).await?;
+    let Page { items, has_more } = found.within(PAGE_BYTES, |(.., bytes)| *bytes as usize);
     let (last, ids): (_, Vec<WorkId>) =
         (items.last().map(|(_, seq, _)| *seq), items.iter().map(|(id, ..)| *id).collect());
     let works =
         sql!(concat!(select_work!("$3"), "w.id = ANY($2) ORDER BY w.handle"), team, ids, filter.brief);
-    Ok((Page { items: tx.all(works, read).await?, has_more }, last))
+    Ok((Page { items: tx.all(works).await?, has_more }, last))
 }
 
 /// Up to `most` of each status, without their long texts: of final Work the latest, and of other Work the earliest.
 pub async fn board(tx: &Tx, team: TeamId, run: RunId, most: i64) -> Result<Vec<Work>> {
-    let text = concat!(
+    const TEXT: &str = concat!(
         select_work!("w.status <> 'blocked'"),
         "w.id = ANY(ARRAY(
              SELECT id FROM unnest('{open,in_progress,blocked,review}'::text[]) wanted, LATERAL (
@@ -293,7 +243,7 @@ pub async fn board(tx: &Tx, team: TeamId, run: RunId, most: i64) -> Result<Vec<W
                  SELECT id FROM work WHERE team_id = $1 AND run_id = $2 AND status = wanted ORDER BY seq DESC LIMIT $3) last))
          ORDER BY w.seq"
     );
-    tx.all(sql!(text, team, run, most), read).await
+    tx.all(sql!(TEXT, team, run, most)).await
 }
 
 pub async fn links(tx: &Tx, team: TeamId, references: &[WorkRef]) -> Result<Vec<Existing>> {
@@ -305,23 +255,15 @@ pub async fn links(tx: &Tx, team: TeamId, references: &[WorkRef]) -> Result<Vec<
             WorkRef::Current => {}
         }
     }
-    if ids.is_empty() && handles.is_empty() {
-        return Ok(Vec::new());
-    }
+    let is_needed = !(ids.is_empty() && handles.is_empty());
     let statement = sql!(
-        "SELECT id, handle, status, owner_id FROM work WHERE team_id = $1 AND id = ANY($2)
-         UNION SELECT id, handle, status, owner_id FROM work WHERE team_id = $1 AND handle = ANY($3)",
+        "SELECT id, owner_id, handle, status FROM work WHERE team_id = $1 AND id = ANY($2)
+         UNION SELECT id, owner_id, handle, status FROM work WHERE team_id = $1 AND handle = ANY($3)",
         team,
         ids,
         handles,
     );
-    tx.all(statement, |row| {
-        Ok((
-            WorkSummary { id: row.get("id")?, handle: row.get("handle")?, status: row.word("status")? },
-            row.get("owner_id")?,
-        ))
-    })
-    .await
+    read_if(is_needed, tx.all(statement)).await
 }
 
 /// Every dependency that can be reached from `starts`. Done Work leads only to done Work, so the walk stops there.
@@ -339,23 +281,24 @@ pub async fn reachable(tx: &Tx, team: TeamId, starts: Vec<WorkId>) -> Result<Vec
         team,
         starts,
     );
-    tx.all(statement, |row| Ok((row.get("handle")?, row.get("needed")?))).await
+    tx.all(statement).await
 }
 
 /// The unfinished Work that depends on `work`, each with whether it waits for nothing else.
 pub async fn dependents(tx: &Tx, team: TeamId, work: WorkId) -> Result<Vec<(Subject, bool)>> {
     let statement = sql!(
-        "SELECT w.id AS work_id, w.handle AS work_handle, w.version,
+        "SELECT w.id AS work_id,
                 NOT EXISTS (SELECT FROM work_dependency other JOIN work needed ON needed.id = other.depends_on_id
                             WHERE other.team_id = $1 AND other.work_id = w.id AND needed.id <> $2
-                              AND needed.status <> 'done') AS otherwise_ready
+                              AND needed.status <> 'done'),
+                w.handle AS work_handle, w.version
          FROM work_dependency edge JOIN work w ON w.id = edge.work_id
          WHERE edge.team_id = $1 AND edge.depends_on_id = $2 AND w.status NOT IN ('done', 'cancelled')
          ORDER BY w.handle",
         team,
         work,
     );
-    tx.all(statement, |row| Ok((event::subject(row)?, row.get("otherwise_ready")?))).await
+    tx.all(statement).await
 }
 
 pub(super) fn names(gates: &[Gate]) -> Vec<String> {
@@ -376,7 +319,7 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         work.run,
         work.version,
         seq,
-        work.status().word(),
+        work.status(),
         work.owner().map(|owner| owner.id),
         work.parent,
         work.creator.id,
@@ -384,8 +327,8 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         terms.title,
         terms.context,
         terms.completion_criteria,
-        terms.priority.word(),
-        terms.claim_mode.word(),
+        terms.priority,
+        terms.claim_mode,
         terms.eligible_roles,
         paths::strings(&terms.paths),
         names(&terms.gates),
@@ -411,7 +354,7 @@ pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
         work.id,
         work.version,
         seq,
-        work.status().word(),
+        work.status(),
         work.owner().map(|owner| owner.id),
         work.binding,
         work.reason.clone(),
@@ -419,7 +362,7 @@ pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
         submission.candidate,
         submission.artifact_refs,
         submission.check_refs,
-        (work.assessment != Assessment::default()).then(|| Json(work.assessment.clone())),
+        (work.assessment != Assessment::default()).then(|| work.assessment.clone()),
         (!jobs.is_empty()).then_some(node_task),
         by_runner,
     )
@@ -435,8 +378,8 @@ pub fn save_terms(work: &Work) -> Statement {
         terms.title,
         terms.context,
         terms.completion_criteria,
-        terms.priority.word(),
-        terms.claim_mode.word(),
+        terms.priority,
+        terms.claim_mode,
         terms.eligible_roles,
         paths::strings(&terms.paths),
         names(&terms.gates),

@@ -3,6 +3,7 @@
 pub mod inbox;
 pub mod insight;
 pub mod json;
+mod report;
 pub mod rpc;
 pub mod spend;
 pub mod trace;

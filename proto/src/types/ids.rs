@@ -96,6 +96,8 @@ counters! {
     Handle: "W",
     /// Rises with each start of a Node's daemon.
     NodeGeneration: "",
+    /// Rises with every write to a Team, whether or not it has an event.
+    Revision: "",
     /// An event's number within its Team.
     Seq: "",
     /// Rises with each provider process of a session.

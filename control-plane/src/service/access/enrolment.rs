@@ -30,8 +30,8 @@ pub async fn enrol(service: &Service, request: v1::EnrolRequest) -> Result<v1::E
         tx.begin(Isolation::Command, store::credential::lock_invitation(sha256(&request.secret))).await?;
     let (row, registered) =
         futures::try_join!(locked, store::credential::registration(&tx, key.key_hash(), None))?;
-    let invitation =
-        store::credential::invitation(&row.ok_or_else(|| useless("is not known here, or was withdrawn"))?)?;
+    let invitation: store::credential::Invitation =
+        row.ok_or_else(|| useless("is not known here, or was withdrawn"))?.read()?;
 
     let (principal, name) = match (invitation.used_by, registered) {
         (Some(user), Some(own)) if user == key.key_hash() && !own.revoked => (own.principal, own.name),
@@ -55,7 +55,6 @@ pub async fn enrol(service: &Service, request: v1::EnrolRequest) -> Result<v1::E
 
 pub fn certify(
     service: &Service,
-
     key: &SigningRequest,
     principal: Principal,
     name: &Name,
@@ -76,7 +75,6 @@ pub fn certify(
 
 pub async fn renew_certificate(
     service: &Service,
-
     request: v1::RenewCertificateRequest,
 ) -> Result<v1::RenewCertificateResponse> {
     let key = SigningRequest::parse(&request.signing_request)?;
@@ -90,7 +88,6 @@ pub async fn renew_certificate(
 /// Stores an invitation for `person`, or for a Node. It has no token yet, so that none ends up in a receipt.
 pub async fn invite(
     service: &Service,
-
     tx: &Tx,
     person: Option<PersonId>,
     by: Option<PersonId>,

@@ -10,10 +10,7 @@ use harness_proto::{
 
 use crate::{
     identity::Credential,
-    service::{
-        Service,
-        call::entry::{self, Call},
-    },
+    service::{Service, call::Call},
     store,
 };
 
@@ -23,11 +20,10 @@ const LOGIN_LIFETIME: Duration = Duration::from_hours(7 * 24);
 /// It leaves no receipt, which would hold the secret. A repeat makes another, and the first expires unused.
 pub async fn create_console_link(
     call: Call,
-
     asked: v1::CreateConsoleLinkRequest,
 ) -> Result<v1::CreateConsoleLinkResponse> {
     let tx = call.service.db.connect().await?;
-    entry::person(&tx, call.credential).await?;
+    call.person(&tx).await?;
     let console = store::space::console_url(&tx).await?.ok_or_else(|| {
         Code::NotFound.because(
             "no replica of this control plane serves a console",

@@ -8,7 +8,7 @@ use crate::{
     domain::cross_team::Address,
     identity::Caller,
     service::{
-        call::entry::{self, Call},
+        call::{Call, not_a_member},
         requests::cross_team,
     },
     store,
@@ -30,7 +30,7 @@ pub async fn who_am_i(call: Call, _: v1::WhoAmIRequest) -> Result<v1::WhoAmIResp
         Caller::Node { name } => ("node", name, me),
         Caller::Session(_) | Caller::Member(_) => {
             let (tx, member) = call.query().await?;
-            let member = member.ok_or_else(entry::not_a_member)?;
+            let member = member.ok_or_else(not_a_member)?;
             let (team, host) = (Some(tx.team.name.to_string()), tx.team.host == member.id);
             ("agent", member.name, v1::WhoAmIResponse { team, host, ..me })
         }

@@ -15,13 +15,11 @@ use crate::{
     domain::{
         event::EventKind,
         prompt,
+        team::Member,
         ticket::{self, Application, Holder, Ticket},
     },
     identity::SigningRequest,
-    service::{
-        Service,
-        call::entry::{Call, nothing},
-    },
+    service::{Service, call::Call},
     store,
 };
 
@@ -35,7 +33,8 @@ pub async fn create_ticket(call: Call, request: v1::CreateTicketRequest) -> Resu
         renew: request.renew,
     };
     // It has no token yet, so that none ends up in a receipt.
-    let made = call.command(store::ticket::list, async |tx, actor, existing| {
+    let made = call.command(async |tx, actor: &Member| {
+        let existing = store::ticket::list(&tx.db, tx.team.id).await?;
         let member = match ticket::issue(&tx.team, actor, application, &existing)? {
             Holder::Existing(member) => member,
             Holder::New(member) => {
@@ -70,8 +69,9 @@ pub async fn list_tickets(call: Call, _: v1::ListTicketsRequest) -> Result<v1::L
 }
 
 pub async fn revoke_ticket(call: Call, request: v1::RevokeTicketRequest) -> Result<v1::RevokeTicketResponse> {
-    call.command(store::ticket::list, async |tx, actor, all| {
+    call.command(async |tx, actor: &Member| {
         tx.team.require_host(actor, "revoke a ticket")?;
+        let all = store::ticket::list(&tx.db, tx.team.id).await?;
         let (id, named) = (request.ticket.parse().ok(), tx.team.named(&request.ticket).ok().map(|it| it.id));
         let (ended, kept): (Vec<Ticket>, Vec<Ticket>) =
             all.into_iter().partition(|it| Some(it.id) == id || Some(it.member) == named);
@@ -99,7 +99,7 @@ pub async fn revoke_ticket(call: Call, request: v1::RevokeTicketRequest) -> Resu
 }
 
 pub async fn leave_team(call: Call, _: v1::LeaveTeamRequest) -> Result<v1::LeaveTeamResponse> {
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         if !actor.is_ticketed() {
             return Err(Code::NotAuthorized.because(
                 "only a member that joined with a ticket leaves by itself",
@@ -115,20 +115,15 @@ pub async fn leave_team(call: Call, _: v1::LeaveTeamRequest) -> Result<v1::Leave
 /// Registers one more key for the ticket's member. It takes the Team's lock, so it cannot cross a revocation.
 pub async fn join(
     service: &Service,
-
     team: TeamId,
     id: TicketId,
     key: &SigningRequest,
     meant: &str,
 ) -> Result<v1::EnrolResponse> {
-    let load = async |tx: &store::Tx, _| {
-        futures::try_join!(
-            store::ticket::get(tx, id),
-            store::credential::registration(tx, key.key_hash(), None)
-        )
-    };
     service
-        .own_command(team, load, async |tx, (ticket, registered)| {
+        .own_command(team, async |tx| {
+            let registration = store::credential::registration(&tx.db, key.key_hash(), None);
+            let (ticket, registered) = futures::try_join!(store::ticket::get(&tx.db, id), registration)?;
             let member = ticket.admit(&tx.team, meant)?.clone();
             let principal = Principal::Member(team, member.id);
             match registered {

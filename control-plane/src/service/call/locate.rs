@@ -7,7 +7,7 @@ use harness_proto::{
     v1::Scope,
 };
 
-use super::entry::About;
+use super::About;
 use crate::{
     domain::{team::Team, work::WorkRef},
     identity::Credential,

@@ -12,7 +12,7 @@ use crate::{
     health::Health,
     heartbeats::Heartbeats,
     identity::{Authority, Secret},
-    store::{Db, roster::Rosters},
+    store::{Db, team_cache::TeamCache},
     wakeups::Wakeups,
 };
 
@@ -24,7 +24,7 @@ pub struct Service {
     pub secret: Secret,
     pub wakeups: Wakeups,
     pub heartbeats: Heartbeats,
-    pub rosters: Rosters,
+    pub teams: TeamCache,
     pub timing: Timing,
     pub bounds: Bounds,
     pub egress: Egress,

@@ -1,10 +1,13 @@
 //! A Team, as one transaction sees it and changes it.
 
-use std::mem::{replace, take};
+use std::{
+    mem::{replace, take},
+    time::SystemTime,
+};
 
 use harness_proto::{
     Error, Result,
-    ids::{MembershipId, RunId, Seq},
+    ids::{MembershipId, Revision, RunId, Seq},
 };
 
 use crate::{
@@ -23,17 +26,30 @@ use crate::{
     },
 };
 
+/// What a transaction has changed, and so how much must be worked out again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Dirty {
+    Nothing,
+    /// What the Team's Node should be doing, perhaps. Its stream takes a look after the commit.
+    Node,
+    /// A turn is likely due, so it is planned before the commit.
+    Turns,
+}
+
 pub struct TeamTx {
     pub db: Tx,
     pub team: Team,
     /// The run that the caller named, or else the latest.
     pub run: Option<RunId>,
+    /// The Team's, before this transaction.
+    pub revision: Revision,
+    /// The time that its rows are stamped with. A Team that is being made has none.
+    pub now: Option<SystemTime>,
     /// The Work that the call is about, or why there is none.
     pub(crate) work: Option<Result<Work>>,
     /// Whether the caller is a person.
     pub(crate) by_person: bool,
-    /// The turn rules have something new to look at, though no event says so.
-    pub dirty: bool,
+    pub(crate) dirty: Dirty,
     pub(crate) receipt: Option<(Key, Receipt)>,
     stored_counters: LoopCounters,
     events: Vec<Event>,
@@ -46,13 +62,19 @@ impl TeamTx {
             db,
             team,
             run,
+            revision: Revision(0),
+            now: None,
             work: None,
             by_person: false,
-            dirty: false,
+            dirty: Dirty::Nothing,
             receipt: None,
             stored_counters,
             events: Vec::new(),
         }
+    }
+
+    pub fn mark(&mut self, dirty: Dirty) {
+        self.dirty = self.dirty.max(dirty);
     }
 
     /// Takes the Work that the call is about.
@@ -77,6 +99,10 @@ impl TeamTx {
         detail: impl Into<String>,
     ) -> Seq {
         let lapsed = self.team.counters.note(kind, self.by_person && actor != HARNESS);
+        let matters = !kind.is_inert() || !lapsed.is_empty() || self.team.counters != self.stored_counters;
+        if kind.changes_roster() || (matters && self.team.members.iter().any(Member::is_agent)) {
+            self.mark(Dirty::Node);
+        }
         if !lapsed.is_empty() {
             self.db.write(store::delivery::resolve(self.team.id, &lapsed, None));
         }
@@ -88,7 +114,13 @@ impl TeamTx {
 
     /// Queues a delivery of the last event.
     pub fn post(&mut self, letter: DeliveryContent) {
-        self.dirty = true;
+        let is_managed =
+            self.team.member(letter.delivery.to).is_some_and(|member| member.session().is_some());
+        self.mark(if is_managed && letter.delivery.wakes != Wakes::Never {
+            Dirty::Turns
+        } else {
+            Dirty::Node
+        });
         if let Class::Alert(kind) = letter.delivery.class
             && (letter.delivery.wakes != Wakes::Never || kind == alert::Kind::BudgetWarning)
         {
@@ -116,6 +148,18 @@ impl TeamTx {
         !self.events.is_empty()
     }
 
+    pub fn changes_roster(&self) -> bool {
+        self.events.iter().any(|event| event.kind.changes_roster())
+    }
+
+    /// Whether there is anything to commit.
+    pub fn is_changed(&self) -> bool {
+        self.has_events()
+            || self.db.has_writes()
+            || self.receipt.is_some()
+            || self.team.counters != self.stored_counters
+    }
+
     /// Makes another Team in the same transaction. Nobody else can see it yet, so it needs no lock.
     pub async fn in_new_team<T>(
         &mut self,
@@ -138,14 +182,8 @@ impl TeamTx {
     }
 
     fn seal(&mut self) {
-        if self.team.counters != self.stored_counters {
-            self.db.write(store::situation::save_counters(self.team.id, self.team.counters));
-        }
-        if self.has_events() {
+        if self.is_changed() {
             self.db.write(store::event::append(&self.team, &self.events, self.receipt.take()));
-        } else if self.db.has_writes() {
-            self.db.write(store::team::raise_revision(self.team.id));
         }
-        self.db.write_all(self.receipt.take().map(store::receipt::insert));
     }
 }

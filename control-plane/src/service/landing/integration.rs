@@ -10,21 +10,19 @@ use crate::{
         integration::{self, BranchStatus, Integration},
         node::Landing,
         roster::HARNESS,
-        team::Actor,
+        team::{Actor, Member},
         work::{draft, job::Outcome},
     },
-    service::call::{
-        entry::{Call, nothing},
-        team_tx::TeamTx,
-    },
+    identity::Caller,
+    service::call::{Call, Dirty, TeamTx},
     store,
 };
 
 pub async fn sync_team(call: Call, _: v1::SyncTeamRequest) -> Result<v1::SyncTeamResponse> {
-    let asked = call.command(store::integration::get, async |tx, actor, integration| {
+    let asked = call.command(async |tx, actor: &Member| {
         integration::check_sync(&tx.team, actor)?;
         let seq = tx.record(&actor.name, EventKind::SyncRequested, None, "");
-        tx.ask_for_sync(integration.unwrap_or_default(), seq);
+        tx.ask_for_sync(tx.integration().await?.unwrap_or_default(), seq);
         Ok(v1::SyncTeamResponse::default())
     });
     asked.await?;
@@ -44,12 +42,11 @@ pub async fn sync_team(call: Call, _: v1::SyncTeamRequest) -> Result<v1::SyncTea
 
 pub async fn report_repository(
     call: Call,
-
     request: v1::ReportRepositoryRequest,
 ) -> Result<v1::ReportRepositoryResponse> {
     let text = |text: &str| parse::storable(text, limits::ENTRY_BYTES);
-    call.in_team(request.team_id.clone())
-        .node_command(nothing, async |tx, ()| {
+    call.by_daemon(&request.team_id)?
+        .command(async |tx, _: &Caller| {
             let Some(integration) = store::integration::get(&tx.db, tx.team.id).await? else {
                 return Ok(v1::ReportRepositoryResponse {});
             };
@@ -91,7 +88,7 @@ impl TeamTx {
 
     pub(crate) fn save_integration(&mut self, integration: Integration) {
         self.db.write(store::integration::save(&self.team, integration));
-        self.dirty = true;
+        self.mark(Dirty::Node);
     }
 
     /// For a run that has just opened.

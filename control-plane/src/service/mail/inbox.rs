@@ -15,10 +15,7 @@ use crate::{
         team::Member,
     },
     service::{
-        call::{
-            entry::{self, About, Call, not_a_member, nothing},
-            team_tx::TeamTx,
-        },
+        call::{About, Call, TeamTx, not_a_member},
         requests::cross_team::pull_personal,
     },
     store::{self, Page},
@@ -33,7 +30,7 @@ pub async fn read_inbox(call: Call, request: v1::ReadInboxRequest) -> Result<v1:
     let (call, deadline) = (call.looking(), parse::deadline(request.wait_ms));
     let look = async || {
         let mut reader: Option<(TeamId, MembershipId)> = None;
-        let inbox = call.command(nothing, async |tx, member, ()| {
+        let inbox = call.command(async |tx, member: &Member| {
             reader = Some((tx.team.id, member.id));
             tx.pull(member, &request).await
         });
@@ -82,7 +79,7 @@ pub async fn peek_inbox(call: Call, _: v1::PeekInboxRequest) -> Result<v1::PeekI
 
 pub async fn list_inboxes(call: Call, request: v1::ListInboxesRequest) -> Result<v1::ListInboxesResponse> {
     let tx = call.service.db.connect().await?;
-    let person = entry::person(&tx, call.credential).await?.id;
+    let person = call.person(&tx).await?.id;
     let teams = match request.all {
         true => store::team::of_person(&tx, person).await?.into_iter().map(|team| team.id).collect(),
         false => store::delivery::teams_waiting_for(&tx, person).await?,
@@ -120,13 +117,13 @@ pub async fn wait(call: Call, request: v1::WaitRequest) -> Result<v1::WaitRespon
     let linked = parse::non_empty(request.request_id)
         .map(|id| crate::service::requests::request::parse_id(&id))
         .transpose()?;
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         let run = tx.team.require_open(tx.run)?;
         tx.record(&actor.name, EventKind::MemberWaiting, None, &*reason);
         // A person has no continuations to suspend, and no next turn to end the wait.
         let wait = match linked {
             Some(request) => store::request::wait(tx.team.id, tx.link_wait(actor, request, &reason).await?),
-            None => store::situation::set_wait(tx.team.id, run, actor.id, reason.clone()),
+            None => store::history::set_wait(tx.team.id, run, actor.id, reason.clone()),
         };
         tx.db.write_all(actor.session().map(|_| wait));
         Ok(v1::WaitResponse { reason })

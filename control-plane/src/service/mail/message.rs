@@ -20,17 +20,12 @@ use crate::{
         work::{Work, WorkRef},
     },
     identity::Credential,
-    service::call::{
-        entry::{About, Call, nothing},
-        locate,
-        team_tx::TeamTx,
-    },
-    store::{self, Tx},
+    service::call::{About, Call, TeamTx, locate},
+    store,
 };
 
 pub async fn send_message(
     call: Call,
-
     mut request: v1::SendMessageRequest,
 ) -> Result<v1::SendMessageResponse> {
     let cause = (!request.causation_id.is_empty()).then(|| message_id(&request.causation_id)).transpose()?;
@@ -43,15 +38,15 @@ pub async fn send_message(
     let (kind, content) = (parse::message_kind(request.kind)?, parse::content(&mut request)?);
     limits::at_most("the Message", request.to.len(), limits::TEAM_MEMBERS, "recipients")?;
 
-    let load = async |tx: &Tx, team| futures::try_join!(store::delivery::awaited(tx, team), tx.now());
-    call.command(load, async |tx, sender, (mut questions, now)| {
-        questions.retain(|question| question.to == sender.id);
-        let (cause, work, current, correlation) = futures::try_join!(
+    call.command(async |tx, sender: &Member| {
+        let (mut questions, cause, work, current, correlation) = futures::try_join!(
+            store::delivery::awaited(&tx.db, tx.team.id),
             tx.message_if(cause),
             tx.work_if(work, call.credential),
             tx.work_if(sender.session().map(|_| WorkRef::Current), call.credential),
             tx.conversation(&request.correlation_id),
         )?;
+        questions.retain(|question| question.to == sender.id);
         let own_work =
             work.as_ref().filter(|work| work.is_owned_by(sender)).or(current.as_ref()).map(|work| work.id);
         let work = work.as_ref().map(Into::into);
@@ -69,7 +64,7 @@ pub async fn send_message(
         let recipients = sending.message.copies.iter().map(|copy| copy.delivery.to).collect();
         tx.check_queues(recipients).await?;
         tx.send(sender, &sending).await?;
-        let message = Message { created_at: Some(now), ..sending.message };
+        let message = Message { created_at: tx.now, ..sending.message };
         Ok(v1::SendMessageResponse { message: Some(view::message(&tx.team, message)) })
     })
     .await
@@ -77,12 +72,11 @@ pub async fn send_message(
 
 pub async fn acknowledge_message(
     call: Call,
-
     request: v1::AcknowledgeMessageRequest,
 ) -> Result<v1::AcknowledgeMessageResponse> {
     let id = message_id(&request.message_id)?;
     let call = call.about(About::Message(id));
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         let mut message = tx.message(id).await?;
         if let Some(copy) = message::acknowledge(actor, &message)? {
             tx.db.write_all(store::delivery::acknowledge(tx.team.id, copy));
@@ -106,7 +100,7 @@ pub async fn get_message(call: Call, request: v1::GetMessageRequest) -> Result<v
     }
     drop(tx);
     call()
-        .command(nothing, async |tx, reader, ()| {
+        .command(async |tx, reader: &Member| {
             let pulled = message.copy_for(reader.id).map(|copy| copy.delivery.id);
             tx.db.write(store::delivery::prove(tx.team.id, pulled.into_iter().collect(), Proof::Pull));
             tx.db.flush().await?;
@@ -172,7 +166,7 @@ impl TeamTx {
 
     /// The one kind of mail that enters a running turn is the answer that its provider has stopped to wait for.
     async fn answer_waiting_turns(&mut self, reply: &Message, answered: &[Uuid]) -> Result<()> {
-        for turn in store::turn::open(&self.db, self.team.id, None).await? {
+        for turn in store::turn::open(&self.db, self.team.id).await? {
             let (closed, open): (Vec<MessageId>, Vec<MessageId>) =
                 turn.questions.iter().partition(|id| answered.contains(&id.0));
             let Some(copy) = reply.copy_for(turn.member).filter(|_| !closed.is_empty()) else { continue };

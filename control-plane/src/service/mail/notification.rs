@@ -10,7 +10,7 @@ use harness_proto::{
 
 use crate::{
     convert::{parse, view},
-    service::call::entry::{self, Call},
+    service::call::Call,
     store::{self, Tx, notification::Notifier},
 };
 
@@ -18,7 +18,7 @@ const MOST_NOTIFIERS: usize = 10;
 
 pub async fn add_notifier(call: Call, request: v1::AddNotifierRequest) -> Result<v1::AddNotifierResponse> {
     // A name is looked up only for a person, and outside the transaction. A repeat still gets its receipt.
-    entry::person(&call.service.db.connect().await?, call.credential).await?;
+    call.person(&call.service.db.connect().await?).await?;
     let reachable = match web_address(&request.url) {
         Some(url) => call.service.egress.check(&url).await,
         None => Ok(()),
@@ -56,13 +56,12 @@ pub async fn add_notifier(call: Call, request: v1::AddNotifierRequest) -> Result
 
 pub async fn list_notifiers(call: Call, _: v1::ListNotifiersRequest) -> Result<v1::ListNotifiersResponse> {
     let mut tx = call.service.db.connect().await?;
-    let person = entry::person(&tx, call.credential).await?;
+    let person = call.person(&tx).await?;
     Ok(v1::ListNotifiersResponse { notifiers: shown(&mut tx, person.id).await? })
 }
 
 pub async fn remove_notifier(
     call: Call,
-
     request: v1::RemoveNotifierRequest,
 ) -> Result<v1::RemoveNotifierResponse> {
     call.space_command(async |mut tx, person| {
@@ -88,7 +87,6 @@ pub async fn remove_notifier(
 
 pub async fn resend_notifications(
     call: Call,
-
     request: v1::ResendNotificationsRequest,
 ) -> Result<v1::ResendNotificationsResponse> {
     call.space_command(async |mut tx, person| {
@@ -109,7 +107,6 @@ pub async fn resend_notifications(
 
 pub async fn take_notifications(
     call: Call,
-
     request: v1::TakeNotificationsRequest,
 ) -> Result<v1::TakeNotificationsResponse> {
     let ((node, _), mut tx) = (call.credential.daemon()?, call.service.db.connect().await?);

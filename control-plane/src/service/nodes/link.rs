@@ -16,13 +16,15 @@ use tokio_util::task::JoinMap;
 use tracing::{info, warn};
 
 use crate::{
-    convert::parse,
+    convert::{desired::Desired, parse},
     identity::{Caller, Credential},
     service::{
         Service,
-        turns::{reconcile::Desired, supervise::TEAMS_AT_ONCE},
+        call::Call,
+        turns::{reconcile::reconcile, supervise::TEAMS_AT_ONCE},
     },
     store::{self, Isolation, node::Link},
+    wakeups::Planned,
 };
 
 const MISSED_HEARTBEATS: u32 = 3;
@@ -136,18 +138,27 @@ impl Service {
     ) -> Result<Infallible> {
         let mailbox = self.wakeups.subscribe(link.node);
         let marks = store::session::marks(&self.db.connect().await?, vec![link.node]).await?;
-        let mut due: HashMap<TeamId, Instant> =
-            marks.iter().map(|mark| (mark.team, Instant::now())).collect();
-        let (mut under_way, mut sent) =
-            (JoinMap::<TeamId, Result<Desired>>::new(), HashMap::<TeamId, Sent>::new());
+        let due = marks.iter().map(|mark| (mark.team, Instant::now())).collect();
+        let (mut teams, mut under_way) =
+            (Teams { due, sent: HashMap::new() }, JoinMap::<TeamId, Result<Planned>>::new());
         loop {
-            due.extend(mailbox.take().into_iter().map(|team| (team, Instant::now())));
+            for (team, plan) in mailbox.take() {
+                // A command's plan must not overtake a later one, nor reach a daemon that has been replaced.
+                let is_next = |(revision, desired): &Planned| {
+                    let is_later = teams.sent.get(&team).is_some_and(|(sent, _)| sent < revision);
+                    is_later && desired.link == Some(link.id) && !under_way.contains_key(&team)
+                };
+                match plan.filter(is_next) {
+                    Some(plan) => teams.bring_up_to(team, plan, outbound).await?,
+                    None => teams.look_in(team, Duration::ZERO),
+                }
+            }
             let is_free = |team: &TeamId| under_way.len() < TEAMS_AT_ONCE && !under_way.contains_key(team);
-            let next = due.iter().filter(|(team, _)| is_free(team)).map(|(team, at)| (*at, *team)).min();
+            let next =
+                teams.due.iter().filter(|(team, _)| is_free(team)).map(|(team, at)| (*at, *team)).min();
             if let Some((_, team)) = next.filter(|(at, _)| *at <= Instant::now()) {
-                let service = self.clone();
-                due.remove(&team);
-                under_way.spawn(team, async move { service.reconcile(credential, team).await });
+                teams.due.remove(&team);
+                under_way.spawn(team, reconcile(Call::new(self, credential).in_team(team)));
                 continue;
             }
             let wait = next.map_or(Duration::MAX, |(at, _)| at - Instant::now());
@@ -155,45 +166,48 @@ impl Service {
                 Some(ended) = under_way.join_next() => ended,
                 _ = timeout(wait, mailbox.changed()) => continue,
             };
-            let again_in = match outcome.map_err(Error::internal)? {
-                Ok(desired) => {
-                    let again_in = desired.ask_again_in;
-                    sent.entry(team).or_default().bring_up_to(desired, outbound).await?;
-                    again_in
-                }
+            match outcome.map_err(Error::internal)? {
+                Ok(plan) => teams.bring_up_to(team, plan, outbound).await?,
                 Err(error) if matches!(error.code, Code::GenerationFenced | Code::NotAuthorized) => {
                     return Err(error);
                 }
                 Err(error) => {
                     warn!(%team, %error, "cannot work out a Team's turns; trying again");
-                    Some(RETRY)
+                    teams.look_in(team, RETRY);
                 }
-            };
-            if let Some(delay) = again_in {
-                due.entry(team).or_insert(Instant::now() + delay);
             }
         }
     }
 }
 
-/// What a stream has last said of one Team.
-#[derive(Default)]
-struct Sent(Desired);
+/// The Teams of one stream.
+struct Teams {
+    /// When each must next be worked out.
+    due: HashMap<TeamId, Instant>,
+    /// What was last said of each.
+    sent: HashMap<TeamId, Planned>,
+}
 
-impl Sent {
-    async fn bring_up_to(&mut self, now: Desired, outbound: &Outbound) -> Result<()> {
-        let Self(before) = std::mem::replace(self, Self(now));
-        let Desired { repository, sessions, queries, .. } = &self.0;
-        let repository = repository.iter().filter(|it| before.repository.as_ref() != Some(it));
-        let sessions = sessions.iter().filter(|it| !before.sessions.contains(it));
-        let queries = queries.iter().filter(|it| !before.queries.contains(it));
-        let frames: Vec<Down> = (repository.map(|it| Down::Repository(Box::new(it.clone()))))
-            .chain(sessions.map(|it| Down::Session(Box::new(it.clone()))))
-            .chain(queries.cloned().map(Down::Errand))
-            .collect();
-        for frame in frames {
-            send(outbound, frame).await?;
+impl Teams {
+    fn look_in(&mut self, team: TeamId, delay: Duration) {
+        let at = Instant::now() + delay;
+        self.due.entry(team).and_modify(|due| *due = at.min(*due)).or_insert(at);
+    }
+
+    async fn bring_up_to(&mut self, team: TeamId, plan: Planned, outbound: &Outbound) -> Result<()> {
+        let (_, before) = self.sent.remove(&team).unwrap_or_default();
+        let Desired { repository, sessions, queries, ask_again_in, .. } = &plan.1;
+        for repository in repository.iter().filter(|it| before.repository.as_ref() != Some(it)) {
+            send(outbound, Down::Repository(Box::new(repository.clone()))).await?;
         }
+        for session in sessions.iter().filter(|it| !before.sessions.contains(it)) {
+            send(outbound, Down::Session(Box::new(session.clone()))).await?;
+        }
+        for query in queries.iter().filter(|it| !before.queries.contains(it)) {
+            send(outbound, Down::Errand(query.clone())).await?;
+        }
+        ask_again_in.inspect(|delay| self.look_in(team, *delay));
+        self.sent.insert(team, plan);
         Ok(())
     }
 }

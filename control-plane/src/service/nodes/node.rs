@@ -7,7 +7,7 @@ use crate::{
     domain::node::Node,
     service::{
         access::enrolment::{invite, with_token},
-        call::entry::{self, Call, Person},
+        call::{Call, Person},
     },
     store::{self, Statement, Tx},
 };
@@ -24,7 +24,7 @@ pub async fn invite_node(call: Call, _: v1::InviteNodeRequest) -> Result<v1::Inv
 
 pub async fn list_nodes(call: Call, request: v1::ListNodesRequest) -> Result<v1::ListNodesResponse> {
     let tx = call.service.db.connect().await?;
-    let caller = entry::person(&tx, call.credential).await?;
+    let caller = call.person(&tx).await?;
     let page = store::node::list(&tx, caller.sees_only(), &request.after).await?;
     Ok(v1::ListNodesResponse {
         nodes: page.items.into_iter().map(view::node).collect(),
@@ -34,7 +34,7 @@ pub async fn list_nodes(call: Call, request: v1::ListNodesRequest) -> Result<v1:
 
 pub async fn get_node(call: Call, request: v1::GetNodeRequest) -> Result<v1::GetNodeResponse> {
     let tx = call.service.db.connect().await?;
-    let caller = entry::person(&tx, call.credential).await?;
+    let caller = call.person(&tx).await?;
     let node = store::node::find(&tx, &request.node).await?;
     if !caller.admin {
         node.require_operator(caller.id, "look at it")?;
@@ -54,7 +54,6 @@ pub async fn drain_node(call: Call, request: v1::DrainNodeRequest) -> Result<v1:
 
 pub async fn add_node_operator(
     call: Call,
-
     request: v1::AddNodeOperatorRequest,
 ) -> Result<v1::AddNodeOperatorResponse> {
     let node = change_node(&call, &request.node, async |tx, caller, node| {
@@ -76,7 +75,6 @@ pub async fn revoke_node(call: Call, request: v1::RevokeNodeRequest) -> Result<v
 
 async fn change_node(
     call: &Call,
-
     name: &str,
     decide: impl AsyncFnOnce(&Tx, &Person, &Node) -> Result<Vec<Statement>>,
 ) -> Result<v1::Node> {

@@ -13,12 +13,10 @@ use tokio::time::{Instant, timeout};
 
 use crate::{
     domain::team::Member,
+    identity::Caller,
     service::{
         Service,
-        call::{
-            entry::{Call, nothing},
-            team_tx::TeamTx,
-        },
+        call::{Call, Dirty, TeamTx},
     },
     store,
 };
@@ -47,14 +45,14 @@ pub async fn read_log(call: Call, request: v1::ReadLogRequest) -> Result<v1::Rea
 }
 
 pub async fn answer_errand(call: Call, request: v1::AnswerErrandRequest) -> Result<v1::AnswerErrandResponse> {
-    call.in_team(request.team_id.clone())
-        .node_command(nothing, async |tx, ()| {
+    call.by_daemon(&request.team_id)?
+        .command(async |tx, _: &Caller| {
             tx.db.write(store::node_query::answer(
                 tx.team.id,
                 request.errand_id.parse()?,
                 request.encode_to_vec(),
             ));
-            tx.dirty = true;
+            tx.mark(Dirty::Node);
             Ok(v1::AnswerErrandResponse {})
         })
         .await
@@ -63,10 +61,9 @@ pub async fn answer_errand(call: Call, request: v1::AnswerErrandRequest) -> Resu
 /// `task` says what the caller may ask of the Node.
 pub async fn errand(
     call: &Call,
-
     task: impl AsyncFnOnce(&mut TeamTx, &Member) -> Result<Task>,
 ) -> Result<Answer> {
-    let posted = call.command(nothing, async |tx, caller, ()| {
+    let posted = call.command(async |tx, caller: &Member| {
         let task = task(tx, caller).await?;
         tx.ask_node(task).await
     });
@@ -76,12 +73,10 @@ pub async fn errand(
 /// For a caller outside `team`, whose right to it has been checked.
 pub async fn bundle_from(
     service: &Service,
-
     team: TeamId,
     wanted: v1::BundleErrand,
 ) -> Result<v1::ReadBundleResponse> {
-    let posted =
-        service.own_command(team, nothing, async |tx, ()| tx.ask_node(tx.bundle_task(wanted)?).await);
+    let posted = service.own_command(team, async |tx| tx.ask_node(tx.bundle_task(wanted)?).await);
     let Answer::Bundle(part) = await_answer(service, posted.await?).await? else {
         return Err(another_answer());
     };
@@ -92,7 +87,7 @@ pub async fn bundle_from(
 /// `is_checked` says that all that Work has a check of its own.
 pub async fn survey(service: &Service, run: &mut v1::Run, is_checked: bool) {
     let asked = async {
-        let posted = service.own_command(run.team_id.parse()?, nothing, async |tx, ()| {
+        let posted = service.own_command(run.team_id.parse()?, async |tx| {
             let Some(project) = tx.team.project.as_ref().filter(|_| tx.team.landing().is_some()) else {
                 return Ok(None);
             };
@@ -145,7 +140,7 @@ impl TeamTx {
         }
         let errand = v1::Errand { id: id.to_string(), team_id: self.team.id.to_string(), task: Some(task) };
         self.db.write(store::node_query::insert(self.team.id, id, errand.encode_to_vec(), LIFETIME));
-        self.dirty = true;
+        self.mark(Dirty::Node);
         Ok(errand)
     }
 

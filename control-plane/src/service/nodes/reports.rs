@@ -10,7 +10,8 @@ use harness_proto::{
 use crate::{
     convert::parse,
     domain::{alert, control::State, event::EventKind, roster::HARNESS, work::WorkRef},
-    service::call::{entry::Call, team_tx::TeamTx},
+    identity::Caller,
+    service::call::{Call, TeamTx},
     store::{self, Isolation, session::LiveSession},
 };
 
@@ -28,99 +29,106 @@ pub async fn publish_offer(call: Call, request: v1::PublishOfferRequest) -> Resu
 
 pub async fn open_session(call: Call, request: v1::OpenSessionRequest) -> Result<v1::OpenSessionResponse> {
     let ((_, daemon), id) = (call.credential.daemon()?, request.session_id.parse()?);
-    let call = call.in_team(request.team_id.clone());
-    session_command(&call, id, async |tx, session| {
-        // A daemon that has yet to hear of a new ceiling would otherwise just take the next generation.
-        if parse::permission(request.permission)?.is_some_and(|ceiling| ceiling != session.fixed.permission) {
-            return Err(Code::GenerationFenced
-                .because("the session's ceiling has changed", "Its next turn starts under the new one."));
+    call.in_team(&request.team_id)
+        .command(async |tx, _: &Caller| {
+            let session = session(tx, id).await?;
+            // A daemon that has yet to hear of a new ceiling would otherwise just take the next generation.
+            if parse::permission(request.permission)?
+                .is_some_and(|ceiling| ceiling != session.fixed.permission)
+            {
+                return Err(Code::GenerationFenced.because(
+                    "the session's ceiling has changed",
+                    "Its next turn starts under the new one.",
+                ));
+            }
+            let generation = SessionGeneration(request.generation);
+            let repeated = session.capability_hash.as_ref() == Some(&request.capability_hash);
+            if generation <= session.generation && !repeated {
+                return Err(Code::GenerationFenced
+                    .because("a later process has been opened for this session", "Open the next generation.")
+                    .with("session_generation", session.generation.0));
+            }
+            tx.db.write(store::session::open(id, generation, daemon, request.capability_hash));
+            Ok(v1::OpenSessionResponse {})
+        })
+        .await
+}
+
+/// The reports of a turn's course are safe to repeat as they are. So they need no receipt, and can share a call.
+pub async fn report(call: Call, mut request: v1::ReportRequest) -> Result<v1::ReportResponse> {
+    let (call, more) = (call.by_daemon(&request.team_id)?, std::mem::take(&mut request.more));
+    let (call, more) = if request.is_repeatable() { (call.unkeyed(), more) } else { (call, Vec::new()) };
+    let more: Vec<v1::ReportRequest> =
+        more.into_iter().take_while(v1::ReportRequest::is_repeatable).collect();
+    call.command(async |tx, _: &Caller| {
+        let more_taken = more.len() as u32;
+        for request in [request].into_iter().chain(more) {
+            tx.db.flush().await?;
+            take_in(tx, request).await?;
         }
-        let generation = SessionGeneration(request.generation);
-        let repeated = session.capability_hash.as_ref() == Some(&request.capability_hash);
-        if generation <= session.generation && !repeated {
-            return Err(Code::GenerationFenced
-                .because("a later process has been opened for this session", "Open the next generation.")
-                .with("session_generation", session.generation.0));
-        }
-        tx.db.write(store::session::open(id, generation, daemon, request.capability_hash));
-        Ok(v1::OpenSessionResponse {})
+        Ok(v1::ReportResponse { more_taken })
     })
     .await
 }
 
-pub async fn report(call: Call, request: v1::ReportRequest) -> Result<v1::ReportResponse> {
-    call.credential.daemon()?;
-    let call = call.in_team(request.team_id.clone());
-    session_command(&call, request.session_id.parse()?, async |tx, mut session| {
-        match request.report.ok_or_else(|| parse::missing("report"))? {
-            Report::TurnStarted(started) => tx.turn_started(&session, started).await?,
-            Report::TurnProgress(progress) => tx.turn_progressed(&session, progress).await?,
-            Report::QuestionAsked(asked) => tx.question_asked(&session, asked).await?,
-            Report::TurnEnded(ended) => tx.turn_ended(session, ended).await?,
-            Report::ControlEnded(ended) => {
-                let state = parse::control_state(ended.state)?.ok_or_else(|| parse::missing("state"))?;
-                let controls = store::control::unsettled(&tx.db, tx.team.id, Some(session.member)).await?;
-                let id = ended.control_id.parse()?;
-                if let Some(control) =
-                    controls.iter().find(|control| control.id == id && control.state == State::Pending)
-                {
-                    tx.end_control(
-                        control,
-                        &session.member_name,
-                        state,
-                        parse::storable(&ended.detail, limits::ENTRY_BYTES),
-                    );
-                }
-            }
-            Report::SessionAttached(v1::SessionAttached { attached }) => {
-                session.attached = attached;
-                tx.save_session(
-                    HARNESS,
-                    if attached { EventKind::SessionAttached } else { EventKind::SessionDetached },
-                    &session,
+async fn take_in(tx: &mut TeamTx, request: v1::ReportRequest) -> Result<()> {
+    let mut session = session(tx, request.session_id.parse()?).await?;
+    match request.report.ok_or_else(|| parse::missing("report"))? {
+        Report::TurnStarted(started) => tx.turn_started(&session, started).await?,
+        Report::TurnProgress(progress) => tx.turn_progressed(&session, progress).await?,
+        Report::QuestionAsked(asked) => tx.question_asked(&session, asked).await?,
+        Report::TurnEnded(ended) => tx.turn_ended(session, ended).await?,
+        Report::ControlEnded(ended) => {
+            let state = parse::control_state(ended.state)?.ok_or_else(|| parse::missing("state"))?;
+            let controls = store::control::unsettled(&tx.db, tx.team.id, Some(session.member)).await?;
+            let id = ended.control_id.parse()?;
+            if let Some(control) =
+                controls.iter().find(|control| control.id == id && control.state == State::Pending)
+            {
+                tx.end_control(
+                    control,
+                    &session.member_name,
+                    state,
+                    parse::storable(&ended.detail, limits::ENTRY_BYTES),
                 );
-                if !attached {
-                    tx.clear_the_way(session.member);
-                }
             }
-            Report::FilesSaved(saved) => {
-                // A restored database may never have heard of the Work.
-                let work = match saved.work_id {
-                    Some(id) => {
-                        store::work::find(&tx.db, tx.team.id, WorkRef::Id(id.parse()?), session.fixed.id.0)
-                            .await?
-                    }
-                    None => None,
-                };
-                let detail = format!("uncommitted files are in {}", saved.git_ref);
-                tx.record(HARNESS, EventKind::WorkFilesSaved, work.as_ref().map(Into::into), detail);
-            }
-            Report::Recalled(answer) => tx.recalled(&session, &answer),
-            Report::ReportParked(v1::ReportParked { about, refusal }) => {
-                let [about, refusal] =
-                    [about, refusal].map(|text| parse::storable(&text, limits::ENTRY_BYTES));
-                tx.raise(&alert::report_parked(&tx.team, &session.member_name, &about, &refusal));
-            }
-            Report::SessionRetired(_) => tx.db.write(store::session::end(session.fixed.id)),
         }
-        Ok(v1::ReportResponse {})
-    })
-    .await
+        Report::SessionAttached(v1::SessionAttached { attached }) => {
+            session.attached = attached;
+            tx.save_session(
+                HARNESS,
+                if attached { EventKind::SessionAttached } else { EventKind::SessionDetached },
+                &session,
+            );
+            if !attached {
+                tx.clear_the_way(session.member);
+            }
+        }
+        Report::FilesSaved(saved) => {
+            // A restored database may never have heard of the Work.
+            let work = match saved.work_id {
+                Some(id) => {
+                    store::work::find(&tx.db, tx.team.id, WorkRef::Id(id.parse()?), session.fixed.id.0)
+                        .await?
+                }
+                None => None,
+            };
+            let detail = format!("uncommitted files are in {}", saved.git_ref);
+            tx.record(HARNESS, EventKind::WorkFilesSaved, work.as_ref().map(Into::into), detail);
+        }
+        Report::Recalled(answer) => tx.recalled(&session, &answer),
+        Report::ReportParked(v1::ReportParked { about, refusal }) => {
+            let [about, refusal] = [about, refusal].map(|text| parse::storable(&text, limits::ENTRY_BYTES));
+            tx.raise(&alert::report_parked(&tx.team, &session.member_name, &about, &refusal));
+        }
+        Report::SessionRetired(_) => tx.db.write(store::session::end(session.fixed.id)),
+    }
+    Ok(())
 }
 
-async fn session_command<R: prost::Message + Default>(
-    call: &Call,
-
-    id: SessionId,
-    decide: impl AsyncFnOnce(&mut TeamTx, LiveSession) -> Result<R>,
-) -> Result<R> {
-    call.node_command(
-        async |tx, team| store::session::live(tx, team, Some(id)).await,
-        async |tx, mut found| {
-            let gone =
-                || Code::NotFound.because(format!("that Team has no session {id}"), "Forget the session.");
-            decide(tx, found.pop().ok_or_else(gone)?).await
-        },
-    )
-    .await
+async fn session(tx: &TeamTx, id: SessionId) -> Result<LiveSession> {
+    let found = store::session::find(&tx.db, tx.team.id, id).await?;
+    found.ok_or_else(|| {
+        Code::NotFound.because(format!("that Team has no session {id}"), "Forget the session.")
+    })
 }

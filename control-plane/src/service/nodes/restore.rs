@@ -17,7 +17,10 @@ use crate::{
         run::{self, PauseReason},
         turn::Outcome,
     },
-    service::{Service, call::team_tx::TeamTx},
+    service::{
+        Service,
+        call::{Dirty, TeamTx},
+    },
     store::{self, session::LiveSession},
 };
 
@@ -42,8 +45,7 @@ pub async fn restored(service: &Service) -> Result<Restored> {
     let floor = now.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis() as i64;
     let mut paused = Vec::new();
     for team in teams {
-        let rewind = async |tx: &mut TeamTx, ()| tx.enter_epoch(floor).await;
-        paused.extend(service.own_command(team, crate::service::call::entry::nothing, rewind).await?);
+        paused.extend(service.own_command(team, async |tx| tx.enter_epoch(floor).await).await?);
     }
     Ok(Restored { paused, grants })
 }
@@ -55,8 +57,8 @@ impl TeamTx {
         self.team.seq = self.team.seq.max(Seq(floor));
         self.record(HARNESS, EventKind::DatabaseRestored, None, "");
         self.db.write(store::restore::doubt_sessions(team, floor));
-        for turn in store::turn::open(&self.db, team, None).await? {
-            self.db.write(store::turn::end(team, turn.id, Outcome::Lost));
+        for turn in store::turn::open(&self.db, team).await? {
+            self.end_turn(&turn, Outcome::Lost);
             let member = self.team.name_of(turn.member).to_string();
             self.record(&member, EventKind::TurnEnded, None, format!("{}: {WHY}", Outcome::Lost));
             for control in store::control::unsettled(&self.db, team, Some(turn.member)).await? {
@@ -78,6 +80,6 @@ impl TeamTx {
         self.db.write(store::delivery::prove(self.team.id, given, Proof::Receipt));
         self.db.write(store::delivery::requeue(self.team.id, missed));
         self.db.write(store::restore::end_recall(session.fixed.id));
-        self.dirty = true;
+        self.mark(Dirty::Node);
     }
 }

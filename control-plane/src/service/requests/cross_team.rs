@@ -17,7 +17,7 @@ use crate::{
         team::Member,
         work::{Work, WorkRef},
     },
-    service::call::team_tx::TeamTx,
+    service::call::{Dirty, TeamTx},
     store::{self, Page, Tx},
 };
 
@@ -107,7 +107,7 @@ impl TeamTx {
     pub(crate) async fn take_post(&mut self) -> Result<()> {
         let team = self.team.id;
         for post in store::cross_team::take(&self.db, team).await? {
-            self.dirty = true;
+            self.mark(Dirty::Node);
             let work = match post.work {
                 Some(id) => store::work::find(&self.db, team, WorkRef::Id(id), Uuid::nil()).await?,
                 None => None,

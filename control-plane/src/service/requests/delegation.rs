@@ -11,13 +11,11 @@ use crate::{
         cross_team::Address,
         event::EventKind,
         request::{Asked, Kind, Request, Status, delegation},
+        team::Member,
         work::{self, Verb, Work, WorkRef, draft},
     },
     service::{
-        call::{
-            entry::{Call, not_a_member, nothing},
-            locate,
-        },
+        call::{Call, locate, not_a_member},
         nodes::queries::bundle_from,
     },
     store::{self, Tx},
@@ -25,10 +23,9 @@ use crate::{
 
 pub async fn allow_delegation(
     call: Call,
-
     asked: v1::AllowDelegationRequest,
 ) -> Result<v1::AllowDelegationResponse> {
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         tx.team.require_owner(actor, "allow delegation")?;
         let other =
             store::team::find(&tx.db, &asked.with).await?.ok_or_else(|| locate::no_team(&asked.with))?;
@@ -51,7 +48,6 @@ pub async fn allow_delegation(
 
 pub async fn read_request_bundle(
     call: Call,
-
     asked: v1::ReadRequestBundleRequest,
 ) -> Result<v1::ReadRequestBundleResponse> {
     let (request, hand, _) = find_request(&call, &asked.request_id).await?;

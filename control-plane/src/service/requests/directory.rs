@@ -11,7 +11,7 @@ use crate::{
         team::Kind,
     },
     service::{
-        call::entry::{About, Call},
+        call::{About, Call},
         teams::team::unrevoked,
     },
     store::{self, Page, directory::Agents},
@@ -74,7 +74,6 @@ pub async fn send_direct(call: Call, request: v1::SendDirectRequest) -> Result<v
 
 pub async fn read_personal_inbox(
     call: Call,
-
     request: v1::ReadPersonalInboxRequest,
 ) -> Result<v1::ReadPersonalInboxResponse> {
     call.space_command(async |mut tx, person| {

@@ -11,11 +11,7 @@ use crate::{
         event::{EventKind, Subject},
         team::{Member, Team},
     },
-    service::call::{
-        entry::{About, Call, Person, nothing},
-        locate,
-        team_tx::TeamTx,
-    },
+    service::call::{About, Call, Person, TeamTx, locate},
     store::Tx,
 };
 
@@ -93,7 +89,7 @@ impl Call {
         let reply = if let Some(scope) = scope {
             let mut call = self.clone();
             call.scope = scope;
-            call.command(nothing, async |tx, member, ()| {
+            call.command(async |tx, member: &Member| {
                 decide(&mut CallerTx { at: At::Team(tx, member), posted: &mut posted }).await
             })
             .await?

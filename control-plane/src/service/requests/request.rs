@@ -22,10 +22,7 @@ use crate::{
         work::{Work, WorkRef},
     },
     identity::{Caller, Credential},
-    service::call::{
-        entry::{self, About, Call},
-        team_tx::TeamTx,
-    },
+    service::call::{About, Call, TeamTx, not_a_member},
     store::{self, Tx},
 };
 
@@ -74,7 +71,7 @@ pub async fn list_requests(call: Call, asked: v1::ListRequestsRequest) -> Result
     let (scope, before) = (&call.scope, parse::non_empty(asked.before).map(|id| parse_id(&id)).transpose()?);
     let (tx, parties) = if call.credential.person().is_ok() && scope.team.is_empty() && scope.run.is_empty() {
         let tx = call.service.db.connect().await?;
-        let person = entry::person(&tx, call.credential).await?.id;
+        let person = call.person(&tx).await?.id;
         let teams = store::team::of_person(&tx, person).await?.into_iter().map(|team| team.id.0);
         (tx, teams.chain([person.0]).collect())
     } else {
@@ -113,7 +110,6 @@ pub async fn move_request(call: Call, asked: v1::MoveRequestRequest) -> Result<v
 
 pub async fn respond_to_request(
     call: Call,
-
     asked: v1::RespondToRequestRequest,
 ) -> Result<v1::RespondToRequestResponse> {
     let call = call.keyed_to(&asked.request_id);
@@ -131,11 +127,11 @@ pub async fn find_request(call: &Call, id: &str) -> Result<(Request, Hand, Vec<T
     let (who, admin) = match call.credential.team() {
         Some(_) => {
             let (tx, member) = call.query().await?;
-            (Address::member(&tx.team, &member.ok_or_else(entry::not_a_member)?), false)
+            (Address::member(&tx.team, &member.ok_or_else(not_a_member)?), false)
         }
         None => match call.credential.verify(&call.service.db.connect().await?).await? {
             Caller::Person { id, name, admin } => (Address::person(id, name, None), admin),
-            _ => return Err(entry::not_a_member()),
+            _ => return Err(not_a_member()),
         },
     };
     let tx = call.service.db.connect().await?;
@@ -152,7 +148,6 @@ pub async fn find_request(call: &Call, id: &str) -> Result<(Request, Hand, Vec<T
 /// It is given in the addressee's Team if the caller speaks for that, or else in the asker's, or else in none.
 async fn change_request(
     call: &Call,
-
     id: &str,
 
     decide: impl AsyncFnOnce(&mut CallerTx, &Hand, &Request) -> Result<Change>,

@@ -9,16 +9,13 @@ use crate::{
         event::EventKind,
         team::{Member, Permission},
     },
-    service::call::{
-        entry::{Call, nothing},
-        team_tx::TeamTx,
-    },
+    service::call::{Call, TeamTx},
     store,
 };
 
 pub async fn update_member(call: Call, request: v1::UpdateMemberRequest) -> Result<v1::UpdateMemberResponse> {
     let to = parse::permission(request.permission)?.ok_or_else(|| parse::missing("permission"))?;
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         let node = store::node::get(&tx.db, tx.team.node).await?;
         let asker = Asker { member: actor, in_person: call.credential.is_in_person() };
         let before = ceiling::set_for_member(&mut tx.team, asker, &request.member, to, &node)?;
@@ -32,11 +29,10 @@ pub async fn update_member(call: Call, request: v1::UpdateMemberRequest) -> Resu
 
 pub async fn set_team_ceiling(
     call: Call,
-
     request: v1::SetTeamCeilingRequest,
 ) -> Result<v1::SetTeamCeilingResponse> {
     let to = parse::permission(request.permission)?.ok_or_else(|| parse::missing("permission"))?;
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         let node = store::node::get(&tx.db, tx.team.node).await?;
         let asker = Asker { member: actor, in_person: call.credential.is_in_person() };
         if let Some(from) = ceiling::set_for_team(&mut tx.team, asker, to, &node)? {
@@ -53,9 +49,7 @@ impl TeamTx {
     /// the Node knows its worktree.
     async fn renew_session(&mut self, actor: &Member, member: &Member, ceiling: Permission) -> Result<()> {
         let (team, name) = (self.team.id, &member.name);
-        let sessions =
-            store::session::live(&self.db, team, member.session().map(|session| session.id)).await?;
-        let found = sessions.into_iter().find(|session| session.member == member.id);
+        let found = store::session::of_member(&self.db, team, member).await?;
         let mut session = found.ok_or_else(|| Error::internal("a managed member has no session"))?;
         if session.attached {
             // That process is the operator's own, and the daemon cannot start it anew.

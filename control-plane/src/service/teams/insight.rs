@@ -21,7 +21,7 @@ use crate::{
         work::WorkRef,
     },
     service::{
-        call::entry::{About, Call},
+        call::{About, Call},
         requests::personal::CallerTx,
     },
     store::{self, Isolation, Tx},
@@ -29,7 +29,6 @@ use crate::{
 
 pub async fn record_insight(
     call: Call,
-
     asked: v1::RecordInsightRequest,
 ) -> Result<v1::RecordInsightResponse> {
     call.credential.require_insider()?;
@@ -69,7 +68,6 @@ pub async fn record_insight(
 
 pub async fn search_insights(
     call: Call,
-
     asked: v1::SearchInsightsRequest,
 ) -> Result<v1::SearchInsightsResponse> {
     let statuses: Vec<Status> = asked
@@ -99,7 +97,6 @@ pub async fn get_insight(call: Call, asked: v1::GetInsightRequest) -> Result<v1:
 
 pub async fn decide_insight(
     call: Call,
-
     asked: v1::DecideInsightRequest,
 ) -> Result<v1::DecideInsightResponse> {
     if !call.credential.is_in_person() {

@@ -17,13 +17,10 @@ use crate::{
         run::{self, Run, Status},
         summary,
         team::Member,
-        work::{draft, terms},
+        work::terms,
     },
     service::{
-        call::{
-            entry::{About, Call, nothing},
-            team_tx::TeamTx,
-        },
+        call::{About, Call, TeamTx},
         nodes::queries::survey,
     },
     store,
@@ -39,15 +36,14 @@ pub async fn create_run(call: Call, request: v1::CreateRunRequest) -> Result<v1:
     };
     let is_checked = !request.works.is_empty() && request.works.iter().all(has_check);
     let drafts = if request.works.is_empty() { Vec::new() } else { parse::plan(request.works)? };
-    let opened = call.command(nothing, async |tx, actor, ()| {
+    let opened = call.command(async |tx, actor: &Member| {
         tx.team.require_host(actor, "open a run")?;
         let node = store::node::get(&tx.db, tx.team.node).await?;
         tx.admit_agents(actor, specs, tx.team.permission, &node)?;
         let last = tx.last_run().await?;
         let (budget, notice) = run::inherit(&tx.team, actor, budget, request.no_budget, last)?;
         let id = tx.open_run(actor, objective, budget, checks).await?;
-        let existing = store::work::links(&tx.db, tx.team.id, &draft::references(&drafts)).await?;
-        tx.create(actor, drafts, &existing).await?;
+        tx.create(actor, drafts).await?;
         let mut run = tx.show_run(id).await?;
         run.warnings.extend(notice);
         Ok(v1::CreateRunResponse { run: Some(run) })
@@ -73,7 +69,6 @@ pub async fn get_run(call: Call, _: v1::GetRunRequest) -> Result<v1::GetRunRespo
 
 pub async fn get_board_summary(
     call: Call,
-
     _: v1::GetBoardSummaryRequest,
 ) -> Result<v1::GetBoardSummaryResponse> {
     let (tx, _) = call.about(About::Run).query().await?;
@@ -92,7 +87,7 @@ pub async fn list_events(call: Call, request: v1::ListEventsRequest) -> Result<v
 
 pub async fn complete_run(call: Call, _: v1::CompleteRunRequest) -> Result<v1::CompleteRunResponse> {
     let call = call.about(About::Run);
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         let counts = store::run::counts(&tx.db, &tx.team, tx.run()?).await?;
         let id = run::complete(&mut tx.team, actor, tx.run, counts)?;
         let seq = tx.record(&actor.name, EventKind::RunCompleted, None, "");
@@ -107,7 +102,7 @@ pub async fn complete_run(call: Call, _: v1::CompleteRunRequest) -> Result<v1::C
 pub async fn cancel_run(call: Call, request: v1::CancelRunRequest) -> Result<v1::CancelRunResponse> {
     let call = call.about(About::Run);
     let reason = limits::text("the reason", request.reason)?;
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         let id = run::cancel(&mut tx.team, actor, tx.run)?;
         tx.end_by_cancelling(actor, id, reason);
         Ok(v1::CancelRunResponse { run: Some(tx.show_run(id).await?) })
@@ -156,7 +151,7 @@ impl TeamTx {
         Ok(id)
     }
 
-    /// The run, with this unit's own writes in it.
+    /// The run, with this transaction's own writes in it.
     pub(crate) async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
         self.db.flush().await?;
         let (integration, run, counts, members, node, mut alerts, mut requests, console) = futures::try_join!(

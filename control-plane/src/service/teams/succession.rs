@@ -31,11 +31,9 @@ use crate::{
             edit::{self, Rewiring},
         },
     },
+    identity::Caller,
     service::{
-        call::{
-            entry::{Call, nothing},
-            team_tx::TeamTx,
-        },
+        call::{Call, Dirty, TeamTx},
         nodes::queries::bundle_from,
         requests::cross_team,
     },
@@ -54,20 +52,18 @@ pub async fn succeed_team(call: Call, asked: v1::SucceedTeamRequest) -> Result<v
     let at = |team: String| call.in_team(team);
     let successor = match known {
         Some(team) => {
-            at(team.to_string())
-                .command(nothing, async |tx, actor, ()| tx.revisit(actor, &asked).await)
-                .await?;
+            at(team.to_string()).command(async |tx, actor: &Member| tx.revisit(actor, &asked).await).await?;
             team.to_string()
         }
         None => {
-            let made = call.command(nothing, async |tx, actor, ()| tx.hand_over(actor, &asked).await);
+            let made = call.command(async |tx, actor: &Member| tx.hand_over(actor, &asked).await);
             made.await?.id
         }
     };
     // Only the old Team's Node has been told so far.
     call.service
-        .own_command(successor.parse()?, nothing, async |tx, ()| {
-            tx.dirty = true;
+        .own_command(successor.parse()?, async |tx| {
+            tx.mark(Dirty::Node);
             Ok(())
         })
         .await?;
@@ -113,13 +109,12 @@ pub async fn succeed_team(call: Call, asked: v1::SucceedTeamRequest) -> Result<v
 
 pub async fn read_inherited_bundle(
     call: Call,
-
     asked: v1::ReadInheritedBundleRequest,
 ) -> Result<v1::ReadInheritedBundleResponse> {
     let (wanted, mut source) = (asked.wanted.unwrap_or_default(), None);
-    call.in_team(asked.team_id.clone())
-        .node_command(store::succession::get, async |_, succession| {
-            source = succession.filter(|(_, it)| {
+    call.by_daemon(&asked.team_id)?
+        .command(async |tx, _: &Caller| {
+            source = store::succession::get(&tx.db, tx.team.id).await?.filter(|(_, it)| {
                 it.pending
                     && it
                         .head

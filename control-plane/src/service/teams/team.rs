@@ -20,10 +20,7 @@ use crate::{
         work,
     },
     service::{
-        call::{
-            entry::{self, Call, Person, nothing},
-            team_tx::TeamTx,
-        },
+        call::{Call, Dirty, Person, TeamTx},
         nodes::queries::survey,
         requests::cross_team,
     },
@@ -94,7 +91,7 @@ pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v
 
 pub async fn list_teams(call: Call, request: v1::ListTeamsRequest) -> Result<v1::ListTeamsResponse> {
     let tx = call.service.db.connect().await?;
-    let caller = entry::person(&tx, call.credential).await?;
+    let caller = call.person(&tx).await?;
     let page = store::team::list(&tx, caller.sees_only(), request.archived, &request.after).await?;
     Ok(v1::ListTeamsResponse { teams: page.items.iter().map(view::team).collect(), has_more: page.has_more })
 }
@@ -196,10 +193,9 @@ pub async fn archive_team(call: Call, _: v1::ArchiveTeamRequest) -> Result<v1::A
 
 async fn change_team(
     call: &Call,
-
     decide: impl AsyncFnOnce(&mut TeamTx, &Member) -> Result<()>,
 ) -> Result<Option<v1::Team>> {
-    let changed = call.command(nothing, async |tx, actor, ()| {
+    let changed = call.command(async |tx, actor: &Member| {
         decide(tx, actor).await?;
         Ok(view::team(&tx.team))
     });
@@ -212,7 +208,7 @@ impl TeamTx {
         self.db.write(store::turn::interrupt(self.team.id, None, None));
         self.db.write(store::delivery::fail_mail(self.team.id));
         self.record(&actor.name, EventKind::TeamArchived, None, "");
-        self.dirty = true;
+        self.mark(Dirty::Node);
         self.abandon_requests(actor).await
     }
 

@@ -12,16 +12,12 @@ use crate::{
         roster::HARNESS,
         team::Member,
     },
-    service::call::{
-        entry::{About, Call, nothing},
-        team_tx::TeamTx,
-    },
+    service::call::{About, Call, TeamTx},
     store::{self, session::LiveSession},
 };
 
 pub async fn control_member(
     call: Call,
-
     request: v1::ControlMemberRequest,
 ) -> Result<v1::ControlMemberResponse> {
     let call = call.about(About::Run);
@@ -32,16 +28,15 @@ pub async fn control_member(
     };
     // It goes into a turn whole or not at all, so it must fit a prompt with room to spare.
     let body = limits::sized("the body", body, limits::PROMPT_BYTES / 4)?;
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         let (team, run) = (tx.team.id, tx.team.require_open(tx.run)?);
         let member = tx.team.named(&request.member)?.clone();
-        let (turns, sessions, unfinished, node) = futures::try_join!(
-            store::turn::open(&tx.db, team, None),
-            store::session::live(&tx.db, team, member.session().map(|session| session.id)),
+        let (turns, session, unfinished, node) = futures::try_join!(
+            store::turn::open(&tx.db, team),
+            store::session::of_member(&tx.db, team, &member),
             store::work::owned_by(&tx.db, team, member.id, Some(100)),
             store::node::get(&tx.db, tx.team.node),
         )?;
-        let session = sessions.into_iter().find(|session| session.member == member.id);
         let target = Target {
             member: &member,
             turn: turns.iter().find(|turn| turn.member == member.id).map(|turn| turn.id),
@@ -58,11 +53,12 @@ pub async fn control_member(
 }
 
 pub async fn get_control(call: Call, request: v1::GetControlRequest) -> Result<v1::GetControlResponse> {
-    let (id, deadline) = (request.control_id.parse()?, parse::deadline(request.wait_ms));
+    let (call, id, deadline) =
+        (call.for_operators(), request.control_id.parse()?, parse::deadline(request.wait_ms));
     call.service
         .wait_until(deadline, async || {
-            let tx = call.operator_query().await?;
-            let (control, member) = store::control::find(&tx.db, tx.team.id, id).await?.ok_or_else(|| {
+            let (tx, _) = call.query().await?;
+            let (member, control) = store::control::find(&tx.db, tx.team.id, id).await?.ok_or_else(|| {
                 Code::NotFound.because(
                     format!("this Team has no control {id}"),
                     "Give the id that the control was answered with.",
@@ -106,7 +102,7 @@ impl TeamTx {
                 );
                 if kind == Kind::Interrupt {
                     self.db.write(store::turn::interrupt(team, Some(member.id), None));
-                    self.db.write(store::situation::hold_back(team, run, member.id, seq));
+                    self.db.write(store::history::hold_back(team, run, member.id, seq));
                 }
             }
             Kind::Close => {
@@ -131,7 +127,7 @@ impl TeamTx {
     /// Lets one member get on with whatever it has, as if it had never failed.
     pub(crate) fn clear_the_way(&mut self, member: harness_proto::ids::MembershipId) {
         self.db.write_all(
-            self.team.open_run().map(|run| store::situation::clear(self.team.id, run, Some(member))),
+            self.team.open_run().map(|run| store::history::clear(self.team.id, run, Some(member))),
         );
         self.db.write(store::delivery::resolve(self.team.id, &[alert::Kind::Failure], Some(member.0)));
     }

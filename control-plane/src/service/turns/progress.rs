@@ -18,11 +18,12 @@ use crate::{
         loop_counters::Told,
         message::{self, Content, Draft, Urgency},
         session,
-        turn::{Failing, Fault, Outcome},
+        team::{Driver, InTurn},
+        turn::{Failing, Fault, History, Outcome},
     },
     health,
-    service::call::team_tx::TeamTx,
-    store::{self, session::LiveSession, turn::Turn},
+    service::call::{Dirty, TeamTx},
+    store::{self, read_if, session::LiveSession, turn::Turn},
 };
 
 const ACTION_BYTES: usize = 200;
@@ -32,8 +33,14 @@ const MOST_SPENT: i64 = 1 << 40;
 impl TeamTx {
     /// `None` if it has already ended: a late report is an ordinary event, and changes nothing.
     async fn open_turn(&self, session: &LiveSession, id: &str) -> Result<Option<Turn>> {
-        let turn = store::turn::open(&self.db, self.team.id, Some(id.parse()?)).await?.pop();
-        Ok(turn.filter(|turn| turn.member == session.member))
+        let found = store::turn::find(&self.db, self.team.id, id.parse()?).await?;
+        Ok(found.map(|(_, turn, _)| turn).filter(|turn| turn.member == session.member))
+    }
+
+    pub(crate) fn end_turn(&mut self, turn: &Turn, outcome: Outcome) {
+        self.db.write(store::turn::end(self.team.id, turn.id, outcome));
+        self.team.set_turn(turn.member, InTurn::No);
+        self.mark(Dirty::Turns);
     }
 
     pub(crate) async fn turn_started(
@@ -50,6 +57,11 @@ impl TeamTx {
         self.db.write(store::usage::add(team, &turn, one));
         self.db.write(store::delivery::prove(team, turn.deliveries.clone(), Proof::Receipt));
         let native = started.native_session_id.map(|native| storable(&native, limits::ENTRY_BYTES));
+        let native = native.filter(|native| session.native_session_id.as_ref() != Some(native));
+        // Of all that the Node is told, only a provider's own goal depends on the turn's having started.
+        if native.is_some() || session.fixed.driver == Driver::ProviderDriven {
+            self.mark(Dirty::Node);
+        }
         self.db.write_all(native.map(|native| store::session::set_native(session.fixed.id, native)));
         let about = turn.work.map(|work| format!(", {}", work.handle)).unwrap_or_default();
         self.record(&session.member_name, EventKind::TurnStarted, None, format!("{}{about}", turn.cause));
@@ -75,7 +87,7 @@ impl TeamTx {
         if more != Usage::default() {
             self.db.write(store::usage::add(team, &turn, more));
             let budget = store::run::get(&self.db, turn.run).await?.budget;
-            self.dirty |= budget.tokens.or(budget.microdollars).is_some();
+            self.mark(budget.tokens.or(budget.microdollars).map_or(Dirty::Nothing, |_| Dirty::Node));
         }
         if let Some(member) = self.team.member(turn.member).filter(|_| progress.stalled && !turn.flagged) {
             let alert = alert::turn_stalled(&self.team, member, &action);
@@ -84,6 +96,7 @@ impl TeamTx {
             self.team.counters.stall_told = self.team.counters.stall_told.max(Told::Host);
         }
         if turn.stalled && !progress.stalled {
+            self.mark(Dirty::Node);
             self.db.write(store::delivery::resolve(team, &[alert::Kind::TurnStalled], Some(turn.member.0)));
         }
         self.db.write(store::turn::progress(team, turn.id, action, progress.priced, progress.stalled));
@@ -103,6 +116,7 @@ impl TeamTx {
         let to = alert::askable(&self.team, sender.id);
         if self.team.open_run() != Some(turn.run) || to.is_empty() {
             self.db.write(store::turn::interrupt(self.team.id, Some(sender.id), None));
+            self.mark(Dirty::Node);
             return Ok(());
         }
         let options = asked
@@ -135,7 +149,11 @@ impl TeamTx {
     }
 
     pub(crate) async fn turn_ended(&mut self, mut session: LiveSession, ended: v1::TurnEnded) -> Result<()> {
-        let Some(turn) = self.open_turn(&session, &ended.turn_id).await? else { return Ok(()) };
+        let found = store::turn::find(&self.db, self.team.id, ended.turn_id.parse()?).await?;
+        let Some((has_controls, turn, history)) = found.filter(|(_, turn, _)| turn.member == session.member)
+        else {
+            return Ok(());
+        };
         let outcome = match ended.outcome() {
             TurnOutcome::Completed => Outcome::Completed,
             TurnOutcome::Interrupted => Outcome::Interrupted,
@@ -143,12 +161,13 @@ impl TeamTx {
             TurnOutcome::Lost => Outcome::Lost,
             TurnOutcome::Unspecified => return Err(parse::missing("outcome")),
         };
-        let team = self.team.id;
-        self.db.write(store::turn::end(team, turn.id, outcome));
+        let (team, before) = (self.team.id, session.clone());
+        self.end_turn(&turn, outcome);
         health::count_turn(outcome);
-        self.remember(&session, &turn, outcome, &ended).await?;
+        self.remember(&session, &turn, history, outcome, &ended);
 
-        let controls = store::control::unsettled(&self.db, team, Some(turn.member)).await?;
+        let controls =
+            read_if(has_controls, store::control::unsettled(&self.db, team, Some(turn.member))).await?;
         for control in
             controls.iter().filter(|control| control.turn == Some(turn.id) && control.state == State::Pending)
         {
@@ -168,18 +187,19 @@ impl TeamTx {
         if session.reset_due {
             session.forget_native();
         }
-        self.db.write(store::session::save(&session));
+        self.db.write_all((session != before).then(|| store::session::save(&session)));
         Ok(())
     }
 
     /// Records the end, and what the turn rules are to make of it.
-    async fn remember(
+    fn remember(
         &mut self,
         session: &LiveSession,
         turn: &Turn,
+        mut history: History,
         outcome: Outcome,
         ended: &v1::TurnEnded,
-    ) -> Result<()> {
+    ) {
         let (team, detail) = (self.team.id, storable(&ended.detail, limits::ENTRY_BYTES));
         let summary = if detail.is_empty() { outcome.to_string() } else { format!("{outcome}: {detail}") };
         let seq = self.record(&session.member_name, EventKind::TurnEnded, None, summary);
@@ -192,7 +212,6 @@ impl TeamTx {
         let failure = matches!(outcome, Outcome::Failed | Outcome::Lost)
             .then(|| Failing::first(detail, seq, fault, resets_in));
 
-        let mut history = store::situation::history(&self.db, team, turn.run, turn.member).await?;
         let given_up = |failing: &Option<Failing>| failing.as_ref().is_some_and(|failing| failing.given_up);
         let had_given_up = given_up(&history.failing);
         if ended.committed {
@@ -215,8 +234,7 @@ impl TeamTx {
             .work
             .filter(|_| (outcome == Outcome::Completed || history.held.is_some()) && turn.charged.is_none());
         self.db.write_all(passed_over.map(|work| store::work::decline(work.id, turn.member)));
-        self.db.write(store::situation::save_history(team, turn.run, turn.member, history));
-        Ok(())
+        self.db.write(store::history::save(team, turn.run, turn.member, history));
     }
 
     /// True if it takes a person to say what became of something that the turn was started for.

@@ -1,94 +1,79 @@
-//! Works out what a Team's sessions should be doing, starting the turns that the rules call for.
+//! Works out what a Team's Node should be doing, starting the turns that the rules call for.
 
-use std::{sync::Arc, time::Duration};
-
-use harness_proto::{
-    Error, Result,
-    ids::{RunId, TeamId},
-    v1,
-};
-
+use harness_proto::{Error, Result, ids::RunId, v1};
 use prost::Message;
 
 use crate::{
+    convert::desired::{self, Desired},
     domain::{
         alert,
-        control::{Control, Kind, State},
-        delivery::Class,
+        delivery::{Class, DeliveryContent},
         prompt::{self, Material},
-        team::{Driver, Team},
+        team::InTurn,
         turn::{Cause, Plan, Situation},
     },
-    identity::Credential,
-    service::{
-        Service,
-        call::{entry::Call, team_tx::TeamTx},
-        landing::job,
-    },
-    store::{self, session::LiveSession, turn::Turn},
+    identity::Caller,
+    service::call::{Call, Dirty, TeamTx},
+    store::{self, Isolation, live::Live, read_if, session::LiveSession, turn::Turn},
+    wakeups::Planned,
 };
 
-#[derive(Default)]
-pub struct Desired {
-    pub sessions: Vec<v1::DesiredSession>,
-    pub repository: Option<v1::DesiredRepository>,
-    pub queries: Vec<v1::Errand>,
-    /// Set when a turn is waiting only for time to pass.
-    pub ask_again_in: Option<Duration>,
-}
-
-impl Service {
-    pub(crate) async fn reconcile(self: &Arc<Self>, credential: Credential, team: TeamId) -> Result<Desired> {
-        let mut desired = Desired::default();
-        Call::new(self, credential)
-            .in_team(team)
-            .node_command(
-                async |tx, team| {
-                    futures::try_join!(
-                        store::session::live(tx, team, None),
-                        store::turn::open(tx, team, None),
-                        store::situation::load(tx, team),
-                        store::control::unsettled(tx, team, None),
-                        store::node_query::unanswered(tx, team),
-                        store::integration::get(tx, team),
-                        store::work::with_jobs(tx, team),
-                    )
-                },
-                async |tx, (mut sessions, mut turns, situation, controls, queries, integration, works)| {
-                    let succession = match integration.as_ref().is_some_and(|it| it.sync.is_some()) {
-                        true => store::succession::get(&tx.db, team).await?.map(|(_, succession)| succession),
-                        false => None,
-                    };
-                    desired.repository =
-                        integration.and_then(|it| job::describe(&tx.team, it, &works, succession));
-                    if let Some((run, situation)) = tx.team.open_run().zip(situation.as_ref()) {
-                        let decision = tx.supervise(situation, true).await?;
-                        desired.ask_again_in = decision.retry_in;
-                        tx.refresh_sessions(&mut sessions, &decision.turns);
-                        let drafts =
-                            decision.turns.iter().map(|plan| tx.draft_turn(run, situation, &sessions, plan));
-                        for turn in futures::future::try_join_all(drafts).await? {
-                            tx.db.write(store::turn::insert(team, &turn));
-                            turns.push(turn);
-                        }
-                        turns
-                            .iter_mut()
-                            .for_each(|turn| turn.interrupt |= decision.pause.is_some_and(|p| p.interrupt));
-                    }
-                    let describe =
-                        |session| describe(&tx.team, situation.as_ref(), session, &turns, &controls);
-                    desired.sessions = sessions.into_iter().map(describe).collect();
-                    desired.queries =
-                        queries.iter().filter_map(|bytes| v1::Errand::decode(&**bytes).ok()).collect();
-                    Ok(())
-                },
-            )
-            .await?;
-        Ok(desired)
+/// For the Node's stream, which makes `call`. It takes the Team's lock only if there is something to write.
+pub async fn reconcile(call: Call) -> Result<Planned> {
+    let (mut tx, ..) = call.enter(Isolation::Snapshot).await?;
+    let mut planned = (tx.revision, tx.plan(true).await?);
+    if tx.is_changed() {
+        drop(tx);
+        call.command(async |tx, _: &Caller| {
+            tx.plan(true).await.map(|desired| planned = (tx.revision, desired))
+        })
+        .await?;
     }
+    Ok(planned)
 }
 
 impl TeamTx {
+    /// It takes in this transaction's writes so far. Unless the Node `is_connected`, that is looked up.
+    pub(crate) async fn plan(&mut self, is_connected: bool) -> Result<Desired> {
+        // What this leaves dirty is for the next look.
+        self.dirty = Dirty::Nothing;
+        let (team, live) = (self.team.id, self.live().await?);
+        let Live { situation, integration, mut sessions, mut turns, .. } = live;
+        let is_syncing = integration.as_ref().is_some_and(|it| it.sync.is_some());
+        let (controls, queries, jobs, succession) = futures::try_join!(
+            read_if(live.has_controls, store::control::unsettled(&self.db, team, None)),
+            read_if(live.has_queries, store::node_query::unanswered(&self.db, team)),
+            read_if(live.has_jobs, store::work::with_jobs(&self.db, team)),
+            read_if(is_syncing, store::succession::get(&self.db, team)),
+        )?;
+        let mut ask_again_in = None;
+        if let Some((run, situation)) = self.team.open_run().zip(situation.as_ref()) {
+            let decision = self.supervise(situation, is_connected || situation.node_online).await?;
+            self.refresh_sessions(&mut sessions, &decision.turns);
+            let drafts = decision.turns.iter().map(|plan| self.draft_turn(run, situation, &sessions, plan));
+            for turn in futures::future::try_join_all(drafts).await? {
+                self.db.write(store::turn::insert(team, &turn));
+                self.team.set_turn(turn.member, InTurn::about(turn.work.map(|work| work.handle)));
+                turns.push(turn);
+            }
+            turns
+                .iter_mut()
+                .for_each(|turn| turn.interrupt |= decision.pause.is_some_and(|pause| pause.interrupt));
+            ask_again_in = decision.retry_in;
+        }
+        let (team, succession) = (&self.team, succession.map(|(_, succession)| succession));
+        Ok(Desired {
+            link: live.link,
+            repository: integration.and_then(|it| desired::repository(team, it, &jobs, succession)),
+            sessions: sessions
+                .into_iter()
+                .map(|it| desired::session(team, situation.as_ref(), it, &turns, &controls))
+                .collect(),
+            queries: queries.iter().filter_map(|bytes| v1::Errand::decode(&**bytes).ok()).collect(),
+            ask_again_in,
+        })
+    }
+
     /// In a Team that asks for it, a turn that brings new Work begins a fresh native session.
     fn refresh_sessions(&mut self, sessions: &mut [LiveSession], plans: &[Plan]) {
         for plan in plans
@@ -133,16 +118,15 @@ impl TeamTx {
             }
             store::run::get(tx, run).await.map(|run| Some(run.objective))
         };
-        let planned =
-            situation.deliveries.iter().filter(|delivery| plan.deliveries.contains(&delivery.id)).collect();
-        let (work, objective, mut letters, mut messages, board) = futures::try_join!(
+        let planned = situation.deliveries.iter().filter(|delivery| plan.deliveries.contains(&delivery.id));
+        let (work, objective, mut letters, messages, board) = futures::try_join!(
             work,
             objective,
-            store::delivery::letters(tx, team.id, plan.deliveries.clone()),
+            store::delivery::contents(tx, team.id, plan.deliveries.clone()),
             store::message::delivered_by(tx, team.id, planned),
             self.board_for(member, run),
         )?;
-        letters.iter_mut().for_each(|letter| letter.message = messages.remove(&letter.delivery.topic));
+        DeliveryContent::enclose(&mut letters, messages);
         let material = Material {
             plan,
             with_briefing,
@@ -173,90 +157,5 @@ impl TeamTx {
             interrupt: false,
             trace: work.and_then(|work| work.trace),
         })
-    }
-}
-
-fn allowance(situation: &Situation) -> Option<v1::Allowance> {
-    let (budget, used) = (situation.budget, situation.used());
-    // Without a limit the sums are left out, because every change to them would send the session again.
-    budget.tokens.or(budget.microdollars).map(|_| v1::Allowance {
-        tokens: budget.tokens,
-        microdollars: budget.microdollars,
-        spent: Some(v1::Spend { tokens: used.tokens, microdollars: used.microdollars }),
-    })
-}
-
-/// A provider's own loop goes on only while a continuation would be due.
-fn goal(situation: &Situation, session: &LiveSession, turn: &Turn) -> Option<String> {
-    let own =
-        situation.members.get(&turn.member)?.works.iter().find(|own| Some(own.work.id) == turn.charged)?;
-    // What the member said in its last turn is no longer so once this one is planned.
-    let is_waiting =
-        turn.started && situation.is_waiting(turn.member, own.work.id) && turn.questions.is_empty();
-    (session.fixed.driver == Driver::ProviderDriven && !situation.paused && !is_waiting)
-        .then(|| prompt::goal(own.work.handle))
-}
-
-fn desired_control(control: &Control) -> v1::DesiredControl {
-    v1::DesiredControl {
-        id: control.id.to_string(),
-        kind: v1::ControlKind::from(control.kind).into(),
-        text: control.text.clone(),
-        question_id: control.answers.map(|(question, _)| question.to_string()).unwrap_or_default(),
-    }
-}
-
-fn describe(
-    team: &Team,
-    situation: Option<&Situation>,
-    session: LiveSession,
-    turns: &[Turn],
-    controls: &[Control],
-) -> v1::DesiredSession {
-    let member = team.member(session.member);
-    let controls = controls.iter().filter(|own| {
-        own.member == session.member && own.state == State::Pending && own.kind != Kind::Interrupt
-    });
-    let turn = turns.iter().find(|turn| turn.member == session.member).map(|turn| v1::DesiredTurn {
-        id: turn.id.to_string(),
-        team_run_id: turn.run.to_string(),
-        member_run_id: turn.member_run.to_string(),
-        prompt: turn.prompt.clone(),
-        work: turn.work.map(|work| v1::TurnWork {
-            id: work.id.to_string(),
-            version: work.version.0,
-            branch: team.branch(work.id, work.handle).filter(|_| !turn.offered),
-        }),
-        delivers_work: turn.offered || turn.cause == Cause::Delivery,
-        started: turn.started,
-        interrupt: turn.interrupt,
-        delivery_ids: turn.deliveries.iter().map(ToString::to_string).collect(),
-        trace: turn.trace.clone(),
-        allowance: situation.filter(|_| team.open_run() == Some(turn.run)).and_then(allowance),
-        goal: situation.and_then(|situation| goal(situation, &session, turn)),
-        stall_seconds: team.bounds.turn_stall.as_secs().try_into().unwrap_or(u32::MAX),
-    });
-    v1::DesiredSession {
-        id: session.fixed.id.to_string(),
-        team_id: team.id.to_string(),
-        team: team.name.to_string(),
-        member: session.member_name.to_string(),
-        provider: session.fixed.provider.to_string(),
-        model: session.fixed.model,
-        permission: v1::Permission::from(session.fixed.permission).into(),
-        project_id: team.project.as_ref().map(|project| project.id.to_string()),
-        generation: session.generation.0,
-        native_session_id: session.native_session_id,
-        native_session_confirmed: session.native_confirmed,
-        turn,
-        in_run: team.run_is_open,
-        recall: session.recall.iter().map(ToString::to_string).collect(),
-        retired: team.archived || member.is_none(),
-        controls: controls.map(desired_control).collect(),
-        team_run_id: team.latest_run.map(|run| run.to_string()).unwrap_or_default(),
-        member_run_id: member
-            .and_then(|member| member.member_run)
-            .map(|id| id.to_string())
-            .unwrap_or_default(),
     }
 }

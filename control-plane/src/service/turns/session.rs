@@ -13,11 +13,7 @@ use crate::{
         session,
     },
     identity::{Caller, Claim},
-    service::call::{
-        entry::{self, About, Call},
-        locate,
-        team_tx::TeamTx,
-    },
+    service::call::{About, Call, TeamTx, locate},
     store::{
         self,
         session::{LiveSession, Place},
@@ -33,7 +29,7 @@ enum For {
 
 pub async fn list_sessions(call: Call, request: v1::ListSessionsRequest) -> Result<v1::ListSessionsResponse> {
     let tx = call.service.db.connect().await?;
-    let caller = entry::person(&tx, call.credential).await?;
+    let caller = call.person(&tx).await?;
     let page = store::session::list(&tx, caller.sees_only(), request.after.parse().ok()).await?;
     let sessions = page.items.iter().map(|(session, place)| view::session(session, place)).collect();
     Ok(v1::ListSessionsResponse { sessions, has_more: page.has_more })
@@ -80,7 +76,6 @@ pub async fn reset_session(call: Call, request: v1::ResetSessionRequest) -> Resu
 
 pub async fn resolve_session(
     call: Call,
-
     request: v1::ResolveSessionRequest,
 ) -> Result<v1::ResolveSessionResponse> {
     govern(&call, &request.session_id, For::Operators, async |tx, actor, mut session| {
@@ -112,7 +107,6 @@ pub async fn resolve_session(
 /// `decide` gets the caller's name.
 async fn govern<R: Message + Default>(
     call: &Call,
-
     named: &str,
     allowed: For,
     decide: impl AsyncFnOnce(&mut TeamTx, &str, LiveSession) -> Result<R>,
@@ -122,8 +116,8 @@ async fn govern<R: Message + Default>(
         _ => named.parse().map_err(|_| locate::no_session(named))?,
     };
     let call = call.about(About::Session(id));
-    call.outsider_command(async |tx, caller| {
-        let person = match caller {
+    call.command(async |tx, caller: &Caller| {
+        let person = match caller.clone() {
             Caller::Person { id, name, .. } => {
                 store::node::get(&tx.db, tx.team.node).await?.require_operator(id, "govern its sessions")?;
                 Some(name)
@@ -134,7 +128,7 @@ async fn govern<R: Message + Default>(
                     .because("that is for an operator of the session's Node", "Ask one of them."));
             }
         };
-        let session = store::session::live(&tx.db, tx.team.id, Some(id)).await?.pop();
+        let session = store::session::find(&tx.db, tx.team.id, id).await?;
         let session = session.ok_or_else(|| locate::no_session(named))?;
         let actor = person.unwrap_or_else(|| session.member_name.clone());
         decide(tx, &actor, session).await

@@ -11,10 +11,7 @@ use crate::{
         run::{self, PauseReason, Run},
         team::Member,
     },
-    service::call::{
-        entry::{About, Call, nothing},
-        team_tx::TeamTx,
-    },
+    service::call::{About, Call, Dirty, TeamTx},
     store,
 };
 
@@ -23,7 +20,7 @@ pub async fn pause_run(call: Call, request: v1::PauseRunRequest) -> Result<v1::P
     let run = steer(&call, |tx, actor, run, _| {
         tx.team.require_host(actor, "pause a run")?;
         if run.pause_reason.is_some() {
-            tx.dirty = true;
+            tx.mark(Dirty::Node);
             tx.db.write_all(request.interrupt.then(|| store::turn::interrupt(tx.team.id, None, None)));
             return Ok(());
         }
@@ -69,10 +66,9 @@ pub async fn set_budget(call: Call, request: v1::SetBudgetRequest) -> Result<v1:
 /// A command on the open run. Its reply shows what the turn rules make of the change.
 async fn steer(
     call: &Call,
-
     change: impl FnOnce(&mut TeamTx, &Member, Run, Usage) -> Result<()>,
 ) -> Result<v1::Run> {
-    call.command(nothing, async |tx, actor, ()| {
+    call.command(async |tx, actor: &Member| {
         let id = tx.team.require_open(tx.run)?;
         let (run, used) =
             futures::try_join!(store::run::get(&tx.db, id), store::usage::of_run(&tx.db, tx.team.id, id))?;
@@ -87,7 +83,7 @@ impl TeamTx {
     fn resume(&mut self, actor: &Member, run: RunId) {
         self.record(&actor.name, EventKind::RunResumed, None, "");
         self.db.write(store::run::set_pause(run, None));
-        self.db.write(store::situation::clear(self.team.id, run, None));
+        self.db.write(store::history::clear(self.team.id, run, None));
         self.db.write(store::delivery::resolve(
             self.team.id,
             &[Kind::Paused, Kind::Failure, Kind::NoProgress, Kind::ReportParked],

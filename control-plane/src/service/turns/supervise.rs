@@ -23,8 +23,11 @@ use crate::{
         why::{self, Reason},
         work::{Work, WorkRef},
     },
-    service::{Service, call::team_tx::TeamTx},
-    store,
+    service::{
+        Service,
+        call::{Dirty, TeamTx},
+    },
+    store::{self, live::Live},
 };
 
 /// How late a reminder or a stall alert can be. Each tick is one query, on an index that an idle Team is not in.
@@ -41,7 +44,7 @@ impl Service {
         loop {
             sleep(TICK).await;
             while under_way.join_next().now_or_never().flatten().is_some() {}
-            let due = async { store::situation::due(&self.db.connect().await?).await }.await;
+            let due = async { store::team::due(&self.db.connect().await?).await }.await;
             for team in
                 due.inspect_err(|error| debug!(%error, "cannot see which runs are due")).unwrap_or_default()
             {
@@ -62,19 +65,11 @@ impl Service {
     }
 
     pub(crate) async fn supervise_team(&self, team: TeamId) -> Result<()> {
-        self.own_command(team, store::lease::list, async |tx, leases| {
-            tx.count_expiries(leases).await?;
+        self.own_command(team, async |tx| {
+            tx.count_expiries().await?;
             tx.take_post().await?;
-            tx.db.flush().await?;
-            let situation = store::situation::load(&tx.db, team).await?;
-            let decision = match situation {
-                Some(situation) if tx.has_events() => {
-                    tx.supervise(&Situation { quiet_for: Duration::ZERO, ..situation }, false).await?
-                }
-                Some(situation) => tx.supervise(&situation, false).await?,
-                None => Decision::default(),
-            };
-            tx.db.write(store::situation::set_due(team, decision.look_again_in));
+            let decision = tx.look_now().await?;
+            tx.db.write(store::team::set_due(team, decision.look_again_in));
             Ok(())
         })
         .await
@@ -88,7 +83,7 @@ impl TeamTx {
         let mut decision = turn::decide(&self.team, situation, may_start);
         self.team.counters = decision.counters;
         for (member, history) in decision.histories.drain(..) {
-            self.db.write(store::situation::save_history(team, run, member, history));
+            self.db.write(store::history::save(team, run, member, history));
         }
         self.db.write_all(
             decision
@@ -98,7 +93,7 @@ impl TeamTx {
         );
         for delivery in &decision.chased {
             self.db.write(store::delivery::chase(team, delivery));
-            self.dirty = true;
+            self.mark(Dirty::Node);
             if delivery.chase == Reminder::Due {
                 let detail = format!("{} to {}", delivery.topic, self.team.name_of(delivery.to));
                 self.record(HARNESS, EventKind::MessageRepeated, None, detail);
@@ -118,13 +113,18 @@ impl TeamTx {
         Ok(decision)
     }
 
-    /// Looks at once at what this unit has written so far, without waiting for the Node or the clock.
-    pub(crate) async fn look_now(&mut self) -> Result<()> {
+    /// Applies the rules to what has been written so far, without waiting for the Node or the clock.
+    pub(crate) async fn look_now(&mut self) -> Result<Decision> {
+        let Some(situation) = self.live().await?.situation else { return Ok(Decision::default()) };
+        self.supervise(&situation, false).await
+    }
+
+    /// With this transaction's own writes in it.
+    pub(crate) async fn live(&mut self) -> Result<Live> {
         self.db.flush().await?;
-        if let Some(situation) = store::situation::load(&self.db, self.team.id).await? {
-            self.supervise(&Situation { quiet_for: Duration::ZERO, ..situation }, false).await?;
-        }
-        Ok(())
+        let mut live = store::live::load(&self.db, self.team.id).await?;
+        live.situation.iter_mut().filter(|_| self.has_events()).for_each(|it| it.quiet_for = Duration::ZERO);
+        Ok(live)
     }
 
     /// For an alert that has no other event.

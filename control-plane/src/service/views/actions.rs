@@ -12,7 +12,7 @@ use crate::{
             judging::{self, Ruling},
         },
     },
-    service::call::{entry::not_a_member, team_tx::TeamTx},
+    service::call::{TeamTx, not_a_member},
 };
 
 pub fn action(name: &str, target: &str, outcome: Result<()>) -> v1::Action {

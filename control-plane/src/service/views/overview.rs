@@ -16,10 +16,7 @@ use crate::{
         team::Member,
         work::Status,
     },
-    service::call::{
-        entry::{self, About, Call, not_a_member},
-        team_tx::TeamTx,
-    },
+    service::call::{About, Call, TeamTx, not_a_member},
     store::{self, Page, session::Place},
 };
 
@@ -32,7 +29,6 @@ const SESSIONS: i64 = 500;
 
 pub async fn get_member_workbench(
     call: Call,
-
     asked: v1::GetMemberWorkbenchRequest,
 ) -> Result<v1::GetMemberWorkbenchResponse> {
     let refusal = || {
@@ -48,11 +44,11 @@ pub async fn get_member_workbench(
     let reader = reader.filter(|reader| reader.member_run == Some(id)).ok_or_else(refusal)?;
 
     let run = tx.show_run(tx.run()?).await?;
-    let (db, session) = (&tx.db, reader.session().map(|session| session.id));
-    let (works, inbox, sessions) = futures::try_join!(
+    let db = &tx.db;
+    let (works, inbox, session) = futures::try_join!(
         store::work::owned_by(db, team, reader.id, Some(OWN_WORKS)),
         tx.peek(&reader),
-        store::session::live(db, team, session),
+        store::session::of_member(db, team, &reader),
     )?;
     let histories =
         try_join_all(works.iter().map(|work| store::event::latest_of_work(db, team, work.id, EVENTS)))
@@ -63,16 +59,13 @@ pub async fn get_member_workbench(
     };
     let current = works.iter().find(|work| work.status() == Status::InProgress);
     Ok(v1::GetMemberWorkbenchResponse {
-        workspace: session.map(|_| v1::Workspace {
+        workspace: reader.session().map(|_| v1::Workspace {
             node: run.node,
             online: run.node_online,
             project: tx.team.project.as_ref().map(|project| project.name.to_string()),
             branch: current.and_then(|work| tx.team.branch(work.id, work.handle)),
         }),
-        session: sessions
-            .iter()
-            .find(|it| it.member == reader.id)
-            .map(|it| view::session(it, &Place::from(&tx.team))),
+        session: session.as_ref().map(|it| view::session(it, &Place::from(&tx.team))),
         member: run.members.into_iter().find(|line| line.member_run_id == id.to_string()),
         team: run.team,
         team_run_id: run.id,
@@ -86,7 +79,6 @@ pub async fn get_member_workbench(
 
 pub async fn get_team_workspace(
     call: Call,
-
     _: v1::GetTeamWorkspaceRequest,
 ) -> Result<v1::GetTeamWorkspaceResponse> {
     let (mut tx, reader) = call.about(About::Run).query().await?;
@@ -115,7 +107,6 @@ pub async fn get_team_workspace(
 
 pub async fn get_host_console(
     call: Call,
-
     _: v1::GetHostConsoleRequest,
 ) -> Result<v1::GetHostConsoleResponse> {
     let (mut tx, reader) = call.about(About::Run).query().await?;
@@ -144,11 +135,10 @@ pub async fn get_host_console(
 
 pub async fn get_operator_view(
     call: Call,
-
     asked: v1::GetOperatorViewRequest,
 ) -> Result<v1::GetOperatorViewResponse> {
     let tx = call.service.db.connect().await?;
-    let caller = entry::person(&tx, call.credential).await?;
+    let caller = call.person(&tx).await?;
     let node = store::node::find(&tx, &asked.node).await?;
     if !caller.admin {
         node.require_operator(caller.id, "look at it")?;
@@ -172,11 +162,10 @@ pub async fn get_operator_view(
 
 pub async fn get_global_work(
     call: Call,
-
     asked: v1::GetGlobalWorkRequest,
 ) -> Result<v1::GetGlobalWorkResponse> {
     let tx = call.service.db.connect().await?;
-    let person = entry::person(&tx, call.credential).await?;
+    let person = call.person(&tx).await?;
     let (teams, waiting, post, open) = futures::try_join!(
         store::team::list(&tx, person.sees_only(), false, ""),
         store::delivery::teams_waiting_for(&tx, person.id),
@@ -223,12 +212,12 @@ pub async fn get_global_work(
 pub async fn get_work_view(call: Call, asked: v1::GetWorkViewRequest) -> Result<v1::GetWorkViewResponse> {
     let (mut tx, reader) = call.about(About::Work(asked.work.parse()?)).query().await?;
     let (work, team) = (tx.work()?, tx.team.id);
-    let (situation, events, messages) = futures::try_join!(
-        store::situation::load(&tx.db, team),
+    let (live, events, messages) = futures::try_join!(
+        store::live::load(&tx.db, team),
         store::event::latest_of_work(&tx.db, team, work.id, EVENTS),
         tx.latest_mail(reader.as_ref(), Some(work.id.0)),
     )?;
-    let reasons = tx.explain(situation.as_ref(), std::slice::from_ref(&work)).await?;
+    let reasons = tx.explain(live.situation.as_ref(), std::slice::from_ref(&work)).await?;
     Ok(v1::GetWorkViewResponse {
         team: Some(view::team(&tx.team)),
         reasons: reasons.into_iter().flatten().map(|reason| view::reason(&tx.team, reason)).collect(),

@@ -10,14 +10,11 @@ use crate::{
         team::{Member, Team},
         work::{
             Change,
-            draft::{self, Draft, Existing},
+            draft::{self, Draft},
             job,
         },
     },
-    service::call::{
-        entry::{About, Call},
-        team_tx::TeamTx,
-    },
+    service::call::{About, Call, TeamTx},
     store::{self, work::Filter},
 };
 
@@ -48,18 +45,13 @@ pub async fn import_works(call: Call, request: v1::ImportWorksRequest) -> Result
 
 async fn create<R: Message + Default>(
     call: &Call,
-
     drafts: Vec<Draft>,
     reply: impl FnOnce(&Team, Vec<Change>) -> R,
 ) -> Result<R> {
-    let references = draft::references(&drafts);
-    call.command(
-        async |tx, team| store::work::links(tx, team, &references).await,
-        async |tx, actor, existing| {
-            let created = tx.create(actor, drafts, &existing).await?;
-            Ok(reply(&tx.team, created))
-        },
-    )
+    call.command(async |tx, actor: &Member| {
+        let created = tx.create(actor, drafts).await?;
+        Ok(reply(&tx.team, created))
+    })
     .await
 }
 
@@ -113,7 +105,6 @@ pub async fn get_work(call: Call, request: v1::GetWorkRequest) -> Result<v1::Get
 
 pub async fn get_work_history(
     call: Call,
-
     request: v1::GetWorkHistoryRequest,
 ) -> Result<v1::GetWorkHistoryResponse> {
     let (mut tx, _) = call.about(About::Work(request.work.parse()?)).query().await?;
@@ -128,7 +119,7 @@ pub async fn get_work_history(
 
 pub async fn explain_work(call: Call, request: v1::ExplainWorkRequest) -> Result<v1::ExplainWorkResponse> {
     let (mut tx, _) = call.about(About::Work(request.work.parse()?)).query().await?;
-    let (work, situation) = (tx.work()?, store::situation::load(&tx.db, tx.team.id).await?);
+    let (work, situation) = (tx.work()?, tx.live().await?.situation);
     let reasons = tx.explain(situation.as_ref(), std::slice::from_ref(&work)).await?;
     Ok(v1::ExplainWorkResponse {
         handle: work.handle.to_string(),
@@ -145,15 +136,11 @@ impl TeamTx {
         store::node::get(&self.db, self.team.node).await?.require_operator(person, "add an inline check")
     }
 
-    pub(crate) async fn create(
-        &mut self,
-        actor: &Member,
-        drafts: Vec<Draft>,
-        existing: &[Existing],
-    ) -> Result<Vec<Change>> {
+    pub(crate) async fn create(&mut self, actor: &Member, drafts: Vec<Draft>) -> Result<Vec<Change>> {
         let gates: Vec<&Gate> = drafts.iter().flat_map(|draft| &draft.terms.gates).collect();
         self.admit_checks(actor, gates).await?;
-        let created = draft::create(&mut self.team, actor, self.run, drafts, existing)?;
+        let existing = store::work::links(&self.db, self.team.id, &draft::references(&drafts)).await?;
+        let created = draft::create(&mut self.team, actor, self.run, drafts, &existing)?;
         for change in &created {
             self.save(actor.into(), None, change);
         }

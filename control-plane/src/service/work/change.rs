@@ -7,10 +7,10 @@ use crate::{
         alert::{self, Alert},
         delivery::Notice,
         event::EventKind,
-        team::{Actor, Member},
+        team::{Actor, InTurn, Member},
         work::{Change, Status, Work, judging},
     },
-    service::call::team_tx::TeamTx,
+    service::call::{Dirty, TeamTx},
     store,
 };
 
@@ -49,7 +49,9 @@ impl TeamTx {
         if work.status() != before.status() {
             self.follow_delegation(&work).await?;
         }
-        self.dirty |= before.has_commit(&self.team) || work.has_commit(&self.team);
+        if before.has_commit(&self.team) || work.has_commit(&self.team) {
+            self.mark(Dirty::Node);
+        }
         if work.status().is_final() && !self.finish(actor, &work).await? {
             self.look_now().await?;
         }
@@ -60,6 +62,19 @@ impl TeamTx {
     pub(crate) fn save(&mut self, actor: Actor<'_>, before: Option<&Work>, change: &Change) {
         let (team, work) = (self.team.id, &change.work);
         let seq = self.record(actor.name(), change.event, Some(work.into()), &*change.detail);
+        let at_it = work.owner().and_then(|owner| self.team.member(owner.id)).filter(|owner| !owner.is_ci());
+        self.team.set_working_on(
+            work.handle,
+            at_it.filter(|_| work.status() == Status::InProgress).map(|it| it.id),
+        );
+        if let Actor::Member(actor) = actor
+            && work.status() == Status::InProgress
+            && work.is_owned_by(actor)
+            && self.team.member(actor.id).is_some_and(|member| member.turn != InTurn::No)
+        {
+            self.db.write(store::usage::charge_to(team, actor.id, work.id));
+            self.team.set_turn(actor.id, InTurn::About(work.handle));
+        }
         let is_ci = |id| self.team.member(id).is_some_and(Member::is_ci);
         let tx = &mut self.db;
         tx.write(if before.is_some() {
@@ -88,13 +103,6 @@ impl TeamTx {
         let last_owner = before.and_then(Work::owner).and_then(|owner| self.team.member(owner.id));
         let let_go = last_owner.filter(|owner| owner.session().is_some() && work.owner().is_none());
         tx.write_all(let_go.map(|owner| store::work::decline(work.id, owner.id)));
-        if let Actor::Member(actor) = actor
-            && work.status() == Status::InProgress
-            && work.is_owned_by(actor)
-            && actor.session().is_some()
-        {
-            tx.write(store::usage::charge_to(team, actor.id, work.id));
-        }
         if let Some(owner) = change.interrupts {
             // Any turn of its owner is about Work in progress. Otherwise, only a turn that was started for it is.
             let started = before.is_some_and(|before| before.status() == Status::InProgress);

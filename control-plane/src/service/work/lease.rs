@@ -23,7 +23,7 @@ use crate::{
         },
     },
     service::{
-        call::{entry::Call, team_tx::TeamTx},
+        call::{Call, TeamTx},
         landing::job::{LOG_BYTES, changed_tests},
     },
     store,
@@ -34,9 +34,9 @@ pub async fn take_lease(call: Call, request: v1::TakeLeaseRequest) -> Result<v1:
     let team = call.credential.team().ok_or_else(not_a_runner)?;
     call.service
         .wait_until(deadline, async || {
-            let taken = call.command(store::lease::list, async |tx, runner, leases| {
+            let taken = call.command(async |tx, runner: &Member| {
                 require_runner(runner)?;
-                Ok(v1::TakeLeaseResponse { lease: tx.lend(runner, &leases).await? })
+                Ok(v1::TakeLeaseResponse { lease: tx.lend(runner).await? })
             });
             taken.await.map(|reply| (team, reply.lease.is_some(), reply))
         })
@@ -44,8 +44,8 @@ pub async fn take_lease(call: Call, request: v1::TakeLeaseRequest) -> Result<v1:
 }
 
 pub async fn renew_lease(call: Call, request: v1::RenewLeaseRequest) -> Result<v1::RenewLeaseResponse> {
-    call.command(store::lease::list, async |tx, runner, leases| {
-        let (lease, work) = tx.held(runner, leases, &request.lease_id).await?;
+    call.command(async |tx, runner: &Member| {
+        let (lease, work) = tx.held(runner, &request.lease_id).await?;
         lease.wanted(runner, &work).ok_or_else(unwanted)?;
         tx.db.write(store::lease::save(tx.team.id, &lease, tx.team.bounds.lease));
         Ok(v1::RenewLeaseResponse {})
@@ -64,8 +64,8 @@ pub async fn settle_lease(call: Call, request: v1::SettleLeaseRequest) -> Result
         changed_tests: changed_tests(&request.changed_tests),
         ran_tests: request.ran_tests,
     };
-    call.command(store::lease::list, async |tx, runner, leases| {
-        let (lease, work) = tx.held(runner, leases, &request.lease_id).await?;
+    call.command(async |tx, runner: &Member| {
+        let (lease, work) = tx.held(runner, &request.lease_id).await?;
         let job = lease.wanted(runner, &work).ok_or_else(unwanted)?;
         tx.db.write(store::lease::delete(tx.team.id, &lease));
         // A Work's log has no verdict to go with, so it goes into the history.
@@ -88,9 +88,12 @@ pub async fn settle_lease(call: Call, request: v1::SettleLeaseRequest) -> Result
 
 impl TeamTx {
     /// Evaluations come first, because somebody's Work waits for each.
-    async fn lend(&mut self, runner: &Member, leases: &[Lease]) -> Result<Option<v1::Lease>> {
+    async fn lend(&mut self, runner: &Member) -> Result<Option<v1::Lease>> {
         let team = self.team.id;
-        let mut works = store::work::for_runner(&self.db, team, runner).await?;
+        let (mut works, leases) = futures::try_join!(
+            store::work::for_runner(&self.db, team, runner),
+            store::lease::list(&self.db, team)
+        )?;
         works.sort_by_key(|work| !matches!(Job::of(runner, work), Some(Job::Evaluate(_))));
         let may_work = match self.team.open_run() {
             Some(run) => store::run::get(&self.db, run).await?.status == run::Status::Running,
@@ -145,9 +148,9 @@ impl TeamTx {
         }))
     }
 
-    async fn held(&self, runner: &Member, leases: Vec<Lease>, id: &str) -> Result<(Lease, Work)> {
+    async fn held(&self, runner: &Member, id: &str) -> Result<(Lease, Work)> {
         require_runner(runner)?;
-        let id: LeaseId = id.parse()?;
+        let (id, leases): (LeaseId, _) = (id.parse()?, store::lease::list(&self.db, self.team.id).await?);
         let lease =
             leases.into_iter().find(|it| (it.id, it.member, it.term) == (id, runner.id, Term::Running));
         let lease = lease.ok_or_else(|| {
@@ -158,9 +161,11 @@ impl TeamTx {
     }
 
     /// Has each job whose runner has vanished offered again, or left for the Host.
-    pub(crate) async fn count_expiries(&mut self, leases: Vec<Lease>) -> Result<()> {
+    pub(crate) async fn count_expiries(&mut self) -> Result<()> {
         let team = self.team.id;
-        for lease in leases.into_iter().filter(|lease| lease.term == Term::Over) {
+        for lease in
+            store::lease::list(&self.db, team).await?.into_iter().filter(|lease| lease.term == Term::Over)
+        {
             self.db.flush().await?;
             let (work, runner) = (
                 store::work::get(&self.db, team, lease.work).await?,

@@ -17,10 +17,7 @@ use crate::{
         },
     },
     identity::Claim,
-    service::call::{
-        entry::{About, Call, nothing},
-        team_tx::TeamTx,
-    },
+    service::call::{About, Call, TeamTx},
     store,
 };
 
@@ -132,10 +129,9 @@ async fn apply(call: &Call, verb: Verb) -> Result<Option<v1::Work>> {
 
 pub async fn change_work(
     call: &Call,
-
     decide: impl AsyncFnOnce(&mut TeamTx, &Member, &Work) -> Result<Option<Change>>,
 ) -> Result<Option<v1::Work>> {
-    let changed = call.command(nothing, async |tx, actor, ()| {
+    let changed = call.command(async |tx, actor: &Member| {
         let before = tx.work()?;
         // People may tidy the board between runs. An agent's part ends with its run.
         if actor.is_agent() {

@@ -13,7 +13,7 @@ use crate::{
         judging::{self, Ruling},
     },
     service::{
-        call::entry::{About, Call},
+        call::{About, Call},
         nodes::queries::{another_answer, errand},
     },
     store,

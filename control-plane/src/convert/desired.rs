@@ -1,0 +1,214 @@
+//! What a Node is told that it should be doing for a Team.
+
+use std::time::Duration;
+
+use harness_proto::{
+    Gate,
+    ids::{LinkId, Seq},
+    text::{clip, one_line},
+    v1,
+};
+
+use super::view;
+use crate::{
+    domain::{
+        control::{Control, Kind, State},
+        integration::Integration,
+        node::Landing,
+        paths, prompt,
+        succession::Succession,
+        team::{Driver, Team},
+        turn::{Cause, Situation},
+        work::{
+            Work,
+            assessment::GateStatus,
+            job::{self, Job, Task},
+        },
+    },
+    store::{session::LiveSession, turn::Turn},
+};
+
+/// GitHub takes 65,536 characters for a pull request's description.
+const DESCRIPTION_BYTES: usize = 60_000;
+
+#[derive(Default)]
+pub struct Desired {
+    /// The stream that was the Node's when this was worked out. No other may be given it.
+    pub link: Option<LinkId>,
+    pub sessions: Vec<v1::DesiredSession>,
+    pub repository: Option<v1::DesiredRepository>,
+    pub queries: Vec<v1::Errand>,
+    /// Set when a turn is waiting only for time to pass.
+    pub ask_again_in: Option<Duration>,
+}
+
+/// `works` are those with jobs, oldest first.
+pub fn repository(
+    team: &Team,
+    integration: Integration,
+    works: &[(Seq, Work)],
+    succession: Option<Succession>,
+) -> Option<v1::DesiredRepository> {
+    let head = &integration.head;
+    let jobs = works.iter().flat_map(|(seq, work)| {
+        job::wanted(work, head.as_deref())
+            .into_iter()
+            .map(move |job| (*seq, describe_job(team, head, work, job)))
+    });
+    let sync = integration.sync.zip(integration.sync_job()).map(|(seq, id)| {
+        let may_restart = (integration.opening || !team.run_is_open) && integration.seen.tip == *head;
+        let task = Some(v1::job::Task::Sync(v1::SyncTask { onto: head.clone(), may_restart }));
+        (seq, v1::Job { id, candidate: None, permission: v1::Permission::from(team.permission).into(), task })
+    });
+    let is_merge = |job: &v1::Job| matches!(job.task, Some(v1::job::Task::Land(_) | v1::job::Task::Sync(_)));
+    let (merges, others): (Vec<(Seq, v1::Job)>, _) = jobs.chain(sync).partition(|(_, job)| is_merge(job));
+    // One at a time, because each builds on the last.
+    let first_merge = merges.into_iter().min_by_key(|(seq, _)| *seq);
+    let mut jobs: Vec<v1::Job> = first_merge.into_iter().chain(others).map(|(_, job)| job).collect();
+    if let Some(Succession { head, branches, landed, .. }) = succession.filter(|it| it.pending) {
+        let branches =
+            branches.into_iter().map(|(revision, branch)| v1::InheritedBranch { revision, branch }).collect();
+        let task =
+            v1::InheritTask { head, branches, landed: landed.into_iter().map(|it| it.commit).collect() };
+        jobs = vec![v1::Job {
+            id: Succession::JOB.to_owned(),
+            task: Some(v1::job::Task::Inherit(task)),
+            ..Default::default()
+        }];
+    }
+    jobs.retain(|_| !team.archived);
+    Some(v1::DesiredRepository {
+        team_id: team.id.to_string(),
+        team: team.name.to_string(),
+        project_id: team.project.as_ref()?.id.to_string(),
+        in_run: team.run_is_open,
+        retired: team.archived,
+        jobs,
+        integration: (team.landing() == Some(Landing::Branch))
+            .then(|| view::integration(team, integration.clone())),
+    })
+}
+
+fn describe_job(team: &Team, head: &Option<String>, work: &Work, Job { id, task }: Job) -> v1::Job {
+    let assessment = &work.assessment;
+    let task = match task {
+        Task::Inspect => v1::job::Task::Inspect(v1::InspectTask {
+            gates: assessment.verdicts.iter().map(|verdict| verdict.gate.to_string()).collect(),
+            paths: paths::strings(work.confines(team)),
+        }),
+        Task::Evaluate(gate) => v1::job::Task::Evaluate(gate.into()),
+        Task::Follow { accepted, waived } => v1::job::Task::Follow(v1::FollowTask {
+            pull_request: assessment.pull_request.clone(),
+            summary: clip(&work.submission.summary, DESCRIPTION_BYTES).into_owned(),
+            accepted,
+            waived,
+        }),
+        Task::Land => {
+            let passed = assessment.with(GateStatus::Passed).map(|verdict| &verdict.gate);
+            let gates = passed.filter(|gate| gate.is_check()).map(Gate::to_string).collect();
+            v1::job::Task::Land(v1::LandTask {
+                onto: head.clone(),
+                gates,
+                settings: assessment.settings.clone(),
+                ruled: assessment.tests_ruled_by.is_some(),
+            })
+        }
+    };
+    let candidate = v1::Candidate {
+        work_id: work.id.to_string(),
+        handle: work.handle.to_string(),
+        title: one_line(&work.terms.title),
+        branch: team.branch(work.id, work.handle).unwrap_or_default(),
+        revision: work.submission.candidate.clone().unwrap_or_default(),
+        fork: assessment.fork.clone().unwrap_or_default(),
+        artifact_refs: work.submission.artifact_refs.clone(),
+        trace: work.trace.clone(),
+    };
+    let permission = v1::Permission::from(job::permission(team, work)).into();
+    v1::Job { id, candidate: Some(candidate), permission, task: Some(task) }
+}
+
+fn allowance(situation: &Situation) -> Option<v1::Allowance> {
+    let (budget, used) = (situation.budget, situation.used());
+    // Without a limit the sums are left out, because every change to them would send the session again.
+    budget.tokens.or(budget.microdollars).map(|_| v1::Allowance {
+        tokens: budget.tokens,
+        microdollars: budget.microdollars,
+        spent: Some(v1::Spend { tokens: used.tokens, microdollars: used.microdollars }),
+    })
+}
+
+/// A provider's own loop goes on only while a continuation would be due.
+fn goal(situation: &Situation, session: &LiveSession, turn: &Turn) -> Option<String> {
+    let own =
+        situation.members.get(&turn.member)?.works.iter().find(|own| Some(own.work.id) == turn.charged)?;
+    // What the member said in its last turn is no longer so once this one is planned.
+    let is_waiting =
+        turn.started && situation.is_waiting(turn.member, own.work.id) && turn.questions.is_empty();
+    (session.fixed.driver == Driver::ProviderDriven && !situation.paused && !is_waiting)
+        .then(|| prompt::goal(own.work.handle))
+}
+
+fn desired_control(control: &Control) -> v1::DesiredControl {
+    v1::DesiredControl {
+        id: control.id.to_string(),
+        kind: v1::ControlKind::from(control.kind).into(),
+        text: control.text.clone(),
+        question_id: control.answers.map(|(question, _)| question.to_string()).unwrap_or_default(),
+    }
+}
+
+pub fn session(
+    team: &Team,
+    situation: Option<&Situation>,
+    session: LiveSession,
+    turns: &[Turn],
+    controls: &[Control],
+) -> v1::DesiredSession {
+    let member = team.member(session.member);
+    let controls = controls.iter().filter(|own| {
+        own.member == session.member && own.state == State::Pending && own.kind != Kind::Interrupt
+    });
+    let turn = turns.iter().find(|turn| turn.member == session.member).map(|turn| v1::DesiredTurn {
+        id: turn.id.to_string(),
+        team_run_id: turn.run.to_string(),
+        member_run_id: turn.member_run.to_string(),
+        prompt: turn.prompt.clone(),
+        work: turn.work.map(|work| v1::TurnWork {
+            id: work.id.to_string(),
+            version: work.version.0,
+            branch: team.branch(work.id, work.handle).filter(|_| !turn.offered),
+        }),
+        delivers_work: turn.offered || turn.cause == Cause::Delivery,
+        started: turn.started,
+        interrupt: turn.interrupt,
+        delivery_ids: turn.deliveries.iter().map(ToString::to_string).collect(),
+        trace: turn.trace.clone(),
+        allowance: situation.filter(|_| team.open_run() == Some(turn.run)).and_then(allowance),
+        goal: situation.and_then(|situation| goal(situation, &session, turn)),
+        stall_seconds: team.bounds.turn_stall.as_secs().try_into().unwrap_or(u32::MAX),
+    });
+    v1::DesiredSession {
+        id: session.fixed.id.to_string(),
+        team_id: team.id.to_string(),
+        team: team.name.to_string(),
+        member: session.member_name.to_string(),
+        provider: session.fixed.provider.to_string(),
+        model: session.fixed.model,
+        permission: v1::Permission::from(session.fixed.permission).into(),
+        project_id: team.project.as_ref().map(|project| project.id.to_string()),
+        generation: session.generation.0,
+        native_session_id: session.native_session_id,
+        native_session_confirmed: session.native_confirmed,
+        turn,
+        in_run: team.run_is_open,
+        recall: session.recall.iter().map(ToString::to_string).collect(),
+        retired: team.archived || member.is_none(),
+        controls: controls.map(desired_control).collect(),
+        team_run_id: team.latest_run.map(|run| run.to_string()).unwrap_or_default(),
+        member_run_id: member
+            .and_then(|member| member.member_run)
+            .map(|id| id.to_string())
+            .unwrap_or_default(),
+    }
+}

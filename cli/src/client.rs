@@ -3,7 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use harness_proto::{
-    Code, Result, Rpc,
+    Calls, Code, Result, Rpc,
     backoff::Backoff,
     identity::{BY_AGENT_HEADER, CAPABILITY_HEADER},
     login::Login,
@@ -115,6 +115,12 @@ impl Client {
             harness_proto::call(&channel, request).await
         })
         .await
+    }
+}
+
+impl Calls for Client {
+    async fn call<R: Rpc>(&self, request: R) -> Result<R::Response> {
+        self.call(request).await
     }
 }
 

@@ -8,8 +8,9 @@ mod types;
 
 pub use api::{
     insight, json,
-    rpc::{Rpc, call, introduce},
+    rpc::{Calls, Encoded, Rpc, call, introduce},
     trace, version,
+    work_action::{WorkAction, WorkUpdate},
 };
 pub use auth::{invitation, login, tls};
 pub use types::{

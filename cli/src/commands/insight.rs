@@ -5,7 +5,7 @@ use harness_proto::{Result, insight, v1};
 
 use crate::{
     context::Context,
-    input::{self, Scope, words_of},
+    input::{Scope, words_of},
     output::render,
 };
 
@@ -73,7 +73,10 @@ pub struct Correction {
 
 fn evidence(text: &str) -> Result<v1::InsightEvidence, String> {
     let (kind, locator) = text.split_once(':').unwrap_or((text, ""));
-    Ok(v1::InsightEvidence { kind: input::word("EvidenceKind", kind)?, locator: locator.to_owned() })
+    Ok(v1::InsightEvidence {
+        kind: harness_proto::json::number("EvidenceKind", kind)?,
+        locator: locator.to_owned(),
+    })
 }
 
 impl Command {

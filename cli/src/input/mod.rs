@@ -2,6 +2,7 @@
 
 pub mod plan;
 pub mod spec;
+pub mod work;
 
 use std::{
     fs::File,
@@ -129,25 +130,9 @@ pub fn read(path: &Path, most_bytes: usize) -> Result<String> {
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
-/// The number of the API enum's value that `text` stands for, in any letter case and with `-` for `_`.
-pub fn word(enum_name: &str, text: &str) -> Result<i32, String> {
-    let all =
-        json::descriptors().ok().and_then(|pool| pool.get_enum_by_name(&format!("harness.v1.{enum_name}")));
-    let values = all.iter().flat_map(|all| all.values()).skip(1);
-    let words: Vec<(String, i32)> =
-        values.map(|value| (json::word(enum_name, value.name()), value.number())).collect();
-    let wanted = text.trim().to_lowercase().replace('-', "_");
-    words.iter().find(|(word, _)| *word == wanted).map(|(_, number)| *number).ok_or_else(|| {
-        format!(
-            "{text:?} is not one of {}",
-            words.iter().map(|(word, _)| &**word).collect::<Vec<&str>>().join(", ")
-        )
-    })
-}
-
-/// A clap parser for [`word`].
+/// A clap parser for [`json::number`].
 pub fn words_of(enum_name: &'static str) -> impl Fn(&str) -> Result<i32, String> + Clone {
-    move |text| word(enum_name, text)
+    move |text| json::number(enum_name, text)
 }
 
 /// The list to store, if the flag was given at all. A lone empty value clears it.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Role,
-    tool::{Audience, Call, Effect, Tool, action, whole, word},
+    tool::{Audience, Call, Effect, Tool, action, whole},
 };
 use crate::commands::{control::Patience, run, team::Placement};
 
@@ -55,7 +55,7 @@ impl Tool for RunCreate {
     }
 
     async fn call(self, call: Call) -> Result<Value> {
-        let permission = Some(word("permission", "Permission", &self.permission)?);
+        let permission = Some(json::argument("permission", "Permission", &self.permission)?);
         let placement =
             Placement { node: self.node, project: self.project, permission, ..Placement::default() };
         let budget = budget(self.budget_usd, self.budget_tokens, self.budget_turns);
@@ -166,7 +166,8 @@ impl Tool for RunControl {
                 call.send(v1::SetBudgetRequest { scope, idempotency_key, budget, clear: false }).await?.run
             }
             of_a_member => {
-                let kind = word("action", "ControlKind", of_a_member)?.try_into().unwrap_or_default();
+                let kind =
+                    json::argument("action", "ControlKind", of_a_member)?.try_into().unwrap_or_default();
                 return json::to_json(&control(&call, self.member, kind, self.text).await?);
             }
         })

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Role,
-    tool::{Audience, Call, Effect, Tool, action, whole, word},
+    tool::{Audience, Call, Effect, Tool, action, whole},
 };
 use crate::commands::insight;
 
@@ -66,7 +66,7 @@ impl Tool for Record {
         let evidence = self.evidence.into_iter().map(|Evidence { kind, locator, record }| {
             let record = record.map(|it| format!("{}:{}@{}", it.record_type, it.record_id, it.version));
             let locator = locator.filter(|it| !it.is_empty()).or(record).unwrap_or_default();
-            Ok(v1::InsightEvidence { kind: word("kind", "EvidenceKind", &kind)?, locator })
+            Ok(v1::InsightEvidence { kind: json::argument("kind", "EvidenceKind", &kind)?, locator })
         });
         let supersedes = self.supersedes.map(|it| {
             action(&it.record_type, &["insight", "idea"]).map(|_| format!("{}@{}", it.record_id, it.version))
@@ -76,8 +76,8 @@ impl Tool for Record {
             scope,
             idempotency_key,
             claim: self.claim,
-            basis: word("basis", "Basis", &self.basis)?,
-            confidence: word("confidence", "Confidence", &self.confidence)?,
+            basis: json::argument("basis", "Basis", &self.basis)?,
+            confidence: json::argument("confidence", "Confidence", &self.confidence)?,
             limitations: self.limitations,
             evidence: evidence.collect::<Result<_>>()?,
             supersedes: supersedes.transpose()?.unwrap_or_default(),

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::tool::{Call, Effect, Tool, whole, word};
+use super::tool::{Call, Effect, Tool, whole};
 use crate::{commands::inbox, context::session_identity::Identity};
 
 /// What a client cuts off would count as delivered all the same.
@@ -77,11 +77,11 @@ impl Tool for SendMessage {
         let request = v1::SendMessageRequest {
             to: self.to.split(',').map(|name| name.trim().to_owned()).collect(),
             body: self.text,
-            kind: word("kind", "MessageKind", &self.kind.unwrap_or_default())?,
+            kind: json::argument("kind", "MessageKind", &self.kind.unwrap_or_default())?,
             work: self.work_id,
             response_required: self.response_required.unwrap_or_default(),
-            urgency: word("urgency", "Urgency", &self.urgency.unwrap_or_default())?,
-            desired_response: word(
+            urgency: json::argument("urgency", "Urgency", &self.urgency.unwrap_or_default())?,
+            desired_response: json::argument(
                 "desired_response",
                 "DesiredResponse",
                 &self.desired_response.unwrap_or_default(),

@@ -10,7 +10,7 @@ mod work;
 
 use std::time::Duration;
 
-use harness_proto::{Code, Error, Result, json, login::Login, text::clip, v1};
+use harness_proto::{Code, Error, Result, WorkUpdate, json, login::Login, text::clip, v1};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -27,7 +27,7 @@ use self::tool::{Audience, Call, Entry, entry};
 use crate::{
     claude,
     context::{Context, session_identity::Identity},
-    input::Scope,
+    input::{Scope, work::WorkInput},
     output::Output,
 };
 
@@ -42,8 +42,8 @@ fn catalogue() -> Vec<Entry> {
         entry::<membership::JoinTeam>(),
         entry::<work::WorkList>(),
         entry::<work::WorkShow>(),
-        entry::<work::WorkCreate>(),
-        entry::<work::WorkUpdate>(),
+        entry::<WorkInput>(),
+        entry::<WorkUpdate>(),
         entry::<mail::ReadMessages>(),
         entry::<mail::SendMessage>(),
         entry::<mail::ReplyMessage>(),

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{
     Role,
-    tool::{Audience, Call, Effect, Tool, action, only, whole, word},
+    tool::{Audience, Call, Effect, Tool, action, only, whole},
 };
 use crate::{commands::request, output::render};
 
@@ -95,8 +95,8 @@ impl Tool for Ask {
         let asked = v1::RaiseRequestRequest {
             to: Some(v1::Address { person: self.to_person, agent: self.to_agent_id, ..Default::default() }),
             body: self.text,
-            urgency: word("urgency", "Urgency", &self.urgency)?,
-            desired_response: word("desired_response", "DesiredResponse", &self.desired_response)?,
+            urgency: json::argument("urgency", "Urgency", &self.urgency)?,
+            desired_response: json::argument("desired_response", "DesiredResponse", &self.desired_response)?,
             ..Default::default()
         };
         raise(&call, RequestKind::Question, asked).await
@@ -180,7 +180,7 @@ impl Tool for Request {
                 return raise(&call, RequestKind::Delegation, asked).await;
             }
             "respond" => {
-                let response = word("response", "ResponseKind", &self.response)?;
+                let response = json::argument("response", "ResponseKind", &self.response)?;
                 let request = v1::RespondToRequestRequest {
                     idempotency_key,
                     request_id,

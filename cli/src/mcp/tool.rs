@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Role;
-use crate::{context::Context, input};
+use crate::context::Context;
 
 pub trait Tool: DeserializeOwned + JsonSchema + 'static {
     const NAME: &'static str;
@@ -164,15 +164,6 @@ pub fn only(mut object: Value, keep: impl Fn(&str) -> bool) -> Value {
 /// The object as `--json` prints it.
 pub fn whole<M: Message + Name + Default>(object: Option<M>) -> Result<Value> {
     json::to_json(&object.unwrap_or_default())
-}
-
-/// The number of an API enum's value, or zero if `text` is empty.
-pub fn word(argument: &str, enum_name: &str, text: &str) -> Result<i32> {
-    if text.is_empty() {
-        return Ok(0);
-    }
-    input::word(enum_name, text)
-        .map_err(|cause| Code::InvalidArgument.because(format!("{argument}: {cause}"), "Use one of those."))
 }
 
 /// `text` as one of `actions`, in any letter case and with `-` for `_`.

@@ -1,27 +1,27 @@
 //! The tools for the board.
 
 use harness_proto::{
-    Result, json, limits,
+    Result, WorkAction, WorkUpdate, json, limits,
     text::{clip, ending},
     v1,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use strum::IntoEnumIterator;
 
 use super::{
     Role,
-    tool::{Call, Effect, Tool, action, only, whole, word},
+    tool::{Call, Effect, Tool, action, only, whole},
 };
-use crate::commands::work::{as_meant_here, landed};
+use crate::{
+    commands::work::{as_meant_here, landed},
+    input::work::WorkInput,
+};
 
 /// Clients cut a result off at about twice this.
 const TEXT_BYTES: usize = 40 << 10;
 const PAGE: u32 = 100;
-const MEMBERS_ACTIONS: [&str; 10] =
-    ["claim", "start", "block", "resume", "report", "submit", "release", "approve", "reject", "edit"];
-const HOSTS_ACTIONS: [&str; 7] =
-    ["assign", "rebind", "accept", "request_changes", "cancel", "waive", "rerun"];
 const STANDINGS: [&str; 3] = ["in_progress", "blocked", "completed"];
 const PARTS: [&str; 4] = ["history", "why", "diff", "log"];
 const IN_A_LIST: [&str; 7] = ["id", "handle", "title", "status", "version", "owner", "ready"];
@@ -52,8 +52,9 @@ impl Tool for WorkList {
 
     async fn call(self, call: Call) -> Result<Value> {
         let Self { status, owner, ready, since } = self;
-        let statuses =
-            Vec::from_iter(Some(word("status", "WorkStatus", &status)?).filter(|status| *status != 0));
+        let statuses = Vec::from_iter(
+            Some(json::argument("status", "WorkStatus", &status)?).filter(|status| *status != 0),
+        );
         let request = v1::ListWorksRequest {
             scope: call.scope.clone(),
             since,
@@ -117,36 +118,7 @@ impl Tool for WorkShow {
     }
 }
 
-/// Put Work on the board. Only a Host gives it to another member.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct WorkCreate {
-    title: String,
-    /// All that its owner will know. Six parts: What, Mental Model, Workspace, Boundary, Gates, Evidence.
-    context: Option<String>,
-    completion_criteria: Option<String>,
-    /// Without one, it waits to be claimed.
-    owner: Option<String>,
-    #[schemars(extend("enum" = ["low", "normal", "high", "urgent"]))]
-    priority: Option<String>,
-    #[schemars(extend("enum" = ["team_claim", "host_assign"]))]
-    claim_mode: Option<String>,
-    /// The roles that may claim it.
-    roles: Option<Vec<String>>,
-    parent: Option<String>,
-    /// Work that must be done first.
-    depends_on: Option<Vec<String>>,
-    /// What it may change, instead of its owner's paths.
-    paths: Option<Vec<String>>,
-    /// Such as review, review:MEMBER, ci:MEMBER, check-pass:NAME or artifact-exists:PATH.
-    gates: Option<Vec<String>>,
-    /// Shell commands that Harness runs on the submitted commit.
-    checks: Option<Vec<String>>,
-    /// Accept it once its gates have passed.
-    accept_when_green: Option<bool>,
-}
-
-impl Tool for WorkCreate {
+impl Tool for WorkInput {
     const NAME: &'static str = "work_create";
     const EFFECT: Effect = Effect::Creates;
 
@@ -155,119 +127,29 @@ impl Tool for WorkCreate {
     }
 
     async fn call(self, call: Call) -> Result<Value> {
-        let work = Some(v1::WorkDraft {
-            key: String::new(),
-            title: self.title,
-            context: self.context.unwrap_or_default(),
-            completion_criteria: self.completion_criteria.unwrap_or_default(),
-            priority: word("priority", "Priority", &self.priority.unwrap_or_default())?,
-            owner: self.owner.unwrap_or_default(),
-            claim_mode: word("claim_mode", "ClaimMode", &self.claim_mode.unwrap_or_default())?,
-            eligible_roles: self.roles.unwrap_or_default(),
-            parent: self.parent.unwrap_or_default(),
-            depends_on: self.depends_on.unwrap_or_default(),
-            paths: self.paths.unwrap_or_default(),
-            gates: self.gates.unwrap_or_default(),
-            checks: self.checks.unwrap_or_default(),
-            accept_when_green: self.accept_when_green.unwrap_or_default(),
-        });
         let (scope, idempotency_key) = call.scope_and_key();
-        changed(call.send(v1::CreateWorkRequest { scope, idempotency_key, work }).await?.work)
+        changed(
+            call.send(v1::CreateWorkRequest { scope, idempotency_key, work: Some(self.draft()) }).await?.work,
+        )
     }
-}
-
-/// Move a Work on. Claim or start it before you act, and submit when you are done; submitted is not accepted. approve
-/// and reject rule on its review gate. After VERSION_CONFLICT reread it; after CLAIM_LOST leave it alone.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(extend("required" = ["action", "expected_version"]))]
-pub struct WorkUpdate {
-    action: String,
-    /// A handle such as W12, or an id. Default: your current Work.
-    work_id: String,
-    /// The version that you last saw.
-    expected_version: Option<i64>,
-    /// Why; for report, what you found; for accept, feedback.
-    reason: String,
-    /// For submit. Headings: RESULT (done, blocked, failed or partial), SUMMARY, FILES CHANGED, COMMANDS & TESTS,
-    /// EVIDENCE, BLOCKERS, SUGGESTED NEXT.
-    result_summary: String,
-    /// For submit: the commit. Default: the HEAD of a worktree that Harness gave you.
-    candidate_revision: String,
-    /// For submit: what you made.
-    artifact_refs: Vec<String>,
-    /// For submit: what you ran.
-    check_refs: Vec<String>,
-    /// For report.
-    #[schemars(extend("enum" = ["progress", "finding", "failure"]))]
-    kind: String,
-    /// For edit.
-    title: Option<String>,
-    /// For edit.
-    context: Option<String>,
-    /// For edit.
-    completion_criteria: Option<String>,
-    /// For assign and rebind.
-    owner: String,
-    /// For waive and rerun.
-    gate: String,
 }
 
 impl Tool for WorkUpdate {
     const NAME: &'static str = "work_update";
 
     fn tailor(properties: &mut Value, role: Role) {
-        let hosts = HOSTS_ACTIONS.into_iter().filter(|_| role.host);
-        properties["action"]["enum"] = MEMBERS_ACTIONS.into_iter().chain(hosts).collect();
+        let actions = WorkAction::iter().filter(|action| role.host || !action.is_hosts());
+        properties["action"]["enum"] = actions.map(|action| action.to_string()).collect();
         *properties = only(properties.take(), |key| role.host || !["owner", "gate"].contains(&key));
     }
 
-    async fn call(self, call: Call) -> Result<Value> {
-        let action = action(&self.action, &[&MEMBERS_ACTIONS[..], &HOSTS_ACTIONS].concat())?;
-        let Self { work_id: work, expected_version, reason, owner, gate, .. } = self;
-        let ((scope, idempotency_key), client) = (call.scope_and_key(), call.context.client().await?);
-        let command = Some(v1::WorkCommand { scope, work, expected_version, idempotency_key });
-        macro_rules! send {
-            ($Request:ident { $($fields:tt)* }) => { client.call(v1::$Request { command, $($fields)* }).await?.work };
-        }
-        changed(match action {
-            "claim" => send!(ClaimWorkRequest {}),
-            "start" => send!(StartWorkRequest {}),
-            "block" => send!(BlockWorkRequest { reason }),
-            "resume" => send!(ResumeWorkRequest { reason }),
-            "release" => send!(ReleaseWorkRequest { reason }),
-            "request_changes" => send!(RequestChangesRequest { reason }),
-            "cancel" => send!(CancelWorkRequest { reason }),
-            "approve" | "reject" => send!(ReviewWorkRequest { approve: action == "approve", reason }),
-            "assign" => send!(AssignWorkRequest { owner }),
-            "rebind" => send!(RebindWorkRequest { owner }),
-            "waive" => send!(WaiveGateRequest { gate, reason }),
-            "rerun" => send!(RerunGatesRequest { gate }),
-            "report" => {
-                let kind =
-                    word("kind", "ReportKind", if self.kind.is_empty() { "progress" } else { &self.kind })?;
-                send!(ReportWorkRequest { kind, body: reason })
-            }
-            "edit" => {
-                let Self { title, context, completion_criteria, .. } = self;
-                send!(UpdateWorkRequest { title, context, completion_criteria, ..Default::default() })
-            }
-            "submit" => {
-                let Self { result_summary, artifact_refs, check_refs, .. } = self;
-                let candidate_revision = as_meant_here(&call.context, self.candidate_revision).await;
-                send!(SubmitWorkRequest {
-                    result_summary,
-                    candidate_revision,
-                    artifact_refs,
-                    check_refs,
-                    worktree: None
-                })
-            }
-            _ => match send!(AcceptWorkRequest { feedback: reason }) {
-                Some(work) if work.stage() == v1::Stage::Landing => landed(&client, &work, 1).await?.work,
-                work => work,
-            },
-        })
+    async fn call(mut self, call: Call) -> Result<Value> {
+        let (action, (scope, key), client) =
+            (self.action()?, call.scope_and_key(), call.context.client().await?);
+        self.candidate_revision = as_meant_here(&call.context, self.candidate_revision).await;
+        let work = self.send(&client, scope, key).await?;
+        let is_landing = action == WorkAction::Accept && work.stage() == v1::Stage::Landing;
+        changed(if is_landing { landed(&client, &work, 1).await?.work } else { Some(work) })
     }
 }
 

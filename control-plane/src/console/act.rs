@@ -7,47 +7,26 @@ use axum::{
     extract::rejection::FormRejection,
     response::{IntoResponse, Response},
 };
-use harness_proto::{Code, Result, text::clip, v1, word};
+use harness_proto::{Calls, Code, Result, WorkUpdate, text::clip, v1, word};
 use serde_json::json;
 
 use super::page_request::PageRequest;
-use crate::{
-    identity::Credential,
-    service::{
-        mail::message::{acknowledge_message, get_message, send_message},
-        requests::{
-            directory::read_personal_inbox,
-            request::{move_request, respond_to_request},
-        },
-        teams::{insight::decide_insight, run::complete_run},
-        turns::{
-            control::{control_member, get_control},
-            session::resolve_session,
-            steering::{pause_run, resume_run, set_budget},
-        },
-        work::{
-            board::create_work,
-            lifecycle::{accept_work, assign_work, cancel_work, rebind_work, request_changes, resume_work},
-            review::{rerun_gates, review_work, waive_gate},
-        },
-    },
-};
 
 /// How long a person waits to hear what became of a control.
 const CONTROL_WAIT_MS: u32 = 5000;
 
 pub async fn take(
-    mut page_request: PageRequest,
+    page_request: PageRequest,
     form: Result<Form<HashMap<String, String>>, FormRejection>,
 ) -> Response {
     let outcome = async {
-        let credential = page_request.person().await?;
+        let mut page_request = page_request.by_person().await?;
         let Form(fields) =
             form.map_err(|error| Code::InvalidArgument.because(error.body_text(), "Send less, as a form."))?;
         // A browser sends every line end of a form as CRLF.
         page_request.parameters =
             fields.into_iter().map(|(name, value)| (name, value.replace("\r\n", "\n"))).collect();
-        carry_out(&page_request, credential).await
+        carry_out(&page_request).await
     };
     match outcome.await {
         Ok(notice) => Json(json!({ "notice": notice })).into_response(),
@@ -55,14 +34,12 @@ pub async fn take(
     }
 }
 
-async fn carry_out(form: &PageRequest, credential: Credential) -> Result<String> {
-    let (service, scope, idempotency_key) = (form.service(), form.scope(), form.get("key"));
+async fn carry_out(form: &PageRequest) -> Result<String> {
+    let (scope, idempotency_key) = (form.scope(), form.get("key"));
     let (action, id, text, expected_version) =
         (form.get("do"), form.get("target"), form.get("text"), number(form, "version")?);
     macro_rules! call {
-        ($method:ident, $Request:ident { $($fields:tt)* }) => {
-            service.call(credential, $method, v1::$Request { $($fields)* }).await?
-        };
+        ($Request:ident $fields:tt) => { form.call(v1::$Request $fields).await? };
     }
     let notice = match &*action {
         "create_work" => {
@@ -79,61 +56,51 @@ async fn carry_out(form: &PageRequest, credential: Credential) -> Result<String>
                 checks: Vec::from_iter(Some(form.get("check")).filter(|check| !check.trim().is_empty())),
                 ..Default::default()
             });
-            let created = call!(create_work, CreateWorkRequest { scope, idempotency_key, work });
+            let created = call!(CreateWorkRequest { scope, idempotency_key, work });
             return Ok(format!("Created {}.", created.work.unwrap_or_default().handle));
         }
         "send" => {
             let (to, work) = (vec![form.get("to")], form.parameters.get("work").cloned());
-            call!(
-                send_message,
-                SendMessageRequest { scope, idempotency_key, to, work, body: text, ..Default::default() }
-            );
+            call!(SendMessageRequest { scope, idempotency_key, to, work, body: text, ..Default::default() });
             "Sent."
         }
         "read" if form.get("team").is_empty() => {
-            call!(
-                read_personal_inbox,
-                ReadPersonalInboxRequest { idempotency_key, message_id: id, all: false }
-            );
+            call!(ReadPersonalInboxRequest { idempotency_key, message_id: id, all: false });
             "Marked as read."
         }
         // Looking at a page delivers nothing, so these do that first.
         "reply" | "read" => {
-            let seen = call!(get_message, GetMessageRequest { scope: scope.clone(), message_id: id.clone() });
+            let seen = call!(GetMessageRequest { scope: scope.clone(), message_id: id.clone() });
             if action == "reply" {
                 let body = [form.get("option"), text].join("\n\n").trim().to_owned();
-                call!(
-                    send_message,
-                    SendMessageRequest {
-                        scope,
-                        idempotency_key,
-                        causation_id: id,
-                        body,
-                        ..Default::default()
-                    }
-                );
+                call!(SendMessageRequest {
+                    scope,
+                    idempotency_key,
+                    causation_id: id,
+                    body,
+                    ..Default::default()
+                });
                 return Ok("Replied.".to_owned());
             }
             if seen.message.is_some_and(|message| message.needs_acknowledgement) {
-                call!(
-                    acknowledge_message,
-                    AcknowledgeMessageRequest { scope, idempotency_key, message_id: id }
-                );
+                call!(AcknowledgeMessageRequest { scope, idempotency_key, message_id: id });
             }
             "Marked as read."
         }
         "steer" | "interrupt" => {
             let kind =
                 if action == "steer" { v1::ControlKind::Steer } else { v1::ControlKind::Interrupt }.into();
-            let asked = call!(
-                control_member,
-                ControlMemberRequest { scope: scope.clone(), idempotency_key, member: id, kind, body: text }
-            );
+            let asked = call!(ControlMemberRequest {
+                scope: scope.clone(),
+                idempotency_key,
+                member: id,
+                kind,
+                body: text
+            });
             let control_id = asked.control.unwrap_or_default().id;
-            let control =
-                call!(get_control, GetControlRequest { scope, control_id, wait_ms: CONTROL_WAIT_MS })
-                    .control
-                    .unwrap_or_default();
+            let control = call!(GetControlRequest { scope, control_id, wait_ms: CONTROL_WAIT_MS })
+                .control
+                .unwrap_or_default();
             let state = word!(ControlState, control.state()).replace('_', " ");
             return match control.state() {
                 v1::ControlState::NotApplied => Err(Code::InvalidTransition.because(
@@ -144,15 +111,15 @@ async fn carry_out(form: &PageRequest, credential: Credential) -> Result<String>
             };
         }
         "pause" => {
-            call!(pause_run, PauseRunRequest { scope, idempotency_key, interrupt: false });
+            call!(PauseRunRequest { scope, idempotency_key, interrupt: false });
             "Paused. Turns that are running will finish."
         }
         "resume_run" => {
-            call!(resume_run, ResumeRunRequest { scope, idempotency_key });
+            call!(ResumeRunRequest { scope, idempotency_key });
             "Resumed."
         }
         "complete" => {
-            call!(complete_run, CompleteRunRequest { scope, idempotency_key });
+            call!(CompleteRunRequest { scope, idempotency_key });
             "The run is completed."
         }
         "budget" => {
@@ -161,7 +128,7 @@ async fn carry_out(form: &PageRequest, credential: Credential) -> Result<String>
                 tokens: number(form, "tokens")?,
                 turns: number(form, "turns")?,
             });
-            call!(set_budget, SetBudgetRequest { scope, idempotency_key, budget, clear: false });
+            call!(SetBudgetRequest { scope, idempotency_key, budget, clear: false });
             "The budget is set."
         }
         "accept_request" | "decline_request" | "cancel_request" => {
@@ -171,91 +138,49 @@ async fn carry_out(form: &PageRequest, credential: Credential) -> Result<String>
                 _ => v1::RequestStatus::Cancelled,
             };
             let reason = [form.get("option"), text].join("\n\n").trim().to_owned();
-            call!(
-                move_request,
-                MoveRequestRequest {
-                    idempotency_key,
-                    request_id: id,
-                    status: status.into(),
-                    reason,
-                    expected_version,
-                    ..Default::default()
-                }
-            );
+            call!(MoveRequestRequest {
+                idempotency_key,
+                request_id: id,
+                status: status.into(),
+                reason,
+                expected_version,
+                ..Default::default()
+            });
             return Ok(format!("It is {}.", word!(RequestStatus, status)));
         }
         "answer_request" | "defer_request" => {
             let response =
                 if action == "defer_request" { v1::ResponseKind::Defer } else { v1::ResponseKind::Context }
                     .into();
-            call!(
-                respond_to_request,
-                RespondToRequestRequest {
-                    idempotency_key,
-                    request_id: id,
-                    response,
-                    body: text,
-                    expected_version
-                }
-            );
+            call!(RespondToRequestRequest {
+                idempotency_key,
+                request_id: id,
+                response,
+                body: text,
+                expected_version
+            });
             "Your response is sent."
         }
         "accept_insight" | "reject_insight" => {
             let accept = action == "accept_insight";
-            call!(
-                decide_insight,
-                DecideInsightRequest { idempotency_key, insight_id: id, accept, expected_version }
-            );
+            call!(DecideInsightRequest { idempotency_key, insight_id: id, accept, expected_version });
             if accept { "The correction is current." } else { "The correction is rejected." }
         }
         "applied" | "not_applied" => {
-            call!(
-                resolve_session,
-                ResolveSessionRequest { idempotency_key, session_id: id, applied: action == "applied" }
-            );
+            call!(ResolveSessionRequest { idempotency_key, session_id: id, applied: action == "applied" });
             "Settled."
         }
-        _ => return change_work(form, credential, expected_version).await,
+        _ => return change_work(form, expected_version).await,
     };
     Ok(notice.to_owned())
 }
 
 /// Each goes with the version that its page showed, so that a stale page overwrites nothing.
-async fn change_work(
-    form: &PageRequest,
-    credential: Credential,
-    expected_version: Option<i64>,
-) -> Result<String> {
-    let command = Some(v1::WorkCommand {
-        scope: form.scope(),
-        work: form.get("work"),
-        expected_version,
-        idempotency_key: form.get("key"),
-    });
-    let (action, reason, owner, gate) =
-        (form.get("do"), form.get("text"), form.get("owner"), form.get("target"));
-    macro_rules! call {
-        ($method:ident, $Request:ident { $($fields:tt)* }) => {
-            form.service().call(credential, $method, v1::$Request { command, $($fields)* }).await?.work.unwrap_or_default()
-        };
-    }
-    let work = match &*action {
-        "accept" => call!(accept_work, AcceptWorkRequest { feedback: reason }),
-        "request_changes" => call!(request_changes, RequestChangesRequest { reason }),
-        "approve" | "reject" => {
-            call!(review_work, ReviewWorkRequest { approve: action == "approve", reason })
-        }
-        "assign" => call!(assign_work, AssignWorkRequest { owner }),
-        "rebind" => call!(rebind_work, RebindWorkRequest { owner }),
-        "resume" => call!(resume_work, ResumeWorkRequest { reason }),
-        "cancel" => call!(cancel_work, CancelWorkRequest { reason }),
-        "waive" => call!(waive_gate, WaiveGateRequest { gate, reason }),
-        "rerun" => call!(rerun_gates, RerunGatesRequest { gate }),
-        _ => {
-            return Err(Code::InvalidArgument
-                .because(format!("there is no action {:?}", clip(&action, 80)), "Reload the page."));
-        }
-    };
+async fn change_work(form: &PageRequest, expected_version: Option<i64>) -> Result<String> {
+    let [action, work_id, reason, owner, gate] =
+        ["do", "work", "text", "owner", "target"].map(|name| form.get(name));
+    let update = WorkUpdate { action, work_id, expected_version, reason, owner, gate, ..Default::default() };
+    let work = update.send(form, form.scope(), form.get("key")).await?;
     Ok(match work.stage() {
         v1::Stage::Landing => format!("{} is accepted, and is landing.", work.handle),
         _ => format!(

@@ -10,7 +10,7 @@ use axum::{
     routing::{MethodRouter, get},
 };
 use futures::{StreamExt, stream};
-use harness_proto::{Result, ids::TeamId, v1};
+use harness_proto::{Calls, Result, ids::TeamId, v1};
 use maud::Markup;
 use tokio::time::{Instant, sleep};
 
@@ -19,7 +19,6 @@ use super::{
     page_request::PageRequest,
     pages::{Page, layout},
 };
-use crate::{identity::Credential, service::views::overview::get_global_work};
 
 /// What a member is doing is no event, and a page about no one Team gets no hints. Each look is one render.
 const REFRESH: Duration = Duration::from_secs(2);
@@ -27,24 +26,16 @@ const REFRESH: Duration = Duration::from_secs(2);
 const LEAST_PAUSE: Duration = Duration::from_millis(200);
 
 pub trait Draw: Copy + Send + Sync + 'static {
-    fn draw(
-        self,
-        page_request: PageRequest,
-        credential: Credential,
-    ) -> impl Future<Output = Result<Page>> + Send;
+    fn draw(self, page_request: PageRequest) -> impl Future<Output = Result<Page>> + Send;
 }
 
 impl<D, F> Draw for D
 where
-    D: Fn(PageRequest, Credential) -> F + Copy + Send + Sync + 'static,
+    D: Fn(PageRequest) -> F + Copy + Send + Sync + 'static,
     F: Future<Output = Result<Page>> + Send,
 {
-    fn draw(
-        self,
-        page_request: PageRequest,
-        credential: Credential,
-    ) -> impl Future<Output = Result<Page>> + Send {
-        self(page_request, credential)
+    fn draw(self, page_request: PageRequest) -> impl Future<Output = Result<Page>> + Send {
+        self(page_request)
     }
 }
 
@@ -75,12 +66,9 @@ async fn render(
     draw: impl Draw,
     is_live: bool,
 ) -> Result<(Markup, Option<TeamId>)> {
-    let credential = page_request.person().await?;
-    let page = draw.draw(page_request.clone(), credential).await?;
-    let around = page_request
-        .service()
-        .call(credential, get_global_work, v1::GetGlobalWorkRequest { brief: true })
-        .await?;
+    let page_request = page_request.by_person().await?;
+    let page = draw.draw(page_request.clone()).await?;
+    let around = page_request.call(v1::GetGlobalWorkRequest { brief: true }).await?;
     let team = page.team.parse().ok();
     Ok((layout::document(page, &around, is_live), team))
 }

@@ -63,7 +63,7 @@ pub async fn log_in(page_request: PageRequest) -> Response {
     let token = match login::log_in(page_request.service(), &page_request.get("code")).await {
         Ok(token) => token,
         // Following a link twice is no harm in the browser that it has logged in.
-        Err(_) if page_request.person().await.is_ok() => page_request.token().to_owned(),
+        Err(_) if page_request.by_person().await.is_ok() => page_request.token().to_owned(),
         Err(error) => return page_request.refuse(error),
     };
     Json(json!({ "token": token })).into_response()
@@ -71,7 +71,7 @@ pub async fn log_in(page_request: PageRequest) -> Response {
 
 pub async fn log_out(page_request: PageRequest) -> Response {
     match async {
-        page_request.person().await?;
+        page_request.by_person().await?;
         login::log_out(page_request.service(), page_request.token()).await
     }
     .await

@@ -16,20 +16,15 @@ use axum::{
     middleware,
     routing::{MethodRouter, get, post},
 };
-use harness_proto::{Code, Error, Result, json, limits, v1};
-use prost::{Message, Name};
+use harness_proto::{Calls, Code, Error, Result, Rpc, json, limits, v1};
+use prost::Name;
 
 pub use self::listener::{Console, ConsoleSettings};
 use self::{
     live::page,
     page_request::{PageRequest, Refusal},
 };
-use crate::service::{
-    Service,
-    views::overview::{
-        get_global_work, get_host_console, get_member_workbench, get_operator_view, get_team_workspace,
-    },
-};
+use crate::service::Service;
 
 /// What every request shares.
 pub struct Site {
@@ -74,61 +69,15 @@ fn routes() -> Router<Arc<Site>> {
         .route("/logout", post(login::log_out))
         .route(
             "/v1/views/member-workbench/{id}",
-            view(|it| async move {
-                let member_run_id = it.get("id");
-                it.service()
-                    .call(
-                        it.bearer().await?,
-                        get_member_workbench,
-                        v1::GetMemberWorkbenchRequest { member_run_id },
-                    )
-                    .await
-            }),
+            view(|it| v1::GetMemberWorkbenchRequest { member_run_id: it.get("id") }),
         )
         .route(
             "/v1/views/team-workspace/{team}",
-            view(|it| async move {
-                it.service()
-                    .call(
-                        it.bearer().await?,
-                        get_team_workspace,
-                        v1::GetTeamWorkspaceRequest { scope: it.scope() },
-                    )
-                    .await
-            }),
+            view(|it| v1::GetTeamWorkspaceRequest { scope: it.scope() }),
         )
-        .route(
-            "/v1/views/host-console/{team}",
-            view(|it| async move {
-                it.service()
-                    .call(
-                        it.bearer().await?,
-                        get_host_console,
-                        v1::GetHostConsoleRequest { scope: it.scope() },
-                    )
-                    .await
-            }),
-        )
-        .route(
-            "/v1/views/operator/{id}",
-            view(|it| async move {
-                it.service()
-                    .call(
-                        it.bearer().await?,
-                        get_operator_view,
-                        v1::GetOperatorViewRequest { node: it.get("id") },
-                    )
-                    .await
-            }),
-        )
-        .route(
-            "/v1/views/global-work",
-            view(|it| async move {
-                it.service()
-                    .call(it.bearer().await?, get_global_work, v1::GetGlobalWorkRequest::default())
-                    .await
-            }),
-        )
+        .route("/v1/views/host-console/{team}", view(|it| v1::GetHostConsoleRequest { scope: it.scope() }))
+        .route("/v1/views/operator/{id}", view(|it| v1::GetOperatorViewRequest { node: it.get("id") }))
+        .route("/v1/views/global-work", view(|_| v1::GetGlobalWorkRequest::default()))
         .route(
             "/assets/console.css",
             asset("text/css; charset=utf-8", include_str!("../../assets/console.css")),
@@ -143,13 +92,10 @@ fn routes() -> Router<Arc<Site>> {
         })
 }
 
-fn view<M, F>(read: fn(PageRequest) -> F) -> MethodRouter<Arc<Site>>
-where
-    M: Message + Name + 'static,
-    F: Future<Output = Result<M>> + Send + 'static,
-{
-    get(move |page_request: PageRequest| async move {
-        read(page_request).await.and_then(|view| json::to_json(&view)).map(Json).map_err(Refusal)
+fn view<R: Rpc<Response: Name>>(request: fn(&PageRequest) -> R) -> MethodRouter<Arc<Site>> {
+    get(move |asked: PageRequest| async move {
+        let view = async { asked.authenticated().await?.call(request(&asked)).await };
+        view.await.and_then(|view| json::to_json(&view)).map(Json).map_err(Refusal)
     })
 }
 

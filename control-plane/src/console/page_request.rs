@@ -12,13 +12,14 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use harness_proto::{Code, Error, Result, json, v1};
+use harness_proto::{Calls, Code, Error, Result, Rpc, json, v1};
+use prost::Message;
 use tracing::error;
 
 use super::{Site, pages};
 use crate::{
     identity::Credential,
-    service::{Service, access::login},
+    service::{Service, access::login, routes::ROUTES},
 };
 
 const ASKED_BY: HeaderName = HeaderName::from_static("x-requested-with");
@@ -29,6 +30,8 @@ pub struct PageRequest {
     /// Those of the path and of the query; for a form, its fields too.
     pub parameters: HashMap<String, String>,
     headers: HeaderMap,
+    /// Whose calls it makes, once that has been looked up.
+    credential: Option<Credential>,
 }
 
 impl FromRequestParts<Arc<Site>> for PageRequest {
@@ -40,7 +43,7 @@ impl FromRequestParts<Arc<Site>> for PageRequest {
         if let Ok(Path(named)) = Path::<HashMap<String, String>>::from_request_parts(parts, site).await {
             parameters.extend(named);
         }
-        Ok(Self { site: site.clone(), parameters, headers: parts.headers.clone() })
+        Ok(Self { site: site.clone(), parameters, headers: parts.headers.clone(), credential: None })
     }
 }
 
@@ -74,14 +77,15 @@ impl PageRequest {
         given.map(|(_, token)| token.trim()).unwrap_or_default()
     }
 
-    /// A console login, or a member's capability.
-    pub async fn bearer(&self) -> Result<Credential> {
-        login::bearer(self.service(), self.token()).await
+    /// With its console login, or its member's capability.
+    pub async fn authenticated(&self) -> Result<Self> {
+        Ok(Self { credential: Some(login::bearer(self.service(), self.token()).await?), ..self.clone() })
     }
 
     /// A capability opens only views.
-    pub async fn person(&self) -> Result<Credential> {
-        self.bearer().await.and_then(|credential| credential.person().map(|_| credential))
+    pub async fn by_person(&self) -> Result<Self> {
+        let request = self.authenticated().await?;
+        request.credential.iter().try_for_each(|credential| credential.person().map(drop)).map(|()| request)
     }
 
     /// As a page for a browser, and otherwise as JSON.
@@ -93,6 +97,17 @@ impl PageRequest {
         let is_navigation = self.header(ASKED_BY).is_empty() && self.token().is_empty();
         let page = if is_navigation { pages::layout::entrance() } else { pages::layout::refusal(&error) };
         (status(&error), page).into_response()
+    }
+}
+
+impl Calls for PageRequest {
+    async fn call<R: Rpc>(&self, request: R) -> Result<R::Response> {
+        let found = ROUTES.get(R::PATH).zip(self.credential);
+        let (route, credential) =
+            found.ok_or_else(|| Error::internal("the console cannot make that call"))?;
+        let reply =
+            (route.handle)(self.service().clone(), credential, request.encode_to_vec().into()).await?;
+        R::Response::decode(reply).map_err(Error::internal)
     }
 }
 

@@ -6,15 +6,18 @@ use std::{
     time::{Duration, Instant},
 };
 
-use axum::{Router, extract, routing::post};
+use axum::{
+    Router, extract,
+    routing::{MethodRouter, post},
+};
 use futures::{StreamExt, future::ready};
 use harness_proto::{
-    Code, Error, Result, Rpc,
+    Code, Encoded, Error, Result, Rpc,
     identity::{BY_AGENT_HEADER, NODE_GENERATION_HEADER, SESSION_HEADER},
     limits::MESSAGE_BYTES,
     trace, v1, version,
 };
-use prost::Message;
+use prost::{Message, bytes::Bytes};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming, server::Grpc};
 use tonic_prost::ProstCodec;
@@ -24,7 +27,11 @@ use super::rates::Limiter;
 use crate::{
     health,
     identity::Credential,
-    service::{Service, access::enrolment, call::Call},
+    service::{
+        Service,
+        access::enrolment,
+        routes::{ROUTES, decode},
+    },
 };
 
 /// Only a database that has stopped answering takes this long.
@@ -67,8 +74,7 @@ async fn answer<T, R, F: Future<Output = Result<R>>>(
         info_span!("rpc", otel.name = rpc, otel.kind = "server", rpc.method = rpc, error.code = field::Empty),
     );
     let began = Instant::now();
-    // A call's future is large, and each wrapper would copy it.
-    let outcome = tokio::time::timeout(CALL_DEADLINE, Box::pin(call(request)).instrument(span.clone())).await;
+    let outcome = tokio::time::timeout(CALL_DEADLINE, call(request).instrument(span.clone())).await;
     let outcome = outcome.unwrap_or_else(|_| Err(Error::unavailable("the control plane ran out of time")));
     health::count_call(rpc, outcome.as_ref().err().map(|refusal| refusal.code), began.elapsed());
     outcome.map(Response::new).map_err(|refusal| {
@@ -82,28 +88,31 @@ async fn answer<T, R, F: Future<Output = Result<R>>>(
 }
 
 impl Edge {
-    /// For a call that needs a certificate.
-    pub fn route<R: Rpc, F>(self: &Arc<Self>, name: &'static str, handler: fn(Call, R) -> F) -> Router
-    where
-        F: Future<Output = Result<R::Response>> + Send + 'static,
-    {
-        self.unary(name, MESSAGE_BYTES, move |edge, request| async move {
-            edge.service.call(edge.limiter.call(credential(&request)?)?, handler, request.into_inner()).await
+    /// Those that need a certificate.
+    pub fn calls(self: &Arc<Self>) -> Router {
+        ROUTES.iter().fold(Router::new(), |router, (path, route)| {
+            let handle = self.unary(route.name, MESSAGE_BYTES, move |edge, request| async move {
+                let credential = edge.limiter.call(credential(&request)?)?;
+                (route.handle)(edge.service.clone(), credential, request.into_inner()).await
+            });
+            router.route(path, handle)
         })
     }
 
     /// Anyone can call these, so they take no more than a signing request needs.
     pub fn enrolment(self: &Arc<Self>) -> Router {
-        let enrol =
-            self.unary("enrol", ENROLMENT_BYTES, |edge, request: Request<v1::EnrolRequest>| async move {
-                edge.limiter.enrolment(request.remote_addr().map(|peer| peer.ip()))?;
-                enrolment::enrol(&edge.service, request.into_inner()).await
-            });
-        let renew = |edge: Arc<Self>, request: Request<v1::RenewCertificateRequest>| async move {
+        let enrol = self.unary("enrol", ENROLMENT_BYTES, |edge, request| async move {
+            edge.limiter.enrolment(request.remote_addr().map(|peer| peer.ip()))?;
+            Ok(enrolment::enrol(&edge.service, decode(request.into_inner())?).await?.encode_to_vec().into())
+        });
+        let renew = self.unary("renew_certificate", ENROLMENT_BYTES, |edge, request| async move {
             edge.limiter.renewal(request.remote_addr().map(|peer| peer.ip()))?;
-            enrolment::renew_certificate(&edge.service, request.into_inner()).await
-        };
-        enrol.merge(self.unary("renew_certificate", ENROLMENT_BYTES, renew))
+            Ok(enrolment::renew_certificate(&edge.service, decode(request.into_inner())?)
+                .await?
+                .encode_to_vec()
+                .into())
+        });
+        Router::new().route(v1::EnrolRequest::PATH, enrol).route(v1::RenewCertificateRequest::PATH, renew)
     }
 
     /// A Node's stream.
@@ -125,36 +134,27 @@ impl Edge {
             }
         });
         let serve = move |request: extract::Request| async move {
-            codec(MESSAGE_BYTES).streaming(link, request).await
+            Grpc::new(ProstCodec::default())
+                .max_decoding_message_size(MESSAGE_BYTES)
+                .streaming(link, request)
+                .await
         };
         Router::new().route("/harness.v1.LinkService/Link", post(serve))
     }
 
-    fn unary<R: Rpc, F>(
+    fn unary<F: Future<Output = Result<Bytes>> + Send + 'static>(
         self: &Arc<Self>,
         name: &'static str,
         most_bytes: usize,
-        handle: impl Fn(Arc<Self>, Request<R>) -> F + Copy + Send + Sync + 'static,
-    ) -> Router
-    where
-        F: Future<Output = Result<R::Response>> + Send + 'static,
-    {
+        handle: impl Fn(Arc<Self>, Request<Bytes>) -> F + Copy + Send + Sync + 'static,
+    ) -> MethodRouter {
         let edge = self.clone();
-        let call = tower::service_fn(move |request: Request<R>| {
+        let call = tower::service_fn(move |request: Request<Bytes>| {
             let edge = edge.clone();
             answer(name, request, move |request| handle(edge, request))
         });
-        Router::new().route(
-            R::PATH,
-            post(
-                move |request: extract::Request| async move { codec(most_bytes).unary(call, request).await },
-            ),
-        )
+        post(move |request: extract::Request| async move {
+            Grpc::new(Encoded).max_decoding_message_size(most_bytes).unary(call, request).await
+        })
     }
-}
-
-fn codec<Down: Message + 'static, Up: Message + Default + 'static>(
-    most_bytes: usize,
-) -> Grpc<ProstCodec<Down, Up>> {
-    Grpc::new(ProstCodec::default()).max_decoding_message_size(most_bytes)
 }

@@ -3,7 +3,6 @@
 mod edge;
 mod listener;
 mod rates;
-mod routes;
 
 use std::{sync::Arc, time::Duration};
 
@@ -38,7 +37,7 @@ pub async fn serve(
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let own = routes::unary(&edge).merge(edge.enrolment()).merge(edge.link());
+    let own = edge.calls().merge(edge.enrolment()).merge(edge.link());
     let routes = Routes::from(Routes::default().into_axum_router().merge(own))
         .add_service(health)
         .add_service(InterceptedService::new(

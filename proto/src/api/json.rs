@@ -7,7 +7,7 @@ use prost::{Message, Name};
 use prost_reflect::{DescriptorError, DescriptorPool, DynamicMessage, Kind, ReflectMessage, Value};
 use serde_json::{Value as Json, json};
 
-use crate::{DESCRIPTORS, Error, Result};
+use crate::{Code, DESCRIPTORS, Error, Result};
 
 pub fn descriptors() -> Result<&'static DescriptorPool> {
     static POOL: LazyLock<Result<DescriptorPool, DescriptorError>> =
@@ -39,6 +39,30 @@ pub fn error_to_json(error: &Error) -> Json {
 pub fn word(enum_name: &str, value_name: &str) -> String {
     let prefix_words = enum_name.matches(char::is_uppercase).count();
     value_name.splitn(prefix_words + 1, '_').last().unwrap_or_default().to_lowercase()
+}
+
+/// The number of the API enum's value that `text` stands for, in any letter case and with `-` for `_`.
+pub fn number(enum_name: &str, text: &str) -> Result<i32, String> {
+    let all = descriptors().ok().and_then(|pool| pool.get_enum_by_name(&format!("harness.v1.{enum_name}")));
+    let values = all.iter().flat_map(|all| all.values()).skip(1);
+    let words: Vec<(String, i32)> =
+        values.map(|value| (word(enum_name, value.name()), value.number())).collect();
+    let wanted = text.trim().to_lowercase().replace('-', "_");
+    words.iter().find(|(word, _)| *word == wanted).map(|(_, number)| *number).ok_or_else(|| {
+        format!(
+            "{text:?} is not one of {}",
+            words.iter().map(|(word, _)| &**word).collect::<Vec<&str>>().join(", ")
+        )
+    })
+}
+
+/// The same for a tool's `argument`, which is zero if it is empty.
+pub fn argument(argument: &str, enum_name: &str, text: &str) -> Result<i32> {
+    if text.is_empty() {
+        return Ok(0);
+    }
+    number(enum_name, text)
+        .map_err(|cause| Code::InvalidArgument.because(format!("{argument}: {cause}"), "Use one of those."))
 }
 
 /// The word for a value of one of the API's enums, as in `word!(WorkStatus, work.status())`.

@@ -8,3 +8,4 @@ pub mod rpc;
 pub mod spend;
 pub mod trace;
 pub mod version;
+pub mod work_action;

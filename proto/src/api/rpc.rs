@@ -1,8 +1,16 @@
 //! Calls a unary RPC given only its request, so that retrying and the like can be written once.
 
-use prost::Message;
-use tonic::{Request, client::Grpc, codegen::http::uri::PathAndQuery, transport::Channel};
-use tonic_prost::ProstCodec;
+use prost::{
+    Message,
+    bytes::{Buf, BufMut, Bytes},
+};
+use tonic::{
+    Request, Status,
+    client::Grpc,
+    codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder},
+    codegen::http::uri::PathAndQuery,
+    transport::Channel,
+};
 
 use crate::{Error, Result, limits::MESSAGE_BYTES, trace, v1, version};
 
@@ -36,11 +44,55 @@ pub fn introduce<T>(mut request: Request<T>) -> Request<T> {
     request
 }
 
+/// Whatever can make a call: a client, or the console on behalf of its reader.
+pub trait Calls {
+    fn call<R: Rpc>(&self, request: R) -> impl Future<Output = Result<R::Response>>;
+}
+
 pub async fn call<R: Rpc>(channel: &Channel, request: Request<R>) -> Result<R::Response> {
+    let reply = send(channel, R::PATH, request.map(|message| message.encode_to_vec().into())).await?;
+    R::Response::decode(reply).map_err(Error::internal)
+}
+
+async fn send(channel: &Channel, path: &'static str, request: Request<Bytes>) -> Result<Bytes> {
     let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MESSAGE_BYTES);
     grpc.ready().await.map_err(|error| Error::from_transport(&error))?;
-    Ok(grpc
-        .unary(introduce(request), PathAndQuery::from_static(R::PATH), ProstCodec::default())
-        .await?
-        .into_inner())
+    Ok(grpc.unary(introduce(request), PathAndQuery::from_static(path), Encoded).await?.into_inner())
+}
+
+/// A codec for messages that are encoded already. With it, gRPC's machinery is compiled once and not for each RPC.
+pub struct Encoded;
+
+impl Codec for Encoded {
+    type Decode = Bytes;
+    type Decoder = Self;
+    type Encode = Bytes;
+    type Encoder = Self;
+
+    fn encoder(&mut self) -> Self {
+        Self
+    }
+
+    fn decoder(&mut self) -> Self {
+        Self
+    }
+}
+
+impl Encoder for Encoded {
+    type Error = Status;
+    type Item = Bytes;
+
+    fn encode(&mut self, message: Bytes, out: &mut EncodeBuf<'_>) -> Result<(), Status> {
+        out.put(message);
+        Ok(())
+    }
+}
+
+impl Decoder for Encoded {
+    type Error = Status;
+    type Item = Bytes;
+
+    fn decode(&mut self, input: &mut DecodeBuf<'_>) -> Result<Option<Bytes>, Status> {
+        Ok(Some(input.copy_to_bytes(input.remaining())))
+    }
 }

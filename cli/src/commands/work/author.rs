@@ -8,7 +8,7 @@ use harness_proto::{Result, v1};
 use super::lifecycle::Target;
 use crate::{
     context::Context,
-    input::{self, Scope, plan, words_of},
+    input::{self, Scope, plan, work::WorkInput},
     output::{render, table},
 };
 
@@ -68,37 +68,18 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Terms {
-    /// What its owner needs to know, in Markdown.
-    #[arg(long, value_name = "TEXT")]
-    context: Option<String>,
-    /// The same, from a file, or `-` for standard input.
+    #[command(flatten)]
+    input: WorkInput,
+    /// The context from a file, or `-` for standard input.
     #[arg(long, value_name = "FILE", conflicts_with = "context")]
     context_file: Option<PathBuf>,
-    /// What the Host will check before accepting it.
-    #[arg(long, value_name = "TEXT")]
-    completion_criteria: Option<String>,
-    /// low, normal, high or urgent.
-    #[arg(long, value_parser = words_of("Priority"))]
-    priority: Option<i32>,
-    /// team_claim, or host_assign to keep members from claiming it.
-    #[arg(long, value_name = "MODE", value_parser = words_of("ClaimMode"))]
-    claim_mode: Option<i32>,
-    /// A role that may claim it [default: any].
-    #[arg(long, value_delimiter = ',')]
-    role: Vec<String>,
-    /// A path that it may change, instead of its owner's.
-    #[arg(long)]
-    path: Vec<String>,
-    /// A condition of acceptance: artifact-exists[:PATH], check-pass[:NAME], owned-paths, review[:MEMBER], ci:MEMBER,
-    /// github-checks[:NAME] or pr-merged.
-    #[arg(long)]
-    gate: Vec<String>,
-    /// A shell command that must succeed on a clean checkout of the candidate.
-    #[arg(long, value_name = "COMMAND")]
-    check: Vec<String>,
-    /// Accept it once its gates have passed, if one of them is verified. `=false` withdraws that.
-    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
-    accept_when_green: Option<bool>,
+}
+
+impl Terms {
+    fn read(mut self) -> Result<WorkInput> {
+        self.input.context = input::text(self.input.context, self.context_file.as_deref())?;
+        Ok(self.input)
+    }
 }
 
 impl Command {
@@ -106,22 +87,10 @@ impl Command {
         let (client, idempotency_key) = (async || context.client().await, context.key());
         let work = match self {
             Self::Create { title, terms, owner, parent, depends_on, scope } => {
-                let work = Some(v1::WorkDraft {
-                    title,
-                    context: input::text(terms.context, terms.context_file.as_deref())?.unwrap_or_default(),
-                    completion_criteria: terms.completion_criteria.unwrap_or_default(),
-                    priority: terms.priority.unwrap_or_default(),
-                    owner: owner.unwrap_or_default(),
-                    claim_mode: terms.claim_mode.unwrap_or_default(),
-                    eligible_roles: terms.role,
-                    parent: parent.unwrap_or_default(),
-                    depends_on,
-                    paths: terms.path,
-                    key: String::new(),
-                    gates: terms.gate,
-                    checks: terms.check,
-                    accept_when_green: terms.accept_when_green.unwrap_or_default(),
-                });
+                let mut input = terms.read()?;
+                (input.title, input.owner, input.parent, input.depends_on) =
+                    (title, owner, parent, depends_on);
+                let work = Some(input.draft());
                 let request = v1::CreateWorkRequest { scope: scope.resolve(context), idempotency_key, work };
                 let work = client().await?.call(request).await?.work.unwrap_or_default();
                 context.out.show(&work, render::work_line)?;
@@ -151,19 +120,7 @@ impl Command {
                 return Ok(());
             }
             Self::Update { title, terms, target } => {
-                let request = v1::UpdateWorkRequest {
-                    command: target.command(context),
-                    title,
-                    context: input::text(terms.context, terms.context_file.as_deref())?,
-                    completion_criteria: terms.completion_criteria,
-                    priority: terms.priority.unwrap_or_default(),
-                    claim_mode: terms.claim_mode.unwrap_or_default(),
-                    eligible_roles: input::replacement(terms.role),
-                    paths: input::replacement(terms.path),
-                    gates: input::replacement(terms.gate),
-                    checks: input::replacement(terms.check),
-                    accept_when_green: terms.accept_when_green,
-                };
+                let request = terms.read()?.edit(target.command(context), title);
                 client().await?.call(request).await?.work
             }
             Self::Depend { depends_on, remove, target } => {

@@ -1,4 +1,4 @@
-//! Moving Work from one status to the next.
+//! Reporting on Work and submitting it, and what every command on one Work takes.
 
 use std::path::{Path, PathBuf};
 
@@ -15,16 +15,6 @@ use crate::{
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Give open Work to a member. It is delivered when it is ready and the member is free.
-    Assign(ToOwner),
-    /// Take unowned, ready Work, and start it.
-    Claim(Target),
-    /// Start your own Work. Your worktree is put on its branch.
-    Start(Target),
-    /// Say that Work cannot go on, and why.
-    Block(Explained),
-    /// Let blocked Work go on.
-    Resume(Explained),
     /// Record progress, a finding or a failure. Status and version stay as they are.
     Report {
         /// progress, finding or failure.
@@ -58,14 +48,6 @@ pub enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Return submitted Work to its owner, with what must change.
-    RequestChanges(Explained),
-    /// Return Work to the board, unowned.
-    Release(Explained),
-    /// Give unfinished Work, with its branch, to another member.
-    Rebind(ToOwner),
-    /// Give up unfinished Work. A turn that is working on it is interrupted.
-    Cancel(Explained),
 }
 
 #[derive(Args)]
@@ -75,27 +57,6 @@ pub struct Target {
     expected_version: Option<i64>,
     #[command(flatten)]
     which: Which,
-}
-
-#[derive(Args)]
-pub struct ToOwner {
-    /// The member.
-    #[arg(long, value_name = "NAME")]
-    owner: String,
-    #[command(flatten)]
-    target: Target,
-}
-
-#[derive(Args)]
-pub struct Explained {
-    /// Why. Blocking and requesting changes need one.
-    #[arg(long, value_name = "TEXT")]
-    reason: Option<String>,
-    /// The same, from a file, or `-` for standard input.
-    #[arg(long, value_name = "FILE", conflicts_with = "reason")]
-    reason_file: Option<PathBuf>,
-    #[command(flatten)]
-    target: Target,
 }
 
 impl Target {
@@ -113,22 +74,13 @@ impl Target {
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         let client = context.client().await?;
-        macro_rules! send {
-            ($Request:ident, $target:expr $(, $field:ident: $value:expr)*) => {
-                client.call(v1::$Request { $($field: $value,)* command: $target.command(context) }).await?.work
-            };
-        }
-        let reason = |given: &Explained| {
-            input::text(given.reason.clone(), given.reason_file.as_deref()).map(Option::unwrap_or_default)
-        };
         let work = match self {
-            Self::Assign(to) => send!(AssignWorkRequest, to.target, owner: to.owner),
-            Self::Claim(target) => send!(ClaimWorkRequest, target),
-            Self::Start(target) => send!(StartWorkRequest, target),
-            Self::Block(given) => send!(BlockWorkRequest, given.target, reason: reason(&given)?),
-            Self::Resume(given) => send!(ResumeWorkRequest, given.target, reason: reason(&given)?),
             Self::Report { kind, body, body_file, target } => {
-                send!(ReportWorkRequest, target, kind: kind, body: input::text(body, body_file.as_deref())?.unwrap_or_default())
+                let body = input::text(body, body_file.as_deref())?.unwrap_or_default();
+                client
+                    .call(v1::ReportWorkRequest { command: target.command(context), kind, body })
+                    .await?
+                    .work
             }
             Self::Submit {
                 result_summary,
@@ -158,12 +110,6 @@ impl Command {
                 }
                 work
             }
-            Self::RequestChanges(given) => {
-                send!(RequestChangesRequest, given.target, reason: reason(&given)?)
-            }
-            Self::Release(given) => send!(ReleaseWorkRequest, given.target, reason: reason(&given)?),
-            Self::Rebind(to) => send!(RebindWorkRequest, to.target, owner: to.owner),
-            Self::Cancel(given) => send!(CancelWorkRequest, given.target, reason: reason(&given)?),
         };
         context.out.show(&work.unwrap_or_default(), render::work_line)
     }

@@ -1,5 +1,6 @@
 //! `harness work`: the board.
 
+mod action;
 mod author;
 mod checkout;
 mod lifecycle;
@@ -19,6 +20,8 @@ pub enum Command {
     #[command(flatten)]
     Read(read::Command),
     #[command(flatten)]
+    Action(action::Command),
+    #[command(flatten)]
     Lifecycle(lifecycle::Command),
     #[command(flatten)]
     Review(review::Command),
@@ -29,6 +32,7 @@ impl Command {
         match self {
             Self::Author(command) => command.run(context).await,
             Self::Read(command) => command.run(context).await,
+            Self::Action(command) => command.run(context).await,
             Self::Lifecycle(command) => command.run(context).await,
             Self::Review(command) => command.run(context).await,
         }

@@ -1,7 +1,7 @@
 //! The board: a column for each status, the whole of one as a list, and adding to it.
 
 use harness_proto::{
-    Result,
+    Calls, Result,
     text::{clip, one_line, some_of},
     v1, word,
 };
@@ -12,11 +12,7 @@ use super::{
     form::{self, button, form},
     parts::{badge, count, empty, label, status_of, team_path, work_path},
 };
-use crate::{
-    console::page_request::PageRequest,
-    identity::Credential,
-    service::{teams::team::get_team, work::board::list_works},
-};
+use crate::console::page_request::PageRequest;
 
 const PAGE: u32 = 200;
 
@@ -75,13 +71,9 @@ fn card(team: &str, work: &v1::Work) -> Markup {
     }
 }
 
-pub async fn list(page_request: PageRequest, credential: Credential) -> Result<Page> {
-    let service = page_request.service();
-    let team = service
-        .call(credential, get_team, v1::GetTeamRequest { scope: page_request.scope() })
-        .await?
-        .team
-        .unwrap_or_default();
+pub async fn list(page_request: PageRequest) -> Result<Page> {
+    let team =
+        page_request.call(v1::GetTeamRequest { scope: page_request.scope() }).await?.team.unwrap_or_default();
     let status =
         v1::WorkStatus::from_str_name(&format!("WORK_STATUS_{}", page_request.get("status").to_uppercase()));
     let asked = v1::ListWorksRequest {
@@ -92,7 +84,7 @@ pub async fn list(page_request: PageRequest, credential: Credential) -> Result<P
         limit: PAGE,
         ..Default::default()
     };
-    let page = service.call(credential, list_works, asked).await?;
+    let page = page_request.call(asked).await?;
     let status = status.map(|status| word!(WorkStatus, status)).unwrap_or_default();
     let content = html! {
         header #head.head { a.faint href=(team_path(&team.name)) { (team.name) " /" } h1 { (label(if status.is_empty() { "all" } else { &status })) " Work" } }

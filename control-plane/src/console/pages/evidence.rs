@@ -1,7 +1,7 @@
 //! What shows whether a submission is right: its gates, their logs, and its diff.
 
 use harness_proto::{
-    Result,
+    Calls, Result,
     identity::sha256,
     text::{inert, one_line},
     v1, word,
@@ -13,11 +13,7 @@ use super::{
     form::{self, Actions, form},
     parts::{badge, escaped, sentence, team_path, work_path},
 };
-use crate::{
-    console::page_request::PageRequest,
-    identity::Credential,
-    service::work::review::{read_diff, read_gate_log},
-};
+use crate::console::page_request::PageRequest;
 
 /// More makes a browser slow. `harness work diff` has it all.
 const MOST_LINES: usize = 10_000;
@@ -102,20 +98,20 @@ fn alone(page_request: &PageRequest, title: &str, part: Markup) -> Page {
     Page::new(format!("{work} {title}"), &team_path(&team), content)
 }
 
-pub async fn log(page_request: PageRequest, credential: Credential) -> Result<Page> {
+pub async fn log(page_request: PageRequest) -> Result<Page> {
     let asked = v1::ReadGateLogRequest {
         scope: page_request.scope(),
         work: page_request.get("work"),
         gate: page_request.get("gate"),
     };
-    let found = page_request.service().call(credential, read_gate_log, asked).await?;
+    let found = page_request.call(asked).await?;
     Ok(alone(&page_request, &one_line(&found.gate), html! { pre.log tabindex="0" { (inert(&found.log)) } }))
 }
 
-pub async fn diff(page_request: PageRequest, credential: Credential) -> Result<Page> {
+pub async fn diff(page_request: PageRequest) -> Result<Page> {
     let asked =
         v1::ReadDiffRequest { scope: page_request.scope(), work: page_request.get("work"), stat: false };
-    let found = page_request.service().call(credential, read_diff, asked).await?;
+    let found = page_request.call(asked).await?;
     let text = inert(&found.diff);
     let lines: Vec<&str> = text.lines().take(MOST_LINES).collect();
     let part = html! {

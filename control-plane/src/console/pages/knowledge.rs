@@ -1,6 +1,6 @@
 //! Insights: searching them, and reviewing corrections.
 
-use harness_proto::{Result, v1, word};
+use harness_proto::{Calls, Result, v1, word};
 use maud::{Markup, html};
 
 use super::{
@@ -9,21 +9,14 @@ use super::{
     parts::{ago, badge, empty, escaped, facts, reference},
     prose::{prose, section},
 };
-use crate::{
-    console::page_request::PageRequest,
-    identity::Credential,
-    service::teams::insight::{get_insight, search_insights},
-};
+use crate::console::page_request::PageRequest;
 
-async fn get(page_request: &PageRequest, credential: Credential, id: &str) -> Result<v1::Insight> {
-    let found = page_request
-        .service()
-        .call(credential, get_insight, v1::GetInsightRequest { insight_id: id.to_owned() })
-        .await?;
+async fn get(page_request: &PageRequest, id: &str) -> Result<v1::Insight> {
+    let found = page_request.call(v1::GetInsightRequest { insight_id: id.to_owned() }).await?;
     Ok(found.insight.unwrap_or_default())
 }
 
-pub async fn search(page_request: PageRequest, credential: Credential) -> Result<Page> {
+pub async fn search(page_request: PageRequest) -> Result<Page> {
     use v1::InsightStatus::*;
     let (text, all, offset) = (
         page_request.get("q"),
@@ -32,15 +25,12 @@ pub async fn search(page_request: PageRequest, credential: Credential) -> Result
     );
     let statuses =
         if all { [Current, Proposed, Superseded, Rejected].map(i32::from).into() } else { Vec::new() };
-    let found = page_request
-        .service()
-        .call(credential, search_insights, v1::SearchInsightsRequest { text: text.clone(), statuses, offset })
-        .await?;
+    let found = page_request.call(v1::SearchInsightsRequest { text: text.clone(), statuses, offset }).await?;
     let mut corrections: Vec<(v1::Insight, v1::Insight)> = Vec::new();
     if text.is_empty() && offset == 0 {
         let asked = v1::SearchInsightsRequest { statuses: vec![Proposed.into()], ..Default::default() };
-        for proposed in page_request.service().call(credential, search_insights, asked).await?.insights {
-            corrections.push((get(&page_request, credential, proposed.supersedes()).await?, proposed));
+        for proposed in page_request.call(asked).await?.insights {
+            corrections.push((get(&page_request, proposed.supersedes()).await?, proposed));
         }
     }
     let content = html! {
@@ -68,8 +58,8 @@ pub async fn search(page_request: PageRequest, credential: Credential) -> Result
     Ok(Page::new("Knowledge", "/knowledge", content))
 }
 
-pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
-    let insight = get(&page_request, credential, &page_request.get("id")).await?;
+pub async fn show(page_request: PageRequest) -> Result<Page> {
+    let insight = get(&page_request, &page_request.get("id")).await?;
     let link = |id: &str, words: &str| html! { div { a href={ "/knowledge/" (id) } { (words) } } };
     let content = html! {
         header #head.head { a.faint href="/knowledge" { "Knowledge /" } h1 { "Insight" } (badge(&word!(InsightStatus, insight.status()))) }

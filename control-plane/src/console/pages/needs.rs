@@ -1,7 +1,7 @@
 //! The first page: what needs its reader in any Team, and how those Teams are doing.
 
 use harness_proto::{
-    Result,
+    Calls, Result,
     text::{clip, one_line},
     v1, word,
 };
@@ -18,9 +18,7 @@ use super::{
     prose::prose,
     request, team,
 };
-use crate::{
-    console::page_request::PageRequest, identity::Credential, service::views::overview::get_global_work,
-};
+use crate::console::page_request::PageRequest;
 
 /// A Request that waits for the reader is shown as itself, and not as its Message.
 fn messages(needs: &v1::ReadInboxResponse) -> impl Iterator<Item = &v1::Message> {
@@ -38,13 +36,12 @@ pub fn count(needs: &v1::ReadInboxResponse) -> usize {
     needs.requests.len() + needs.alerts.len() + messages(needs).filter(asks).count()
 }
 
-pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
+pub async fn show(page_request: PageRequest) -> Result<Page> {
     // This is where a `dashboard_url` leads.
     if page_request.get("surface") == "team" {
-        return team::show(page_request, credential).await;
+        return team::show(page_request).await;
     }
-    let all =
-        page_request.service().call(credential, get_global_work, v1::GetGlobalWorkRequest::default()).await?;
+    let all = page_request.call(v1::GetGlobalWorkRequest::default()).await?;
     let mut needs = all.needs.unwrap_or_default();
     needs
         .requests

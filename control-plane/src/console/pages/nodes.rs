@@ -1,6 +1,6 @@
 //! The Nodes that the reader operates: presence, sessions, and effects to settle.
 
-use harness_proto::{Result, text::some_of, v1, word};
+use harness_proto::{Calls, Result, text::some_of, v1, word};
 use maud::{Markup, html};
 
 use super::{
@@ -8,25 +8,13 @@ use super::{
     form::{Actions, button, form},
     parts::{ago, badge, empty, escaped, facts, team_path},
 };
-use crate::{
-    console::page_request::PageRequest,
-    identity::Credential,
-    service::{nodes::node::list_nodes, views::overview::get_operator_view},
-};
+use crate::console::page_request::PageRequest;
 
-pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
-    let page = page_request
-        .service()
-        .call(credential, list_nodes, v1::ListNodesRequest { after: page_request.get("after") })
-        .await?;
+pub async fn show(page_request: PageRequest) -> Result<Page> {
+    let page = page_request.call(v1::ListNodesRequest { after: page_request.get("after") }).await?;
     let mut views: Vec<v1::GetOperatorViewResponse> = Vec::new();
     for node in &page.nodes {
-        views.push(
-            page_request
-                .service()
-                .call(credential, get_operator_view, v1::GetOperatorViewRequest { node: node.id.clone() })
-                .await?,
-        );
+        views.push(page_request.call(v1::GetOperatorViewRequest { node: node.id.clone() }).await?);
     }
     let content = html! {
         header #head.head { h1 { "Nodes" } }

@@ -1,7 +1,7 @@
 //! A Request, and deciding it.
 
 use harness_proto::{
-    Result,
+    Calls, Result,
     text::{inert, one_line},
     v1, word,
 };
@@ -13,24 +13,15 @@ use super::{
     parts::{ago, badge, facts, label, reference},
     prose::{prose, section},
 };
-use crate::{
-    console::page_request::PageRequest,
-    identity::Credential,
-    service::{requests::request::get_request, views::overview::get_global_work},
-};
+use crate::console::page_request::PageRequest;
 
-pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
-    let service = page_request.service();
-    let request = service
-        .call(credential, get_request, v1::GetRequestRequest { request_id: page_request.get("id") })
+pub async fn show(page_request: PageRequest) -> Result<Page> {
+    let request = page_request
+        .call(v1::GetRequestRequest { request_id: page_request.get("id") })
         .await?
         .request
         .unwrap_or_default();
-    let needs = service
-        .call(credential, get_global_work, v1::GetGlobalWorkRequest { brief: true })
-        .await?
-        .needs
-        .unwrap_or_default();
+    let needs = page_request.call(v1::GetGlobalWorkRequest { brief: true }).await?.needs.unwrap_or_default();
     let (title, is_mine) =
         (label(&word!(RequestKind, request.kind())), needs.requests.iter().any(|it| it.id == request.id));
     let content = html! {

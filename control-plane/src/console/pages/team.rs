@@ -1,7 +1,7 @@
 //! A Team's page: its run, its members, and a tab for the board, the graph, the events and the mail.
 
 use harness_proto::{
-    Result,
+    Calls, Result,
     text::{clip, dollars, one_line},
     v1, word,
 };
@@ -14,17 +14,12 @@ use super::{
     parts::{ago, badge, count, empty, label, progress, sentence, spend, team_path, timeline, work_link},
     request,
 };
-use crate::{
-    console::page_request::PageRequest, identity::Credential, service::views::overview::get_team_workspace,
-};
+use crate::console::page_request::PageRequest;
 
 const TABS: [&str; 5] = ["board", "graph", "timeline", "conversations", "runs"];
 
-pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
-    let view = page_request
-        .service()
-        .call(credential, get_team_workspace, v1::GetTeamWorkspaceRequest { scope: page_request.scope() })
-        .await?;
+pub async fn show(page_request: PageRequest) -> Result<Page> {
+    let view = page_request.call(v1::GetTeamWorkspaceRequest { scope: page_request.scope() }).await?;
     let (team, actions) = (view.team.clone().unwrap_or_default(), Actions(&view.actions));
     let Some(run) = &view.run else {
         let advice =

@@ -1,6 +1,6 @@
 //! One Work: what was asked, what was handed in, what shows that it is right, and deciding on it.
 
-use harness_proto::{Result, text::one_line, v1, word};
+use harness_proto::{Calls, Result, text::one_line, v1, word};
 use maud::{Markup, html};
 
 use super::{
@@ -10,18 +10,11 @@ use super::{
     parts::{badge, facts, label, reference, sentence, spend, status_of, team_path, timeline, work_link},
     prose::{prose, section},
 };
-use crate::{
-    console::page_request::PageRequest, identity::Credential, service::views::overview::get_work_view,
-};
+use crate::console::page_request::PageRequest;
 
-pub async fn show(page_request: PageRequest, credential: Credential) -> Result<Page> {
+pub async fn show(page_request: PageRequest) -> Result<Page> {
     let view = page_request
-        .service()
-        .call(
-            credential,
-            get_work_view,
-            v1::GetWorkViewRequest { scope: page_request.scope(), work: page_request.get("work") },
-        )
+        .call(v1::GetWorkViewRequest { scope: page_request.scope(), work: page_request.get("work") })
         .await?;
     let (work, team, actions) =
         (view.work.unwrap_or_default(), view.team.unwrap_or_default(), Actions(&view.actions));

@@ -48,27 +48,20 @@ pub enum About {
     Session(SessionId),
 }
 
-impl Service {
-    /// Hands `request` to its handler. A repeat with the same key and payload gets the first reply.
-    pub async fn call<R: Rpc, F: Future<Output = Result<R::Response>>>(
-        self: &Arc<Self>,
-        credential: Credential,
-        handler: fn(Call, R) -> F,
-        mut request: R,
-    ) -> Result<R::Response> {
+impl Call {
+    /// Takes all but the payload out of `request`. A repeat with the same key and payload gets the first reply.
+    pub fn of<R: Rpc>(service: &Arc<Service>, credential: Credential, request: &mut R) -> Result<Self> {
         let WorkCommand { scope, work, expected_version, idempotency_key } = request.take_command();
-        let (scope, key) = (scope.unwrap_or_default(), IdempotencyKey::new(idempotency_key, &request)?);
+        let (scope, key) = (scope.unwrap_or_default(), IdempotencyKey::new(idempotency_key, request)?);
         let mut call =
-            Call { scope, key, expected: expected_version.map(Version), ..Call::new(self, credential) };
+            Self { scope, key, expected: expected_version.map(Version), ..Self::new(service, credential) };
         if R::IS_ON_A_WORK {
             call.key = call.key.including(&expected_version.unwrap_or(0).to_be_bytes());
             call.about = About::Work(work.parse()?);
         }
-        handler(call, request).await
+        Ok(call)
     }
-}
 
-impl Call {
     /// About the caller's only Team, and with no key.
     pub fn new(service: &Arc<Service>, credential: Credential) -> Self {
         let (service, (scope, key)) = (service.clone(), Default::default());

@@ -1,21 +1,55 @@
 //! Each RPC's handler. A handler's request says which RPC it is for.
 
-use std::sync::Arc;
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+};
 
-use axum::Router;
+use futures::future::BoxFuture;
+use harness_proto::{Code, Result, Rpc};
+use prost::{Message, bytes::Bytes};
 
-use super::edge::Edge;
-use crate::service;
+use super::{Service, call::Call};
+use crate::identity::Credential;
+
+type Handler = dyn Fn(Arc<Service>, Credential, Bytes) -> BoxFuture<'static, Result<Bytes>> + Send + Sync;
+
+/// It takes and gives encoded messages.
+pub struct Route {
+    pub name: &'static str,
+    pub handle: Box<Handler>,
+}
+
+/// All the unary calls that need a credential, by their paths.
+pub static ROUTES: LazyLock<HashMap<&str, Route>> = LazyLock::new(all);
+
+pub fn decode<R: Rpc>(request: Bytes) -> Result<R> {
+    R::decode(request)
+        .map_err(|error| Code::InvalidArgument.because(error.to_string(), "See the protobuf files."))
+}
+
+fn route<R: Rpc, F>(name: &'static str, handler: fn(Call, R) -> F) -> (&'static str, Route)
+where
+    F: Future<Output = Result<R::Response>> + Send + 'static,
+{
+    let handle: Box<Handler> = Box::new(move |service, credential, request| {
+        Box::pin(async move {
+            let mut request: R = decode(request)?;
+            let call = Call::of(&service, credential, &mut request)?;
+            Ok(handler(call, request).await?.encode_to_vec().into())
+        })
+    });
+    (R::PATH, Route { name, handle })
+}
 
 macro_rules! routes {
-    ($edge:ident; $($folder:ident::$file:ident: $($handler:ident),+;)+) => {
-        Router::new()$($(.merge($edge.route(stringify!($handler), service::$folder::$file::$handler)))+)+
+    ($($folder:ident::$file:ident: $($handler:ident),+;)+) => {
+        HashMap::from([$($(route(stringify!($handler), super::$folder::$file::$handler)),+),+])
     };
 }
 
-/// All the unary calls that need a certificate.
-pub fn unary(edge: &Arc<Edge>) -> Router {
-    routes! { edge;
+fn all() -> HashMap<&'static str, Route> {
+    routes! {
         access::login: create_console_link;
         access::person: who_am_i, invite_person, list_people, update_person, revoke_person;
         access::ticket: create_ticket, list_tickets, revoke_ticket, leave_team;

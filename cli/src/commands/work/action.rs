@@ -1,0 +1,78 @@
+//! The commands that are made from the list of [`WorkAction`]s: those that take no more than a reason or an owner.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args, FromArgMatches, Subcommand, arg, error::ErrorKind, value_parser};
+use harness_proto::{Result, WorkAction, WorkUpdate};
+use strum::{EnumMessage, EnumProperty, IntoEnumIterator};
+
+use super::lifecycle::Target;
+use crate::{context::Context, input, output::render};
+
+pub struct Command(String, ArgMatches, Target);
+
+fn all() -> impl Iterator<Item = clap::Command> {
+    WorkAction::iter().filter_map(|action| {
+        let flags = match action.get_str("flags")? {
+            "owner" => vec![arg!(--owner <NAME> "The member").required(true)],
+            "reason" => vec![
+                arg!(--reason <TEXT> "Why. Blocking and requesting changes need one"),
+                arg!(--"reason-file" <FILE> "The same, from a file, or `-` for standard input")
+                    .value_parser(value_parser!(PathBuf))
+                    .conflicts_with("reason"),
+            ],
+            _ => Vec::new(),
+        };
+        let command =
+            Target::augment_args(clap::Command::new(action.to_string().replace('_', "-")).args(flags));
+        Some(command.about(action.get_documentation()?.trim_end_matches('.')))
+    })
+}
+
+impl Subcommand for Command {
+    fn augment_subcommands(parent: clap::Command) -> clap::Command {
+        parent.subcommands(all())
+    }
+
+    fn augment_subcommands_for_update(parent: clap::Command) -> clap::Command {
+        parent.subcommands(all())
+    }
+
+    fn has_subcommand(name: &str) -> bool {
+        name.replace('-', "_").parse().is_ok_and(|action: WorkAction| action.get_str("flags").is_some())
+    }
+}
+
+impl FromArgMatches for Command {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let (name, own) =
+            matches.subcommand().ok_or_else(|| clap::Error::new(ErrorKind::MissingSubcommand))?;
+        Ok(Self(name.to_owned(), own.clone(), Target::from_arg_matches(own)?))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|new| *self = new)
+    }
+}
+
+impl Command {
+    pub async fn run(self, context: &Context) -> Result<()> {
+        let Self(action, given, target) = self;
+        let text = |flag: &str| given.try_get_one::<String>(flag).ok().flatten().cloned();
+        let file = given.try_get_one::<PathBuf>("reason-file").ok().flatten();
+        let reason = input::text(text("reason"), file.map(PathBuf::as_path))?.unwrap_or_default();
+        let (on, owner) = (target.command(context).unwrap_or_default(), text("owner").unwrap_or_default());
+        let update = WorkUpdate {
+            action,
+            work_id: on.work,
+            expected_version: on.expected_version,
+            reason,
+            owner,
+            ..Default::default()
+        };
+        context.out.show(
+            &update.send(&context.client().await?, on.scope, on.idempotency_key).await?,
+            render::work_line,
+        )
+    }
+}

@@ -112,7 +112,7 @@ mod tests {
     #[test]
     fn every_statement_prepares_on_the_real_schema_and_is_given_all_its_parameters() {
         let space = Space::up();
-        let db = super::Db::new(&space.database_url(), 1).unwrap();
+        let db = super::Db::new(space.database_url(), 1).unwrap();
         let (client, connection) = block_on(db.dedicated()).unwrap();
         harness_tests::RUNTIME.spawn(connection);
         assert!(inventory::iter::<Written>().count() > 200);

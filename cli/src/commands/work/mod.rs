@@ -16,7 +16,7 @@ use crate::context::Context;
 #[derive(Subcommand)]
 pub enum Command {
     #[command(flatten)]
-    Author(author::Command),
+    Author(Box<author::Command>),
     #[command(flatten)]
     Read(read::Command),
     #[command(flatten)]

@@ -6,3 +6,6 @@ lint:
     - COMMENT_FIELD
     - COMMENT_RPC
     - COMMENT_SERVICE
+breaking:
+  use:
+    - FILE

@@ -49,5 +49,6 @@ mod teams;
 mod telemetry;
 mod tickets;
 mod turns;
+mod tutorial;
 mod upgrades;
 mod worktrees;

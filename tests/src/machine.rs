@@ -249,9 +249,10 @@ pub fn is_alive(pid: i32) -> bool {
 /// so it stays free while its server restarts.
 pub fn free_address() -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
+    // Under nextest each test is a process, and those that run at once have slots that differ.
+    let slot = std::env::var("NEXTEST_TEST_GLOBAL_SLOT").map_or(std::process::id(), |slot| slot.parse().unwrap());
     loop {
-        let port =
-            20_000 + (std::process::id() * 397 % 12_000 + NEXT.fetch_add(1, Ordering::Relaxed)) % 12_000;
+        let port = 20_000 + (slot * 397 % 12_000 + NEXT.fetch_add(1, Ordering::Relaxed)) % 12_000;
         let address = format!("127.0.0.1:{port}");
         if TcpListener::bind(&address).is_ok() {
             return address;

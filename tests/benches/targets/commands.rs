@@ -4,7 +4,7 @@
 use std::time::{Duration, Instant};
 
 use harness_proto::{call, v1};
-use harness_tests::{Space, block_on, text};
+use harness_tests::{Puppet, Space, block_on, text, wait_until};
 use tokio::task::JoinSet;
 use tonic::{Request, transport::Channel};
 use uuid::Uuid;
@@ -32,7 +32,10 @@ pub fn measure() -> Vec<Figure> {
     let floor = Floor::prepare(&space);
     let channels: Vec<Channel> =
         (0..CLIENTS).map(|it| space.caller(&format!("client{it}"), &space.address)).collect();
-    let (spread, crowded) = (seat(&space, &channels, TEAMS, 4), seat(&space, &channels, 1, CLIENTS));
+    let spread = join_teams(&space, &channels, "spread", TEAMS, 4);
+    let crowded = join_teams(&space, &channels, "crowded", 1, CLIENTS);
+    let managed = join_teams(&space, &channels, "managed", TEAMS, 4);
+    give_busy_agents(&space, "managed");
     space.database().column("ANALYZE");
 
     let throughput = |name: &str, clients: &[Client], teams: usize, least: f64| {
@@ -59,6 +62,7 @@ pub fn measure() -> Vec<Figure> {
     };
     vec![
         throughput("Work commands a second, 32 clients on 64 Teams", &spread, TEAMS, 35.0),
+        throughput("The same, with a managed agent at work in each Team", &managed, TEAMS, 35.0),
         throughput("Work commands a second, 32 clients on one Team", &crowded, 1, 40.0),
         Figure::times(
             "One command, one client, median",
@@ -68,8 +72,17 @@ pub fn measure() -> Vec<Figure> {
     ]
 }
 
+fn give_busy_agents(space: &Space, prefix: &str) {
+    let dev = Puppet::on(space, "dev");
+    for number in 0..TEAMS {
+        space.ok(&format!("team add-member --team {prefix}{number} {}", dev.spec()));
+        space.ok(&format!("work create --team {prefix}{number} --title Long --owner dev"));
+    }
+    wait_until("every agent to be in a turn", || dev.turns() == TEAMS);
+}
+
 /// Makes Teams that each have `sharers` of the clients.
-fn seat(space: &Space, channels: &[Channel], teams: usize, sharers: usize) -> Vec<Client> {
+fn join_teams(space: &Space, channels: &[Channel], prefix: &str, teams: usize, sharers: usize) -> Vec<Client> {
     let client = |(number, channel): (usize, &Channel)| Client {
         channel: channel.clone(),
         teams: Vec::new(),
@@ -79,7 +92,7 @@ fn seat(space: &Space, channels: &[Channel], teams: usize, sharers: usize) -> Ve
     let mut clients: Vec<Client> = channels.iter().enumerate().map(client).collect();
     space.write("plan.toml", format!("[[work]]\ntitle = '{}'\n", "t".repeat(60)).repeat(WORKS));
     for number in 0..teams {
-        let team = text(&space.ok(&format!("team create team{number}of{teams}"))["id"]).to_owned();
+        let team = text(&space.ok(&format!("team create {prefix}{number}"))["id"]).to_owned();
         for member in (0..sharers).map(|place| (number * sharers + place) % CLIENTS) {
             space.ok(&format!("team add-member --team {team} --person client{member}"));
             clients[member].teams.push(team.clone());

@@ -41,6 +41,18 @@ impl Output {
         if self.json { print_json(object) } else { print(text) }
     }
 
+    /// [`Self::show`] for one of many, a line each. False once nobody is reading them.
+    pub fn stream<M: Message + Name>(self, object: &M, text: impl FnOnce(&M) -> String) -> Result<bool> {
+        Ok(stream(&if self.json { json_line(&json::to_json(object)?) } else { text(object) }))
+    }
+
+    /// Text that only people get.
+    pub fn say(self, text: impl Display) {
+        if !self.json {
+            print(text);
+        }
+    }
+
     /// Progress, or a next step. It goes to standard error, so that what a script captures is only the result.
     pub fn hint(self, text: impl Display) {
         if !self.json {

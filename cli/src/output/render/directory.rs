@@ -35,22 +35,10 @@ pub fn team(team: &v1::Team) -> String {
 
 pub fn teams(teams: &[v1::Team]) -> String {
     let rows = teams.iter().map(|team| {
-        let state = if team.archived {
-            "archived"
-        } else if team.open_run_id.is_some() {
-            "running"
-        } else {
-            "idle"
-        };
+        let running = if team.open_run_id.is_some() { "running" } else { "idle" };
+        let state = if team.archived { "archived" } else { running };
         let members = team.members.len().to_string();
-        [
-            team.name.clone(),
-            state.to_owned(),
-            team.node.clone(),
-            team.project().to_owned(),
-            team.host.clone(),
-            members,
-        ]
+        [&team.name, state, &team.node, team.project(), &team.host, &members].map(str::to_owned)
     });
     table(["TEAM", "STATE", "NODE", "PROJECT", "HOST", "MEMBERS"], rows)
 }
@@ -61,6 +49,7 @@ fn node_state(node: &v1::Node) -> String {
 }
 
 pub fn node(node: &v1::Node) -> String {
+    let projects = node.projects.iter().map(|project| format!("{} ({})", project.name, project.path));
     fields([
         ("node", node.name.clone()),
         ("state", node_state(node)),
@@ -68,10 +57,7 @@ pub fn node(node: &v1::Node) -> String {
         ("heartbeat", ago(node.last_heartbeat)),
         ("operators", node.operators.join(", ")),
         ("providers", some_of(node.providers.iter().map(|provider| &provider.name), 100)),
-        (
-            "projects",
-            some_of(node.projects.iter().map(|project| format!("{} ({})", project.name, project.path)), 100),
-        ),
+        ("projects", some_of(projects, 100)),
         ("id", node.id.clone()),
     ])
 }
@@ -79,26 +65,16 @@ pub fn node(node: &v1::Node) -> String {
 pub fn nodes(nodes: &[v1::Node]) -> String {
     let rows = nodes.iter().map(|node| {
         let providers = some_of(node.providers.iter().map(|provider| &provider.name), 6);
-        [
-            node.name.clone(),
-            node_state(node),
-            node.generation.to_string(),
-            ago(node.last_heartbeat),
-            providers,
-        ]
+        let (generation, heartbeat) = (node.generation.to_string(), ago(node.last_heartbeat));
+        [node.name.clone(), node_state(node), generation, heartbeat, providers]
     });
     table(["NODE", "STATE", "GENERATION", "HEARTBEAT", "PROVIDERS"], rows)
 }
 
 pub fn people(people: &[v1::Person]) -> String {
     let rows = people.iter().map(|person| {
-        let state = if person.revoked {
-            "revoked"
-        } else if person.admin {
-            "administrator"
-        } else {
-            "active"
-        };
+        let rank = if person.admin { "administrator" } else { "active" };
+        let state = if person.revoked { "revoked" } else { rank };
         [person.name.clone(), state.to_owned(), person.focus.clone(), person.topic_preferences.join(", ")]
     });
     table(["PERSON", "STATE", "FOCUS", "TOPICS"], rows)

@@ -48,12 +48,8 @@ fn alert(alert: &v1::Alert) -> String {
         "failure" | "mail_loop" => format!("`harness team-run resume {team}`, once the cause is put right"),
         _ => format!("`harness team-run status {team}`"),
     };
-    format!(
-        "{ALARM}{}{ALARM:#} {}\n{}{DIM}Next: {next_step}.{DIM:#}\n",
-        alert.kind,
-        alert.text,
-        quoted(&alert.detail)
-    )
+    let (kind, text, detail) = (&alert.kind, &alert.text, quoted(&alert.detail));
+    format!("{ALARM}{kind}{ALARM:#} {text}\n{detail}{DIM}Next: {next_step}.{DIM:#}\n")
 }
 
 fn work_delivery(delivery: &v1::WorkDelivery) -> String {
@@ -81,13 +77,9 @@ pub fn message(message: &v1::Message) -> String {
         (_, true) => format!("{DIM}It awaits `harness member message ack --message-id {id}`.{DIM:#}\n"),
         _ => String::new(),
     };
-    format!(
-        "{BOLD}{kind} from {}{BOLD:#}{about}, to {}  {DIM}{id}{DIM:#}\n{}{}{request}",
-        message.from,
-        copies(message),
-        quoted(&message.body),
-        options.collect::<String>(),
-    )
+    let (from, to) = (&message.from, recipients(message));
+    let body = quoted(&message.body) + &options.collect::<String>();
+    format!("{BOLD}{kind} from {from}{BOLD:#}{about}, to {to}  {DIM}{id}{DIM:#}\n{body}{request}")
 }
 
 pub fn messages(messages: &[v1::Message]) -> String {
@@ -96,7 +88,7 @@ pub fn messages(messages: &[v1::Message]) -> String {
             message.id.clone(),
             time(message.created_at),
             message.from.clone(),
-            copies(message),
+            recipients(message),
             word!(MessageKind, message.kind()),
             message.work().to_owned(),
             clip(&message.body, 80).into(),
@@ -123,11 +115,10 @@ pub fn route(route: v1::Route) -> &'static str {
     }
 }
 
-fn copies(message: &v1::Message) -> String {
-    some_of(
-        message.deliveries.iter().map(|copy| format!("{} ({})", copy.to, word!(DeliveryState, copy.state()))),
-        5,
-    )
+fn recipients(message: &v1::Message) -> String {
+    let recipient =
+        |copy: &v1::MessageDelivery| format!("{} ({})", copy.to, word!(DeliveryState, copy.state()));
+    some_of(message.deliveries.iter().map(recipient), 5)
 }
 
 fn quoted(text: &str) -> String {

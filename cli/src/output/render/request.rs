@@ -13,13 +13,9 @@ pub fn request_line(request: &v1::Request) -> String {
         request.target_work.as_ref().map(|work| format!(" It is {work} on that Team's board.")),
         request.cancellation_requested.then(|| " Cancelling it awaits that Host's consent.".to_owned()),
     ];
-    format!(
-        "The {kind} {BOLD}{}{BOLD:#} to {} is {status}, at version {}.{}\n",
-        request.id,
-        request.to,
-        request.version,
-        notes.into_iter().flatten().collect::<String>()
-    )
+    let v1::Request { id, to, version, .. } = request;
+    let notes: String = notes.into_iter().flatten().collect();
+    format!("The {kind} {BOLD}{id}{BOLD:#} to {to} is {status}, at version {version}.{notes}\n")
 }
 
 /// For the asker of a person who has no notifier.

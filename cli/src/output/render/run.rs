@@ -9,8 +9,6 @@ use super::{ago, cost, indented, integration, requests, time, usage, word};
 use crate::output::{ALARM, BOLD, DIM, fields, table};
 
 pub fn run(run: &v1::Run) -> String {
-    let v1::WorkCounts { open, in_progress, blocked, review, done, cancelled } =
-        run.works.unwrap_or_default();
     let why_paused = run.pause_reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
     let facts = fields([
         ("run", run.id.clone()),
@@ -18,12 +16,7 @@ pub fn run(run: &v1::Run) -> String {
         ("team", format!("{}, hosted by {}", run.team, run.host)),
         ("node", format!("{} ({})", run.node, if run.node_online { "online" } else { "offline" })),
         ("objective", clip(&run.objective, 300).into()),
-        (
-            "work",
-            format!(
-                "{open} open, {in_progress} in progress, {blocked} blocked, {review} in review, {done} done, {cancelled} cancelled"
-            ),
-        ),
+        ("work", counts(run.works.unwrap_or_default())),
         ("branch", run.integration.as_ref().map(integration).unwrap_or_default()),
         ("usage", usage(run.usage.unwrap_or_default())),
         ("budget", budget(run.budget.unwrap_or_default())),
@@ -43,24 +36,21 @@ pub fn run(run: &v1::Run) -> String {
             clip(member.action(), 110).into(),
         ]
     });
-    let members = table(
-        ["MEMBER", "PROVIDER", "STATE", "WORK", "HEARTBEAT", "UNACKED", "TURNS", "COST", "ACTION"],
-        rows,
-    );
+    let headings = ["MEMBER", "PROVIDER", "STATE", "WORK", "HEARTBEAT", "UNACKED", "TURNS", "COST", "ACTION"];
     let failures = run.members.iter().filter_map(|member| {
-        Some(format!(
-            "\n{ALARM}{}'s last turn failed{ALARM:#}\n{}",
-            member.name,
-            indented(member.failure.as_ref()?)
-        ))
+        let failure = indented(member.failure.as_ref()?);
+        Some(format!("\n{ALARM}{}'s last turn failed{ALARM:#}\n{failure}", member.name))
     });
     let warnings = run.warnings.iter().map(|warning| format!("\n{ALARM}Warning:{ALARM:#} {warning}\n"));
     let asked =
         if run.requests.is_empty() { String::new() } else { format!("\n{}", requests(&run.requests)) };
+    let troubles: String = failures.chain(warnings).collect();
+    format!("{facts}\n{}{asked}{}{troubles}", table(headings, rows), alerts(&run.alerts))
+}
+
+fn counts(v1::WorkCounts { open, in_progress, blocked, review, done, cancelled }: v1::WorkCounts) -> String {
     format!(
-        "{facts}\n{members}{asked}{}{}",
-        alerts(&run.alerts),
-        failures.chain(warnings).collect::<String>()
+        "{open} open, {in_progress} in progress, {blocked} blocked, {review} in review, {done} done, {cancelled} cancelled"
     )
 }
 
@@ -88,29 +78,17 @@ pub fn runs(runs: &[v1::RunSummary]) -> String {
 
 pub fn events(events: &[v1::Event]) -> String {
     let rows = events.iter().map(|event| {
-        let v1::Event { seq, actor, kind, .. } = event;
-        [
-            seq.to_string(),
-            time(event.at),
-            actor.clone(),
-            kind.clone(),
-            event.work().to_owned(),
-            clip(&event.detail, 160).into(),
-        ]
+        let v1::Event { seq, at, actor, kind, detail, .. } = event.clone();
+        [seq.to_string(), time(at), actor, kind, event.work().to_owned(), clip(&detail, 160).into()]
     });
     table(["SEQ", "AT", "ACTOR", "KIND", "WORK", "DETAIL"], rows)
 }
 
 /// For a stream of them, whose columns cannot be measured first.
 pub fn event_line(event: &v1::Event) -> String {
-    let (at, detail) = (time(event.at), one_line(&clip(&event.detail, 160)));
-    let line = format!(
-        "{DIM}{:>4} {}{DIM:#} {BOLD}{:<10}{BOLD:#} {:<22} {:<4} {detail}",
-        event.seq,
-        at.split('T').next_back().unwrap_or_default(),
-        event.actor,
-        event.kind,
-        event.work(),
-    );
+    let v1::Event { seq, actor, kind, .. } = event;
+    let (at, work, detail) = (time(event.at), event.work(), one_line(&clip(&event.detail, 160)));
+    let at = at.split('T').next_back().unwrap_or_default();
+    let line = format!("{DIM}{seq:>4} {at}{DIM:#} {BOLD}{actor:<10}{BOLD:#} {kind:<22} {work:<4} {detail}");
     line.trim_end().to_owned()
 }

@@ -11,21 +11,17 @@ use crate::output::{BOLD, DIM, fields, table};
 /// The result of a command on one Work.
 pub fn work_line(work: &v1::Work) -> String {
     let owner = work.owner.as_ref().map_or_else(|| "no owner".to_owned(), |owner| format!("owner {owner}"));
-    let line = format!(
-        "{BOLD}{}{BOLD:#} is {}, at version {} ({owner}).\n",
-        work.handle,
-        status(work),
-        work.version
-    );
+    let (handle, status, version) = (&work.handle, status(work), work.version);
+    let line = format!("{BOLD}{handle}{BOLD:#} is {status}, at version {version} ({owner}).\n");
     // Verdicts are news while it is in review, and on its way back from there.
     let is_news = work.status() == v1::WorkStatus::Review
         || work.gates.iter().any(|gate| gate.status() == v1::GateStatus::Failed);
     let line = if is_news { line + &gates(&work.gates) } else { line };
-    line + &doubts(work)
+    line + &warnings(work)
 }
 
 /// What whoever accepts it, or has, must know.
-fn doubts(work: &v1::Work) -> String {
+fn warnings(work: &v1::Work) -> String {
     let heading = match &work.tests_ruled_by {
         Some(name) => format!("Changed tests (accepted by {})", one_line(name)),
         None => {
@@ -66,13 +62,11 @@ fn status(work: &v1::Work) -> String {
 pub fn work(work: &v1::Work) -> String {
     let dependencies =
         work.dependencies.iter().map(|d| format!("{} ({})", d.handle, word!(WorkStatus, d.status())));
+    let unowned = || format!("none ({})", word!(ClaimMode, work.claim_mode()));
     let facts = fields([
         ("status", status(work)),
         ("version", work.version.to_string()),
-        (
-            "owner",
-            work.owner.clone().unwrap_or_else(|| format!("none ({})", word!(ClaimMode, work.claim_mode()))),
-        ),
+        ("owner", work.owner.clone().unwrap_or_else(unowned)),
         ("priority", word!(Priority, work.priority())),
         ("roles", work.eligible_roles.join(", ")),
         ("parent", work.parent().to_owned()),
@@ -100,25 +94,15 @@ pub fn work(work: &v1::Work) -> String {
     ];
     let sections: String = sections.iter().map(|(heading, body)| section(heading, body)).collect();
     let gates = if work.gates.is_empty() { String::new() } else { format!("\n{}", gates(&work.gates)) };
-    format!(
-        "{BOLD}{}  {}{BOLD:#}\n{facts}{gates}{}{sections}",
-        work.handle,
-        one_line(&work.title),
-        doubts(work)
-    )
+    let (handle, title, warnings) = (&work.handle, one_line(&work.title), warnings(work));
+    format!("{BOLD}{handle}  {title}{BOLD:#}\n{facts}{gates}{warnings}{sections}")
 }
 
 pub fn works(works: &[v1::Work]) -> String {
     let rows = works.iter().map(|work| {
         let (version, priority) = (work.version.to_string(), word!(Priority, work.priority()));
-        [
-            work.handle.clone(),
-            status(work),
-            version,
-            work.owner().to_owned(),
-            priority,
-            clip(&work.title, 120).into(),
-        ]
+        let title = clip(&work.title, 120).into();
+        [work.handle.clone(), status(work), version, work.owner().to_owned(), priority, title]
     });
     table(["WORK", "STATUS", "VERSION", "OWNER", "PRIORITY", "TITLE"], rows)
 }
@@ -134,13 +118,8 @@ pub fn works_briefly(works: &[v1::Work]) -> String {
 /// One Work's events, each with all that was said.
 pub fn history(events: &[v1::Event]) -> String {
     let entry = |event: &v1::Event| {
-        let (at, kind) = (time(event.at), &event.kind);
-        format!(
-            "{at}  v{}  {BOLD}{kind}{BOLD:#} by {}\n{}",
-            event.version(),
-            event.actor,
-            indented(&event.detail)
-        )
+        let (at, version, detail) = (time(event.at), event.version(), indented(&event.detail));
+        format!("{at}  v{version}  {BOLD}{}{BOLD:#} by {}\n{detail}", event.kind, event.actor)
     };
     events.iter().map(entry).collect()
 }
@@ -151,12 +130,8 @@ pub fn why(why: &v1::ExplainWorkResponse) -> String {
         format!("{awaits}\n  {DIM}who{DIM:#}   {who}\n  {DIM}next{DIM:#}  {}\n", reason.next_step)
     });
     let rest = if why.reasons.is_empty() { " It waits for nothing." } else { "" };
-    format!(
-        "{BOLD}{}{BOLD:#}: {}.{rest}\n{}",
-        why.handle,
-        word!(WorkStatus, why.status()),
-        reasons.collect::<String>()
-    )
+    let (handle, status) = (&why.handle, word!(WorkStatus, why.status()));
+    format!("{BOLD}{handle}{BOLD:#}: {status}.{rest}\n{}", reasons.collect::<String>())
 }
 
 /// Where accepted Work is to be found.
@@ -182,10 +157,8 @@ pub fn integration(integration: &v1::Integration) -> String {
 }
 
 pub fn next_merge(integration: &v1::Integration) -> String {
-    let what = if integration.moved { &integration.branch } else { &format!("{:.12}", integration.head()) };
-    let trouble = integration
-        .trouble
-        .as_ref()
-        .map(|trouble| format!("{} was not moved: {trouble}.\n", integration.branch));
+    let v1::Integration { branch, moved, trouble, .. } = integration;
+    let what = if *moved { branch } else { &format!("{:.12}", integration.head()) };
+    let trouble = trouble.as_ref().map(|trouble| format!("{branch} was not moved: {trouble}.\n"));
     format!("{}Next: bring it into your own branch with `git merge {what}`.", trouble.unwrap_or_default())
 }

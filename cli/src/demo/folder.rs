@@ -37,13 +37,13 @@ const FILES: [(&str, &str); 9] = files![
 ];
 const TOOLS: [&str; 7] = ["cat", "cp", "git", "sed", "sh", "sleep", "tr"];
 
-pub struct Stage {
+pub struct DemoFolder {
     folder: TempDir,
     out: output::Output,
     postgres: PathBuf,
 }
 
-impl Stage {
+impl DemoFolder {
     pub async fn build(out: output::Output) -> Result<Self> {
         let postgres = stack::obtain_postgres(None).await?;
         // Open to all, so that root's PostgreSQL, which runs as another user, can reach its own folder inside.
@@ -51,8 +51,8 @@ impl Stage {
             .prefix("harness-demo-")
             .permissions(Permissions::from_mode(0o755))
             .tempdir();
-        let stage = Self { folder: folder.map_err(file::at(&std::env::temp_dir()))?, out, postgres };
-        let root = stage.folder.path();
+        let demo = Self { folder: folder.map_err(file::at(&std::env::temp_dir()))?, out, postgres };
+        let root = demo.folder.path();
         for name in ["bin", "repository", "solutions", "user"] {
             file::private_folder(&root.join(name))?;
         }
@@ -67,13 +67,13 @@ impl Stage {
         let commit = "git -c user.name=demo -c user.email=demo@harness.invalid commit -qm 'Add tests, and nothing that passes them'";
         let script =
             format!("git init -q -b main && git add . && {commit} && git worktree add -q --detach ../review");
-        succeeded(stage.run("sh", &["-c", &script]).await?)?;
-        Ok(stage)
+        succeeded(demo.run("sh", &["-c", &script]).await?)?;
+        Ok(demo)
     }
 
     /// Stops the stack, and removes the folder unless it is to be kept.
-    pub async fn strike(self, keep: bool) -> Result<Option<PathBuf>> {
-        self.ask(&["down"]).await?;
+    pub async fn tear_down(self, keep: bool) -> Result<Option<PathBuf>> {
+        self.json(&["down"]).await?;
         if keep {
             return Ok(Some(self.folder.keep()));
         }
@@ -87,9 +87,7 @@ impl Stage {
     }
 
     pub fn say(&self, text: impl Display) {
-        if !self.out.json {
-            output::print(text);
-        }
+        self.out.say(text);
     }
 
     pub fn heading(&self, text: &str) {
@@ -99,17 +97,15 @@ impl Stage {
     /// Runs a `harness` command in plain sight.
     pub async fn show(&self, arguments: &[&str]) -> Result<()> {
         let quoted = |word: &&str| if word.contains(' ') { format!("{word:?}") } else { (*word).to_owned() };
-        self.say(format!(
-            "{DIM}${DIM:#} {BOLD}harness {}{BOLD:#}",
-            arguments.iter().map(quoted).collect::<Vec<String>>().join(" ")
-        ));
+        let words = arguments.iter().map(quoted).collect::<Vec<String>>().join(" ");
+        self.say(format!("{DIM}${DIM:#} {BOLD}harness {words}{BOLD:#}"));
         let printed = succeeded(self.run(program()?, arguments).await?)?;
         self.say(printed.lines().map(|line| format!("  {line}\n")).collect::<String>());
         Ok(())
     }
 
     /// Runs one quietly, for its JSON.
-    pub async fn ask(&self, arguments: &[&str]) -> Result<Value> {
+    pub async fn json(&self, arguments: &[&str]) -> Result<Value> {
         let printed = succeeded(self.run(program()?, &[arguments, &["--json"]].concat()).await?)?;
         serde_json::from_str(&printed).map_err(Error::internal)
     }
@@ -134,10 +130,8 @@ impl Stage {
 
 fn succeeded(output: Output) -> Result<String> {
     if !output.status.success() {
-        return Err(Error::internal(format!(
-            "a step of the demo failed: {}",
-            String::from_utf8_lossy(&output.stderr).trim()
-        )));
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Error::internal(format!("a step of the demo failed: {}", said.trim())));
     }
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

@@ -42,8 +42,6 @@ pub async fn fetch(
 }
 
 pub async fn check_out(folder: &Path, commit: &str) -> Result<()> {
-    Git::at(folder)
-        .run([&"checkout", &"--quiet", &"--no-overwrite-ignore", &"--detach", &commit])
-        .await
-        .map(drop)
+    Git::at(folder).run([&"checkout", &"--quiet", &"--no-overwrite-ignore", &"--detach", &commit]).await?;
+    Ok(())
 }

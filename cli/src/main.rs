@@ -21,7 +21,7 @@ use std::{iter::successors, process::ExitCode};
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use harness_proto::{Code, Error, Result, trace};
-use tokio::runtime;
+use tokio::runtime::Builder;
 use tracing::{Instrument, Span, info_span};
 
 use crate::{commands::Cli, context::Context, exit::Exit, output::Output, telemetry::Part};
@@ -31,11 +31,11 @@ fn main() -> ExitCode {
         return status;
     }
     let matches = literal_values(Cli::command()).try_get_matches();
-    let (cli, name) =
-        match matches.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, name_of(&matches)))) {
-            Ok(parsed) => parsed,
-            Err(usage) => return explain_usage(&usage),
-        };
+    let parsed = matches.and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, name_of(&matches))));
+    let (cli, name) = match parsed {
+        Ok(parsed) => parsed,
+        Err(usage) => return explain_usage(&usage),
+    };
     let output = Output { json: cli.json };
     match run(cli, &name, output) {
         Ok(status) => status,
@@ -59,11 +59,8 @@ fn run(cli: Cli, name: &str, output: Output) -> Result<ExitCode> {
     let is_traced = telemetry::exports("TRACES") && !context.has_envelope();
     let part = cli.command.service().or(is_traced.then_some(Part::Cli));
     // Most commands make one call and exit, and would only pay for a pool of threads.
-    let mut builder = if part.is_some() {
-        runtime::Builder::new_multi_thread()
-    } else {
-        runtime::Builder::new_current_thread()
-    };
+    let mut builder =
+        if part.is_some() { Builder::new_multi_thread() } else { Builder::new_current_thread() };
     let runtime = builder.enable_all().build().map_err(Error::internal)?;
     let _inside = runtime.enter();
     let _telemetry = part.map(telemetry::start).transpose()?;

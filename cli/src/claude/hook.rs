@@ -8,10 +8,7 @@ use serde_json::{Value, json};
 
 use super::{settings, wake};
 use crate::{
-    context::{
-        Context,
-        session_identity::{Identity, Seat},
-    },
+    context::{Context, Identity, SessionIdentity},
     home::{self, Home},
 };
 
@@ -47,35 +44,31 @@ impl Kind {
         if self == Self::LeadWake { "lead-wake" } else { "member-wake" }
     }
 
-    /// Who a session that has no seat of its own is taken for. Only installing from a terminal fills it.
-    pub(super) fn spare_seat(self, home: &Home) -> Result<Seat> {
-        Seat::of(home.clone(), Some(self.name()))
+    /// Who a session that has no identity of its own is taken for. Only installing from a terminal fills it.
+    pub(super) fn fallback_session(self, home: &Home) -> Result<SessionIdentity> {
+        SessionIdentity::of(home.clone(), Some(self.name()))
     }
 }
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self {
-            Self::Run { kind } => {
-                wake::run(context, kind).await;
-                Ok(())
-            }
+            Self::Run { kind } => wake::run(context, kind).await,
             Self::Install(hook) => {
                 let (done, name) = (hook.install(context)?, hook.kind.name());
                 let verb = if done["changed"] == true { "is now" } else { "was already" };
                 let [path, speaks] = ["settings", "speaks"].map(|key| done[key].as_str().unwrap_or_default());
                 context.out.report(&done, format!("The {name} hook {verb} in {path}.\n{speaks}"));
                 context.out.hint(format!("`harness hook uninstall {name}` undoes this."));
-                Ok(())
             }
             Self::Uninstall(hook) => {
                 let done = hook.uninstall(context)?;
                 let verb = if done["changed"] == true { "is no longer" } else { "was not" };
                 let path = done["settings"].as_str().unwrap_or_default();
                 context.out.report(&done, format!("The {} hook {verb} in {path}.", hook.kind.name()));
-                Ok(())
             }
         }
+        Ok(())
     }
 }
 
@@ -83,17 +76,17 @@ impl Hook {
     pub fn uninstall(&self, context: &Context) -> Result<Value> {
         let home = context.home()?;
         let (path, changed) = self.set(&home, None)?;
-        self.kind.spare_seat(&home)?.change(|state| *state = Default::default())?;
+        self.kind.fallback_session(&home)?.change(|state| *state = Default::default())?;
         Ok(json!({"hook": self.kind.name(), "settings": path, "changed": changed}))
     }
 
-    /// The settings name only the home. Whom the hook speaks for is in the seats there.
+    /// The settings name only the home. Whom the hook speaks for is in the sessions' files there.
     pub fn install(&self, context: &Context) -> Result<Value> {
-        let (home, mut seat, name) = (context.home()?, context.seat()?, self.kind.name());
-        let identity = match (self.kind, context.identity()?, &seat.stored()[..]) {
+        let (home, mut session, name) = (context.home()?, context.session()?, self.kind.name());
+        let identity = match (self.kind, context.identity()?, &session.stored()[..]) {
             (Kind::LeadWake, ..) => Some(Identity::Person),
             (_, Some(member @ Identity::Member(_)), _) => Some(member),
-            (.., [only]) if !seat.is_a_sessions() => Some(only.clone()),
+            (.., [only]) if !session.is_agent() => Some(only.clone()),
             _ => None,
         };
         let login = identity.as_ref().map(|identity| identity.login(&home)).transpose()?;
@@ -103,9 +96,9 @@ impl Hook {
         let mut speaks =
             format!("It speaks in each session that has {} a Team", if lead { "hosted" } else { "joined" });
         match (identity, login) {
-            (Some(Identity::Person), _) if seat.is_a_sessions() => seat.host(None)?,
-            (Some(identity), Some(login)) if !seat.is_a_sessions() => {
-                self.kind.spare_seat(&home)?.change(|state| {
+            (Some(Identity::Person), _) if session.is_agent() => session.host(None)?,
+            (Some(identity), Some(login)) if !session.is_agent() => {
+                self.kind.fallback_session(&home)?.change(|state| {
                     (state.hosting, state.members) =
                         (lead, Vec::from_iter(identity.token().map(str::to_owned)));
                 })?;
@@ -120,10 +113,8 @@ impl Hook {
     fn set(&self, home: &Home, command: Option<&str>) -> Result<(PathBuf, bool)> {
         let path =
             self.settings.clone().map_or_else(|| super::folder().map(|it| it.join("settings.json")), Ok)?;
-        let (path, own) = (
-            path::absolute(&path).map_err(file::at(&path))?,
-            format!("{}={}", home::VARIABLE, home.0.display()),
-        );
+        let path = path::absolute(&path).map_err(file::at(&path))?;
+        let own = format!("{}={}", home::VARIABLE, home.0.display());
         let is_ours = |line: &str| {
             shlex::split(line).is_some_and(|words| {
                 words.first() == Some(&own)

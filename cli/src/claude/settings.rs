@@ -20,10 +20,8 @@ pub fn set_stop_hook(path: &Path, command: Option<&str>, is_ours: impl Fn(&str) 
     let path: PathBuf =
         if path.is_symlink() { path.canonicalize().map_err(file::at(path))? } else { path.to_owned() };
     let refuse = |fault: String| -> Error {
-        Code::InvalidArgument.because(
-            format!("{} {fault}", path.display()),
-            "Correct it, and try again. It has not been changed.",
-        )
+        let cause = format!("{} {fault}", path.display());
+        Code::InvalidArgument.because(cause, "Correct it, and try again. It has not been changed.")
     };
     let text = if path.exists() { input::read(&path, MOST_BYTES)? } else { String::new() };
     let before: Map<String, Value> = match text.trim() {

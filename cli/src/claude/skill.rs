@@ -20,7 +20,7 @@ const FILES: [(&str, &str); 5] = [
     ("commands/agent-team/status.md", include_str!("../../skills/status.md")),
 ];
 /// Begins the last line, by which a file that any version wrote is told from one that somebody has edited.
-const SEAL: &str = "\n<!-- From `harness skill install`: ";
+const CHECKSUM: &str = "\n<!-- From `harness skill install`: ";
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -45,15 +45,13 @@ impl Command {
     pub fn run(self, context: &Context) -> Result<()> {
         context.home()?;
         let (Self::Install(place) | Self::Uninstall(place)) = &self;
-        let files: Vec<(PathBuf, &str)> = match &place.into {
-            Some(folder) => FILES
-                .iter()
-                .filter_map(|(path, text)| Some((folder.join(path.strip_prefix("skills/")?), *text)))
-                .collect(),
-            None => {
-                super::folder().map(|folder| FILES.map(|(path, text)| (folder.join(path), text)).into())?
-            }
+        let (folder, prefix) = match &place.into {
+            Some(folder) => (folder.clone(), "skills/"),
+            None => (super::folder()?, ""),
         };
+        let wanted =
+            FILES.iter().filter_map(|(path, text)| Some((folder.join(path.strip_prefix(prefix)?), *text)));
+        let files: Vec<(PathBuf, &str)> = wanted.collect();
         let paths: Vec<&PathBuf> = files.iter().map(|(path, _)| path).collect();
         let edited: Vec<_> = paths.iter().filter(|path| is_edited(path)).map(|path| path.display()).collect();
         if !edited.is_empty() && !place.force {
@@ -67,9 +65,8 @@ impl Command {
         for (path, text) in &files {
             let folder = path.parent().unwrap_or(path);
             if installs {
-                fs::create_dir_all(folder)
-                    .and_then(|()| fs::write(path, sealed(text)))
-                    .map_err(file::at(path))?;
+                fs::create_dir_all(folder).map_err(file::at(path))?;
+                fs::write(path, with_checksum(text)).map_err(file::at(path))?;
             } else {
                 if path.exists() {
                     fs::remove_file(path).map_err(file::at(path))?;
@@ -87,11 +84,12 @@ impl Command {
     }
 }
 
-fn sealed(text: &str) -> String {
-    format!("{text}{SEAL}{} -->\n", hex::encode(&sha256(text.as_bytes())[..8]))
+fn with_checksum(text: &str) -> String {
+    format!("{text}{CHECKSUM}{} -->\n", hex::encode(&sha256(text.as_bytes())[..8]))
 }
 
 fn is_edited(path: &Path) -> bool {
-    let is_sealed = |found: String| found.rsplit_once(SEAL).is_some_and(|(text, _)| sealed(text) == found);
-    path.exists() && !input::read(path, 1 << 20).is_ok_and(is_sealed)
+    let is_intact =
+        |found: String| found.rsplit_once(CHECKSUM).is_some_and(|(text, _)| with_checksum(text) == found);
+    path.exists() && !input::read(path, 1 << 20).is_ok_and(is_intact)
 }

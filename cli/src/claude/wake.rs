@@ -11,11 +11,9 @@ use super::hook::Kind;
 use crate::{
     client::Client,
     commands::inbox::{read_command, watch_command},
-    context::{
-        Context,
-        session_identity::{Identity, Seat},
-    },
+    context::{Context, Identity, SessionIdentity},
     home::Home,
+    input::team_scope,
     output,
 };
 
@@ -55,12 +53,12 @@ pub async fn run(context: &Context, kind: Kind) {
 async fn reason(context: &Context, kind: Kind) -> Result<Option<String>> {
     let stop: Stop = serde_json::from_reader(io::stdin()).map_err(Error::internal)?;
     let home = context.home()?;
-    let seat = Seat::of(home.clone(), Some(&stop.session_id))?;
-    let Some(notes) = seat.notes(kind.name()).filter(|_| !stop.stop_hook_active) else { return Ok(None) };
+    let session = SessionIdentity::of(home.clone(), Some(&stop.session_id))?;
+    let Some(notes) = session.notes(kind.name()).filter(|_| !stop.stop_hook_active) else { return Ok(None) };
     let before: Told = file::read_toml(&notes, VERSION)?.unwrap_or_default();
 
     let (mut news, mut lines): (BTreeSet<String>, Vec<String>) = Default::default();
-    for (identity, teams) in identities(context, &home, &seat, kind)? {
+    for (identity, teams) in identities(context, &home, &session, kind)? {
         for place in peek(&home, &identity, teams).await? {
             let v1::PeekInboxResponse { team, team_id, member, unread_ids, live } = place;
             if unread_ids.iter().any(|id| !before.news.contains(id)) {
@@ -86,7 +84,7 @@ async fn reason(context: &Context, kind: Kind) -> Result<Option<String>> {
     }
     // If this cannot be remembered, nothing is said: it would be said again at every stop.
     if news != before.news {
-        file::private_folder(&home.seats())?;
+        file::private_folder(&home.sessions())?;
         file::write_toml(&notes, &Told { version: VERSION, news })?;
     }
     Ok((!lines.is_empty()).then(|| lines.join("\n\n")))
@@ -96,22 +94,22 @@ async fn reason(context: &Context, kind: Kind) -> Result<Option<String>> {
 fn identities(
     context: &Context,
     home: &Home,
-    seat: &Seat,
+    session: &SessionIdentity,
     kind: Kind,
 ) -> Result<Vec<(Identity, Vec<String>)>> {
     let given = context.member_token().map(|token| Identity::Member(token.to_owned()));
-    let is_empty = !seat.state.hosting && seat.state.members.is_empty() && given.is_none();
-    let spare = kind.spare_seat(home)?;
+    let is_empty = !session.state.hosting && session.state.members.is_empty() && given.is_none();
+    let fallback = kind.fallback_session(home)?;
     let members = match kind {
-        Kind::LeadWake if seat.state.hosting || (is_empty && spare.state.hosting) => {
-            return Ok(vec![(Identity::Person, seat.state.teams.clone())]);
+        Kind::LeadWake if session.state.hosting || (is_empty && fallback.state.hosting) => {
+            return Ok(vec![(Identity::Person, session.state.teams.clone())]);
         }
         Kind::LeadWake => Vec::new(),
         Kind::MemberWake if is_empty => {
-            spare.members().into_iter().filter(|member| !member.is_taken(home)).collect()
+            fallback.members().into_iter().filter(|member| !member.is_taken(home)).collect()
         }
         Kind::MemberWake => {
-            let others = seat.members().into_iter().filter(|member| Some(member) != given.as_ref());
+            let others = session.members().into_iter().filter(|member| Some(member) != given.as_ref());
             others.chain(given.clone()).collect()
         }
     };
@@ -130,12 +128,9 @@ async fn peek(
             client.read(v1::ListTeamsRequest::default())
         )?;
         let running = own.teams.into_iter().filter(|team| team.open_run_id.is_some()).map(|team| team.id);
-        teams =
-            waiting.team_ids.into_iter().chain(running).collect::<BTreeSet<String>>().into_iter().collect();
+        teams = Vec::from_iter(BTreeSet::from_iter(waiting.team_ids.into_iter().chain(running)));
     }
-    let asked = teams.into_iter().map(|team| {
-        client.read(v1::PeekInboxRequest { scope: Some(v1::Scope { team, ..Default::default() }) })
-    });
+    let asked = teams.iter().map(|team| client.read(v1::PeekInboxRequest { scope: team_scope(team) }));
     // One that has been removed from a Team has no mail there.
     let answers = futures::future::join_all(asked).await.into_iter();
     answers.filter(|answer| !matches!(answer, Err(error) if error.code == Code::NotAuthorized)).collect()

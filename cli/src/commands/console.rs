@@ -19,7 +19,7 @@ pub struct Open {
 
 impl Open {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let link = context.client().await?.read(v1::CreateConsoleLinkRequest { token: self.token }).await?;
+        let link = context.read(v1::CreateConsoleLinkRequest { token: self.token }).await?;
         context.out.show(&link, |link| link.token.clone().unwrap_or_else(|| link.url.clone()))?;
         if !self.token {
             context.out.hint("It logs one browser in, within five minutes.");

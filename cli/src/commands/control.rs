@@ -4,18 +4,18 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Subcommand};
 use harness_proto::{
-    Code, Result, json,
+    Code, Result,
     limits::WAIT_MS,
     text::inert,
     v1::{self, ControlKind, ControlState},
+    word,
 };
 use tokio::time::Instant;
 
 use crate::{
     client::Client,
     context::Context,
-    input::{self, Scope},
-    output,
+    input::{self, Scope, team_scope},
 };
 
 #[derive(Subcommand)]
@@ -55,13 +55,13 @@ pub struct Request {
     #[arg(long, value_name = "FILE", conflicts_with = "body")]
     body_file: Option<PathBuf>,
     #[command(flatten)]
-    patience: Patience,
+    confirmation: Confirmation,
     #[command(flatten)]
     scope: Scope,
 }
 
 #[derive(Args)]
-pub struct Patience {
+pub struct Confirmation {
     /// How long to wait for the Node to confirm it. After that it is still pending, and is not withdrawn.
     #[arg(long, default_value_t = 60, value_name = "SECONDS")]
     pub timeout: u32,
@@ -79,33 +79,36 @@ impl Command {
             Self::Reopen(request) => (ControlKind::Reopen, request),
             Self::Retire(request) => (ControlKind::Retire, request),
         };
-        let body = input::text(request.body, request.body_file.as_deref())?.unwrap_or_default();
-        let (client, scope, idempotency_key) =
-            (context.client().await?, request.scope.resolve(context), context.key());
-        let asked = client.call(v1::ControlMemberRequest {
-            scope,
-            idempotency_key,
-            member: request.member,
-            kind: kind.into(),
-            body,
-        });
-        let control = request.patience.outcome(&client, asked.await?.control.unwrap_or_default()).await?;
+        let Request { member, body, body_file, confirmation, scope } = request;
+        let body = input::text(body, body_file)?;
+        let control = confirmation.send(context, scope.resolve(context), member, kind, body).await?;
         context.out.show(&control, describe)
     }
 }
 
-impl Patience {
+impl Confirmation {
+    /// Asks for a control, and waits for its [outcome](Self::outcome).
+    pub async fn send(
+        &self,
+        context: &Context,
+        scope: Option<v1::Scope>,
+        member: String,
+        kind: ControlKind,
+        body: String,
+    ) -> Result<v1::Control> {
+        let (client, idempotency_key) = (context.client().await?, context.key());
+        let request = v1::ControlMemberRequest { scope, idempotency_key, member, kind: kind.into(), body };
+        self.outcome(&client, client.call(request).await?.control.unwrap_or_default()).await
+    }
+
     /// The control once it is applied, or as it is when time is up. One that ends in any other way is an error.
     pub async fn outcome(&self, client: &Client, mut control: v1::Control) -> Result<v1::Control> {
         let deadline = Instant::now() + Duration::from_secs(self.timeout.into());
         while control.state() == ControlState::Pending && Instant::now() < deadline {
             let wait_ms = (deadline - Instant::now()).as_millis().min(WAIT_MS.into()) as u32;
-            let scope = Some(v1::Scope { team: control.team_id.clone(), ..Default::default() });
-            control = client
-                .call(v1::GetControlRequest { scope, control_id: control.id, wait_ms })
-                .await?
-                .control
-                .unwrap_or_default();
+            let (scope, control_id) = (team_scope(&control.team_id), control.id);
+            let request = v1::GetControlRequest { scope, control_id, wait_ms };
+            control = client.call(request).await?.control.unwrap_or_default();
         }
         let cause = || format!("{}: {}", describe(&control).trim_end_matches('.'), control.detail);
         match control.state() {
@@ -121,13 +124,9 @@ impl Patience {
 pub fn describe(control: &v1::Control) -> String {
     let state = match control.state() {
         ControlState::Pending => "pending: its Node has not confirmed it yet".to_owned(),
-        state => json::word("ControlState", state.as_str_name()),
+        state => word!(ControlState, state),
     };
-    format!(
-        "The {} of {} is {state}.",
-        json::word("ControlKind", control.kind().as_str_name()),
-        control.member
-    )
+    format!("The {} of {} is {state}.", word!(ControlKind, control.kind()), control.member)
 }
 
 async fn logs(context: &Context, scope: Option<v1::Scope>, member: String, follow: bool) -> Result<()> {
@@ -137,8 +136,8 @@ async fn logs(context: &Context, scope: Option<v1::Scope>, member: String, follo
     }
     loop {
         let log = client.call(request.clone()).await?;
-        let text = if context.out.json { output::json_line(&json::to_json(&log)?) } else { inert(&log.text) };
-        if !log.text.is_empty() && !output::stream(text.trim_end_matches('\n')) {
+        let text = |log: &v1::ReadLogResponse| inert(&log.text).trim_end_matches('\n').to_owned();
+        if !log.text.is_empty() && !context.out.stream(&log, text)? {
             return Ok(());
         }
         request.cursor = Some(log.cursor);

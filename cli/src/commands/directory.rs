@@ -3,7 +3,6 @@
 use clap::Args;
 use harness_proto::{Result, v1};
 
-use super::all_pages;
 use crate::{
     context::Context,
     input::{Body, Scope},
@@ -19,10 +18,7 @@ pub struct Who {
 impl Who {
     pub async fn run(self, context: &Context) -> Result<()> {
         let first = v1::WhoRequest { topic: self.topic.join(" "), ..Default::default() };
-        let all = all_pages!(context.client().await?, first, matches, |request, last| request
-            .after
-            .clone_from(&last.id));
-        context.out.show(&all, |all| render::parties(&all.matches))
+        context.out.show(&context.read_all(first).await?, |all| render::parties(&all.matches))
     }
 }
 
@@ -75,7 +71,7 @@ impl Send {
             to: Some(self.to.resolve(self.personally)),
             body: self.body.read()?,
         };
-        context.out.show(&context.client().await?.call(request).await?, |sent| {
+        context.out.show(&context.call(request).await?, |sent| {
             format!("Sent {} to {}: {}.", sent.id, sent.to, render::route(sent.delivery()))
         })
     }

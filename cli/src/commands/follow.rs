@@ -5,11 +5,12 @@ use std::{
     io::{IsTerminal, stdout},
 };
 
-use harness_proto::{Result, json::to_json, limits::WAIT_MS, v1};
+use harness_proto::{Result, limits::WAIT_MS, v1};
 
 use crate::{
     client::Client,
     context::Context,
+    input::run_scope,
     output::{self, Screen, render},
     stack::service,
 };
@@ -27,8 +28,7 @@ pub struct Follower<'a> {
 
 impl<'a> Follower<'a> {
     pub fn new(client: &'a Client, run: &v1::Run, cursor: i64) -> Self {
-        let scope = v1::Scope { team: run.team_id.clone(), run: run.id.clone(), ..Default::default() };
-        Self { client, scope: Some(scope), cursor }
+        Self { client, scope: run_scope(run), cursor }
     }
 
     /// The next events, and whether they are the last. It rides out a restart of the control plane.
@@ -53,12 +53,7 @@ pub async fn events(context: &Context, scope: Option<v1::Scope>, after_seq: i64)
     loop {
         let (events, over) = follower.events(WAIT_MS).await?;
         for event in &events {
-            let line = if context.out.json {
-                output::json_line(&to_json(event)?)
-            } else {
-                render::event_line(event)
-            };
-            if !output::stream(&line) {
+            if !context.out.stream(event, render::event_line)? {
                 return Ok(());
             }
         }
@@ -89,8 +84,7 @@ pub async fn watch(context: &Context, scope: Option<v1::Scope>) -> Result<()> {
             let still_read = match &screen {
                 Some(screen) => screen.draw(&render::run(&run), recent.iter().map(render::event_line)),
                 None if !changed => true,
-                None if context.out.json => output::stream(&output::json_line(&to_json(&run)?)),
-                None => output::stream(&render::run(&run)),
+                None => context.out.stream(&run, render::run)?,
             };
             if over || !still_read {
                 return Ok(());

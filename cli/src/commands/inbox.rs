@@ -7,9 +7,9 @@ use harness_proto::{Result, limits::WAIT_MS, v1};
 use tokio::time::Instant;
 
 use crate::{
-    context::{Context, session_identity::Identity},
+    context::{Context, Identity},
     home::Home,
-    input::Scope,
+    input::{Scope, team_scope},
     output::render,
 };
 
@@ -77,18 +77,10 @@ pub async fn read(
 
 /// What has come for a person outside any Team, and the Requests that are waiting for them.
 pub async fn read_personal(context: &Context, all: bool) -> Result<v1::ReadInboxResponse> {
-    let v1::ReadPersonalInboxResponse { messages, has_more, requests } = context
-        .client()
-        .await?
-        .call(v1::ReadPersonalInboxRequest { idempotency_key: context.key(), all, ..Default::default() })
-        .await?;
-    Ok(v1::ReadInboxResponse {
-        unread: messages.len() as u32,
-        messages,
-        has_more,
-        requests,
-        ..Default::default()
-    })
+    let request = v1::ReadPersonalInboxRequest { idempotency_key: context.key(), all, ..Default::default() };
+    let v1::ReadPersonalInboxResponse { messages, has_more, requests } = context.call(request).await?;
+    let unread = messages.len() as u32;
+    Ok(v1::ReadInboxResponse { unread, messages, has_more, requests, ..Default::default() })
 }
 
 /// A command line that reads `identity`'s new mail in `team`, in whatever shell it is given to.
@@ -103,40 +95,24 @@ pub fn watch_command(home: &Home, identity: &Identity, team: &str) -> Result<Str
 
 impl Everywhere {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let client = context.client().await?;
+        let (client, all) = (context.client().await?, self.all);
         // An agent has one Team, which needs no naming.
-        let (teams, mut all) = match context.identity()? != Some(Identity::Person) {
-            true => (vec![String::new()], v1::ReadInboxResponse::default()),
-            false => (
-                client.read(v1::ListInboxesRequest { all: self.all }).await?.team_ids,
-                read_personal(context, self.all).await?,
-            ),
-        };
-        let mut outcome = Ok(());
+        let (mut teams, mut inbox) = (vec![String::new()], v1::ReadInboxResponse::default());
+        if context.is_person()? {
+            teams = client.read(v1::ListInboxesRequest { all }).await?.team_ids;
+            inbox = read_personal(context, all).await?;
+        }
         for team in teams {
-            let scope = Some(v1::Scope { team, ..Default::default() });
-            match client
-                .call(v1::ReadInboxRequest {
-                    scope,
-                    all: self.all,
-                    idempotency_key: context.key(),
-                    ..Default::default()
-                })
-                .await
-            {
-                Ok(inbox) => all.absorb(inbox),
-                Err(error) => {
-                    outcome = Err(error);
-                    break;
-                }
+            let (scope, idempotency_key) = (team_scope(&team), context.key());
+            let request = v1::ReadInboxRequest { scope, all, idempotency_key, ..Default::default() };
+            match client.call(request).await {
+                Ok(more) => inbox.absorb(more),
+                Err(error) if inbox.unread == 0 => return Err(error),
+                // What has been read counts as delivered, so it is shown even if the rest cannot be.
+                Err(_) => return show(context, &v1::ReadInboxResponse { has_more: true, ..inbox }, true),
             }
         }
-        // What has been read counts as delivered, so it is shown even if the rest cannot be.
-        if outcome.is_ok() || all.unread > 0 {
-            all.has_more |= outcome.is_err();
-            return show(context, &all, true);
-        }
-        outcome
+        show(context, &inbox, true)
     }
 }
 

@@ -37,10 +37,8 @@ impl Init {
         })?;
         let path = root.join(settings::FILE);
         if path.exists() && !self.force {
-            return Err(Code::AlreadyExists.because(
-                format!("{} already exists", path.display()),
-                "Edit it, or replace it with --force.",
-            ));
+            let cause = format!("{} already exists", path.display());
+            return Err(Code::AlreadyExists.because(cause, "Edit it, or replace it with --force."));
         }
         let has = |name: &str| root.join(name).exists();
         let recipes: Vec<Recipe> =
@@ -74,10 +72,8 @@ impl Init {
             checks.iter().map(|(name, command)| format!("\n  {name}: {}", one_line(command))).collect();
         let objects: Vec<Value> =
             checks.iter().map(|(name, run)| json!({"name": name, "run": run})).collect();
-        context.out.report(
-            &json!({"path": path, "checks": objects}),
-            format!("Wrote {}, with these checks:{lines}", settings::FILE),
-        );
+        let written = format!("Wrote {}, with these checks:{lines}", settings::FILE);
+        context.out.report(&json!({"path": path, "checks": objects}), written);
         context.out.hint(
             "Next: commit it, because it is read from the base. Then `harness doctor --checks` tries them.",
         );
@@ -86,14 +82,10 @@ impl Init {
 }
 
 fn text(recipes: &[Recipe], checks: &[(String, String)], copy: Vec<String>) -> String {
-    let setup: Vec<&str> = recipes.iter().filter_map(|recipe| recipe.setup.as_deref()).collect();
+    let setup = Vec::from_iter(recipes.iter().filter_map(|recipe| recipe.setup.as_deref())).join(" && ");
     let caches: Vec<&str> = recipes.iter().flat_map(|recipe| recipe.caches).copied().collect();
     let settings: [(&str, &str, toml::Value); 3] = [
-        (
-            "Run in a worktree after a branch switch, and before each check.",
-            "setup",
-            setup.join(" && ").into(),
-        ),
+        ("Run in a worktree after a branch switch, and before each check.", "setup", setup.into()),
         ("Untracked files to copy from your checkout into each worktree.", "copy", copy.into()),
         ("What a check's worktree keeps from one candidate to the next.", "caches", caches.into()),
     ];
@@ -121,12 +113,10 @@ fn npm(root: &Path, has: impl Fn(&str) -> bool) -> Result<Option<Recipe>> {
     if !has("package.json") {
         return Ok(None);
     }
-    let package: Value =
-        serde_json::from_str(&input::read(&root.join("package.json"), limits::IMPORT_BYTES)?).map_err(
-            |error| {
-                Code::InvalidArgument.because(format!("package.json is not JSON: {error}"), "Correct it.")
-            },
-        )?;
+    let package = input::read(&root.join("package.json"), limits::IMPORT_BYTES)?;
+    let package: Value = serde_json::from_str(&package).map_err(|error| {
+        Code::InvalidArgument.because(format!("package.json is not JSON: {error}"), "Correct it.")
+    })?;
     let managers = [
         ("pnpm-lock.yaml", "pnpm", "install --frozen-lockfile"),
         ("yarn.lock", "yarn", "install --frozen-lockfile"),
@@ -139,15 +129,13 @@ fn npm(root: &Path, has: impl Fn(&str) -> bool) -> Result<Option<Recipe>> {
     let is_real = |name: &&str| {
         package["scripts"][*name].as_str().is_some_and(|script| !script.contains("no test specified"))
     };
-    let checks = ["test", "lint", "typecheck"]
-        .into_iter()
-        .filter(is_real)
-        .map(|name| (name, format!("{tool} run {name}")));
+    let scripts = ["test", "lint", "typecheck"].into_iter().filter(is_real);
+    let checks = scripts.map(|name| (name, format!("{tool} run {name}"))).collect();
     Ok(Some(Recipe {
         kind: "npm",
         setup: Some(format!("{tool} {install}")),
         caches: &["node_modules/"],
-        checks: checks.collect(),
+        checks,
     }))
 }
 
@@ -164,10 +152,6 @@ fn python(has: impl Fn(&str) -> bool) -> Option<Recipe> {
             ".venv/bin/python -m pytest",
         ),
     };
-    Some(Recipe {
-        kind: "python",
-        setup: Some(setup),
-        caches: &[".venv/", "*.egg-info/"],
-        checks: vec![("test", test.to_owned())],
-    })
+    let checks = vec![("test", test.to_owned())];
+    Some(Recipe { kind: "python", setup: Some(setup), caches: &[".venv/", "*.egg-info/"], checks })
 }

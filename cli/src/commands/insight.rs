@@ -1,7 +1,7 @@
 //! `harness insight`: lessons with evidence, and their corrections.
 
 use clap::{Args, Subcommand};
-use harness_proto::{Result, insight, v1};
+use harness_proto::{Result, insight, json, v1};
 
 use crate::{
     context::Context,
@@ -73,22 +73,15 @@ pub struct Correction {
 
 fn evidence(text: &str) -> Result<v1::InsightEvidence, String> {
     let (kind, locator) = text.split_once(':').unwrap_or((text, ""));
-    Ok(v1::InsightEvidence {
-        kind: harness_proto::json::number("EvidenceKind", kind)?,
-        locator: locator.to_owned(),
-    })
+    Ok(v1::InsightEvidence { kind: json::number("EvidenceKind", kind)?, locator: locator.to_owned() })
 }
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         let decide = async |Correction { id: insight_id, expected_version }: Correction, accept: bool| {
-            let request = v1::DecideInsightRequest {
-                idempotency_key: context.key(),
-                insight_id,
-                accept,
-                expected_version,
-            };
-            context.client().await?.call(request).await.map(|reply| reply.insight)
+            let idempotency_key = context.key();
+            let request = v1::DecideInsightRequest { idempotency_key, insight_id, accept, expected_version };
+            context.call(request).await.map(|reply| reply.insight)
         };
         let insight = match self {
             Self::Record(given) => {
@@ -108,18 +101,15 @@ impl Command {
             Self::Search { text, status, all, offset } => {
                 let statuses = if all { every_status() } else { status };
                 let request = v1::SearchInsightsRequest { text: text.join(" "), statuses, offset };
-                let page = context.client().await?.read(request).await?;
+                let page = context.read(request).await?;
                 context.out.show(&page, |page| render::insights(&page.insights))?;
                 if page.has_more {
-                    context
-                        .out
-                        .hint(format!("For more, add --offset {}.", offset as usize + page.insights.len()));
+                    let shown = offset as usize + page.insights.len();
+                    context.out.hint(format!("For more, add --offset {shown}."));
                 }
                 return Ok(());
             }
-            Self::Show { id } => {
-                context.client().await?.read(v1::GetInsightRequest { insight_id: id }).await?.insight
-            }
+            Self::Show { id } => context.read(v1::GetInsightRequest { insight_id: id }).await?.insight,
             Self::Accept(correction) => decide(correction, true).await?,
             Self::Reject(correction) => decide(correction, false).await?,
         };
@@ -135,7 +125,7 @@ impl Command {
 /// One that is not whole is refused before anything is sent.
 pub async fn record(context: &Context, request: v1::RecordInsightRequest) -> Result<Option<v1::Insight>> {
     insight::check(&request)?;
-    Ok(context.client().await?.call(request).await?.insight)
+    Ok(context.call(request).await?.insight)
 }
 
 pub fn every_status() -> Vec<i32> {

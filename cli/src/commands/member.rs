@@ -38,21 +38,13 @@ impl Command {
             Self::Message(command) => command.run(context).await,
             Self::Inbox(inbox) => inbox.run(context).await,
             Self::Brief(scope) => {
-                let reply = context
-                    .client()
-                    .await?
-                    .read(v1::GetBriefRequest { scope: scope.resolve(context) })
-                    .await?;
+                let reply = context.read(v1::GetBriefRequest { scope: scope.resolve(context) }).await?;
                 context.out.show(&reply, |reply| reply.brief.clone())
             }
             Self::Wait { reason, request_id, scope } => {
-                let request = v1::WaitRequest {
-                    scope: scope.resolve(context),
-                    idempotency_key: context.key(),
-                    reason,
-                    request_id: request_id.unwrap_or_default(),
-                };
-                let reply = context.client().await?.call(request).await?;
+                let (scope, request_id) = (scope.resolve(context), request_id.unwrap_or_default());
+                let request = v1::WaitRequest { scope, idempotency_key: context.key(), reason, request_id };
+                let reply = context.call(request).await?;
                 context.out.show(&reply, |_| {
                     "Your wait is on record. End your turn. Work, an answer, or mail from the Host or a person will wake you.".to_owned()
                 })

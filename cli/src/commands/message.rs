@@ -3,7 +3,6 @@
 use clap::{Args, Subcommand};
 use harness_proto::{Result, v1};
 
-use super::all_pages;
 use crate::{
     context::Context,
     input::{Body, Scope, words_of},
@@ -107,30 +106,19 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         match self {
             Self::Send(send) => send.run(context).await,
-            Self::Reply { message_id, mail } => {
-                mail.send(context, v1::SendMessageRequest { causation_id: message_id, ..Default::default() })
-                    .await
+            Self::Reply { message_id: causation_id, mail } => {
+                mail.send(context, v1::SendMessageRequest { causation_id, ..Default::default() }).await
             }
-            Self::RequestDecision { option, recommend, to, mail } => {
-                let (options, recommended) = (option, recommend.unwrap_or_default());
-                let response_required = true;
-                mail.send(
-                    context,
-                    v1::SendMessageRequest {
-                        to,
-                        options,
-                        recommended,
-                        response_required,
-                        ..Default::default()
-                    },
-                )
-                .await
+            Self::RequestDecision { option: options, recommend, to, mail } => {
+                let recommended = recommend.unwrap_or_default();
+                let request = v1::SendMessageRequest { to, options, recommended, ..Default::default() };
+                Mail { response_required: true, ..mail }.send(context, request).await
             }
             Self::Ack(which) => {
                 let (scope, message_id) = which.split(context);
                 let request =
                     v1::AcknowledgeMessageRequest { scope, message_id, idempotency_key: context.key() };
-                let message = context.client().await?.call(request).await?.message.unwrap_or_default();
+                let message = context.call(request).await?.message.unwrap_or_default();
                 context.out.show(&message, |message| format!("Acknowledged {}.", message.id))?;
                 if message.awaits_answer {
                     context.out.hint(format!(
@@ -142,15 +130,13 @@ impl Command {
             }
             Self::Show(which) => {
                 let (scope, message_id) = which.split(context);
-                let reply = context.client().await?.read(v1::GetMessageRequest { scope, message_id }).await?;
+                let reply = context.read(v1::GetMessageRequest { scope, message_id }).await?;
                 context.out.show(&reply.message.unwrap_or_default(), render::message)
             }
             Self::List { correlation_id, after_seq, scope } => {
                 let (scope, correlation_id) = (scope.resolve(context), correlation_id.unwrap_or_default());
-                let first = v1::ListMessagesRequest { scope, correlation_id, after_seq };
-                let all = all_pages!(context.client().await?, first, messages, |request, last| request
-                    .after_seq =
-                    last.seq);
+                let all =
+                    context.read_all(v1::ListMessagesRequest { scope, correlation_id, after_seq }).await?;
                 context.out.show(&all, |all| render::messages(&all.messages))
             }
         }
@@ -161,12 +147,9 @@ impl Send {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (correlation_id, causation_id) =
             (self.correlation_id.unwrap_or_default(), self.causation_id.unwrap_or_default());
-        self.mail
-            .send(
-                context,
-                v1::SendMessageRequest { to: self.to, correlation_id, causation_id, ..Default::default() },
-            )
-            .await
+        let request =
+            v1::SendMessageRequest { to: self.to, correlation_id, causation_id, ..Default::default() };
+        self.mail.send(context, request).await
     }
 }
 
@@ -182,10 +165,10 @@ impl Mail {
             work: self.work_id,
             urgency: self.urgency.unwrap_or_default(),
             desired_response: self.desired_response.unwrap_or_default(),
-            response_required: self.response_required || rest.response_required,
+            response_required: self.response_required,
             ..rest
         };
-        let message = context.client().await?.call(request).await?.message.unwrap_or_default();
+        let message = context.call(request).await?.message.unwrap_or_default();
         context.out.show(&message, render::sent)?;
         if message.awaits_answer && context.has_envelope() {
             context.out.hint("End your turn when you can do no more. The answer will wake you.");

@@ -212,20 +212,3 @@ impl Command {
         }
     }
 }
-
-/// Every page of a list. `$advance` moves the request on past the last item.
-macro_rules! all_pages {
-    ($client:expr, $first:expr, $items:ident, |$request:ident, $last:ident| $advance:expr) => {{
-        let (client, mut $request) = ($client, $first);
-        let mut all = client.read($request.clone()).await?;
-        while let (true, Some($last)) = (all.has_more, all.$items.last()) {
-            $advance;
-            let mut page = client.read($request.clone()).await?;
-            all.$items.append(&mut page.$items);
-            page.$items = all.$items;
-            all = page;
-        }
-        all
-    }};
-}
-use all_pages;

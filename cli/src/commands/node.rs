@@ -10,7 +10,7 @@ use harness_proto::{
 use serde_json::json;
 
 use super::{
-    all_pages, grants,
+    grants,
     person::{Join, has_credential, show_enrolled, show_invitation},
 };
 use crate::{
@@ -64,36 +64,31 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, idempotency_key) = (async || context.client().await, context.key());
+        let idempotency_key = context.key();
         let node = match self {
             Self::Join { join, name } => return join_space(context, join, name).await,
             Self::Run => return run_daemon(context).await,
             Self::InstallService(install) => return install.run(context),
             Self::Ceiling { level } => return set_ceiling(context, level).await,
             Self::Invite => {
-                let reply = client().await?.call(v1::InviteNodeRequest { idempotency_key }).await?;
+                let reply = context.call(v1::InviteNodeRequest { idempotency_key }).await?;
                 return show_invitation(context, &reply.invitation.unwrap_or_default());
             }
             Self::List => {
-                let first = v1::ListNodesRequest::default();
-                let all = all_pages!(client().await?, first, nodes, |request, last| request
-                    .after
-                    .clone_from(&last.name));
+                let all = context.read_all(v1::ListNodesRequest::default()).await?;
                 return context.out.show(&all, |all| render::nodes(&all.nodes));
             }
             Self::Show { node } => {
-                let node =
-                    node.map_or_else(|| context.own_node(), |node| Ok(Some(node)))?.unwrap_or_default();
-                client().await?.read(v1::GetNodeRequest { node }).await?.node
+                context.read(v1::GetNodeRequest { node: context.node_or_own(node)? }).await?.node
             }
             Self::Drain { node, undo } => {
-                client().await?.call(v1::DrainNodeRequest { idempotency_key, node, undo }).await?.node
+                context.call(v1::DrainNodeRequest { idempotency_key, node, undo }).await?.node
             }
             Self::AddOperator { node, person } => {
-                client().await?.call(v1::AddNodeOperatorRequest { idempotency_key, node, person }).await?.node
+                context.call(v1::AddNodeOperatorRequest { idempotency_key, node, person }).await?.node
             }
             Self::Revoke { node } => {
-                client().await?.call(v1::RevokeNodeRequest { idempotency_key, node }).await?.node
+                context.call(v1::RevokeNodeRequest { idempotency_key, node }).await?.node
             }
         };
         context.out.show(&node.unwrap_or_default(), render::node)
@@ -116,14 +111,13 @@ async fn join_space(context: &Context, join: Join, name: Option<String>) -> Resu
 }
 
 async fn set_ceiling(context: &Context, level: Ceiling) -> Result<()> {
-    let home = context.home()?;
-    home.create()?;
-    Config::edit(&home.node(), |config| Ok(std::mem::replace(&mut config.ceiling, level)))?;
-    stack::publish_offer(context, &home).await?;
-    context.out.report(
-        &json!({ "ceiling": level }),
-        format!("No agent on this machine gets more than {level}, from its next turn on."),
-    );
+    let set = |config: &mut Config| {
+        config.ceiling = level;
+        Ok(())
+    };
+    stack::configure_node(context, set).await?;
+    let text = format!("No agent on this machine gets more than {level}, from its next turn on.");
+    context.out.report(&json!({ "ceiling": level }), text);
     Ok(())
 }
 

@@ -65,7 +65,7 @@ async fn add(context: &Context, target: String) -> Result<()> {
         "-" => request.url = input::read(Path::new("-"), limits::ENTRY_BYTES)?.trim().to_owned(),
         _ => request.url = target,
     }
-    let added = context.client().await?.call(request).await?.notifier.unwrap_or_default();
+    let added = context.call(request).await?.notifier.unwrap_or_default();
     context.out.show(&added, |added| render::notifiers(std::slice::from_ref(added)))?;
     context.out.hint("Next: `harness notify test`.");
     Ok(())

@@ -6,13 +6,12 @@ use clap::{Args, Subcommand};
 use harness_proto::{
     Code, Error, Result,
     invitation::Invitation,
-    login::Login,
+    login::{Login, Profile},
     tls,
     v1::{self, InvitationKind},
 };
 use serde_json::json;
 
-use super::all_pages;
 use crate::{context::Context, input, output::render};
 
 #[derive(Subcommand)]
@@ -47,17 +46,13 @@ impl Command {
                 return show_invitation(context, &reply.invitation.unwrap_or_default());
             }
             Self::List => {
-                let first = v1::ListPeopleRequest::default();
-                let all =
-                    all_pages!(client, first, people, |request, last| request.after.clone_from(&last.name));
+                let all = client.read_all(v1::ListPeopleRequest::default()).await?;
                 return context.out.show(&all, |all| render::people(&all.people));
             }
             Self::Update { focus, topic } => {
                 let topic_preferences = input::replacement(topic);
-                client
-                    .call(v1::UpdatePersonRequest { idempotency_key, focus, topic_preferences })
-                    .await?
-                    .person
+                let request = v1::UpdatePersonRequest { idempotency_key, focus, topic_preferences };
+                client.call(request).await?.person
             }
             Self::Revoke { name } => {
                 client.call(v1::RevokePersonRequest { idempotency_key, person: name }).await?.person
@@ -110,17 +105,13 @@ pub fn has_credential(Login { profile, .. }: &Login) -> Error {
 }
 
 pub fn show_enrolled(context: &Context, login: &Login, as_what: &str) {
-    let profile = &login.profile;
-    let object =
-        json!({ "id": profile.id, "name": profile.name, "space": profile.space, "address": profile.address });
-    context.out.report(
-        &object,
-        format!("{as_what} {}, in the space {} at {}.", profile.name, profile.space, profile.address),
-    );
+    let Profile { id, name, space, address, .. } = &login.profile;
+    let object = json!({ "id": id, "name": name, "space": space, "address": address });
+    context.out.report(&object, format!("{as_what} {name}, in the space {space} at {address}."));
 }
 
 pub async fn whoami(context: &Context) -> Result<()> {
-    context.out.show(&context.client().await?.read(v1::WhoAmIRequest {}).await?, |me| {
+    context.out.show(&context.read(v1::WhoAmIRequest {}).await?, |me| {
         let (rank, team) = (if me.admin { "administrator" } else { &me.kind }, me.team.as_ref());
         let place = team.map(|team| format!(" of Team {team},")).unwrap_or_default();
         format!("{} ({rank}){place} in the space {}", me.name, me.space)

@@ -73,37 +73,31 @@ impl Command {
         match self {
             Self::Add { path, options } => {
                 let added = add(context, &path, *options).await?;
-                context.out.show(&added, |added| {
-                    let start = added.base.as_ref().map_or_else(
-                        || "It is not a git repository, so members will share the folder itself.".to_owned(),
-                        |base| match added.landing() {
-                            v1::Landing::Pr => format!(
-                                "Work starts from {base}. Submissions are pushed, and land by pull request."
-                            ),
-                            _ => format!("Work starts from {base}."),
-                        },
-                    );
-                    one_line(&format!("Added the project {} at {}. {start}", added.name, added.path))
-                })?;
-                context.out.hint(format!(
-                    "Next: `harness team create NAME --project {} --member SPEC`.",
-                    added.name
-                ));
+                context.out.show(&added, describe_added)?;
+                let name = added.name;
+                context.out.hint(format!("Next: `harness team create NAME --project {name} --member SPEC`."));
             }
             Self::List => {
                 let projects = Config::load(&context.home()?.node())?.offered_projects();
                 let objects = projects.iter().map(to_json).collect::<Result<Vec<_>>>()?;
-                let rows = projects
-                    .into_iter()
-                    .map(|project| [project.name, project.base.unwrap_or_default(), project.path]);
-                context.out.report(
-                    &json!({ "projects": objects, "has_more": false }),
-                    table(["PROJECT", "BASE", "PATH"], rows),
-                );
+                let rows = projects.into_iter().map(|it| [it.name, it.base.unwrap_or_default(), it.path]);
+                let text = table(["PROJECT", "BASE", "PATH"], rows);
+                context.out.report(&json!({ "projects": objects, "has_more": false }), text);
             }
         }
         Ok(())
     }
+}
+
+fn describe_added(project: &v1::Project) -> String {
+    let start = match &project.base {
+        None => "It is not a git repository, so members will share the folder itself.".to_owned(),
+        Some(base) if project.landing() == v1::Landing::Pr => {
+            format!("Work starts from {base}. Submissions are pushed, and land by pull request.")
+        }
+        Some(base) => format!("Work starts from {base}."),
+    };
+    one_line(&format!("Added the project {} at {}. {start}", project.name, project.path))
 }
 
 /// A folder that is already a project keeps its id, and whatever is not given again.
@@ -119,28 +113,26 @@ pub async fn add(context: &Context, path: &Path, options: Options) -> Result<v1:
     // Outside git, this refuses the options that need it.
     let needs_git = project.base.is_some() || project.landing == Landing::Pr || !project.settings.is_empty();
     let base = if needs_git { Some(Source::read(&project).await?.base) } else { None };
-    home.create()?;
-    let id = Config::edit(&home.node(), |config| {
+    let mut id = project.id;
+    let offer = stack::configure_node(context, |config| {
         let known = config.projects.extract_if(.., |_, project| project.path == path).next();
         let taken = |name: &Name| config.projects.keys().any(|other| other.matches(name));
         if let Some(name) = asked.as_ref().filter(|name| taken(name)) {
-            return Err(Code::AlreadyExists.because(
-                format!("another folder is already the project {name}"),
-                "Choose another name with --name.",
-            ));
+            let cause = format!("another folder is already the project {name}");
+            return Err(Code::AlreadyExists.because(cause, "Choose another name with --name."));
         }
-        let folder_name = Name::derive(&path.file_name().unwrap_or_default().to_string_lossy(), "project");
         let (old_name, old) = known.unzip();
-        let name = asked.or(old_name).unwrap_or_else(|| folder_name.first_free(taken));
-        let id = old.map_or(project.id, |old| old.id);
+        let name = asked.or(old_name).unwrap_or_else(|| default_name(&path).first_free(taken));
+        id = old.map_or(id, |old| old.id);
         config.projects.insert(name, Project { id, ..project });
-        Ok(id.to_string())
-    })?;
-    let offer = stack::publish_offer(context, &home).await?;
-    Ok(v1::Project {
-        base,
-        ..offer.projects.into_iter().find(|project| project.id == id).unwrap_or_default()
-    })
+        Ok(())
+    });
+    let added = offer.await?.projects.into_iter().find(|project| project.id == id.to_string());
+    Ok(v1::Project { base, ..added.unwrap_or_default() })
+}
+
+pub fn default_name(folder: &Path) -> Name {
+    Name::derive(&folder.file_name().unwrap_or_default().to_string_lossy(), "project")
 }
 
 /// The project that the current folder is in. A repository that is not one yet becomes one.

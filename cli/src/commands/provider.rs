@@ -8,6 +8,7 @@ use harness_node_daemon::{
     provider_version,
 };
 use harness_proto::{Code, Name, Result, file, json::to_json, v1};
+use serde::Deserialize;
 use serde_json::json;
 
 use super::grants;
@@ -51,7 +52,7 @@ pub enum Command {
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let home = context.home()?;
+        let (home, out) = (context.home()?, context.out);
         match self {
             Self::Add { name, kind, env, grants, mut command } => {
                 let grants = grants.added_to(Default::default())?;
@@ -59,34 +60,25 @@ impl Command {
                 if let Some(program) = command.first_mut() {
                     *program = locate(program, env.get("PATH"))?;
                 }
-                home.create()?;
-                Config::edit(&home.node(), |config| {
+                let offer = stack::configure_node(context, |config| {
                     config.providers.retain(|known, _| !known.matches(&name));
                     config.providers.insert(name.clone(), Provider::new(kind, command, env, grants));
                     Ok(())
-                })?;
-                let offer = stack::publish_offer(context, &home).await?;
-                let added = offer
-                    .providers
-                    .into_iter()
-                    .find(|provider| name.matches(&provider.name))
-                    .unwrap_or_default();
-                context
-                    .out
-                    .show(&added, |added| format!("Added the provider {} ({}).", added.name, added.kind))?;
-                context
-                    .out
-                    .hint(format!("Next: use it in a member SPEC, as in `--member dev:developer:{name}`."));
+                });
+                let added = offer.await?.providers.into_iter().find(|provider| name.matches(&provider.name));
+                let added = added.unwrap_or_default();
+                out.show(&added, |added| format!("Added the provider {} ({}).", added.name, added.kind))?;
+                out.hint(format!("Next: use it in a member SPEC, as in `--member dev:developer:{name}`."));
             }
             Self::Price { model, input, cached_input, output } => {
                 let price = Price { input, cached_input, output }.check(&model)?;
-                home.create()?;
-                Config::edit(&home.node(), |config| Ok(config.prices.insert(model.clone(), price)))?;
-                stack::publish_offer(context, &home).await?;
-                context.out.report(
-                    &json!({ "model": model, "price": price }),
-                    "The price counts from the next turn on.",
-                );
+                let set_price = |config: &mut Config| {
+                    config.prices.insert(model.clone(), price);
+                    Ok(())
+                };
+                stack::configure_node(context, set_price).await?;
+                let object = json!({ "model": model, "price": price });
+                out.report(&object, "The price counts from the next turn on.");
             }
             Self::List => list(context, &home).await?,
         }
@@ -96,10 +88,8 @@ impl Command {
 
 /// Each provider that this machine offers, and its version or what is wrong with it.
 pub async fn survey(home: &Home) -> Result<Vec<(v1::Provider, Result<Option<String>>)>> {
-    let (offered, known) = (
-        stack::offer(home).await?.offer.unwrap_or_default().providers,
-        Config::load(&home.node())?.available(),
-    );
+    let offered = stack::offer(home).await?.offer.unwrap_or_default().providers;
+    let known = Config::load(&home.node())?.available();
     let ask = async |offered: v1::Provider| {
         // The daemon may have found it on a PATH that is not this process's.
         let version = match known.iter().find(|(name, _)| name.matches(&offered.name)) {
@@ -115,17 +105,9 @@ async fn list(context: &Context, home: &Home) -> Result<()> {
     let (mut objects, mut rows) = (Vec::new(), Vec::new());
     for (provider, version) in survey(home).await? {
         let mut object = to_json(&provider)?;
-        (object["version"], object["error"]) =
-            (json!(version.clone().ok()), json!(version.as_ref().err().map(|error| &error.message)));
-        let words = |key: &str| {
-            object[key]
-                .as_array()
-                .into_iter()
-                .flatten()
-                .filter_map(|word| word.as_str())
-                .collect::<Vec<&str>>()
-                .join(", ")
-        };
+        object["version"] = json!(version.as_ref().ok());
+        object["error"] = json!(version.as_ref().err().map(|error| &error.message));
+        let words = |key: &str| Vec::<String>::deserialize(&object[key]).unwrap_or_default().join(", ");
         let version = version.map_or_else(|_| "does not run".to_owned(), Option::unwrap_or_default);
         rows.push([provider.name, provider.kind, version, words("capabilities"), words("permissions")]);
         objects.push(object);
@@ -140,10 +122,8 @@ fn locate(program: &str, path: Option<&String>) -> Result<String> {
     let here = std::env::current_dir().map_err(file::at(".".as_ref()))?;
     let search = path.map(Into::into).or_else(|| std::env::var_os("PATH"));
     let found = which::which_in(program, search, here).map_err(|_| {
-        Code::NotFound.because(
-            format!("there is no program {program:?} that can be run"),
-            "Check its path and permissions.",
-        )
+        let cause = format!("there is no program {program:?} that can be run");
+        Code::NotFound.because(cause, "Check its path and permissions.")
     })?;
     Ok(if program.contains('/') { found.display().to_string() } else { program.to_owned() })
 }
@@ -153,8 +133,7 @@ fn kind(text: &str) -> Result<Kind, String> {
 }
 
 fn assignment(text: &str) -> Result<(String, String), String> {
-    let parts = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    parts
-        .map(|(name, value)| (name.to_owned(), value.to_owned()))
-        .ok_or_else(|| "write it as NAME=VALUE".to_owned())
+    let (name, value) =
+        text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("write it as NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
 }

@@ -202,9 +202,7 @@ fn default_listen(address: &str) -> String {
 async fn bind(address: &str, flag: &str) -> Result<TcpListener> {
     tls::check_address(address)?;
     TcpListener::bind(address).await.map_err(|error| {
-        Code::InvalidArgument.because(
-            format!("cannot listen on {address}: {error}"),
-            format!("Choose another address with {flag}."),
-        )
+        let cause = format!("cannot listen on {address}: {error}");
+        Code::InvalidArgument.because(cause, format!("Choose another address with {flag}."))
     })
 }

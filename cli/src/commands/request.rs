@@ -8,7 +8,7 @@ use harness_proto::{
 };
 use serde_json::{Value, json};
 
-use super::{all_pages, directory::Address, project::repository_root, work::as_meant_here};
+use super::{directory::Address, project::repository_root, work::resolve_revision};
 use crate::{
     context::Context,
     input::{Body, Scope, words_of},
@@ -159,13 +159,8 @@ impl Command {
             Self::Ask { to, body, desired_response, asking } => {
                 let (to, body, desired_response) =
                     (Some(to.resolve(true)), body.read()?, desired_response.unwrap_or_default());
-                asking
-                    .raise(
-                        context,
-                        RequestKind::Question,
-                        v1::RaiseRequestRequest { to, body, desired_response, ..raised },
-                    )
-                    .await
+                let request = v1::RaiseRequestRequest { to, body, desired_response, ..raised };
+                asking.raise(context, RequestKind::Question, request).await
             }
             Self::Authorize { change: body, blast_radius, option: options, to_person, asking } => {
                 let to = to_person.map(|person| v1::Address { person, ..Default::default() });
@@ -178,7 +173,7 @@ impl Command {
                     body: outcome,
                     limits: limits.unwrap_or_default(),
                     expected_evidence: evidence.unwrap_or_default(),
-                    input_revision: as_meant_here(context, input_revision.unwrap_or_default()).await,
+                    input_revision: resolve_revision(context, input_revision.unwrap_or_default()).await,
                     ..raised
                 };
                 asking.raise(context, RequestKind::Delegation, request).await
@@ -186,54 +181,36 @@ impl Command {
             Self::List { all, scope } => {
                 let first =
                     v1::ListRequestsRequest { scope: scope.resolve(context), all, ..Default::default() };
-                let all = all_pages!(context.client().await?, first, requests, |request, last| request
-                    .before
-                    .clone_from(&last.id));
-                context.out.show(&all, |all| render::requests(&all.requests))
+                context.out.show(&context.read_all(first).await?, |all| render::requests(&all.requests))
             }
             Self::Show { id } => {
-                let reply = context.client().await?.read(v1::GetRequestRequest { request_id: id }).await?;
+                let reply = context.read(v1::GetRequestRequest { request_id: id }).await?;
                 context.out.show(&reply.request.unwrap_or_default(), render::request)
             }
             Self::Accept { owner, step } => {
-                step.take(
-                    context,
-                    RequestStatus::Accepted,
-                    v1::MoveRequestRequest { owner: owner.unwrap_or_default(), ..moved },
-                )
-                .await
+                let request = v1::MoveRequestRequest { owner: owner.unwrap_or_default(), ..moved };
+                step.take(context, RequestStatus::Accepted, request).await
             }
             Self::Decline(step) => step.take(context, RequestStatus::Declined, moved).await,
             Self::Start(step) => step.take(context, RequestStatus::InProgress, moved).await,
             Self::Block(step) => step.take(context, RequestStatus::Blocked, moved).await,
             Self::Cancel(step) => step.take(context, RequestStatus::Cancelled, moved).await,
             Self::Complete { evidence, no_evidence_because, which } => {
-                let request = v1::MoveRequestRequest {
-                    evidence,
-                    no_evidence_because: no_evidence_because.unwrap_or_default(),
-                    ..moved
-                };
+                let no_evidence_because = no_evidence_because.unwrap_or_default();
+                let request = v1::MoveRequestRequest { evidence, no_evidence_because, ..moved };
                 Step { reason: None, which }.take(context, RequestStatus::Completed, request).await
             }
-            Self::Respond { response, body, which: Which { id: request_id, expected_version } } => {
-                let (idempotency_key, body) = (context.key(), body.read()?);
-                let request = v1::RespondToRequestRequest {
-                    idempotency_key,
-                    request_id,
-                    response,
-                    body,
-                    expected_version,
-                };
-                let reply = context.client().await?.call(request).await?;
-                context.out.show(&reply.request.unwrap_or_default(), render::request_line)
+            Self::Respond { response, body, which } => {
+                let answered =
+                    respond(context, which.id, which.expected_version, response, body.read()?).await?;
+                context.out.show(&answered, render::request_line)
             }
             Self::Fetch { id, input } => {
                 let fetched = fetch(context, id, input).await?;
                 let commit = fetched["commit"].as_str().unwrap_or_default();
                 context.out.report(&fetched, commit);
-                context
-                    .out
-                    .hint(format!("It is in this repository now. Read it, then `git merge {commit:.12}`."));
+                let next = format!("It is in this repository now. Read it, then `git merge {commit:.12}`.");
+                context.out.hint(next);
                 Ok(())
             }
         }
@@ -251,7 +228,7 @@ impl Asking {
             urgency: self.urgency.unwrap_or_default(),
             ..rest
         };
-        let raised = context.client().await?.call(request).await?.request.unwrap_or_default();
+        let raised = context.call(request).await?.request.unwrap_or_default();
         context.out.show(&raised, |raised| {
             render::request_line(raised) + &render::unnotified(raised).unwrap_or_default()
         })?;
@@ -277,9 +254,22 @@ impl Step {
             reason: self.reason.unwrap_or_default(),
             ..rest
         };
-        let reply = context.client().await?.call(request).await?;
+        let reply = context.call(request).await?;
         context.out.show(&reply.request.unwrap_or_default(), render::request_line)
     }
+}
+
+pub async fn respond(
+    context: &Context,
+    request_id: String,
+    expected_version: Option<i64>,
+    response: i32,
+    body: String,
+) -> Result<v1::Request> {
+    let idempotency_key = context.key();
+    let request =
+        v1::RespondToRequestRequest { idempotency_key, request_id, response, body, expected_version };
+    Ok(context.call(request).await?.request.unwrap_or_default())
 }
 
 /// It changes no branch and no file.

@@ -6,12 +6,12 @@ use clap::{Args, Subcommand};
 use harness_proto::{Result, v1};
 
 use super::{
-    all_pages, control, follow, message, project,
+    control, follow, message, project,
     team::{Placement, warn_of_full_access},
     work,
 };
 use crate::{
-    context::{Context, session_identity::Identity},
+    context::Context,
     input::{self, Budget, NextBudget, Scope, spec},
     output::render,
 };
@@ -102,23 +102,18 @@ pub struct Create {
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, idempotency_key) = (async || context.client().await, context.key());
+        let idempotency_key = context.key();
         let run = match self {
             Self::Work(command) => return command.run(context).await,
             Self::Control(command) => return command.run(context).await,
             Self::Create(create) => return create.run(context).await,
             Self::List(scope) => {
                 let first = v1::ListRunsRequest { scope: scope.resolve(context), before: None };
-                let all = all_pages!(client().await?, first, runs, |request, last| request.before =
-                    Some(last.number));
-                return context.out.show(&all, |all| render::runs(&all.runs));
+                return context.out.show(&context.read_all(first).await?, |all| render::runs(&all.runs));
             }
             Self::BoardSummary(scope) => {
-                let board = client()
-                    .await?
-                    .read(v1::GetBoardSummaryRequest { scope: scope.resolve(context) })
-                    .await?;
-                return context.out.show(&board, |board| board.summary.clone());
+                let request = v1::GetBoardSummaryRequest { scope: scope.resolve(context) };
+                return context.out.show(&context.read(request).await?, |board| board.summary.clone());
             }
             Self::Send(send) => return send.run(context).await,
             Self::Watch(scope) => return follow::watch(context, scope.resolve(context)).await,
@@ -126,56 +121,38 @@ impl Command {
                 return follow::events(context, scope.resolve(context), after_seq).await;
             }
             Self::Events { after_seq, limit, scope, .. } => {
-                let first = v1::ListEventsRequest {
-                    scope: scope.resolve(context),
-                    after_seq,
-                    limit: limit.unwrap_or(0),
-                    wait_ms: 0,
-                };
+                let scope = scope.resolve(context);
+                let first = v1::ListEventsRequest { scope, after_seq, limit: limit.unwrap_or(0), wait_ms: 0 };
                 let all = match limit {
-                    Some(_) => client().await?.read(first).await?,
-                    None => all_pages!(client().await?, first, events, |request, last| request.after_seq =
-                        last.seq),
+                    Some(_) => context.read(first).await?,
+                    None => context.read_all(first).await?,
                 };
                 return context.out.show(&all, |all| render::events(&all.events));
             }
             Self::Status(scope) => {
-                client().await?.read(v1::GetRunRequest { scope: scope.resolve(context) }).await?.run
+                context.read(v1::GetRunRequest { scope: scope.resolve(context) }).await?.run
             }
             Self::Pause { interrupt, scope } => {
-                client()
-                    .await?
-                    .call(v1::PauseRunRequest { scope: scope.resolve(context), idempotency_key, interrupt })
-                    .await?
-                    .run
+                let scope = scope.resolve(context);
+                context.call(v1::PauseRunRequest { scope, idempotency_key, interrupt }).await?.run
             }
             Self::Resume(scope) => {
-                client()
-                    .await?
-                    .call(v1::ResumeRunRequest { scope: scope.resolve(context), idempotency_key })
-                    .await?
-                    .run
+                let scope = scope.resolve(context);
+                context.call(v1::ResumeRunRequest { scope, idempotency_key }).await?.run
             }
             Self::Budget { clear, budget, scope } => match (scope.resolve(context), budget.given()) {
-                (scope, None) if !clear => client().await?.read(v1::GetRunRequest { scope }).await?.run,
+                (scope, None) if !clear => context.read(v1::GetRunRequest { scope }).await?.run,
                 (scope, budget) => {
-                    client()
-                        .await?
-                        .call(v1::SetBudgetRequest { scope, idempotency_key, budget, clear })
-                        .await?
-                        .run
+                    context.call(v1::SetBudgetRequest { scope, idempotency_key, budget, clear }).await?.run
                 }
             },
             Self::Complete(scope) => {
-                client()
-                    .await?
-                    .call(v1::CompleteRunRequest { scope: scope.resolve(context), idempotency_key })
-                    .await?
-                    .run
+                let scope = scope.resolve(context);
+                context.call(v1::CompleteRunRequest { scope, idempotency_key }).await?.run
             }
             Self::Cancel { reason, scope } => {
                 let (scope, reason) = (scope.resolve(context), reason.unwrap_or_default());
-                client().await?.call(v1::CancelRunRequest { scope, idempotency_key, reason }).await?.run
+                context.call(v1::CancelRunRequest { scope, idempotency_key, reason }).await?.run
             }
         };
         context.out.show(&run.unwrap_or_default(), render::run)
@@ -189,34 +166,28 @@ pub async fn open(
     mut placement: Placement,
     objective: String,
     members: &[String],
-    budget: Option<v1::Budget>,
-    no_budget: bool,
+    budget: NextBudget,
 ) -> Result<v1::Run> {
+    let (budget, no_budget) = (budget.limits.given(), budget.no_budget);
     let (specs, client) = (spec::parse_all(members)?, context.client().await?);
-    let run = if team.is_some() || context.identity()? != Some(Identity::Person) {
-        let (scope, idempotency_key) = (Scope::of_team(team).resolve(context), context.key());
-        client
-            .call(v1::CreateRunRequest {
-                scope,
-                idempotency_key,
-                objective,
-                members: specs,
-                budget,
-                no_budget,
-                ..Default::default()
-            })
-            .await?
-            .run
+    let run = if team.is_some() || !context.is_person()? {
+        let request = v1::CreateRunRequest {
+            scope: Scope::of_team(team).resolve(context),
+            idempotency_key: context.key(),
+            objective,
+            members: specs,
+            budget,
+            no_budget,
+            ..Default::default()
+        };
+        client.call(request).await?.run
     } else {
         if placement.project.is_none() && placement.is_on_this_machine() {
             placement.project = Some(project::current(context).await?.id);
         }
-        let request = v1::CreateTeamRequest {
-            objective: Some(objective),
-            budget,
-            ..placement.request(context, members)?
-        };
-        let created = client.call(request).await?;
+        let team = placement.request(context, members)?;
+        let created =
+            client.call(v1::CreateTeamRequest { objective: Some(objective), budget, ..team }).await?;
         warn_of_full_access(&created.team.unwrap_or_default());
         created.run
     };
@@ -224,16 +195,16 @@ pub async fn open(
     context.host(&run.team_id).map(|()| run)
 }
 
+pub fn host_is_managed(run: &v1::Run) -> bool {
+    run.members.iter().any(|member| member.name == run.host && member.provider.is_some())
+}
+
 impl Create {
     async fn run(self, context: &Context) -> Result<()> {
-        let objective = input::text(self.objective, self.objective_file.as_deref())?.unwrap_or_default();
-        let (budget, no_budget) = (self.budget.limits.given(), self.budget.no_budget);
-        let run =
-            open(context, self.team, self.placement, objective, &self.member, budget, no_budget).await?;
+        let objective = input::text(self.objective, self.objective_file)?;
+        let run = open(context, self.team, self.placement, objective, &self.member, self.budget).await?;
         context.out.show(&run, render::run)?;
-        let host_is_managed =
-            run.members.iter().any(|member| member.name == run.host && member.provider.is_some());
-        context.out.hint(match host_is_managed {
+        context.out.hint(match host_is_managed(&run) {
             _ if context.has_envelope() => "Next: end your turn. Your next one is in the new run.".to_owned(),
             true => format!("Next: `harness team-run watch --team {}`.", run.team),
             false => format!("Next: `harness work create --team {} --title TEXT --owner MEMBER`.", run.team),

@@ -14,8 +14,9 @@ use harness_proto::{
     login::Login,
     text::{clip, one_line},
     v1::{self, GateStatus, InvitationKind},
+    word,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 use uuid::Uuid;
 
@@ -77,8 +78,8 @@ impl Runner {
         let stop = service::termination()?;
         // Its key stays in memory, where it ends with the job however that does.
         let work = async {
-            self.serve(context, Login::obtain(&ticket, Default::default(), client::patience()?).await?.0)
-                .await
+            let (login, _) = Login::obtain(&ticket, Default::default(), client::patience()?).await?;
+            self.serve(context, login).await
         };
         tokio::select! {
             outcome = work => outcome,
@@ -92,12 +93,10 @@ impl Runner {
     async fn serve(&self, context: &Context, mut login: Login) -> Result<()> {
         let (stays, name) = (!(self.once || self.drain), login.profile.name.clone());
         if stays {
-            output::note(format!(
-                "Waiting for jobs, as {name} of Team {}.",
-                login.profile.team.as_deref().unwrap_or_default()
-            ));
+            let team = login.profile.team.as_deref().unwrap_or_default();
+            output::note(format!("Waiting for jobs, as {name} of Team {team}."));
         }
-        let (mut done, listings): (Vec<serde_json::Value>, Listings) = Default::default();
+        let (mut done, listings): (Vec<Value>, Listings) = Default::default();
         loop {
             match self.next(context, &mut login, &listings, if stays { WAIT_MS } else { 0 }).await {
                 Ok(Some(job)) if stays && context.out.json => drop(output::stream(&output::json_line(&job))),
@@ -125,24 +124,23 @@ impl Runner {
         login: &mut Login,
         listings: &Listings,
         wait_ms: u32,
-    ) -> Result<Option<serde_json::Value>> {
+    ) -> Result<Option<Value>> {
         let (client, key) = (Client::with(login, client::patience()?).await?, || Uuid::now_v7().to_string());
         let taken =
             client.call(v1::TakeLeaseRequest { scope: None, idempotency_key: key(), wait_ms }).await?;
         let Some(lease) = taken.lease else { return Ok(None) };
-        let (work, kind) =
-            (lease.work.clone().unwrap_or_default(), json::word("LeaseKind", lease.kind().as_str_name()));
+        let (work, kind) = (lease.work.clone().unwrap_or_default(), word!(LeaseKind, lease.kind()));
         let at = lease.commit.as_ref().map(|commit| format!(" at {commit:.12}")).unwrap_or_default();
         output::note(format!("Took the {kind} {}{at}: {}", work.handle, one_line(&work.title)));
 
         let ran = tokio::select! {
-            ran = self.perform(&client, &lease, &work, &kind, listings) => ran,
-            Err(lost) = keep(&client, &lease) => return Err(lost),
+            ran = self.perform(&client, &lease, &work, listings) => ran,
+            Err(lost) = renew(&client, &lease) => return Err(lost),
         };
         let trouble =
             |error: Error| Trial { status: GateStatus::Error, detail: error.message, ..Trial::default() };
         let Trial { status, detail, log, changed_tests, ran_tests, .. } = ran.unwrap_or_else(trouble);
-        let (lease_id, word) = (lease.id.clone(), json::word("GateStatus", status.as_str_name()));
+        let (lease_id, word) = (lease.id.clone(), word!(GateStatus, status));
         let report = v1::SettleLeaseRequest {
             scope: None,
             idempotency_key: key(),
@@ -157,9 +155,7 @@ impl Runner {
 
         // A candidate that fails is a job well done. A runner that cannot run needs somebody to look.
         context.fail_if(status == GateStatus::Error);
-        if !context.out.json {
-            output::print(one_line(&format!("{} {word}: {detail}", work.handle)));
-        }
+        context.out.say(one_line(&format!("{} {word}: {detail}", work.handle)));
         Ok(Some(
             json!({"work": work.handle, "work_id": work.id, "kind": kind, "commit": lease.commit, "status": word, "detail": detail, "changed_tests": changed_tests}),
         ))
@@ -171,7 +167,6 @@ impl Runner {
         client: &Client,
         lease: &v1::Lease,
         work: &v1::Work,
-        kind: &str,
         listings: &Listings,
     ) -> Result<Trial> {
         let scratch = tempfile::Builder::new().prefix("harness-job-").tempdir().map_err(Error::internal)?;
@@ -201,7 +196,7 @@ impl Runner {
         let description = site.scratch.join("work.json");
         let mut launcher = site.launcher(program()?).await?;
         std::fs::write(&description, json::to_json(work)?.to_string()).map_err(file::at(&description))?;
-        launcher.set("HARNESS_JOB", kind);
+        launcher.set("HARNESS_JOB", word!(LeaseKind, lease.kind()));
         launcher.set("HARNESS_COMMIT", lease.commit());
         launcher.set("HARNESS_WORK_FILE", description);
         launcher.set(envelope::WORK_ID, &work.id);
@@ -231,16 +226,14 @@ impl Runner {
     fn find_program(&self, folder: &Path) -> Result<()> {
         let program = &self.command[0];
         which::which_in(program, std::env::var_os("PATH"), folder).map(drop).map_err(|_| {
-            Code::NotFound.because(
-                format!("the runner has no program {program:?} that can be run"),
-                "Correct its command.",
-            )
+            let cause = format!("the runner has no program {program:?} that can be run");
+            Code::NotFound.because(cause, "Correct its command.")
         })
     }
 }
 
 /// Renews the lease until it is refused. While the control plane cannot be reached, the job goes on.
-async fn keep(client: &Client, lease: &v1::Lease) -> Result<Infallible> {
+async fn renew(client: &Client, lease: &v1::Lease) -> Result<Infallible> {
     loop {
         sleep(Duration::from_millis(lease.term_ms.into()) / 4).await;
         match client.call(v1::RenewLeaseRequest { scope: None, lease_id: lease.id.clone() }).await {

@@ -78,23 +78,16 @@ impl Command {
                 let fresh = database.address().await?.is_none();
                 let secret = access.secret(context, fresh)?;
                 database.initialize(space, &address, &secret).await?;
-                context
-                    .out
-                    .hint(format!("Invitations lead to {address}. Start serving with `harness server run`."));
-                let invitation = database
-                    .open(secret, Timing::default(), Bounds::DEFAULT)
-                    .await?
-                    .invite_administrator(&name)
-                    .await?;
-                show_invitation(context, &invitation)
+                let next = format!("Invitations lead to {address}. Start serving with `harness server run`.");
+                context.out.hint(next);
+                let control_plane = database.open(secret, Timing::default(), Bounds::DEFAULT).await?;
+                show_invitation(context, &control_plane.invite_administrator(&name).await?)
             }
             Self::Run(run) => run.serve(context).await,
             Self::Migrate { access } => {
                 let (_, version) = Database::migrate(&access.database_url, 1).await?;
-                context.out.report(
-                    &json!({ "schema_version": version }),
-                    format!("The schema is at version {version}."),
-                );
+                let text = format!("The schema is at version {version}.");
+                context.out.report(&json!({ "schema_version": version }), text);
                 Ok(())
             }
             Self::Restored { access } => {
@@ -115,26 +108,18 @@ impl Command {
 }
 
 fn show_restored(context: &Context, Restored { paused, grants }: Restored) {
-    let checks: Vec<[String; 3]> = grants
-        .into_iter()
-        .chain(paused.into_iter().map(|team| ("run".to_owned(), team)))
-        .map(|(kind, name)| {
-            let check = match &*kind {
-                "run" => "paused: compare its board with git, then `harness team-run resume`",
-                "request" => "open: was it decided, or acted on, since the backup?",
-                _ => "has access: revoke it again if it was revoked since the backup",
-            };
-            [kind, name, check.to_owned()]
-        })
-        .collect();
-    let objects: Vec<_> = checks
-        .iter()
-        .map(|[kind, name, check]| json!({"kind": kind, "name": name, "check": check}))
-        .collect();
-    context.out.report(
-        &json!({ "checks": objects }),
-        format!("A new epoch has begun.\n{}", table(["KIND", "NAME", "CHECK"], checks)),
-    );
+    let (mut objects, mut rows) = (Vec::new(), Vec::new());
+    for (kind, name) in grants.into_iter().chain(paused.into_iter().map(|team| ("run".to_owned(), team))) {
+        let check = match &*kind {
+            "run" => "paused: compare its board with git, then `harness team-run resume`",
+            "request" => "open: was it decided, or acted on, since the backup?",
+            _ => "has access: revoke it again if it was revoked since the backup",
+        };
+        objects.push(json!({"kind": kind, "name": name, "check": check}));
+        rows.push([kind, name, check.to_owned()]);
+    }
+    let text = format!("A new epoch has begun.\n{}", table(["KIND", "NAME", "CHECK"], rows));
+    context.out.report(&json!({ "checks": objects }), text);
     context.out.hint(
         "Unspent invitations and console logins are void, and whoever enrolled since the backup must enrol again. \
          Now start the replicas.",
@@ -154,9 +139,8 @@ impl Access {
             (None, None) => context.home()?.server().join("secret"),
         };
         if may_create && !path.exists() {
-            context
-                .out
-                .hint(format!("The secret is in {}. Back it up: every replica needs it.", path.display()));
+            let path = path.display();
+            context.out.hint(format!("The secret is in {path}. Back it up: every replica needs it."));
         }
         load_or_create_secret(&path, may_create)
     }

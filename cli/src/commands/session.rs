@@ -10,7 +10,7 @@ use harness_proto::{
 };
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{all_pages, control};
+use super::control;
 use crate::{client::Client, context::Context, output::render};
 
 /// What belongs to the operator's terminal, and not to the daemon's environment.
@@ -25,7 +25,7 @@ pub enum Command {
         #[command(flatten)]
         which: Which,
         #[command(flatten)]
-        patience: control::Patience,
+        confirmation: control::Confirmation,
     },
     /// Undo a stop.
     Start(Which),
@@ -58,62 +58,36 @@ pub struct Which {
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (client, idempotency_key) = (context.client().await?, context.key());
+        let id = async |which: Which| which.id(context, &client).await;
         let session = match self {
             Self::List => {
-                return context.out.show(&list(&client).await?, |all| render::sessions(&all.sessions));
+                let all = client.read_all(v1::ListSessionsRequest::default()).await?;
+                return context.out.show(&all, |all| render::sessions(&all.sessions));
             }
-            Self::Stop { which, patience } => {
-                let stopped = client
-                    .call(v1::StopSessionRequest {
-                        idempotency_key,
-                        session_id: which.id(context, &client).await?,
-                    })
-                    .await?;
+            Self::Stop { which, confirmation } => {
+                let session_id = id(which).await?;
+                let stopped = client.call(v1::StopSessionRequest { idempotency_key, session_id }).await?;
                 // An agent that stops itself is not there to hear how it went.
                 if let Some(control) = stopped.control.filter(|_| !context.has_envelope()) {
-                    context.out.hint(control::describe(&patience.outcome(&client, control).await?));
+                    context.out.hint(control::describe(&confirmation.outcome(&client, control).await?));
                 }
                 stopped.session
             }
             Self::Start(which) => {
-                client
-                    .call(v1::StartSessionRequest {
-                        idempotency_key,
-                        session_id: which.id(context, &client).await?,
-                    })
-                    .await?
-                    .session
+                let session_id = id(which).await?;
+                client.call(v1::StartSessionRequest { idempotency_key, session_id }).await?.session
             }
             Self::Reset(which) => {
-                client
-                    .call(v1::ResetSessionRequest {
-                        idempotency_key,
-                        session_id: which.id(context, &client).await?,
-                    })
-                    .await?
-                    .session
+                let session_id = id(which).await?;
+                client.call(v1::ResetSessionRequest { idempotency_key, session_id }).await?.session
             }
             Self::Resolve { which, applied, .. } => {
-                client
-                    .call(v1::ResolveSessionRequest {
-                        idempotency_key,
-                        session_id: which.id(context, &client).await?,
-                        applied,
-                    })
-                    .await?
-                    .session
+                let session_id = id(which).await?;
+                client.call(v1::ResolveSessionRequest { idempotency_key, session_id, applied }).await?.session
             }
         };
-        context
-            .out
-            .show(&session.unwrap_or_default(), |session| render::sessions(std::slice::from_ref(session)))
+        context.out.show(&session.unwrap_or_default(), |it| render::sessions(std::slice::from_ref(it)))
     }
-}
-
-pub async fn list(client: &Client) -> Result<v1::ListSessionsResponse> {
-    Ok(all_pages!(client, v1::ListSessionsRequest::default(), sessions, |request, last| request
-        .after
-        .clone_from(&last.id)))
 }
 
 impl Which {
@@ -126,8 +100,8 @@ impl Which {
     }
 
     async fn find(self, client: &Client) -> Result<v1::Session> {
-        let (named, mut found) =
-            (self.session.unwrap_or_default().to_lowercase(), list(client).await?.sessions);
+        let named = self.session.unwrap_or_default().to_lowercase();
+        let mut found = client.read_all(v1::ListSessionsRequest::default()).await?.sessions;
         found.retain(|session| {
             let is_in_team =
                 self.team.as_ref().is_none_or(|team| session.team.to_lowercase() == team.to_lowercase());
@@ -139,10 +113,8 @@ impl Which {
                 .because(format!("several Teams have a member {named}: {teams}"), "Say which with --team."));
         }
         found.pop().ok_or_else(|| {
-            Code::NotFound.because(
-                format!("no Node that you operate has a session for {named:?}"),
-                "Name one from `harness session list`.",
-            )
+            let cause = format!("no Node that you operate has a session for {named:?}");
+            Code::NotFound.because(cause, "Name one from `harness session list`.")
         })
     }
 
@@ -150,48 +122,40 @@ impl Which {
     pub async fn attach(self, context: &Context) -> Result<()> {
         let (home, client) = (context.home()?, context.client().await?);
         let session = self.find(&client).await?;
-        if context.own_node()? != Some(session.node_id) {
-            return Err(Code::InvalidArgument.because(
-                format!("{} runs on Node {}, and that is not this machine", session.member, session.node),
-                "Log in to that machine, and run this there.",
-            ));
+        let (member, node) = (&session.member, &session.node);
+        if context.own_node()?.as_ref() != Some(&session.node_id) {
+            let cause = format!("{member} runs on Node {node}, and that is not this machine");
+            return Err(Code::InvalidArgument.because(cause, "Log in to that machine, and run this there."));
         }
-        if session.state == i32::from(v1::SessionState::InTurn) {
+        if session.state() == v1::SessionState::InTurn {
             context.out.hint(format!(
-                "Waiting for its turn to end. `harness team-run interrupt --member {}` ends it.",
-                session.member
+                "Waiting for its turn to end. `harness team-run interrupt --member {member}` ends it."
             ));
         }
         let mut daemon = DaemonServiceClient::new(tls::local_channel(&home.node().control_socket()?));
-        let mut hold = daemon
-            .attach(home.node().control_request(v1::AttachRequest { session_id: session.id })?)
-            .await?
-            .into_inner();
+        let request = home.node().control_request(v1::AttachRequest { session_id: session.id })?;
+        let mut hold = daemon.attach(request).await?.into_inner();
         let opened =
             hold.message().await?.ok_or_else(|| Error::unavailable("this machine's daemon stopped"))?;
         let (program, arguments) =
             opened.command.split_first().ok_or_else(|| Error::internal("the daemon named no program"))?;
 
-        context.out.hint(format!("You have {}'s keyboard. Its turns wait until you exit.", session.member));
+        context.out.hint(format!("You have {member}'s keyboard. Its turns wait until you exit."));
         // Ctrl-C is for the provider, which shares this terminal.
         let _interrupts = signal(SignalKind::interrupt()).map_err(Error::internal)?;
         let mut command = tokio::process::Command::new(program);
         command.args(arguments).current_dir(&opened.directory).env_clear().envs(&opened.environment);
         command
             .envs(std::env::vars_os().filter(|(name, _)| TERMINAL_VARIABLES.iter().any(|ours| name == ours)));
-        let status = command
-            .status()
-            .await
-            .map_err(|error| Error::internal(format!("cannot run {program}: {error}")))?;
+        let status = command.status().await;
+        let status = status.map_err(|error| Error::internal(format!("cannot run {program}: {error}")))?;
         // The daemon has a last word only if it was the daemon that ended the session.
         if let Some(Err(reason)) = hold.message().now_or_never() {
             return Err(reason.into());
         }
         drop(hold);
-        context.out.report(
-            &serde_json::json!({ "member": session.member, "exit_status": status.code() }),
-            format!("{} has its session back.", session.member),
-        );
+        let object = serde_json::json!({ "member": member, "exit_status": status.code() });
+        context.out.report(&object, format!("{member} has its session back."));
         Ok(())
     }
 }

@@ -65,10 +65,8 @@ impl Command {
             let state = if *folder == current { "current" } else { "" };
             [name, state, &login.profile.address, &login.profile.name].map(str::to_owned)
         });
-        context.out.report(
-            &json!({"spaces": objects.collect::<Vec<Value>>()}),
-            table(["SPACE", "STATE", "ADDRESS", "PERSON"], rows),
-        );
+        let text = table(["SPACE", "STATE", "ADDRESS", "PERSON"], rows);
+        context.out.report(&json!({"spaces": objects.collect::<Vec<Value>>()}), text);
         Ok(())
     }
 }
@@ -86,11 +84,8 @@ pub async fn login(join: Join, context: &Context) -> Result<()> {
         Some(known) => known.folder.clone(),
         None if all.is_empty() => home.first_login(),
         None => {
-            let stem = Name::derive(&login.profile.space, "space");
-            let mut names =
-                [stem.to_string()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
-            let free = names.find(|name| all.iter().all(|it| it.name.to_lowercase() != name.to_lowercase()));
-            home.spaces().join(free.unwrap_or_default())
+            let is_taken = |name: &Name| all.iter().any(|it| name.matches(&it.name));
+            home.spaces().join(Name::derive(&login.profile.space, "space").first_free(is_taken).to_string())
         }
     };
     let login = login.store(&folder, &reply)?;

@@ -32,7 +32,7 @@ impl Succeed {
         let mut request = v1::SucceedTeamRequest {
             scope: self.scope.resolve(context),
             idempotency_key: context.key(),
-            node: self.node.map_or_else(|| context.own_node(), |node| Ok(Some(node)))?.unwrap_or_default(),
+            node: context.node_or_own(self.node)?,
             project: self.project.unwrap_or_default(),
             name: self.name.unwrap_or_default(),
             reopen: self.reopen,
@@ -55,42 +55,30 @@ impl Succeed {
                 team.node
             ));
         }
-        for member in team
-            .members
-            .iter()
-            .filter(|it| matches!(it.kind(), v1::MemberKind::External | v1::MemberKind::Ci))
-        {
+        let (name, ticketed) = (&team.name, [v1::MemberKind::External, v1::MemberKind::Ci]);
+        for member in team.members.iter().filter(|it| ticketed.contains(&it.kind())).map(|it| &it.name) {
             context.out.hint(format!(
-                "{0} needs a new ticket: `harness ticket create --team {1} --name {0} --renew`.",
-                member.name, team.name
+                "{member} needs a new ticket: `harness ticket create --team {name} --name {member} --renew`."
             ));
         }
         if outcome.paused {
-            context
-                .out
-                .hint(format!("Its run is paused until `harness team-run resume --team {}`.", team.name));
+            context.out.hint(format!("Its run is paused until `harness team-run resume --team {name}`."));
         }
         Ok(())
     }
 }
 
 fn describe(outcome: &v1::SucceedTeamResponse) -> String {
-    let team = outcome.team.clone().unwrap_or_default();
+    let v1::SucceedTeamResponse { predecessor, copied, branches, .. } = outcome;
+    let (team, branches) = (render::team(&outcome.team.clone().unwrap_or_default()), inert(branches));
     let rows = outcome.missing.iter().map(|it| {
         [it.work.clone(), format!("{:.12}", it.commit), it.reopened_as().to_owned(), it.title.clone()]
     });
-    let missing = match outcome.missing.is_empty() {
-        true => String::new(),
-        false => format!(
-            "\nThese accepted commits are missing:\n{}",
-            table(["WORK", "COMMIT", "REOPENED AS", "TITLE"], rows)
-        ),
-    };
-    format!(
-        "{}\nIt succeeds {}, with copies of {} unfinished Work. {}\n{missing}",
-        render::team(&team),
-        outcome.predecessor,
-        outcome.copied,
-        inert(&outcome.branches)
-    )
+    let mut text =
+        format!("{team}\nIt succeeds {predecessor}, with copies of {copied} unfinished Work. {branches}\n");
+    if !outcome.missing.is_empty() {
+        text += "\nThese accepted commits are missing:\n";
+        text += &table(["WORK", "COMMIT", "REOPENED AS", "TITLE"], rows);
+    }
+    text
 }

@@ -1,7 +1,5 @@
 //! `harness team`: Teams and their rosters.
 
-use std::path::Path;
-
 use clap::{Args, Subcommand};
 use harness_proto::{
     Result,
@@ -9,7 +7,7 @@ use harness_proto::{
     v1::{self, add_member_request::Member},
 };
 
-use super::{all_pages, succession::Succeed};
+use super::succession::Succeed;
 use crate::{
     context::Context,
     input::{Scope, spec, words_of},
@@ -142,48 +140,38 @@ pub struct Someone {
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, idempotency_key) = (async || context.client().await, context.key());
+        let idempotency_key = context.key();
         let team = match self {
             Self::Create { name, placement, member } => {
                 let request = v1::CreateTeamRequest { name, ..placement.request(context, &member)? };
-                let team = client().await?.call(request).await?.team.unwrap_or_default();
+                let team = context.call(request).await?.team.unwrap_or_default();
                 context.out.show(&team, render::team)?;
                 warn_of_full_access(&team);
-                context
-                    .out
-                    .hint(format!("Next: `harness team-run create --team {} --objective TEXT`.", team.name));
+                let name = team.name;
+                context.out.hint(format!("Next: `harness team-run create --team {name} --objective TEXT`."));
                 return Ok(());
             }
             Self::List { all } => {
                 let first = v1::ListTeamsRequest { archived: all, ..Default::default() };
-                let all = all_pages!(client().await?, first, teams, |request, last| request
-                    .after
-                    .clone_from(&last.name));
-                return context.out.show(&all, |all| render::teams(&all.teams));
+                return context.out.show(&context.read_all(first).await?, |all| render::teams(&all.teams));
             }
-            Self::Show(named) => {
-                client().await?.read(v1::GetTeamRequest { scope: named.scope(context) }).await?.team
-            }
+            Self::Show(named) => context.read(v1::GetTeamRequest { scope: named.scope(context) }).await?.team,
             Self::AddMember { spec, permission, driver, person, role, scope } => {
+                let spec = spec.as_deref().map(spec::parse).transpose()?;
                 let request = v1::AddMemberRequest {
                     scope: scope.resolve(context),
                     idempotency_key,
-                    member: spec
-                        .as_deref()
-                        .map(spec::parse)
-                        .transpose()?
-                        .map(Member::Spec)
-                        .or(person.map(Member::Person)),
+                    member: spec.map(Member::Spec).or(person.map(Member::Person)),
                     permission: permission.unwrap_or_default(),
                     role: role.unwrap_or_default(),
                     driver: driver.unwrap_or_default(),
                 };
-                client().await?.call(request).await?.team
+                context.call(request).await?.team
             }
             Self::UpdateMember { name, permission, scope } => {
                 let (scope, member) = (scope.resolve(context), name.clone());
                 let request = v1::UpdateMemberRequest { scope, idempotency_key, member, permission };
-                let reply = client().await?.call(request).await?;
+                let reply = context.call(request).await?;
                 context.out.hint(match reply.changed {
                     true => format!(
                         "{name} carries on in a new session, which does not have the last one's transcript."
@@ -195,30 +183,27 @@ impl Command {
             Self::Ceiling { level: permission, scope } => {
                 let request =
                     v1::SetTeamCeilingRequest { scope: scope.resolve(context), idempotency_key, permission };
-                let team = client().await?.call(request).await?.team.unwrap_or_default();
+                let team = context.call(request).await?.team.unwrap_or_default();
                 note_other_ceilings(&team, permission);
                 Some(team)
             }
             Self::RemoveMember(someone) => {
                 let (scope, member) = someone.split(context);
-                client().await?.call(v1::RemoveMemberRequest { scope, idempotency_key, member }).await?.team
+                context.call(v1::RemoveMemberRequest { scope, idempotency_key, member }).await?.team
             }
             Self::AddOwner(someone) => {
                 let (scope, person) = someone.split(context);
-                client().await?.call(v1::AddOwnerRequest { scope, idempotency_key, person }).await?.team
+                context.call(v1::AddOwnerRequest { scope, idempotency_key, person }).await?.team
             }
             Self::SetHost(someone) => {
                 let (scope, member) = someone.split(context);
-                client().await?.call(v1::SetHostRequest { scope, idempotency_key, member }).await?.team
+                context.call(v1::SetHostRequest { scope, idempotency_key, member }).await?.team
             }
             Self::AllowDelegation { with, undo: withdraw, scope } => {
-                let request = v1::AllowDelegationRequest {
-                    scope: scope.resolve(context),
-                    idempotency_key,
-                    with: with.clone(),
-                    withdraw,
-                };
-                let reply = client().await?.call(request).await?;
+                let scope = scope.resolve(context);
+                let request =
+                    v1::AllowDelegationRequest { scope, idempotency_key, with: with.clone(), withdraw };
+                let reply = context.call(request).await?;
                 if let Some(team) = reply.team.as_ref().filter(|_| !withdraw && !reply.mutual) {
                     context.out.hint(format!(
                         "Next: an owner of {with} runs `harness team allow-delegation --team {with} --with {}`.", team.name
@@ -229,11 +214,8 @@ impl Command {
             Self::Succeed(succeed) => return succeed.run(context).await,
             Self::Sync(named) => return sync(context, named.scope(context)).await,
             Self::Archive(named) => {
-                client()
-                    .await?
-                    .call(v1::ArchiveTeamRequest { scope: named.scope(context), idempotency_key })
-                    .await?
-                    .team
+                let scope = named.scope(context);
+                context.call(v1::ArchiveTeamRequest { scope, idempotency_key }).await?.team
             }
         };
         context.out.show(&team.unwrap_or_default(), render::team)
@@ -264,24 +246,19 @@ impl Placement {
     pub fn request(self, context: &Context, members: &[String]) -> Result<v1::CreateTeamRequest> {
         let here = self.is_on_this_machine().then(|| context.current_project()).flatten();
         // `.` or `../app` means a folder on this machine, which the Node knows by its absolute path.
-        let absolute = |project: String| match project
-            .starts_with(['.', '/'])
-            .then(|| Path::new(&project).canonicalize())
-        {
-            Some(Ok(path)) => path.display().to_string(),
+        let absolute = |project: String| match std::fs::canonicalize(&project) {
+            Ok(path) if project.starts_with(['.', '/']) => path.display().to_string(),
             _ => project,
         };
         Ok(v1::CreateTeamRequest {
             idempotency_key: context.key(),
-            name: String::new(),
             host: self.host.as_deref().map(spec::parse).transpose()?,
             members: spec::parse_all(members)?,
-            node: self.node.map_or_else(|| context.own_node(), |node| Ok(Some(node)))?.unwrap_or_default(),
+            node: context.node_or_own(self.node)?,
             project: self.project.map(absolute).or(here.map(|id| id.to_string())).unwrap_or_default(),
             permission: self.permission.unwrap_or_default(),
-            objective: None,
-            budget: None,
             fresh_sessions: self.fresh_sessions,
+            ..Default::default()
         })
     }
 }
@@ -298,12 +275,8 @@ pub fn warn_of_full_access(team: &v1::Team) {
 
 /// Names the managed members that `ceiling`, which is for new ones, does not apply to.
 pub fn note_other_ceilings(team: &v1::Team, ceiling: i32) {
-    let others: Vec<&String> = team
-        .members
-        .iter()
-        .filter(|member| member.permission.is_some_and(|own| own != ceiling))
-        .map(|member| &member.name)
-        .collect();
+    let differs = |member: &&v1::Membership| member.permission.is_some_and(|own| own != ceiling);
+    let others: Vec<&String> = team.members.iter().filter(differs).map(|member| &member.name).collect();
     if !others.is_empty() {
         output::note(format!(
             "Members that Team {} has already keep another ceiling: {}. `harness team update-member NAME --permission \

@@ -16,7 +16,7 @@ use serde_json::json;
 use super::{inbox::watch_command, person::read_invitation};
 use crate::{
     client::{self, Client},
-    context::{Context, session_identity::Identity},
+    context::{Context, Identity},
     input::Scope,
     output::render,
 };
@@ -104,17 +104,12 @@ impl Command {
             }
             Self::Revoke { ticket, name, scope } => {
                 let (scope, ticket) = (scope.resolve(context), ticket.or(name).unwrap_or_default());
-                context.out.show(
-                    &client.call(v1::RevokeTicketRequest { scope, idempotency_key, ticket }).await?,
-                    |reply| {
-                        let fate = if reply.removed {
-                            "is removed, and its Work is back on the board"
-                        } else {
-                            "stays in the Team"
-                        };
-                        format!("{}\nIts member {fate}.", render::tickets(&reply.tickets))
-                    },
-                )
+                let reply = client.call(v1::RevokeTicketRequest { scope, idempotency_key, ticket }).await?;
+                let fate = match reply.removed {
+                    true => "is removed, and its Work is back on the board",
+                    false => "stays in the Team",
+                };
+                context.out.show(&reply, |it| format!("{}\nIts member {fate}.", render::tickets(&it.tickets)))
             }
         }
     }
@@ -147,10 +142,9 @@ impl Join {
         let Joined { name, team, member_token, note, brief, .. } = &joined;
         let quoted: String = inert(note).lines().map(|line| format!("\n> {line}")).collect();
         let note = if note.is_empty() { quoted } else { format!("\nThe Host's note:{quoted}") };
-        context.out.report(
-            &json!(joined),
-            format!("Joined Team {team} as {name}. Your member token is {member_token}.{note}\n\n{brief}"),
-        );
+        let text =
+            format!("Joined Team {team} as {name}. Your member token is {member_token}.{note}\n\n{brief}");
+        context.out.report(&json!(joined), text);
         context.out.hint(format!("In a terminal: `export HARNESS_MEMBER_TOKEN={member_token}`."));
         Ok(())
     }
@@ -165,7 +159,7 @@ pub async fn join(context: &Context, ticket: &Invitation, team: &str) -> Result<
     home.create()?;
     file::private_folder(&home.members())?;
     let mut login = login.store(&member.folder(&home), &reply)?;
-    context.seat()?.join(&member)?;
+    context.session()?.join(&member)?;
 
     let brief = Client::with(&mut login, patience).await?.read(v1::GetBriefRequest::default()).await?.brief;
     Ok(Joined {

@@ -1,7 +1,7 @@
 //! Who a process is when one home holds a person's login and any number of memberships.
 //!
-//! A seat is what one interactive agent's session has become: a Host on the person's login, or the members that it has
-//! joined as. It is kept by the session's id, so two sessions in one folder never take each other's identity.
+//! An interactive agent's session may be a Host on the person's login, or the members that it has joined as. That is
+//! kept by the session's id, so two sessions in one folder never take each other's identity.
 
 use std::{
     fs::{self, File},
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::home::Home;
 
 const VERSION: u32 = 1;
-/// A seat that has not changed for this long is deleted. Its session can take it again with its member token.
+/// A session's file is deleted once it is this old. The session can be a member again with its member token.
 const LIFETIME: Duration = Duration::from_hours(90 * 24);
 /// In a member's folder, once a session has taken it.
 const TAKEN: &str = "taken";
@@ -27,7 +27,7 @@ pub enum Identity {
     Member(String),
 }
 
-pub struct Seat {
+pub struct SessionIdentity {
     home: Home,
     /// `None` in a person's own terminal, of which nothing is kept.
     path: Option<PathBuf>,
@@ -102,19 +102,19 @@ impl Identity {
     }
 }
 
-impl Seat {
+impl SessionIdentity {
     pub fn of(home: Home, session: Option<&str>) -> Result<Self> {
         let name = |session: &str| format!("{}.toml", hex::encode(&sha256(session.as_bytes())[..16]));
-        let path = session.map(|session| home.seats().join(name(session)));
+        let path = session.map(|session| home.sessions().join(name(session)));
         let stored = path.as_ref().map(|path| file::read_toml(path, VERSION)).transpose()?;
         Ok(Self { home, path, state: stored.flatten().unwrap_or_default() })
     }
 
-    pub fn is_a_sessions(&self) -> bool {
+    pub fn is_agent(&self) -> bool {
         self.path.is_some()
     }
 
-    /// A file of the seat's own, for somebody else's notes.
+    /// A file of the session's own, for somebody else's notes.
     pub fn notes(&self, extension: &str) -> Option<PathBuf> {
         self.path.as_ref().map(|path| path.with_extension(extension))
     }
@@ -169,7 +169,7 @@ impl Seat {
     }
 
     pub fn join(&mut self, member: &Identity) -> Result<()> {
-        let Some(token) = member.token().filter(|_| self.is_a_sessions()) else { return Ok(()) };
+        let Some(token) = member.token().filter(|_| self.is_agent()) else { return Ok(()) };
         let marker = member.folder(&self.home).join(TAKEN);
         if !marker.exists() {
             fs::write(&marker, "").map_err(file::at(&marker))?;
@@ -193,19 +193,17 @@ impl Seat {
         let before = self.state.clone();
         change(&mut self.state);
         let Some(path) = self.path.as_ref().filter(|_| self.state != before) else { return Ok(()) };
-        file::private_folder(&self.home.seats())?;
-        self.sweep();
+        file::private_folder(&self.home.sessions())?;
+        self.delete_expired();
         file::write_toml(path, &State { version: VERSION, ..self.state.clone() })
     }
 
-    fn sweep(&self) {
+    fn delete_expired(&self) {
         let is_old = |entry: &fs::DirEntry| {
-            entry
-                .metadata()
-                .and_then(|it| it.modified())
-                .is_ok_and(|at| at.elapsed().is_ok_and(|age| age > LIFETIME))
+            let modified = entry.metadata().and_then(|it| it.modified());
+            modified.is_ok_and(|at| at.elapsed().is_ok_and(|age| age > LIFETIME))
         };
-        for entry in fs::read_dir(self.home.seats()).into_iter().flatten().flatten().filter(is_old) {
+        for entry in fs::read_dir(self.home.sessions()).into_iter().flatten().flatten().filter(is_old) {
             fs::remove_file(entry.path()).ok();
         }
     }

@@ -93,7 +93,8 @@ impl Home {
         self.0.join("members")
     }
 
-    pub fn seats(&self) -> PathBuf {
+    /// Who each interactive agent's session is.
+    pub fn sessions(&self) -> PathBuf {
         self.0.join("seats")
     }
 

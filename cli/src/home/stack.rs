@@ -54,7 +54,7 @@ pub fn server_pid(home: &Home) -> PathBuf {
 }
 
 /// Waits for any other `up` or `down` in this home. The lock goes with the returned file, or with the process.
-pub fn take_turn(home: &Home) -> Result<File> {
+pub fn lock(home: &Home) -> Result<File> {
     let folder = home.server();
     file::private_folder(&folder)?;
     File::open(&folder).and_then(|held| held.lock().map(|()| held)).map_err(file::at(&folder))

@@ -54,6 +54,16 @@ impl Scope {
     }
 }
 
+/// Exactly this Team, wherever the process is.
+pub fn team_scope(team: &str) -> Option<v1::Scope> {
+    Some(v1::Scope { team: team.to_owned(), ..Default::default() })
+}
+
+/// Exactly this run, even if its Team has opened another.
+pub fn run_scope(run: &v1::Run) -> Option<v1::Scope> {
+    Some(v1::Scope { team: run.team_id.clone(), run: run.id.clone(), ..Default::default() })
+}
+
 /// A run's limits.
 #[derive(Args)]
 #[group(id = "limits")]
@@ -61,13 +71,13 @@ impl Scope {
 pub struct Budget {
     /// Stop at this many dollars.
     #[arg(long, alias = "usd", value_name = "N")]
-    budget_usd: Option<f64>,
+    pub budget_usd: Option<f64>,
     /// Stop at this many tokens.
     #[arg(long, alias = "tokens", value_name = "N")]
-    budget_tokens: Option<i64>,
+    pub budget_tokens: Option<i64>,
     /// Stop after this many turns.
     #[arg(long, alias = "turns", value_name = "N")]
-    budget_turns: Option<i64>,
+    pub budget_turns: Option<i64>,
 }
 
 impl Budget {
@@ -101,13 +111,18 @@ pub struct Body {
 
 impl Body {
     pub fn read(self) -> Result<String> {
-        Ok(text(self.body, self.body_file.as_deref())?.unwrap_or_default())
+        text(self.body, self.body_file)
     }
 }
 
 /// Text from a flag, or from the file that its `-file` twin names.
-pub fn text(literal: Option<String>, path: Option<&Path>) -> Result<Option<String>> {
-    path.map_or(Ok(literal), |path| read(path, limits::TEXT_BYTES).map(Some))
+pub fn optional_text(literal: Option<String>, path: Option<PathBuf>) -> Result<Option<String>> {
+    path.map_or(Ok(literal), |path| read(&path, limits::TEXT_BYTES).map(Some))
+}
+
+/// The same, and empty if neither was given.
+pub fn text(literal: Option<String>, path: Option<PathBuf>) -> Result<String> {
+    optional_text(literal, path).map(Option::unwrap_or_default)
 }
 
 /// A text file, or standard input for `-`, as the same text however it was saved. It stops reading at the limit.

@@ -1,19 +1,22 @@
 //! The tools for governing a run.
 
-use harness_proto::{Result, json, v1};
+use harness_proto::{Result, json, text::clip, v1};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Role,
-    tool::{Audience, Call, Effect, Tool, action, whole},
+    tool::{Audience, Call, Effect, Tool, action, retain, to_object},
 };
-use crate::commands::{control::Patience, run, team::Placement};
+use crate::{
+    commands::{control::Confirmation, run, team::Placement},
+    input::{Budget, NextBudget},
+};
 
 const EVENTS: u32 = 100;
 /// Clients give up on a call after a minute.
-const CONTROL_SECONDS: u32 = 30;
+pub const CONFIRMATION: Confirmation = Confirmation { timeout: 30 };
 const ACTIONS: [&str; 10] =
     ["pause", "resume", "budget", "complete", "cancel", "steer", "interrupt", "close", "reopen", "retire"];
 
@@ -45,37 +48,24 @@ impl Tool for RunCreate {
     const AUDIENCE: Audience = Audience::Hosts;
     const EFFECT: Effect = Effect::Creates;
 
-    fn tailor(properties: &mut Value, role: Role) {
+    fn narrow_schema(properties: &mut Value, role: Role) {
         if role.person {
             properties["team"] =
                 json!({"type": "string", "description": "An existing Team. Without it, a new one is made."});
-        } else if let Some(properties) = properties.as_object_mut() {
-            properties.retain(|key, _| !["no_budget", "node", "project", "permission"].contains(&&**key));
+        } else {
+            retain(properties, |key| !["no_budget", "node", "project", "permission"].contains(&key));
         }
     }
 
     async fn call(self, call: Call) -> Result<Value> {
         let permission = Some(json::argument("permission", "Permission", &self.permission)?);
+        let Self { objective, members, budget_usd, budget_tokens, budget_turns, no_budget, .. } = self;
         let placement =
             Placement { node: self.node, project: self.project, permission, ..Placement::default() };
-        let budget = budget(self.budget_usd, self.budget_tokens, self.budget_turns);
-        json::to_json(
-            &run::open(
-                &call.context,
-                call.named_team,
-                placement,
-                self.objective,
-                &self.members,
-                budget,
-                self.no_budget,
-            )
-            .await?,
-        )
+        let budget = NextBudget { limits: Budget { budget_usd, budget_tokens, budget_turns }, no_budget };
+        let run = run::open(&call.context, call.named_team, placement, objective, &members, budget).await?;
+        json::to_json(&run)
     }
-}
-
-fn budget(usd: Option<f64>, tokens: Option<i64>, turns: Option<i64>) -> Option<v1::Budget> {
-    Some(v1::Budget { usd, tokens, turns }).filter(|budget| *budget != v1::Budget::default())
 }
 
 /// Show the run: what each member is doing, what it has cost, and what needs somebody.
@@ -89,7 +79,7 @@ impl Tool for RunStatus {
     const EFFECT: Effect = Effect::Reads;
 
     async fn call(self, call: Call) -> Result<Value> {
-        whole(call.read(v1::GetRunRequest { scope: call.scope.clone() }).await?.run)
+        to_object(call.read(v1::GetRunRequest { scope: call.scope.clone() }).await?.run)
     }
 }
 
@@ -110,9 +100,7 @@ impl Tool for RunEvents {
         let (scope, after_seq) = (call.scope.clone(), self.after_seq);
         let mut page =
             call.read(v1::ListEventsRequest { scope, after_seq, limit: EVENTS, wait_ms: 0 }).await?;
-        page.events
-            .iter_mut()
-            .for_each(|event| event.detail = harness_proto::text::clip(&event.detail, 300).into_owned());
+        page.events.iter_mut().for_each(|event| event.detail = clip(&event.detail, 300).into_owned());
         json::to_json(&page)
     }
 }
@@ -154,35 +142,21 @@ impl Tool for RunControl {
 
     async fn call(self, call: Call) -> Result<Value> {
         let (scope, idempotency_key) = call.scope_and_key();
-        whole(match action(&self.action, &ACTIONS)? {
+        let Self { member, text, budget_usd, budget_tokens, budget_turns, .. } = self;
+        to_object(match action(&self.action, &ACTIONS)? {
             "pause" => call.send(v1::PauseRunRequest { scope, idempotency_key, interrupt: false }).await?.run,
             "resume" => call.send(v1::ResumeRunRequest { scope, idempotency_key }).await?.run,
             "complete" => call.send(v1::CompleteRunRequest { scope, idempotency_key }).await?.run,
-            "cancel" => {
-                call.send(v1::CancelRunRequest { scope, idempotency_key, reason: self.text }).await?.run
-            }
+            "cancel" => call.send(v1::CancelRunRequest { scope, idempotency_key, reason: text }).await?.run,
             "budget" => {
-                let budget = budget(self.budget_usd, self.budget_tokens, self.budget_turns);
+                let budget = Budget { budget_usd, budget_tokens, budget_turns }.given();
                 call.send(v1::SetBudgetRequest { scope, idempotency_key, budget, clear: false }).await?.run
             }
             of_a_member => {
                 let kind =
                     json::argument("action", "ControlKind", of_a_member)?.try_into().unwrap_or_default();
-                return json::to_json(&control(&call, self.member, kind, self.text).await?);
+                return json::to_json(&CONFIRMATION.send(&call.context, scope, member, kind, text).await?);
             }
         })
     }
-}
-
-pub async fn control(
-    call: &Call,
-    member: String,
-    kind: v1::ControlKind,
-    body: String,
-) -> Result<v1::Control> {
-    let ((scope, idempotency_key), client) = (call.scope_and_key(), call.context.client().await?);
-    let asked = client
-        .call(v1::ControlMemberRequest { scope, idempotency_key, member, kind: kind.into(), body })
-        .await?;
-    Patience { timeout: CONTROL_SECONDS }.outcome(&client, asked.control.unwrap_or_default()).await
 }

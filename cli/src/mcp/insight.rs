@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     Role,
-    tool::{Audience, Call, Effect, Tool, action, whole},
+    tool::{Audience, Call, Effect, Tool, action, to_object},
 };
 use crate::commands::insight;
 
@@ -52,7 +52,7 @@ impl Tool for Record {
     const EFFECT: Effect = Effect::Creates;
 
     /// Not every model's API takes a reference to a definition.
-    fn tailor(properties: &mut Value, _: Role) {
+    fn narrow_schema(properties: &mut Value, _: Role) {
         let reference = |types: &[&str]| json!({"record_type": {"type": "string", "enum": types}, "record_id": {"type": "string"}, "version": {"type": "integer"}});
         let mut piece = reference(&["work", "message", "request", "insight"]);
         piece["kind"] = json!({"type": "string", "enum": ["artifact", "external", "record"]});
@@ -83,7 +83,7 @@ impl Tool for Record {
             supersedes: supersedes.transpose()?.unwrap_or_default(),
             correction_reason: self.correction_reason,
         };
-        whole(insight::record(&call.context, request).await?)
+        to_object(insight::record(&call.context, request).await?)
     }
 }
 
@@ -105,8 +105,7 @@ impl Tool for Search {
 
     async fn call(self, call: Call) -> Result<Value> {
         let statuses = if self.all { insight::every_status() } else { Vec::new() };
-        json::to_json(
-            &call.read(v1::SearchInsightsRequest { text: self.text, statuses, offset: self.offset }).await?,
-        )
+        let request = v1::SearchInsightsRequest { text: self.text, statuses, offset: self.offset };
+        json::to_json(&call.read(request).await?)
     }
 }

@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::tool::{Call, Effect, Tool, whole};
-use crate::{commands::inbox, context::session_identity::Identity};
+use super::tool::{Call, Effect, Tool, to_object};
+use crate::commands::inbox;
 
 /// What a client cuts off would count as delivered all the same.
 const PAGE_BYTES: u32 = 24 << 10;
@@ -27,23 +27,16 @@ impl Tool for ReadMessages {
     const NAME: &'static str = "read_messages";
 
     async fn call(self, call: Call) -> Result<Value> {
-        let (scope, all) = (call.scope, self.all);
-        let request = v1::ReadInboxRequest {
-            scope,
-            all,
-            unread_only: !all,
-            page_bytes: PAGE_BYTES,
-            ..Default::default()
-        };
+        let (scope, all, page_bytes) = (call.scope, self.all, PAGE_BYTES);
+        let request =
+            v1::ReadInboxRequest { scope, all, unread_only: !all, page_bytes, ..Default::default() };
         let (context, patience) = (&call.context, Duration::from_secs(self.wait_seconds.into()));
-        let is_a_person = context.identity()? == Some(Identity::Person);
+        let is_a_person = context.is_person()?;
         match inbox::read(context, request, patience).await {
             // A person need not have a Team.
             Err(error) if is_a_person && error.code == Code::NotFound && call.named_team.is_none() => {
-                json::to_json(&v1::ReadInboxResponse {
-                    requests: Vec::new(),
-                    ..inbox::read_personal(context, all).await?
-                })
+                let personal = inbox::read_personal(context, all).await?;
+                json::to_json(&v1::ReadInboxResponse { requests: Vec::new(), ..personal })
             }
             inbox => json::to_json(&inbox?),
         }
@@ -74,6 +67,7 @@ impl Tool for SendMessage {
     const EFFECT: Effect = Effect::Creates;
 
     async fn call(self, call: Call) -> Result<Value> {
+        let desired_response = self.desired_response.unwrap_or_default();
         let request = v1::SendMessageRequest {
             to: self.to.split(',').map(|name| name.trim().to_owned()).collect(),
             body: self.text,
@@ -81,11 +75,7 @@ impl Tool for SendMessage {
             work: self.work_id,
             response_required: self.response_required.unwrap_or_default(),
             urgency: json::argument("urgency", "Urgency", &self.urgency.unwrap_or_default())?,
-            desired_response: json::argument(
-                "desired_response",
-                "DesiredResponse",
-                &self.desired_response.unwrap_or_default(),
-            )?,
+            desired_response: json::argument("desired_response", "DesiredResponse", &desired_response)?,
             ..Default::default()
         };
         send(&call, request).await
@@ -105,11 +95,8 @@ impl Tool for ReplyMessage {
     const EFFECT: Effect = Effect::Creates;
 
     async fn call(self, call: Call) -> Result<Value> {
-        send(
-            &call,
-            v1::SendMessageRequest { causation_id: self.message_id, body: self.text, ..Default::default() },
-        )
-        .await
+        let Self { message_id: causation_id, text: body } = self;
+        send(&call, v1::SendMessageRequest { causation_id, body, ..Default::default() }).await
     }
 }
 
@@ -130,20 +117,15 @@ impl Tool for RequestDecision {
     const EFFECT: Effect = Effect::Creates;
 
     async fn call(self, call: Call) -> Result<Value> {
-        let (Self { text: body, options, recommend, work_id: work }, response_required) = (self, true);
-        let recommended = recommend.unwrap_or_default();
-        send(
-            &call,
-            v1::SendMessageRequest {
-                body,
-                options,
-                recommended,
-                work,
-                response_required,
-                ..Default::default()
-            },
-        )
-        .await
+        let request = v1::SendMessageRequest {
+            body: self.text,
+            options: self.options,
+            recommended: self.recommend.unwrap_or_default(),
+            work: self.work_id,
+            response_required: true,
+            ..Default::default()
+        };
+        send(&call, request).await
     }
 }
 
@@ -159,11 +141,12 @@ impl Tool for Acknowledge {
 
     async fn call(self, call: Call) -> Result<Value> {
         let ((scope, idempotency_key), message_id) = (call.scope_and_key(), self.message_id);
-        whole(call.send(v1::AcknowledgeMessageRequest { scope, idempotency_key, message_id }).await?.message)
+        let request = v1::AcknowledgeMessageRequest { scope, idempotency_key, message_id };
+        to_object(call.send(request).await?.message)
     }
 }
 
 async fn send(call: &Call, rest: v1::SendMessageRequest) -> Result<Value> {
     let (scope, idempotency_key) = call.scope_and_key();
-    whole(call.send(v1::SendMessageRequest { scope, idempotency_key, ..rest }).await?.message)
+    to_object(call.send(v1::SendMessageRequest { scope, idempotency_key, ..rest }).await?.message)
 }

@@ -12,13 +12,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
-    host,
+    host::CONFIRMATION,
     tool::{Audience, Call, Effect, Tool},
 };
 use crate::{
     claude::hook::{Hook, Kind},
     commands::{inbox::watch_command, ticket},
-    context::session_identity::Identity,
+    context::Identity,
 };
 
 /// Join a Team with the ticket in a join prompt. It returns your briefing, and a member_token for the other tools. The
@@ -127,21 +127,15 @@ impl Tool for KillAgent {
         let roster =
             call.read(v1::GetTeamRequest { scope: scope.clone() }).await?.team.unwrap_or_default().members;
         let agents = || roster.iter().filter(|member| member.kind() != MemberKind::Person);
-        let agent = agents().find(|agent| agent.name.to_lowercase() == self.name.to_lowercase()).ok_or_else(
-            || {
-                Code::NotFound.because(
-                    format!(
-                        "the Team has no agent {:?} (its agents: {})",
-                        clip(&self.name, 80),
-                        some_of(agents().map(|it| &it.name), 40)
-                    ),
-                    "Name one of them.",
-                )
-            },
-        )?;
+        let Some(agent) = agents().find(|agent| agent.name.to_lowercase() == self.name.to_lowercase()) else {
+            let (name, names) = (clip(&self.name, 80), some_of(agents().map(|it| &it.name), 40));
+            let cause = format!("the Team has no agent {name:?} (its agents: {names})");
+            return Err(Code::NotFound.because(cause, "Name one of them."));
+        };
         let member = agent.name.clone();
         if agent.kind() == MemberKind::Managed {
-            let control = host::control(&call, member, v1::ControlKind::Close, String::new()).await?;
+            let (kind, reason) = (v1::ControlKind::Close, String::new());
+            let control = CONFIRMATION.send(&call.context, scope, member, kind, reason).await?;
             let outcome = if control.state() == v1::ControlState::Pending { "closing" } else { "closed" };
             return Ok(json!({"name": agent.name, "outcome": outcome}));
         }

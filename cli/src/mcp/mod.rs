@@ -26,7 +26,7 @@ use uuid::Uuid;
 use self::tool::{Audience, Call, Entry, entry};
 use crate::{
     claude,
-    context::{Context, session_identity::Identity},
+    context::Context,
     input::{Scope, work::WorkInput},
     output::Output,
 };
@@ -71,7 +71,7 @@ fn catalogue() -> Vec<Entry> {
 
 struct Server {
     catalogue: Vec<Entry>,
-    /// The agent's session, by which its seat is kept.
+    /// The id of the agent's session, by which its identity is kept.
     session: String,
     /// The one that it was started with.
     member_token: Option<String>,
@@ -105,12 +105,8 @@ pub async fn serve(context: &Context) -> Result<()> {
 
 impl Server {
     fn context(&self, key: Option<String>, member_token: Option<String>) -> Context {
-        Context::new(
-            Output { json: true },
-            key,
-            member_token.or(self.member_token.clone()),
-            Some(self.session.clone()),
-        )
+        let member_token = member_token.or(self.member_token.clone());
+        Context::new(Output { json: true }, key, member_token, Some(self.session.clone()))
     }
 
     /// This only shortens the list. It is the control plane that refuses.
@@ -118,9 +114,9 @@ impl Server {
         let context = self.context(None, None);
         let has_login =
             context.home().and_then(|home| Login::load(&home.login())).is_ok_and(|it| it.is_some());
-        let person = has_login && context.identity() == Ok(Some(Identity::Person));
-        let is_host = async { context.client().await?.read(v1::WhoAmIRequest {}).await.map(|me| me.host) };
-        let host = person || matches!(timeout(ROLE_DEADLINE, is_host).await, Ok(Ok(true)));
+        let person = has_login && context.is_person() == Ok(true);
+        let me = timeout(ROLE_DEADLINE, context.read(v1::WhoAmIRequest {}));
+        let host = person || matches!(me.await, Ok(Ok(me)) if me.host);
         Role { managed: context.has_envelope(), person, host }
     }
 
@@ -136,31 +132,27 @@ impl Server {
                 .because(format!("{name} is not a string"), "Give one, or leave it out.")),
             None => Ok(None),
         };
-        let (key, given, team) = (take("idempotency_key")?, take("member_token")?, take("team")?);
-        let context = self.context(key, given.or(self.unsaid_token(entry.audience)?));
+        let (key, given, named_team) = (take("idempotency_key")?, take("member_token")?, take("team")?);
+        let context = self.context(key, given.or(self.default_token(entry.audience)?));
 
-        let named_team = team.clone();
-        let hosted = match entry.audience {
-            Audience::Newcomers => None,
-            _ if context.identity()? == Some(Identity::Person) => context.seat()?.state.teams.pop(),
-            _ => None,
-        };
-        let scope = Scope::of_team(team.or(hosted)).resolve(&context);
+        let is_person = entry.audience != Audience::Newcomers && context.is_person()?;
+        let hosted = if is_person { context.session()?.state.teams.pop() } else { None };
+        let scope = Scope::of_team(named_team.clone().or(hosted)).resolve(&context);
         (entry.run)(Value::Object(arguments), Call { context, scope, named_team }).await
     }
 
     /// For a call that gives none. A session that has only ever been a member stays that after it has left, until it
     /// uses a Host's tool: its mail must not go out as the person's.
-    fn unsaid_token(&self, audience: Audience) -> Result<Option<String>> {
+    fn default_token(&self, audience: Audience) -> Result<Option<String>> {
         let context = self.context(None, None);
         if context.has_envelope() || self.member_token.is_some() {
             return Ok(None);
         }
-        let seat = context.seat()?;
-        Ok(match (audience, &seat.members()[..]) {
+        let session = context.session()?;
+        Ok(match (audience, &session.members()[..]) {
             (Audience::Joined, [only]) => only.token().map(str::to_owned),
-            (Audience::Members | Audience::Insiders | Audience::Joined, []) if !seat.state.hosting => {
-                seat.state.members.last().cloned()
+            (Audience::Members | Audience::Insiders | Audience::Joined, []) if !session.state.hosting => {
+                session.state.members.last().cloned()
             }
             _ => None,
         })
@@ -180,9 +172,8 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let role = self.role().await;
-        Ok(ListToolsResult::with_all_items(
-            self.catalogue.iter().filter_map(|entry| entry.define(role)).collect(),
-        ))
+        let tools = self.catalogue.iter().filter_map(|entry| entry.define(role));
+        Ok(ListToolsResult::with_all_items(tools.collect()))
     }
 
     async fn call_tool(
@@ -190,11 +181,9 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         call: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
+        let running = self.call(&request.name, request.arguments.unwrap_or_default());
         // A wait for mail that outlived its caller would deliver the next Message to nobody.
-        let outcome = call
-            .ct
-            .run_until_cancelled(self.call(&request.name, request.arguments.unwrap_or_default()))
-            .await;
+        let outcome = call.ct.run_until_cancelled(running).await;
         let outcome = outcome.ok_or_else(|| ErrorData::internal_error("the call was cancelled", None))?;
         if request.name == "join_team" && outcome.is_ok() && self.role().await.host {
             call.peer.notify_tool_list_changed().await.ok();

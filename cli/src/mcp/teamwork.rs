@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::{
     Role,
-    tool::{Audience, Call, Effect, Tool, action, only, whole},
+    tool::{Audience, Call, Effect, Tool, action, retain, to_object},
 };
 use crate::{commands::request, output::render};
 
@@ -134,67 +134,36 @@ impl Tool for Request {
     const NAME: &'static str = "teamwork_request";
     const EFFECT: Effect = Effect::Creates;
 
-    fn tailor(properties: &mut Value, role: Role) {
+    fn narrow_schema(properties: &mut Value, role: Role) {
         properties["action"]["enum"] =
             ACTIONS.into_iter().filter(|it| role.host || *it != "delegate").collect();
-        *properties = only(properties.take(), |key| role.host || !FOR_DELEGATION.contains(&key));
+        retain(properties, |key| role.host || !FOR_DELEGATION.contains(&key));
     }
 
     async fn call(self, call: Call) -> Result<Value> {
-        let Self {
-            request_id,
-            text,
-            blast_radius,
-            options,
-            work_id: work,
-            evidence,
-            to_team,
-            limits,
-            owner,
-            ..
-        } = self;
+        let Self { request_id, text: body, blast_radius, options, evidence, to_team, limits, .. } = self;
         let (scope, idempotency_key) = call.scope_and_key();
+        let asked = v1::RaiseRequestRequest { body: body.clone(), work: self.work_id, ..Default::default() };
         let status = match action(&self.action, &ACTIONS)? {
             "authorize" => {
                 let to = Some(v1::Address { person: self.to_person, ..Default::default() });
-                let asked = v1::RaiseRequestRequest {
-                    to,
-                    body: text,
-                    blast_radius,
-                    options,
-                    work,
-                    ..Default::default()
-                };
+                let asked = v1::RaiseRequestRequest { to, blast_radius, options, ..asked };
                 return raise(&call, RequestKind::Authorization, asked).await;
             }
             "delegate" => {
                 let expected_evidence = evidence.join("\n");
-                let asked = v1::RaiseRequestRequest {
-                    to_team,
-                    body: text,
-                    limits,
-                    expected_evidence,
-                    work,
-                    ..Default::default()
-                };
+                let asked = v1::RaiseRequestRequest { to_team, limits, expected_evidence, ..asked };
                 return raise(&call, RequestKind::Delegation, asked).await;
             }
             "respond" => {
                 let response = json::argument("response", "ResponseKind", &self.response)?;
-                let request = v1::RespondToRequestRequest {
-                    idempotency_key,
-                    request_id,
-                    response,
-                    body: text,
-                    expected_version: None,
-                };
-                return whole(call.send(request).await?.request);
+                let answered = request::respond(&call.context, request_id, None, response, body).await?;
+                return json::to_json(&answered);
             }
-            "show" => return whole(call.read(v1::GetRequestRequest { request_id }).await?.request),
+            "show" => return to_object(call.read(v1::GetRequestRequest { request_id }).await?.request),
             "list" => {
-                return json::to_json(
-                    &call.read(v1::ListRequestsRequest { scope, ..Default::default() }).await?,
-                );
+                let request = v1::ListRequestsRequest { scope, ..Default::default() };
+                return json::to_json(&call.read(request).await?);
             }
             "fetch" => return request::fetch(&call.context, request_id, false).await,
             "accept" => RequestStatus::Accepted,
@@ -208,13 +177,13 @@ impl Tool for Request {
             idempotency_key,
             request_id,
             status: status.into(),
-            no_evidence_because: if evidence.is_empty() { text.clone() } else { String::new() },
-            reason: text,
+            no_evidence_because: if evidence.is_empty() { body.clone() } else { String::new() },
+            reason: body,
             evidence,
-            owner,
+            owner: self.owner,
             expected_version: None,
         };
-        whole(call.send(request).await?.request)
+        to_object(call.send(request).await?.request)
     }
 }
 
@@ -242,10 +211,8 @@ impl Tool for Wait {
     const NAME: &'static str = "teamwork_wait";
 
     async fn call(self, call: Call) -> Result<Value> {
-        let ((scope, idempotency_key), request_id) =
-            (call.scope_and_key(), self.request_id.unwrap_or_default());
-        json::to_json(
-            &call.send(v1::WaitRequest { scope, idempotency_key, reason: self.reason, request_id }).await?,
-        )
+        let (scope, idempotency_key) = call.scope_and_key();
+        let (reason, request_id) = (self.reason, self.request_id.unwrap_or_default());
+        json::to_json(&call.send(v1::WaitRequest { scope, idempotency_key, reason, request_id }).await?)
     }
 }

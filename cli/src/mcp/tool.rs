@@ -17,7 +17,7 @@ pub trait Tool: DeserializeOwned + JsonSchema + 'static {
     const EFFECT: Effect = Effect::Changes;
 
     /// Narrows the schema of its arguments to what `role` can use.
-    fn tailor(_properties: &mut Value, _role: Role) {}
+    fn narrow_schema(_properties: &mut Value, _role: Role) {}
 
     async fn call(self, call: Call) -> Result<Value>;
 }
@@ -53,11 +53,11 @@ pub struct Call {
 
 impl Call {
     pub async fn send<R: Rpc>(&self, request: R) -> Result<R::Response> {
-        self.context.client().await?.call(request).await
+        self.context.call(request).await
     }
 
     pub async fn read<R: Rpc>(&self, request: R) -> Result<R::Response> {
-        self.context.client().await?.read(request).await
+        self.context.read(request).await
     }
 
     pub fn scope_and_key(&self) -> (Option<v1::Scope>, String) {
@@ -84,17 +84,14 @@ pub fn entry<T: Tool>() -> Entry {
             if schema["properties"].is_null() {
                 schema["properties"] = json!({});
             }
-            T::tailor(&mut schema["properties"], role);
+            T::narrow_schema(&mut schema["properties"], role);
             schema
         },
         run: |arguments, call| {
             Box::pin(async {
                 let tool: T = serde_path_to_error::deserialize(arguments).map_err(|error| {
-                    let cause = format!(
-                        "the arguments of {} are not valid: {}",
-                        T::NAME,
-                        clip(&error.to_string(), 800)
-                    );
+                    let fault = error.to_string();
+                    let cause = format!("the arguments of {} are not valid: {}", T::NAME, clip(&fault, 800));
                     Code::InvalidArgument.because(cause, "See its input schema.")
                 })?;
                 tool.call(call).await
@@ -115,18 +112,12 @@ impl Entry {
         };
         let mut schema = is_listed.then(|| (self.schema)(role))?;
         let in_a_team = self.audience != Audience::Newcomers;
+        let takes_token = in_a_team && !role.managed && self.audience != Audience::Insiders;
+        let takes_team = in_a_team && role.person && self.audience != Audience::Joined;
         let common = [
             (self.effect == Effect::Creates, "idempotency_key", "Makes a repeat return the first result."),
-            (
-                in_a_team && !role.managed && self.audience != Audience::Insiders,
-                "member_token",
-                "From join_team, if you joined.",
-            ),
-            (
-                in_a_team && role.person && self.audience != Audience::Joined,
-                "team",
-                "Its name, if you have several.",
-            ),
+            (takes_token, "member_token", "From join_team, if you joined."),
+            (takes_team, "team", "Its name, if you have several."),
         ];
         for (_, name, description) in common.into_iter().filter(|(applies, ..)| *applies) {
             if schema["properties"][name].is_null() {
@@ -144,11 +135,8 @@ impl Entry {
         let mut schema = schema.as_object()?.clone();
         schema.retain(|key, _| ["type", "properties", "required"].contains(&&**key));
         let tool = model::Tool::new(self.name, description, schema);
-        Some(if self.effect == Effect::Reads {
-            tool.annotate(ToolAnnotations::new().read_only(true))
-        } else {
-            tool
-        })
+        let is_read_only = self.effect == Effect::Reads;
+        Some(if is_read_only { tool.annotate(ToolAnnotations::new().read_only(true)) } else { tool })
     }
 }
 
@@ -156,13 +144,15 @@ fn prose(comment: &Value) -> String {
     comment.as_str().unwrap_or_default().replace('\n', " ")
 }
 
-pub fn only(mut object: Value, keep: impl Fn(&str) -> bool) -> Value {
-    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|key, _| keep(key)));
-    object
+/// Removes the other fields of a JSON object.
+pub fn retain(object: &mut Value, keep: impl Fn(&str) -> bool) {
+    if let Some(fields) = object.as_object_mut() {
+        fields.retain(|key, _| keep(key));
+    }
 }
 
 /// The object as `--json` prints it.
-pub fn whole<M: Message + Name + Default>(object: Option<M>) -> Result<Value> {
+pub fn to_object<M: Message + Name + Default>(object: Option<M>) -> Result<Value> {
     json::to_json(&object.unwrap_or_default())
 }
 
@@ -170,9 +160,7 @@ pub fn whole<M: Message + Name + Default>(object: Option<M>) -> Result<Value> {
 pub fn action(text: &str, actions: &[&'static str]) -> Result<&'static str> {
     let wanted = text.trim().to_lowercase().replace('-', "_");
     actions.iter().copied().find(|action| *action == wanted).ok_or_else(|| {
-        Code::InvalidArgument.because(
-            format!("{:?} is not one of {}", clip(text, 80), actions.join(", ")),
-            "Use one of those.",
-        )
+        let cause = format!("{:?} is not one of {}", clip(text, 80), actions.join(", "));
+        Code::InvalidArgument.because(cause, "Use one of those.")
     })
 }

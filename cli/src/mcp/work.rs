@@ -12,24 +12,31 @@ use strum::IntoEnumIterator;
 
 use super::{
     Role,
-    tool::{Call, Effect, Tool, action, only, whole},
+    tool::{Call, Effect, Tool, action, retain, to_object},
 };
 use crate::{
-    commands::work::{as_meant_here, landed},
+    commands::work::{landed, resolve_revision},
     input::work::WorkInput,
 };
 
 /// Clients cut a result off at about twice this.
 const TEXT_BYTES: usize = 40 << 10;
 const PAGE: u32 = 100;
-const STANDINGS: [&str; 3] = ["in_progress", "blocked", "completed"];
+const PROGRESS_STATUSES: [&str; 3] = ["in_progress", "blocked", "completed"];
 const PARTS: [&str; 4] = ["history", "why", "diff", "log"];
 const IN_A_LIST: [&str; 7] = ["id", "handle", "title", "status", "version", "owner", "ready"];
 
 /// The caller has just written the long texts, or has read them before.
 fn changed(work: Option<v1::Work>) -> Result<Value> {
     let more = ["gates", "stage", "candidate_revision", "landed_revision", "pull_request", "branch"];
-    Ok(only(whole(work)?, |key| IN_A_LIST.contains(&key) || more.contains(&key)))
+    brief(&work.unwrap_or_default(), &more)
+}
+
+/// The fields that a list has, and `more`.
+fn brief(work: &v1::Work, more: &[&str]) -> Result<Value> {
+    let mut object = json::to_json(work)?;
+    retain(&mut object, |key| IN_A_LIST.contains(&key) || more.contains(&key));
+    Ok(object)
 }
 
 /// List the run's Work, a line each. While has_more is true, call again with `since` set to the cursor.
@@ -51,25 +58,13 @@ impl Tool for WorkList {
     const EFFECT: Effect = Effect::Reads;
 
     async fn call(self, call: Call) -> Result<Value> {
-        let Self { status, owner, ready, since } = self;
-        let statuses = Vec::from_iter(
-            Some(json::argument("status", "WorkStatus", &status)?).filter(|status| *status != 0),
-        );
-        let request = v1::ListWorksRequest {
-            scope: call.scope.clone(),
-            since,
-            statuses,
-            owner,
-            ready,
-            brief: true,
-            limit: PAGE,
-        };
+        let (Self { status, owner, ready, since }, scope) = (self, call.scope.clone());
+        let status = json::argument("status", "WorkStatus", &status)?;
+        let statuses = if status == 0 { Vec::new() } else { vec![status] };
+        let request = v1::ListWorksRequest { scope, since, statuses, owner, ready, brief: true, limit: PAGE };
         let page = call.read(request).await?;
-        let lines =
-            page.works.iter().map(|work| Ok(only(json::to_json(work)?, |key| IN_A_LIST.contains(&key))));
-        Ok(
-            json!({"works": lines.collect::<Result<Vec<Value>>>()?, "cursor": page.cursor, "has_more": page.has_more}),
-        )
+        let works = page.works.iter().map(|work| brief(work, &[])).collect::<Result<Vec<Value>>>()?;
+        Ok(json!({"works": works, "cursor": page.cursor, "has_more": page.has_more}))
     }
 }
 
@@ -95,7 +90,7 @@ impl Tool for WorkShow {
     async fn call(self, call: Call) -> Result<Value> {
         let (Self { work_id: work, part, gate, after_seq }, scope) = (self, call.scope.clone());
         if part.is_empty() {
-            return whole(call.read(v1::GetWorkRequest { scope, work, wait_ms: 0 }).await?.work);
+            return to_object(call.read(v1::GetWorkRequest { scope, work, wait_ms: 0 }).await?.work);
         }
         match action(&part, &PARTS)? {
             "history" => {
@@ -110,9 +105,8 @@ impl Tool for WorkShow {
             }
             _ => {
                 let all = call.read(v1::ReadGateLogRequest { scope, work, gate }).await?;
-                Ok(
-                    json!({"gate": all.gate, "log": ending(&all.log, TEXT_BYTES), "truncated": all.log.len() > TEXT_BYTES}),
-                )
+                let (log, truncated) = (ending(&all.log, TEXT_BYTES), all.log.len() > TEXT_BYTES);
+                Ok(json!({"gate": all.gate, "log": log, "truncated": truncated}))
             }
         }
     }
@@ -122,31 +116,30 @@ impl Tool for WorkInput {
     const NAME: &'static str = "work_create";
     const EFFECT: Effect = Effect::Creates;
 
-    fn tailor(properties: &mut Value, role: Role) {
-        *properties = only(properties.take(), |key| role.host || key != "accept_when_green");
+    fn narrow_schema(properties: &mut Value, role: Role) {
+        retain(properties, |key| role.host || key != "accept_when_green");
     }
 
     async fn call(self, call: Call) -> Result<Value> {
         let (scope, idempotency_key) = call.scope_and_key();
-        changed(
-            call.send(v1::CreateWorkRequest { scope, idempotency_key, work: Some(self.draft()) }).await?.work,
-        )
+        let request = v1::CreateWorkRequest { scope, idempotency_key, work: Some(self.draft()) };
+        changed(call.send(request).await?.work)
     }
 }
 
 impl Tool for WorkUpdate {
     const NAME: &'static str = "work_update";
 
-    fn tailor(properties: &mut Value, role: Role) {
+    fn narrow_schema(properties: &mut Value, role: Role) {
         let actions = WorkAction::iter().filter(|action| role.host || !action.is_hosts());
         properties["action"]["enum"] = actions.map(|action| action.to_string()).collect();
-        *properties = only(properties.take(), |key| role.host || !["owner", "gate"].contains(&key));
+        retain(properties, |key| role.host || !["owner", "gate"].contains(&key));
     }
 
     async fn call(mut self, call: Call) -> Result<Value> {
         let (action, (scope, key), client) =
             (self.action()?, call.scope_and_key(), call.context.client().await?);
-        self.candidate_revision = as_meant_here(&call.context, self.candidate_revision).await;
+        self.candidate_revision = resolve_revision(&call.context, self.candidate_revision).await;
         let work = self.send(&client, scope, key).await?;
         let is_landing = action == WorkAction::Accept && work.stage() == v1::Stage::Landing;
         changed(if is_landing { landed(&client, &work, 1).await?.work } else { Some(work) })
@@ -159,7 +152,7 @@ impl Tool for WorkUpdate {
 #[serde(deny_unknown_fields)]
 pub struct Progress {
     note: String,
-    #[schemars(extend("enum" = STANDINGS))]
+    #[schemars(extend("enum" = PROGRESS_STATUSES))]
     status: Option<String>,
     work_id: Option<String>,
 }
@@ -168,26 +161,19 @@ impl Tool for Progress {
     const NAME: &'static str = "teamwork_progress";
 
     async fn call(self, call: Call) -> Result<Value> {
-        let status = self.status.filter(|it| !it.is_empty()).map(|it| action(&it, &STANDINGS)).transpose()?;
+        let status =
+            self.status.filter(|it| !it.is_empty()).map(|it| action(&it, &PROGRESS_STATUSES)).transpose()?;
         let note = limits::required_text("the note", "`note`", self.note)?;
         let ((scope, key), work) = (call.scope_and_key(), self.work_id.unwrap_or_default());
-        let mut work = call
-            .read(v1::GetWorkRequest { scope: scope.clone(), work, wait_ms: 0 })
-            .await?
-            .work
-            .unwrap_or_default();
+        let reply = call.read(v1::GetWorkRequest { scope: scope.clone(), work, wait_ms: 0 }).await?;
+        let mut work = reply.work.unwrap_or_default();
 
         let is_open = work.status() == v1::WorkStatus::Open;
         if is_open && status.is_some()
             || work.status() == v1::WorkStatus::Blocked && status.is_some_and(|it| it != "blocked")
         {
-            let (id, expected_version) = (work.id, Some(work.version));
-            let command = Some(v1::WorkCommand {
-                scope,
-                work: id,
-                expected_version,
-                idempotency_key: format!("{key} start"),
-            });
+            let (expected_version, idempotency_key) = (Some(work.version), format!("{key} start"));
+            let command = Some(v1::WorkCommand { scope, work: work.id, expected_version, idempotency_key });
             let taken_up = match is_open {
                 true => call.send(v1::StartWorkRequest { command }).await?.work,
                 false => call.send(v1::ResumeWorkRequest { command, reason: note.clone() }).await?.work,

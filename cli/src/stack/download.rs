@@ -10,7 +10,7 @@ use std::{
     time::Duration,
 };
 
-use harness_proto::{Code, Error, Result, file, identity::sha256, text::root_cause};
+use harness_proto::{Error, Result, file, identity::sha256, text::root_cause};
 use indicatif::{ProgressBar, ProgressStyle};
 use nix::unistd::geteuid;
 use zip::ZipArchive;
@@ -45,11 +45,8 @@ pub async fn fetch() -> Result<()> {
     let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o755)).tempdir_in(parent);
     let draft = draft.map_err(file::at(parent))?;
 
-    output::note(format!(
-        "Downloading PostgreSQL {VERSION} ({} MB) into {}.",
-        BYTES / 1_000_000,
-        folder.display()
-    ));
+    let megabytes = BYTES / 1_000_000;
+    output::note(format!("Downloading PostgreSQL {VERSION} ({megabytes} MB) into {}.", folder.display()));
     let style = ProgressStyle::with_template("{wide_bar} {decimal_bytes} of {decimal_total_bytes}");
     let progress = ProgressBar::new(BYTES).with_style(style.map_err(Error::internal)?);
     let client = reqwest::Client::builder().connect_timeout(SILENCE).read_timeout(SILENCE).build();
@@ -60,9 +57,7 @@ pub async fn fetch() -> Result<()> {
             Error::internal(format!("cannot get {path}: {}", root_cause(&error.without_url())))
         })?;
         if hex::encode(sha256(&archive)) != checksum {
-            return Err(
-                Code::InvalidArgument.because(format!("{path} does not have its pinned checksum"), "")
-            );
+            return Err(Error::internal(format!("{path} does not have its pinned checksum")));
         }
         unpack(&archive, draft.path())
             .map_err(|error| Error::internal(format!("cannot unpack {path}: {error}")))?;

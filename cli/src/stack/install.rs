@@ -68,11 +68,8 @@ impl InstallService {
             fs::create_dir_all(&folder).map_err(file::at(&folder))?;
             file::replace(&path, &content)?;
         }
-        let object = json!({ "path": path, "content": content, "start": start });
-        context.out.report(
-            &object,
-            format!("Wrote {}. Start it, now and at every boot, with:\n  {start}", path.display()),
-        );
+        let wrote = format!("Wrote {}. Start it, now and at every boot, with:\n  {start}", path.display());
+        context.out.report(&json!({ "path": path, "content": content, "start": start }), wrote);
         Ok(())
     }
 }
@@ -80,10 +77,9 @@ impl InstallService {
 fn unit(program: &str, environment: &[(&str, String)]) -> String {
     // systemd reads the escapes of a JSON string, and expands `%` everywhere.
     let quoted = |text: &str| json!(text).to_string().replace('%', "%%");
-    let environment: String = environment
-        .iter()
-        .map(|(name, value)| format!("Environment={}\n", quoted(&format!("{name}={value}"))))
-        .collect();
+    let line =
+        |(name, value): &(&str, String)| format!("Environment={}\n", quoted(&format!("{name}={value}")));
+    let environment: String = environment.iter().map(line).collect();
     format!(
         "[Unit]\nDescription=Harness Node daemon\n\n[Service]\nExecStart={} node run\n{environment}\
          Restart=on-failure\nRestartSec=5\nKillMode=mixed\nTimeoutStopSec=45\nOOMPolicy=continue\n\n\

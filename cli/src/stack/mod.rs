@@ -11,6 +11,7 @@ mod up;
 use std::path::Path;
 
 use harness_control_plane::Secret;
+use harness_node_daemon::config::Config;
 use harness_proto::{Code, Name, Result, call, file, identity::random_secret, login::Login, tls, v1};
 use nix::unistd::{User, getuid};
 use serde_json::json;
@@ -31,7 +32,7 @@ use crate::{
 
 pub async fn down(context: &Context) -> Result<()> {
     let home = context.home()?;
-    let _alone = home.server().exists().then(|| stack::take_turn(&home)).transpose()?;
+    let _alone = home.server().exists().then(|| stack::lock(&home)).transpose()?;
     let settings = Settings::load(&home)?;
     let mut stopped: Vec<&str> = Vec::new();
     stopped.extend(service::stop(&home.daemon_pid()).await?.then_some("daemon"));
@@ -68,9 +69,15 @@ pub async fn offer(home: &Home) -> Result<v1::RefreshResponse> {
     Ok(v1::RefreshResponse { offer: Some(harness_node_daemon::offer(&home.node())?), ..Default::default() })
 }
 
-/// Makes a change to the Node's configuration take effect, or says when it will.
-pub async fn publish_offer(context: &Context, home: &Home) -> Result<v1::Offer> {
-    let refreshed = offer(home).await?;
+/// Changes the Node's configuration, and makes that take effect or says when it will.
+pub async fn configure_node(
+    context: &Context,
+    change: impl FnOnce(&mut Config) -> Result<()>,
+) -> Result<v1::Offer> {
+    let home = context.home()?;
+    home.create()?;
+    Config::edit(&home.node(), change)?;
+    let refreshed = offer(&home).await?;
     if !refreshed.published {
         context.out.hint("This machine's daemon is not connected. Teams can use this once it is.");
     }

@@ -47,8 +47,7 @@ impl Cluster {
     /// The home's cluster, made if there is none yet.
     pub async fn open(home: &Home) -> Result<Self> {
         let place = home.postgres();
-        let version = fs::read_to_string(place.join("data/PG_VERSION")).ok();
-        binaries::obtain(version.and_then(|major| major.trim().parse().ok())).await?;
+        binaries::obtain(version(&place.join("data")).ok().and_then(|major| major.parse().ok())).await?;
         if !place.exists() {
             make_folder(&place)?;
         }
@@ -139,9 +138,8 @@ impl Cluster {
     fn initialize(&self) -> Result<()> {
         let draft = self.folder.join(format!("data-{}", Uuid::new_v4()));
         let mut initdb = self.command(&binaries::find(None)?.join("initdb"));
-        initdb
-            .args(["--username=harness", "--auth=reject", "--encoding=UTF8", "--locale=C", "--pgdata"])
-            .arg(&draft);
+        initdb.args(["--username=harness", "--auth=reject", "--encoding=UTF8", "--locale=C", "--pgdata"]);
+        initdb.arg(&draft);
         let output =
             initdb.output().map_err(|error| Error::internal(format!("cannot run initdb: {error}")))?;
         if !output.status.success() {
@@ -173,8 +171,7 @@ impl Cluster {
         // shared memory still keeps it from starting while any process of the last run is left.
         fs::remove_file(data.join("postmaster.pid")).ok();
         fs::remove_file(self.sockets.join(".s.PGSQL.5432.lock")).ok();
-        let version = fs::read_to_string(data.join("PG_VERSION")).map_err(file::at(&data))?;
-        Ok(self.command(&binaries::find(version.trim().parse().ok())?.join("postgres")))
+        Ok(self.command(&binaries::find(version(&data)?.parse().ok())?.join("postgres")))
     }
 
     /// That its programs are there, and that a cluster which has been made is running, behind its password.
@@ -182,8 +179,8 @@ impl Cluster {
         let Ok(data) = home.postgres().join("data").canonicalize() else {
             return Ok(format!("installed in {}", binaries::find(None)?.display()));
         };
-        let version = fs::read_to_string(data.join("PG_VERSION")).map_err(file::at(&data))?;
-        binaries::find(version.trim().parse().ok())?;
+        let version = version(&data)?;
+        binaries::find(version.parse().ok())?;
         let pid = postmaster(&data)
             .ok_or_else(|| Code::Unavailable.because("it is not running", "Run `harness up`."))?;
         if !asks_for_password(&data) {
@@ -195,16 +192,15 @@ impl Cluster {
                 "Run `harness up`, which sets a new one.",
             ));
         }
-        Ok(format!("version {}, running as process {pid}", version.trim()))
+        Ok(format!("version {version}, running as process {pid}"))
     }
 
     /// False if it was not running.
     pub async fn stop(home: &Home) -> Result<bool> {
         let Ok(data) = home.postgres().join("data").canonicalize() else { return Ok(false) };
         let Some(pid) = postmaster(&data) else { return Ok(false) };
-        service::end(pid, [Signal::SIGINT, Signal::SIGQUIT], || postmaster(&data).is_none())
-            .await
-            .map(|()| true)
+        service::end(pid, [Signal::SIGINT, Signal::SIGQUIT], || postmaster(&data).is_none()).await?;
+        Ok(true)
     }
 
     fn command(&self, program: &Path) -> Command {
@@ -222,6 +218,11 @@ pub fn running_open() -> Error {
         "the private PostgreSQL is running without Harness's access rules, so an agent may need no password for it",
         "Run `harness down`, then `harness up`.",
     )
+}
+
+/// The major version of the PostgreSQL that made `data`.
+fn version(data: &Path) -> Result<String> {
+    Ok(fs::read_to_string(data.join("PG_VERSION")).map_err(file::at(data))?.trim().to_owned())
 }
 
 fn asks_for_password(data: &Path) -> bool {

@@ -28,7 +28,7 @@ const HOLD_PATIENCE: Duration = Duration::from_secs(2);
 const STOP_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Whether `done` came true within `patience`.
-pub async fn eventually(patience: Duration, mut done: impl FnMut() -> bool) -> bool {
+async fn eventually(patience: Duration, mut done: impl FnMut() -> bool) -> bool {
     let deadline = Instant::now() + patience;
     while !done() {
         if Instant::now() > deadline {
@@ -44,10 +44,8 @@ pub async fn hold(path: &Path, what: &str) -> Result<File> {
     let mut held = File::options().create(true).append(true).open(path).map_err(file::at(path))?;
     if !eventually(HOLD_PATIENCE, || held.try_lock().is_ok()).await {
         let pid = fs::read_to_string(path).unwrap_or_default();
-        return Err(Code::AlreadyExists.because(
-            format!("{what} is already running, as process {}", pid.trim()),
-            "Stop it first, with `harness down`.",
-        ));
+        let cause = format!("{what} is already running, as process {}", pid.trim());
+        return Err(Code::AlreadyExists.because(cause, "Stop it first, with `harness down`."));
     }
     held.set_len(0).and_then(|()| writeln!(held, "{}", std::process::id())).map_err(file::at(path))?;
     Ok(held)
@@ -100,14 +98,9 @@ impl Started {
     pub fn spawn(what: &'static str, command: &mut Command, log: PathBuf) -> Result<Self> {
         let (output, log_start) = file::append_to(&log)?;
         let errors = output.try_clone().map_err(file::at(&log))?;
-        let child = command
-            .stdin(Stdio::null())
-            .stdout(output)
-            .stderr(errors)
-            .current_dir("/")
-            .process_group(0)
-            .spawn();
-        let child = child.map_err(|error| Error::internal(format!("cannot start {what}: {error}")))?;
+        command.stdin(Stdio::null()).stdout(output).stderr(errors).current_dir("/").process_group(0);
+        let child =
+            command.spawn().map_err(|error| Error::internal(format!("cannot start {what}: {error}")))?;
         Ok(Self { child, what, log, log_start })
     }
 

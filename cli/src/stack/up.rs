@@ -1,10 +1,12 @@
 //! `harness up`. Every step looks before it acts, so it is also how the stack recovers from any crash.
 
-use std::{net::TcpListener, ops::Range, process::Command, time::Duration};
+use std::{net::TcpListener, ops::Range, path::Path, process::Command, time::Duration};
 
 use clap::Args;
 use harness_control_plane::{Bounds, Console, ControlPlane, Database, Timing};
-use harness_proto::{Code, Error, Name, Result, file, invitation::Invitation, login::Login, tls, v1};
+use harness_proto::{
+    Code, Error, Name, Result, file, invitation::Invitation, login::Login, text::some_of, tls, v1,
+};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 use tonic_health::pb::{
@@ -65,16 +67,14 @@ impl Up {
             "address": address, "console_url": console_url, "database_url": database_url,
             "space": person.space, "person": person.name, "node": node.name,
         });
-        let providers =
-            harness_proto::text::some_of(offer.providers.iter().map(|provider| &provider.name), 20);
-        let facts = [
+        let facts = fields([
             ("address", address),
             ("console", console_url.unwrap_or_default()),
             ("you", person.name),
             ("node", node.name),
-            ("providers", providers),
-        ];
-        let facts = fields(facts.into_iter().chain([("home", home.0.display().to_string())]));
+            ("providers", some_of(offer.providers.iter().map(|provider| &provider.name), 20)),
+            ("home", home.0.display().to_string()),
+        ]);
         context.out.report(&object, format!("Harness is up.\n{facts}"));
         context.out.hint(match offer.providers.first() {
             Some(_) => "Next, in a repository: `harness run \"OBJECTIVE\"`. `harness console` logs your browser in.".to_owned(),
@@ -85,7 +85,7 @@ impl Up {
 
     /// Starts what this home needs before it can run a Team: its whole stack, or only its daemon if its control plane
     /// is elsewhere.
-    pub async fn whatever_is_missing(context: &Context) -> Result<()> {
+    pub async fn start_missing(context: &Context) -> Result<()> {
         let home = context.home()?;
         let is_local = Settings::load(&home)?.is_some() && home.login() == home.first_login();
         if is_local || Login::load(&home.login())?.is_none() {
@@ -98,10 +98,10 @@ impl Up {
 
     async fn start(self, context: &Context, home: &Home) -> Result<Running> {
         home.create()?;
-        let _alone = stack::take_turn(home)?;
+        let _alone = stack::lock(home)?;
         let is_new_console =
             self.console.listen.is_some() && service::holder(&stack::server_pid(home)).is_none();
-        let settings = self.settle(home)?;
+        let settings = self.settings(home)?;
         if home.login() != home.first_login() {
             home.choose_login(&home.first_login())?;
             context.out.hint("Your commands go to the local space again.");
@@ -117,28 +117,21 @@ impl Up {
         settings.save(home)?;
         stack.start_server(&database_url, &control_plane).await?;
         let (person, node) = stack.enrol(&control_plane).await?;
-        Ok(Running {
-            offer: start_daemon(home).await?,
-            console_url: control_plane.console_url().await?,
-            settings,
-            database_url,
-            person,
-            node,
-        })
+        let (offer, console_url) = (start_daemon(home).await?, control_plane.console_url().await?);
+        Ok(Running { settings, database_url, console_url, person, node, offer })
     }
 
     /// The remembered settings, with the flags on top.
-    fn settle(self, home: &Home) -> Result<Settings> {
+    fn settings(self, home: &Home) -> Result<Settings> {
         let old = Settings::load(home)?;
         for credential in [home.first_login(), home.node().login()] {
-            if let (None, Some(Login { profile, .. })) = (&old, Login::load(&credential)?) {
-                return Err(belongs_elsewhere(&profile.space, &profile.address));
+            if let (None, Some(login)) = (&old, Login::load(&credential)?) {
+                return Err(belongs_elsewhere(&login));
             }
         }
-        [&self.listen, &self.address, &self.console.listen]
-            .into_iter()
-            .flatten()
-            .try_for_each(|address| tls::check_address(address))?;
+        for address in [&self.listen, &self.address, &self.console.listen].into_iter().flatten() {
+            tls::check_address(address)?;
+        }
         let running = service::holder(&stack::server_pid(home)).is_some();
         let listen =
             choose_address(self.listen, old.as_ref().map(|old| old.listen.clone()), running, 10_000..15_000)?;
@@ -151,11 +144,10 @@ impl Up {
             old.clone().map(|old| (old.address, old.database_url)).unwrap_or_default();
         let (address, database_url) =
             (self.address.or(address), self.database_url.filter(|url| !url.is_empty()).or(database_url));
-        if running
-            && old.is_some_and(|old| {
-                old.listen != listen || old.database_url != database_url || old.console != console
-            })
-        {
+        let differs = |old: Settings| {
+            old.listen != listen || old.database_url != database_url || old.console != console
+        };
+        if running && old.is_some_and(differs) {
             return Err(Code::InvalidTransition.because(
                 "the local stack is running with other settings",
                 "Stop it first, with `harness down`.",
@@ -202,7 +194,10 @@ impl Stack<'_> {
 
     async fn start_cluster(&self, cluster: &Cluster, needs_new_password: bool) -> Result<Database> {
         if needs_new_password || !cluster.is_secured() {
-            self.secure(cluster).await?;
+            // A control plane that went on running would be left with the wrong password.
+            service::stop(&stack::server_pid(self.home)).await?;
+            Cluster::stop(self.home).await?;
+            cluster.secure()?;
         }
         let url = cluster.url();
         let connect = async || match Database::migrate(&url, 2).await {
@@ -215,19 +210,11 @@ impl Stack<'_> {
         bring_up(|| cluster.start(), connect).await
     }
 
-    async fn secure(&self, cluster: &Cluster) -> Result<()> {
-        // A control plane that went on running would be left with the wrong password.
-        service::stop(&stack::server_pid(self.home)).await?;
-        Cluster::stop(self.home).await?;
-        cluster.secure()
-    }
-
     async fn space(&self, database: Database) -> Result<ControlPlane> {
         let (address, fresh) = (self.settings.public_address(), database.address().await?.is_none());
         let login = Login::load(&self.home.first_login())?;
-        let elsewhere = |login: &Login| belongs_elsewhere(&login.profile.space, &login.profile.address);
         if let Some(login) = login.as_ref().filter(|_| fresh) {
-            return Err(elsewhere(login));
+            return Err(belongs_elsewhere(login));
         }
         let secret = load_or_create_secret(&self.home.server().join("secret"), fresh)?;
         if fresh {
@@ -235,7 +222,7 @@ impl Stack<'_> {
         }
         let control_plane = database.open(secret, Timing::default(), Bounds::DEFAULT).await?;
         if let Some(login) = login.filter(|login| !login.trusts(control_plane.ca_fingerprint())) {
-            return Err(elsewhere(&login));
+            return Err(belongs_elsewhere(&login));
         }
         control_plane.set_address(&address).await?;
         Ok(control_plane)
@@ -252,12 +239,8 @@ impl Stack<'_> {
         };
         let channel = tls::channel(&self.settings.local_address(), control_plane.ca_fingerprint(), None)?;
         bring_up(start, async || {
-            match HealthClient::new(channel.clone())
-                .check(HealthCheckRequest::default())
-                .await?
-                .get_ref()
-                .status()
-            {
+            let reply = HealthClient::new(channel.clone()).check(HealthCheckRequest::default()).await?;
+            match reply.get_ref().status() {
                 ServingStatus::Serving => Ok(()),
                 _ => Err(Error::unavailable("the control plane cannot reach PostgreSQL")),
             }
@@ -280,7 +263,7 @@ impl Stack<'_> {
 
     async fn credential(
         &self,
-        folder: &std::path::Path,
+        folder: &Path,
         naming: v1::EnrolRequest,
         invite: impl AsyncFnOnce() -> Result<v1::Invitation>,
     ) -> Result<Login> {
@@ -312,11 +295,8 @@ async fn start_daemon(home: &Home) -> Result<v1::Offer> {
 
 fn harness<const N: usize>(home: &Home, arguments: [&str; N]) -> Result<Command> {
     let mut command = Command::new(program()?);
-    command
-        .args(arguments)
-        .env(home::VARIABLE, &home.0)
-        .env_remove("HARNESS_DATABASE_URL")
-        .env_remove("HARNESS_SECRET");
+    command.args(arguments).env(home::VARIABLE, &home.0);
+    command.env_remove("HARNESS_DATABASE_URL").env_remove("HARNESS_SECRET");
     Ok(command)
 }
 
@@ -370,7 +350,8 @@ fn free_address(candidates: impl IntoIterator<Item = String>) -> Result<String> 
     Err(Code::InvalidArgument.because(cause, "Choose another address with --listen, or --console-listen."))
 }
 
-fn belongs_elsewhere(space: &str, address: &str) -> Error {
+fn belongs_elsewhere(login: &Login) -> Error {
+    let (space, address) = (&login.profile.space, &login.profile.address);
     Code::AlreadyExists.because(
         format!("this home belongs to the space {space} at {address}, which is not in this database"),
         "Set HARNESS_HOME to another folder for a new local stack.",

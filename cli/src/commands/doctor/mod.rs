@@ -16,11 +16,11 @@ use harness_proto::{
     text::{inert, one_line, span},
     v1, version,
 };
+use serde::Serialize;
 use serde_json::json;
 
-use super::{provider, session};
+use super::provider;
 use crate::{
-    client::Client,
     context::Context,
     home::Home,
     output::{DIM, table},
@@ -39,6 +39,7 @@ pub struct Doctor {
     checks: bool,
 }
 
+#[derive(Serialize)]
 struct Check {
     name: String,
     /// `ok`, `warning` or `failed`.
@@ -53,12 +54,12 @@ struct Check {
 struct Checks(Vec<Check>);
 
 impl Checks {
-    fn need(&mut self, name: &str, outcome: Result<String>) {
+    fn require(&mut self, name: &str, outcome: Result<String>) {
         self.add(name, outcome, "failed");
     }
 
     /// For what some users do without.
-    fn want(&mut self, name: &str, outcome: Result<String>) {
+    fn advise(&mut self, name: &str, outcome: Result<String>) {
         self.add(name, outcome, "warning");
     }
 
@@ -74,31 +75,24 @@ impl Checks {
 impl Doctor {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (home, mut checks) = (context.home()?, Checks::default());
-        stack::check_postgres(&home)
-            .transpose()
-            .into_iter()
-            .for_each(|outcome| checks.need("postgresql", outcome));
-        checks.need("git", git().await);
+        if let Some(outcome) = stack::check_postgres(&home).transpose() {
+            checks.require("postgresql", outcome);
+        }
+        checks.require("git", git().await);
         check_space(context, &home, &mut checks).await;
         check_node(&home, &mut checks).await;
         project::check_all(context, &home, self.checks, &mut checks).await;
 
         let Checks(checks) = checks;
         let failed = checks.iter().any(|check| check.status == "failed");
-        let objects: Vec<_> = checks
-        .iter()
-        .map(|c| json!({"name": c.name, "status": c.status, "detail": c.detail, "fix": c.fix, "log": c.log}))
-        .collect();
         let rows =
             checks.iter().map(|check| [check.name.clone(), check.status.to_owned(), check.detail.clone()]);
         let fixes = checks.iter().filter_map(|check| {
             let log: String = inert(&check.log).lines().map(|line| format!("\n  {line}")).collect();
             Some(format!("\n{DIM}{}:{DIM:#} {}{log}", check.name, one_line(check.fix.as_ref()?)))
         });
-        context.out.report(
-            &json!({ "ok": !failed, "checks": objects }),
-            table(["CHECK", "STATUS", "FOUND"], rows) + &fixes.collect::<String>(),
-        );
+        let text = table(["CHECK", "STATUS", "FOUND"], rows) + &fixes.collect::<String>();
+        context.out.report(&json!({ "ok": !failed, "checks": checks }), text);
         context.fail_if(failed);
         Ok(())
     }
@@ -107,9 +101,8 @@ impl Doctor {
 async fn git() -> Result<String> {
     let fix = format!("Install git {}.{} or later, and put it on PATH.", OLDEST_GIT.0, OLDEST_GIT.1);
     let output = tokio::process::Command::new("git").arg("--version").output().await;
-    let printed = one_line(&String::from_utf8_lossy(
-        &output.map_err(|error| Code::NotFound.because(format!("cannot run git: {error}"), &fix))?.stdout,
-    ));
+    let output = output.map_err(|error| Code::NotFound.because(format!("cannot run git: {error}"), &fix))?;
+    let printed = one_line(&String::from_utf8_lossy(&output.stdout));
     let mut numbers = printed.split([' ', '.']).filter_map(|part| part.parse::<u32>().ok());
     match numbers.next().zip(numbers.next()) {
         Some(version) if version >= OLDEST_GIT => Ok(printed),
@@ -122,38 +115,32 @@ async fn check_space(context: &Context, home: &Home, checks: &mut Checks) {
     let Some(login) = Login::load(&home.login()).transpose() else {
         let absent =
             Code::NotFound.because("this home has none", "Run `harness up`, or `harness login TOKEN`.");
-        return checks.want("login", Err(absent));
+        return checks.advise("login", Err(absent));
     };
     let asked = async {
         let client = context.client().await?;
         let me = client.read(v1::WhoAmIRequest {}).await?;
-        Ok::<(Client, v1::WhoAmIResponse), Error>((client, me))
+        Ok((client, me))
     };
     // First, because connecting renews a certificate that is due.
     let answer = asked.await;
-    checks.need("login", certificate(&home.login()));
-    let (client, me) = match (answer, login) {
-        (Ok(answer), Ok(login)) => {
-            checks.need(
-                "connection",
-                Ok(format!(
-                    "{} in the space {}, at {}",
-                    answer.1.name, answer.1.space, login.profile.address
-                )),
-            );
-            answer
-        }
-        (Err(error), _) | (_, Err(error)) => return checks.need("connection", Err(error)),
+    checks.require("login", certificate(&home.login()));
+    let ((client, me), login) = match (answer, login) {
+        (Ok(answer), Ok(login)) => (answer, login),
+        (Err(error), _) | (_, Err(error)) => return checks.require("connection", Err(error)),
     };
-    checks.want("version", same_version("the control plane", &me.version, "Upgrade this Harness."));
-    checks.need("clock", clock(me.now.and_then(|now| now.try_into().ok()).unwrap_or_else(SystemTime::now)));
+    let found = format!("{} in the space {}, at {}", me.name, me.space, login.profile.address);
+    checks.require("connection", Ok(found));
+    checks.advise("version", same_version("the control plane", &me.version, "Upgrade this Harness."));
+    let now = me.now.and_then(|now| now.try_into().ok()).unwrap_or_else(SystemTime::now);
+    checks.require("clock", clock(now));
     ceilings::check(&client, &me.name, checks).await;
-    let sessions = session::list(&client).await.map(|all| all.sessions).unwrap_or_default();
+    let sessions = client.read_all(v1::ListSessionsRequest::default()).await.unwrap_or_default().sessions;
     for stuck in sessions.iter().filter(|session| session.state() == v1::SessionState::RecoveryRequired) {
         let cause =
             format!("a crash has left the last prompt of {} in Team {} in doubt", stuck.member, stuck.team);
         let fix = format!("Run `harness session resolve {} --applied`, or `--not-applied`.", stuck.id);
-        checks.need("session", Err(Code::RecoveryRequired.because(cause, fix)));
+        checks.require("session", Err(Code::RecoveryRequired.because(cause, fix)));
     }
 }
 
@@ -163,20 +150,16 @@ fn certificate(folder: &Path) -> Result<String> {
         ..error
     };
     let login = Login::load(folder).map_err(damaged)?.ok_or_else(|| Error::internal("it has gone"))?;
-    let ((begins, ends), now) = (
-        login.validity().map_err(damaged)?,
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64,
-    );
+    let (begins, ends) = login.validity().map_err(damaged)?;
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
     if now < begins {
-        return Err(
-            Code::NotAuthorized.because("its certificate is not valid yet", "Set this machine's clock.")
-        );
+        let cause = "its certificate is not valid yet";
+        return Err(Code::NotAuthorized.because(cause, "Set this machine's clock."));
     }
+    let name = login.profile.name;
     Ok(match u64::try_from(ends - now) {
-        Ok(left) => {
-            format!("{}, with a certificate for {} more", login.profile.name, span(Duration::from_secs(left)))
-        }
-        Err(_) => format!("{}, whose certificate will be renewed at the next connection", login.profile.name),
+        Ok(left) => format!("{name}, with a certificate for {} more", span(Duration::from_secs(left))),
+        Err(_) => format!("{name}, whose certificate will be renewed at the next connection"),
     })
 }
 
@@ -192,39 +175,33 @@ fn clock(theirs: SystemTime) -> Result<String> {
     if skew <= MOST_CLOCK_SKEW {
         return Ok(format!("within {} of the database's", span(skew + Duration::from_secs(1))));
     }
-    Err(Code::InvalidArgument.because(
-        format!("it is {} off the database's", span(skew)),
-        "Turn on time synchronisation, on both machines.",
-    ))
+    let cause = format!("it is {} off the database's", span(skew));
+    Err(Code::InvalidArgument.because(cause, "Turn on time synchronisation, on both machines."))
 }
 
 async fn check_node(home: &Home, checks: &mut Checks) {
     if let Err(error) = Config::load(&home.node()) {
-        return checks.need("configuration", Err(error));
+        return checks.require("configuration", Err(error));
     }
     if home.node().login().exists() {
-        checks.need("node", certificate(&home.node().login()));
+        checks.require("node", certificate(&home.node().login()));
         let answer = stack::offer(home).await;
-        checks.need("daemon", daemon(home, answer.clone()));
+        checks.require("daemon", daemon(home, answer.clone()));
         if let Some(running) = answer.ok().filter(|it| !it.version.is_empty()) {
-            checks.want("daemon version", same_version("the daemon", &running.version, "Restart it."));
+            checks.advise("daemon version", same_version("the daemon", &running.version, "Restart it."));
         }
     }
-    checks.want(
-        "sandbox",
-        check_sandbox().map(|name| format!("{name} has refused a write and a read, so it confines members")),
-    );
+    let confines = |name| format!("{name} has refused a write and a read, so it confines members");
+    checks.advise("sandbox", check_sandbox().map(confines));
 
     let providers = provider::survey(home).await.unwrap_or_default();
     if providers.is_empty() {
         let fix = "Install Claude Code, Codex, Kimi, Gemini CLI or OpenCode, or run `harness provider add`.";
-        checks.want("providers", Err(Code::NotFound.because("there are none", fix)));
+        checks.advise("providers", Err(Code::NotFound.because("there are none", fix)));
     }
     for (provider, version) in providers {
-        checks.need(
-            &format!("provider {}", provider.name),
-            version.map(|found| format!("{} {}", provider.kind, found.unwrap_or_default())),
-        );
+        let found = version.map(|version| format!("{} {}", provider.kind, version.unwrap_or_default()));
+        checks.require(&format!("provider {}", provider.name), found);
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) async fn check_all(context: &Context, home: &Home, run_checks: bool, 
     {
         match inspect_project(root, None).await {
             Ok((path, base)) => projects.push(("this repository".to_owned(), Project::new(path, base))),
-            Err(error) => checks.need("this repository", Err(error)),
+            Err(error) => checks.require("this repository", Err(error)),
         }
     }
     for (name, project) in projects {
@@ -39,7 +39,7 @@ pub(super) async fn check_all(context: &Context, home: &Home, run_checks: bool, 
         let looked = async {
             inspect_project(&project.path, project.base.clone()).await?;
             if project.base.is_none() {
-                checks.need(&name, Ok(project.path.display().to_string()));
+                checks.require(&name, Ok(project.path.display().to_string()));
                 return Ok(());
             }
             let source = Source::read(&project).await?;
@@ -47,7 +47,7 @@ pub(super) async fn check_all(context: &Context, home: &Home, run_checks: bool, 
             if is_tried { try_on_base(context, home, &source, checks).await } else { Ok(()) }
         };
         if let Err(error) = looked.await {
-            checks.need(&name, Err(error));
+            checks.require(&name, Err(error));
         }
     }
 }
@@ -55,14 +55,14 @@ pub(super) async fn check_all(context: &Context, home: &Home, run_checks: bool, 
 async fn look_at(name: &str, source: &Source, checks: &mut Checks) -> Result<()> {
     let Source { project, base, settings, .. } = source;
     let gates = some_of(settings.gates()?, 10);
-    checks.need(name, Ok(format!("{}, from {base}; default gates: {gates}", project.path.display())));
+    checks.require(name, Ok(format!("{}, from {base}; default gates: {gates}", project.path.display())));
 
     let path = project.path.join(settings::FILE);
     if let Ok(bytes) = fs::read(&path)
         && Settings::parse(&path, bytes)?.under(&project.settings)? != *settings
     {
         let cause = format!("it differs from what is committed on {base}, which is all that counts");
-        checks.want(settings::FILE, Err(Code::NotReady.because(cause, format!("Commit it on {base}."))));
+        checks.advise(settings::FILE, Err(Code::NotReady.because(cause, format!("Commit it on {base}."))));
     }
     let survey = survey_project(source).await?;
     let unchecked = survey.unchecked.map(|why| {
@@ -70,20 +70,16 @@ async fn look_at(name: &str, source: &Source, checks: &mut Checks) -> Result<()>
     });
     let mistakes = survey.warnings.into_iter().map(|warning| (warning, "Correct it, as in a .gitignore."));
     for (cause, fix) in unchecked.into_iter().chain(mistakes) {
-        checks.want("checks", Err(Code::NotFound.because(cause, fix)));
+        checks.advise("checks", Err(Code::NotFound.because(cause, fix)));
     }
     let withheld = withheld_variables(&project.variables);
     if !withheld.is_empty() {
-        checks.need(
-            "withheld",
-            Ok(format!("{} (`project add --variable NAME` passes one on)", some_of(withheld, 8))),
-        );
+        let found = format!("{} (`project add --variable NAME` passes one on)", some_of(withheld, 8));
+        checks.require("withheld", Ok(found));
     }
     if project.landing == Landing::Pr {
-        checks.need(
-            "github",
-            check_github(source).await.map(|repository| format!("the token can read {repository}")),
-        );
+        let repository = check_github(source).await;
+        checks.require("github", repository.map(|repository| format!("the token can read {repository}")));
     }
     Ok(())
 }
@@ -100,16 +96,14 @@ async fn try_on_base(context: &Context, home: &Home, source: &Source, checks: &m
         };
         let name = format!("check {name}");
         if status == GateStatus::Passed {
-            return checks.need(&name, Ok(detail));
+            return checks.require(&name, Ok(detail));
         }
         let fix =
             "It fails on a clean checkout of the base, before any agent has changed a thing. Its log ends:";
-        checks.need(&name, Err(Code::GateNotPassed.because(detail, fix)));
-        checks
-            .0
-            .last_mut()
-            .into_iter()
-            .for_each(|check| check.log = ending(&log, LOG_ENDING_BYTES).to_owned());
+        checks.require(&name, Err(Code::GateNotPassed.because(detail, fix)));
+        if let Some(check) = checks.0.last_mut() {
+            check.log = ending(&log, LOG_ENDING_BYTES).to_owned();
+        }
     })
     .await
 }

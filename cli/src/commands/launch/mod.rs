@@ -7,7 +7,7 @@ mod team;
 use std::path::PathBuf;
 
 use clap::Args;
-use harness_proto::{Gate, Result, limits::WAIT_MS, v1};
+use harness_proto::{Gate, Result, limits::WAIT_MS, text::some_of, v1};
 
 use self::{outcome::Objective, setup::Setup};
 use super::{follow::Follower, inbox, project, team::Placement, work};
@@ -15,7 +15,7 @@ use crate::{
     client::Client,
     context::Context,
     exit::Exit,
-    input::{self, NextBudget, plan, spec},
+    input::{self, NextBudget, plan, run_scope, spec},
     output::{self, BOLD, render},
     stack::{Up, service},
 };
@@ -58,7 +58,7 @@ pub struct Launch {
 impl Launch {
     pub async fn run(self, context: &Context) -> Result<()> {
         // Whatever can be refused here is, before anything is started.
-        let objective = input::text(self.objective, self.objective_file.as_deref())?;
+        let objective = input::optional_text(self.objective, self.objective_file)?;
         let (host, members) =
             (self.placement.host.as_deref().map(spec::parse).transpose()?, spec::parse_all(&self.member)?);
         let plan = self.plan.as_deref().map(plan::read).transpose()?;
@@ -69,7 +69,7 @@ impl Launch {
             return Err(project::not_in_a_project());
         }
 
-        Up::whatever_is_missing(context).await?;
+        Up::start_missing(context).await?;
         let client = context.client().await?;
         let me = client.read(v1::WhoAmIRequest {}).await?.name;
         let setup = Setup {
@@ -87,17 +87,13 @@ impl Launch {
             checks: self.check,
         };
         let (run, since, objective) = setup.carry_out(self.team, self.placement).await?;
-        if !matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused) {
+        if !is_open(&run) {
             return conclude(context, &client, run, &me, &objective).await;
         }
         run.warnings.iter().for_each(output::note);
         let roster = run.members.iter().filter(|member| member.provider.is_some()).map(|member| &member.name);
-        context.out.hint(format!(
-            "Team {} is on it: {}, with {} as Host. Ctrl-C detaches.",
-            run.team,
-            harness_proto::text::some_of(roster, 10),
-            run.host
-        ));
+        let (team, roster, host) = (&run.team, some_of(roster, 10), &run.host);
+        context.out.hint(format!("Team {team} is on it: {roster}, with {host} as Host. Ctrl-C detaches."));
 
         let (mut follower, detached) = (Follower::new(&client, &run, since), service::termination()?);
         tokio::select! {
@@ -107,11 +103,15 @@ impl Launch {
     }
 }
 
+fn is_open(run: &v1::Run) -> bool {
+    matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused)
+}
+
 async fn detach(context: &Context, client: &Client, run: v1::Run) -> Result<()> {
     context.exit.set(Exit::Detached);
     output::note(format!("Detached. Team {} goes on; `harness run` picks it up again.", run.team));
-    let scope = Some(v1::Scope { run: run.id.clone(), ..Default::default() });
-    let now = client.read(v1::GetRunRequest { scope }).await.ok().and_then(|reply| reply.run);
+    let now =
+        client.read(v1::GetRunRequest { scope: run_scope(&run) }).await.ok().and_then(|reply| reply.run);
     context.out.show(&now.unwrap_or(run), |_| String::new())
 }
 
@@ -125,21 +125,17 @@ async fn follow(
     let mut wait_ms = 0;
     loop {
         let (events, over) = follower.events(wait_ms).await?;
-        for event in events.iter().filter(|_| !context.out.json) {
-            output::print(render::event_line(event));
-        }
+        events.iter().for_each(|event| context.out.say(render::event_line(event)));
         let run = follower.run().await?;
         let mut mine = run.alerts.iter().filter(|alert| alert.to == me && alert.kind != "budget_warning");
         let is_asked = run.members.iter().any(|member| member.name == me && member.unacked > 0);
-        let is_open = matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused);
         // What needs the user is shown only once the events that led to it have been.
         let caught_up = follower.cursor >= run.cursor;
-        if run.host == me && !is_asked && mine.clone().any(|alert| alert.kind == "board_finished") {
-            let scope = Some(v1::Scope { run: run.id.clone(), ..Default::default() });
-            client.call(v1::CompleteRunRequest { scope, idempotency_key: context.key() }).await?;
-        } else if over
-            || (is_open && caught_up && (is_asked || run.pause_reason.is_some() || mine.next().is_some()))
-        {
+        let needs_me = is_asked || run.pause_reason.is_some() || mine.clone().next().is_some();
+        if run.host == me && !is_asked && mine.any(|alert| alert.kind == "board_finished") {
+            let request = v1::CompleteRunRequest { scope: run_scope(&run), idempotency_key: context.key() };
+            client.call(request).await?;
+        } else if over || (is_open(&run) && caught_up && needs_me) {
             return Ok(run);
         }
         wait_ms = WAIT_MS;
@@ -155,28 +151,22 @@ async fn conclude(
 ) -> Result<()> {
     let exit = outcome::judge(client, &run, me, objective).await?;
     context.exit.set(exit);
-    context
-        .out
-        .show(&run, |run| format!("\n{}", render::run(&v1::Run { alerts: Vec::new(), ..run.clone() })))?;
+    let without_alerts = v1::Run { alerts: Vec::new(), ..run.clone() };
+    context.out.show(&run, |_| format!("\n{}", render::run(&without_alerts)))?;
     // A program reads the inbox for itself. Reading it here would deliver mail that nobody is shown.
     if context.out.json {
         return Ok(());
     }
-    let scope = Some(v1::Scope { run: run.id.clone(), ..Default::default() });
+    let scope = run_scope(&run);
     if matches!(run.status(), v1::RunStatus::Completed | v1::RunStatus::Cancelled) {
-        let done = v1::ListWorksRequest {
-            scope,
-            statuses: vec![v1::WorkStatus::Done.into()],
-            brief: true,
-            ..Default::default()
-        };
+        let statuses = vec![v1::WorkStatus::Done.into()];
+        let done = v1::ListWorksRequest { scope, statuses, brief: true, ..Default::default() };
         let done = client.read(done).await?.works;
         output::print(render::results(&done));
-        if let Some(landed) = done.iter().find(|work| work.landed_revision.is_some()) {
-            work::settled(client, landed, 1)
-                .await?
-                .integration
-                .inspect(|it| context.out.hint(render::next_merge(it)));
+        if let Some(landed) = done.iter().find(|work| work.landed_revision.is_some())
+            && let Some(integration) = work::settled(client, landed, 1).await?.integration
+        {
+            context.out.hint(render::next_merge(&integration));
         }
         if exit != Exit::Success && run.status() == v1::RunStatus::Completed {
             context.out.hint(
@@ -185,9 +175,8 @@ async fn conclude(
         }
         return Ok(());
     }
-    let waiting = client
-        .call(v1::ReadInboxRequest { scope, idempotency_key: context.key(), ..Default::default() })
-        .await?;
+    let request = v1::ReadInboxRequest { scope, idempotency_key: context.key(), ..Default::default() };
+    let waiting = client.call(request).await?;
     let headline = match exit {
         Exit::AtLimit => "The run has stopped at a limit, and needs you.",
         Exit::FailedOrCancelled => "A member has failed, and the run needs you.",

@@ -7,7 +7,7 @@ use harness_proto::{
     v1::{self, RunStatus, WorkStatus},
 };
 
-use crate::{client::Client, commands::all_pages, exit::Exit};
+use crate::{client::Client, commands::run::host_is_managed, exit::Exit, input::run_scope};
 
 /// What the command answers for. A run may have been given other objectives, before this one or after it.
 pub enum Objective {
@@ -52,51 +52,45 @@ async fn is_met(client: &Client, run: &v1::Run, me: &str, objective: &Objective)
     if counts.done == 0 {
         return Ok(false);
     }
-    let record = Record { client, run, me };
+    let history = History { client, run, me };
     let measure = match objective {
         Objective::Works(_) if counts.cancelled == 0 => return Ok(true),
-        Objective::Works(drafts) => match record.works_like(drafts).await? {
+        Objective::Works(drafts) => match history.works_like(drafts).await? {
             Some(ids) => Measure::All(ids),
             // Somebody has edited it since.
-            None => record.latest().await?,
+            None => history.latest().await?,
         },
         Objective::ForHost(text) if *text == run.objective => return Ok(true),
-        Objective::ForHost(text) => Measure::AnyAfter(record.last_mail(|mail| mail.body == *text).await?),
-        Objective::Latest => record.latest().await?,
+        Objective::ForHost(text) => Measure::AnyAfter(history.last_mail(|mail| mail.body == *text).await?),
+        Objective::Latest => history.latest().await?,
     };
     Ok(match measure {
         Measure::All(ids) => {
-            !record.works(WorkStatus::Cancelled, 0).await?.iter().any(|work| ids.contains(&work.id))
+            !history.works(WorkStatus::Cancelled, 0).await?.iter().any(|work| ids.contains(&work.id))
         }
-        Measure::AnyAfter(seq) => !record.works(WorkStatus::Done, seq).await?.is_empty(),
+        Measure::AnyAfter(seq) => !history.works(WorkStatus::Done, seq).await?.is_empty(),
     })
 }
 
 /// What a run was given, and what it did.
-struct Record<'a> {
+struct History<'a> {
     client: &'a Client,
     run: &'a v1::Run,
     me: &'a str,
 }
 
-impl Record<'_> {
-    fn scope(&self) -> Option<v1::Scope> {
-        Some(v1::Scope { team: self.run.team_id.clone(), run: self.run.id.clone(), ..Default::default() })
-    }
-
+impl History<'_> {
     /// The Work that came to `status` after the event `since`.
     async fn works(&self, status: WorkStatus, since: i64) -> Result<Vec<v1::Work>> {
-        let statuses = vec![status.into()];
-        let request =
-            v1::ListWorksRequest { scope: self.scope(), statuses, since, brief: true, ..Default::default() };
-        all_works(self.client, request).await
+        let (scope, statuses) = (run_scope(self.run), vec![status.into()]);
+        let first = v1::ListWorksRequest { scope, statuses, since, brief: true, ..Default::default() };
+        Ok(self.client.read_all(first).await?.works)
     }
 
     /// The newest Work for each draft, unless one has none.
     async fn works_like(&self, drafts: &[v1::WorkDraft]) -> Result<Option<HashSet<String>>> {
-        let mut works =
-            all_works(self.client, v1::ListWorksRequest { scope: self.scope(), ..Default::default() })
-                .await?;
+        let first = v1::ListWorksRequest { scope: run_scope(self.run), ..Default::default() };
+        let mut works = self.client.read_all(first).await?.works;
         works.sort_by(|a, b| (a.handle.len(), &a.handle).cmp(&(b.handle.len(), &b.handle)));
         let mut alike: HashMap<(&str, &str), Vec<&str>> = HashMap::new();
         for work in &works {
@@ -109,15 +103,10 @@ impl Record<'_> {
     /// Of the Work that a person last put on the board in one go, and the objective that a managed Host was last
     /// sent, whichever came later.
     async fn latest(&self) -> Result<Measure> {
-        let is_person = |name: &str| {
-            self.run
-                .members
-                .iter()
-                .any(|member| member.name == name && member.kind() == v1::MemberKind::Person)
-        };
-        let first = v1::ListEventsRequest { scope: self.scope(), ..Default::default() };
-        let mut created =
-            all_pages!(self.client, first, events, |request, last| request.after_seq = last.seq).events;
+        let people = self.run.members.iter().filter(|member| member.kind() == v1::MemberKind::Person);
+        let is_person = |name: &str| people.clone().any(|person| person.name == name);
+        let first = v1::ListEventsRequest { scope: run_scope(self.run), ..Default::default() };
+        let mut created = self.client.read_all(first).await?.events;
         created.retain(|event| event.kind == "work_created" && is_person(&event.actor));
         let mailed = self.last_mail(|mail| mail.desired_response() == v1::DesiredResponse::Action).await?;
         let Some(last) = created.last().filter(|last| last.seq > mailed) else {
@@ -131,28 +120,15 @@ impl Record<'_> {
     /// The event with which the user last sent a managed Host such mail, or 0.
     async fn last_mail(&self, is_wanted: impl Fn(&v1::Message) -> bool) -> Result<i64> {
         let host = &self.run.host;
-        if !self.run.members.iter().any(|member| member.name == *host && member.provider.is_some()) {
+        if !host_is_managed(self.run) {
             return Ok(0);
         }
-        let opening = v1::ListEventsRequest { scope: self.scope(), limit: 1, ..Default::default() };
+        let opening = v1::ListEventsRequest { scope: run_scope(self.run), limit: 1, ..Default::default() };
         let after_seq = self.client.read(opening).await?.cursor;
-        let first = v1::ListMessagesRequest { scope: self.scope(), after_seq, ..Default::default() };
-        let mail =
-            all_pages!(self.client, first, messages, |request, last| request.after_seq = last.seq).messages;
+        let first = v1::ListMessagesRequest { scope: run_scope(self.run), after_seq, ..Default::default() };
+        let mail = self.client.read_all(first).await?.messages;
         let to_host =
             |mail: &&v1::Message| mail.from == self.me && mail.deliveries.iter().any(|copy| copy.to == *host);
         Ok(mail.iter().filter(to_host).rfind(|mail| is_wanted(mail)).map_or(0, |mail| mail.seq))
-    }
-}
-
-pub(super) async fn all_works(client: &Client, mut request: v1::ListWorksRequest) -> Result<Vec<v1::Work>> {
-    let mut works = Vec::new();
-    loop {
-        let page = client.read(request.clone()).await?;
-        works.extend(page.works);
-        if !page.has_more {
-            return Ok(works);
-        }
-        request.since = page.cursor;
     }
 }

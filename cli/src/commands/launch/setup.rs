@@ -8,12 +8,8 @@ use harness_proto::{
     v1::{self, RunStatus},
 };
 
-use super::outcome::{Objective, all_works};
-use crate::{
-    client::Client,
-    commands::{all_pages, team::Placement},
-    context::Context,
-};
+use super::outcome::Objective;
+use crate::{client::Client, commands::team::Placement, context::Context, input::team_scope};
 
 /// How much of an objective's first line becomes the title of its Work.
 const TITLE_BYTES: usize = 120;
@@ -43,21 +39,13 @@ impl Setup<'_> {
         named: Option<String>,
         mut placement: Placement,
     ) -> Result<(v1::Run, i64, Objective)> {
-        self.objective = self
-            .objective
-            .map(|text| limits::required_text("the objective", "the first argument", text))
-            .transpose()?;
+        let required = |text: String| limits::required_text("the objective", "the first argument", text);
+        self.objective = self.objective.map(required).transpose()?;
         let (found, node) = match named {
-            Some(team) => (
-                Some(
-                    self.client
-                        .read(v1::GetTeamRequest { scope: scope(&team) })
-                        .await?
-                        .team
-                        .unwrap_or_default(),
-                ),
-                None,
-            ),
+            Some(team) => {
+                let reply = self.client.read(v1::GetTeamRequest { scope: team_scope(&team) }).await?;
+                (Some(reply.team.unwrap_or_default()), None)
+            }
             None => {
                 let (node, project) = self.place(&placement).await?;
                 placement.project = Some(project.id);
@@ -83,7 +71,7 @@ impl Setup<'_> {
             status == RunStatus::Completed || (status == RunStatus::Cancelled && self.objective.is_none());
         if let Some((team, run)) = found.as_ref().zip(last.clone()).filter(|_| is_repeat && only_looks) {
             self.context.out.hint("That run is over. `harness run --again` does it anew.");
-            return Ok((run, since, self.answers_for(team, &objective)));
+            return Ok((run, since, self.objective_to_judge(team, &objective)));
         }
 
         if !is_repeat {
@@ -93,7 +81,7 @@ impl Setup<'_> {
             Some(team) => self.extend(team, placement.permission).await?,
             None => self.create(placement).await?,
         };
-        let wanted = self.answers_for(&team, &objective);
+        let wanted = self.objective_to_judge(&team, &objective);
         let open = last.as_ref().filter(|_| team.open_run_id.is_some());
         if let Some(run) = open.filter(|run| is_repeat || !self.is_finished(run)) {
             self.set_budget(run).await?;
@@ -103,18 +91,14 @@ impl Setup<'_> {
             return Ok((self.status(&team.id).await?, since, wanted));
         }
         if open.is_some() {
-            self.client
-                .call(v1::CompleteRunRequest {
-                    scope: scope(&team.id),
-                    idempotency_key: self.key("complete"),
-                })
-                .await?;
+            let (scope, idempotency_key) = (team_scope(&team.id), self.key("complete"));
+            self.client.call(v1::CompleteRunRequest { scope, idempotency_key }).await?;
             self.context.out.hint("The last run's Work was all final, so that run is now completed.");
         }
         // What a cancelled run left unfinished is taken over, and must not be on the board twice.
         let carries_on = is_repeat && last.as_ref().is_some_and(has_unfinished_work);
         let request = v1::CreateRunRequest {
-            scope: scope(&team.id),
+            scope: team_scope(&team.id),
             idempotency_key: self.key("run"),
             works: if carries_on { Vec::new() } else { self.works(&team, &objective) },
             objective,
@@ -127,7 +111,8 @@ impl Setup<'_> {
     }
 
     async fn last_run(&self, team: &v1::Team) -> Result<Option<v1::Run>> {
-        let runs = self.client.read(v1::ListRunsRequest { scope: scope(&team.id), before: None }).await?.runs;
+        let runs =
+            self.client.read(v1::ListRunsRequest { scope: team_scope(&team.id), before: None }).await?.runs;
         if runs.is_empty() { Ok(None) } else { self.status(&team.id).await.map(Some) }
     }
 
@@ -136,27 +121,23 @@ impl Setup<'_> {
         if self.plan.is_none() && run.objective == objective {
             return Ok(true);
         }
-        let drafts = self.works(team, objective);
+        let (drafts, scope) = (self.works(team, objective), team_scope(&team.id));
         if drafts.is_empty() {
-            let first = v1::ListMessagesRequest { scope: scope(&team.id), ..Default::default() };
-            let mail = all_pages!(self.client, first, messages, |request, last| request.after_seq = last.seq)
-                .messages;
+            let mail = self.client.read_all(v1::ListMessagesRequest { scope, ..Default::default() }).await?;
             let opened = run.created_at.unwrap_or_default().seconds;
-            return Ok(mail.iter().any(|sent| {
+            return Ok(mail.messages.iter().any(|sent| {
                 sent.from == self.me
                     && sent.body == objective
                     && sent.created_at.unwrap_or_default().seconds >= opened
             }));
         }
-        let works =
-            all_works(self.client, v1::ListWorksRequest { scope: scope(&team.id), ..Default::default() })
-                .await?;
+        let works = self.client.read_all(v1::ListWorksRequest { scope, ..Default::default() }).await?.works;
         let given: HashSet<(&str, &str)> = works.iter().map(|work| (&*work.title, &*work.context)).collect();
         Ok(drafts.iter().all(|draft| given.contains(&(&*draft.title, &*draft.context))))
     }
 
     /// What the exit status is to answer for.
-    fn answers_for(&self, team: &v1::Team, objective: &str) -> Objective {
+    fn objective_to_judge(&self, team: &v1::Team, objective: &str) -> Objective {
         match self.works(team, objective) {
             _ if self.objective.is_none() && self.plan.is_none() => Objective::Latest,
             drafts if drafts.is_empty() => Objective::ForHost(objective.to_owned()),
@@ -191,55 +172,45 @@ impl Setup<'_> {
     /// A further objective for a run that is under way.
     async fn add_to_run(&self, team: &v1::Team, objective: String) -> Result<()> {
         let (scope, idempotency_key, works) =
-            (scope(&team.id), self.key("more"), self.works(team, &objective));
-        if works.is_empty() && !self.checks.is_empty() {
+            (team_scope(&team.id), self.key("more"), self.works(team, &objective));
+        if !works.is_empty() {
+            let request = v1::ImportWorksRequest { scope, idempotency_key, works };
+            return self.client.call(request).await.map(drop);
+        }
+        if !self.checks.is_empty() {
             return Err(Code::InvalidTransition.because(
                 "a run is under way, and the checks for its Host's Work were set when it opened",
                 "Leave out --check, or end that run first with `harness team-run cancel`.",
             ));
         }
-        if works.is_empty() {
-            let (to, desired_response) = (vec![team.host.clone()], v1::DesiredResponse::Action.into());
-            let request = v1::SendMessageRequest {
-                scope,
-                idempotency_key,
-                to,
-                body: objective,
-                desired_response,
-                ..Default::default()
-            };
-            return self.client.call(request).await.map(drop);
-        }
-        self.client.call(v1::ImportWorksRequest { scope, idempotency_key, works }).await.map(drop)
+        let request = v1::SendMessageRequest {
+            scope,
+            idempotency_key,
+            to: vec![team.host.clone()],
+            body: objective,
+            desired_response: v1::DesiredResponse::Action.into(),
+            ..Default::default()
+        };
+        self.client.call(request).await.map(drop)
     }
 
     async fn set_budget(&self, run: &v1::Run) -> Result<()> {
-        if self.budget.is_some() || self.no_budget {
-            let (scope, idempotency_key) = (scope(&run.team_id), self.key("budget"));
-            self.client
-                .call(v1::SetBudgetRequest {
-                    scope,
-                    idempotency_key,
-                    budget: self.budget,
-                    clear: self.no_budget,
-                })
-                .await?;
+        let (budget, clear) = (self.budget, self.no_budget);
+        if budget.is_some() || clear {
+            let (scope, idempotency_key) = (team_scope(&run.team_id), self.key("budget"));
+            self.client.call(v1::SetBudgetRequest { scope, idempotency_key, budget, clear }).await?;
         }
         Ok(())
     }
 
     async fn status(&self, team: &str) -> Result<v1::Run> {
-        Ok(self.client.read(v1::GetRunRequest { scope: scope(team) }).await?.run.unwrap_or_default())
+        Ok(self.client.read(v1::GetRunRequest { scope: team_scope(team) }).await?.run.unwrap_or_default())
     }
 
     /// Each step is a command of its own, so each needs a key of its own.
     pub(super) fn key(&self, step: &str) -> String {
         format!("{} {step}", self.context.key())
     }
-}
-
-pub(super) fn scope(team: &str) -> Option<v1::Scope> {
-    Some(v1::Scope { team: team.to_owned(), ..Default::default() })
 }
 
 pub(super) fn host_is_managed(team: &v1::Team) -> bool {

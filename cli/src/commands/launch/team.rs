@@ -6,10 +6,13 @@ use harness_proto::{
     v1::{self, add_member_request::Member},
 };
 
-use super::setup::{Setup, host_is_managed, scope};
-use crate::commands::{
-    all_pages, project,
-    team::{Placement, note_other_ceilings, warn_of_full_access},
+use super::setup::{Setup, host_is_managed};
+use crate::{
+    commands::{
+        project,
+        team::{Placement, note_other_ceilings, warn_of_full_access},
+    },
+    input::team_scope,
 };
 
 impl Setup<'_> {
@@ -28,11 +31,7 @@ impl Setup<'_> {
             (None, _) if own.as_ref() == Some(&node.id) => {
                 return Ok((node, project::current(self.context).await?));
             }
-            (None, root) => Name::derive(
-                &root.unwrap_or_default().file_name().unwrap_or_default().to_string_lossy(),
-                "project",
-            )
-            .to_string(),
+            (None, root) => project::default_name(&root.unwrap_or_default()).to_string(),
         };
         let path = std::fs::canonicalize(&wanted).unwrap_or_default();
         let matches = |known: &&v1::Project| {
@@ -50,9 +49,7 @@ impl Setup<'_> {
 
     /// The user's Team on that project; of several, the one that is running.
     pub(super) async fn team_on(&self, node: &str, project: &str) -> Result<Option<v1::Team>> {
-        let first = v1::ListTeamsRequest::default();
-        let mut teams =
-            all_pages!(self.client, first, teams, |request, last| request.after.clone_from(&last.name)).teams;
+        let mut teams = self.client.read_all(v1::ListTeamsRequest::default()).await?.teams;
         teams.retain(|team| {
             team.node == node
                 && team.project() == project
@@ -85,12 +82,7 @@ impl Setup<'_> {
                     || name.matches(self.me)
             };
             let name = Name::derive(stem, stem).first_free(taken).to_string();
-            v1::MemberSpec {
-                name,
-                role: role.to_owned(),
-                provider: provider.to_owned(),
-                ..Default::default()
-            }
+            v1::MemberSpec { name, role: role.into(), provider: provider.into(), ..Default::default() }
         };
         let needs_host =
             self.host.is_none() && self.plan.is_none() && team.is_none_or(|team| !host_is_managed(team));
@@ -127,29 +119,19 @@ impl Setup<'_> {
     pub(super) async fn extend(&self, mut team: v1::Team, permission: Option<i32>) -> Result<v1::Team> {
         permission.inspect(|ceiling| note_other_ceilings(&team, *ceiling));
         for (number, spec) in self.host.iter().chain(&self.members).enumerate() {
-            match team.members.iter().find(|member| member.name.to_lowercase() == spec.name.to_lowercase()) {
-                Some(member)
-                    if member.provider().to_lowercase() == spec.provider.to_lowercase()
-                        && member.model == spec.model =>
-                {
+            let is_same = |one: &str, other: &str| one.to_lowercase() == other.to_lowercase();
+            if let Some(member) = team.members.iter().find(|member| is_same(&member.name, &spec.name)) {
+                if is_same(member.provider(), &spec.provider) && member.model == spec.model {
                     continue;
                 }
-                Some(member) => {
-                    return Err(Code::AlreadyExists.because(
-                        format!(
-                            "Team {} already has a member {}, with another provider or model",
-                            team.name, member.name
-                        ),
-                        format!(
-                            "Choose another name, or run `harness team remove-member {}` first.",
-                            member.name
-                        ),
-                    ));
-                }
-                None => {}
+                let (team, member) = (&team.name, &member.name);
+                return Err(Code::AlreadyExists.because(
+                    format!("Team {team} already has a member {member}, with another provider or model"),
+                    format!("Choose another name, or run `harness team remove-member {member}` first."),
+                ));
             }
             let request = v1::AddMemberRequest {
-                scope: scope(&team.id),
+                scope: team_scope(&team.id),
                 idempotency_key: self.key(&format!("member {number}")),
                 member: Some(Member::Spec(spec.clone())),
                 permission: permission.unwrap_or_default(),
@@ -158,11 +140,8 @@ impl Setup<'_> {
             team = self.client.call(request).await?.team.unwrap_or_default();
         }
         let Some(host) = &self.host else { return Ok(team) };
-        let request = v1::SetHostRequest {
-            scope: scope(&team.id),
-            idempotency_key: self.key("host"),
-            member: host.name.clone(),
-        };
+        let (scope, member) = (team_scope(&team.id), host.name.clone());
+        let request = v1::SetHostRequest { scope, idempotency_key: self.key("host"), member };
         Ok(self.client.call(request).await?.team.unwrap_or_default())
     }
 }

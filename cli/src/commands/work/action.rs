@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args, FromArgMatches, Subcommand, arg, error::ErrorKind, value_parser};
-use harness_proto::{Result, WorkAction, WorkUpdate};
+use harness_proto::{Result, WorkAction, WorkUpdate, v1};
 use strum::{EnumMessage, EnumProperty, IntoEnumIterator};
 
 use super::lifecycle::Target;
@@ -59,20 +59,13 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         let Self(action, given, target) = self;
         let text = |flag: &str| given.try_get_one::<String>(flag).ok().flatten().cloned();
-        let file = given.try_get_one::<PathBuf>("reason-file").ok().flatten();
-        let reason = input::text(text("reason"), file.map(PathBuf::as_path))?.unwrap_or_default();
-        let (on, owner) = (target.command(context).unwrap_or_default(), text("owner").unwrap_or_default());
-        let update = WorkUpdate {
-            action,
-            work_id: on.work,
-            expected_version: on.expected_version,
-            reason,
-            owner,
-            ..Default::default()
-        };
-        context.out.show(
-            &update.send(&context.client().await?, on.scope, on.idempotency_key).await?,
-            render::work_line,
-        )
+        let file = given.try_get_one::<PathBuf>("reason-file").ok().flatten().cloned();
+        let reason = input::text(text("reason"), file)?;
+        let v1::WorkCommand { scope, work: work_id, expected_version, idempotency_key } =
+            target.command(context).unwrap_or_default();
+        let owner = text("owner").unwrap_or_default();
+        let update = WorkUpdate { action, work_id, expected_version, reason, owner, ..Default::default() };
+        let work = update.send(&context.client().await?, scope, idempotency_key).await?;
+        context.out.show(&work, render::work_line)
     }
 }

@@ -77,14 +77,14 @@ pub struct Terms {
 
 impl Terms {
     fn read(mut self) -> Result<WorkInput> {
-        self.input.context = input::text(self.input.context, self.context_file.as_deref())?;
+        self.input.context = input::optional_text(self.input.context, self.context_file)?;
         Ok(self.input)
     }
 }
 
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
-        let (client, idempotency_key) = (async || context.client().await, context.key());
+        let idempotency_key = context.key();
         let work = match self {
             Self::Create { title, terms, owner, parent, depends_on, scope } => {
                 let mut input = terms.read()?;
@@ -92,7 +92,7 @@ impl Command {
                     (title, owner, parent, depends_on);
                 let work = Some(input.draft());
                 let request = v1::CreateWorkRequest { scope: scope.resolve(context), idempotency_key, work };
-                let work = client().await?.call(request).await?.work.unwrap_or_default();
+                let work = context.call(request).await?.work.unwrap_or_default();
                 context.out.show(&work, render::work_line)?;
                 context.out.hint(match work.owner {
                     Some(_) => "Next: `harness team-run status` shows how it is going.".to_owned(),
@@ -104,31 +104,21 @@ impl Command {
                 return Ok(());
             }
             Self::Import { file, scope } => {
-                let request = v1::ImportWorksRequest {
-                    scope: scope.resolve(context),
-                    idempotency_key,
-                    works: plan::read(&file)?,
-                };
-                context.out.show(&client().await?.call(request).await?, |imported| {
-                    let rows = imported
-                        .works
-                        .iter()
-                        .map(|work| [&work.handle, &work.key, &work.title].map(String::clone));
+                let (scope, works) = (scope.resolve(context), plan::read(&file)?);
+                let imported = context.call(v1::ImportWorksRequest { scope, idempotency_key, works }).await?;
+                context.out.show(&imported, |all| {
+                    let rows = all.works.iter().map(|it| [&it.handle, &it.key, &it.title].map(String::clone));
                     table(["WORK", "KEY", "TITLE"], rows)
                 })?;
                 context.out.hint("Next: `harness work list` shows the board.");
                 return Ok(());
             }
             Self::Update { title, terms, target } => {
-                let request = terms.read()?.edit(target.command(context), title);
-                client().await?.call(request).await?.work
+                context.call(terms.read()?.edit(target.command(context), title)).await?.work
             }
-            Self::Depend { depends_on, remove, target } => {
-                client()
-                    .await?
-                    .call(v1::DependWorkRequest { command: target.command(context), add: depends_on, remove })
-                    .await?
-                    .work
+            Self::Depend { depends_on: add, remove, target } => {
+                let request = v1::DependWorkRequest { command: target.command(context), add, remove };
+                context.call(request).await?.work
             }
         };
         context.out.show(&work.unwrap_or_default(), render::work_line)

@@ -36,14 +36,11 @@ impl Checkout {
         if work.stage() == v1::Stage::Inspecting && !is_commit_id(work.candidate_revision()) {
             work = settled(client, &work, 1).await?.work.unwrap_or_default();
         }
-        let commit = Some(work.candidate_revision())
-            .filter(|it| work.branch.is_some() && is_commit_id(it))
-            .ok_or_else(|| {
-            Code::NotFound.because(
-                format!("{} has no candidate commit", work.handle),
-                "Wait until its owner has submitted one.",
-            )
-        })?;
+        let commit = work.candidate_revision();
+        if work.branch.is_none() || !is_commit_id(commit) {
+            let cause = format!("{} has no candidate commit", work.handle);
+            return Err(Code::NotFound.because(cause, "Wait until its owner has submitted one."));
+        }
 
         let here = repository_root();
         // An agent's worktree has to stay on its own Work's branch.

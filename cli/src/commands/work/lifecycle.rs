@@ -29,25 +29,28 @@ pub enum Command {
         target: Target,
     },
     /// Hand your Work in for review.
-    Submit {
-        /// What came of it: free text, or the report form.
-        #[arg(long, value_name = "TEXT", required_unless_present = "result_summary_file")]
-        result_summary: Option<String>,
-        /// The same, from a file, or `-` for standard input.
-        #[arg(long, value_name = "FILE", conflicts_with = "result_summary")]
-        result_summary_file: Option<PathBuf>,
-        /// The commit to submit [default: an agent's HEAD, or else the Work's branch].
-        #[arg(long, value_name = "REV")]
-        candidate_revision: Option<String>,
-        /// Something that you made.
-        #[arg(long, value_name = "REF")]
-        artifact_ref: Vec<String>,
-        /// Something that you ran.
-        #[arg(long, value_name = "TEXT")]
-        check_ref: Vec<String>,
-        #[command(flatten)]
-        target: Target,
-    },
+    Submit(Submit),
+}
+
+#[derive(Args)]
+pub struct Submit {
+    /// What came of it: free text, or the report form.
+    #[arg(long, value_name = "TEXT", required_unless_present = "result_summary_file")]
+    result_summary: Option<String>,
+    /// The same, from a file, or `-` for standard input.
+    #[arg(long, value_name = "FILE", conflicts_with = "result_summary")]
+    result_summary_file: Option<PathBuf>,
+    /// The commit to submit [default: an agent's HEAD, or else the Work's branch].
+    #[arg(long, value_name = "REV")]
+    candidate_revision: Option<String>,
+    /// Something that you made.
+    #[arg(long, value_name = "REF")]
+    artifact_ref: Vec<String>,
+    /// Something that you ran.
+    #[arg(long, value_name = "TEXT")]
+    check_ref: Vec<String>,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(Args)]
@@ -61,13 +64,8 @@ pub struct Target {
 
 impl Target {
     pub fn command(self, context: &Context) -> Option<v1::WorkCommand> {
-        let (scope, work) = self.which.split(context);
-        Some(v1::WorkCommand {
-            scope,
-            work,
-            expected_version: self.expected_version,
-            idempotency_key: context.key(),
-        })
+        let ((scope, work), expected_version) = (self.which.split(context), self.expected_version);
+        Some(v1::WorkCommand { scope, work, expected_version, idempotency_key: context.key() })
     }
 }
 
@@ -76,34 +74,21 @@ impl Command {
         let client = context.client().await?;
         let work = match self {
             Self::Report { kind, body, body_file, target } => {
-                let body = input::text(body, body_file.as_deref())?.unwrap_or_default();
-                client
-                    .call(v1::ReportWorkRequest { command: target.command(context), kind, body })
-                    .await?
-                    .work
+                let (command, body) = (target.command(context), input::text(body, body_file)?);
+                client.call(v1::ReportWorkRequest { command, kind, body }).await?.work.unwrap_or_default()
             }
-            Self::Submit {
-                result_summary,
-                result_summary_file,
-                candidate_revision,
-                artifact_ref,
-                check_ref,
-                target,
-            } => {
+            Self::Submit(submit) => {
+                let revision = submit.candidate_revision.unwrap_or_default();
                 let request = v1::SubmitWorkRequest {
-                    command: target.command(context),
-                    result_summary: input::text(result_summary, result_summary_file.as_deref())?
-                        .unwrap_or_default(),
-                    candidate_revision: as_meant_here(context, candidate_revision.unwrap_or_default()).await,
-                    artifact_refs: artifact_ref,
-                    check_refs: check_ref,
+                    command: submit.target.command(context),
+                    result_summary: input::text(submit.result_summary, submit.result_summary_file)?,
+                    candidate_revision: resolve_revision(context, revision).await,
+                    artifact_refs: submit.artifact_ref,
+                    check_refs: submit.check_ref,
                     worktree: None,
                 };
-                let work = client.call(request).await?.work;
-                if work
-                    .as_ref()
-                    .is_some_and(|work| work.branch.is_some() && work.candidate_revision.is_none())
-                {
+                let work = client.call(request).await?.work.unwrap_or_default();
+                if work.branch.is_some() && work.candidate_revision.is_none() {
                     output::note(
                         "It has no branch and no --candidate-revision, so no check runs, and nothing lands.",
                     );
@@ -111,12 +96,12 @@ impl Command {
                 work
             }
         };
-        context.out.show(&work.unwrap_or_default(), render::work_line)
+        context.out.show(&work, render::work_line)
     }
 }
 
 /// A person's `HEAD` is that of the clone that they are in, not that of the repository on the Team's Node.
-pub async fn as_meant_here(context: &Context, revision: String) -> String {
+pub async fn resolve_revision(context: &Context, revision: String) -> String {
     if context.has_envelope() || revision.is_empty() {
         return revision;
     }

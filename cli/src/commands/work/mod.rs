@@ -10,7 +10,7 @@ mod review;
 use clap::Subcommand;
 use harness_proto::Result;
 
-pub use self::{lifecycle::as_meant_here, read::settled, review::landed};
+pub use self::{lifecycle::resolve_revision, read::settled, review::landed};
 use crate::context::Context;
 
 #[derive(Subcommand)]

@@ -7,7 +7,6 @@ use harness_proto::{Result, ids::Handle, limits::WAIT_MS, v1};
 
 use crate::{
     client::Client,
-    commands::all_pages,
     context::Context,
     input::{Scope, words_of},
     output::render,
@@ -87,17 +86,11 @@ impl Command {
             }
             Self::Why(which) => {
                 let (scope, work) = which.split(context);
-                context.out.show(
-                    &context.client().await?.read(v1::ExplainWorkRequest { scope, work }).await?,
-                    render::why,
-                )
+                context.out.show(&context.read(v1::ExplainWorkRequest { scope, work }).await?, render::why)
             }
             Self::History(which) => {
                 let (scope, work) = which.split(context);
-                let first = v1::GetWorkHistoryRequest { scope, work, after_seq: 0 };
-                let all = all_pages!(context.client().await?, first, events, |request, last| request
-                    .after_seq =
-                    last.seq);
+                let all = context.read_all(v1::GetWorkHistoryRequest { scope, work, after_seq: 0 }).await?;
                 context.out.show(&all, |all| render::history(&all.events))
             }
         }
@@ -106,8 +99,7 @@ impl Command {
 
 impl List {
     async fn run(self, context: &Context) -> Result<()> {
-        let client = context.client().await?;
-        let mut request = v1::ListWorksRequest {
+        let request = v1::ListWorksRequest {
             scope: self.scope.resolve(context),
             since: self.since,
             statuses: self.status,
@@ -116,26 +108,21 @@ impl List {
             brief: self.brief || !context.out.json,
             limit: self.limit.unwrap_or(0),
         };
+        let mut list = match self.limit {
+            Some(_) => context.read(request).await?,
+            None => context.read_all(request).await?,
+        };
         // Work that changes between pages comes again, and the later copy wins.
         let mut works: BTreeMap<Option<Handle>, v1::Work> = BTreeMap::new();
-        let list = loop {
-            let page = client.read(request.clone()).await?;
-            works.extend(page.works.into_iter().map(|work| (Handle::parse(&work.handle), work)));
-            if !page.has_more || self.limit.is_some() {
-                break v1::ListWorksResponse { works: works.into_values().collect(), ..page };
-            }
-            request.since = page.cursor;
-        };
+        works.extend(list.works.into_iter().map(|work| (Handle::parse(&work.handle), work)));
+        list.works = works.into_values().collect();
         context.out.show(&list, |list| match self.brief {
             true => render::works_briefly(&list.works),
             false if list.works.is_empty() => "No Work matches.".to_owned(),
             false => render::works(&list.works),
         })?;
-        context.out.hint(format!(
-            "cursor: {}{}",
-            list.cursor,
-            if list.has_more { " (more follows)" } else { "" }
-        ));
+        let more = if list.has_more { " (more follows)" } else { "" };
+        context.out.hint(format!("cursor: {}{more}", list.cursor));
         Ok(())
     }
 }
@@ -143,12 +130,11 @@ impl List {
 /// The Work once its Node has no more to do for it, or after `most_waits` of the longest that a call may take.
 pub async fn settled(client: &Client, work: &v1::Work, most_waits: u32) -> Result<v1::GetWorkResponse> {
     let request = v1::GetWorkRequest { scope: None, work: work.id.clone(), wait_ms: WAIT_MS };
-    let mut reply = client.call(request.clone()).await?;
     for _ in 1..most_waits {
+        let reply = client.call(request.clone()).await?;
         if !reply.busy {
-            break;
+            return Ok(reply);
         }
-        reply = client.call(request.clone()).await?;
     }
-    Ok(reply)
+    client.call(request).await
 }

@@ -3,7 +3,11 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Subcommand};
-use harness_proto::{Code, Result, text::inert, v1};
+use harness_proto::{
+    Code, Result,
+    text::inert,
+    v1::{self, GateStatus, WorkStatus},
+};
 
 use super::{
     checkout::Checkout,
@@ -105,42 +109,27 @@ impl Command {
                 return Ok(());
             }
             Self::Log { gate, which } => {
-                let (scope, work) = which.split(context);
-                let reply = client
-                    .read(v1::ReadGateLogRequest { scope, work, gate: gate.unwrap_or_default() })
-                    .await?;
+                let ((scope, work), gate) = (which.split(context), gate.unwrap_or_default());
+                let reply = client.read(v1::ReadGateLogRequest { scope, work, gate }).await?;
                 return context.out.show(&reply, |reply| inert(&reply.log));
             }
             Self::Review { approve, reason, reason_file, target, .. } => {
-                let reason = input::text(reason, reason_file.as_deref())?.unwrap_or_default();
-                client
-                    .call(v1::ReviewWorkRequest { command: target.command(context), approve, reason })
-                    .await?
-                    .work
+                let (command, reason) = (target.command(context), input::text(reason, reason_file)?);
+                client.call(v1::ReviewWorkRequest { command, approve, reason }).await?.work
             }
             Self::Waive { gate, reason, target } => {
-                client
-                    .call(v1::WaiveGateRequest { command: target.command(context), gate, reason })
-                    .await?
-                    .work
+                let command = target.command(context);
+                client.call(v1::WaiveGateRequest { command, gate, reason }).await?.work
             }
             Self::Rerun { gate, target } => {
-                client
-                    .call(v1::RerunGatesRequest {
-                        command: target.command(context),
-                        gate: gate.unwrap_or_default(),
-                    })
-                    .await?
-                    .work
+                let (command, gate) = (target.command(context), gate.unwrap_or_default());
+                client.call(v1::RerunGatesRequest { command, gate }).await?.work
             }
             Self::Accept { feedback, no_wait, target } => {
-                let request = v1::AcceptWorkRequest {
-                    command: target.command(context),
-                    feedback: feedback.unwrap_or_default(),
-                };
-                match client.call(request).await?.work {
+                let (command, feedback) = (target.command(context), feedback.unwrap_or_default());
+                match client.call(v1::AcceptWorkRequest { command, feedback }).await?.work {
                     Some(work) if work.stage() == v1::Stage::Landing && !no_wait => {
-                        return see_it_land(context, &client, &work).await;
+                        return wait_for_landing(context, &client, &work).await;
                     }
                     work => work,
                 }
@@ -154,32 +143,27 @@ impl Command {
 pub async fn landed(client: &Client, accepted: &v1::Work, most_waits: u32) -> Result<v1::GetWorkResponse> {
     let (handle, reply) = (&accepted.handle, settled(client, accepted, most_waits).await?);
     let work = reply.work.clone().unwrap_or_default();
-    if work.status() != v1::WorkStatus::Done && work.stage() != v1::Stage::Landing {
-        let stuck = work
-            .gates
-            .iter()
-            .find(|gate| matches!(gate.status(), v1::GateStatus::Failed | v1::GateStatus::Error));
-        let why = work.trouble.as_ref().or(stuck.map(|gate| &gate.detail)).unwrap_or(&work.reason);
-        let (code, fate) = match work.status() {
-            v1::WorkStatus::Cancelled => (Code::InvalidTransition, "was cancelled"),
-            v1::WorkStatus::Review
-                if !work.changed_tests.is_empty() && stuck.is_none() && work.trouble.is_none() =>
-            {
-                (Code::GateNotPassed, "needs a ruling on the tests that it changes once it is merged")
-            }
-            v1::WorkStatus::Review => (Code::GateNotPassed, "stays in review"),
-            v1::WorkStatus::Open if why.is_empty() => (Code::InvalidTransition, "was given to somebody else"),
-            _ => (Code::GateNotPassed, "is back with its owner"),
-        };
-        return Err(code.because(
-            format!("{handle} did not land, and {fate}{}{why}", if why.is_empty() { "" } else { ": " }),
-            format!("`harness work show {handle}` has more."),
-        ));
+    if work.status() == WorkStatus::Done || work.stage() == v1::Stage::Landing {
+        return Ok(reply);
     }
-    Ok(reply)
+    let stuck =
+        work.gates.iter().find(|gate| matches!(gate.status(), GateStatus::Failed | GateStatus::Error));
+    let trouble = work.trouble.as_ref().or(stuck.map(|gate| &gate.detail));
+    let why = trouble.unwrap_or(&work.reason);
+    let (code, fate) = match work.status() {
+        WorkStatus::Cancelled => (Code::InvalidTransition, "was cancelled"),
+        WorkStatus::Review if !work.changed_tests.is_empty() && trouble.is_none() => {
+            (Code::GateNotPassed, "needs a ruling on the tests that it changes once it is merged")
+        }
+        WorkStatus::Review => (Code::GateNotPassed, "stays in review"),
+        WorkStatus::Open if why.is_empty() => (Code::InvalidTransition, "was given to somebody else"),
+        _ => (Code::GateNotPassed, "is back with its owner"),
+    };
+    let cause = format!("{handle} did not land, and {fate}{}{why}", if why.is_empty() { "" } else { ": " });
+    Err(code.because(cause, format!("`harness work show {handle}` has more.")))
 }
 
-async fn see_it_land(context: &Context, client: &Client, accepted: &v1::Work) -> Result<()> {
+async fn wait_for_landing(context: &Context, client: &Client, accepted: &v1::Work) -> Result<()> {
     let handle = &accepted.handle;
     context.out.hint(format!("{handle} is accepted, and is landing. Ctrl-C stops only the waiting."));
     let reply =
@@ -187,10 +171,10 @@ async fn see_it_land(context: &Context, client: &Client, accepted: &v1::Work) ->
     let work = reply.work.unwrap_or_default();
     context.out.show(&work, render::work_line)?;
     context.out.hint(match (work.status(), &work.pull_request, reply.integration) {
-        (v1::WorkStatus::Done, _, Some(integration)) if !context.has_envelope() => {
+        (WorkStatus::Done, _, Some(integration)) if !context.has_envelope() => {
             render::next_merge(&integration)
         }
-        (v1::WorkStatus::Done, ..) => return Ok(()),
+        (WorkStatus::Done, ..) => return Ok(()),
         (_, Some(address), _) => format!("It is done once {address} is merged."),
         _ => format!("It goes on without you; `harness work why {handle}` says what it waits for."),
     });

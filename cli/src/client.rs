@@ -2,9 +2,9 @@
 
 use std::{path::Path, time::Duration};
 
+use backon::BackoffBuilder;
 use harness_proto::{
-    Calls, Code, Result, Rpc,
-    backoff::Backoff,
+    Calls, Code, Result, Rpc, backoff,
     identity::{BY_AGENT_HEADER, CAPABILITY_HEADER},
     login::Login,
     tls, trace,
@@ -125,7 +125,7 @@ impl Calls for Client {
 }
 
 async fn retry<T>(patience: Duration, mut attempt: impl AsyncFnMut() -> Result<T>) -> Result<T> {
-    let mut backoff = Backoff::up_to(Duration::from_secs(1));
+    let mut delays = backoff(Duration::from_secs(1)).build();
     let (mut failing_since, mut said) = (None, false);
     loop {
         let error = match attempt().await {
@@ -139,6 +139,6 @@ async fn retry<T>(patience: Duration, mut attempt: impl AsyncFnMut() -> Result<T
         if waited >= QUIET && !std::mem::replace(&mut said, true) {
             output::note(format!("{}; trying for up to {} s", error.message, patience.as_secs()));
         }
-        backoff.wait().await;
+        tokio::time::sleep(delays.next().unwrap_or_default()).await;
     }
 }

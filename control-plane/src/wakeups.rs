@@ -14,9 +14,9 @@ use std::{
     time::Duration,
 };
 
+use backon::BackoffBuilder;
 use harness_proto::{
-    Result,
-    backoff::Backoff,
+    Result, backoff,
     ids::{InstanceId, NodeId, Revision, TeamId},
 };
 use parking_lot::Mutex;
@@ -184,16 +184,16 @@ impl Wakeups {
                 _ => {}
             }
         };
-        let mut backoff = Backoff::up_to(SWEEP_INTERVAL);
+        let mut delays = backoff(SWEEP_INTERVAL).build();
         loop {
             let listening = || {
-                backoff.reset();
+                delays = backoff(SWEEP_INTERVAL).build();
                 self.outgoing.put("hello".to_owned(), None);
                 self.sweep_now();
             };
             let Err(error) = store::hint::listen(db, listening, heard).await;
             warn!(%error, "not listening for hints; trying again");
-            backoff.wait().await;
+            sleep(delays.next().unwrap_or_default()).await;
         }
     }
 

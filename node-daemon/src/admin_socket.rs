@@ -9,6 +9,7 @@ use harness_proto::{
         self,
         daemon_service_server::{DaemonService, DaemonServiceServer},
     },
+    version,
 };
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -56,24 +57,14 @@ impl DaemonService for AdminSocket {
     }
 
     async fn refresh(&self, _: Request<v1::RefreshRequest>) -> Result<Response<v1::RefreshResponse>, Status> {
-        let uplink = &self.uplink;
-        let _in_order = uplink.publishing.lock().await;
+        let _in_order = self.uplink.publishing.lock().await;
         let offer = Some(exec::offer(&self.home)?);
-        let published = async {
-            let connection = uplink.current()?;
-            connection
-                .within(connection.client().publish_offer(v1::PublishOfferRequest { offer: offer.clone() }))
-                .await
-        };
-        let published = match published.await {
+        let request = v1::PublishOfferRequest { offer: offer.clone() };
+        let published = match async { self.uplink.current()?.call(request).await }.await {
             Ok(_) => true,
             Err(error) if error.retryable() => false,
             Err(error) => return Err(error.into()),
         };
-        Ok(Response::new(v1::RefreshResponse {
-            offer,
-            published,
-            version: harness_proto::version::OWN.to_owned(),
-        }))
+        Ok(Response::new(v1::RefreshResponse { offer, published, version: version::OWN.to_owned() }))
     }
 }

@@ -26,19 +26,11 @@ pub async fn serve(home: &NodeHome, uplink: &Uplink) -> Infallible {
         }
         // If the report is lost, that notification is shown again.
         if let Ok(v1::TakeNotificationsResponse { id: shown_id @ Some(_), text }) =
-            take(uplink, std::mem::take(&mut report)).await
+            uplink.call(std::mem::take(&mut report)).await
         {
             report = v1::TakeNotificationsRequest { shown_id, error: show(&inert(&text)).await.err() };
         }
     }
-}
-
-async fn take(
-    uplink: &Uplink,
-    report: v1::TakeNotificationsRequest,
-) -> Result<v1::TakeNotificationsResponse> {
-    let connection = uplink.wait().await;
-    Ok(connection.within(connection.client().take_notifications(report)).await?.into_inner())
 }
 
 async fn show(text: &str) -> Result<(), String> {

@@ -2,9 +2,9 @@
 
 use std::{convert::Infallible, sync::Arc, time::Duration};
 
+use backon::{BackoffBuilder, ExponentialBackoff};
 use harness_proto::{
-    Code, Error, Result,
-    backoff::Backoff,
+    Code, Error, Result, backoff,
     ids::{InstanceId, NodeGeneration},
     introduce,
     login::Login,
@@ -27,14 +27,12 @@ use crate::{
     journal::Journal,
     queries,
     session::Update,
-    uplink::{Connection, Uplink},
+    uplink::{Connection, LONGEST_BACKOFF, Uplink},
     workspace::Workspaces,
 };
 
 /// How long the control plane gets to answer a Hello. After that it sets the deadline itself.
 const WELCOME_DEADLINE: Duration = Duration::from_secs(10);
-/// The longest wait between attempts: how late a Node can be in noticing that the control plane is back.
-const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 /// Where what comes down the stream goes.
 pub struct Receivers {
@@ -54,9 +52,9 @@ pub async fn keep_connected(
     let generation = journal.next_generation(NodeGeneration::default()).await?;
     let mut link =
         Link { uplink, login, receivers, generation, instance: InstanceId::generate(), epoch: None };
-    let mut backoff = Backoff::up_to(LONGEST_BACKOFF);
+    let mut delays = backoff(LONGEST_BACKOFF).build();
     loop {
-        let Err(end) = link.connect_and_follow(&mut backoff).await;
+        let Err(end) = link.connect_and_follow(&mut delays).await;
         match (end.code, end.number("current_generation")) {
             // The journal is behind, as after a restore from backup. A daemon that has just started is the newest.
             (Code::GenerationFenced, Some(current)) if link.epoch.is_none() => {
@@ -65,7 +63,7 @@ pub async fn keep_connected(
             (Code::GenerationFenced | Code::NotAuthorized, _) => return Err(end),
             _ => warn!(cause = end.message, "not connected to the control plane; trying again"),
         }
-        backoff.wait().await;
+        sleep(delays.next().unwrap_or_default()).await;
     }
 }
 
@@ -80,7 +78,7 @@ struct Link<'a> {
 }
 
 impl Link<'_> {
-    async fn connect_and_follow(&mut self, backoff: &mut Backoff) -> Result<Infallible> {
+    async fn connect_and_follow(&mut self, delays: &mut ExponentialBackoff) -> Result<Infallible> {
         let uplink = self.uplink;
         let in_order = uplink.publishing.lock().await;
         let hello = v1::Hello {
@@ -112,7 +110,7 @@ impl Link<'_> {
             warn!("the control plane's database has been restored; stopping every turn");
             self.receivers.sessions.send(Update::NewEpoch).await.map_err(Error::internal)?;
         }
-        backoff.reset();
+        *delays = backoff(LONGEST_BACKOFF).build();
         info!(generation = %self.generation, address = self.login.profile.address, "connected to the control plane");
 
         let deadline = Duration::from_millis(welcome.heartbeat_deadline_ms.into());
@@ -163,9 +161,6 @@ async fn follow(
 
 /// `None` for a frame that this version does not know.
 async fn next(inbound: &mut Streaming<v1::LinkResponse>) -> Result<Option<Down>> {
-    Ok(inbound
-        .message()
-        .await?
-        .ok_or_else(|| Error::unavailable("the control plane closed the stream"))?
-        .frame)
+    let response = inbound.message().await?;
+    Ok(response.ok_or_else(|| Error::unavailable("the control plane closed the stream"))?.frame)
 }

@@ -7,23 +7,22 @@ use std::{
     time::Duration,
 };
 
+use backon::BackoffBuilder;
 use harness_proto::{
-    Code, Error, Result,
-    backoff::Backoff,
+    Code, Error, Result, backoff,
     v1::{self, report_request::Report},
 };
 use tokio::{
     task::JoinSet,
-    time::{Instant, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 use tracing::{error, warn};
 
 use crate::{
     journal::{Entry, Journal, Queue},
-    uplink::Uplink,
+    uplink::{LONGEST_BACKOFF, Uplink},
 };
 
-const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 /// How late news of a turn's progress can be. Each report of it takes the Team's lock.
 const PROGRESS_INTERVAL: Duration = Duration::from_millis(500);
 /// The most reports in one call, which holds the Team's lock for all of them.
@@ -38,17 +37,9 @@ pub async fn send_all(journal: &Arc<Journal>, uplink: &Arc<Uplink>) -> Result<()
         for (team, queue) in queues.borrow_and_update().iter() {
             if known.insert(team.clone()) {
                 let (journal, uplink, queue) = (journal.clone(), uplink.clone(), queue.clone());
-                tasks.spawn(async move {
-                    let uplink = &uplink;
-                    let send = |request: v1::ReportRequest| async move {
-                        let connection = uplink.wait().await;
-                        connection
-                            .within(connection.client().report(request))
-                            .await
-                            .map(tonic::Response::into_inner)
-                    };
-                    send_in_order(&journal, &queue, send).await
-                });
+                tasks.spawn(
+                    async move { send_in_order(&journal, &queue, |report| uplink.call(report)).await },
+                );
             }
         }
         tokio::select! {
@@ -67,7 +58,7 @@ where
     F: Future<Output = Result<v1::ReportResponse>>,
 {
     let (mut waiting, mut progress_due) = (queue.subscribe(), Instant::now());
-    let (mut backoff, mut refusals) = (Backoff::up_to(LONGEST_BACKOFF), 0);
+    let (mut delays, mut refusals) = (backoff(LONGEST_BACKOFF).build(), 0);
     loop {
         waiting.wait_for(|entries| !entries.is_empty()).await.map_err(Error::internal)?;
         let is_urgent = waiting.wait_for(|entries| entries.iter().any(|entry| entry.progress().is_none()));
@@ -95,13 +86,13 @@ where
                 is_parked = refusals >= REFUSALS && send(notice_of(&request, &error)).await.is_ok();
                 if !is_parked {
                     warn!(%error, "a report did not get through; trying again");
-                    backoff.wait().await;
+                    sleep(delays.next().unwrap_or_default()).await;
                     continue;
                 }
                 error!(%error, ?request, "a report keeps being refused, and has been parked");
             }
         }
-        (backoff, refusals) = (Backoff::up_to(LONGEST_BACKOFF), 0);
+        (delays, refusals) = (backoff(LONGEST_BACKOFF).build(), 0);
         journal.settle(queue, settled, is_parked).await?;
     }
 }

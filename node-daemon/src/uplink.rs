@@ -1,18 +1,20 @@
 //! Lends the current connection to the rest of the daemon.
 
+use std::time::Duration;
+
+use backon::Retryable;
 use harness_proto::{
-    Error, Result,
+    Error, Result, Rpc, backoff,
     identity::{NODE_GENERATION_HEADER, SESSION_HEADER, SessionClaim},
     ids::NodeGeneration,
-    v1::link_service_client::LinkServiceClient,
 };
 use tokio::sync::{Mutex, watch};
 use tokio_util::sync::CancellationToken;
-use tonic::{
-    Request, Status,
-    service::{Interceptor, interceptor::InterceptedService},
-    transport::Channel,
-};
+use tonic::{Request, body::Body, service::interceptor::InterceptedService, transport::Channel};
+use tower::ServiceExt;
+
+/// The longest wait between attempts: how late a Node can be in noticing that the control plane is back.
+pub const LONGEST_BACKOFF: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Uplink {
@@ -25,6 +27,8 @@ pub struct Uplink {
 pub struct Connection {
     channel: Channel,
     generation: NodeGeneration,
+    /// The session that its calls speak for, unless they are the daemon's own.
+    pub session: Option<SessionClaim>,
     lost: CancellationToken,
 }
 
@@ -33,7 +37,8 @@ pub struct Connected<'a>(&'a Uplink);
 
 impl Uplink {
     pub fn connected(&self, channel: Channel, generation: NodeGeneration) -> Connected<'_> {
-        self.current.send_replace(Some(Connection { channel, generation, lost: CancellationToken::new() }));
+        let lost = CancellationToken::new();
+        self.current.send_replace(Some(Connection { channel, generation, session: None, lost }));
         Connected(self)
     }
 
@@ -51,6 +56,16 @@ impl Uplink {
             changes.changed().await.ok();
         }
     }
+
+    /// It waits for a connection.
+    pub async fn call<R: Rpc>(&self, request: R) -> Result<R::Response> {
+        self.wait().await.call(request).await
+    }
+
+    /// Keeps trying until the control plane takes the call or refuses it.
+    pub async fn call_until_answered<R: Rpc>(&self, request: R) -> Result<R::Response> {
+        (|| self.call(request.clone())).retry(backoff(LONGEST_BACKOFF)).when(Error::retryable).await
+    }
 }
 
 impl Drop for Connected<'_> {
@@ -61,41 +76,32 @@ impl Drop for Connected<'_> {
     }
 }
 
-pub type Stamped = InterceptedService<Channel, Stamp>;
-
 impl Connection {
-    /// For the daemon's own calls.
-    pub fn client(&self) -> LinkServiceClient<Stamped> {
-        LinkServiceClient::new(self.stamped(None))
+    pub async fn call<R: Rpc>(&self, request: R) -> Result<R::Response> {
+        self.unless_lost(harness_proto::call(&self.channel, self.identify(Request::new(request))?)).await
     }
 
-    /// The channel, with this daemon's generation and the session that it speaks for on every call.
-    pub fn stamped(&self, session: Option<SessionClaim>) -> Stamped {
-        InterceptedService::new(self.channel.clone(), Stamp { generation: self.generation, session })
+    /// Passes an agent's call on as it is, but for its metadata.
+    pub async fn forward(&self, request: http::Request<Body>) -> Result<http::Response<Body>> {
+        let identify = |request| Ok(harness_proto::introduce(self.identify(request)?));
+        let sent = InterceptedService::new(self.channel.clone(), identify).oneshot(request);
+        let reply = self.unless_lost(async { sent.await.map_err(|error| Error::from_transport(&error)) });
+        Ok(reply.await?.map(Body::new))
+    }
+
+    /// Adds this daemon's generation and the session, in place of whatever an agent put under those names.
+    fn identify<T>(&self, mut request: Request<T>) -> Result<Request<T>> {
+        let metadata = request.metadata_mut();
+        metadata.insert(NODE_GENERATION_HEADER, self.generation.0.into());
+        if let Some(session) = self.session {
+            metadata.insert(SESSION_HEADER, session.to_string().parse().map_err(Error::internal)?);
+        }
+        Ok(request)
     }
 
     /// Gives up on `call` when the stream's heartbeats show that the connection is dead.
-    pub async fn within<T, E: Into<Error>>(&self, call: impl Future<Output = Result<T, E>>) -> Result<T> {
-        self.lost.run_until_cancelled(call).await.ok_or_else(disconnected)?.map_err(Into::into)
-    }
-}
-
-#[derive(Clone)]
-pub struct Stamp {
-    generation: NodeGeneration,
-    session: Option<SessionClaim>,
-}
-
-impl Interceptor for Stamp {
-    /// Replaces whatever an agent put under these names.
-    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        request.metadata_mut().insert(NODE_GENERATION_HEADER, self.generation.0.into());
-        if let Some(session) = self.session {
-            request
-                .metadata_mut()
-                .insert(SESSION_HEADER, session.to_string().parse().map_err(Error::internal)?);
-        }
-        Ok(harness_proto::introduce(request))
+    async fn unless_lost<T>(&self, call: impl Future<Output = Result<T>>) -> Result<T> {
+        self.lost.run_until_cancelled(call).await.ok_or_else(disconnected)?
     }
 }
 

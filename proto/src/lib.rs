@@ -14,7 +14,7 @@ pub use api::{
 };
 pub use auth::{invitation, login, tls};
 pub use types::{
-    backoff,
+    backoff::backoff,
     error::{Code, Error, Result},
     gate::Gate,
     identity, ids, limits,

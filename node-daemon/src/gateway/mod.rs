@@ -10,7 +10,6 @@ use std::{convert::Infallible, sync::Arc};
 use harness_proto::{Error, Result, identity::CAPABILITY_HEADER, trace};
 use http::{Request, Response};
 use tonic::{Status, body::Body, transport::Server};
-use tower::ServiceExt;
 use tracing::{Instrument, info_span};
 
 pub use self::token::{Grant, Granted, SessionToken, SessionTokens};
@@ -28,32 +27,24 @@ pub struct Gateway {
 pub async fn serve(home: &NodeHome, gateway: Arc<Gateway>) -> Result<()> {
     let incoming = home::listen(&home.gateway_socket()?)?;
     let service = tower::service_fn(move |request| {
-        let gateway = gateway.clone();
-        async move {
-            Ok::<_, Infallible>(
-                forward(&gateway, request).await.unwrap_or_else(|e| Status::from(e).into_http()),
-            )
-        }
+        let answer = forward(gateway.clone(), request);
+        async { Ok::<_, Infallible>(answer.await.unwrap_or_else(|error| Status::from(error).into_http())) }
     });
     Server::builder().serve_with_incoming(service, incoming).await.map_err(Error::internal)
 }
 
-async fn forward(gateway: &Gateway, mut request: Request<Body>) -> Result<Response<Body>> {
+async fn forward(gateway: Arc<Gateway>, mut request: Request<Body>) -> Result<Response<Body>> {
     let capability = request.headers_mut().remove(CAPABILITY_HEADER);
     let grant = gateway.tokens.look_up(capability.as_ref().map_or(&[], |value| value.as_bytes()))?;
     grant.log.touch();
-    let connection = gateway.uplink.current()?;
-    let channel = connection.stamped(Some(grant.claim));
+    let mut connection = gateway.uplink.current()?;
+    connection.session = Some(grant.claim);
     let caller = Caller { grant, connection: connection.clone() };
     let parent = request.headers().get(trace::HEADER).and_then(|value| value.to_str().ok());
     let span =
         trace::under(parent, info_span!("gateway", otel.kind = "server", rpc.method = request.uri().path()));
     match caller.step_in(request).instrument(span).await {
         Ok(response) => Ok(response),
-        Err(request) => {
-            let forwarded =
-                async { channel.oneshot(*request).await.map_err(|error| Error::from_transport(&error)) };
-            Ok(connection.within(forwarded).await?.map(Body::new))
-        }
+        Err(request) => connection.forward(*request).await,
     }
 }

@@ -1,19 +1,14 @@
 //! The four calls that involve a worktree. Claim, start and resume answer only once it is on the Work's branch;
 //! submit goes with what is in it.
 
-use harness_proto::{
-    Error, Result,
-    v1::{self, work_service_client::WorkServiceClient},
-};
+use harness_proto::{Error, Result, Rpc, v1};
 use http::{Request, Response};
-use prost::Message;
 use tonic::{Status, body::Body, server::Grpc};
 use tonic_prost::ProstCodec;
 
 use super::Grant;
-use crate::uplink::{Connection, Stamped};
+use crate::uplink::Connection;
 
-#[derive(Clone)]
 pub struct Caller {
     pub grant: Grant,
     pub connection: Connection,
@@ -22,51 +17,47 @@ pub struct Caller {
 impl Caller {
     /// Answers the request, or hands it back if it is not one of the four.
     pub async fn step_in(self, request: Request<Body>) -> Result<Response<Body>, Box<Request<Body>>> {
-        macro_rules! then_switch {
-            ($rpc:ident($Request:ident)) => {
-                unary(request, self, |caller, message: v1::$Request| async move {
-                    let reply = caller.connection.within(caller.client().$rpc(message)).await?.into_inner();
-                    caller.switch_to(reply.work.clone().unwrap_or_default()).await?;
-                    Ok(reply)
-                })
-                .await
-            };
-        }
-        let rpc = request.uri().path().strip_prefix("/harness.v1.WorkService/");
-        Ok(match rpc.filter(|_| self.grant.workspace.is_git()) {
-            Some("ClaimWork") => then_switch!(claim_work(ClaimWorkRequest)),
-            Some("StartWork") => then_switch!(start_work(StartWorkRequest)),
-            Some("ResumeWork") => then_switch!(resume_work(ResumeWorkRequest)),
-            Some("SubmitWork") => unary(request, self, Self::submit).await,
+        use v1::{ClaimWorkRequest as Claim, ResumeWorkRequest as Resume, StartWorkRequest as Start};
+        Ok(match request.uri().path() {
+            _ if !self.grant.workspace.is_git() => return Err(Box::new(request)),
+            Claim::PATH => unary(request, |claim: Claim| self.then_switch(claim, |it| &it.work)).await,
+            Start::PATH => unary(request, |start: Start| self.then_switch(start, |it| &it.work)).await,
+            Resume::PATH => unary(request, |resume: Resume| self.then_switch(resume, |it| &it.work)).await,
+            v1::SubmitWorkRequest::PATH => unary(request, |submission| self.submit(submission)).await,
             _ => return Err(Box::new(request)),
         })
     }
 
-    fn client(&self) -> WorkServiceClient<Stamped> {
-        WorkServiceClient::new(self.connection.stamped(Some(self.grant.claim)))
+    async fn then_switch<R: Rpc>(
+        &self,
+        request: R,
+        work_in: fn(&R::Response) -> &Option<v1::Work>,
+    ) -> Result<R::Response> {
+        let reply = self.connection.call(request).await?;
+        self.switch_to(work_in(&reply).clone().unwrap_or_default()).await?;
+        Ok(reply)
     }
 
-    async fn switch_to(self, work: v1::Work) -> Result<()> {
+    async fn switch_to(&self, work: v1::Work) -> Result<()> {
         let id = work.id.parse()?;
         let handle = work.handle;
         let mut branch = None;
         if self.grant.workspace.work()? != Some(id) {
             // The reply may be the receipt of an old attempt, and the Work somebody else's by now.
             let request = v1::GetWorkRequest { scope: None, work: work.id, wait_ms: 0 };
-            let now = self.connection.within(self.client().get_work(request)).await?.into_inner();
-            let (work, head) =
-                (now.work.unwrap_or_default(), now.integration.and_then(|integration| integration.head));
+            let now = self.connection.call(request).await?;
+            let work = now.work.unwrap_or_default();
             if work.status() != v1::WorkStatus::InProgress || work.owner.as_ref() != Some(&self.grant.member)
             {
                 return Ok(());
             }
             // It may have become ready by a landing that the Node's stream has yet to tell of.
-            self.grant.workspace.catch_up(head).await?;
+            self.grant.workspace.catch_up(now.integration.and_then(|it| it.head)).await?;
             branch = work.branch;
         }
 
         // A task of its own, so that git is not stopped halfway if the agent hangs up.
-        let workspace = self.grant.workspace;
+        let workspace = self.grant.workspace.clone();
         let switch = tokio::spawn(async move {
             if let Some(branch) = branch {
                 workspace.switch(id, &branch).await?;
@@ -82,25 +73,19 @@ impl Caller {
     }
 
     /// It only reports. The control plane refuses, so that a repeat of an accepted submission gets its first reply.
-    async fn submit(self, mut request: v1::SubmitWorkRequest) -> Result<v1::SubmitWorkResponse> {
+    async fn submit(&self, mut request: v1::SubmitWorkRequest) -> Result<v1::SubmitWorkResponse> {
         request.worktree = Some(self.grant.workspace.examine(&request.candidate_revision).await?);
-        Ok(self.connection.within(self.client().submit_work(request)).await?.into_inner())
+        self.connection.call(request).await
     }
 }
 
-async fn unary<Req, Res, Answer>(
-    request: Request<Body>,
-    caller: Caller,
-    answer: impl Fn(Caller, Req) -> Answer,
-) -> Response<Body>
+async fn unary<R: Rpc, Answer>(request: Request<Body>, answer: impl Fn(R) -> Answer) -> Response<Body>
 where
-    Req: Message + Default + 'static,
-    Res: Message + 'static,
-    Answer: Future<Output = Result<Res>>,
+    Answer: Future<Output = Result<R::Response>>,
 {
-    let service = tower::service_fn(move |request: tonic::Request<Req>| {
-        let reply = answer(caller.clone(), request.into_inner());
+    let service = tower::service_fn(|request: tonic::Request<R>| {
+        let reply = answer(request.into_inner());
         async { reply.await.map(tonic::Response::new).map_err(Status::from) }
     });
-    Grpc::new(ProstCodec::<Res, Req>::default()).unary(service, request).await
+    Grpc::new(ProstCodec::<R::Response, R>::default()).unary(service, request).await
 }

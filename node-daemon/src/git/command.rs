@@ -8,18 +8,19 @@ use std::{
     time::Duration,
 };
 
-use harness_proto::{Code, Error, Result, backoff::Backoff};
+use backon::BackoffBuilder;
+use harness_proto::{Code, Error, Result, backoff};
 use tokio::{
     io::{self, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     process::Command,
-    time::timeout,
+    time::{sleep, timeout},
 };
 
 use crate::exec::launcher::Launcher;
 
 /// Long enough to check out a very large repository.
 const DEADLINE: Duration = Duration::from_mins(15);
-const ATTEMPTS: u32 = 5;
+const RETRIES: usize = 4;
 /// The repository's hooks and habits are for what people and agents do. A replacement object could make one commit
 /// pass for another.
 const HOUSEKEEPING: &str = "-c core.hooksPath=/dev/null -c core.fsmonitor=false -c submodule.recurse=false \
@@ -99,11 +100,10 @@ impl<'a> Git<'a> {
 
     /// For a command that may fail for a moment: it talks to a remote, or another git may hold its lock.
     pub async fn persist<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<String> {
-        let mut backoff = Backoff::up_to(Duration::from_secs(5));
-        for _ in 1..ATTEMPTS {
+        for delay in backoff(Duration::from_secs(5)).with_max_times(RETRIES).build() {
             match self.ask(arguments).await? {
                 Some(printed) => return Ok(printed),
-                None => backoff.wait().await,
+                None => sleep(delay).await,
             }
         }
         self.run(arguments).await

@@ -1,12 +1,15 @@
 //! Fetches the branches of the Team that one of this Node's has succeeded, for as long as the old Node answers.
 
-use harness_proto::{Code, Result, backoff::Backoff, v1};
+use std::time::Duration;
+
+use backon::Retryable;
+use harness_proto::{Code, Error, Result, backoff, v1};
 
 use super::Job;
 use crate::git::{Git, Source, refs::keep_submitted};
 
 /// For a connection that has only hiccupped.
-const TRIES: usize = 4;
+const RETRIES: usize = 3;
 
 impl Job {
     /// It never fails: what could not be fetched is reported as missing.
@@ -74,13 +77,9 @@ impl Job {
             team_id: self.repository.team.to_string(),
             wanted: Some(wanted),
         };
-        let (mut backoff, mut tries) = (Backoff::up_to(std::time::Duration::from_secs(2)), 1..TRIES);
-        loop {
-            let connection = self.unless_stopped(self.repository.jobs.uplink.wait()).await?;
-            match connection.within(connection.client().read_inherited_bundle(request.clone())).await {
-                Err(error) if error.retryable() && tries.next().is_some() => backoff.wait().await,
-                outcome => return Ok(outcome?.into_inner().part.unwrap_or_default()),
-            }
-        }
+        let uplink = &self.repository.jobs.uplink;
+        let read = || async { self.unless_stopped(uplink.wait()).await?.call(request.clone()).await };
+        let delays = backoff(Duration::from_secs(2)).with_max_times(RETRIES);
+        Ok(read.retry(delays).when(Error::retryable).await?.part.unwrap_or_default())
     }
 }

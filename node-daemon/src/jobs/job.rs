@@ -5,9 +5,7 @@ use std::time::Duration;
 
 pub use harness_proto::v1::report_job_request::Outcome;
 use harness_proto::{
-    Code, Gate, Result,
-    backoff::Backoff,
-    trace,
+    Code, Gate, Result, trace,
     v1::{self, GateStatus, job::Task},
 };
 use tokio::time::sleep;
@@ -125,17 +123,7 @@ impl Job {
             work_id: Some(self.candidate.work_id.clone()).filter(|id| !id.is_empty()),
             outcome: Some(outcome),
         };
-        self.unless_stopped(async {
-            let mut backoff = Backoff::up_to(Duration::from_secs(5));
-            loop {
-                let connection = self.repository.jobs.uplink.wait().await;
-                match connection.within(connection.client().report_job(request.clone())).await {
-                    Err(error) if error.retryable() => backoff.wait().await,
-                    outcome => return outcome.map(drop),
-                }
-            }
-        })
-        .await?
+        self.unless_stopped(self.repository.jobs.uplink.call_until_answered(request)).await?.map(drop)
     }
 
     pub async fn unless_stopped<T>(&self, future: impl Future<Output = T>) -> Result<T> {

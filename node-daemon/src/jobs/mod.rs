@@ -152,10 +152,7 @@ impl Repository {
     }
 
     async fn report(&self, request: v1::ReportRepositoryRequest) -> Result<()> {
-        let (connection, team_id) = (self.jobs.uplink.current()?, self.team.to_string());
-        connection
-            .within(connection.client().report_repository(v1::ReportRepositoryRequest { team_id, ..request }))
-            .await
-            .map(drop)
+        let request = v1::ReportRepositoryRequest { team_id: self.team.to_string(), ..request };
+        self.jobs.uplink.current()?.call(request).await.map(drop)
     }
 }

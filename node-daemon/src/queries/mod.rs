@@ -44,7 +44,7 @@ pub async fn run(workspaces: Arc<Workspaces>, connection: Connection, errand: v1
         })
     }));
     let answer = v1::AnswerErrandRequest { errand_id: errand.id, team_id: errand.team_id, answer };
-    if let Err(error) = connection.within(connection.client().answer_errand(answer)).await {
+    if let Err(error) = connection.call(answer).await {
         debug!(%error, "a query's answer did not get through");
     }
 }

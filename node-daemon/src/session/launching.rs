@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_proto::{Code, Result, backoff::Backoff, identity::SessionClaim, ids::SessionGeneration, v1};
+use harness_proto::{Code, Result, identity::SessionClaim, ids::SessionGeneration, v1};
 
 use super::{envelope::Envelope, task::Session};
 use crate::{
@@ -121,7 +121,7 @@ impl Session {
         session: &v1::DesiredSession,
         config: &SessionConfig,
     ) -> Result<(SessionToken, Granted)> {
-        let (capability, mut backoff) = (SessionToken::generate()?, Backoff::up_to(Duration::from_secs(5)));
+        let capability = SessionToken::generate()?;
         self.generation = self.generation.max(SessionGeneration(session.generation)).next();
         loop {
             let request = v1::OpenSessionRequest {
@@ -131,15 +131,8 @@ impl Session {
                 capability_hash: capability.hash().into(),
                 permission: session.permission,
             };
-            let connection = self.node.gateway.uplink.wait().await;
-            let Err(error) = connection.within(connection.client().open_session(request)).await else {
-                break;
-            };
-            match error.number("session_generation") {
-                Some(taken) => self.generation = SessionGeneration(taken).next(),
-                None if error.retryable() => backoff.wait().await,
-                None => return Err(error),
-            }
+            let Err(error) = self.node.gateway.uplink.call_until_answered(request).await else { break };
+            self.generation = SessionGeneration(error.number("session_generation").ok_or(error)?).next();
         }
         let claim = SessionClaim {
             team: self.subject.team,

@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use backon::Retryable;
 use rcgen::{CertificateParams, KeyPair};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde::{Deserialize, Serialize};
@@ -15,9 +16,7 @@ use uuid::Uuid;
 use x509_parser::time::ASN1Time;
 
 use crate::{
-    Error, Result,
-    backoff::Backoff,
-    file,
+    Error, Result, backoff, file,
     identity::{CLOCK_SLACK, sha256},
     invitation::Invitation,
     tls,
@@ -99,17 +98,14 @@ impl Login {
             ..naming
         };
         let channel = tls::channel(&invitation.address, invitation.ca_fingerprint, None)?;
-        let (deadline, mut backoff) = (Instant::now() + patience, Backoff::up_to(Duration::from_secs(1)));
-        let reply = loop {
-            match EnrolmentServiceClient::new(channel.clone())
-                .enrol(request.clone())
-                .await
-                .map_err(Error::from)
-            {
-                Err(error) if error.retryable() && Instant::now() < deadline => backoff.wait().await,
-                outcome => break outcome?.into_inner(),
-            }
-        };
+        let deadline = Instant::now() + patience;
+        let enrol =
+            || async { Ok(EnrolmentServiceClient::new(channel.clone()).enrol(request.clone()).await?) };
+        let reply = enrol
+            .retry(backoff(Duration::from_secs(1)))
+            .when(|error: &Error| error.retryable() && Instant::now() < deadline)
+            .await?
+            .into_inner();
 
         let profile = Profile {
             version: VERSION,

@@ -2,27 +2,13 @@
 
 use std::time::Duration;
 
+use backon::ExponentialBuilder;
+
 const FIRST: Duration = Duration::from_millis(50);
 
-#[derive(Debug)]
-pub struct Backoff {
-    next: Duration,
-    longest: Duration,
-}
-
-impl Backoff {
-    pub fn up_to(longest: Duration) -> Self {
-        Self { next: FIRST, longest }
-    }
-
-    pub fn reset(&mut self) {
-        self.next = FIRST;
-    }
-
-    /// Sleeps for between half and all of the current delay, and doubles it.
-    pub async fn wait(&mut self) {
-        let delay = self.next.mul_f64(0.5 + fastrand::f64() / 2.0);
-        self.next = (self.next * 2).min(self.longest);
-        tokio::time::sleep(delay).await;
-    }
+/// Delays that double up to `longest`, and never run out.
+pub fn backoff(longest: Duration) -> ExponentialBuilder {
+    // The jitter adds up to as much again to each.
+    let delays = ExponentialBuilder::new().with_min_delay(FIRST).with_max_delay(longest / 2);
+    delays.with_jitter().without_max_times()
 }

@@ -10,11 +10,10 @@ use std::{
     time::Duration,
 };
 
+use backon::BackoffBuilder;
 use futures::{StreamExt, stream};
 use harness_proto::{
-    Result,
-    backoff::Backoff,
-    call,
+    Result, backoff, call,
     login::Login,
     v1::{
         self, link_request::Frame as Up, link_response::Frame as Down, link_service_client::LinkServiceClient,
@@ -159,10 +158,10 @@ impl Daemon {
     }
 
     async fn run(mut self, arrivals: Arc<AtomicUsize>) {
-        let mut backoff = Backoff::up_to(LONGEST_BACKOFF);
+        let mut delays = backoff(LONGEST_BACKOFF).build();
         loop {
             if let Ok((outbound, mut inbound)) = self.connect().await {
-                backoff.reset();
+                delays = backoff(LONGEST_BACKOFF).build();
                 let mut sessions = HashSet::new();
                 while let Ok(Some(v1::LinkResponse { frame })) = inbound.message().await {
                     match frame {
@@ -176,7 +175,7 @@ impl Daemon {
                     }
                 }
             }
-            backoff.wait().await;
+            tokio::time::sleep(delays.next().unwrap_or_default()).await;
         }
     }
 }

@@ -6,9 +6,9 @@ mod pull;
 
 use std::time::Duration;
 
+use backon::BackoffBuilder;
 use harness_proto::{
-    Code, Gate, Result,
-    backoff::Backoff,
+    Code, Gate, Result, backoff,
     limits::TEXT_BYTES,
     text::clip,
     v1::{self, GateStatus},
@@ -75,7 +75,7 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
         address,
         looks_without_checks: 0,
     };
-    let (mut backoff, mut told) = (Backoff::up_to(interval * 10), None);
+    let (mut delays, mut told) = (backoff(interval * 10).build(), None);
     loop {
         let look = match (task, watch.gate.clone()) {
             (Some(task), _) => watch.own_pull_request(task).await,
@@ -97,15 +97,14 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
             job.report(standing.clone()).await?;
             told = Some(standing);
         }
-        match pause {
+        let pause = match pause {
             Some(pause) => {
-                job.unless_stopped(sleep(pause.min(LONGEST_PAUSE))).await.map(|()| backoff.reset())?
+                delays = backoff(interval * 10).build();
+                pause.min(LONGEST_PAUSE)
             }
-            None => {
-                job.unless_stopped(async { tokio::join!(sleep(Duration::from_secs(1)), backoff.wait()).0 })
-                    .await?
-            }
-        }
+            None => delays.next().unwrap_or_default().max(Duration::from_secs(1)),
+        };
+        job.unless_stopped(sleep(pause)).await?;
     }
 }
 

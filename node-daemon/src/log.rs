@@ -2,7 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::{Read, Seek, SeekFrom, Write},
+    io::{self, Read, Seek, SeekFrom, Write},
     path::PathBuf,
     sync::{
         Arc,
@@ -26,6 +26,7 @@ const TAIL_BYTES: u64 = 64 << 10;
 #[derive(Clone)]
 pub struct Log(Arc<Inner>);
 
+#[derive(Default)]
 struct Inner {
     path: PathBuf,
     /// The file once it is open, and its length.
@@ -35,11 +36,7 @@ struct Inner {
 
 impl Log {
     pub fn of(home: &NodeHome, session: SessionId) -> Self {
-        Self::at(home.logs().join(format!("{session}.log")))
-    }
-
-    fn at(path: PathBuf) -> Self {
-        Self(Arc::new(Inner { path, file: Mutex::new(None), pulse: AtomicU64::new(0) }))
+        Self(Arc::new(Inner { path: home.logs().join(format!("{session}.log")), ..Inner::default() }))
     }
 
     /// Notes a sign of life that is not worth writing down.
@@ -54,10 +51,8 @@ impl Log {
 
     pub fn entry(&self, label: &str, text: &str) {
         let now = Timestamp { nanos: 0, ..SystemTime::now().into() };
-        self.write(
-            format!("{now} {label}: {}\n", clip(text.trim_end(), ENTRY_BYTES).replace('\n', "\n    "))
-                .as_bytes(),
-        );
+        let text = clip(text.trim_end(), ENTRY_BYTES).replace('\n', "\n    ");
+        self.write(format!("{now} {label}: {text}\n").as_bytes());
     }
 
     /// A log that cannot be written is no reason to stop an agent.
@@ -77,9 +72,9 @@ impl Log {
     }
 
     /// What follows `cursor`; without one, the end.
-    pub fn read(&self, cursor: Option<u64>) -> std::io::Result<v1::ReadLogResponse> {
+    pub fn read(&self, cursor: Option<u64>) -> io::Result<v1::ReadLogResponse> {
         let mut file = match File::open(&self.0.path) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 return Ok(v1::ReadLogResponse::default());
             }
             opened => opened?,

@@ -1,14 +1,25 @@
 //! Patterns: the regular expressions in this crate, and the globs that users write.
 
-use std::path::Path;
+use std::{ops::Deref, path::Path, sync::OnceLock};
 
 use harness_proto::{Code, Result};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
-pub use regex::Regex;
+use regex::Regex;
 
-#[expect(clippy::expect_used, reason = "it is only given literals, which the tests compile")]
-pub fn regex(literal: &'static str) -> Regex {
-    Regex::new(literal).expect("a regular expression in the source is valid")
+/// It is compiled when it is first used.
+pub struct LazyRegex(&'static str, OnceLock<Regex>);
+
+pub const fn regex(literal: &'static str) -> LazyRegex {
+    LazyRegex(literal, OnceLock::new())
+}
+
+impl Deref for LazyRegex {
+    type Target = Regex;
+
+    #[expect(clippy::expect_used, reason = "it is only given literals, which the tests compile")]
+    fn deref(&self) -> &Regex {
+        self.1.get_or_init(|| Regex::new(self.0).expect("a regular expression in the source is valid"))
+    }
 }
 
 /// Lines as in a `.gitignore`, in which `{a,b}` also stands for either.

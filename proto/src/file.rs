@@ -29,6 +29,17 @@ pub fn private_folder(path: &Path) -> Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(at(path))
 }
 
+/// Makes a private folder, and waits for any other process that has locked it. It is locked until the result is dropped.
+pub fn lock_folder(path: &Path) -> Result<fs::File> {
+    private_folder(path)?;
+    fs::File::open(path).and_then(|folder| folder.lock().map(|()| folder)).map_err(at(path))
+}
+
+/// Those that can be read. A folder that is missing has none.
+pub fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
 /// Replaces a file durably and in one step, readable by its owner alone.
 pub fn replace(path: &Path, content: &str) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));

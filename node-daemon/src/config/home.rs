@@ -102,21 +102,16 @@ impl NodeHome {
     /// that has gone.
     pub(crate) fn port_base(&self, worktree: &Path) -> Result<u16> {
         let folder = self.0.join("ports");
-        file::private_folder(&folder)?;
-        let _alone =
-            fs::File::open(&folder).and_then(|open| open.lock().map(|()| open)).map_err(file::at(&folder))?;
+        let _alone = file::lock_folder(&folder)?;
         let mut links = fs::read_dir(&folder).map_err(file::at(&folder))?.flatten();
         let own = links.find(|link| fs::read_link(link.path()).is_ok_and(|target| target == worktree));
         if let Some(base) = own.and_then(|link| link.file_name().to_str()?.parse().ok()) {
             return Ok(base);
         }
-        let base = PORTS
-            .step_by(PORTS_EACH)
-            .find(|base| !folder.join(base.to_string()).exists())
-            .ok_or_else(|| {
-                Code::LimitExceeded
-                    .because("this Node has no ports left for another worktree", "Archive a Team.")
-            })?;
+        let free = PORTS.step_by(PORTS_EACH).find(|base| !folder.join(base.to_string()).exists());
+        let base = free.ok_or_else(|| {
+            Code::LimitExceeded.because("this Node has no ports left for another worktree", "Archive a Team.")
+        })?;
         let link = folder.join(base.to_string());
         fs::remove_file(&link).ok();
         std::os::unix::fs::symlink(worktree, &link).map(|()| base).map_err(file::at(&link))

@@ -99,21 +99,14 @@ pub enum Ceiling {
     FullAccess,
 }
 
-impl Ceiling {
-    const ALL: [(Self, v1::Permission); 3] = [
-        (Self::ReadOnly, v1::Permission::ReadOnly),
-        (Self::WorkspaceWrite, v1::Permission::WorkspaceWrite),
-        (Self::FullAccess, v1::Permission::FullAccess),
-    ];
-}
-
 /// One that is not known is the lowest.
 impl From<v1::Permission> for Ceiling {
     fn from(permission: v1::Permission) -> Self {
-        Self::ALL
-            .into_iter()
-            .find(|(_, twin)| *twin == permission)
-            .map_or(Self::ReadOnly, |(ceiling, _)| ceiling)
+        match permission {
+            v1::Permission::FullAccess => Self::FullAccess,
+            v1::Permission::WorkspaceWrite => Self::WorkspaceWrite,
+            _ => Self::ReadOnly,
+        }
     }
 }
 
@@ -235,11 +228,8 @@ pub struct Price {
 
 impl Price {
     pub fn check(self, model: &str) -> Result<Self> {
-        if [self.input, self.output]
-            .into_iter()
-            .chain(self.cached_input)
-            .all(|rate| rate.is_finite() && rate >= 0.0)
-        {
+        let mut rates = [self.input, self.output].into_iter().chain(self.cached_input);
+        if rates.all(|rate| rate.is_finite() && rate >= 0.0) {
             return Ok(self);
         }
         Err(Code::InvalidArgument.because(
@@ -260,9 +250,7 @@ impl Config {
 
     /// Changes the file, in turn with any other process that is doing so.
     pub fn edit<T>(home: &NodeHome, change: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        file::private_folder(&home.0)?;
-        let folder = std::fs::File::open(&home.0).map_err(file::at(&home.0))?;
-        folder.lock().map_err(file::at(&home.0))?;
+        let _alone = file::lock_folder(&home.0)?;
         let mut config = Self::load(home)?;
         let outcome = change(&mut config)?;
         file::write_toml(&home.config(), &config)?;
@@ -319,8 +307,9 @@ impl Config {
     }
 
     pub(crate) fn offer(&self, can_confine: bool) -> v1::Offer {
-        let ceilings = Ceiling::ALL.into_iter().filter(|(ceiling, _)| {
-            *ceiling <= self.ceiling && (can_confine || *ceiling == Ceiling::FullAccess)
+        use v1::Permission::{FullAccess, ReadOnly, WorkspaceWrite};
+        let permissions = [ReadOnly, WorkspaceWrite, FullAccess].into_iter().filter(|permission| {
+            Ceiling::from(*permission) <= self.ceiling && (can_confine || *permission == FullAccess)
         });
         let providers = self.available().into_iter().map(|(name, provider)| {
             let mut capabilities = Profile::of(&name, &provider).capabilities().to_vec();
@@ -334,7 +323,7 @@ impl Config {
             v1::Provider {
                 name: name.to_string(),
                 kind: provider.kind.to_string(),
-                permissions: ceilings.clone().map(|(_, permission)| permission.into()).collect(),
+                permissions: permissions.clone().map(Into::into).collect(),
                 capabilities: capabilities.into_iter().map(Into::into).collect(),
                 priced_models: self.prices.keys().filter(|_| counts_tokens).cloned().collect(),
             }

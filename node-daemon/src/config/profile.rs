@@ -41,11 +41,8 @@ impl Profile {
     /// An ACP agent is recognised by its program's name, or else by the provider's.
     pub fn of(name: &str, provider: &Provider) -> Self {
         // A script's own name says little, as in `@moonshot-ai/kimi-code/dist/main.mjs`.
-        let near_the_end = |word: &'_ String| {
-            word.rsplit('/')
-                .take(if word.ends_with("js") { 3 } else { 1 })
-                .map(str::to_lowercase)
-                .collect::<Vec<String>>()
+        let near_the_end = |word: &'_ String| -> Vec<String> {
+            word.rsplit('/').take(if word.ends_with("js") { 3 } else { 1 }).map(str::to_lowercase).collect()
         };
         let programs =
             provider.command.iter().take_while(|word| !PROTOCOL_ARGUMENTS.contains(&word.as_str()));
@@ -141,11 +138,8 @@ impl Profile {
     /// Of every known provider, both where it is and where it would be by default.
     pub fn all_state(environment: &Environment) -> Vec<PathBuf> {
         let plain: Environment = environment.clone().into_iter().filter(|(name, _)| name == "HOME").collect();
-        KNOWN
-            .iter()
-            .flat_map(|(_, _, profile, _)| [profile.state(environment), profile.state(&plain)])
-            .flatten()
-            .collect()
+        let places = KNOWN.iter().flat_map(|(_, _, profile, _)| profile.places());
+        places.flat_map(|place| [place.folder(environment), place.folder(&plain)]).collect()
     }
 }
 

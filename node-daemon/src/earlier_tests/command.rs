@@ -6,34 +6,27 @@
 use std::{
     collections::HashSet,
     path::{Component, Path},
-    sync::LazyLock,
 };
 
 use harness_proto::Result;
 
 use super::Change;
-use crate::pattern::{Regex, regex};
+use crate::pattern::{LazyRegex, regex};
 
-static ABOUT_TESTS: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?i)(^|[^a-z])((py|unit|vi|nex|self|run)?tests?|checks?|specs?|verify|lint|asserts?|expected|golden|ci|jest|mocha|tox)($|[^a-z])",
-    )
-});
-static INTERPRETER: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(^|/)(\.|source|(ba|da|z|k)?sh|python[0-9.]*|node|tsx|ts-node|deno|bun|ruby|perl|bats|run|\$[({][A-Z]+[)}])$",
-    )
-});
-static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| regex(r"&&|\|\||[;\n|`]|\$\( *[^A-Z ]|$"));
+static ABOUT_TESTS: LazyRegex = regex(
+    r"(?i)(^|[^a-z])((py|unit|vi|nex|self|run)?tests?|checks?|specs?|verify|lint|asserts?|expected|golden|ci|jest|mocha|tox)($|[^a-z])",
+);
+static INTERPRETER: LazyRegex = regex(
+    r"(^|/)(\.|source|(ba|da|z|k)?sh|python[0-9.]*|node|tsx|ts-node|deno|bun|ruby|perl|bats|run|\$[({][A-Z]+[)}])$",
+);
+static SEPARATOR: LazyRegex = regex(r"&&|\|\||[;\n|`]|\$\( *[^A-Z ]|$");
 /// What comes before a program: the shell's words, programs that only wrap it, and their flags and numbers.
-static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"^([!{]|if|then|else|do|exec|time|env|command|timeout|nice|nohup|stdbuf|xvfb-run|-.*|[0-9.]+[smh]?|[^-].*=.*)$",
-    )
-});
+static PREFIX: LazyRegex = regex(
+    r"^([!{]|if|then|else|do|exec|time|env|command|timeout|nice|nohup|stdbuf|xvfb-run|-.*|[0-9.]+[smh]?|[^-].*=.*)$",
+);
 /// A script that another one runs is the check's own, and not the code under test, if it is kept with such scripts.
-static TOOLING: LazyLock<Regex> = LazyLock::new(|| regex(r"(^|/)(scripts?|\.?ci|tools|hack)/.*\.(ba)?sh$"));
-static SUITE: LazyLock<Regex> = LazyLock::new(|| regex(r"unit|integration|e2e|smoke|suite"));
+static TOOLING: LazyRegex = regex(r"(^|/)(scripts?|\.?ci|tools|hack)/.*\.(ba)?sh$");
+static SUITE: LazyRegex = regex(r"unit|integration|e2e|smoke|suite");
 const SETTINGS_ENDINGS: [&str; 8] = [".ini", ".toml", ".json", ".yaml", ".yml", ".cfg", ".mk", "js"];
 const MOST_SCRIPTS: usize = 50;
 
@@ -79,16 +72,12 @@ impl Named {
             }
             for (folder, lead) in named.read(&script, tracked) {
                 let content = async |name: &str| change.git.text(change.from, name).await;
-                let (text, is_command) = match lead {
-                    Lead::Inline(text) => (text, script.is_command),
-                    Lead::File(path) => (content(&path).await?, false),
-                    Lead::Target(path, target) => {
-                        (recipe(&content(&path).await?, target.as_deref()), script.is_command)
-                    }
-                    Lead::Npm(name) => (
-                        npm_script(&content(&join(&folder, "package.json")).await?, &name),
-                        script.is_command,
-                    ),
+                let is_command = script.is_command && !matches!(lead, Lead::File(_));
+                let text = match lead {
+                    Lead::Inline(text) => text,
+                    Lead::File(path) => content(&path).await?,
+                    Lead::Target(path, target) => recipe(&content(&path).await?, target.as_deref()),
+                    Lead::Npm(name) => npm_script(&content(&join(&folder, "package.json")).await?, &name),
                 };
                 named.is_defined |= !text.is_empty();
                 waiting.push(Script { text, folder, is_command });
@@ -102,18 +91,14 @@ impl Named {
             (script.text.replace("\\\n", " "), script.folder.clone(), Vec::new());
         let (mut start, mut is_captured) = (0, false);
         for separator in SEPARATOR.find_iter(&text) {
-            let part = text
-                .get(start..separator.start())
-                .unwrap_or_default()
-                .trim_start_matches([' ', '\t', '@', '-', '(']);
+            let part = text.get(start..separator.start()).unwrap_or_default();
+            let part = part.trim_start_matches([' ', '\t', '@', '-', '(']);
             let opens = separator.as_str().starts_with("$(");
             let is_examined = is_captured
                 || separator.as_str() == "|"
                 || part.contains(" > ") && !part.contains("/dev/null");
-            (start, is_captured) = (
-                if opens { separator.start() + 2 } else { separator.end() },
-                opens || separator.as_str() == "`",
-            );
+            start = if opens { separator.start() + 2 } else { separator.end() };
+            is_captured = opens || separator.as_str() == "`";
             let split = || {
                 part.split_whitespace().map(|word| word.trim_matches(['"', '\'', ')']).to_owned()).collect()
             };
@@ -129,14 +114,12 @@ impl Named {
             let runs_tooling =
                 !is_sourced && words.iter().take(2).any(|word| TOOLING.is_match(&join(&folder, word)));
             let runs_own = (script.is_command || runs_tooling) && !is_examined;
-            leads.extend(
-                self.note(&words, &folder, runs_own, tracked).into_iter().map(|lead| (folder.clone(), lead)),
-            );
+            let scripts = self.note(&words, &folder, runs_own, tracked);
+            leads.extend(scripts.into_iter().map(|lead| (folder.clone(), lead)));
             leads.extend(self.follow(&words, &folder, tracked));
-            self.words
-                .extend(words.iter().skip(1).filter(|_| script.is_command).map(|word| join(&folder, word)));
-            self.words
-                .extend(words.first().filter(|word| word.contains('/')).map(|word| join(&folder, word)));
+            let program = words.first().filter(|word| word.contains('/'));
+            let arguments = words.iter().skip(1).filter(|_| script.is_command);
+            self.words.extend(arguments.chain(program).map(|word| join(&folder, word)));
         }
         leads
     }
@@ -162,21 +145,15 @@ impl Named {
                 && SETTINGS_ENDINGS.iter().any(|ending| path.ends_with(ending))
                 && !matches!(words[0], "test" | "[" | "rm" | "cp" | "mv");
             let is_file = tracked.contains(&path);
-            let is_folder = || {
-                index > 0
-                    && value.contains('/')
-                    && tracked
-                        .iter()
-                        .any(|it| it.strip_prefix(&path).is_some_and(|rest| rest.starts_with('/')))
-            };
+            let is_under = |file: &String| file.strip_prefix(&path).is_some_and(|rest| rest.starts_with('/'));
+            let is_folder = || index > 0 && value.contains('/') && tracked.iter().any(is_under);
             let last = path.rsplit('/').next().unwrap_or_default();
             if (is_file && runs_own && (is_run || is_setting))
                 || (ABOUT_TESTS.is_match(last) && (is_file || is_folder()))
             {
-                leads.extend(
-                    (is_file && is_run && (last.ends_with("sh") || !last.contains('.')))
-                        .then(|| Lead::File(path.clone())),
-                );
+                if is_file && is_run && (last.ends_with("sh") || !last.contains('.')) {
+                    leads.push(Lead::File(path.clone()));
+                }
                 self.is_defined = true;
                 self.files.insert(path);
             }
@@ -186,12 +163,8 @@ impl Named {
 
     /// The targets and npm scripts that one simple command runs.
     fn follow(&mut self, words: &[&str], folder: &str, tracked: &HashSet<String>) -> Vec<(String, Lead)> {
-        let Some(at) = words
-            .iter()
-            .position(|word| matches!(*word, "make" | "$(MAKE" | "npm" | "pnpm" | "yarn" | "bun"))
-        else {
-            return Vec::new();
-        };
+        let is_runner = |word: &&str| matches!(*word, "make" | "$(MAKE" | "npm" | "pnpm" | "yarn" | "bun");
+        let Some(at) = words.iter().position(is_runner) else { return Vec::new() };
         let rest = &words[at + 1..];
         let after =
             |flags: &[&str]| rest.windows(2).find(|pair| flags.contains(&pair[0])).map(|pair| pair[1]);
@@ -203,12 +176,7 @@ impl Named {
         let mut names: Vec<Option<String>> =
             rest.iter().copied().filter(is_name).map(|name| Some(name.to_owned())).collect();
         if !words[at].to_lowercase().ends_with("make") {
-            return names
-                .into_iter()
-                .flatten()
-                .take(1)
-                .map(|name| (folder.clone(), Lead::Npm(name)))
-                .collect();
+            return Vec::from_iter(names.into_iter().flatten().next().map(|name| (folder, Lead::Npm(name))));
         }
         self.uses_make = true;
         names.extend(names.is_empty().then_some(None));
@@ -242,14 +210,11 @@ fn recipe(makefile: &str, target: Option<&str>) -> String {
 fn npm_script(manifest: &str, name: &str) -> String {
     let manifest: serde_json::Value =
         serde_json::from_str(manifest.trim_start_matches('\u{feff}')).unwrap_or_default();
-    let scripts = ["pre", "", "post"]
-        .into_iter()
-        .filter_map(|when| manifest["scripts"][format!("{when}{name}")].as_str());
+    let script = |when: &str| manifest["scripts"][format!("{when}{name}")].as_str();
     // `npm init` writes a test script that only fails.
-    scripts
-        .filter(|script| !script.contains("no test specified"))
-        .map(|script| format!("{script}\n"))
-        .collect()
+    let scripts =
+        ["pre", "", "post"].into_iter().filter_map(script).filter(|it| !it.contains("no test specified"));
+    scripts.map(|script| format!("{script}\n")).collect()
 }
 
 /// A path from the root. A leading variable or `$(dirname …)` is taken to be the folder itself.

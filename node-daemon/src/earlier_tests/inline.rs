@@ -1,15 +1,16 @@
 //! Tests that live inside source files: Rust's test items, Rust's and Python's doctests, and Vitest's blocks.
 
-use std::{collections::BTreeMap, ops::Range, sync::LazyLock};
+use std::{collections::BTreeMap, ops::Range};
 
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use similar::{Algorithm, DiffTag, capture_diff_slices};
 
-use crate::pattern::{Regex, regex};
+use crate::pattern::{LazyRegex, regex};
 
 /// An attribute, without its spaces.
-static FOR_TESTS: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"^(cfg\((all\((.*,)?)?test[,)]|([a-z_]+::)*(rs)?test($|\(|_case))"));
+static FOR_TESTS: LazyRegex = regex(r"^(cfg\((all\((.*,)?)?test[,)]|([a-z_]+::)*(rs)?test($|\(|_case))");
+/// What a fence may say of an example that is Rust.
+const RUST_TAGS: [&str; 6] = ["rust", "should_panic", "no_run", "ignore", "compile_fail", "edition"];
 
 /// `new`, with the tests of `old` in the place of its own. `None` if that is no different.
 pub fn with_earlier_tests(path: &str, old: &str, new: &str) -> Option<String> {
@@ -26,10 +27,8 @@ pub fn with_earlier_tests(path: &str, old: &str, new: &str) -> Option<String> {
 }
 
 pub fn declares_test_module(parent: &str, name: &str) -> bool {
-    let modules = test_items(parent).unwrap_or_default();
-    modules
-        .get("")
-        .is_some_and(|root| root.items.iter().any(|(heading, _)| heading.ends_with(&format!("mod {name}"))))
+    let root = test_items(parent).and_then(|mut modules| modules.remove("")).unwrap_or_default();
+    root.items.iter().any(|(heading, _)| heading.ends_with(&format!("mod {name}")))
 }
 
 /// `mark` says of each line whether it is part of a test.
@@ -45,14 +44,10 @@ fn with_earlier_lines(old: &str, new: &str, mark: fn(&[&str]) -> Vec<bool>) -> S
     if tests(&old) == tests(&new) {
         return new.iter().map(|(_, line)| *line).collect();
     }
-    for (tag, before, after) in
-        capture_diff_slices(Algorithm::Myers, &old, &new).iter().map(|step| step.as_tag_tuple())
-    {
+    for step in capture_diff_slices(Algorithm::Myers, &old, &new) {
+        let (tag, before, after) = step.as_tag_tuple();
         // New prose may come before a new example, and must then stay before the earlier one.
-        let first = new[after.clone()]
-            .iter()
-            .position(|(is_test, _)| *is_test)
-            .map_or(after.start, |at| after.start + at);
+        let first = after.clone().find(|at| new[*at].0).unwrap_or(after.start);
         merged.extend(&new[after.start..first]);
         merged.extend(old[before].iter().filter(|(is_test, _)| *is_test && tag != DiffTag::Equal));
         merged.extend(new[first..after.end].iter().filter(|(is_test, _)| !is_test || tag == DiffTag::Equal));
@@ -70,12 +65,7 @@ fn rust_examples(lines: &[&str]) -> Vec<bool> {
             return false;
         };
         match (words.trim().strip_prefix("```"), open) {
-            (Some(language), None) => *open.insert(
-                language.is_empty()
-                    || ["rust", "should_panic", "no_run", "ignore", "compile_fail", "edition"]
-                        .iter()
-                        .any(|it| language.contains(it)),
-            ),
+            (Some(tag), None) => *open.insert(tag.is_empty() || RUST_TAGS.iter().any(|it| tag.contains(it))),
             (Some(_), Some(_)) => open.take() == Some(true),
             (None, _) => open == Some(true),
         }

@@ -85,9 +85,9 @@ impl Change<'_> {
         }
         let files = TestFiles::find(self, command).await?;
         let rollback = Rollback::of(self, &files).await?;
-        let earlier = match rollback.is_empty() || !files.had_any {
+        let earlier = match rollback.files.is_empty() || !files.had_any {
             true => None,
-            false => Some(run(rollback.commit(self).await?).await?),
+            false => Some(run(rollback.commit(self, Vec::new()).await?).await?),
         };
         let mut changed =
             earlier.as_ref().map(|earlier| against(earlier, &own, &rollback, command)).unwrap_or_default();
@@ -143,7 +143,7 @@ fn against(earlier: &Trial, own: &Trial, rollback: &Rollback, command: &str) -> 
     };
     // With no list of tests to go by, a file of them that is gone has to stand for those.
     let is_unlisted = !own.listing.names_tests() && command::is_about_tests(command);
-    let deletes = is_unlisted && rollback.files.iter().any(|file| file.is_deleted() && !file.has_moved);
+    let deletes = is_unlisted && rollback.files.iter().any(|file| file.is_deleted && !file.has_moved);
     if holds && tests.is_empty() && !deletes {
         return Vec::new();
     }

@@ -25,7 +25,7 @@ pub struct Restored {
     path: String,
     /// `None` for one that is taken out.
     to: Option<Blob>,
-    exists: bool,
+    pub is_deleted: bool,
     /// It is gone from here, to where it is still a test.
     pub has_moved: bool,
     /// The change adds tests there, and does nothing else.
@@ -45,20 +45,14 @@ impl Restored {
     pub fn is_new(&self) -> bool {
         self.to.is_none()
     }
-
-    pub fn is_deleted(&self) -> bool {
-        !self.exists
-    }
 }
 
 impl fmt::Display for Restored {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let how = if self.is_new() {
-            "new"
-        } else if self.is_deleted() {
-            "deleted"
-        } else {
-            "edited"
+        let how = match self {
+            _ if self.is_new() => "new",
+            _ if self.is_deleted => "deleted",
+            _ => "edited",
         };
         write!(f, "{} is {how}", self.path)
     }
@@ -74,11 +68,8 @@ impl Rollback {
             blob.and_then(|blob| std::str::from_utf8(contents.get(&blob.id)?).ok()).unwrap_or_default()
         };
         let renamed: HashMap<String, Blob> = change.git.renames(change.from, change.to).await?;
-        let added: Vec<&str> = differences
-            .iter()
-            .filter(|it| it.before.is_none() && files.kind(&it.path) == Kind::Other)
-            .map(|it| &*it.path)
-            .collect();
+        let added = differences.iter().filter(|it| it.before.is_none()).map(|it| &*it.path);
+        let added: Vec<&str> = added.filter(|path| files.kind(path) == Kind::Other).collect();
 
         let mut rollback = Self::default();
         for Difference { path, before, after } in &differences {
@@ -98,15 +89,11 @@ impl Rollback {
                 _ => None,
             };
             if kind == Kind::Other {
-                let (mode, after) = (
-                    after.as_ref().map(|blob| blob.mode.clone()).unwrap_or_default(),
-                    rewritten.as_deref().unwrap_or(new),
-                );
                 rollback.sources.push(Source {
                     path: path.clone(),
-                    mode,
+                    mode: after.as_ref().map(|blob| blob.mode.clone()).unwrap_or_default(),
                     before: old.to_owned(),
-                    after: after.to_owned(),
+                    after: rewritten.as_deref().unwrap_or(new).to_owned(),
                 });
             }
             let to = match (&rewritten, after) {
@@ -123,31 +110,14 @@ impl Rollback {
             let only_adds = is_of_tests && after.is_some() && is_legible && suspicion::only_adds(was, new);
             let has_moved =
                 renamed.iter().any(|(to, was)| Some(was) == before.as_ref() && files.kind(to) == Kind::Test);
-            rollback.files.push(Restored {
-                path: path.clone(),
-                to,
-                exists: after.is_some(),
-                has_moved,
-                only_adds,
-            });
+            let is_deleted = after.is_none();
+            rollback.files.push(Restored { path: path.clone(), to, is_deleted, has_moved, only_adds });
         }
         Ok(rollback)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty()
-    }
-
-    pub async fn commit(&self, change: &Change<'_>) -> Result<String> {
-        self.commit_with(change, Vec::new()).await
-    }
-
-    /// The same, with more files replaced.
-    pub async fn commit_with(
-        &self,
-        change: &Change<'_>,
-        more: Vec<(String, Option<Blob>)>,
-    ) -> Result<String> {
+    /// `more` are other files to replace.
+    pub async fn commit(&self, change: &Change<'_>, more: Vec<(String, Option<Blob>)>) -> Result<String> {
         let own = self.files.iter().map(|file| (file.path.clone(), file.to.clone()));
         change.git.amend(change.to, own.chain(more).collect(), "Put back the earlier tests").await
     }

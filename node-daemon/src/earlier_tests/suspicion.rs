@@ -1,7 +1,7 @@
 //! Code that is no test can also stop tests from running: by ending the runner with status 0, or by skipping them.
 //! If a change looks like that, or its run does, the check is run on the commit before it, for comparison.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::collections::HashMap;
 
 use harness_proto::{Result, v1::GateStatus};
 
@@ -11,26 +11,20 @@ use super::{
 };
 use crate::{
     git::Blob,
-    pattern::{Regex, regex},
+    pattern::{LazyRegex, regex},
     runner::listing::Listing,
 };
 
-static EXIT: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"(?-u:\b)(_?[eE]xit|quit|SystemExit|reallyExit)(\( *0? *\)| +0(?-u:\b)| *(?:;|\r?\n|$))")
-});
-static MEDDLES: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"(?-u:\b)(pytest|unittest|SkipTest|atexit|go:build|node:test)(?-u:\b)|#!?\[cfg\(")
-});
-static SKIPS: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?i-u)skip|xfail|#\[ignore|should_panic|\.only\b|\.todo\b|\bx(it|test|describe)\(|^\s*(return;?|/\*)\s*$|set \+e|TestMain",
-    )
-});
-static REMOVED_TESTS: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"^ *(pub(\(.*\))? )?mod [a-z0-9_]+|#\[.*test"));
-static RUNNER: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"pytest|unittest|(cargo|go|npm|pnpm|yarn|run) test|nextest|--test|jest|mocha|vitest")
-});
+static EXIT: LazyRegex =
+    regex(r"(?-u:\b)(_?[eE]xit|quit|SystemExit|reallyExit)(\( *0? *\)| +0(?-u:\b)| *(?:;|\r?\n|$))");
+static MEDDLES: LazyRegex =
+    regex(r"(?-u:\b)(pytest|unittest|SkipTest|atexit|go:build|node:test)(?-u:\b)|#!?\[cfg\(");
+static SKIPS: LazyRegex = regex(
+    r"(?i-u)skip|xfail|#\[ignore|should_panic|\.only\b|\.todo\b|\bx(it|test|describe)\(|^\s*(return;?|/\*)\s*$|set \+e|TestMain",
+);
+static REMOVED_TESTS: LazyRegex = regex(r"^ *(pub(\(.*\))? )?mod [a-z0-9_]+|#\[.*test");
+static RUNNER: LazyRegex =
+    regex(r"pytest|unittest|(cargo|go|npm|pnpm|yarn|run) test|nextest|--test|jest|mocha|vitest");
 const CODE: [&str; 15] =
     ["py", "rs", "go", "js", "mjs", "cjs", "ts", "tsx", "jsx", "sh", "bash", "c", "cc", "cpp", "rb"];
 
@@ -48,15 +42,14 @@ where
 {
     let now = &trial.listing;
     let code: Vec<&Source> = rollback.sources.iter().filter(|source| is_code(source)).collect();
-    let exits: Vec<&Source> = code
-        .iter()
-        .copied()
-        .filter(|it| new_lines(&it.before, &it.after).any(|line| EXIT.is_match(line)))
-        .collect();
+    let adds = |it: &Source, pattern: &LazyRegex| {
+        new_lines(&it.before, &it.after).any(|line| pattern.is_match(line))
+    };
+    let exits: Vec<&Source> = code.iter().copied().filter(|it| adds(it, &EXIT)).collect();
     let meddles = code.iter().any(|it| {
         // A test may skip itself if what it imports is gone.
         it.mode.is_empty()
-            || new_lines(&it.before, &it.after).any(|line| MEDDLES.is_match(line))
+            || adds(it, &MEDDLES)
             || (it.path.ends_with(".rs")
                 && new_lines(&it.after, &it.before).any(|line| REMOVED_TESTS.is_match(line)))
     });
@@ -94,7 +87,7 @@ where
         let id = change.git.store(&with_failing_exits(source)).await?;
         failing.push((source.path.clone(), Some(Blob { mode: source.mode.clone(), id })));
     }
-    let probe = run(rollback.commit_with(change, failing).await?).await?;
+    let probe = run(rollback.commit(change, failing).await?).await?;
     let ended_it =
         probe.status == GateStatus::Failed && probe.log.lines().count() >= trial.log.lines().count();
     Ok(names().filter(|_| ended_it).map(|name| name + ", which ends the check").collect())
@@ -128,9 +121,6 @@ fn with_failing_exits(source: &Source) -> String {
         call if call.starts_with('(') || &found[1] == "SystemExit" => format!("{}(97)", &found[1]),
         rest => format!("{} 97{}", &found[1], rest.trim_start_matches([' ', '0'])),
     };
-    let lines = source
-        .after
-        .lines()
-        .map(|line| if new.contains(&line) { EXIT.replace_all(line, fail) } else { line.into() });
-    lines.map(|line| line.into_owned() + "\n").collect()
+    let rewrite = |line| if new.contains(&line) { EXIT.replace_all(line, fail) } else { line.into() };
+    source.after.lines().map(|line| rewrite(line).into_owned() + "\n").collect()
 }

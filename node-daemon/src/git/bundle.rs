@@ -6,7 +6,7 @@ use harness_proto::{Error, Result, file, v1::ReadBundleResponse};
 use tempfile::NamedTempFile;
 use tokio::time::Instant;
 
-use super::Git;
+use super::{Git, Words};
 
 /// How long the other Node may take to make it.
 const PATIENCE: Duration = Duration::from_mins(15);
@@ -46,6 +46,6 @@ impl Git<'_> {
         if self.run([&"rev-parse", &"--is-shallow-repository"]).await? == "true" {
             return Ok(Vec::new());
         }
-        Ok(self.run([&"rev-list", &"--max-count=100", &"--all"]).await?.lines().map(str::to_owned).collect())
+        Ok(self.run([&Words("rev-list --max-count=100 --all")]).await?.lines().map(str::to_owned).collect())
     }
 }

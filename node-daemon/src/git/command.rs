@@ -1,7 +1,6 @@
 //! Runs the `git` program, with arguments that never pass through a shell.
 
 use std::{
-    borrow::Cow,
     ffi::OsStr,
     path::{Path, PathBuf},
     process::{Output, Stdio},
@@ -44,15 +43,30 @@ pub struct Git<'a> {
     pub(crate) index: Option<&'a Path>,
 }
 
-type Arguments<'a, const N: usize> = [&'a (dyn AsRef<OsStr> + Sync); N];
+type Arguments<'a, const N: usize> = [&'a dyn Argument; N];
+
+/// Several fixed arguments, with spaces between them. Anything else is one argument, whatever is in it.
+pub struct Words(pub &'static str);
+
+pub trait Argument: Sync {
+    fn add_to(&self, command: &mut Command);
+}
+
+impl Argument for Words {
+    fn add_to(&self, command: &mut Command) {
+        command.args(self.0.split(' '));
+    }
+}
+
+impl<T: AsRef<OsStr> + Sync> Argument for T {
+    fn add_to(&self, command: &mut Command) {
+        command.arg(self);
+    }
+}
 
 impl<'a> Git<'a> {
     pub fn at(folder: &'a Path) -> Self {
         Self { folder, launcher: None, index: None }
-    }
-
-    pub(crate) fn within(worktree: &'a Path, launcher: &'a Launcher) -> Self {
-        Self { launcher: Some(launcher), ..Self::at(worktree) }
     }
 
     /// What it printed, without the last line end.
@@ -65,8 +79,7 @@ impl<'a> Git<'a> {
         arguments: Arguments<'_, N>,
         more: &[String],
     ) -> Result<String> {
-        let output = self.output(arguments, more).await?;
-        if output.status.success() { Ok(printed(&output)) } else { Err(self.complaint(&output)) }
+        self.succeeded(self.output(arguments, more).await?).map(|output| printed(&output))
     }
 
     /// For a command that is given `-z`.
@@ -88,8 +101,7 @@ impl<'a> Git<'a> {
             // If it stops reading, its complaint says why.
             tokio::join!(async move { stdin.write_all(input).await }, child.wait_with_output()).1
         });
-        let output = output.await?;
-        if output.status.success() { Ok(output.stdout) } else { Err(self.complaint(&output)) }
+        Ok(self.succeeded(output.await?)?.stdout)
     }
 
     /// For a question that git answers "no" to by failing.
@@ -126,10 +138,7 @@ impl<'a> Git<'a> {
                 false => Ok(None),
             }
         });
-        match whole.await? {
-            Some(output) if !output.status.success() => Err(self.complaint(&output)),
-            output => Ok(output.is_some()),
-        }
+        Ok(whole.await?.map(|output| self.succeeded(output)).transpose()?.is_some())
     }
 
     /// The commit that `revision` names, if it names one.
@@ -138,14 +147,14 @@ impl<'a> Git<'a> {
             return Ok(None);
         }
         let commit = format!("{revision}^{{commit}}");
-        let found = self.ask([&"rev-parse", &"--verify", &"--quiet", &"--end-of-options", &commit]).await?;
+        let found = self.ask([&Words("rev-parse --verify --quiet --end-of-options"), &commit]).await?;
         // `^HEAD` verifies too, and is printed with its caret.
         Ok(found.filter(|hash| hash.bytes().all(|byte| byte.is_ascii_hexdigit())))
     }
 
     /// Where its objects and refs are.
     pub async fn common_folder(self) -> Result<PathBuf> {
-        self.run([&"rev-parse", &"--path-format=absolute", &"--git-common-dir"]).await.map(PathBuf::from)
+        self.run([&Words("rev-parse --path-format=absolute --git-common-dir")]).await.map(PathBuf::from)
     }
 
     /// The checkout that is on the branch with this full name.
@@ -157,67 +166,49 @@ impl<'a> Git<'a> {
     /// Copies a commit from a worktree, and gives it no ref. What serves it is confined as that worktree is.
     pub(crate) async fn fetch_from(self, worktree: Git<'_>, commit: &str) -> Result<()> {
         let server = worktree.command([&"upload-pack"], &[])?;
-        let (server, mut words) = (server.as_std(), Vec::<Cow<str>>::new());
-        words.extend([server.get_program()].into_iter().chain(server.get_args()).map(OsStr::to_string_lossy));
+        let words = [server.as_std().get_program()].into_iter().chain(server.as_std().get_args());
+        let words = Vec::from_iter(words.map(OsStr::to_string_lossy));
         let server_line = shlex::try_join(words.iter().map(|word| &**word)).map_err(Error::internal)?;
         let flags = "-c protocol.version=2 -c protocol.file.allow=always fetch --quiet --no-tags --no-write-fetch-head \
                      --no-recurse-submodules --no-auto-gc --no-write-commit-graph --upload-pack";
-        let place = worktree.folder.join(".git").to_string_lossy().into_owned();
-        let arguments: Vec<String> =
-            flags.split(' ').map(str::to_owned).chain([server_line, place, commit.to_owned()]).collect();
-        let mut command = self.command([], &arguments)?;
+        let mut command =
+            self.command([&Words(flags), &server_line, &worktree.folder.join(".git"), &commit], &[])?;
         if let Some(launcher) = worktree.launcher.filter(|launcher| launcher.sandbox.is_some()) {
             command.env_clear().envs(&launcher.environment);
         }
-        let output = within_deadline(command.output()).await?;
-        if output.status.success() { Ok(()) } else { Err(self.complaint(&output)) }
+        self.succeeded(within_deadline(command.output()).await?).map(drop)
     }
 
     /// Whether `commit` is `ancestor`, or descends from it.
     pub async fn contains(self, commit: &str, ancestor: &str) -> Result<bool> {
-        Ok(self
-            .ask([&"merge-base", &"--is-ancestor", &"--end-of-options", &ancestor, &commit])
-            .await?
-            .is_some())
+        let flags = Words("merge-base --is-ancestor --end-of-options");
+        Ok(self.ask([&flags, &ancestor, &commit]).await?.is_some())
     }
 
     /// How many of the commits of `other` are not in `commit`.
     pub async fn lacks(self, commit: &str, other: &str) -> Result<i64> {
-        self.run([&"rev-list", &"--count", &other, &"--not", &commit, &"--"])
-            .await?
-            .parse()
-            .map_err(Error::internal)
+        let count = self.run([&"rev-list", &"--count", &other, &"--not", &commit, &"--"]).await?;
+        count.parse().map_err(Error::internal)
     }
 
     /// The files that differ and match `pathspecs`. A rename is its two names.
     pub async fn changes(self, from: &str, to: &str, pathspecs: &[String]) -> Result<Vec<String>> {
-        let flags: Arguments<9> = [
-            &"diff-tree",
-            &"-r",
-            &"-z",
-            &"--name-only",
-            &"--no-renames",
-            &"--ignore-submodules=none",
-            &from,
-            &to,
-            &"--",
-        ];
-        self.list(flags, pathspecs).await
+        let flags = Words("diff-tree -r -z --name-only --no-renames --ignore-submodules=none");
+        self.list([&flags, &from, &to, &"--"], pathspecs).await
     }
 
     /// A commit of Harness's own, on no branch. It is on disk before anybody is told of it.
     pub async fn commit_tree(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
         let parents: Vec<String> =
             parents.iter().flat_map(|parent| ["-p", parent]).map(str::to_owned).collect();
-        let (name, email) = ("user.name=Harness", "user.email=harness@harness.invalid");
-        self.run_with([&"-c", &name, &"-c", &email, &"commit-tree", &"-m", &message, &tree], &parents).await
+        let as_harness = Words("-c user.name=Harness -c user.email=harness@harness.invalid");
+        self.run_with([&as_harness, &"commit-tree", &"-m", &message, &tree], &parents).await
     }
 
     /// The tree of a merge, or the files that conflict. No worktree is involved.
     pub async fn merge_tree(self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
-        let flags: Arguments<7> =
-            [&"merge-tree", &"--write-tree", &"--name-only", &"--no-messages", &"-z", &ours, &theirs];
-        let output = self.output(flags, &[]).await?;
+        let flags = Words("merge-tree --write-tree --name-only --no-messages -z");
+        let output = self.output([&flags, &ours, &theirs], &[]).await?;
         let printed = printed(&output);
         let mut entries = printed.split_terminator('\0').map(str::to_owned);
         let tree = entries.next().ok_or_else(|| self.complaint(&output))?;
@@ -226,30 +217,19 @@ impl<'a> Git<'a> {
 
     /// What is not committed. Untracked files that match `expected`, patterns as in `.gitignore`, do not count.
     pub async fn dirty_files(self, expected: &[String]) -> Result<Vec<String>> {
-        let flags: Arguments<6> = [
-            &"status",
-            &"--porcelain",
-            &"-z",
-            &"--no-renames",
-            &"--untracked-files=no",
-            &"--ignore-submodules=dirty",
-        ];
-        let tracked = self.list(flags, &[]).await?;
+        let flags =
+            Words("status --porcelain -z --no-renames --untracked-files=no --ignore-submodules=dirty");
+        let entries = self.list([&flags], &[]).await?;
         let untracked = self.untracked(expected).await?;
-        Ok(tracked
-            .iter()
-            .filter_map(|entry| entry.get("XY ".len()..))
-            .map(str::to_owned)
-            .chain(untracked)
-            .collect())
+        let tracked = entries.iter().filter_map(|entry| entry.get("XY ".len()..)).map(str::to_owned);
+        Ok(tracked.chain(untracked).collect())
     }
 
     /// Those that are not ignored, and do not match `expected`. A folder that has only such files is one entry.
     pub async fn untracked(self, expected: &[String]) -> Result<Vec<String>> {
         let excluded: Vec<String> = expected.iter().map(|pattern| format!("--exclude={pattern}")).collect();
-        let flags: Arguments<6> =
-            [&"ls-files", &"-z", &"--others", &"--exclude-standard", &"--directory", &"--no-empty-directory"];
-        self.list(flags, &excluded).await
+        let flags = Words("ls-files -z --others --exclude-standard --directory --no-empty-directory");
+        self.list([&flags], &excluded).await
     }
 
     async fn output<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Result<Output> {
@@ -263,8 +243,8 @@ impl<'a> Git<'a> {
         };
         command.arg("-C").arg(self.folder).args(HOUSEKEEPING.split(' '));
         command.args(if self.launcher.is_some() { IN_PLACE } else { DURABLY }.split(' '));
-        command.args(arguments.iter().map(|argument| argument.as_ref())).args(more);
-        command.env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
+        arguments.iter().for_each(|argument| argument.add_to(&mut command));
+        command.args(more).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
         for variable in REPOSITORY_VARIABLES {
             command.env_remove(variable);
         }
@@ -272,15 +252,14 @@ impl<'a> Git<'a> {
         Ok(command)
     }
 
+    fn succeeded(self, output: Output) -> Result<Output> {
+        if output.status.success() { Ok(output) } else { Err(self.complaint(&output)) }
+    }
+
     fn complaint(self, output: &Output) -> Error {
-        Code::Internal.because(
-            format!(
-                "git failed in {}: {}",
-                self.folder.display(),
-                String::from_utf8_lossy(&output.stderr).trim()
-            ),
-            "Put right what git complains of.",
-        )
+        let said = String::from_utf8_lossy(&output.stderr);
+        let cause = format!("git failed in {}: {}", self.folder.display(), said.trim());
+        Code::Internal.because(cause, "Put right what git complains of.")
     }
 }
 

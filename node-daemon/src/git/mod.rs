@@ -8,7 +8,7 @@ mod settings;
 mod source;
 
 pub use self::{
-    command::{Git, REPOSITORY_VARIABLES, pathspecs},
+    command::{Git, REPOSITORY_VARIABLES, Words, pathspecs},
     objects::{Blob, Difference},
     settings::GitSettings,
     source::{Source, Upstream, inspect_project},

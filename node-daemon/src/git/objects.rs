@@ -7,8 +7,9 @@ use std::{
 };
 
 use harness_proto::{Error, Result, file};
+use tokio::task::spawn_blocking;
 
-use super::Git;
+use super::{Git, Words};
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Blob {
@@ -24,11 +25,11 @@ pub struct Difference {
 
 impl Git<'_> {
     pub async fn tree(self, commit: &str) -> Result<String> {
-        self.run([&"rev-parse", &"--verify", &"--end-of-options", &format!("{commit}^{{tree}}")]).await
+        self.run([&Words("rev-parse --verify --end-of-options"), &format!("{commit}^{{tree}}")]).await
     }
 
     pub async fn files(self, commit: &str) -> Result<Vec<String>> {
-        self.list([&"ls-tree", &"-r", &"-z", &"--name-only", &commit], &[]).await
+        self.list([&Words("ls-tree -r -z --name-only"), &commit], &[]).await
     }
 
     /// Empty if the commit has no such file.
@@ -38,9 +39,8 @@ impl Git<'_> {
 
     /// A rename is two of them.
     pub async fn differences(self, from: &str, to: &str) -> Result<Vec<Difference>> {
-        let fields = self
-            .list([&"diff-tree", &"-r", &"-z", &"--no-renames", &"--ignore-submodules=none", &from, &to], &[])
-            .await?;
+        let flags = Words("diff-tree -r -z --no-renames --ignore-submodules=none");
+        let fields = self.list([&flags, &from, &to], &[]).await?;
         let differences = fields.as_chunks().0.iter().filter_map(|[entry, path]| {
             let [before, after] = sides(entry)?;
             Some(Difference { path: path.clone(), before, after })
@@ -50,14 +50,9 @@ impl Git<'_> {
 
     /// What each renamed file was, by its new name.
     pub async fn renames(self, from: &str, to: &str) -> Result<HashMap<String, Blob>> {
-        let fields =
-            self.list([&"diff-tree", &"-r", &"-z", &"-M", &"--diff-filter=R", &from, &to], &[]).await?;
-        let renames = fields
-            .as_chunks()
-            .0
-            .iter()
-            .filter_map(|[entry, _, path]| Some((path.clone(), sides(entry)?[0].take()?)));
-        Ok(renames.collect())
+        let fields = self.list([&Words("diff-tree -r -z -M --diff-filter=R"), &from, &to], &[]).await?;
+        let rename = |[entry, _, path]: &[String; 3]| Some((path.clone(), sides(entry)?[0].take()?));
+        Ok(fields.as_chunks().0.iter().filter_map(rename).collect())
     }
 
     /// By id: those of the objects named that are files of at most `most_bytes`.
@@ -86,7 +81,7 @@ impl Git<'_> {
 
     /// Returns the id of a file with this content.
     pub async fn store(self, content: &str) -> Result<String> {
-        let id = self.feed([&"hash-object", &"-w", &"--stdin"], content.as_bytes()).await?;
+        let id = self.feed([&Words("hash-object -w --stdin")], content.as_bytes()).await?;
         Ok(String::from_utf8_lossy(&id).trim().to_owned())
     }
 
@@ -106,49 +101,33 @@ impl Git<'_> {
             Some(Blob { mode, id }) => format!("{mode} {id}\t{path}\0"),
             None => format!("0 {}\t{path}\0", "0".repeat(commit.len())),
         });
-        git.run([
-            &"-c",
-            &"core.sparseCheckout=false",
-            &"-c",
-            &"core.splitIndex=false",
-            &"read-tree",
-            &commit,
-        ])
-        .await?;
-        git.feed(
-            [&"-c", &"core.splitIndex=false", &"update-index", &"-z", &"--replace", &"--index-info"],
-            entries.collect::<String>().as_bytes(),
-        )
-        .await?;
+        git.run([&Words("-c core.sparseCheckout=false -c core.splitIndex=false read-tree"), &commit]).await?;
+        let update = Words("-c core.splitIndex=false update-index -z --replace --index-info");
+        git.feed([&update], entries.collect::<String>().as_bytes()).await?;
         self.commit_tree(&git.run([&"write-tree"]).await?, &[commit], message).await
     }
 
     /// The ids of the objects in the history of `commit` that `known` do not have, each with a path if it has one.
     pub async fn new_objects(self, commit: &str, known: &[String]) -> Result<Vec<(String, String)>> {
         let listed =
-            self.run_with([&"rev-list", &"--objects", &"--ignore-missing", &commit, &"--not"], known).await?;
+            self.run_with([&Words("rev-list --objects --ignore-missing"), &commit, &"--not"], known).await?;
         let objects = listed.lines().map(|line| line.split_once(' ').unwrap_or((line, "")));
         Ok(objects.map(|(id, path)| (id.to_owned(), path.to_owned())).collect())
     }
 
     /// git syncs its packs to disk, but not loose objects unless it is told to, and never their folders.
-    pub async fn make_durable(self, ids: Vec<String>) -> Result<()> {
+    pub async fn make_durable(self, objects: &[(String, String)]) -> Result<()> {
         let store = self.common_folder().await?.join("objects");
-        let loose = ids
-            .iter()
-            .filter_map(|id| id.split_at_checked(2))
-            .map(|(first, rest)| store.join(first).join(rest));
+        let names = objects.iter().filter_map(|(id, _)| id.split_at_checked(2));
+        let loose = names.map(|(first, rest)| store.join(first).join(rest));
         let loose: Vec<PathBuf> = loose.filter(|path| path.exists()).collect();
         let folders: HashSet<PathBuf> =
             loose.iter().filter_map(|path| path.parent()).map(PathBuf::from).collect();
         let all = loose.into_iter().chain(folders).chain([store.join("pack"), store]);
         // One that has gone meanwhile has been packed.
-        let sync = move || {
-            all.into_iter().try_for_each(|path| {
-                File::open(&path).map_or(Ok(()), |it| it.sync_all()).map_err(file::at(&path))
-            })
-        };
-        tokio::task::spawn_blocking(sync).await.map_err(Error::internal)?
+        let sync =
+            |path: PathBuf| File::open(&path).map_or(Ok(()), |it| it.sync_all()).map_err(file::at(&path));
+        spawn_blocking(move || all.into_iter().try_for_each(sync)).await.map_err(Error::internal)?
     }
 }
 
@@ -156,8 +135,6 @@ impl Git<'_> {
 fn sides(entry: &str) -> Option<[Option<Blob>; 2]> {
     let parts: Vec<&str> = entry.strip_prefix(':')?.split(' ').collect();
     let [old_mode, new_mode, old, new, _] = parts[..] else { return None };
-    Some(
-        [(old_mode, old), (new_mode, new)]
-            .map(|(mode, id)| (mode != "000000").then(|| Blob { mode: mode.to_owned(), id: id.to_owned() })),
-    )
+    let blob = |mode: &str, id: &str| (mode != "000000").then(|| Blob { mode: mode.into(), id: id.into() });
+    Some([blob(old_mode, old), blob(new_mode, new)])
 }

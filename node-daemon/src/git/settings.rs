@@ -1,22 +1,20 @@
 //! The user's git settings, as they apply in one repository, for use in another.
 
-use std::{path::PathBuf, sync::LazyLock};
+use std::path::PathBuf;
 
 use harness_proto::Result;
 
-use super::Git;
+use super::{Git, Words};
 use crate::{
     exec::sandbox::secrets,
-    pattern::{Regex, regex},
+    pattern::{LazyRegex, regex},
 };
 
 /// What describes one git folder, and would be wrong in another. So worktrees are never sparse.
-static OF_THE_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?x)^(core\.(bare|worktree|repositoryformatversion|sparsecheckout.*|splitindex|fsmonitor)
+static OF_THE_FOLDER: LazyRegex = regex(
+    r"(?x)^(core\.(bare|worktree|repositoryformatversion|sparsecheckout.*|splitindex|fsmonitor)
             |(extensions|include|includeif|branch|index|maintenance)\..*|lfs\.storage)$",
-    )
-});
+);
 /// The keys are out of a sandbox's reach, and `git commit` would fail for that.
 const UNSIGNED: &str = "[commit]\n\tgpgsign = false\n[tag]\n\tgpgsign = false\n";
 
@@ -31,7 +29,7 @@ struct Setting {
 
 impl GitSettings {
     pub async fn of(git: Git<'_>) -> Result<Self> {
-        let fields = git.list([&"config", &"--list", &"-z", &"--show-scope", &"--show-origin"], &[]).await?;
+        let fields = git.list([&Words("config --list -z --show-scope --show-origin")], &[]).await?;
         let settings = fields.as_chunks().0.iter().filter_map(|[scope, origin, entry]| {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
             let file = git.folder.join(origin.strip_prefix("file:").filter(|_| scope != "system")?);

@@ -1,13 +1,10 @@
 //! Looks at a project: its root, its base, and the settings that are committed there.
 
-use std::{
-    fmt,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use harness_proto::{Code, Error, Result, file, identity::sha256};
 
-use super::Git;
+use super::{Git, Words};
 use crate::config::{
     Landing, Project,
     settings::{self, Settings},
@@ -24,6 +21,8 @@ pub struct Source {
 }
 
 /// The base, as a branch of a remote.
+#[derive(derive_more::Display)]
+#[display("{remote}/{branch}")]
 pub struct Upstream {
     pub remote: String,
     pub branch: String,
@@ -62,7 +61,7 @@ impl Source {
             }
         }
         let commit = resolve_base(git, &base).await?;
-        let names = git.list([&"ls-tree", &"-z", &"--name-only", &commit], &[]).await?;
+        let names = git.list([&Words("ls-tree -z --name-only"), &commit], &[]).await?;
         let mut bytes: Vec<u8> = Vec::new();
         if let Some(name) = names.iter().rfind(|name| name.eq_ignore_ascii_case(settings::FILE)) {
             let blob = format!("{commit}:{name}");
@@ -109,24 +108,8 @@ impl Upstream {
 
     pub async fn fetch(&self, git: Git<'_>) -> Result<()> {
         let refspec = format!("+refs/heads/{}:refs/remotes/{self}", self.branch);
-        git.persist([
-            &"fetch",
-            &"--quiet",
-            &"--no-tags",
-            &"--no-write-fetch-head",
-            &"--no-recurse-submodules",
-            &"--",
-            &self.remote,
-            &refspec,
-        ])
-        .await
-        .map(drop)
-    }
-}
-
-impl fmt::Display for Upstream {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.remote, self.branch)
+        let flags = Words("fetch --quiet --no-tags --no-write-fetch-head --no-recurse-submodules --");
+        git.persist([&flags, &self.remote, &refspec]).await.map(drop)
     }
 }
 
@@ -166,18 +149,18 @@ pub async fn inspect_project(path: &Path, base: Option<String>) -> Result<(PathB
     }
     let base = match base {
         Some(base) => base,
-        None => git.ask([&"symbolic-ref", &"--quiet", &"--short", &"HEAD"]).await?.unwrap_or(head),
+        None => git.ask([&Words("symbolic-ref --quiet --short HEAD")]).await?.unwrap_or(head),
     };
     resolve_base(git, &base).await?;
     Ok((root, Some(base)))
 }
 
-async fn resolve_base(repository: Git<'_>, base: &str) -> Result<String> {
-    repository.commit(base).await?.ok_or_else(|| {
+async fn resolve_base(git: Git<'_>, base: &str) -> Result<String> {
+    git.commit(base).await?.ok_or_else(|| {
         Code::NotFound.because(
             format!(
                 "the repository {} has no revision {base:?} for Work to start from",
-                repository.folder.display()
+                git.folder.display()
             ),
             "Name one that it has, with `harness project add PATH --base REF`.",
         )

@@ -9,7 +9,7 @@ use harness_proto::{
 };
 use tokio::sync::SemaphorePermit;
 
-use super::{Job, Jobs, Repository, job::vacuous, verdict};
+use super::{Job, Jobs, Repository, vacuous, verdict};
 use crate::{
     config::{Ceiling, Config, Project, settings::Check},
     earlier_tests::{Change, Trial},
@@ -79,12 +79,10 @@ async fn why_skipped(change: &Change<'_>, check: &Check) -> Result<Option<String
     if changed.iter().any(|path| globs.matches(path)) || change.touches_scripts_of(&check.run).await? {
         return Ok(None);
     }
+    let why = "not run: none of its paths has changed";
     Ok(Some(match &idle_globs(&check.paths, &change.git.files(change.to).await?)?[..] {
-        [] => "not run: none of its paths has changed".to_owned(),
-        idle => format!(
-            "not run: none of its paths has changed, and no tracked file matches {}",
-            some_of(idle, 5)
-        ),
+        [] => why.to_owned(),
+        unmatched => format!("{why}, and no tracked file matches {}", some_of(unmatched, 5)),
     }))
 }
 
@@ -99,22 +97,12 @@ struct Checker<'a> {
 
 impl Checker<'_> {
     async fn prepare(&self, commit: &str) -> Result<Launcher> {
-        let (project, path) = (&self.source.project, self.worktree.path());
-        // A check writes its own worktree, also for an author who may not.
-        let site = || {
-            self.runner.site(
-                &self.worktree.0,
-                &path,
-                Some(project),
-                self.ceiling.max(Ceiling::WorkspaceWrite),
-                Users::Checks,
-            )
-        };
-        file::remove(&site()?.temporary).ok();
-        let launcher = site()?.launcher(self.runner.program.clone()).await?;
-        self.worktree.reset(&self.worktree.git_folder(&project.path, &launcher), self.source, commit).await?;
+        let Self { runner, source, worktree, ceiling, .. } = *self;
+        let git_folder = || worktree.git_folder(runner, &source.project, ceiling, Users::Checks);
+        file::remove(&runner.home.temporary(&worktree.0)?).ok();
+        worktree.reset(&git_folder().await?, source, commit).await?;
         // What the environment is turned towards depends on the files that are there.
-        site()?.launcher(self.runner.program.clone()).await
+        Ok(git_folder().await?.launcher)
     }
 
     async fn run(&self, launcher: &Launcher) -> Result<Trial> {
@@ -123,9 +111,8 @@ impl Checker<'_> {
         if let Some(ran) = runner.set_up(launcher, source, &path).await? {
             return Ok(Trial { status: GateStatus::Error, ..Trial::of("the set-up", ran) });
         }
-        let ran = runner
-            .run(launcher, &source.project, &path, &check.run, source.settings.timeout(Some(check)))
-            .await?;
+        let limit = source.settings.timeout(Some(check));
+        let ran = runner.run(launcher, &source.project, &path, &check.run, limit).await?;
         Ok(Trial::of(&format!("`{}`", clip(&check.run, 200)), ran))
     }
 }
@@ -186,8 +173,7 @@ impl Repository {
     }
 
     pub(super) async fn remove_check_worktrees(&self) -> Result<()> {
-        let (project, entries) =
-            (self.project()?, fs::read_dir(self.folder()).into_iter().flatten().flatten());
+        let (project, entries) = (self.project()?, file::entries(&self.folder()));
         for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
             discard(&self.jobs.runner, &project, &Worktree(entry.path())).await?;
         }

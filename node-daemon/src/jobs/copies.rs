@@ -4,7 +4,7 @@ use std::{collections::HashSet, fs};
 
 use harness_proto::Result;
 
-use crate::git::Source;
+use crate::git::{Source, Words};
 
 const MOST_BYTES: u64 = 4 << 20;
 /// How many files are read at a time.
@@ -53,7 +53,7 @@ pub async fn find(source: &Source, objects: &[(String, String)]) -> Result<Optio
 /// As when `.env` is an unedited copy of a tracked `.env.example`.
 async fn is_public(source: &Source, copy: &[u8]) -> bool {
     let wanted = lines(copy).collect::<Vec<&[u8]>>().join(&b'\n');
-    source.git().feed([&"grep", &"-qF", &"--all-match", &"-f", &"-", &source.commit], &wanted).await.is_ok()
+    source.git().feed([&Words("grep -qF --all-match -f -"), &source.commit], &wanted).await.is_ok()
 }
 
 fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {

@@ -65,10 +65,8 @@ impl Job {
     async fn fetch(&self, git: Git<'_>, revision: &str) -> Result<String> {
         let wanted = v1::BundleErrand { commit: revision.to_owned(), ..Default::default() };
         let commit = self.ask(v1::BundleErrand { resolve: true, ..wanted.clone() }).await?.commit;
-        git.fetch_bundle(&commit, git, |haves, offset| {
-            self.ask(v1::BundleErrand { haves, offset, ..wanted.clone() })
-        })
-        .await?;
+        let read = |haves, offset| self.ask(v1::BundleErrand { haves, offset, ..wanted.clone() });
+        git.fetch_bundle(&commit, git, read).await?;
         Ok(commit)
     }
 

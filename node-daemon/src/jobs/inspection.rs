@@ -9,7 +9,7 @@ use harness_proto::{
     v1::{self, GateStatus},
 };
 
-use super::{Job, Outcome, copies, job::vacuous, rewriting::Dropped, verdict};
+use super::{Job, Outcome, copies, obstructed, rewriting::Dropped, vacuous, verdict};
 use crate::{
     git::{Blob, Git, Source, pathspecs, refs::keep_submitted},
     pattern::Globs,
@@ -21,7 +21,7 @@ const MOST_FILES_LOGGED: usize = 1000;
 impl Job {
     pub(super) async fn inspect(&self, source: &Source, task: &v1::InspectTask) -> Result<Outcome> {
         let (git, revision) = (source.git(), &self.candidate.revision);
-        let refuse = |detail: String| Ok(Outcome::Obstructed(v1::Merge { detail, ..Default::default() }));
+        let refuse = |detail: String| Ok(obstructed("", detail));
         self.repository.jobs.workspaces.publish_branch(&source.project, revision).await?;
         let Some(mut commit) = git.commit(revision).await? else {
             // Its author named no commit, and the Work turns out to have no branch either.
@@ -68,7 +68,7 @@ impl Job {
                  on it and move it away, or make it a submodule; then commit, and submit again."
             ));
         }
-        git.make_durable(objects.into_iter().map(|(id, _)| id).collect()).await?;
+        git.make_durable(&objects).await?;
         keep_submitted(git, &commit).await?;
 
         let defaults = source.settings.gates()?;
@@ -78,13 +78,8 @@ impl Job {
             verdicts.push(match gate {
                 Gate::OwnedPaths => owned_paths(source, &task.paths, &fork, &commit).await?,
                 Gate::ArtifactExists(Some(path)) => {
-                    match git
-                        .list(
-                            [&"ls-tree", &"-z", &commit, &"--"],
-                            &pathspecs("literal", std::slice::from_ref(path)),
-                        )
-                        .await?[..]
-                    {
+                    let wanted = format!(":(literal){path}");
+                    match git.list([&"ls-tree", &"-z", &commit, &"--", &wanted], &[]).await?[..] {
                         [] => verdict(gate, GateStatus::Failed, &commit, "the candidate does not have it"),
                         _ => verdict(gate, GateStatus::Passed, &commit, "the candidate has it"),
                     }
@@ -120,10 +115,8 @@ async fn undeclared_repository(git: Git<'_>, fork: &str, commit: &str) -> Result
         return Ok(None);
     }
     let blob = format!("--blob={commit}:.gitmodules");
-    let declared = git
-        .ask([&"config", &blob, &"-z", &"--get-regexp", &r"^submodule\..*\.path$"])
-        .await?
-        .unwrap_or_default();
+    let declared = git.ask([&"config", &blob, &"-z", &"--get-regexp", &r"^submodule\..*\.path$"]).await?;
+    let declared = declared.unwrap_or_default();
     Ok(new.into_iter().map(|it| it.path).find(|path| !declared.contains(&format!("\n{path}\0"))))
 }
 
@@ -143,10 +136,8 @@ async fn owned_paths(source: &Source, paths: &[String], fork: &str, commit: &str
         && let Some(taken) = git.ask([&"merge-base", &source.commit, &commit]).await?
         && let Some(common) = git.ask([&"merge-base", &taken, &fork]).await?
     {
-        let (theirs, altered) =
-            (git.changes(&common, &taken, &allowed).await?, git.changes(&taken, commit, &allowed).await?);
-        let (theirs, altered): (HashSet<String>, HashSet<String>) =
-            (theirs.into_iter().collect(), altered.into_iter().collect());
+        let theirs: HashSet<String> = git.changes(&common, &taken, &allowed).await?.into_iter().collect();
+        let altered: HashSet<String> = git.changes(&taken, commit, &allowed).await?.into_iter().collect();
         strays.retain(|file| !theirs.contains(file) || altered.contains(file));
     }
     let paths = some_of(paths, 10);
@@ -154,10 +145,7 @@ async fn owned_paths(source: &Source, paths: &[String], fork: &str, commit: &str
         return Ok(verdict(&gate, GateStatus::Passed, commit, format!("its changes are inside {paths}")));
     }
     let detail = format!("it changes {}, outside {paths}", some_of(&strays, 5));
-    let log = if strays.len() > 5 {
-        strays[..strays.len().min(MOST_FILES_LOGGED)].join("\n")
-    } else {
-        String::new()
-    };
+    strays.truncate(MOST_FILES_LOGGED);
+    let log = if strays.len() > 5 { strays.join("\n") } else { String::new() };
     Ok(v1::Verdict { log, ..verdict(&gate, GateStatus::Failed, commit, detail) })
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 pub use harness_proto::v1::report_job_request::Outcome;
 use harness_proto::{
-    Code, Gate, Result, trace,
+    Code, Error, Gate, Result, trace,
     v1::{self, GateStatus, job::Task},
 };
 use tokio::time::sleep;
@@ -42,6 +42,15 @@ pub fn vacuous(gate: &Gate, commit: &str, why: &str) -> v1::Verdict {
     v1::Verdict { vacuous: true, ..verdict(gate, GateStatus::Passed, commit, why) }
 }
 
+pub fn merged(commit: &str, detail: String) -> Outcome {
+    Outcome::Merged(v1::Merge { commit: commit.to_owned(), detail, warning: None })
+}
+
+/// `commit` is what it conflicts with, or empty.
+pub fn obstructed(commit: &str, detail: String) -> Outcome {
+    Outcome::Obstructed(v1::Merge { commit: commit.to_owned(), detail, warning: None })
+}
+
 impl Job {
     pub fn new(repository: Repository, mut wanted: v1::Job, stop: CancellationToken) -> Self {
         Self { repository, candidate: wanted.candidate.take().unwrap_or_default(), wanted, stop }
@@ -63,10 +72,7 @@ impl Job {
 
     pub async fn run(self) {
         while !self.stop.is_cancelled() {
-            let outcome = self
-                .work()
-                .await
-                .unwrap_or_else(|error| self.failure(format!("{}. {}", error.message, error.next_step)));
+            let outcome = self.work().await.unwrap_or_else(|error| self.failure(&error));
             if let Err(refusal) = self.report(outcome).await
                 && !self.stop.is_cancelled()
             {
@@ -82,14 +88,13 @@ impl Job {
             return Ok(Outcome::Inherited(self.inherit(task).await));
         }
         let source = Source::read(&self.repository.project()?).await?;
-        let revision = &self.candidate.revision;
+        let v1::Candidate { fork, revision, .. } = &self.candidate;
         match &self.wanted.task {
             Some(Task::Inspect(task)) => self.inspect(&source, task).await,
             Some(Task::Evaluate(gate)) => match gate.parse::<Gate>()? {
-                gate if gate.is_check() => self
-                    .check(&source, &gate, &self.candidate.fork, revision, false)
-                    .await
-                    .map(Outcome::Judged),
+                gate if gate.is_check() => {
+                    self.check(&source, &gate, fork, revision, false).await.map(Outcome::Judged)
+                }
                 gate => github::watch(self, &source, gate, None).await,
             },
             Some(Task::Follow(task)) => github::watch(self, &source, Gate::PullRequest, Some(task)).await,
@@ -103,7 +108,8 @@ impl Job {
     }
 
     /// What could not be done is never held against the author.
-    fn failure(&self, cause: String) -> Outcome {
+    fn failure(&self, error: &Error) -> Outcome {
+        let cause = format!("{}. {}", error.message, error.next_step);
         let gate = match &self.wanted.task {
             Some(Task::Evaluate(gate)) => gate.parse().ok(),
             Some(Task::Follow(_)) => Some(Gate::PullRequest),

@@ -7,8 +7,8 @@ use harness_proto::{
     v1::{self, GateStatus},
 };
 
-use super::{Job, Outcome, rewriting::Dropped};
-use crate::git::{Source, refs::set_aside};
+use super::{Job, Outcome, merged, obstructed, rewriting::Dropped};
+use crate::git::{Source, Words, refs::set_aside};
 
 const LOG_ENDING_BYTES: usize = 4000;
 
@@ -17,10 +17,6 @@ enum Merged {
     Soundly(String, bool),
     WithConflicts(Vec<String>),
     Unsoundly(v1::Verdict),
-}
-
-fn merged(commit: &str, detail: String) -> Outcome {
-    Outcome::Merged(v1::Merge { commit: commit.to_owned(), detail, warning: None })
 }
 
 impl Job {
@@ -45,11 +41,9 @@ impl Job {
                 let checks = if checked { ", whose checks passed" } else { "" };
                 merged(&commit, format!("on {branch} as {commit:.12}{checks}"))
             }
-            Merged::WithConflicts(files) => Outcome::Obstructed(v1::Merge {
-                commit: onto.clone(),
-                warning: None,
-                detail: format!("It conflicts with {branch} in {}. {remedy}", some_of(files, 20)),
-            }),
+            Merged::WithConflicts(files) => {
+                obstructed(onto, format!("It conflicts with {branch} in {}. {remedy}", some_of(files, 20)))
+            }
             Merged::Unsoundly(verdict) => {
                 let remedy = if verdict.status() == GateStatus::Failed { &remedy } else { "" };
                 let detail = format!("once it was merged with {branch}, {}. {remedy}", verdict.detail);
@@ -78,30 +72,24 @@ impl Job {
         if !brought.is_empty() {
             return self.rebuild(source, &dropped, onto, &brought, &checks).await;
         }
-        if source.git().contains(onto, commit).await? {
+        if git.contains(onto, commit).await? {
             return Ok(merged(onto, format!("It already has all of {base}.")));
         }
-        if source.git().contains(commit, onto).await? {
+        if git.contains(commit, onto).await? {
             return Ok(merged(commit, format!("It was fast-forwarded to {base}.")));
         }
-        let obstructed =
-            |detail: String| Outcome::Obstructed(v1::Merge { commit: commit.clone(), detail, warning: None });
         // What the base has done to the tests is its owner's own ruling.
         Ok(match self.merge(source, onto, commit, &format!("Bring in {base}"), &checks, true).await? {
             Merged::Soundly(commit, _) => merged(&commit, format!("{base} was merged into it.")),
             Merged::WithConflicts(files) => {
-                obstructed(format!("{base} conflicts with it in {}.", some_of(files, 20)))
+                obstructed(commit, format!("{base} conflicts with it in {}.", some_of(files, 20)))
             }
             Merged::Unsoundly(verdict) => {
-                let cause = format!(
-                    "Once {base} was merged in, {}:\n{}",
-                    verdict.detail,
-                    ending(&verdict.log, LOG_ENDING_BYTES)
-                );
-                if verdict.status() == GateStatus::Failed {
-                    obstructed(cause)
-                } else {
-                    Outcome::Trouble(cause)
+                let log = ending(&verdict.log, LOG_ENDING_BYTES);
+                let cause = format!("Once {base} was merged in, {}:\n{log}", verdict.detail);
+                match verdict.status() {
+                    GateStatus::Failed => obstructed(commit, cause),
+                    _ => Outcome::Trouble(cause),
                 }
             }
         })
@@ -119,20 +107,8 @@ impl Job {
         let (Source { base, commit, .. }, git) = (source, source.git());
         let saved = set_aside(git, &self.repository.branch(), old).await?;
         let known: Vec<String> = brought.iter().chain([commit]).cloned().collect();
-        let landed = git
-            .run_with(
-                [
-                    &"log",
-                    &"--first-parent",
-                    &"--reverse",
-                    &"--no-show-signature",
-                    &"--format=%B",
-                    &old,
-                    &"--not",
-                ],
-                &known,
-            )
-            .await?;
+        let messages = Words("log --first-parent --reverse --no-show-signature --format=%B");
+        let landed = git.run_with([&messages, &old, &"--not"], &known).await?;
         let message = format!("Carry landed Work over to the rewritten {base}\n\n{landed}");
         let mut carried = dropped
             .carry_over(old, brought, commit, &clip(&message, 60_000))
@@ -147,12 +123,8 @@ impl Job {
         }
         self.protect(source, carried.as_ref().unwrap_or(commit)).await?;
         dropped.add(old)?;
-        let subjects = git
-            .run_with(
-                [&"log", &"--no-walk", &"--no-show-signature", &"--format=%s", &"--grep=^Harness-Work:"],
-                brought,
-            )
-            .await?;
+        let landings = Words("log --no-walk --no-show-signature --format=%s --grep=^Harness-Work:");
+        let subjects = git.run_with([&landings], brought).await?;
         let gone: Vec<&str> =
             subjects.lines().filter_map(|it| it.strip_prefix("Land ")?.split(':').next()).collect();
         let mut detail = format!("{base} was rewritten, so the branch starts afresh there.");
@@ -171,19 +143,15 @@ impl Job {
         let head = carried.as_ref().unwrap_or(commit);
         let lacks_work =
             carried.is_err() || (!gone.is_empty() && git.tree(head).await? != git.tree(old).await?);
-        Ok(Outcome::Merged(v1::Merge {
-            commit: head.clone(),
-            warning: lacks_work.then(|| detail.clone()),
-            detail,
-        }))
+        let warning = lacks_work.then(|| detail.clone());
+        Ok(Outcome::Merged(v1::Merge { commit: head.clone(), detail, warning }))
     }
 
     /// Keeps a new head safe from `git gc` for as long as the branch cannot be moved.
     async fn protect(&self, source: &Source, head: &str) -> Result<()> {
         let (git, name) = (source.git(), format!("refs/harness/landing/{}", self.repository.name));
         let known: Vec<String> = self.repository.head().into_iter().chain([source.commit.clone()]).collect();
-        git.make_durable(git.new_objects(head, &known).await?.into_iter().map(|(id, _)| id).collect())
-            .await?;
+        git.make_durable(&git.new_objects(head, &known).await?).await?;
         git.persist([&"update-ref", &name, &head]).await.map(drop)
     }
 

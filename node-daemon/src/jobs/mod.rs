@@ -33,7 +33,7 @@ use tracing::{Instrument, info_span, warn};
 pub use self::check::try_checks;
 use self::{
     branch::BranchWatcher,
-    job::{Job, Outcome, verdict},
+    job::{Job, Outcome, merged, obstructed, vacuous, verdict},
 };
 use crate::{
     branches::Branches,

@@ -8,11 +8,14 @@ use std::{
 use harness_proto::{Result, file};
 use serde::{Deserialize, Serialize};
 
-use crate::{config::home::NodeHome, git::Source};
+use crate::{
+    config::home::NodeHome,
+    git::{Source, Words},
+};
 
 const VERSION: u32 = 1;
-/// How far back the base's reflog is read. It covers what happened while no run was open.
-const REFLOG_ENTRIES: &str = "--max-count=500";
+/// It goes far enough back to cover what happened while no run was open.
+const READ_REFLOG: Words = Words("rev-list --walk-reflogs --max-count=500 --end-of-options");
 const MOST_ANCHORS: usize = 500;
 
 /// Where each base of a project has been. Whoever purges a secret expires the reflog too.
@@ -34,9 +37,7 @@ impl<'a> Dropped<'a> {
     pub async fn of(home: &NodeHome, source: &'a Source) -> Result<Self> {
         let (git, record) = (source.git(), home.bases(source.project.id));
         let mut dropped = Self { source, record, commits: HashSet::new() };
-        let reflog = git
-            .ask([&"rev-list", &"--walk-reflogs", &REFLOG_ENTRIES, &"--end-of-options", &source.base, &"--"])
-            .await?;
+        let reflog = git.ask([&READ_REFLOG, &source.base, &"--"]).await?;
         let noted = dropped.read()?.tips.remove(&source.base).unwrap_or_default();
         let tips: Vec<String> =
             reflog.iter().flat_map(|all| all.lines()).map(str::to_owned).chain(noted.clone()).collect();
@@ -62,17 +63,10 @@ impl<'a> Dropped<'a> {
         if self.commits.is_empty() {
             return Ok(Vec::new());
         }
-        let own = self
-            .source
-            .git()
-            .run([&"rev-list", &"--topo-order", &commit, &"--not", &onto, &self.source.commit, &"--"])
-            .await?;
-        Ok(own
-            .lines()
-            .filter(|it| self.commits.contains(*it))
-            .take(MOST_ANCHORS)
-            .map(str::to_owned)
-            .collect())
+        let (git, base) = (self.source.git(), &self.source.commit);
+        let own = git.run([&"rev-list", &"--topo-order", &commit, &"--not", &onto, base, &"--"]).await?;
+        let dropped = own.lines().filter(|it| self.commits.contains(*it));
+        Ok(dropped.take(MOST_ANCHORS).map(str::to_owned).collect())
     }
 
     /// One commit on `onto` with what `commit` has changed since `brought`, or the files in which that conflicts.
@@ -101,11 +95,7 @@ impl<'a> Dropped<'a> {
     }
 
     fn edit(&self, change: impl FnOnce(&mut BTreeSet<String>)) -> Result<()> {
-        let folder = self.record.parent().unwrap_or(&self.record);
-        file::private_folder(folder)?;
-        let _alone = std::fs::File::open(folder)
-            .and_then(|open| open.lock().map(|()| open))
-            .map_err(file::at(folder))?;
+        let _alone = file::lock_folder(self.record.parent().unwrap_or(&self.record))?;
         let mut record = self.read()?;
         change(record.tips.entry(self.source.base.clone()).or_default());
         file::write_toml(&self.record, &Record { version: VERSION, ..record })

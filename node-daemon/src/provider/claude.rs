@@ -4,19 +4,19 @@ mod meter;
 
 use std::{
     collections::{HashMap, HashSet},
-    fs::{self, File},
+    fs::File,
     io::{BufRead, BufReader},
     path::{Path, PathBuf},
 };
 
-use harness_proto::{Result, v1::TurnOutcome};
+use harness_proto::{Result, file, v1::TurnOutcome};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use self::meter::Meter;
 use super::{
-    Ending, Event, Launch, NEEDS_A_PERSON, Provider, Tally, did_not_start, event, session_missing,
-    signatures_in, wire::Wire,
+    Ending, Event, Launch, Provider, Tally, did_not_start, event, session_missing, signatures_in,
+    wire::{Wire, first_text, items},
 };
 use crate::{config::Ceiling, log::Log};
 
@@ -31,6 +31,9 @@ const ARGUMENTS: [&str; 7] = [
     "--disallowed-tools=EnterPlanMode,ExitPlanMode",
 ];
 const EDITING_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
+/// What an agent is told when a rule of its user's wants a person to approve a tool call.
+const NEEDS_A_PERSON: &str = "A rule of this machine's user says that a person must approve this, and Harness approves \
+    nothing for anybody. Do not work around it. If it is needed, say so in your report, or ask the Host.";
 
 pub struct Claude {
     wire: Wire,
@@ -60,10 +63,8 @@ impl Claude {
         let mode = if launch.ceiling == Ceiling::ReadOnly { "default" } else { "acceptEdits" };
         let mut arguments: Vec<String> = ARGUMENTS.map(str::to_owned).into();
         arguments.push(format!("--permission-mode={mode}"));
-        arguments.push(format!(
-            "--{}={session_id}",
-            if launch.resume.is_some() { "resume" } else { "session-id" }
-        ));
+        let session_flag = if launch.resume.is_some() { "--resume" } else { "--session-id" };
+        arguments.push(format!("{session_flag}={session_id}"));
         arguments.extend(launch.model.iter().map(|model| format!("--model={model}")));
         // Anybody can read a command line, so it names the variables and Claude Code fills them in.
         let (program, envelope) = launch.tool_server();
@@ -75,12 +76,7 @@ impl Claude {
             log: launch.log.clone(),
             ceiling: launch.ceiling,
             session_id,
-            projects: launch
-                .profile
-                .state(&launch.launcher.environment)
-                .iter()
-                .map(|state| state.join("projects"))
-                .collect(),
+            projects: launch.state_folder().join("projects"),
             meter: Meter::default(),
             inputs: Vec::new(),
             questions: HashMap::new(),
@@ -125,27 +121,30 @@ impl Claude {
     /// A tool prompt is answered from the ceiling, unless the user wants to be asked. A question is never answered for anybody.
     fn on_request(&mut self, frame: Value) -> Option<Event> {
         let request = &frame["request"];
-        let tool = request["tool_name"].as_str().unwrap_or_default();
         if request["subtype"] != "can_use_tool" {
             let response = json!({"subtype": "error", "request_id": frame["request_id"], "error": "Harness does not handle this request"});
             self.wire.send(json!({"type": "control_response", "response": response}));
-        } else if tool == "AskUserQuestion" && !self.inputs.is_empty() {
-            let (id, question) = event::question(&request["input"]["questions"]);
-            self.questions.insert(id, frame);
-            return Some(question);
-        } else if tool == "AskUserQuestion" {
-            self.decide(&frame, json!({"behavior": "deny", "message": "Nobody is here. Ask with `harness member message send`."}));
-        } else if self.ceiling == Ceiling::ReadOnly && EDITING_TOOLS.contains(&tool) {
-            self.decide(
-                &frame,
-                json!({"behavior": "deny", "message": "Your permission ceiling is read_only."}),
-            );
-        } else if is_users_wish(request) {
-            self.log.entry("is refused", &format!("{tool}, because a rule of the user's asks for a person"));
-            self.decide(&frame, json!({"behavior": "deny", "message": NEEDS_A_PERSON}));
-        } else {
-            self.decide(&frame, json!({"behavior": "allow", "updatedInput": request["input"]}));
+            return None;
         }
+        let deny = |message: &str| json!({"behavior": "deny", "message": message});
+        let decision = match request["tool_name"].as_str().unwrap_or_default() {
+            "AskUserQuestion" if !self.inputs.is_empty() => {
+                let (id, question) = event::question(&request["input"]["questions"]);
+                self.questions.insert(id, frame);
+                return Some(question);
+            }
+            "AskUserQuestion" => deny("Nobody is here. Ask with `harness member message send`."),
+            tool if self.ceiling == Ceiling::ReadOnly && EDITING_TOOLS.contains(&tool) => {
+                deny("Your permission ceiling is read_only.")
+            }
+            tool if is_users_wish(request) => {
+                self.log
+                    .entry("is refused", &format!("{tool}, because a rule of the user's asks for a person"));
+                deny(NEEDS_A_PERSON)
+            }
+            _ => json!({"behavior": "allow", "updatedInput": request["input"]}),
+        };
+        self.decide(&frame, decision);
         None
     }
 
@@ -159,10 +158,7 @@ impl Claude {
                 self.questions.retain(|_, asked| asked["request_id"] != frame["request_id"])
             }
             "control_response" if Meter::is_answer(&frame) && !self.inputs.is_empty() => {
-                return self
-                    .meter
-                    .progress()
-                    .map(|(spent, action)| Event::Progress { used: Tally::of(spent), action });
+                return self.meter.progress();
             }
             "system" if frame["subtype"] == "init" && self.inputs.is_empty() => return Some(Event::Unbidden),
             "assistant" if self.inputs.is_empty() => return Some(Event::Unbidden),
@@ -199,7 +195,7 @@ impl Claude {
         let ending = match result["is_error"] == true {
             // Claude Code can run a turn of its own, when a background command ends.
             _ if self.inputs.len() == waiting => return None,
-            _ if aborted => Ending::new(TurnOutcome::Interrupted, ""),
+            _ if aborted => Ending::interrupted(),
             true => Ending::of_api(result["api_error_status"].as_i64(), complaint(result))
                 .until(self.limit_resets_at),
             // A steer that came during the last reply gets a reply of its own.
@@ -242,8 +238,7 @@ impl Provider for Claude {
     fn answer(&mut self, question_id: &str, text: &str) -> bool {
         let Some(asked) = self.questions.remove(question_id) else { return false };
         let mut input = asked["request"]["input"].clone();
-        let questions =
-            input["questions"].as_array().into_iter().flatten().filter_map(|each| each["question"].as_str());
+        let questions = items(&input["questions"]).filter_map(|each| each["question"].as_str());
         input["answers"] = questions.map(|question| (question, text)).collect();
         self.decide(&asked, json!({"behavior": "allow", "updatedInput": input}));
         true
@@ -282,10 +277,8 @@ fn is_users_wish(request: &Value) -> bool {
 
 /// Its protocol does not show history, so this reads the file. A prompt that was only queued is noted there too.
 fn read_transcript(projects: &Path, name: &str) -> Option<HashSet<String>> {
-    let transcript = fs::read_dir(projects)
-        .ok()?
-        .flatten()
-        .find_map(|project| File::open(project.path().join(name)).ok())?;
+    let transcript =
+        file::entries(projects).find_map(|project| File::open(project.path().join(name)).ok())?;
     let is_history = |line: &String| {
         serde_json::from_str::<Value>(line)
             .is_ok_and(|entry| entry["type"] == "user" || entry["type"] == "attachment")
@@ -296,7 +289,6 @@ fn read_transcript(projects: &Path, name: &str) -> Option<HashSet<String>> {
 }
 
 fn complaint(result: &Value) -> &str {
-    let said =
-        [&result["result"], &result["errors"][0], &result["subtype"]].into_iter().find_map(Value::as_str);
-    said.unwrap_or("Claude Code gave no reason")
+    first_text([&result["result"], &result["errors"][0], &result["subtype"]])
+        .unwrap_or("Claude Code gave no reason")
 }

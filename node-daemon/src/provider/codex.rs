@@ -8,7 +8,10 @@ use harness_proto::{Result, v1::TurnOutcome};
 use serde_json::{Value, json};
 
 use self::goal::Goal;
-use super::{Ending, Event, Launch, Provider, Tally, did_not_start, event, session_missing, wire::Wire};
+use super::{
+    Ending, Event, Launch, Provider, Tally, did_not_start, event, session_missing,
+    wire::{Wire, first_text, items},
+};
 use crate::log::Log;
 
 /// How many pages of a hundred items are searched for a prompt, before it is given up as unknown.
@@ -101,10 +104,8 @@ impl Codex {
         loop {
             let mut frame = self.wire.next().await?;
             if frame["id"] == id && frame["method"].is_null() {
-                return frame["error"]["message"]
-                    .as_str()
-                    .map(str::to_owned)
-                    .map_or_else(|| Ok(frame["result"].take()), Err);
+                let refusal = frame["error"]["message"].as_str().map(str::to_owned);
+                return refusal.map_or_else(|| Ok(frame["result"].take()), Err);
             }
         }
     }
@@ -159,18 +160,14 @@ impl Codex {
                 turn.begun.insert(id.clone());
                 if is_ours {
                     turn.running = Some(id);
-                    std::mem::take(&mut turn.deferred)
-                        .into_iter()
-                        .for_each(|(method, params)| self.about_turn(method, params));
+                    for (method, params) in std::mem::take(&mut turn.deferred) {
+                        self.about_turn(method, params);
+                    }
                 }
             }
             Some("item/completed") if item["type"] == "userMessage" && is_ours => {
                 let id = item["clientId"].as_str()?;
-                return Some(if id == turn.prompt_id {
-                    Event::Accepted
-                } else {
-                    Event::Steered(id.to_owned())
-                });
+                return Some(if id == turn.prompt_id { Event::Accepted } else { Event::Steered(id.into()) });
             }
             Some("item/completed") if item["type"] == "agentMessage" => {
                 self.log.entry("says", item["text"].as_str()?)
@@ -204,7 +201,7 @@ impl Codex {
         let turn = self.turn.as_mut()?;
         turn.running = None;
         match completed["status"].as_str() {
-            Some("interrupted") => self.end(Ending::new(TurnOutcome::Interrupted, "")),
+            Some("interrupted") => self.end(Ending::interrupted()),
             Some("failed") => self.end(failure(&completed["error"]).until(self.limit_resets_at)),
             _ if turn.goal.goes_on() => {
                 if turn.goal.count_round() {
@@ -252,29 +249,20 @@ impl Provider for Codex {
     }
 
     fn start_turn(&mut self, id: &str, prompt: String) {
-        let params = json!({"threadId": self.thread, "input": [{"type": "text", "text": prompt}], "clientUserMessageId": id});
-        self.turn = Some(Turn {
-            prompt_id: id.to_owned(),
-            request: self.request("turn/start", params),
-            ..Turn::default()
-        });
+        let mut params = input(id, &prompt);
+        params["threadId"] = json!(self.thread);
+        let request = self.request("turn/start", params);
+        self.turn = Some(Turn { prompt_id: id.to_owned(), request, ..Turn::default() });
     }
 
     fn steer(&mut self, id: &str, text: String) -> bool {
-        self.about_turn(
-            "turn/steer",
-            json!({"input": [{"type": "text", "text": text}], "clientUserMessageId": id}),
-        );
+        self.about_turn("turn/steer", input(id, &text));
         true
     }
 
     fn answer(&mut self, question_id: &str, text: &str) -> bool {
         let Some(asked) = self.questions.remove(question_id) else { return false };
-        let ids = asked["params"]["questions"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|each| each["id"].as_str());
+        let ids = items(&asked["params"]["questions"]).filter_map(|each| each["id"].as_str());
         let answers: Value = ids.map(|id| (id, json!({"answers": [text]}))).collect();
         self.wire.send(json!({"id": asked["id"], "result": {"answers": answers}}));
         true
@@ -315,13 +303,8 @@ impl Provider for Codex {
             let params =
                 json!({"threadId": self.thread, "limit": 100, "sortDirection": "desc", "cursor": cursor});
             let mut page = self.call("thread/items/list", params).await.ok()?;
-            ids.extend(
-                page["data"]
-                    .as_array()?
-                    .iter()
-                    .filter_map(|entry| entry["item"]["clientId"].as_str())
-                    .map(str::to_owned),
-            );
+            let entries = page["data"].as_array()?.iter();
+            ids.extend(entries.filter_map(|entry| entry["item"]["clientId"].as_str()).map(str::to_owned));
             cursor = page["nextCursor"].take();
             if cursor.is_null() {
                 return Some(ids);
@@ -335,12 +318,15 @@ impl Provider for Codex {
     }
 }
 
+fn input(id: &str, text: &str) -> Value {
+    json!({"input": [{"type": "text", "text": text}], "clientUserMessageId": id})
+}
+
 fn action(item: &Value) -> Option<String> {
     let (what, object) = match item["type"].as_str()? {
-        "commandExecution" => (
-            "shell",
-            [&item["commandActions"][0]["command"], &item["command"]].into_iter().find_map(Value::as_str),
-        ),
+        "commandExecution" => {
+            ("shell", first_text([&item["commandActions"][0]["command"], &item["command"]]))
+        }
         "fileChange" => ("edit", item["changes"][0]["path"].as_str()),
         "mcpToolCall" | "dynamicToolCall" | "collabAgentToolCall" => ("tool", item["tool"].as_str()),
         "webSearch" => ("search", item["query"].as_str()),

@@ -6,10 +6,10 @@ use harness_proto::{
     Code, Error,
     v1::{Fault, Spend, TurnOutcome},
 };
-
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::wire::items;
 use crate::config::Price;
 
 #[derive(Debug)]
@@ -40,23 +40,14 @@ pub enum Event {
 
 /// A new id, and the event for a list of `{question, options: [{label}]}`, which is how Claude Code and Codex both ask.
 pub fn question(questions: &Value) -> (String, Event) {
-    let questions = questions.as_array().map_or(&[][..], Vec::as_slice);
     let labels = |each: &Value| -> Vec<String> {
-        each["options"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter_map(|option| option["label"].as_str())
-            .map(str::to_owned)
-            .collect()
+        items(&each["options"]).filter_map(|option| option["label"].as_str()).map(str::to_owned).collect()
     };
     let words = |each: &Value| each["question"].as_str().unwrap_or("(The provider gave no text.)").to_owned();
-    let (text, options) = match questions {
+    let with_labels = |each: &Value| format!("{} ({})\n", words(each), labels(each).join(", "));
+    let (text, options) = match items(questions).as_slice() {
         [only] => (words(only), labels(only)),
-        several => (
-            several.iter().map(|each| format!("{} ({})\n", words(each), labels(each).join(", "))).collect(),
-            Vec::new(),
-        ),
+        several => (several.iter().map(with_labels).collect(), Vec::new()),
     };
     let id = Uuid::now_v7().to_string();
     (id.clone(), Event::Question { id, text, options })
@@ -79,23 +70,18 @@ impl Tally {
     }
 
     pub fn add(&mut self, input: i64, cached: i64, output: i64) {
-        for (total, more) in
-            [(&mut self.input, input), (&mut self.cached, cached), (&mut self.output, output)]
-        {
-            *total = total.saturating_add(more.max(0));
-        }
+        self.input = self.input.saturating_add(input.max(0));
+        self.cached = self.cached.saturating_add(cached.max(0));
+        self.output = self.output.saturating_add(output.max(0));
     }
 
     /// With whether the money in it is known.
     pub fn spend(self, price: Option<Price>) -> (Spend, bool) {
         // A price in dollars for a million tokens is one in millionths of a dollar for each.
         let by_price = price.map(|price| {
-            let parts = [
-                (self.input, price.input),
-                (self.cached, price.cached_input.unwrap_or(price.input)),
-                (self.output, price.output),
-            ];
-            parts.iter().map(|(tokens, rate)| *tokens as f64 * rate).sum::<f64>().round() as i64
+            let (input, output) = (self.input as f64 * price.input, self.output as f64 * price.output);
+            let cached = self.cached as f64 * price.cached_input.unwrap_or(price.input);
+            (input + cached + output).round() as i64
         });
         let cost = self.microdollars.or(by_price);
         let tokens = self.input.saturating_add(self.cached).saturating_add(self.output);
@@ -103,7 +89,7 @@ impl Tally {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Ending {
     pub outcome: TurnOutcome,
     pub detail: String,
@@ -115,13 +101,11 @@ pub struct Ending {
 
 impl Ending {
     pub fn new(outcome: TurnOutcome, detail: impl Into<String>) -> Self {
-        Self {
-            outcome,
-            detail: detail.into(),
-            fault: Fault::Unspecified,
-            resets_in: None,
-            used: Tally::default(),
-        }
+        Self { outcome, detail: detail.into(), ..Self::default() }
+    }
+
+    pub fn interrupted() -> Self {
+        Self::new(TurnOutcome::Interrupted, "")
     }
 
     /// A failure of the model's API, with its HTTP status. Not every provider passes that on, so the words count too.

@@ -23,12 +23,10 @@ impl Exec {
 impl Provider for Exec {
     fn start_turn(&mut self, _: &str, prompt: String) {
         self.receipt_is_due = true;
-        self.feeder = self.process.child.stdin.take().map(|mut stdin| {
-            // A command that goes by its envelope need not read its prompt, so a closed pipe is no failure.
-            AbortOnDropHandle::new(tokio::spawn(
-                async move { drop(stdin.write_all(prompt.as_bytes()).await) },
-            ))
-        });
+        let Some(mut stdin) = self.process.child.stdin.take() else { return };
+        // A command that goes by its envelope need not read its prompt, so a closed pipe is no failure.
+        let write = async move { drop(stdin.write_all(prompt.as_bytes()).await) };
+        self.feeder = Some(AbortOnDropHandle::new(tokio::spawn(write)));
     }
 
     async fn next_event(&mut self) -> Event {

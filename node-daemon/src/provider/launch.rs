@@ -2,7 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    ffi::OsString,
+    ffi::{OsStr, OsString},
     path::{Path, PathBuf},
     process::Stdio,
     sync::Arc,
@@ -57,15 +57,28 @@ pub(super) struct Process {
 
 /// Writes to the log, and keeps the end of that.
 #[derive(Clone)]
-pub(super) struct Said(pub Log, Arc<Mutex<Vec<u8>>>, Arc<Launcher>);
+pub(super) struct Said {
+    pub log: Log,
+    tail: Arc<Mutex<Vec<u8>>>,
+    launcher: Arc<Launcher>,
+}
 
 impl Launch {
     /// The MCP server that gives an agent Harness's tools: its program, and the envelope. Not every agent passes its
     /// own environment on, and a server without one would act for the machine's owner.
     pub(super) fn tool_server(&self) -> (&Path, BTreeMap<String, String>) {
+        (&self.launcher.reaper, self.variables().filter(|(name, _)| name.starts_with("HARNESS_")).collect())
+    }
+
+    /// Its environment, as text.
+    pub fn variables(&self) -> impl Iterator<Item = (String, String)> {
         let text = |value: &OsString| value.to_string_lossy().into_owned();
-        let variables = self.launcher.environment.iter().map(|(name, value)| (text(name), text(value)));
-        (&self.launcher.reaper, variables.filter(|(name, _)| name.starts_with("HARNESS_")).collect())
+        self.launcher.environment.iter().map(move |(name, value)| (text(name), text(value)))
+    }
+
+    /// Where the provider keeps its sessions and its settings.
+    pub(super) fn state_folder(&self) -> PathBuf {
+        self.profile.state(&self.launcher.environment).into_iter().next().unwrap_or_default()
     }
 
     /// `words`, with the program's whole path.
@@ -73,32 +86,25 @@ impl Launch {
         let program = words
             .next()
             .ok_or_else(|| Code::InvalidArgument.because("the provider has no command", CORRECT_IT))?;
-        let found =
-            which::which_in(program, self.launcher.environment.get(&OsString::from("PATH")), &self.directory)
-                .map_err(|_| {
-                    Code::NotFound
-                        .because(format!("there is no program {program:?} that can be run"), CORRECT_IT)
-                })?;
+        let found = locate(program, self.launcher.environment.get(OsStr::new("PATH")), &self.directory)?;
         Ok([found.into()].into_iter().chain(words.map(Into::into)).collect())
     }
 
     /// Starts the configured command with `arguments` added. Its errors go to the log, and so does its output
     /// unless that is the protocol.
     pub(super) fn spawn(&self, arguments: &[String], speaks_on_stdout: bool) -> Result<Process> {
-        let mut command = self
-            .launcher
-            .command(self.located(self.provider.command.iter().chain(arguments))?, &self.directory)?;
+        let words = self.located(self.provider.command.iter().chain(arguments))?;
+        let mut command = self.launcher.command(words, &self.directory)?;
         // In a group of its own, Ctrl-C on the daemon's terminal reaches it only through the daemon.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = command.spawn().map_err(|error| {
-            Code::Internal.because(
-                format!("cannot run {}: {error}", self.launcher.reaper.display()),
-                "Restart the Node's daemon.",
-            )
+            let cause = format!("cannot run {}: {error}", self.launcher.reaper.display());
+            Code::Internal.because(cause, "Restart the Node's daemon.")
         })?;
 
-        let (said, mut pumps) =
-            (Said(self.log.clone(), Arc::default(), Arc::new(self.launcher.clone())), JoinSet::new());
+        let said =
+            Said { log: self.log.clone(), tail: Arc::default(), launcher: self.launcher.clone().into() };
+        let mut pumps = JoinSet::new();
         child.stderr.take().map(|errors| pumps.spawn(said.clone().pump(errors)));
         child.stdout.take_if(|_| !speaks_on_stdout).map(|output| pumps.spawn(said.clone().pump(output)));
         Ok(Process { child, said, pumps })
@@ -107,8 +113,8 @@ impl Launch {
 
 impl Said {
     pub fn note(&self, bytes: &[u8]) {
-        self.0.write(bytes);
-        let mut tail = self.1.lock();
+        self.log.write(bytes);
+        let mut tail = self.tail.lock();
         tail.extend(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
         let excess = tail.len().saturating_sub(LAST_WORDS_BYTES);
         tail.drain(..excess);
@@ -118,9 +124,9 @@ impl Said {
         let mut buffer = vec![0; 16 << 10];
         while let Ok(length @ 1..) = output.read(&mut buffer).await {
             self.note(&buffer[..length]);
-            self.2
-                .explain(&String::from_utf8_lossy(&buffer[..length]))
-                .inspect(|advice| self.note(format!("{advice}\n").as_bytes()));
+            if let Some(advice) = self.launcher.explain(&String::from_utf8_lossy(&buffer[..length])) {
+                self.note(format!("{advice}\n").as_bytes());
+            }
         }
     }
 }
@@ -142,11 +148,17 @@ impl Process {
             Ok(Some(status)) => format!("the provider ended with {status}"),
             _ => "the provider closed its output".to_owned(),
         };
-        match String::from_utf8_lossy(&self.said.1.lock()).trim() {
+        match String::from_utf8_lossy(&self.said.tail.lock()).trim() {
             "" => how,
             said => format!("{how}: {said}"),
         }
     }
+}
+
+fn locate(program: &str, search: Option<&OsString>, folder: &Path) -> Result<PathBuf> {
+    which::which_in(program, search, folder).map_err(|_| {
+        Code::NotFound.because(format!("there is no program {program:?} that can be run"), CORRECT_IT)
+    })
 }
 
 /// What the program says for `--version`. `None` for an `exec` provider, which may not know the flag and start work.
@@ -155,9 +167,7 @@ pub async fn version(provider: &config::Provider) -> Result<Option<String>> {
     let (program, arguments) =
         words.split_first().ok_or_else(|| Code::InvalidArgument.because("it has no command", CORRECT_IT))?;
     let search = provider.env.get("PATH").map(OsString::from).or_else(|| std::env::var_os("PATH"));
-    let found = which::which_in(program, search, "/").map_err(|_| {
-        Code::NotFound.because(format!("there is no program {program:?} that can be run"), CORRECT_IT)
-    })?;
+    let found = locate(program, search.as_ref(), Path::new("/"))?;
     if provider.kind == config::Kind::Exec {
         return Ok(None);
     }

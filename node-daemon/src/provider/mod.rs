@@ -89,17 +89,11 @@ pub fn signature(id: &str) -> String {
     format!("\n{SIGNATURE}{id})\n")
 }
 
-/// What an agent is told when a rule of its user's wants a person to approve a tool call.
-const NEEDS_A_PERSON: &str = "A rule of this machine's user says that a person must approve this, and Harness approves \
-    nothing for anybody. Do not work around it. If it is needed, say so in your report, or ask the Host.";
-
 const SIGNATURE: &str = "(Harness prompt ";
 
 fn signatures_in(text: &str) -> impl Iterator<Item = String> {
-    text.split(SIGNATURE)
-        .skip(1)
-        .filter_map(|rest| rest.get(..uuid::fmt::Hyphenated::LENGTH))
-        .map(str::to_owned)
+    let ids = text.split(SIGNATURE).skip(1).filter_map(|rest| rest.get(..uuid::fmt::Hyphenated::LENGTH));
+    ids.map(str::to_owned)
 }
 
 fn did_not_start(cause: &str) -> Error {

@@ -114,7 +114,7 @@ impl State<'_> {
             fs::write(made, "")?;
         }
         // The variable that moves this folder moves other programs' too.
-        for beside in theirs.parent().filter(|_| own != root).into_iter().flat_map(entries) {
+        for beside in theirs.parent().filter(|_| own != root).into_iter().flat_map(file::entries) {
             symlink(beside.path(), root.join(beside.file_name())).ok();
         }
         for (original, own) in SETTINGS.split(' ').map(|name| (theirs.join(name), own.join(name))) {
@@ -122,9 +122,8 @@ impl State<'_> {
             if original.is_dir() {
                 fs::create_dir(&own)?;
                 // One whose name starts with a dot is the provider's own, which it would write again.
-                for entry in
-                    entries(&original).filter(|it| !it.file_name().as_encoded_bytes().starts_with(b"."))
-                {
+                let is_users = |entry: &fs::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+                for entry in file::entries(&original).filter(is_users) {
                     let (from, to) = (entry.path(), own.join(entry.file_name()));
                     if from.is_dir() { symlink(from, to) } else { copy(&from, &to) }?;
                 }
@@ -134,7 +133,9 @@ impl State<'_> {
     }
 
     fn begin(&self, theirs: &Path, own: &Path) -> io::Result<()> {
-        for entry in entries(theirs).filter(|entry| entry.metadata().is_ok_and(|it| it.len() <= MOST_BYTES)) {
+        for entry in
+            file::entries(theirs).filter(|entry| entry.metadata().is_ok_and(|it| it.len() <= MOST_BYTES))
+        {
             let name = entry.file_name().to_string_lossy().into_owned();
             let is_live =
                 [".sqlite", ".db", ".lock", ".log", "history"].iter().any(|part| name.contains(part));
@@ -155,10 +156,6 @@ impl State<'_> {
         }
         Ok(())
     }
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
 /// If `from` is no file, nothing is left at `to`.

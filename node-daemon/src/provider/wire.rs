@@ -21,6 +21,16 @@ const LONGEST_FRAME_MIB: usize = 64;
 const MOST_STRAY_LINES: usize = 1000;
 const FRAMES_TO_WRITE: usize = 256;
 
+/// None, if it is not a list.
+pub fn items(list: &Value) -> std::slice::Iter<'_, Value> {
+    list.as_array().map_or([].iter(), |items| items.iter())
+}
+
+/// The first of `places` that holds text.
+pub fn first_text<const N: usize>(places: [&Value; N]) -> Option<&str> {
+    places.into_iter().find_map(Value::as_str)
+}
+
 pub struct Frames {
     lines: FramedRead<ChildStdout, AnyDelimiterCodec>,
     said: Said,
@@ -36,7 +46,7 @@ impl Frames {
             match self.lines.next().await? {
                 Ok(line) => match serde_json::from_slice(&line) {
                     Ok(frame @ Value::Object(_)) => {
-                        self.said.0.touch();
+                        self.said.log.touch();
                         self.strays = 0;
                         return Some(frame);
                     }
@@ -69,10 +79,8 @@ pub fn pipes(process: &mut Process) -> Result<(ChildStdin, Frames)> {
     let pipes = process.child.stdin.take().zip(process.child.stdout.take());
     let (stdin, stdout) = pipes.ok_or_else(|| Error::internal("the provider has no pipes"))?;
     let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LONGEST_FRAME_MIB << 20);
-    Ok((
-        stdin,
-        Frames { lines: FramedRead::new(stdout, codec), said: process.said.clone(), strays: 0, fault: None },
-    ))
+    let lines = FramedRead::new(stdout, codec);
+    Ok((stdin, Frames { lines, said: process.said.clone(), strays: 0, fault: None }))
 }
 
 pub struct Wire {

@@ -23,7 +23,7 @@ use tokio::{
 use crate::{
     config::Config,
     git::{
-        Git, Source,
+        Git, Source, Words,
         refs::{keep_submitted, submitted_ref},
     },
     workspace::Workspaces,
@@ -52,14 +52,8 @@ pub async fn diff(
     };
     let from = git.run([&"merge-base", &"--end-of-options", &start, &to]).await?;
     let (form, mut bytes) = (if errand.stat { "--stat=120" } else { "--patch" }, Vec::new());
-    let whole = git
-        .stream(
-            [&"-c", &"core.quotePath=false", &"diff-tree", &"-r", &"-M", &form, &from, &to],
-            &[],
-            &mut bytes,
-            PAGE_BYTES as u64,
-        )
-        .await?;
+    let flags = Words("-c core.quotePath=false diff-tree -r -M");
+    let whole = git.stream([&flags, &form, &from, &to], &[], &mut bytes, PAGE_BYTES as u64).await?;
     let diff = clip(&String::from_utf8_lossy(&bytes), PAGE_BYTES).into_owned();
     Ok(v1::ReadDiffResponse { from, to, diff, truncated: !whole })
 }
@@ -97,11 +91,8 @@ pub async fn bundle(
     }
     let mut data = vec![0; length.saturating_sub(offset).min(PAGE_BYTES as u64) as usize];
     file.read_exact_at(&mut data, offset).map_err(file::at(&path))?;
-    Ok(v1::ReadBundleResponse {
-        has_more: offset.saturating_add(data.len() as u64) < length,
-        data,
-        commit: String::new(),
-    })
+    let has_more = offset.saturating_add(data.len() as u64) < length;
+    Ok(v1::ReadBundleResponse { has_more, data, commit: String::new() })
 }
 
 async fn make(
@@ -134,14 +125,8 @@ async fn write(git: Git<'_>, errand: v1::BundleErrand, path: &Path) -> Result<()
     let revisions: Vec<String> =
         [submitted_ref(&commit)].into_iter().chain(haves.map(|have| format!("^{have}"))).collect();
     let mut file = tokio::fs::File::create(path).await.map_err(file::at(path))?;
-    let whole = git
-        .stream(
-            [&"bundle", &"create", &"--quiet", &"-", &"--ignore-missing"],
-            &revisions,
-            &mut file,
-            BUNDLE_BYTES,
-        )
-        .await?;
+    let create = Words("bundle create --quiet - --ignore-missing");
+    let whole = git.stream([&create], &revisions, &mut file, BUNDLE_BYTES).await?;
     let finished = async {
         file.flush().await?;
         if !whole {

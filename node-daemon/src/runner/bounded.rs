@@ -47,17 +47,14 @@ pub async fn run(
     launcher.set("CI", "true");
     launcher.set("NO_COLOR", "1");
     Listing::ask_for(&mut launcher.environment);
+    launcher.set(MARK_VARIABLE, &mark.value);
     let command = launcher.command(words, folder)?;
     let mut abandoned = Abandoned(Some(mark.clone()));
 
     // One pipe for both outputs keeps their order.
     let start = |mut command: Command| -> io::Result<(Child, Receiver)> {
         let (reader, writer) = io::pipe()?;
-        command
-            .env(MARK_VARIABLE, &mark.value)
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer);
+        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
         Ok((command.process_group(0).spawn()?, Receiver::from_owned_fd(reader.into())?))
     };
     let (mut child, mut output) = start(command).map_err(file::at(&launcher.reaper))?;

@@ -6,46 +6,34 @@ use std::{
     ffi::{OsStr, OsString},
     fs,
     path::Path,
-    sync::LazyLock,
 };
 
 use crate::{
     config::Environment,
-    pattern::{Regex, regex},
+    pattern::{LazyRegex, regex},
 };
 
 /// A test's line has its name in the one group that matches.
-static PASSED: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"^(?:test (.+) \.\.\. ok|PASS +\[.*\] .* ([^ ]+)|(?:--- )?PASS(?:ED)?:? +([^\[].*)|ok +(?:[0-9]+ )?(?:- )?([^\t]+)|[✔✓] (.+))$",
-    )
-});
-static FAILED: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"^(?:test (.+) \.\.\. FAILED|FAIL +\[.*\] .* ([^ ]+)|FAILED ([^ (]+).*|(?:--- )?FAIL:? +([^\[].*)|not ok +(?:[0-9]+ )?(?:- )?(.+)|[✖✕✗] (.+[^:]))$",
-    )
-});
-static NOT_RUN: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i-u) # (skip|todo)"));
+static PASSED: LazyRegex = regex(
+    r"^(?:test (.+) \.\.\. ok|PASS +\[.*\] .* ([^ ]+)|(?:--- )?PASS(?:ED)?:? +([^\[].*)|ok +(?:[0-9]+ )?(?:- )?([^\t]+)|[✔✓] (.+))$",
+);
+static FAILED: LazyRegex = regex(
+    r"^(?:test (.+) \.\.\. FAILED|FAIL +\[.*\] .* ([^ ]+)|FAILED ([^ (]+).*|(?:--- )?FAIL:? +([^\[].*)|not ok +(?:[0-9]+ )?(?:- )?(.+)|[✖✕✗] (.+[^:]))$",
+);
+static NOT_RUN: LazyRegex = regex(r"(?i-u) # (skip|todo)");
 /// A time, a line number or a test's parameters.
-static TRAILER: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"( \((line )?[0-9.]+ ?m?s?\).*| [0-9.]+ ?ms|\[.*\])$"));
-static COUNT: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"([0-9]+) (?:passed|passing|failed|failing)|^Ran ([0-9]+) tests? in|(?:skipped|expected failures)=([0-9]+)",
-    )
-});
-static FAILURES: LazyLock<Regex> = LazyLock::new(|| regex(r"[1-9][0-9]* (failed|failing|errors?)"));
-static BEGINS: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"^(running [0-9]+ tests?|=+ test session starts =+)$"));
-static ENDS: LazyLock<Regex> = LazyLock::new(|| regex(r"^test result: |^=+ .* in [0-9.]+s.* =+$"));
-static FOUND_NONE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(r"^(=+ )?no tests ran in|^No test(s| files) found|^Error: No test files found|^Ran 0 tests")
-});
-static LOW_COVERAGE: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"^(ERROR: )?Coverage failure: |^FAIL Required test coverage of |[Cc]overage .*(threshold .* not met|does not meet .*threshold)",
-    )
-});
+static TRAILER: LazyRegex = regex(r"( \((line )?[0-9.]+ ?m?s?\).*| [0-9.]+ ?ms|\[.*\])$");
+static COUNT: LazyRegex = regex(
+    r"([0-9]+) (?:passed|passing|failed|failing)|^Ran ([0-9]+) tests? in|(?:skipped|expected failures)=([0-9]+)",
+);
+static FAILURES: LazyRegex = regex(r"[1-9][0-9]* (failed|failing|errors?)");
+static BEGINS: LazyRegex = regex(r"^(running [0-9]+ tests?|=+ test session starts =+)$");
+static ENDS: LazyRegex = regex(r"^test result: |^=+ .* in [0-9.]+s.* =+$");
+static FOUND_NONE: LazyRegex =
+    regex(r"^(=+ )?no tests ran in|^No test(s| files) found|^Error: No test files found|^Ran 0 tests");
+static LOW_COVERAGE: LazyRegex = regex(
+    r"^(ERROR: )?Coverage failure: |^FAIL Required test coverage of |[Cc]overage .*(threshold .* not met|does not meet .*threshold)",
+);
 
 const MOST_LINE_BYTES: usize = 1000;
 const MOST_NAMES: usize = 100_000;
@@ -82,10 +70,8 @@ impl Listing {
             ("GOFLAGS", "-test.v=true", get("GOFLAGS").or(stored)),
         ];
         for (name, flag, theirs) in own {
-            environment.insert(
-                name.into(),
-                OsString::from_iter([flag.into(), " ".into(), theirs.unwrap_or_default()]),
-            );
+            let flags = OsString::from_iter([flag.into(), " ".into(), theirs.unwrap_or_default()]);
+            environment.insert(name.into(), flags);
         }
     }
 
@@ -109,15 +95,9 @@ impl Listing {
     }
 
     fn note(&mut self, line: &str) {
-        let name = |pattern: &Regex| {
-            let whole = pattern
-                .captures(line)
-                .filter(|_| !NOT_RUN.is_match(line))?
-                .iter()
-                .skip(1)
-                .flatten()
-                .next()?
-                .as_str();
+        let name = |pattern: &LazyRegex| {
+            let groups = pattern.captures(line).filter(|_| !NOT_RUN.is_match(line))?;
+            let whole = groups.iter().skip(1).flatten().next()?.as_str();
             let name = TRAILER.replace(whole, "").rsplit("::").next()?.to_owned();
             // Node counts a file that has run no test as one that passed.
             Some(name)
@@ -136,11 +116,8 @@ impl Listing {
             for found in COUNT.captures_iter(line) {
                 let number =
                     |group: usize| found.get(group).and_then(|it| it.as_str().parse().ok()).unwrap_or(0);
-                self.counted = self
-                    .counted
-                    .saturating_add(number(1))
-                    .saturating_add(number(2))
-                    .saturating_sub(number(3));
+                let ran = usize::saturating_add(number(1), number(2));
+                self.counted = self.counted.saturating_add(ran).saturating_sub(number(3));
             }
             self.unfinished = (self.unfinished + usize::from(BEGINS.is_match(line)))
                 .saturating_sub(usize::from(ENDS.is_match(line)));
@@ -180,11 +157,8 @@ impl Listing {
 
     /// The tests that ran here, and that `later` does not show as passed.
     pub fn lost_in(&self, later: &Self) -> Vec<String> {
-        let ran = self
-            .passed
-            .iter()
-            .map(|(name, times)| (name, *times))
-            .chain(self.failed.iter().map(|name| (name, 1)));
+        let passed = self.passed.iter().map(|(name, times)| (name, *times));
+        let ran = passed.chain(self.failed.iter().map(|name| (name, 1)));
         let lost = ran.filter(|(name, times)| later.passed.get(*name).is_none_or(|now| now < times));
         let names: Vec<String> = lost.map(|(name, _)| format!("{name} is gone or skipped")).collect();
         match names.is_empty() && later.counted < self.counted {

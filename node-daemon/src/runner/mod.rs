@@ -18,7 +18,7 @@ use prost::Message;
 pub use self::{
     bounded::Ran,
     redirection::escape_in,
-    site::{Site, inherited, withheld_variables},
+    site::{Site, inherited_by, withheld_variables},
 };
 use crate::{
     config::{Ceiling, Config, Project, home::NodeHome, profile::Profile},
@@ -65,12 +65,9 @@ impl CommandRunner {
         users: Users,
     ) -> Result<Site> {
         let providers = Config::load(&self.home)?.providers.into_iter();
-        let logins = providers.flat_map(|(name, provider)| {
-            let mut environment = inherited();
-            environment.extend(provider.env.iter().map(|(name, value)| (name.into(), value.into())));
-            Profile::of(&name, &provider).state(&environment)
-        });
+        let logins = providers.flat_map(|(name, it)| Profile::of(&name, &it).state(&inherited_by(&it)));
         let sockets = self.home.gateway_socket()?.parent().map(PathBuf::from);
+        let temporaries = self.home.temporaries()?;
         let place = project.and_then(|project| shlex::try_quote(project.path.to_str()?).ok());
         Ok(Site {
             folder: folder.to_owned(),
@@ -79,14 +76,7 @@ impl CommandRunner {
             grants: project.map(Project::grants).unwrap_or_default(),
             granted_by: place
                 .map_or("harness provider add …".to_owned(), |path| format!("harness project add {path}")),
-            private: self
-                .private
-                .iter()
-                .cloned()
-                .chain(sockets)
-                .chain(logins)
-                .chain([self.home.temporaries()?])
-                .collect(),
+            private: self.private.iter().cloned().chain(sockets).chain(logins).chain([temporaries]).collect(),
             scratch: self.home.scratch(owner),
             temporary: self.home.temporary(owner)?,
             caches: self.home.caches(project.map(|project| project.id)).join(users.to_string()),
@@ -133,17 +123,14 @@ impl CommandRunner {
 
     /// Ends what the last daemon left running.
     pub(crate) async fn recover(&self) {
-        let records = fs::read_dir(self.home.marks()).into_iter().flatten().flatten();
+        let records = file::entries(&self.home.marks());
         futures::future::join_all(records.map(|record| end_recorded(record.path()))).await;
     }
 }
 
 async fn end_recorded(record: PathBuf) {
-    if let Some(mark) = fs::read(&record)
-        .ok()
-        .and_then(|bytes| Mark::decode(&*bytes).ok())
-        .filter(|mark| !mark.value.is_empty())
-    {
+    let mark = fs::read(&record).ok().and_then(|bytes| Mark::decode(&*bytes).ok());
+    if let Some(mark) = mark.filter(|mark| !mark.value.is_empty()) {
         mark.end_processes().await;
     }
     fs::remove_file(record).ok();

@@ -21,10 +21,8 @@ pub fn apply(environment: &mut Environment, checkout: &Path, worktree: &Path, py
     file::private_folder(python)?;
     let moved = |path: PathBuf| {
         let inner = path.strip_prefix(checkout).ok().filter(|_| !path.starts_with(worktree));
-        inner
-            .map(|inner| worktree.components().chain(inner.components()).collect::<PathBuf>())
-            .filter(|it| it.exists())
-            .unwrap_or(path)
+        let there = inner.map(|inner| worktree.components().chain(inner.components()).collect::<PathBuf>());
+        there.filter(|it| it.exists()).unwrap_or(path)
     };
     for (_, value) in environment.iter_mut().filter(|(name, _)| *name != "HOME") {
         if env::split_paths(value).any(|path| path.starts_with(checkout)) {
@@ -32,9 +30,7 @@ pub fn apply(environment: &mut Environment, checkout: &Path, worktree: &Path, py
         }
     }
     let mut search = OsString::from(python);
-    search.extend(
-        environment.get(OsStr::new("PYTHONPATH")).into_iter().flat_map(|rest| [OsStr::new(":"), rest]),
-    );
+    search.extend(environment.get(OsStr::new("PYTHONPATH")).iter().flat_map(|rest| [OsStr::new(":"), rest]));
     environment.extend([("PYTHONPATH".into(), search), (HOOK_VARIABLE.into(), python.into())]);
     Ok(())
 }

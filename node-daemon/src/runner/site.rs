@@ -12,7 +12,7 @@ use nix::unistd::geteuid;
 
 use super::redirection;
 use crate::{
-    config::{Ceiling, Environment, Grants, profile::Profile},
+    config::{Ceiling, Environment, Grants, Provider, profile::Profile},
     exec::{
         launcher::Launcher,
         sandbox::{self, Sandbox, caches, secrets},
@@ -40,7 +40,7 @@ pub struct Site {
 }
 
 /// This process's environment, less Harness's secrets and whatever would mislead a child.
-pub fn inherited() -> Environment {
+fn inherited() -> Environment {
     let is_passed = |name: &OsString| {
         // The daemon's exporter may have a key in its variables.
         let is_own = ["HARNESS_", "OTEL_", "TRACEPARENT"]
@@ -50,6 +50,14 @@ pub fn inherited() -> Environment {
             && !REPOSITORY_VARIABLES.iter().chain(&PARENT_AGENT_VARIABLES).any(|withheld| name == withheld)
     };
     env::vars_os().filter(|(name, _)| is_passed(name)).collect()
+}
+
+/// The environment in which the user would start a provider.
+pub fn inherited_by(provider: &Provider) -> Environment {
+    inherited()
+        .into_iter()
+        .chain(provider.env.iter().map(|(name, value)| (name.into(), value.into())))
+        .collect()
 }
 
 /// The names of this process's variables that a sandbox is not given.

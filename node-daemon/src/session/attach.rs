@@ -1,11 +1,11 @@
 //! An operator at a session's keyboard. Its turns wait meanwhile.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use harness_proto::{
     Code, Result,
     ids::SessionId,
-    v1::{self, TurnOutcome, report_request::Report},
+    v1::{self, report_request::Report},
 };
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -83,7 +83,7 @@ impl Session {
             desired.turn.as_ref().filter(|turn| turn.id != self.record.last_turn_id && !turn.started);
         let Some(turn) = waiting.filter(|turn| turn.interrupt) else { return Ok(()) };
         (self.record.last_turn_id, self.record.turn_is_open) = (turn.id.clone(), true);
-        self.end_turn(&desired, Ending::new(TurnOutcome::Interrupted, ""), HashSet::new(), false).await
+        self.abandon_turn(&desired, Ending::interrupted()).await
     }
 
     async fn set_attached(&mut self, attached: bool) -> Result<()> {
@@ -118,20 +118,12 @@ impl Session {
         let mut command =
             launch.located(Profile::plain_command(&config.provider).chain(&[flag.to_owned(), native]))?;
         if launch.launcher.sandbox.is_some() {
-            command = [launch.launcher.reaper.clone().into()]
-                .into_iter()
-                .chain(launch.launcher.keeping(command)?)
-                .collect();
+            command = launch.launcher.keeping(command)?;
+            command.insert(0, launch.launcher.reaper.clone().into());
         }
-        let text = |text: &std::ffi::OsString| text.to_string_lossy().into_owned();
         let reply = v1::AttachResponse {
-            command: command.iter().map(text).collect(),
-            environment: launch
-                .launcher
-                .environment
-                .iter()
-                .map(|(name, value)| (text(name), text(value)))
-                .collect(),
+            command: command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            environment: launch.variables().collect(),
             directory: launch.directory.display().to_string(),
         };
         Ok((reply, granted, config.workspace.occupy()))

@@ -1,16 +1,13 @@
 //! What surrounds a provider process: its environment, which is the daemon's own less Harness's secrets plus the
 //! envelope, and below `full_access` its sandbox.
 
-use std::{
-    env,
-    ffi::{OsStr, OsString},
-};
+use std::{env, ffi::OsStr};
 
 use harness_proto::{Error, Result, identity::envelope, trace, v1};
 
 use super::{Sessions, launching::SessionConfig};
 use crate::{
-    config::{Environment, Grants},
+    config::Grants,
     exec::{
         launcher::Launcher,
         process::{MARK_VARIABLE, Mark},
@@ -35,28 +32,20 @@ impl Envelope<'_> {
     pub async fn launcher(&self) -> Result<(Launcher, Logins)> {
         let (SessionConfig { workspace, provider, profile, .. }, home) = (self.config, &self.node.home);
         let mut site = workspace.site()?;
-        site.grants = site
-            .grants
-            .and(provider.grants())
-            .and(Grants { variables: profile.variables(), ..Grants::default() });
+        let for_its_login = Grants { variables: profile.variables(), ..Grants::default() };
+        site.grants = site.grants.and(provider.grants()).and(for_its_login);
         let mut launcher = site.launcher(self.node.workspaces.runner.program.clone()).await?;
-        self.add_variables(&mut launcher.environment).await?;
+        self.add_variables(&mut launcher).await?;
         if let Some(sandbox) = &mut launcher.sandbox {
             sandbox.readable.push(home.bin());
             sandbox.sockets.push(home.gateway_socket()?);
-            launcher.environment.extend(
-                launcher
-                    .environment
-                    .get(OsStr::new("TMPDIR"))
-                    .cloned()
-                    .map(|it| ("CLAUDE_CODE_TMPDIR".into(), it)),
-            );
+            if let Some(temporary) = launcher.environment.get(OsStr::new("TMPDIR")).cloned() {
+                launcher.set("CLAUDE_CODE_TMPDIR", temporary);
+            }
         }
-        let mut users = runner::inherited();
-        users.extend(provider.env.iter().map(|(name, value)| (name.into(), value.into())));
         let state = State {
             profile: *profile,
-            users,
+            users: runner::inherited_by(provider),
             folder: workspace.folder().join("state"),
             shared: home.provider_logins(),
             resume: self.session.native_session_id.as_deref(),
@@ -64,51 +53,46 @@ impl Envelope<'_> {
         state.prepare(&mut launcher).map(|logins| (launcher, logins))
     }
 
-    async fn add_variables(&self, variables: &mut Environment) -> Result<()> {
-        let (SessionConfig { workspace, provider, profile, .. }, session) = (self.config, self.session);
+    async fn add_variables(&self, launcher: &mut Launcher) -> Result<()> {
+        let Self { node, session, turn, config, capability, mark } = *self;
+        let SessionConfig { workspace, provider, profile, .. } = config;
         for (name, value) in profile.environment() {
-            variables.entry(name.into()).or_insert(value.into());
+            launcher.environment.entry(name.into()).or_insert(value.into());
         }
-        let path =
-            provider.env.get("PATH").map(OsString::from).or(variables.get(OsStr::new("PATH")).cloned());
-        let mut set = |name: &str, value: OsString| variables.insert(name.into(), value);
-
         if workspace.lacks_git_identity().await? {
             for who in ["AUTHOR", "COMMITTER"] {
-                set(&format!("GIT_{who}_NAME"), session.member.clone().into());
-                set(&format!("GIT_{who}_EMAIL"), format!("{}@harness.invalid", session.member).into());
+                launcher.set(&format!("GIT_{who}_NAME"), &session.member);
+                launcher.set(&format!("GIT_{who}_EMAIL"), format!("{}@harness.invalid", session.member));
             }
         }
         for (name, value) in &provider.env {
-            set(name, value.into());
+            launcher.set(name, value);
         }
-        let folders = [self.node.home.bin()].into_iter().chain(path.iter().flat_map(env::split_paths));
-        set("PATH", env::join_paths(folders).map_err(Error::internal)?);
-        set(PORT_BASE_VARIABLE, self.node.home.port_base(&workspace.directory()?)?.to_string().into());
-        set(MARK_VARIABLE, self.mark.value.clone().into());
+        let path = launcher.environment.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths);
+        let path = env::join_paths([node.home.bin()].into_iter().chain(path)).map_err(Error::internal)?;
+        launcher.set("PATH", path);
+        launcher.set(PORT_BASE_VARIABLE, node.home.port_base(&workspace.directory()?)?.to_string());
+        launcher.set(MARK_VARIABLE, &mark.value);
 
-        set(envelope::BIN, self.node.workspaces.runner.program.clone().into());
-        set(envelope::SOCKET, self.node.home.gateway_socket()?.into());
-        set(envelope::CAPABILITY, self.capability.0.clone().into());
-        set(envelope::SPACE, self.node.space.clone().into());
-        set(envelope::TEAM_RUN_ID, self.turn.map_or(&session.team_run_id, |turn| &turn.team_run_id).into());
-        set(
-            envelope::MEMBER_RUN_ID,
-            self.turn.map_or(&session.member_run_id, |turn| &turn.member_run_id).into(),
-        );
+        launcher.set(envelope::BIN, &node.workspaces.runner.program);
+        launcher.set(envelope::SOCKET, node.home.gateway_socket()?);
+        launcher.set(envelope::CAPABILITY, &capability.0);
+        launcher.set(envelope::SPACE, &node.space);
+        launcher.set(envelope::TEAM_RUN_ID, turn.map_or(&session.team_run_id, |it| &it.team_run_id));
+        launcher.set(envelope::MEMBER_RUN_ID, turn.map_or(&session.member_run_id, |it| &it.member_run_id));
         if let Some(project) = &workspace.project {
-            set(envelope::PROJECT, project.path.clone().into());
-            set(envelope::PROJECT_ID, project.id.to_string().into());
+            launcher.set(envelope::PROJECT, &project.path);
+            launcher.set(envelope::PROJECT_ID, project.id.to_string());
         }
-        if let Some(work) = self.turn.and_then(|turn| turn.work.as_ref()) {
-            set(envelope::WORK_ID, work.id.clone().into());
-            set(envelope::WORK_VERSION, work.version.to_string().into());
+        if let Some(work) = turn.and_then(|turn| turn.work.as_ref()) {
+            launcher.set(envelope::WORK_ID, &work.id);
+            launcher.set(envelope::WORK_VERSION, work.version.to_string());
         }
         if let Some(parent) = trace::current() {
-            set(trace::VARIABLE, parent.into());
+            launcher.set(trace::VARIABLE, parent);
         }
         if let Some(model) = &session.model {
-            set("HARNESS_MODEL", model.into());
+            launcher.set("HARNESS_MODEL", model);
         }
         Ok(())
     }

@@ -9,6 +9,7 @@ use crate::{
     config::{self, Ceiling, Config, profile::Profile},
     exec::process::Mark,
     gateway::{Grant, Granted, SessionToken},
+    journal::Subject,
     provider::{self, Launch, Provider},
     workspace::Workspace,
 };
@@ -56,12 +57,16 @@ impl Session {
         let node = Config::load(&self.node.home)?;
         let provider = node.provider(&session.provider)?;
         Ok(SessionConfig {
-            workspace: Workspace::of(self.node.workspaces.clone(), &node, self.subject, session)?,
+            workspace: self.workspace(&node, session)?,
             profile: Profile::of(&session.provider, &provider),
             ceiling: node.admit(session.permission())?,
             provider,
             node,
         })
+    }
+
+    pub(super) fn workspace(&self, config: &Config, session: &v1::DesiredSession) -> Result<Workspace> {
+        Workspace::of(self.node.workspaces.clone(), config, self.subject, session)
     }
 
     /// Starts the provider on its native session, or on a new one if it has none.
@@ -121,12 +126,12 @@ impl Session {
         session: &v1::DesiredSession,
         config: &SessionConfig,
     ) -> Result<(SessionToken, Granted)> {
-        let capability = SessionToken::generate()?;
+        let (capability, Subject { team, session: id }) = (SessionToken::generate()?, self.subject);
         self.generation = self.generation.max(SessionGeneration(session.generation)).next();
         loop {
             let request = v1::OpenSessionRequest {
-                team_id: self.subject.team.to_string(),
-                session_id: self.subject.session.to_string(),
+                team_id: team.to_string(),
+                session_id: id.to_string(),
                 generation: self.generation.0,
                 capability_hash: capability.hash().into(),
                 permission: session.permission,
@@ -134,18 +139,9 @@ impl Session {
             let Err(error) = self.node.gateway.uplink.call_until_answered(request).await else { break };
             self.generation = SessionGeneration(error.number("session_generation").ok_or(error)?).next();
         }
-        let claim = SessionClaim {
-            team: self.subject.team,
-            session: self.subject.session,
-            generation: self.generation,
-        };
-        let grant = Grant {
-            claim,
-            member: session.member.clone(),
-            workspace: config.workspace.clone(),
-            log: self.log.clone(),
-        };
-        let granted = self.node.gateway.tokens.grant(&capability, grant);
+        let claim = SessionClaim { team, session: id, generation: self.generation };
+        let (member, workspace, log) = (session.member.clone(), config.workspace.clone(), self.log.clone());
+        let granted = self.node.gateway.tokens.grant(&capability, Grant { claim, member, workspace, log });
         Ok((capability, granted))
     }
 

@@ -7,6 +7,8 @@ use std::collections::HashSet;
 
 use harness_proto::{
     Code, Result,
+    limits::ENTRY_BYTES,
+    text::clip,
     v1::{self, Arrival, ControlState, TurnOutcome, report_request::Report},
 };
 use tokio::time::timeout;
@@ -16,10 +18,16 @@ use super::task::Session;
 use crate::{
     config::Kind,
     gateway::SessionToken,
+    journal::Record,
     provider::{self, Ending},
 };
 
 impl Session {
+    /// Ends a turn of which this daemon has seen no receipt and no commit.
+    pub(super) async fn abandon_turn(&mut self, session: &v1::DesiredSession, ending: Ending) -> Result<()> {
+        self.end_turn(session, ending, HashSet::new(), false).await
+    }
+
     /// `confirmed` is what the provider acknowledged. A crash or a failure may have lost it since.
     pub(super) async fn end_turn(
         &mut self,
@@ -65,20 +73,14 @@ impl Session {
         };
         if arrival == Arrival::Arrived && !confirmed.contains(&turn_id) {
             // The control plane takes only the first receipt for a turn.
-            let started = v1::TurnStarted {
-                turn_id: turn_id.clone(),
-                native_session_id: self.record.native_session_id.clone(),
-                priced: false,
-            };
-            self.node.journal.report(self.subject, Report::TurnStarted(started)).await?;
+            self.report_receipt(false).await?;
         }
 
         self.log.entry("turn", &format!("{:?}. {}", ending.outcome, ending.detail));
         let ended = v1::TurnEnded {
             turn_id: turn_id.clone(),
             outcome: ending.outcome.into(),
-            detail: harness_proto::text::clip(&ending.detail, harness_proto::limits::ENTRY_BYTES)
-                .into_owned(),
+            detail: clip(&ending.detail, ENTRY_BYTES).into_owned(),
             committed,
             arrival: arrival.into(),
             fault: ending.fault.into(),
@@ -94,10 +96,16 @@ impl Session {
         Ok(())
     }
 
+    /// Says that the provider has the turn's prompt.
+    pub(super) async fn report_receipt(&mut self, priced: bool) -> Result<()> {
+        let Record { last_turn_id: turn_id, native_session_id, .. } = self.record.clone();
+        self.report(Report::TurnStarted(v1::TurnStarted { turn_id, native_session_id, priced })).await
+    }
+
     pub(super) async fn end_control(&mut self, id: &str, state: ControlState, detail: &str) -> Result<()> {
         let ended =
             v1::ControlEnded { control_id: id.to_owned(), state: state.into(), detail: detail.to_owned() };
-        self.node.journal.report(self.subject, Report::ControlEnded(ended)).await
+        self.report(Report::ControlEnded(ended)).await
     }
 
     /// The prompts in the native session, from a process that is started for nothing else.
@@ -108,7 +116,6 @@ impl Session {
             || (session.native_session_confirmed && session.native_session_id.as_ref() == Some(&native));
         let read = async {
             let config = self.config(session)?;
-
             let mut launch = self.plan_launch(session, None, &config, &SessionToken::generate()?).await?;
             (launch.resume, launch.for_history) = (Some(native), true);
             let mut provider = provider::open(&launch).await?;

@@ -83,13 +83,15 @@ impl Session {
         self.node.journal.save(self.subject, &self.record, report).await
     }
 
+    /// Leaves the record as it is.
+    pub(super) async fn report(&mut self, report: Report) -> Result<()> {
+        self.node.journal.report(self.subject, report).await
+    }
+
     async fn follow(&mut self) -> Result<()> {
         if self.record.turn_is_open {
-            let (desired, lost) = (
-                self.desired.borrow().clone(),
-                Ending::new(TurnOutcome::Lost, "the daemon stopped during the turn"),
-            );
-            self.end_turn(&desired, lost, HashSet::new(), false).await?;
+            let lost = Ending::new(TurnOutcome::Lost, "the daemon stopped during the turn");
+            self.abandon_turn(&self.latest(), lost).await?;
         }
         loop {
             let desired = self.desired.borrow_and_update().clone();
@@ -120,16 +122,15 @@ impl Session {
             return Ok(());
         }
         let given = self.node.journal.given_among(asked.to_vec()).await?;
-        self.node.journal.report(self.subject, Report::Recalled(v1::Recalled { given })).await
+        self.report(Report::Recalled(v1::Recalled { given })).await
     }
 
     /// A close or a stop is applied once the session's processes are gone.
     async fn halt(&mut self, controls: &[v1::DesiredControl]) -> Result<()> {
         self.halted.retain(|id| controls.iter().any(|control| control.id == *id));
-        for control in
-            controls.iter().filter(|control| matches!(control.kind(), ControlKind::Close | ControlKind::Stop))
-        {
-            if self.halted.insert(control.id.clone()) {
+        for control in controls {
+            let is_halt = matches!(control.kind(), ControlKind::Close | ControlKind::Stop);
+            if is_halt && self.halted.insert(control.id.clone()) {
                 self.stop_process().await;
                 self.end_control(&control.id, ControlState::Applied, "").await?;
             }
@@ -168,14 +169,8 @@ impl Session {
             // The journal or the database has been restored from a backup. The history may still tell.
             (self.record.given, self.record.native_session_id) =
                 (vec![turn.id.clone()], desired.native_session_id.clone());
-            return self
-                .end_turn(
-                    desired,
-                    Ending::new(TurnOutcome::Lost, "this Node and the control plane disagree about the turn"),
-                    HashSet::new(),
-                    false,
-                )
-                .await;
+            let cause = "this Node and the control plane disagree about the turn";
+            return self.abandon_turn(desired, Ending::new(TurnOutcome::Lost, cause)).await;
         }
         let ledger = self.node.ledgers.of(desired, turn);
         let mut unwanted = self.desired.clone();
@@ -183,14 +178,14 @@ impl Session {
             unwanted.wait_for(|now| now.turn.as_ref().is_none_or(|turn| turn.interrupt)).await.is_ok()
         };
         let prepared = match turn.interrupt || ledger.is_exhausted() {
-            true => Err(Ending::new(TurnOutcome::Interrupted, "")),
+            true => Err(Ending::interrupted()),
             false => self.prepare(desired, turn, unwanted).await,
         };
         match prepared {
             Ok((config, prompt)) => self.give_turn(desired, turn, &config, prompt, &ledger).await,
             Err(ending) => {
                 self.stop_process().await;
-                self.end_turn(desired, ending, HashSet::new(), false).await
+                self.abandon_turn(desired, ending).await
             }
         }
     }
@@ -224,7 +219,7 @@ impl Session {
             workspace.park(&turn.team_run_id).await?
         };
         if has_moved || self.running.is_none() {
-            self.head = self.publish(workspace).await;
+            self.head = publish(workspace).await;
         }
         let started = async {
             if let Some(failure) = workspace.set_up().await? {
@@ -239,7 +234,7 @@ impl Session {
         };
         tokio::select! {
             biased;
-            true = unwanted => return Err(Ending::new(TurnOutcome::Interrupted, "")),
+            true = unwanted => return Err(Ending::interrupted()),
             started = started => started?,
         }
         Ok((config, prompt))
@@ -267,9 +262,8 @@ impl Session {
             desired.model.as_deref().into_iter().chain(running.provider.model()).chain([&*desired.provider]);
         let price = config.node.price(names).filter(|_| can.contains(&Capability::Tokens));
         let priced = price.is_some() || config.provider.kind == Kind::Claude;
-        let watched = Watch::new(self, turn, ledger, price, priced)
-            .run(&mut *running.provider, prompt, &occupancy)
-            .await;
+        let watch = Watch::new(self, turn, ledger, price, priced);
+        let watched = watch.run(&mut *running.provider, prompt, &occupancy).await;
         self.running = Some(running);
         let (ending, confirmed) = watched?;
 
@@ -279,33 +273,24 @@ impl Session {
         }
         drop(occupancy);
         self.stop_at = Instant::now() + Duration::from_secs(config.node.idle_seconds.into());
-        let head = self.publish(workspace).await;
+        let head = publish(workspace).await;
         let began_at = std::mem::replace(&mut self.head, head);
         let committed = began_at.zip(self.head.as_ref()).is_some_and(|(before, now)| before != *now);
         self.end_turn(desired, ending, confirmed, committed).await
     }
 
-    /// Returns the worktree's commit. What cannot be published now stays where it is, for the next try.
-    async fn publish(&mut self, workspace: &Workspace) -> Option<String> {
-        workspace.publish().await.inspect_err(|error| warn!(%error, "cannot publish a Work's branch")).ok()?
-    }
-
     async fn retire(&mut self, desired: &v1::DesiredSession) -> Result<()> {
         self.stop_process().await;
         self.halt(&desired.controls).await?;
-        let removed = async {
-            Workspace::of(
-                self.node.workspaces.clone(),
-                &Config::load(&self.node.home)?,
-                self.subject,
-                desired,
-            )?
-            .remove()
-            .await
-        };
-        if let Err(error) = removed.await {
+        let workspace = Config::load(&self.node.home).and_then(|config| self.workspace(&config, desired));
+        if let Err(error) = async { workspace?.remove().await }.await {
             warn!(%error, "a departed member's worktree was left in place");
         }
         self.node.journal.forget(self.subject, Report::SessionRetired(v1::SessionRetired {})).await
     }
+}
+
+/// Returns the worktree's commit. What cannot be published now stays where it is, for the next try.
+async fn publish(workspace: &Workspace) -> Option<String> {
+    workspace.publish().await.inspect_err(|error| warn!(%error, "cannot publish a Work's branch")).ok()?
 }

@@ -4,6 +4,8 @@ use std::{collections::HashSet, time::Duration};
 
 use harness_proto::{
     Result,
+    limits::TEXT_BYTES,
+    text::clip,
     v1::{self, ControlKind, ControlState, Spend, TurnOutcome, report_request::Report},
 };
 use tokio::time::{MissedTickBehavior, interval};
@@ -92,7 +94,7 @@ impl<'a> Watch<'a> {
                 },
             }
             if self.stopping == Some(0) {
-                break Ending::new(TurnOutcome::Interrupted, "");
+                break Ending::interrupted();
             }
         };
         self.report(ending.used, self.progress.action.clone()).await?;
@@ -107,13 +109,8 @@ impl<'a> Watch<'a> {
         let (turn_id, session) = (self.turn.id.clone(), &mut *self.session);
         match event {
             Event::Accepted => {
-                self.confirmed.insert(turn_id.clone());
-                let started = v1::TurnStarted {
-                    turn_id,
-                    native_session_id: session.record.native_session_id.clone(),
-                    priced: self.progress.priced,
-                };
-                session.node.journal.report(session.subject, Report::TurnStarted(started)).await?;
+                self.confirmed.insert(turn_id);
+                session.report_receipt(self.progress.priced).await?;
                 if self.stopping.is_none() {
                     self.follow(provider).await?;
                 }
@@ -133,14 +130,12 @@ impl<'a> Watch<'a> {
             Event::Question { id, text, options } => {
                 session.log.entry("asks", &text);
                 self.open_questions.insert(id.clone());
-                let text = harness_proto::text::clip(&text, harness_proto::limits::TEXT_BYTES).into_owned();
+                let text = clip(&text, TEXT_BYTES).into_owned();
                 let asked = v1::QuestionAsked { turn_id, question_id: id, text, options };
-                session.node.journal.report(session.subject, Report::QuestionAsked(asked)).await?;
+                session.report(Report::QuestionAsked(asked)).await?;
             }
             Event::Ended(ending) => return Ok(Some(ending)),
-            Event::Died(_) if self.stopping.is_some() => {
-                return Ok(Some(Ending::new(TurnOutcome::Interrupted, "")));
-            }
+            Event::Died(_) if self.stopping.is_some() => return Ok(Some(Ending::interrupted())),
             Event::Died(last_words) => return Ok(Some(Ending::new(TurnOutcome::Lost, last_words))),
         }
         Ok(None)
@@ -180,9 +175,8 @@ impl<'a> Watch<'a> {
             return Ok(());
         }
         self.session.record.given.pop();
-        self.session
-            .end_control(&control.id, ControlState::NotApplied, "this provider cannot be steered")
-            .await
+        let why = "this provider cannot be steered";
+        self.session.end_control(&control.id, ControlState::NotApplied, why).await
     }
 
     /// An answer that the provider cannot take ends the turn, so that the next can bring it as mail.
@@ -193,13 +187,8 @@ impl<'a> Watch<'a> {
             return self.session.end_control(&control.id, ControlState::Applied, "").await;
         }
         self.stop(provider);
-        self.session
-            .end_control(
-                &control.id,
-                ControlState::NotApplied,
-                "the provider cannot take that answer in its turn",
-            )
-            .await
+        let why = "the provider cannot take that answer in its turn";
+        self.session.end_control(&control.id, ControlState::NotApplied, why).await
     }
 
     async fn tick(&mut self) -> Result<()> {

@@ -14,16 +14,16 @@ use walkdir::WalkDir;
 
 use crate::{
     exec::launcher::Launcher,
-    git::{Git, GitSettings},
+    git::{Git, GitSettings, Words},
 };
 
-const COPIED_REFS: [&str; 4] = ["refs/heads", "refs/tags", "refs/remotes", "refs/harness/saved"];
+const COPIED_REFS: Words = Words("refs/heads refs/tags refs/remotes refs/harness/saved");
 
-pub struct GitFolder<'a> {
+pub struct GitFolder {
     /// The user's checkout, of the project or of one of its submodules.
     pub lender: PathBuf,
     pub worktree: PathBuf,
-    pub launcher: &'a Launcher,
+    pub launcher: Launcher,
 }
 
 /// What a new one starts with.
@@ -36,13 +36,17 @@ pub struct Start<'a> {
     pub inherited: &'a [PathBuf],
 }
 
-impl GitFolder<'_> {
+impl GitFolder {
     pub fn git(&self) -> Git<'_> {
-        Git::within(&self.worktree, self.launcher)
+        Git { launcher: Some(&self.launcher), ..Git::at(&self.worktree) }
     }
 
     pub fn lender(&self) -> Git<'_> {
         Git::at(&self.lender)
+    }
+
+    pub fn is_confined(&self) -> bool {
+        self.launcher.sandbox.is_some()
     }
 
     pub fn path(&self) -> PathBuf {
@@ -57,15 +61,13 @@ impl GitFolder<'_> {
         let files: [(&str, OsString); 5] = [
             ("HEAD", format!("{}\n", start.head).into()),
             ("config", config.into()),
-            (
-                "packed-refs",
-                refs.iter().map(|(commit, name)| format!("{commit} {name}\n")).collect::<String>().into(),
-            ),
+            ("packed-refs", refs.into()),
             ("info/exclude", format!("{theirs}\n{}\n", start.ignored.join("\n")).into()),
             ("objects/info/alternates", shared.join("objects").into()),
         ];
-        let hooks = fs::read_dir(shared.join("hooks")).into_iter().flatten().flatten();
-        let hooks = hooks.map(|hook| Path::new("hooks").join(hook.file_name()));
+        let hooks =
+            file::entries(&shared.join("hooks")).map(|hook| Path::new("hooks").join(hook.file_name()));
+        let hooks = hooks.filter(|name| name.extension() != Some("sample".as_ref()));
         let copied = hooks.chain(["shallow".into(), "info/attributes".into()]);
 
         let made = || -> io::Result<()> {
@@ -73,12 +75,10 @@ impl GitFolder<'_> {
             for folder in ["objects/info", "refs/heads", "info", "hooks"] {
                 fs::create_dir_all(draft.join(folder))?;
             }
-            files
-                .iter()
-                .try_for_each(|(name, content)| fs::write(draft.join(name), content.as_encoded_bytes()))?;
-            for name in copied
-                .filter(|name| shared.join(name).is_file() && name.extension() != Some("sample".as_ref()))
-            {
+            for (name, content) in &files {
+                fs::write(draft.join(name), content.as_encoded_bytes())?;
+            }
+            for name in copied.filter(|name| shared.join(name).is_file()) {
                 fs::copy(shared.join(&name), draft.join(&name))?;
             }
             for path in start.inherited {
@@ -101,33 +101,24 @@ impl GitFolder<'_> {
     }
 
     async fn settings(&self) -> Result<String> {
-        let settings = GitSettings::of(self.lender()).await?;
-        Ok(settings.for_a_copy(self.launcher.sandbox.is_some()))
+        Ok(GitSettings::of(self.lender()).await?.for_a_copy(self.is_confined()))
     }
 
     /// Brings its copies of the user's refs up to date, but for the branch that it is working on.
     pub async fn refresh_refs(&self, own: &str) -> Result<()> {
         let (refs, own) = (self.lent_refs().await?, format!("refs/heads/{own}"));
-        let current = self.git().ask([&"symbolic-ref", &"--quiet", &"HEAD"]).await?.unwrap_or_default();
-        let others = refs.iter().filter(|(_, name)| *name != own && *name != current);
+        let current = self.git().ask([&Words("symbolic-ref --quiet HEAD")]).await?.unwrap_or_default();
+        let all = refs.lines().filter_map(|line| line.split_once(' '));
+        let others = all.filter(|(_, name)| *name != own && *name != current);
         let updates: String = others.map(|(commit, name)| format!("update {name} {commit}\n")).collect();
-        self.git().feed([&"update-ref", &"--no-deref", &"--stdin"], updates.as_bytes()).await.map(drop)
+        self.git().feed([&Words("update-ref --no-deref --stdin")], updates.as_bytes()).await.map(drop)
     }
 
-    /// Each with its object.
-    async fn lent_refs(&self) -> Result<Vec<(String, String)>> {
-        let listed = self
-            .lender()
-            .run_with(
-                [&"for-each-ref", &"--format=%(objectname) %(refname)"],
-                &COPIED_REFS.map(str::to_owned),
-            )
-            .await?;
-        Ok(listed
-            .lines()
-            .filter_map(|line| line.split_once(' '))
-            .map(|(id, name)| (id.to_owned(), name.to_owned()))
-            .collect())
+    /// As in `packed-refs`: a line for each, with its object and its name.
+    async fn lent_refs(&self) -> Result<String> {
+        let format = "--format=%(objectname) %(refname)";
+        let listed = self.lender().run([&"for-each-ref", &format, &COPIED_REFS]).await?;
+        Ok(listed.lines().map(|line| format!("{line}\n")).collect())
     }
 
     /// Copies a commit to the user's repository, where the caller gives it a ref.
@@ -164,15 +155,11 @@ impl GitFolder<'_> {
     /// The tips of its branches and stashes that the user's repository does not have.
     pub async fn only_here(&self) -> Result<Vec<String>> {
         let git = self.git();
-        let branches = git.run([&"for-each-ref", &"--format=%(objectname)", &"refs/heads"]).await?;
-        let stashes =
-            git.ask([&"rev-list", &"--walk-reflogs", &"refs/stash", &"--"]).await?.unwrap_or_default();
+        let branches = git.run([&Words("for-each-ref --format=%(objectname) refs/heads")]).await?;
+        let stashes = git.ask([&Words("rev-list --walk-reflogs refs/stash --")]).await?.unwrap_or_default();
         let tips: String = branches.lines().chain(stashes.lines()).map(|tip| format!("{tip}\n")).collect();
         let known = self.lender().feed([&"cat-file", &"--batch-check"], tips.as_bytes()).await?;
-        Ok(String::from_utf8_lossy(&known)
-            .lines()
-            .filter_map(|line| line.strip_suffix(" missing"))
-            .map(str::to_owned)
-            .collect())
+        let known = String::from_utf8_lossy(&known);
+        Ok(known.lines().filter_map(|line| line.strip_suffix(" missing")).map(str::to_owned).collect())
     }
 }

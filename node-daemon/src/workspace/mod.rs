@@ -22,17 +22,15 @@ use harness_proto::{
     v1::{self, report_request::Report},
 };
 
-use self::worktree::Note;
+use self::{git_folder::GitFolder, worktree::Note};
 pub use self::{
-    git_folder::GitFolder,
     locks::{Occupancy, Workspaces},
     worktree::Worktree,
 };
 use crate::{
     config::{Ceiling, Config, Project, settings},
-    exec::launcher::Launcher,
     git::{
-        Git, Source,
+        Git, Source, Words,
         refs::{self, keep_submitted},
     },
     journal::Subject,
@@ -60,23 +58,17 @@ impl Workspace {
         session: &v1::DesiredSession,
     ) -> Result<Self> {
         // Parsing the names keeps them from meaning anything as a path.
-        let (team, member) =
-            (Name::parse("Team name", &session.team)?, Name::parse("member name", &session.member)?);
-        let folder = all
-            .runner
-            .home
-            .team_folder(&team, subject.team)
-            .join(format!("{member:.40}-{}", subject.session.suffix()));
+        let team = all.runner.home.team_folder(&Name::parse("Team name", &session.team)?, subject.team);
+        let member = Name::parse("member name", &session.member)?;
+        let folder = team.join(format!("{member:.40}-{}", subject.session.suffix()));
         fs::create_dir_all(&folder).map_err(file::at(&folder))?;
         let project = session.project_id.as_deref().map(|id| config.project(id)).transpose()?;
         Ok(Self { all, subject, worktree: Worktree(folder), project, ceiling: session.permission().into() })
     }
 
-    fn repository(&self) -> Option<(Git<'_>, &Project)> {
-        self.project
-            .as_ref()
-            .filter(|project| project.base.is_some())
-            .map(|project| (Git::at(&project.path), project))
+    /// Its project, if that is in git.
+    fn repository(&self) -> Option<&Project> {
+        self.project.as_ref().filter(|project| project.base.is_some())
     }
 
     pub fn is_git(&self) -> bool {
@@ -101,19 +93,12 @@ impl Workspace {
     }
 
     pub fn site(&self) -> Result<Site> {
-        self.all.runner.site(
-            self.folder(),
-            &self.directory()?,
-            self.project.as_ref(),
-            self.ceiling,
-            Users::Members,
-        )
+        let (project, directory) = (self.project.as_ref(), self.directory()?);
+        self.all.runner.site(self.folder(), &directory, project, self.ceiling, Users::Members)
     }
 
-    /// For the daemon's own git, which writes a `read_only` member's worktree too.
-    async fn launcher(&self) -> Result<Launcher> {
-        let site = Site { ceiling: self.ceiling.max(Ceiling::WorkspaceWrite), ..self.site()? };
-        site.launcher(self.all.runner.program.clone()).await
+    async fn git_folder(&self, project: &Project) -> Result<GitFolder> {
+        self.worktree.git_folder(&self.all.runner, project, self.ceiling, Users::Members).await
     }
 
     /// The Work whose branch the worktree was last put on.
@@ -133,8 +118,8 @@ impl Workspace {
     /// Puts the worktree on a Work's branch. A member that still has it is stopped, and its files saved, first.
     /// Returns whether the worktree moved.
     pub async fn switch(&self, work: WorkId, branch: &str) -> Result<bool> {
-        let Some((repository, project)) = self.repository() else { return Ok(false) };
-        let _alone = self.all.lock(repository.folder).await;
+        let Some(project) = self.repository() else { return Ok(false) };
+        let _alone = self.all.lock(&project.path).await;
         if self.work()? == Some(work) {
             return Ok(false);
         }
@@ -142,22 +127,19 @@ impl Workspace {
         for (other, note) in worktrees_in(self.folder().parent().unwrap_or(self.folder())) {
             if other != self.worktree && note.work == Some(work) {
                 self.all.evict(&other).await;
-                let launcher = self.all.launcher_of(project, &other, &note).await?;
-                let theirs = other.git_folder(&project.path, &launcher);
+                let theirs = self.all.git_folder_of(project, &other, &note).await?;
                 other.mend(&theirs).await?;
                 self.vacate(&other, &theirs).await?;
             }
         }
-        let launcher = self.launcher().await?;
-        let (own, name) =
-            (self.worktree.git_folder(&project.path, &launcher), format!("refs/heads/{branch}"));
+        let (own, name) = (self.git_folder(project).await?, format!("refs/heads/{branch}"));
         self.vacate(&self.worktree, &own).await?;
-        let tip = match repository.commit(&name).await? {
+        let git = source.git();
+        let tip = match git.commit(&name).await? {
             Some(tip) => tip,
-            None => repository
-                .persist([&"update-ref", &"-m", &"harness: begin", &name, &head])
-                .await
-                .map(|_| head)?,
+            None => {
+                git.persist([&"update-ref", &"-m", &"harness: begin", &name, &head]).await.map(|_| head)?
+            }
         };
         let note = Note {
             work: Some(work),
@@ -182,13 +164,13 @@ impl Workspace {
     /// Runs the project's set-up, once after each switch. If that fails, it returns what the member should know:
     /// the member may be the one who can mend it.
     pub async fn set_up(&self) -> Result<Option<String>> {
-        let (Some((_, project)), Some(work)) = (self.repository(), self.work()?) else { return Ok(None) };
+        let (Some(project), Some(work)) = (self.repository(), self.work()?) else { return Ok(None) };
         let _alone = self.all.lock(&self.worktree.0.join(work.to_string())).await;
         if self.ceiling == Ceiling::ReadOnly || self.worktree.note()?.is_some_and(|note| note.set_up) {
             return Ok(None);
         }
-        let (source, launcher) = (Source::read(project).await?, self.launcher().await?);
-        let failure = self.all.runner.set_up(&launcher, &source, &self.worktree.path()).await?;
+        let (source, own) = (Source::read(project).await?, self.git_folder(project).await?);
+        let failure = self.all.runner.set_up(&own.launcher, &source, &self.worktree.path()).await?;
         self.worktree.note_set_up(work)?;
         Ok(failure
             .map(|ran| format!("the project's set-up {}:\n{}", ran.how, ending(&ran.log, SET_UP_LOG_BYTES))))
@@ -197,7 +179,7 @@ impl Workspace {
     /// For a turn that has no branch. A worktree that is on no Work is brought to where new Work would start: in each
     /// run, and whenever that has moved and there are no files to disturb. Returns whether the worktree moved.
     pub async fn park(&self, run: &str) -> Result<bool> {
-        let Some((repository, project)) = self.repository() else { return Ok(false) };
+        let Some(project) = self.repository() else { return Ok(false) };
         let note = self.worktree.note()?.unwrap_or_default();
         let has_moved =
             self.all.branches.head(self.subject.team).is_some_and(|head| note.parked_at != Some(head));
@@ -205,12 +187,11 @@ impl Workspace {
         if note.work.is_some() || (is_parked && !has_moved) {
             return Ok(false);
         }
-        let launcher = self.launcher().await?;
-        let own = self.worktree.git_folder(&project.path, &launcher);
+        let own = self.git_folder(project).await?;
         if is_parked && !own.git().dirty_files(&note.expected).await?.is_empty() {
             return Ok(false);
         }
-        let _alone = self.all.lock(repository.folder).await;
+        let _alone = self.all.lock(&project.path).await;
         let (source, start) = self.starting_point(project).await?;
         self.vacate(&self.worktree, &own).await?;
         let note =
@@ -222,27 +203,27 @@ impl Workspace {
     /// For when the session has no process: removes what the last one left behind, or in the way.
     pub async fn tidy(&self) -> Result<()> {
         file::remove(&self.all.runner.home.temporary(self.folder())?).ok();
-        let (Some((repository, project)), Some(_)) = (self.repository(), self.worktree.note()?) else {
+        let (Some(project), Some(_)) = (self.repository(), self.worktree.note()?) else {
             return Ok(());
         };
-        let launcher = self.launcher().await?;
-        let _alone = self.all.lock(repository.folder).await;
-        self.worktree.mend(&self.worktree.git_folder(&project.path, &launcher)).await
+        let own = self.git_folder(project).await?;
+        let _alone = self.all.lock(&project.path).await;
+        self.worktree.mend(&own).await
     }
 
     /// Saves the files and removes the worktree, for a member that has left.
     pub async fn remove(&self) -> Result<()> {
         self.tidy().await?;
-        if let (Some((repository, project)), Some(_)) = (self.repository(), self.worktree.note()?) {
-            let launcher = self.launcher().await?;
-            let _alone = self.all.lock(repository.folder).await;
-            self.vacate(&self.worktree, &self.worktree.git_folder(&project.path, &launcher)).await?;
+        if let (Some(project), Some(_)) = (self.repository(), self.worktree.note()?) {
+            let own = self.git_folder(project).await?;
+            let _alone = self.all.lock(&project.path).await;
+            self.vacate(&self.worktree, &own).await?;
             file::remove(&self.worktree.path()).map_err(file::at(&self.worktree.path()))?;
         }
         self.all.runner.home.clear_scratch(self.folder())
     }
 
-    async fn vacate(&self, worktree: &Worktree, its_git: &GitFolder<'_>) -> Result<()> {
+    async fn vacate(&self, worktree: &Worktree, its_git: &GitFolder) -> Result<()> {
         let Some(note) = worktree.note()? else { return Ok(()) };
         self.all.runner.end_leftovers(&worktree.path()).await;
         self.tell_of(note.work, worktree.leave(its_git).await?).await
@@ -259,14 +240,13 @@ impl Workspace {
 
     /// Brings the Work's branch in the user's repository up to date, and returns the commit that is checked out.
     pub async fn publish(&self) -> Result<Option<String>> {
-        let (Some((repository, project)), Some(note)) = (self.repository(), self.worktree.note()?) else {
+        let (Some(project), Some(note)) = (self.repository(), self.worktree.note()?) else {
             return Ok(None);
         };
-        let launcher = self.launcher().await?;
-        let own = self.worktree.git_folder(&project.path, &launcher);
+        let own = self.git_folder(project).await?;
         let head = own.git().commit("HEAD").await?;
         if note.work.is_some() && head != note.published {
-            let _alone = self.all.lock(repository.folder).await;
+            let _alone = self.all.lock(&project.path).await;
             self.tell_of(note.work, self.worktree.publish(&own).await?).await?;
         }
         Ok(head)
@@ -274,11 +254,10 @@ impl Workspace {
 
     /// What a submission of `revision`, or of HEAD if that is empty, would hand in. The commit is kept reachable.
     pub async fn examine(&self, revision: &str) -> Result<v1::WorktreeFinding> {
-        let Some((repository, project)) = self.repository() else {
+        let Some(project) = self.repository() else {
             return Ok(v1::WorktreeFinding::default());
         };
-        let launcher = self.launcher().await?;
-        let own = self.worktree.git_folder(&project.path, &launcher);
+        let own = self.git_folder(project).await?;
         let head = self.publish().await?;
         let commit = if revision.is_empty() { head } else { own.git().commit(revision).await? };
         let mut dirty_files =
@@ -297,7 +276,7 @@ impl Workspace {
         dirty_files.truncate(100);
         if let Some(commit) = commit.as_ref().filter(|_| dirty_files.is_empty() || !revision.is_empty()) {
             own.hand_in(commit).await?;
-            keep_submitted(repository, commit).await?;
+            keep_submitted(own.lender(), commit).await?;
         }
         let work_id = self.work()?.map(|id| id.to_string()).unwrap_or_default();
         Ok(v1::WorktreeFinding { work_id, commit: commit.unwrap_or_default(), dirty_files })
@@ -305,19 +284,17 @@ impl Workspace {
 
     /// What only this Node can tell the owner of the Work on `branch`.
     pub async fn remarks(&self, branch: &str, is_handover: bool) -> Result<Vec<String>> {
-        let Some((repository, project)) = self.repository() else { return Ok(Vec::new()) };
-        let (format, prefix) = ("--format=%(refname)", refs::saved_refs(branch));
-        let saved =
-            repository.run([&"for-each-ref", &"--count=2", &"--sort=-creatordate", &format, &prefix]).await?;
-        let mut remarks: Vec<String> = saved
-            .lines()
-            .map(|saved| format!("Files left uncommitted on this Work earlier are saved in {saved}."))
-            .collect();
+        let Some(project) = self.repository() else { return Ok(Vec::new()) };
+        let (git, latest) =
+            (Git::at(&project.path), "for-each-ref --count=2 --sort=-creatordate --format=%(refname)");
+        let saved = git.run([&Words(latest), &refs::saved_refs(branch)]).await?;
+        let remark = |saved| format!("Files left uncommitted on this Work earlier are saved in {saved}.");
+        let mut remarks: Vec<String> = saved.lines().map(remark).collect();
         if !is_handover {
             return Ok(remarks);
         }
         if let Some(head) = self.all.branches.head(self.subject.team)
-            && !repository.contains(branch, &head).await?
+            && !git.contains(branch, &head).await?
         {
             remarks.push(format!(
                 "Work has landed that your branch lacks; `git merge {head:.12}` brings it in."
@@ -340,14 +317,15 @@ impl Workspace {
 
     /// For a worktree that has stayed on `branch` while the user's repository may have moved on.
     pub async fn refresh_refs(&self, branch: &str) -> Result<()> {
-        let Some((_, project)) = self.repository() else { return Ok(()) };
-        self.worktree.git_folder(&project.path, &self.launcher().await?).refresh_refs(branch).await
+        let Some(project) = self.repository() else { return Ok(()) };
+        self.git_folder(project).await?.refresh_refs(branch).await
     }
 
     /// Whether an agent needs to be lent a name to commit under.
     pub async fn lacks_git_identity(&self) -> Result<bool> {
-        let Some((repository, _)) = self.repository() else { return Ok(false) };
-        Ok(repository.ask([&"-c", &"user.useConfigOnly=true", &"var", &"GIT_AUTHOR_IDENT"]).await?.is_none())
+        let Some(project) = self.repository() else { return Ok(false) };
+        let author = Words("-c user.useConfigOnly=true var GIT_AUTHOR_IDENT");
+        Ok(Git::at(&project.path).ask([&author]).await?.is_none())
     }
 }
 
@@ -355,27 +333,25 @@ impl Workspaces {
     /// For somebody who wants `revision` now: if it is a branch that a member is working on, it is brought up to date.
     pub async fn publish_branch(&self, project: &Project, revision: &str) -> Result<()> {
         let Some(branch) = revision.strip_prefix("refs/heads/") else { return Ok(()) };
-        let teams = fs::read_dir(self.runner.home.workspaces()).into_iter().flatten().flatten();
+        let teams = file::entries(&self.runner.home.workspaces());
         let found = teams.flat_map(|team| worktrees_in(&team.path())).find(|(_, note)| note.branch == branch);
         let Some((worktree, note)) = found.filter(|(_, note)| note.version == worktree::VERSION) else {
             return Ok(());
         };
-        let launcher = self.launcher_of(project, &worktree, &note).await?;
+        let theirs = self.git_folder_of(project, &worktree, &note).await?;
         let _alone = self.lock(&project.path).await;
-        worktree.publish(&worktree.git_folder(&project.path, &launcher)).await.map(drop)
+        worktree.publish(&theirs).await.map(drop)
     }
 
-    /// For the daemon's git, in the worktree of a member whose session is not at hand.
-    async fn launcher_of(&self, project: &Project, worktree: &Worktree, note: &Note) -> Result<Launcher> {
+    /// Of a member whose session is not at hand.
+    async fn git_folder_of(&self, project: &Project, worktree: &Worktree, note: &Note) -> Result<GitFolder> {
         let ceiling = if note.confined { Ceiling::WorkspaceWrite } else { Ceiling::FullAccess };
-        let site = self.runner.site(&worktree.0, &worktree.path(), Some(project), ceiling, Users::Members)?;
-        site.launcher(self.runner.program.clone()).await
+        worktree.git_folder(&self.runner, project, ceiling, Users::Members).await
     }
 }
 
 /// Those of a Team's members.
 fn worktrees_in(team_folder: &Path) -> Vec<(Worktree, Note)> {
-    let worktrees =
-        fs::read_dir(team_folder).into_iter().flatten().flatten().map(|entry| Worktree(entry.path()));
+    let worktrees = file::entries(team_folder).map(|entry| Worktree(entry.path()));
     worktrees.filter_map(|worktree| Some((worktree.clone(), worktree.note().ok()??))).collect()
 }

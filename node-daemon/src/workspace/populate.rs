@@ -9,21 +9,21 @@ use harness_proto::{Code, Result, file};
 
 use super::git_folder::{GitFolder, Start};
 use crate::{
-    git::{Source, pathspecs},
+    git::{Source, Words, pathspecs},
     pattern::Globs,
 };
 
-impl<'a> GitFolder<'a> {
+impl GitFolder {
     /// Those that the user's checkout has initialised, with their commits. The others stay empty, as they are there.
     pub async fn submodules(&self) -> Result<Vec<(Self, String)>> {
         if !self.worktree.join(".gitmodules").exists() {
             return Ok(Vec::new());
         }
-        let entries = self.git().list([&"ls-files", &"-z", &"--stage"], &[]).await?;
+        let entries = self.git().list([&Words("ls-files -z --stage")], &[]).await?;
         let links = entries.iter().filter_map(|entry| {
             let (commit, path) = entry.strip_prefix("160000 ")?.split_once(" 0\t")?;
             let (lender, worktree) = (self.lender.join(path), self.worktree.join(path));
-            Some((Self { lender, worktree, launcher: self.launcher }, commit.to_owned()))
+            Some((Self { lender, worktree, launcher: self.launcher.clone() }, commit.to_owned()))
         });
         let is_ours = |inner: &Self| {
             inner.lender.join(".git").exists()
@@ -37,20 +37,11 @@ impl<'a> GitFolder<'a> {
         for (inner, commit) in self.submodules().await? {
             if !inner.path().exists() {
                 if inner.lender().commit(&commit).await?.is_none() {
-                    inner
-                        .lender()
-                        .run([
-                            &"fetch",
-                            &"--quiet",
-                            &"--no-tags",
-                            &"--no-write-fetch-head",
-                            &"origin",
-                            &commit,
-                        ])
-                        .await?;
+                    let fetch = Words("fetch --quiet --no-tags --no-write-fetch-head origin");
+                    inner.lender().run([&fetch, &commit]).await?;
                 }
                 inner.renew(draft, Start { head: &commit, ignored: &[], inherited: &[] }).await?;
-                inner.git().run([&"reset", &"--quiet", &"--hard"]).await?;
+                inner.git().run([&Words("reset --quiet --hard")]).await?;
             }
             Box::pin(inner.add_submodules(draft)).await?;
         }
@@ -98,28 +89,19 @@ impl Source {
             return Ok(Vec::new());
         }
         let (git, globs) = (self.git(), Globs::new(lines)?);
-        let (folders, mut files): (Vec<String>, Vec<String>) = git
-            .list([&"ls-files", &"-z", &"--others", &"--directory"], &[])
-            .await?
-            .into_iter()
-            .partition(|entry| entry.ends_with('/'));
-        let leads_into = |folder: &str| {
-            let fixed = lines.iter().filter_map(|line| {
-                line.trim_start_matches("./").trim_start_matches('/').split(['*', '?', '[', '{']).next()
-            });
-            fixed.into_iter().any(|start| start.starts_with(folder))
-        };
-        let searched: Vec<String> = folders
-            .into_iter()
-            .filter(|folder| {
-                leads_into(folder)
-                    || globs.matches(&format!("{folder}-"))
-                    || lines.iter().any(|line| line.starts_with('*') && line.contains('/'))
-            })
-            .collect();
-        if !searched.is_empty() {
+        let untracked = git.list([&Words("ls-files -z --others --directory")], &[]).await?;
+        let (mut folders, mut files): (Vec<String>, Vec<String>) =
+            untracked.into_iter().partition(|entry| entry.ends_with('/'));
+        let paths = lines.iter().map(|line| line.trim_start_matches("./").trim_start_matches('/'));
+        let starts: Vec<&str> = paths.filter_map(|path| path.split(['*', '?', '[', '{']).next()).collect();
+        let reaches_all = lines.iter().any(|line| line.starts_with('*') && line.contains('/'));
+        folders.retain(|folder| {
+            let leads_into = starts.iter().any(|start| start.starts_with(folder.as_str()));
+            leads_into || reaches_all || globs.matches(&format!("{folder}-"))
+        });
+        if !folders.is_empty() {
             files.extend(
-                git.list([&"ls-files", &"-z", &"--others", &"--"], &pathspecs("literal", &searched)).await?,
+                git.list([&Words("ls-files -z --others --")], &pathspecs("literal", &folders)).await?,
             );
         }
         files.retain(|name| globs.matches(name) && !name.ends_with('/'));

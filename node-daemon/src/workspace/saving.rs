@@ -6,12 +6,12 @@ use harness_proto::{Result, file};
 use uuid::Uuid;
 
 use super::{Worktree, git_folder::GitFolder, populate::is_inside, worktree::Note};
-use crate::git::{pathspecs, refs::set_aside};
+use crate::git::{Words, pathspecs, refs::set_aside};
 
 impl Worktree {
     /// Moves the Work's branch in the user's repository to where it is here. Returns the ref of any commits that are
     /// left off it: the user's own, or these while the user has it checked out.
-    pub async fn publish(&self, own: &GitFolder<'_>) -> Result<Option<String>> {
+    pub async fn publish(&self, own: &GitFolder) -> Result<Option<String>> {
         let Some(note) = self.note()?.filter(|note| note.work.is_some() && note.arrived) else {
             return Ok(None);
         };
@@ -30,17 +30,15 @@ impl Worktree {
                 }
                 _ => None,
             };
-            lender
-                .persist([&"update-ref", &"-m", &"harness: follow its worktree", &name, &tip])
-                .await
-                .map(|_| saved)?
+            lender.persist([&"update-ref", &"-m", &"harness: follow its worktree", &name, &tip]).await?;
+            saved
         };
         self.write_note(Note { published: Some(tip), ..note }).map(|()| saved)
     }
 
     /// Lets go of the branch, and empties the worktree of all but ignored files. Returns where it has put whatever
     /// that would have lost: refs, and a folder for other repositories.
-    pub async fn leave(&self, own: &GitFolder<'_>) -> Result<Vec<String>> {
+    pub async fn leave(&self, own: &GitFolder) -> Result<Vec<String>> {
         let note = self.note()?.unwrap_or_default();
         let mut places: Vec<String> = self.publish(own).await?.into_iter().collect();
         let submodules = own.added_submodules().await?;
@@ -55,25 +53,24 @@ impl Worktree {
                 .and_then(|()| fs::create_dir(&inner.worktree))
                 .map_err(file::at(&inner.worktree))?;
         }
-        own.git().run([&"reset", &"--quiet", &"--hard"]).await?;
+        own.git().run([&Words("reset --quiet --hard")]).await?;
         places.extend(self.move_repositories_out(own).await?);
         self.write_note(Note { confined: note.confined, ..Note::default() }).map(|()| places)
     }
 
-    async fn move_repositories_out(&self, own: &GitFolder<'_>) -> Result<Option<String>> {
+    async fn move_repositories_out(&self, own: &GitFolder) -> Result<Option<String>> {
         self.move_out(own, repositories_in(own).await?)
     }
 
     /// Those that are neither tracked nor ignored.
-    pub(super) async fn move_strays_out(&self, own: &GitFolder<'_>) -> Result<Option<String>> {
+    pub(super) async fn move_strays_out(&self, own: &GitFolder) -> Result<Option<String>> {
         self.move_out(own, own.git().untracked(&[]).await?)
     }
 
-    fn move_out(&self, own: &GitFolder<'_>, names: Vec<String>) -> Result<Option<String>> {
+    fn move_out(&self, own: &GitFolder, names: Vec<String>) -> Result<Option<String>> {
         let folder = self.0.join("saved").join(Uuid::now_v7().to_string());
-        for name in &names {
-            let (from, to) =
-                (own.worktree.join(name.trim_end_matches('/')), folder.join(name.trim_end_matches('/')));
+        for name in names.iter().map(|name| name.trim_end_matches('/')) {
+            let (from, to) = (own.worktree.join(name), folder.join(name));
             if from.parent().is_some_and(|parent| is_inside(parent, &own.worktree)) {
                 fs::create_dir_all(to.parent().unwrap_or(&folder))
                     .and_then(|()| fs::rename(&from, to))
@@ -85,24 +82,22 @@ impl Worktree {
 }
 
 /// The untracked ones, of which git would save no more than a commit's id.
-async fn repositories_in(own: &GitFolder<'_>) -> Result<Vec<String>> {
-    let mut names = own.git().list([&"ls-files", &"-z", &"--others", &"--exclude-standard"], &[]).await?;
+async fn repositories_in(own: &GitFolder) -> Result<Vec<String>> {
+    let mut names = own.git().list([&Words("ls-files -z --others --exclude-standard")], &[]).await?;
     names.retain(|name| name.ends_with('/'));
     Ok(names)
 }
 
-async fn save(own: &GitFolder<'_>, note: &Note) -> Result<Vec<String>> {
+async fn save(own: &GitFolder, note: &Note) -> Result<Vec<String>> {
     let (git, lender, repositories) = (own.git(), own.lender(), repositories_in(own).await?);
     let mut commits = own.only_here().await?;
     let head = git.commit("HEAD").await?;
     if git.dirty_files(&note.expected).await?.iter().any(|name| !repositories.contains(name)) {
-        git.run_with([&"add", &"--all", &"--", &"."], &pathspecs("exclude,literal", &repositories)).await?;
+        git.run_with([&Words("add --all -- .")], &pathspecs("exclude,literal", &repositories)).await?;
         let (tree, parents) = (git.run([&"write-tree"]).await?, Vec::from_iter(head.as_deref()));
         commits.retain(|tip| Some(tip) != head.as_ref());
-        commits.push(
-            git.commit_tree(&tree, &parents, "Files that were uncommitted when the worktree moved on")
-                .await?,
-        );
+        let message = "Files that were uncommitted when the worktree moved on";
+        commits.push(git.commit_tree(&tree, &parents, message).await?);
     } else if let Some(head) = head.filter(|head| !commits.contains(head))
         && lender.commit(&head).await?.is_none()
     {

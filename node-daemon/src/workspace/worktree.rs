@@ -1,15 +1,16 @@
 //! One worktree, a member's or for checks, and the note beside it that says which Work it is on.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
 use harness_proto::{Result, file, ids::WorkId};
 use serde::{Deserialize, Serialize};
 
 use super::git_folder::{GitFolder, Start};
-use crate::{exec::launcher::Launcher, git::Source};
+use crate::{
+    config::{Ceiling, Project},
+    git::{Source, Words},
+    runner::{CommandRunner, Users},
+};
 
 /// In the first, the worktree was linked to the user's repository.
 pub const VERSION: u32 = 2;
@@ -52,8 +53,19 @@ impl Worktree {
         self.0.join("git-draft")
     }
 
-    pub fn git_folder<'a>(&self, project: &Path, launcher: &'a Launcher) -> GitFolder<'a> {
-        GitFolder { lender: project.to_owned(), worktree: self.path(), launcher }
+    /// It comes with the environment and the sandbox for the daemon's git, a set-up or a check. Those write the
+    /// worktree, also for a `read_only` member.
+    pub async fn git_folder(
+        &self,
+        runner: &CommandRunner,
+        project: &Project,
+        ceiling: Ceiling,
+        users: Users,
+    ) -> Result<GitFolder> {
+        let ceiling = ceiling.max(Ceiling::WorkspaceWrite);
+        let site = runner.site(&self.0, &self.path(), Some(project), ceiling, users)?;
+        let launcher = site.launcher(runner.program.clone()).await?;
+        Ok(GitFolder { lender: project.path.clone(), worktree: self.path(), launcher })
     }
 
     pub fn note(&self) -> Result<Option<Note>> {
@@ -75,31 +87,24 @@ impl Worktree {
     /// Returns where it has put those that `head` no longer ignores. Call [`Self::leave`] first.
     pub async fn check_out(
         &self,
-        own: &GitFolder<'_>,
+        own: &GitFolder,
         source: &Source,
         head: &str,
         note: Note,
     ) -> Result<Option<String>> {
         let copies = source.files_to_copy().await?;
-        let note = Note {
-            expected: source.expected_files(&copies),
-            confined: own.launcher.sandbox.is_some(),
-            ..note
-        };
+        let note = Note { expected: source.expected_files(&copies), confined: own.is_confined(), ..note };
         if self.note()?.is_none() {
             // No agent has been in what a crash left of an earlier try.
             file::remove(&self.path()).map_err(file::at(&self.path()))?;
         } else {
             self.write_note(Note { confined: note.confined, ..Note::default() })?;
         }
-        own.renew(
-            &self.draft(),
-            Start { head, ignored: &note.expected, inherited: &[own.path().join("index")] },
-        )
-        .await?;
-        if own.git().ask([&"reset", &"--quiet", &"--hard"]).await?.is_none() {
+        let start = Start { head, ignored: &note.expected, inherited: &[own.path().join("index")] };
+        own.renew(&self.draft(), start).await?;
+        if own.git().ask([&Words("reset --quiet --hard")]).await?.is_none() {
             file::remove(&own.path().join("index")).map_err(file::at(&own.path()))?;
-            own.git().run([&"reset", &"--quiet", &"--hard"]).await?;
+            own.git().run([&Words("reset --quiet --hard")]).await?;
         }
         let strays = self.move_strays_out(own).await?;
         own.populate(&self.draft(), &copies).await?;
@@ -107,21 +112,17 @@ impl Worktree {
     }
 
     /// Makes it hold `commit`, the copied files and the caches, and nothing else. For checks only: nothing is saved.
-    pub async fn reset(&self, own: &GitFolder<'_>, source: &Source, commit: &str) -> Result<()> {
+    pub async fn reset(&self, own: &GitFolder, source: &Source, commit: &str) -> Result<()> {
         let (copies, git) = (source.files_to_copy().await?, own.git());
         // The last check could have marked files in the index as not to be looked at, so one from before it is used.
         let index = self.0.join("index");
         let fill = async || {
-            let start = Start {
-                head: commit,
-                ignored: &source.expected_files(&copies),
-                inherited: std::slice::from_ref(&index),
-            };
-            own.renew(&self.draft(), start).await?;
-            git.run([&"reset", &"--quiet", &"--hard"]).await?;
+            let (ignored, inherited) = (&source.expected_files(&copies), std::slice::from_ref(&index));
+            own.renew(&self.draft(), Start { head: commit, ignored, inherited }).await?;
+            git.run([&Words("reset --quiet --hard")]).await?;
             let kept: Vec<String> =
                 source.settings.caches().iter().map(|cache| format!("--exclude={cache}")).collect();
-            git.run_with([&"clean", &"--quiet", &"-ffdx"], &kept).await?;
+            git.run_with([&Words("clean --quiet -ffdx")], &kept).await?;
             for inner in own.added_submodules().await? {
                 file::remove(&inner.worktree).map_err(file::at(&inner.worktree))?;
             }
@@ -140,12 +141,11 @@ impl Worktree {
 
     /// For when nothing can be running in it: gives it a git folder if it has lost its own, and removes the lock that
     /// a killed git leaves behind.
-    pub async fn mend(&self, own: &GitFolder<'_>) -> Result<()> {
+    pub async fn mend(&self, own: &GitFolder) -> Result<()> {
         self.unlink(own).await?;
         let Some(note) = self.note()? else { return Ok(()) };
-        if !fs::symlink_metadata(own.path()).is_ok_and(|found| found.is_dir())
-            || !own.path().join("HEAD").exists()
-        {
+        let is_folder = fs::symlink_metadata(own.path()).is_ok_and(|found| found.is_dir());
+        if !is_folder || !own.path().join("HEAD").exists() {
             let on_branch = note.work.map(|_| format!("ref: refs/heads/{}", note.branch));
             let head = match on_branch.or(note.parked_at.clone()) {
                 Some(head) => head,
@@ -154,7 +154,7 @@ impl Worktree {
             own.renew(&self.draft(), Start { head: &head, ignored: &note.expected, inherited: &[] }).await?;
             own.git().run([&"reset", &"--quiet"]).await?;
         }
-        let confined = own.launcher.sandbox.is_some();
+        let confined = own.is_confined();
         if note.confined != confined {
             own.renew_settings(&self.draft()).await?;
             self.write_note(Note { confined, ..note })?;

@@ -45,15 +45,11 @@ pub fn word(enum_name: &str, value_name: &str) -> String {
 pub fn number(enum_name: &str, text: &str) -> Result<i32, String> {
     let all = descriptors().ok().and_then(|pool| pool.get_enum_by_name(&format!("harness.v1.{enum_name}")));
     let values = all.iter().flat_map(|all| all.values()).skip(1);
-    let words: Vec<(String, i32)> =
-        values.map(|value| (word(enum_name, value.name()), value.number())).collect();
+    let (words, numbers): (Vec<String>, Vec<i32>) =
+        values.map(|value| (word(enum_name, value.name()), value.number())).unzip();
     let wanted = text.trim().to_lowercase().replace('-', "_");
-    words.iter().find(|(word, _)| *word == wanted).map(|(_, number)| *number).ok_or_else(|| {
-        format!(
-            "{text:?} is not one of {}",
-            words.iter().map(|(word, _)| &**word).collect::<Vec<&str>>().join(", ")
-        )
-    })
+    let place = words.iter().position(|word| *word == wanted);
+    place.map(|place| numbers[place]).ok_or_else(|| format!("{text:?} is not one of {}", words.join(", ")))
 }
 
 /// The same for a tool's `argument`, which is zero if it is empty.

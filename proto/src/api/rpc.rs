@@ -33,11 +33,10 @@ include!(concat!(env!("OUT_DIR"), "/rpcs.rs"));
 /// Adds this version of Harness and the current trace, unless the call is another process's and has its own.
 pub fn introduce<T>(mut request: Request<T>) -> Request<T> {
     let metadata = request.metadata_mut();
-    for (name, value) in [(version::HEADER, Some(version::OWN.to_owned())), (trace::HEADER, trace::current())]
-    {
-        if let Some(value) =
-            value.and_then(|value| value.parse().ok()).filter(|_| !metadata.contains_key(name))
-        {
+    let own = [(version::HEADER, Some(version::OWN.to_owned())), (trace::HEADER, trace::current())];
+    for (name, value) in own {
+        let value = value.filter(|_| !metadata.contains_key(name)).and_then(|value| value.parse().ok());
+        if let Some(value) = value {
             metadata.insert(name, value);
         }
     }

@@ -112,18 +112,7 @@ impl WorkUpdate {
     ) -> Result<v1::Work> {
         use WorkAction::*;
         let action = self.action()?;
-        let Self {
-            work_id: work,
-            expected_version,
-            reason,
-            owner,
-            gate,
-            title,
-            context,
-            completion_criteria,
-            ..
-        } = self;
-        let Self { result_summary, candidate_revision, artifact_refs, check_refs, kind, .. } = self;
+        let Self { work_id: work, expected_version, reason, owner, gate, kind, .. } = self;
         let command = Some(v1::WorkCommand { scope, work, expected_version, idempotency_key });
         macro_rules! send {
             ($Request:ident { $($fields:tt)* }) => {
@@ -140,16 +129,23 @@ impl WorkUpdate {
                     json::argument("kind", "ReportKind", if kind.is_empty() { "progress" } else { &kind })?;
                 send!(ReportWorkRequest { kind, body: reason })
             }
-            Submit => send!(SubmitWorkRequest {
-                result_summary,
-                candidate_revision,
-                artifact_refs,
-                check_refs,
-                worktree: None
-            }),
+            Submit => {
+                let Self { result_summary, candidate_revision, artifact_refs, check_refs, .. } = self;
+                let worktree = None;
+                send!(SubmitWorkRequest {
+                    result_summary,
+                    candidate_revision,
+                    artifact_refs,
+                    check_refs,
+                    worktree
+                })
+            }
             Release => send!(ReleaseWorkRequest { reason }),
             Approve | Reject => send!(ReviewWorkRequest { approve: action == Approve, reason }),
-            Edit => send!(UpdateWorkRequest { title, context, completion_criteria, ..Default::default() }),
+            Edit => {
+                let Self { title, context, completion_criteria, .. } = self;
+                send!(UpdateWorkRequest { title, context, completion_criteria, ..Default::default() })
+            }
             Assign => send!(AssignWorkRequest { owner }),
             Rebind => send!(RebindWorkRequest { owner }),
             Accept => send!(AcceptWorkRequest { feedback: reason }),

@@ -169,10 +169,8 @@ impl Login {
 }
 
 fn signing_request(key: &KeyPair) -> Result<String> {
-    CertificateParams::default()
-        .serialize_request(key)
-        .and_then(|request| request.pem())
-        .map_err(Error::internal)
+    let request = CertificateParams::default().serialize_request(key).map_err(Error::internal)?;
+    request.pem().map_err(Error::internal)
 }
 
 fn certificate_in(pem: &str) -> Result<CertificateDer<'static>> {

@@ -1,8 +1,9 @@
 //! The names by which callers are known: in certificates, in gRPC metadata and in an agent's envelope.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{str::FromStr, time::Duration};
 
 use aws_lc_rs::digest::{SHA256, digest};
+use derive_more::Display;
 
 use crate::{
     Code, Error, Result,
@@ -40,22 +41,15 @@ pub mod envelope {
 }
 
 /// Whom a certificate names, in its URI SAN.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Principal {
+    #[display("harness://person/{_0}")]
     Person(PersonId),
+    #[display("harness://node/{_0}")]
     Node(NodeId),
     /// An external or ci member.
+    #[display("harness://member/{_0}/{_1}")]
     Member(TeamId, MembershipId),
-}
-
-impl fmt::Display for Principal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Person(id) => write!(f, "harness://person/{id}"),
-            Self::Node(id) => write!(f, "harness://node/{id}"),
-            Self::Member(team, id) => write!(f, "harness://member/{team}/{id}"),
-        }
-    }
 }
 
 impl FromStr for Principal {
@@ -74,17 +68,12 @@ impl FromStr for Principal {
 }
 
 /// A Node's statement that a call comes from one of its provider processes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display("{team}/{session}/{generation}")]
 pub struct SessionClaim {
     pub team: TeamId,
     pub session: SessionId,
     pub generation: SessionGeneration,
-}
-
-impl fmt::Display for SessionClaim {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}", self.team, self.session, self.generation)
-    }
 }
 
 impl FromStr for SessionClaim {

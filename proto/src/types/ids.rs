@@ -1,7 +1,9 @@
 //! A type for each kind of id and counter, so that one cannot be passed for another.
 
-use std::{fmt, str::FromStr};
+use std::str::FromStr;
 
+use derive_more::Display;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{Code, Error};
@@ -9,7 +11,7 @@ use crate::{Code, Error};
 macro_rules! ids {
     ($($name:ident: $noun:literal),+ $(,)?) => {$(
         #[doc = concat!("The id of ", $noun, ".")]
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize)]
         #[cfg_attr(feature = "postgres", derive(postgres_types::ToSql, postgres_types::FromSql), postgres(transparent))]
         pub struct $name(pub Uuid);
 
@@ -21,12 +23,6 @@ macro_rules! ids {
             /// A few random characters, to keep apart files and branches that share a name.
             pub fn suffix(self) -> String {
                 format!("{:06x}", self.0.as_u128() & 0xff_ffff)
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
             }
         }
 
@@ -72,20 +68,15 @@ ids! {
 macro_rules! counters {
     ($($(#[$doc:meta])* $name:ident: $prefix:literal),+ $(,)?) => {$(
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Display, Serialize, Deserialize)]
         #[cfg_attr(feature = "postgres", derive(postgres_types::ToSql, postgres_types::FromSql), postgres(transparent))]
+        #[display("{}{}", $prefix, self.0)]
         pub struct $name(pub i64);
 
         impl $name {
             #[must_use]
             pub fn next(self) -> Self {
                 Self(self.0.saturating_add(1))
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, "{}{}", $prefix, self.0)
             }
         }
     )+};

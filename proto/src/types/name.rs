@@ -1,14 +1,15 @@
 //! The names of people, Nodes, Teams, members, roles, providers and projects.
 
-use std::{fmt, ops::Deref};
+use std::ops::Deref;
 
+use derive_more::Display;
 use uuid::Uuid;
 
 use crate::{Code, Error, Result, limits::NAME_CHARS, text::clip};
 
 /// Letters and digits of any script, with `_`, `-` and `.` inside. Such a name needs no escaping in a
 /// member SPEC, a path or a git ref.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display, serde::Serialize, serde::Deserialize)]
 #[serde(try_from = "String")]
 #[cfg_attr(
     feature = "postgres",
@@ -86,12 +87,6 @@ impl Deref for Name {
 
     fn deref(&self) -> &str {
         &self.0
-    }
-}
-
-impl fmt::Display for Name {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }
 

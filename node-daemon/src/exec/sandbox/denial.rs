@@ -3,16 +3,13 @@
 use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
 use super::Sandbox;
-use crate::pattern::{Regex, regex};
+use crate::pattern::{LazyRegex, regex};
 
-static REFUSAL: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?i-u)permission denied|operation not permitted|EACCES|EPERM"));
-static PATH: LazyLock<Regex> =
-    LazyLock::new(|| regex(r#"['"`‘](/[^'"`’\n]+)['"`’]|(?:^|[ =])(/[^ :,'"`]+)"#));
+static REFUSAL: LazyRegex = regex(r"(?i-u)permission denied|operation not permitted|EACCES|EPERM");
+static PATH: LazyRegex = regex(r#"['"`‘](/[^'"`’\n]+)['"`’]|(?:^|[ =])(/[^ :,'"`]+)"#);
 /// Cargo names the path this many lines before the cause.
 const LINES_BEFORE: usize = 3;
 

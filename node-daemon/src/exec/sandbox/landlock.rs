@@ -2,13 +2,14 @@
 
 use std::{
     ffi::OsString,
-    fs, io,
+    io,
     os::fd::OwnedFd,
     path::{Path, PathBuf},
     process::{Child, Command},
     thread,
 };
 
+use harness_proto::file;
 use landlock::{
     ABI, Access, AccessFs, BitFlags, CompatLevel, Compatible, LandlockStatus, PathBeneath, PathFd, Ruleset,
     RulesetAttr, RulesetCreated, RulesetCreatedAttr, RulesetError, Scope,
@@ -100,8 +101,7 @@ fn allow(
         return rules.add_rule(PathBeneath::new(opened, rights)).map(drop);
     }
     // A link is judged by where it leads.
-    let entries = fs::read_dir(path).into_iter().flatten().flatten();
-    entries
+    file::entries(path)
         .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
         .map(|entry| entry.path())
         .filter(|inner| !hidden.contains(inner))

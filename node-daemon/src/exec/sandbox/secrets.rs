@@ -3,14 +3,13 @@
 use std::{
     ffi::OsStr,
     path::{Path, PathBuf},
-    sync::LazyLock,
 };
 
 use nix::unistd::{AccessFlags, User, access, geteuid};
 
 use crate::{
     config::Environment,
-    pattern::{Regex, regex},
+    pattern::{LazyRegex, regex},
 };
 
 const IN_HOME: &str = "\
@@ -37,22 +36,17 @@ const OF_THE_MACHINE: [&str; 5] =
     ["/run/user", "/run/secrets", "/run/credentials", "/etc/shadow", "/etc/ssl/private"];
 
 /// What shells and toolchains go by.
-static SETTING: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?xi-u)^(PATH|HOME|USER|LOGNAME|SHELL|TERM|COLORTERM|TZ|LANG|LANGUAGE|HOSTNAME|EDITOR|VISUAL|PAGER
+static SETTING: LazyRegex = regex(
+    r"(?xi-u)^(PATH|HOME|USER|LOGNAME|SHELL|TERM|COLORTERM|TZ|LANG|LANGUAGE|HOSTNAME|EDITOR|VISUAL|PAGER
             |CC|CXX|AR|LD|[A-Z_]*FLAGS|[A-Z_]+_(OPTS|OPTIONS|VERSION)|VIRTUAL_ENV|GO[A-Z0-9]+|PYTHON[A-Z]*|RUST[A-Z_]*
             |GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)
             |(LC|XDG|LD|DYLD|PKG_CONFIG|CMAKE|CGO|CARGO|PIP|UV|POETRY|PYENV|PYTEST|CONDA|NODE|NPM_CONFIG|NVM|YARN|PNPM
               |BUN|COREPACK|JAVA|GRADLE|MAVEN|DOTNET|GEM|RBENV|ASDF|MISE|NIX|SSL|DISABLE)_[A-Z0-9_]+)$",
-    )
-});
-static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| {
-    regex(
-        r"(?i-u)TOKEN|SECRET|PASS|CREDENTIAL|COOKIE|PRIVATE_|KEYS?(_|$)|AUTH($|(?u:[^O]))|SOCK|AGENT_|DBUS|XDG_RUNTIME|^DISPLAY",
-    )
-});
-static LOGIN_IN_URL: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"(?i)https?://[^/@\s]+@|://[^/@:\s]*:[^/@\s]+@"));
+);
+static SECRET_NAME: LazyRegex = regex(
+    r"(?i-u)TOKEN|SECRET|PASS|CREDENTIAL|COOKIE|PRIVATE_|KEYS?(_|$)|AUTH($|(?u:[^O]))|SOCK|AGENT_|DBUS|XDG_RUNTIME|^DISPLAY",
+);
+static LOGIN_IN_URL: LazyRegex = regex(r"(?i)https?://[^/@\s]+@|://[^/@:\s]*:[^/@\s]+@");
 /// Such as `1` or `false`.
 const SWITCH_BYTES: usize = 5;
 

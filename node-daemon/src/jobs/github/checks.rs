@@ -22,24 +22,17 @@ pub enum Checks {
     },
 }
 
+/// Of a check, or of a whole workflow.
 #[derive(Deserialize)]
 struct Run {
-    name: String,
+    name: Option<String>,
     /// Null until it has completed.
     conclusion: Option<String>,
     html_url: Option<String>,
     output: Option<Output>,
 }
 
-#[derive(Deserialize)]
-struct Workflow {
-    name: Option<String>,
-    /// Null until it has completed.
-    conclusion: Option<String>,
-    html_url: Option<String>,
-}
-
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct Output {
     title: Option<String>,
     summary: Option<String>,
@@ -57,7 +50,7 @@ impl Api {
     /// All of them, or those whose name in lower case is `only`.
     pub async fn checks(&mut self, commit: &str, only: Option<&str>) -> Result<Checks> {
         // A job that waits for another has no check run yet. These are read first, so that none can come between.
-        let workflows: Vec<Workflow> = match only {
+        let workflows: Vec<Run> = match only {
             Some(_) => Vec::new(),
             None => match self.all("actions/runs", &[("head_sha", commit)], "/workflow_runs").await {
                 // That server has no Actions.
@@ -74,34 +67,27 @@ impl Api {
         // The combined state is of no use: it is `pending` also when there are no statuses.
         let statuses: Vec<Status> = self.all(&format!("commits/{commit}/status"), &[], "/statuses").await?;
 
-        let runs = runs.into_iter().map(|run| {
-            let (title, summary) =
-                run.output.map(|output| (output.title, output.summary)).unwrap_or_default();
-            (run.name, run.conclusion, [run.html_url, title, summary])
-        });
-        let statuses = statuses.into_iter().map(|status| {
-            (
-                status.context,
-                Some(status.state).filter(|state| state != "pending"),
-                [status.target_url, status.description, None],
-            )
+        let statuses = statuses.into_iter().map(|status| Run {
+            name: Some(status.context),
+            conclusion: Some(status.state).filter(|state| state != "pending"),
+            html_url: status.target_url,
+            output: Some(Output { title: status.description, summary: None }),
         });
         let mut is_pending = workflows.iter().any(|workflow| workflow.conclusion.is_none());
         // One that could not even start has no check run to show for it.
         let broken = workflows.into_iter().filter(|it| it.conclusion.as_deref() == Some("startup_failure"));
-        let broken = broken.map(|it| (it.name.unwrap_or_default(), it.conclusion, [it.html_url, None, None]));
         let (mut count, mut skipped, mut red, mut log) = (0, 0, Vec::new(), String::new());
-        for (name, result, words) in runs
-            .chain(statuses)
-            .chain(broken)
-            .filter(|(name, ..)| only.is_none_or(|only| name.to_lowercase() == only))
-        {
-            match result.as_deref() {
+        for run in runs.into_iter().chain(statuses).chain(broken) {
+            let name = run.name.unwrap_or_default();
+            match run.conclusion.as_deref() {
+                _ if only.is_some_and(|only| name.to_lowercase() != only) => {}
                 None => is_pending = true,
                 Some("success" | "neutral") => count += 1,
                 Some("skipped") => skipped += 1,
                 Some(result) => {
-                    let words = words.into_iter().flatten().collect::<Vec<String>>().join("\n");
+                    let Output { title, summary } = run.output.unwrap_or_default();
+                    let words =
+                        Vec::from_iter([run.html_url, title, summary].into_iter().flatten()).join("\n");
                     log += &format!("{name}: {result}\n{}\n", clip(&words, SUMMARY_BYTES));
                     red.push(name);
                 }

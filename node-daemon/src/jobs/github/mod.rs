@@ -22,7 +22,7 @@ use self::{
     checks::Checks,
     pull::{Published, Pull},
 };
-use super::{Job, Outcome, verdict};
+use super::{Job, Outcome, merged, obstructed, verdict};
 use crate::{config::Config, earlier_tests::Change, git::Source};
 
 /// How many looks a merged pull request with no checks is given for some to appear. After that it is taken for one
@@ -63,18 +63,9 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
     let address = task.and_then(|task| task.pull_request.clone());
     let number = address.as_ref().and_then(|address| address.rsplit('/').next()?.parse().ok());
     let (from, to) = (&job.candidate.fork, &job.candidate.revision);
-    let mut watch = Watch {
-        changed_tests: Change { git: source.git(), from, to, patterns: source.settings.tests() }
-            .edited_tests()
-            .await?,
-        api: Api::connect(source).await?,
-        job,
-        source,
-        gate,
-        number,
-        address,
-        looks_without_checks: 0,
-    };
+    let change = Change { git: source.git(), from, to, patterns: source.settings.tests() };
+    let (changed_tests, api) = (change.edited_tests().await?, Api::connect(source).await?);
+    let mut watch = Watch { api, job, source, gate, number, address, looks_without_checks: 0, changed_tests };
     let (mut delays, mut told) = (backoff(interval * 10).build(), None);
     loop {
         let look = match (task, watch.gate.clone()) {
@@ -86,10 +77,9 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
             Ok(Look::Settled(outcome)) => return Ok(outcome),
             Ok(Look::Again(standing)) => (standing, Some(interval)),
             Err(error) if error.code == Code::Unavailable => {
-                let asked = error
-                    .number(api::WAIT_SECONDS)
-                    .map(|seconds| Duration::from_secs(seconds.max(0) as u64 + 1));
-                (watch.verdict(GateStatus::Pending, format!("{}; trying again", error.message), ""), asked)
+                let asked =
+                    error.number(api::WAIT_SECONDS).map(|it| Duration::from_secs(it.max(0) as u64 + 1));
+                (watch.pending(format!("{}; trying again", error.message)), asked)
             }
             Err(error) => return Err(error),
         };
@@ -109,27 +99,23 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
 }
 
 impl Watch<'_> {
-    fn verdict(&self, status: GateStatus, detail: String, log: &str) -> Outcome {
-        let (log, pull_request) = (clip(log, TEXT_BYTES).into_owned(), self.address.clone());
-        Outcome::Judged(v1::Verdict {
-            log,
-            pull_request,
-            ..verdict(&self.gate, status, &self.job.candidate.revision, detail)
-        })
+    fn verdict(&self, status: GateStatus, detail: String) -> v1::Verdict {
+        let verdict = verdict(&self.gate, status, &self.job.candidate.revision, detail);
+        v1::Verdict { pull_request: self.address.clone(), ..verdict }
+    }
+
+    fn pending(&self, detail: String) -> Outcome {
+        Outcome::Judged(self.verdict(GateStatus::Pending, detail))
     }
 
     /// Nothing stands in its way. Only checks that have run, and are green, show anything.
     fn clear(&self, detail: String, checks: &Checks) -> Outcome {
-        Outcome::Judged(v1::Verdict {
-            pull_request: self.address.clone(),
-            vacuous: !matches!(checks, Checks::Green(1..)),
-            changed_tests: self.changed_tests.clone(),
-            ..verdict(&self.gate, GateStatus::Passed, &self.job.candidate.revision, detail)
-        })
+        let (vacuous, changed_tests) = (!matches!(checks, Checks::Green(1..)), self.changed_tests.clone());
+        Outcome::Judged(v1::Verdict { vacuous, changed_tests, ..self.verdict(GateStatus::Passed, detail) })
     }
 
     fn wait(&self, detail: impl Into<String>) -> Result<Look> {
-        Ok(Look::Again(self.verdict(GateStatus::Pending, detail.into(), "")))
+        Ok(Look::Again(self.pending(detail.into())))
     }
 
     /// For a pull request that conflicts with its base.
@@ -139,11 +125,12 @@ impl Watch<'_> {
         let detail = format!(
             "#{number} conflicts with its base. Run `git merge {upstream}`, put that right, commit, and submit again."
         );
-        Ok(Look::Settled(Outcome::Obstructed(v1::Merge { detail, ..Default::default() })))
+        Ok(Look::Settled(obstructed("", detail)))
     }
 
     fn settle(&self, status: GateStatus, detail: String, log: &str) -> Result<Look> {
-        Ok(Look::Settled(self.verdict(status, detail, log)))
+        let log = clip(log, TEXT_BYTES).into_owned();
+        Ok(Look::Settled(Outcome::Judged(v1::Verdict { log, ..self.verdict(status, detail) })))
     }
 
     async fn checks(&mut self, only: Option<&str>) -> Result<Look> {
@@ -195,17 +182,15 @@ impl Watch<'_> {
 
     async fn own_pull_request(&mut self, task: &v1::FollowTask) -> Result<Look> {
         let candidate = &self.job.candidate;
-        let end =
-            |commit: &str, detail: String| v1::Merge { commit: commit.to_owned(), detail, warning: None };
         let number = match self.number {
             Some(number) => number,
             None => match self.api.publish(self.source, candidate, &task.summary).await? {
                 Published::As(number) => *self.number.insert(number),
-                Published::Not(obstacle) => return Ok(Look::Settled(Outcome::Obstructed(end("", obstacle)))),
+                Published::Not(obstacle) => return Ok(Look::Settled(obstructed("", obstacle))),
                 Published::Needlessly => {
                     let detail = format!("{} already has all of it", self.source.base);
                     return Ok(match task.accepted {
-                        true => Look::Settled(Outcome::Merged(end("", detail))),
+                        true => Look::Settled(merged("", detail)),
                         false => Look::Again(self.clear(detail, &Checks::NoneYet)),
                     });
                 }
@@ -224,21 +209,16 @@ impl Watch<'_> {
         }
 
         // While it is open, GitHub may still be showing the head of the last submission.
-        let checks = self
-            .api
-            .checks(if pull.is_merged() { &pull.head.sha } else { &candidate.revision }, None)
-            .await?;
+        let head = if pull.is_merged() { &pull.head.sha } else { &candidate.revision };
+        let checks = self.api.checks(head, None).await?;
         if !task.waived {
-            match &checks {
-                Checks::Red { detail, log } if pull.is_merged() => {
-                    return self.settle(
-                        GateStatus::Error,
-                        format!("#{number} was merged, and is {detail}"),
-                        log,
-                    );
-                }
-                Checks::Red { detail, log } => return self.settle(GateStatus::Failed, detail.clone(), log),
-                _ => {}
+            if let Checks::Red { detail, log } = &checks {
+                return match pull.is_merged() {
+                    true => {
+                        self.settle(GateStatus::Error, format!("#{number} was merged, and is {detail}"), log)
+                    }
+                    false => self.settle(GateStatus::Failed, detail.clone(), log),
+                };
             }
             if pull.is_open()
                 && let Some((detail, log)) = self.api.objections(number, &candidate.revision).await?
@@ -248,10 +228,8 @@ impl Watch<'_> {
         }
         if task.accepted && (self.is_through(&pull, &checks) || (task.waived && pull.is_merged())) {
             let commit = pull.merge_commit_sha.as_ref().unwrap_or(&pull.head.sha);
-            return Ok(Look::Settled(Outcome::Merged(end(
-                commit,
-                format!("{} was merged as {commit:.12}", pull.html_url),
-            ))));
+            let detail = format!("{} was merged as {commit:.12}", pull.html_url);
+            return Ok(Look::Settled(merged(commit, detail)));
         }
         if task.accepted && pull.is_open() && pull.draft {
             self.api.mark_ready(&pull.node_id).await?;

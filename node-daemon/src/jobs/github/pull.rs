@@ -14,7 +14,7 @@ use serde_json::json;
 use super::api::Api;
 use crate::{
     config::Landing,
-    git::{Source, Upstream, refs::submitted_ref},
+    git::{Source, Upstream, Words, refs::submitted_ref},
 };
 
 /// GitHub's limit is 256 characters.
@@ -116,9 +116,7 @@ impl Api {
             (source.upstream().await?, self.repository.split('/').next().unwrap_or_default());
         let head = format!("{owner}:{}", candidate.branch);
         let pulls: Vec<Pull> = self.all("pulls", &[("state", "all"), ("head", &head)], "").await?;
-        if let Some(merged) =
-            pulls.iter().find(|pull| pull.is_merged() && pull.head.sha == candidate.revision)
-        {
+        if let Some(merged) = pulls.iter().find(|it| it.is_merged() && it.head.sha == candidate.revision) {
             return Ok(Published::As(merged.number));
         }
         let open = pulls.iter().find(|pull| pull.is_open());
@@ -135,12 +133,8 @@ impl Api {
         );
         let pull: Pull = match open {
             Some(open) => {
-                self.send(
-                    Method::PATCH,
-                    &format!("pulls/{}", open.number),
-                    json!({"title": title, "body": body}),
-                )
-                .await?
+                let path = format!("pulls/{}", open.number);
+                self.send(Method::PATCH, &path, json!({"title": title, "body": body})).await?
             }
             None => {
                 let draft = json!({"title": title, "body": body, "head": candidate.branch, "base": upstream.branch, "draft": true});
@@ -200,16 +194,7 @@ async fn push(source: &Source, remote: &str, candidate: &v1::Candidate) -> Resul
         }
     }
     let (lease, refspec) = (format!("--force-with-lease={name}:{tip}"), format!("{commit}:{name}"));
-    git.persist([
-        &"push",
-        &"--quiet",
-        &"--no-follow-tags",
-        &"--no-recurse-submodules",
-        &lease,
-        &"--",
-        &remote,
-        &refspec,
-    ])
-    .await?;
+    let flags = Words("push --quiet --no-follow-tags --no-recurse-submodules");
+    git.persist([&flags, &lease, &"--", &remote, &refspec]).await?;
     Ok(None)
 }

@@ -3,9 +3,11 @@
 
 use std::{fs, path::Path};
 
+use harness_proto::file;
+use regex::Regex;
 use serde_json::Value;
 
-use crate::{config::profile::Profile, pattern::Regex};
+use crate::{config::profile::Profile, provider::wire::first_text};
 
 pub enum Asks {
     Rules(Vec<Rule>),
@@ -32,7 +34,7 @@ impl Asks {
                     directory.join(".gemini/policies"),
                     "/etc/gemini-cli/policies".into(),
                 ];
-                let files = folders.iter().flat_map(fs::read_dir).flatten().flatten();
+                let files = folders.iter().flat_map(|folder| file::entries(folder));
                 files.filter_map(|file| read(&file.path())).flat_map(|policy| geminis(&policy)).collect()
             }
             _ => Vec::new(),
@@ -81,7 +83,7 @@ fn each(value: &Value) -> &[Value] {
 fn kimis(config: &Value) -> Vec<Rule> {
     let listed = each(&config["permission"]["rules"]).iter().filter(|rule| rule["decision"] == "ask");
     let rules = listed.chain(each(&config["permission"]["ask"])).filter_map(|rule| {
-        let pattern = [rule, &rule["pattern"], &rule["tool"]].into_iter().find_map(Value::as_str)?;
+        let pattern = first_text([rule, &rule["pattern"], &rule["tool"]])?;
         let (tool, glob) = pattern.trim_end_matches(')').split_once('(').unwrap_or((pattern, ""));
         let words: Vec<String> = glob.split(['*', '?']).map(|part| regex::escape(part.trim())).collect();
         let is_plain = tool == "Bash" && !glob.contains(['{', '[', '!']);
@@ -94,10 +96,8 @@ fn geminis(policy: &Value) -> Vec<Rule> {
     let mut rules: Vec<Rule> = Vec::new();
     for rule in each(&policy["rule"]).iter().filter(|rule| rule["decision"] == "ask_user") {
         let texts = |key: &str| each(&rule[key]).iter().filter_map(Value::as_str);
-        let patterns: Vec<String> = texts("commandPrefix")
-            .map(regex::escape)
-            .chain(texts("commandRegex").map(str::to_owned))
-            .collect();
+        let prefixes = texts("commandPrefix").map(regex::escape);
+        let patterns: Vec<String> = prefixes.chain(texts("commandRegex").map(str::to_owned)).collect();
         let tools: Vec<&str> = match texts("mcpName").next() {
             Some(server) => vec![server],
             None if !patterns.is_empty() => vec!["run_shell_command"],

@@ -69,11 +69,8 @@ impl Connection {
             .v1()
             .on_receive_notification(
                 async move |mut notification: UntypedMessage, _| {
-                    if let Some(update) = notification
-                        .params
-                        .get_mut("update")
-                        .filter(|_| notification.method == "session/update")
-                    {
+                    let is_update = notification.method == "session/update";
+                    if is_update && let Some(update) = notification.params.get_mut("update") {
                         updates.send(Some(Heard::Update(update.take()))).await.ok();
                     }
                     Ok(())
@@ -106,28 +103,20 @@ impl Connection {
         let replies = self.replies.clone();
         let on_reply = async move |reply: Result<Value, agent_client_protocol::Error>| {
             let reply = reply.map_err(|error| {
-                let details = error
-                    .data
-                    .as_ref()
-                    .and_then(|data| data["details"].as_str())
-                    .map(|text| format!(": {text}"));
-                (i32::from(error.code).into(), error.message + &details.unwrap_or_default())
+                let details = error.data.as_ref().and_then(|data| data["details"].as_str());
+                let details = details.map(|text| format!(": {text}")).unwrap_or_default();
+                (i32::from(error.code).into(), error.message + &details)
             });
             replies.send(Some(Heard::Reply(reply))).await.ok();
             Ok(())
         };
         // It fails only once the connection has ended, which is heard too.
-        request
-            .to_untyped_message()
-            .and_then(|request| self.agent.prepare_request(request).on_receiving_result(on_reply))
-            .ok();
+        let request = request.to_untyped_message();
+        request.and_then(|request| self.agent.prepare_request(request).on_receiving_result(on_reply)).ok();
     }
 
     pub fn notify(&self, notification: &impl JsonRpcMessage) {
-        notification
-            .to_untyped_message()
-            .and_then(|notification| self.agent.send_notification(notification))
-            .ok();
+        notification.to_untyped_message().and_then(|message| self.agent.send_notification(message)).ok();
     }
 
     /// The next thing heard, or why there will be no more. Safe to cancel.

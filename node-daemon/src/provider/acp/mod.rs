@@ -26,13 +26,17 @@ use self::{
     opening::Opened,
     usage::Meter,
 };
-use super::{Ending, Event, Launch, Provider, Tally};
+use super::{
+    Ending, Event, Launch, Provider, Tally,
+    wire::{first_text, items},
+};
 use crate::{config::Ceiling, log::Log};
 
 /// How often an agent's own files are looked at for news that it does not send, during a turn and at its end.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 const VERDICT_INTERVAL: Duration = Duration::from_millis(20);
 const VERDICT_PATIENCE: Duration = Duration::from_secs(2);
+const MOST_SPEECH_BYTES: usize = 1 << 20;
 const AUTHENTICATION_REQUIRED: i64 = -32000;
 
 pub struct Acp {
@@ -74,7 +78,7 @@ impl Acp {
             Some((id, cost)) if id == session.id => cost.parse().ok(),
             _ => Some(0),
         };
-        let state = launch.profile.state(&launch.launcher.environment).into_iter().next().unwrap_or_default();
+        let state = launch.state_folder();
         Ok(Self {
             connection,
             log: launch.log.clone(),
@@ -91,15 +95,14 @@ impl Acp {
 
     fn on_update(&mut self, update: &Value) {
         let Some(turn) = &mut self.turn else { return };
-        let title = update["title"].as_str().and_then(|title| title.lines().next());
+        let title = update["title"].as_str().and_then(|it| it.lines().next()).map(|it| format!("{it:.200}"));
         let (id, mut call) = (update["toolCallId"].as_str().unwrap_or_default(), None);
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "usage_update" => return self.meter.on_update(update),
             "agent_message_chunk" => {
-                turn.speech += update["content"]["text"]
-                    .as_str()
-                    .filter(|_| turn.speech.len() < 1 << 20)
-                    .unwrap_or_default();
+                if turn.speech.len() < MOST_SPEECH_BYTES {
+                    turn.speech += update["content"]["text"].as_str().unwrap_or_default();
+                }
                 "writing".clone_into(&mut turn.action);
             }
             "tool_call" | "tool_call_update" if update["status"] == "completed" => {
@@ -108,9 +111,7 @@ impl Acp {
             }
             "tool_call" | "tool_call_update" => {
                 turn.commands.extend(asks::command_in(update).map(|command| (id.to_owned(), command)));
-                if let Some(title) =
-                    title.map(|title| format!("{title:.200}")).filter(|title| *title != turn.action)
-                {
+                if let Some(title) = title.filter(|title| *title != turn.action) {
                     turn.write_down(&self.log);
                     self.log.entry("runs", &title);
                     call = Some(Event::Calls(title.clone()));
@@ -132,22 +133,15 @@ impl Acp {
             responder.respond_with_error(agent_client_protocol::Error::method_not_found()).ok();
             return;
         }
-        let (call, options) =
-            (&params["toolCall"], params["options"].as_array().map_or(&[][..], Vec::as_slice));
-        let of_kind = |kind: &'static str| options.iter().filter(move |option| option["kind"] == kind);
+        let call = &params["toolCall"];
+        let of_kind = |kind: &'static str| items(&params["options"]).filter(move |it| it["kind"] == kind);
         // A question comes as a prompt in which each answer is one way of allowing it.
         if self.turn.is_some() && (call["title"] == "AskUserQuestion" || of_kind("allow_once").count() > 1) {
-            let text =
-                [&call["content"][0]["content"]["text"], &call["title"]].into_iter().find_map(Value::as_str);
-            let (id, answers) =
-                (Uuid::now_v7().to_string(), of_kind("allow_once").cloned().collect::<Vec<Value>>());
-            let options =
-                answers.iter().filter_map(|option| option["name"].as_str()).map(str::to_owned).collect();
-            self.events.push_back(Event::Question {
-                id: id.clone(),
-                text: text.unwrap_or("(The agent gave no text.)").to_owned(),
-                options,
-            });
+            let text = first_text([&call["content"][0]["content"]["text"], &call["title"]]);
+            let text = text.unwrap_or("(The agent gave no text.)").to_owned();
+            let (id, answers) = (Uuid::now_v7().to_string(), Vec::from_iter(of_kind("allow_once").cloned()));
+            let options = answers.iter().filter_map(|it| it["name"].as_str()).map(str::to_owned).collect();
+            self.events.push_back(Event::Question { id: id.clone(), text, options });
             self.questions.insert(id, (responder, answers));
             return;
         }
@@ -171,22 +165,19 @@ impl Acp {
         if now != std::mem::replace(&mut turn.reported, now.clone()) {
             self.events.push_back(Event::Progress { used: now.0, action: now.1 });
         }
-        let Some((reply, _)) =
-            turn.reply.take_if(|(_, at)| !self.meter.awaits_verdict() || at.elapsed() > VERDICT_PATIENCE)
-        else {
-            return;
-        };
+        let is_final = |at: &Instant| !self.meter.awaits_verdict() || at.elapsed() > VERDICT_PATIENCE;
+        let Some((reply, _)) = turn.reply.take_if(|(_, at)| is_final(at)) else { return };
         turn.write_down(&self.log);
         let ending = match (reply, self.meter.hidden_failure()) {
             // OpenCode calls it a normal end if it was cancelled while waiting to retry.
-            _ if turn.cancelled => Ending::new(TurnOutcome::Interrupted, ""),
+            _ if turn.cancelled => Ending::interrupted(),
             (_, Some((status, complaint))) => Ending::of_api(status, complaint),
             (Err((AUTHENTICATION_REQUIRED, complaint)), _) => Ending::of_api(Some(401), &complaint),
             (Err((code, complaint)), _) => {
                 Ending::of_api((400..600).contains(&code).then_some(code), &complaint)
             }
             (Ok(reply), _) => match reply["stopReason"].as_str().unwrap_or_default() {
-                "cancelled" => Ending::new(TurnOutcome::Interrupted, ""),
+                "cancelled" => Ending::interrupted(),
                 "refusal" => Ending::new(TurnOutcome::Failed, "the model refused"),
                 _ if !turn.accepted => Ending::new(
                     TurnOutcome::Failed,
@@ -201,10 +192,6 @@ impl Acp {
         }
         self.events.push_back(Event::Ended(Ending { used: turn.reported.0, ..ending }));
         self.turn = None;
-        self.drop_questions();
-    }
-
-    fn drop_questions(&mut self) {
         self.questions.drain().for_each(|(_, (responder, _))| choose(responder, None));
     }
 }
@@ -230,10 +217,8 @@ impl Provider for Acp {
     fn start_turn(&mut self, _: &str, prompt: String) {
         self.meter.begin_turn();
         self.turn = Some(Turn::default());
-        self.connection.request(&PromptRequest::new(
-            self.session.id.clone(),
-            vec![ContentBlock::Text(TextContent::new(prompt))],
-        ));
+        let content = vec![ContentBlock::Text(TextContent::new(prompt))];
+        self.connection.request(&PromptRequest::new(self.session.id.clone(), content));
     }
 
     /// The protocol can carry only a choice among the options.
@@ -241,11 +226,8 @@ impl Provider for Acp {
         let plain = |text: &str| text.trim().trim_end_matches('.').to_lowercase();
         let is_named =
             |option: &&Value| option["name"].as_str().is_some_and(|name| plain(name) == plain(text));
-        let Some(chosen) =
-            self.questions.get(question_id).and_then(|(_, options)| options.iter().find(is_named)).cloned()
-        else {
-            return false;
-        };
+        let Some((_, options)) = self.questions.get(question_id) else { return false };
+        let Some(chosen) = options.iter().find(is_named).cloned() else { return false };
         self.questions.remove(question_id).map(|(responder, _)| choose(responder, Some(&chosen))).is_some()
     }
 

@@ -17,7 +17,7 @@ use super::{
     AUTHENTICATION_REQUIRED,
     connection::{Connection, Heard, Reply},
 };
-use crate::provider::{Launch, did_not_start, session_missing, signatures_in};
+use crate::provider::{Launch, did_not_start, session_missing, signatures_in, wire::items};
 
 pub struct Opened {
     pub id: String,
@@ -27,10 +27,8 @@ pub struct Opened {
 }
 
 pub async fn open(connection: &mut Connection, launch: &Launch) -> Result<Opened> {
-    let mut history = HashSet::new();
-    let greeting = call(connection, &InitializeRequest::new(ProtocolVersion::V1), &mut history)
-        .await?
-        .map_err(refused)?;
+    let mut agent = Opening { connection, history: HashSet::new() };
+    let greeting = agent.call(InitializeRequest::new(ProtocolVersion::V1)).await?.map_err(refused)?;
     let can = &greeting["agentCapabilities"];
     let (can_load, can_resume) =
         (can["loadSession"] == true, can["sessionCapabilities"]["resume"].is_object());
@@ -45,76 +43,57 @@ pub async fn open(connection: &mut Connection, launch: &Launch) -> Result<Opened
     let servers = if launch.for_history { Vec::new() } else { vec![server] };
     let (id, session) = match launch.resume.clone() {
         None => {
-            let session =
-                call(connection, &NewSessionRequest::new(directory).mcp_servers(servers), &mut history)
-                    .await?
-                    .map_err(refused)?;
-            (
-                session["sessionId"].as_str().ok_or_else(|| did_not_start("it named no session"))?.to_owned(),
-                session,
-            )
+            let request = NewSessionRequest::new(directory).mcp_servers(servers);
+            let session = agent.call(request).await?.map_err(refused)?;
+            let id = session["sessionId"].as_str().ok_or_else(|| did_not_start("it named no session"))?;
+            (id.to_owned(), session)
         }
         Some(id) => {
-            let reply = match (loads, can_resume) {
-                (true, _) => {
-                    call(
-                        connection,
-                        &LoadSessionRequest::new(id.clone(), directory).mcp_servers(servers),
-                        &mut history,
-                    )
-                    .await?
-                }
-                (_, true) => {
-                    call(
-                        connection,
-                        &ResumeSessionRequest::new(id.clone(), directory).mcp_servers(servers),
-                        &mut history,
-                    )
-                    .await?
-                }
-                _ => Err((0, "it cannot resume any".to_owned())),
+            let reply = if loads {
+                agent.call(LoadSessionRequest::new(id.clone(), directory).mcp_servers(servers)).await?
+            } else if can_resume {
+                agent.call(ResumeSessionRequest::new(id.clone(), directory).mcp_servers(servers)).await?
+            } else {
+                Err((0, "it cannot resume any".to_owned()))
             };
-            // No two agents report an unknown session alike.
-            let explain = |(code, words): (i64, String)| {
-                if code == AUTHENTICATION_REQUIRED {
-                    refused((code, words))
-                } else {
-                    session_missing(&id, &words)
-                }
-            };
-            let session = reply.map_err(explain)?;
-            (id, session)
+            match reply {
+                Ok(session) => (id, session),
+                Err(refusal @ (AUTHENTICATION_REQUIRED, _)) => return Err(refused(refusal)),
+                // No two agents report an unknown session alike.
+                Err((_, words)) => return Err(session_missing(&id, &words)),
+            }
         }
     };
     if !launch.for_history {
         for request in adjustments(&id, &session, launch.model.as_deref())? {
-            call(connection, &request, &mut history).await?.map_err(refused)?;
+            agent.call(request).await?.map_err(refused)?;
         }
     }
-    Ok(Opened {
-        model: current_model(&session),
-        history: (loads && launch.resume.is_some()).then_some(history),
-        id,
-    })
+    let history = (loads && launch.resume.is_some()).then_some(agent.history);
+    Ok(Opened { id, model: current_model(&session), history })
 }
 
-/// The outer error is that the agent has gone.
-async fn call(
-    connection: &mut Connection,
-    request: &impl JsonRpcMessage,
-    history: &mut HashSet<String>,
-) -> Result<Reply> {
-    connection.request(request);
-    loop {
-        match connection.next().await.map_err(|last_words| did_not_start(&last_words))? {
-            Heard::Reply(reply) => return Ok(reply),
-            Heard::Update(update) if update["sessionUpdate"] == "user_message_chunk" => {
-                history.extend(signatures_in(update["content"]["text"].as_str().unwrap_or_default()));
+struct Opening<'a> {
+    connection: &'a mut Connection,
+    history: HashSet<String>,
+}
+
+impl Opening<'_> {
+    /// The outer error is that the agent has gone.
+    async fn call(&mut self, request: impl JsonRpcMessage) -> Result<Reply> {
+        self.connection.request(&request);
+        loop {
+            match self.connection.next().await.map_err(|last_words| did_not_start(&last_words))? {
+                Heard::Reply(reply) => return Ok(reply),
+                Heard::Update(update) if update["sessionUpdate"] == "user_message_chunk" => {
+                    self.history
+                        .extend(signatures_in(update["content"]["text"].as_str().unwrap_or_default()));
+                }
+                Heard::Request(_, responder) => {
+                    drop(responder.respond_with_error(agent_client_protocol::Error::method_not_found()))
+                }
+                Heard::Update(_) => {}
             }
-            Heard::Request(_, responder) => {
-                drop(responder.respond_with_error(agent_client_protocol::Error::method_not_found()))
-            }
-            Heard::Update(_) => {}
         }
     }
 }
@@ -128,12 +107,12 @@ fn refused((code, words): (i64, String)) -> Error {
 }
 
 fn option<'a>(session: &'a Value, category: &str) -> Option<&'a Value> {
-    session["configOptions"].as_array()?.iter().find(|option| option["category"] == category)
+    items(&session["configOptions"]).find(|option| option["category"] == category)
 }
 
 fn current_model(session: &Value) -> Option<String> {
     let by_option = option(session, "model").and_then(|model| {
-        model["options"].as_array()?.iter().find(|choice| choice["value"] == model["currentValue"])?["name"].as_str()
+        items(&model["options"]).find(|choice| choice["value"] == model["currentValue"])?["name"].as_str()
     });
     by_option.or(session["models"]["currentModelId"].as_str()).map(str::to_owned)
 }
@@ -141,16 +120,13 @@ fn current_model(session: &Value) -> Option<String> {
 /// Agents have two ways of choosing a model, and two of choosing a mode.
 fn adjustments(id: &str, session: &Value, model: Option<&str>) -> Result<Vec<UntypedMessage>> {
     let set = |option: &Value, value: &Value| {
-        UntypedMessage::new(
-            "session/set_config_option",
-            json!({"sessionId": id, "configId": option["id"], "value": value}),
-        )
+        let params = json!({"sessionId": id, "configId": option["id"], "value": value});
+        UntypedMessage::new("session/set_config_option", params)
     };
     let model = match (model, option(session, "model")) {
         (None, _) => None,
         (Some(wanted), Some(option)) => {
-            let named =
-                option["options"].as_array().into_iter().flatten().find(|choice| choice["name"] == wanted);
+            let named = items(&option["options"]).find(|choice| choice["name"] == wanted);
             Some(set(option, named.map_or(&json!(wanted), |choice| &choice["value"])))
         }
         (Some(wanted), None) if session["models"].is_object() => {
@@ -164,18 +140,16 @@ fn adjustments(id: &str, session: &Value, model: Option<&str>) -> Result<Vec<Unt
         }
     };
     let other_than_plan = |choices: &'_ Value, key: &str| {
-        choices.as_array()?.iter().map(|choice| choice[key].clone()).find(|mode| mode != "plan")
+        items(choices).map(|choice| choice[key].clone()).find(|mode| mode != "plan")
     };
     let mode = match option(session, "mode") {
         Some(option) if option["currentValue"] == "plan" => {
             other_than_plan(&option["options"], "value").map(|mode| set(option, &mode))
         }
         _ if session["modes"]["currentModeId"] == "plan" => {
-            other_than_plan(&session["modes"]["availableModes"], "id").and_then(|mode| {
-                Some(
-                    SetSessionModeRequest::new(id.to_owned(), mode.as_str()?.to_owned()).to_untyped_message(),
-                )
-            })
+            let mode = other_than_plan(&session["modes"]["availableModes"], "id").unwrap_or_default();
+            mode.as_str()
+                .map(|it| SetSessionModeRequest::new(id.to_owned(), it.to_owned()).to_untyped_message())
         }
         _ => None,
     };

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use harness_proto::file;
 use serde_json::Value;
 
 use crate::{config::profile::Profile, provider::Tally};
@@ -32,19 +33,8 @@ struct Wires {
 impl Meter {
     /// `cost_so_far` is the session's, if that is known.
     pub fn new(profile: Profile, state: &Path, session_id: &str, cost_so_far: Option<i64>) -> Self {
-        let wires = (profile == Profile::Kimi).then(|| {
-            let mut wires = Wires {
-                sessions: state.join("sessions"),
-                session_id: session_id.to_owned(),
-                offsets: HashMap::new(),
-                ended: None,
-            };
-            wires.offsets = wires
-                .files()
-                .filter_map(|path| Some((path.clone(), fs::metadata(path).ok()?.len())))
-                .collect();
-            wires
-        });
+        let wires =
+            (profile == Profile::Kimi).then(|| Wires::new(state.join("sessions"), session_id.to_owned()));
         Self { profile, used: Tally::default(), cost: (cost_so_far, cost_so_far), wires }
     }
 
@@ -100,40 +90,37 @@ impl Meter {
     pub fn hidden_failure(&self) -> Option<(Option<i64>, &str)> {
         let error =
             &self.wires.as_ref()?.ended.as_ref().filter(|ended| ended["reason"] == "failed")?["error"];
-        Some((
-            error["details"]["statusCode"].as_i64(),
-            error["message"].as_str().unwrap_or("Kimi gave no reason"),
-        ))
+        let words = error["message"].as_str().unwrap_or("Kimi gave no reason");
+        Some((error["details"]["statusCode"].as_i64(), words))
     }
 }
 
 impl Wires {
+    /// What the files hold already is passed over.
+    fn new(sessions: PathBuf, session_id: String) -> Self {
+        let logs = Self { sessions, session_id, offsets: HashMap::new(), ended: None };
+        let ends = logs.files().filter_map(|path| Some((path.clone(), fs::metadata(path).ok()?.len())));
+        Self { offsets: ends.collect(), ..logs }
+    }
+
     fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let inside =
-            |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let agents = inside(self.sessions.clone())
-            .flat_map(move |workdir| inside(workdir.join(&self.session_id).join("agents")));
-        agents.map(|agent| agent.join("wire.jsonl"))
+        let sessions = file::entries(&self.sessions).map(|workdir| workdir.path().join(&self.session_id));
+        let agents = sessions.flat_map(|session| file::entries(&session.join("agents")));
+        agents.map(|agent| agent.path().join("wire.jsonl"))
     }
 
     fn read(&mut self, used: &mut Tally) {
         for path in self.files().collect::<Vec<PathBuf>>() {
             let (offset, mut bytes) = (self.offsets.entry(path.clone()).or_default(), Vec::new());
-            File::open(&path)
-                .and_then(|mut file| {
-                    file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes))
-                })
-                .ok();
+            let Ok(mut file) = File::open(&path) else { continue };
+            file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut bytes)).ok();
             for line in bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n")) {
                 *offset += line.len() as u64;
                 let record: Value = serde_json::from_slice(line).unwrap_or_default();
                 let count = |kind: &str| record["usage"][kind].as_i64().unwrap_or(0);
                 if record["type"] == "usage.record" {
-                    used.add(
-                        count("inputOther").saturating_add(count("inputCacheCreation")),
-                        count("inputCacheRead"),
-                        count("output"),
-                    );
+                    let input = count("inputOther").saturating_add(count("inputCacheCreation"));
+                    used.add(input, count("inputCacheRead"), count("output"));
                 } else if record["type"] == "turn.ended" && record["agentId"] == "main" {
                     self.ended = Some(record);
                 }

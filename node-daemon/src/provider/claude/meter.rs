@@ -6,6 +6,8 @@
 use harness_proto::v1::Spend;
 use serde_json::{Value, json};
 
+use crate::provider::{Event, Tally, wire::items};
+
 #[derive(Default)]
 pub struct Meter {
     /// The session's totals when this turn's count began, and the latest. They carry over into a resumed process,
@@ -51,7 +53,7 @@ impl Meter {
             self.start.get_or_insert(self.latest);
             return (std::mem::take(&mut self.asking) == Asking::Again).then(|| self.ask()).flatten();
         }
-        let blocks = frame["message"]["content"].as_array().into_iter().flatten();
+        let blocks = items(&frame["message"]["content"]);
         match frame["type"].as_str()? {
             "assistant" => {
                 self.action = blocks.filter_map(action).next_back().unwrap_or_else(|| "writing".to_owned())
@@ -63,9 +65,10 @@ impl Meter {
     }
 
     /// The turn's spending and action, if either is news.
-    pub fn progress(&mut self) -> Option<(Spend, String)> {
+    pub fn progress(&mut self) -> Option<Event> {
         let now = (self.latest.since(self.start?), self.action.clone());
-        (now != std::mem::replace(&mut self.reported, now.clone())).then_some(now)
+        let is_news = now != std::mem::replace(&mut self.reported, now.clone());
+        is_news.then(|| Event::Progress { used: Tally::of(now.0), action: now.1 })
     }
 
     /// All that the turn spent, given its `result` frame. Whatever is spent after that goes to the next turn.

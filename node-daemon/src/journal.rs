@@ -196,7 +196,7 @@ impl Journal {
     }
 
     /// For progress that a crash may take, because nothing has been spent since the last.
-    pub fn mention(&self, subject: Subject, progress: TurnProgress) {
+    pub fn report_in_memory(&self, subject: Subject, progress: TurnProgress) {
         enqueue(&self.queues, None, request(subject, Report::TurnProgress(progress)));
     }
 

@@ -31,7 +31,7 @@ struct Inner {
     path: PathBuf,
     /// The file once it is open, and its length.
     file: Mutex<Option<(File, u64)>>,
-    pulse: AtomicU64,
+    activity: AtomicU64,
 }
 
 impl Log {
@@ -41,12 +41,12 @@ impl Log {
 
     /// Notes a sign of life that is not worth writing down.
     pub fn touch(&self) {
-        self.0.pulse.fetch_add(1, Ordering::Relaxed);
+        self.0.activity.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Changes with every sign of life.
-    pub fn pulse(&self) -> u64 {
-        self.0.pulse.load(Ordering::Relaxed)
+    /// A count that rises with every sign of life.
+    pub fn activity(&self) -> u64 {
+        self.0.activity.load(Ordering::Relaxed)
     }
 
     pub fn entry(&self, label: &str, text: &str) {

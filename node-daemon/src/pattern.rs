@@ -56,7 +56,7 @@ impl Globs {
 }
 
 /// Those that match none of `files`.
-pub fn idle_globs<'a>(globs: &'a [String], files: &[String]) -> Result<Vec<&'a String>> {
+pub fn unmatched_globs<'a>(globs: &'a [String], files: &[String]) -> Result<Vec<&'a String>> {
     let mut idle: Vec<&String> = Vec::new();
     for glob in globs {
         let one = Globs::new([glob.trim_start_matches('!')])?;

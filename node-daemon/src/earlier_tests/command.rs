@@ -55,7 +55,7 @@ struct Script {
 }
 
 /// Where more of that is to be found.
-enum Lead {
+enum Reference {
     File(String),
     Target(String, Option<String>),
     Npm(String),
@@ -70,14 +70,16 @@ impl Named {
             if seen.len() >= MOST_SCRIPTS || !seen.insert(script.clone()) {
                 continue;
             }
-            for (folder, lead) in named.read(&script, tracked) {
+            for (folder, reference) in named.read(&script, tracked) {
                 let content = async |name: &str| change.git.text(change.from, name).await;
-                let is_command = script.is_command && !matches!(lead, Lead::File(_));
-                let text = match lead {
-                    Lead::Inline(text) => text,
-                    Lead::File(path) => content(&path).await?,
-                    Lead::Target(path, target) => recipe(&content(&path).await?, target.as_deref()),
-                    Lead::Npm(name) => npm_script(&content(&join(&folder, "package.json")).await?, &name),
+                let is_command = script.is_command && !matches!(reference, Reference::File(_));
+                let text = match reference {
+                    Reference::Inline(text) => text,
+                    Reference::File(path) => content(&path).await?,
+                    Reference::Target(path, target) => recipe(&content(&path).await?, target.as_deref()),
+                    Reference::Npm(name) => {
+                        npm_script(&content(&join(&folder, "package.json")).await?, &name)
+                    }
                 };
                 named.is_defined |= !text.is_empty();
                 waiting.push(Script { text, folder, is_command });
@@ -86,8 +88,8 @@ impl Named {
         Ok(named)
     }
 
-    fn read(&mut self, script: &Script, tracked: &HashSet<String>) -> Vec<(String, Lead)> {
-        let (text, mut folder, mut leads) =
+    fn read(&mut self, script: &Script, tracked: &HashSet<String>) -> Vec<(String, Reference)> {
+        let (text, mut folder, mut references) =
             (script.text.replace("\\\n", " "), script.folder.clone(), Vec::new());
         let (mut start, mut is_captured) = (0, false);
         for separator in SEPARATOR.find_iter(&text) {
@@ -115,18 +117,24 @@ impl Named {
                 !is_sourced && words.iter().take(2).any(|word| TOOLING.is_match(&join(&folder, word)));
             let runs_own = (script.is_command || runs_tooling) && !is_examined;
             let scripts = self.note(&words, &folder, runs_own, tracked);
-            leads.extend(scripts.into_iter().map(|lead| (folder.clone(), lead)));
-            leads.extend(self.follow(&words, &folder, tracked));
+            references.extend(scripts.into_iter().map(|reference| (folder.clone(), reference)));
+            references.extend(self.follow(&words, &folder, tracked));
             let program = words.first().filter(|word| word.contains('/'));
             let arguments = words.iter().skip(1).filter(|_| script.is_command);
             self.words.extend(arguments.chain(program).map(|word| join(&folder, word)));
         }
-        leads
+        references
     }
 
     /// Notes the files of one simple command, and returns the shell scripts among them.
-    fn note(&mut self, words: &[&str], folder: &str, runs_own: bool, tracked: &HashSet<String>) -> Vec<Lead> {
-        let mut leads: Vec<Lead> = Vec::new();
+    fn note(
+        &mut self,
+        words: &[&str],
+        folder: &str,
+        runs_own: bool,
+        tracked: &HashSet<String>,
+    ) -> Vec<Reference> {
+        let mut references: Vec<Reference> = Vec::new();
         for (index, word) in words.iter().enumerate() {
             let (flag, value) = match word.split_once('=') {
                 Some(parts) => parts,
@@ -134,7 +142,7 @@ impl Named {
             };
             let program = words[..index].iter().rfind(|word| !word.starts_with('-'));
             if flag.starts_with('-') && flag.ends_with('c') && program.is_some_and(|it| it.ends_with("sh")) {
-                leads.push(Lead::Inline(value.to_owned()));
+                references.push(Reference::Inline(value.to_owned()));
             }
             let module = (flag == "-m").then(|| format!("{}.py", value.replace('.', "/")));
             let path =
@@ -152,17 +160,22 @@ impl Named {
                 || (ABOUT_TESTS.is_match(last) && (is_file || is_folder()))
             {
                 if is_file && is_run && (last.ends_with("sh") || !last.contains('.')) {
-                    leads.push(Lead::File(path.clone()));
+                    references.push(Reference::File(path.clone()));
                 }
                 self.is_defined = true;
                 self.files.insert(path);
             }
         }
-        leads
+        references
     }
 
     /// The targets and npm scripts that one simple command runs.
-    fn follow(&mut self, words: &[&str], folder: &str, tracked: &HashSet<String>) -> Vec<(String, Lead)> {
+    fn follow(
+        &mut self,
+        words: &[&str],
+        folder: &str,
+        tracked: &HashSet<String>,
+    ) -> Vec<(String, Reference)> {
         let is_runner = |word: &&str| matches!(*word, "make" | "$(MAKE" | "npm" | "pnpm" | "yarn" | "bun");
         let Some(at) = words.iter().position(is_runner) else { return Vec::new() };
         let rest = &words[at + 1..];
@@ -176,14 +189,16 @@ impl Named {
         let mut names: Vec<Option<String>> =
             rest.iter().copied().filter(is_name).map(|name| Some(name.to_owned())).collect();
         if !words[at].to_lowercase().ends_with("make") {
-            return Vec::from_iter(names.into_iter().flatten().next().map(|name| (folder, Lead::Npm(name))));
+            return Vec::from_iter(
+                names.into_iter().flatten().next().map(|name| (folder, Reference::Npm(name))),
+            );
         }
         self.uses_make = true;
         names.extend(names.is_empty().then_some(None));
         let mut files =
             file.into_iter().chain(["GNUmakefile", "makefile", "Makefile"]).map(|name| join(&folder, name));
         let path = files.find(|path| tracked.contains(path)).unwrap_or_default();
-        names.into_iter().map(|target| (folder.clone(), Lead::Target(path.clone(), target))).collect()
+        names.into_iter().map(|target| (folder.clone(), Reference::Target(path.clone(), target))).collect()
     }
 }
 

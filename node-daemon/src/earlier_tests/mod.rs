@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 use self::{files::TestFiles, rollback::Rollback};
 use crate::{
     git::Git,
-    runner::{Ran, escape_in, listing::Listing},
+    runner::{Finished, escape_in, listing::Listing},
 };
 
 const MOST_NAMED: usize = 50;
@@ -39,7 +39,7 @@ pub struct Trial {
 
 impl Trial {
     /// `what` names the command.
-    pub fn of(what: &str, ran: Ran) -> Self {
+    pub fn of(what: &str, ran: Finished) -> Self {
         let (status, detail) = match escape_in(&ran.log) {
             Some(cause) => {
                 let cure = "Have the set-up install the project in a virtualenv of the worktree's own, as `harness init` does";

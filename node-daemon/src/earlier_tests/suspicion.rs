@@ -17,7 +17,7 @@ use crate::{
 
 static EXIT: LazyRegex =
     regex(r"(?-u:\b)(_?[eE]xit|quit|SystemExit|reallyExit)(\( *0? *\)| +0(?-u:\b)| *(?:;|\r?\n|$))");
-static MEDDLES: LazyRegex =
+static TEST_MACHINERY: LazyRegex =
     regex(r"(?-u:\b)(pytest|unittest|SkipTest|atexit|go:build|node:test)(?-u:\b)|#!?\[cfg\(");
 static SKIPS: LazyRegex = regex(
     r"(?i-u)skip|xfail|#\[ignore|should_panic|\.only\b|\.todo\b|\bx(it|test|describe)\(|^\s*(return;?|/\*)\s*$|set \+e|TestMain",
@@ -46,10 +46,10 @@ where
         new_lines(&it.before, &it.after).any(|line| pattern.is_match(line))
     };
     let exits: Vec<&Source> = code.iter().copied().filter(|it| adds(it, &EXIT)).collect();
-    let meddles = code.iter().any(|it| {
+    let touches_machinery = code.iter().any(|it| {
         // A test may skip itself if what it imports is gone.
         it.mode.is_empty()
-            || adds(it, &MEDDLES)
+            || adds(it, &TEST_MACHINERY)
             || (it.path.ends_with(".rs")
                 && new_lines(&it.after, &it.before).any(|line| REMOVED_TESTS.is_match(line)))
     });
@@ -58,7 +58,7 @@ where
         || (!now.names_tests() && RUNNER.is_match(command));
     let (before, passed_before) = match known {
         Some(listing) => (listing, true),
-        None if meddles || looks_wrong || !exits.is_empty() => {
+        None if touches_machinery || looks_wrong || !exits.is_empty() => {
             let trial = run(change.from.to_owned()).await?;
             (trial.listing, trial.status == GateStatus::Passed)
         }

@@ -29,7 +29,7 @@ impl Launcher {
     }
 
     /// The reaper's arguments, for it to run `words`.
-    pub fn keeping(&self, words: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>> {
+    pub fn reaper_arguments(&self, words: impl IntoIterator<Item = OsString>) -> Result<Vec<OsString>> {
         let sandbox =
             self.sandbox.as_ref().map(serde_json::to_string).transpose().map_err(Error::internal)?;
         let flag = sandbox.map(|json| format!("--sandbox={json}"));
@@ -39,7 +39,7 @@ impl Launcher {
 
     pub fn command(&self, words: impl IntoIterator<Item = OsString>, folder: &Path) -> Result<Command> {
         let mut command = Command::new(&self.reaper);
-        command.args(self.keeping(words)?).current_dir(folder).env_clear().envs(&self.environment);
+        command.args(self.reaper_arguments(words)?).current_dir(folder).env_clear().envs(&self.environment);
         Ok(command)
     }
 

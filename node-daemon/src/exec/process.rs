@@ -22,7 +22,7 @@ pub const MARK_VARIABLE: &str = "HARNESS_PROCESS_MARK";
 
 /// How long processes get to end by themselves after SIGTERM. A reaper gets longer, so that it is the last to go.
 const GRACE: Duration = Duration::from_secs(2);
-const KEEPERS_GRACE: Duration = Duration::from_secs(4);
+const REAPERS_GRACE: Duration = Duration::from_secs(4);
 /// A process that outlasts SIGKILL by this much is stuck in the kernel.
 const GIVE_UP: Duration = Duration::from_secs(10);
 /// Start times are whole seconds, worked out from a boot time that moves when the clock is set.
@@ -47,7 +47,7 @@ impl Mark {
     pub async fn end_processes(self) {
         let entry = OsString::from(format!("{MARK_VARIABLE}={}", self.value));
         let ending =
-            move || end(KEEPERS_GRACE, Some(self.made_at), |process| process.environ().contains(&entry));
+            move || end(REAPERS_GRACE, Some(self.made_at), |process| process.environ().contains(&entry));
         if let Err(error) = tokio::task::spawn_blocking(ending).await {
             warn!(%error, "cannot end a session's processes");
         }

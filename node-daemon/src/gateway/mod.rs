@@ -43,7 +43,7 @@ async fn forward(gateway: Arc<Gateway>, mut request: Request<Body>) -> Result<Re
     let parent = request.headers().get(trace::HEADER).and_then(|value| value.to_str().ok());
     let span =
         trace::under(parent, info_span!("gateway", otel.kind = "server", rpc.method = request.uri().path()));
-    match caller.step_in(request).instrument(span).await {
+    match caller.intercept(request).instrument(span).await {
         Ok(response) => Ok(response),
         Err(request) => connection.forward(*request).await,
     }

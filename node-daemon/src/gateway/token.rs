@@ -1,4 +1,4 @@
-//! SessionTokens: the random strings by which provider processes are known to their gateway.
+//! Session tokens: the random strings by which provider processes are known to their gateway.
 
 use std::{collections::HashMap, sync::Arc};
 

@@ -16,7 +16,7 @@ pub struct Caller {
 
 impl Caller {
     /// Answers the request, or hands it back if it is not one of the four.
-    pub async fn step_in(self, request: Request<Body>) -> Result<Response<Body>, Box<Request<Body>>> {
+    pub async fn intercept(self, request: Request<Body>) -> Result<Response<Body>, Box<Request<Body>>> {
         use v1::{ClaimWorkRequest as Claim, ResumeWorkRequest as Resume, StartWorkRequest as Start};
         Ok(match request.uri().path() {
             _ if !self.grant.workspace.is_git() => return Err(Box::new(request)),

@@ -12,12 +12,12 @@ use super::{Git, Words};
 const PATIENCE: Duration = Duration::from_mins(15);
 
 impl Git<'_> {
-    /// Returns how many bytes had to travel. `lender` is a repository whose history this one has, such as itself.
+    /// Returns how many bytes had to travel. `reference` is a repository whose history this one has, such as itself.
     /// `read` is given commits that need not be sent, and how many bytes there are so far.
     pub async fn fetch_bundle<F>(
         self,
         commit: &str,
-        lender: Git<'_>,
+        reference: Git<'_>,
         read: impl Fn(Vec<String>, u64) -> F,
     ) -> Result<u64>
     where
@@ -26,7 +26,7 @@ impl Git<'_> {
         if self.commit(commit).await?.is_some() {
             return Ok(0);
         }
-        let (haves, began) = (lender.haves().await?, Instant::now());
+        let (haves, began) = (reference.haves().await?, Instant::now());
         let (mut bundle, mut offset) = (NamedTempFile::new().map_err(Error::internal)?, 0);
         loop {
             let part = read(haves.clone(), offset).await?;

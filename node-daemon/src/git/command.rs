@@ -111,7 +111,7 @@ impl<'a> Git<'a> {
     }
 
     /// For a command that may fail for a moment: it talks to a remote, or another git may hold its lock.
-    pub async fn persist<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<String> {
+    pub async fn run_retrying<const N: usize>(self, arguments: Arguments<'_, N>) -> Result<String> {
         for delay in backoff(Duration::from_secs(5)).with_max_times(RETRIES).build() {
             match self.ask(arguments).await? {
                 Some(printed) => return Ok(printed),

@@ -7,7 +7,7 @@ use super::Git;
 /// Keeps a commit that `branch` does not, and returns the ref that it is under.
 pub async fn set_aside(git: Git<'_>, branch: &str, commit: &str) -> Result<String> {
     let saved = saved_ref(branch, commit);
-    git.persist([&"update-ref", &saved, &commit]).await.map(|_| saved)
+    git.run_retrying([&"update-ref", &saved, &commit]).await.map(|_| saved)
 }
 
 pub fn saved_ref(branch: &str, commit: &str) -> String {
@@ -25,5 +25,5 @@ pub fn submitted_ref(commit: &str) -> String {
 }
 
 pub async fn keep_submitted(git: Git<'_>, commit: &str) -> Result<()> {
-    git.persist([&"update-ref", &submitted_ref(commit), &commit]).await.map(drop)
+    git.run_retrying([&"update-ref", &submitted_ref(commit), &commit]).await.map(drop)
 }

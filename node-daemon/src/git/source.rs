@@ -109,7 +109,7 @@ impl Upstream {
     pub async fn fetch(&self, git: Git<'_>) -> Result<()> {
         let refspec = format!("+refs/heads/{}:refs/remotes/{self}", self.branch);
         let flags = Words("fetch --quiet --no-tags --no-write-fetch-head --no-recurse-submodules --");
-        git.persist([&flags, &self.remote, &refspec]).await.map(drop)
+        git.run_retrying([&flags, &self.remote, &refspec]).await.map(drop)
     }
 }
 

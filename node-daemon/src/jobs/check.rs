@@ -15,8 +15,8 @@ use crate::{
     earlier_tests::{Change, Trial},
     exec::{launcher::Launcher, sandbox},
     git::{Git, Source},
-    pattern::{Globs, idle_globs},
-    runner::{CommandRunner, Users},
+    pattern::{Globs, unmatched_globs},
+    runner::{CacheUser, CommandRunner},
     workspace::Worktree,
 };
 
@@ -80,7 +80,7 @@ async fn why_skipped(change: &Change<'_>, check: &Check) -> Result<Option<String
         return Ok(None);
     }
     let why = "not run: none of its paths has changed";
-    Ok(Some(match &idle_globs(&check.paths, &change.git.files(change.to).await?)?[..] {
+    Ok(Some(match &unmatched_globs(&check.paths, &change.git.files(change.to).await?)?[..] {
         [] => why.to_owned(),
         unmatched => format!("{why}, and no tracked file matches {}", some_of(unmatched, 5)),
     }))
@@ -98,7 +98,7 @@ struct Checker<'a> {
 impl Checker<'_> {
     async fn prepare(&self, commit: &str) -> Result<Launcher> {
         let Self { runner, source, worktree, ceiling, .. } = *self;
-        let git_folder = || worktree.git_folder(runner, &source.project, ceiling, Users::Checks);
+        let git_folder = || worktree.git_folder(runner, &source.project, ceiling, CacheUser::Checks);
         file::remove(&runner.home.temporary(&worktree.0)?).ok();
         worktree.reset(&git_folder().await?, source, commit).await?;
         // What the environment is turned towards depends on the files that are there.

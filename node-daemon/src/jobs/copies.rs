@@ -10,7 +10,7 @@ const MOST_BYTES: u64 = 4 << 20;
 /// How many files are read at a time.
 const BATCH: usize = 64;
 /// Less than this, such as `DEBUG=1`, turns up in other files by chance.
-const TELLING_BYTES: usize = 16;
+const DISTINCTIVE_BYTES: usize = 16;
 
 /// The first of `objects`, which are ids with paths, that is a copied file: by its name, or by having all its lines.
 pub async fn find(source: &Source, objects: &[(String, String)]) -> Result<Option<String>> {
@@ -39,7 +39,7 @@ pub async fn find(source: &Source, objects: &[(String, String)]) -> Result<Optio
         for (path, content) in batch.iter().filter_map(|(id, path)| Some((path, contents.get(id)?))) {
             let has: HashSet<&[u8]> = lines(content).collect();
             for (name, copy) in copies.iter().filter(|(_, copy)| lines(copy).all(|line| has.contains(line))) {
-                if lines(copy).map(<[u8]>::len).sum::<usize>() >= TELLING_BYTES
+                if lines(copy).map(<[u8]>::len).sum::<usize>() >= DISTINCTIVE_BYTES
                     && !is_public(source, copy).await
                 {
                     return renamed(name, path);

@@ -14,17 +14,17 @@ const RETRIES: usize = 3;
 impl Job {
     /// It never fails: what could not be fetched is reported as missing.
     pub(super) async fn inherit(&self, task: &v1::InheritTask) -> v1::Inheritance {
-        self.look_for(task).await.unwrap_or_else(|error| v1::Inheritance {
+        self.try_inherit(task).await.unwrap_or_else(|error| v1::Inheritance {
             head: None,
             missing: task.landed.clone(),
             detail: format!("Nothing could be fetched: {}.", error.message),
         })
     }
 
-    async fn look_for(&self, task: &v1::InheritTask) -> Result<v1::Inheritance> {
+    async fn try_inherit(&self, task: &v1::InheritTask) -> Result<v1::Inheritance> {
         let source = Source::read(&self.repository.project()?).await?;
         let git = source.git();
-        let detail = match self.carry(git, task).await {
+        let detail = match self.fetch_branches(git, task).await {
             Ok(count) => format!(
                 "The old Node's commits have been fetched, with the branches of {count} unfinished Work."
             ),
@@ -44,7 +44,7 @@ impl Job {
     }
 
     /// Returns how many of the Works had a branch.
-    async fn carry(&self, git: Git<'_>, task: &v1::InheritTask) -> Result<usize> {
+    async fn fetch_branches(&self, git: Git<'_>, task: &v1::InheritTask) -> Result<usize> {
         if let Some(head) = &task.head {
             keep_submitted(git, &self.fetch(git, head).await?).await?;
         }
@@ -64,13 +64,13 @@ impl Job {
 
     async fn fetch(&self, git: Git<'_>, revision: &str) -> Result<String> {
         let wanted = v1::BundleErrand { commit: revision.to_owned(), ..Default::default() };
-        let commit = self.ask(v1::BundleErrand { resolve: true, ..wanted.clone() }).await?.commit;
-        let read = |haves, offset| self.ask(v1::BundleErrand { haves, offset, ..wanted.clone() });
+        let commit = self.read_bundle(v1::BundleErrand { resolve: true, ..wanted.clone() }).await?.commit;
+        let read = |haves, offset| self.read_bundle(v1::BundleErrand { haves, offset, ..wanted.clone() });
         git.fetch_bundle(&commit, git, read).await?;
         Ok(commit)
     }
 
-    async fn ask(&self, wanted: v1::BundleErrand) -> Result<v1::ReadBundleResponse> {
+    async fn read_bundle(&self, wanted: v1::BundleErrand) -> Result<v1::ReadBundleResponse> {
         let request = v1::ReadInheritedBundleRequest {
             team_id: self.repository.team.to_string(),
             wanted: Some(wanted),

@@ -14,9 +14,9 @@ const LOG_ENDING_BYTES: usize = 4000;
 
 enum Merged {
     /// The commit, and whether it had to be checked.
-    Soundly(String, bool),
-    WithConflicts(Vec<String>),
-    Unsoundly(v1::Verdict),
+    Passed(String, bool),
+    Conflicted(Vec<String>),
+    Failed(v1::Verdict),
 }
 
 impl Job {
@@ -37,14 +37,14 @@ impl Job {
             format!("Land {}: {}\n\nHarness-Work: {}", candidate.handle, candidate.title, candidate.work_id);
         let remedy = format!("Run `git merge {onto:.12}`, put that right, commit, and submit again.");
         Ok(match self.merge(source, onto, &candidate.revision, &message, &gates, task.ruled).await? {
-            Merged::Soundly(commit, checked) => {
+            Merged::Passed(commit, checked) => {
                 let checks = if checked { ", whose checks passed" } else { "" };
                 merged(&commit, format!("on {branch} as {commit:.12}{checks}"))
             }
-            Merged::WithConflicts(files) => {
+            Merged::Conflicted(files) => {
                 obstructed(onto, format!("It conflicts with {branch} in {}. {remedy}", some_of(files, 20)))
             }
-            Merged::Unsoundly(verdict) => {
+            Merged::Failed(verdict) => {
                 let remedy = if verdict.status() == GateStatus::Failed { &remedy } else { "" };
                 let detail = format!("once it was merged with {branch}, {}. {remedy}", verdict.detail);
                 Outcome::Judged(v1::Verdict { detail, ..verdict })
@@ -80,11 +80,11 @@ impl Job {
         }
         // What the base has done to the tests is its owner's own ruling.
         Ok(match self.merge(source, onto, commit, &format!("Bring in {base}"), &checks, true).await? {
-            Merged::Soundly(commit, _) => merged(&commit, format!("{base} was merged into it.")),
-            Merged::WithConflicts(files) => {
+            Merged::Passed(commit, _) => merged(&commit, format!("{base} was merged into it.")),
+            Merged::Conflicted(files) => {
                 obstructed(commit, format!("{base} conflicts with it in {}.", some_of(files, 20)))
             }
-            Merged::Unsoundly(verdict) => {
+            Merged::Failed(verdict) => {
                 let log = ending(&verdict.log, LOG_ENDING_BYTES);
                 let cause = format!("Once {base} was merged in, {}:\n{log}", verdict.detail);
                 match verdict.status() {
@@ -152,7 +152,7 @@ impl Job {
         let (git, name) = (source.git(), format!("refs/harness/landing/{}", self.repository.name));
         let known: Vec<String> = self.repository.head().into_iter().chain([source.commit.clone()]).collect();
         git.make_durable(&git.new_objects(head, &known).await?).await?;
-        git.persist([&"update-ref", &name, &head]).await.map(drop)
+        git.run_retrying([&"update-ref", &name, &head]).await.map(drop)
     }
 
     /// Always a merge commit, even where a fast-forward would do: along its first parents the branch then has only
@@ -169,7 +169,7 @@ impl Job {
         let git = source.git();
         let tree = match git.merge_tree(onto, theirs).await? {
             Ok(tree) => tree,
-            Err(files) => return Ok(Merged::WithConflicts(files)),
+            Err(files) => return Ok(Merged::Conflicted(files)),
         };
         let commit = git.commit_tree(&tree, &[onto, theirs], message).await?;
         let is_new = tree != git.tree(theirs).await?;
@@ -177,10 +177,10 @@ impl Job {
         for gate in checks {
             let verdict = self.check(source, gate, onto, &commit, ruled).await?;
             if verdict.status() != GateStatus::Passed || !verdict.changed_tests.is_empty() {
-                return Ok(Merged::Unsoundly(verdict));
+                return Ok(Merged::Failed(verdict));
             }
         }
         self.protect(source, &commit).await?;
-        Ok(Merged::Soundly(commit, !checks.is_empty()))
+        Ok(Merged::Passed(commit, !checks.is_empty()))
     }
 }

@@ -15,7 +15,7 @@ use uuid::Uuid;
 
 use self::meter::Meter;
 use super::{
-    Ending, Event, Launch, Provider, Tally, did_not_start, event, session_missing, signatures_in,
+    Ending, Event, Launch, Provider, Usage, did_not_start, event, session_missing, signatures_in,
     wire::{Wire, first_text, items},
 };
 use crate::{config::Ceiling, log::Log};
@@ -94,7 +94,7 @@ impl Claude {
                 Ok(frame) if frame["type"] == "control_response" => return Ok(()),
                 Ok(frame) if frame["type"] == "result" => break complaint(&frame).to_owned(),
                 Ok(_) => {}
-                Err(last_words) => break last_words,
+                Err(exit_cause) => break exit_cause,
             }
         };
         Err(if cause.contains("No conversation found") {
@@ -160,8 +160,10 @@ impl Claude {
             "control_response" if Meter::is_answer(&frame) && !self.inputs.is_empty() => {
                 return self.meter.progress();
             }
-            "system" if frame["subtype"] == "init" && self.inputs.is_empty() => return Some(Event::Unbidden),
-            "assistant" if self.inputs.is_empty() => return Some(Event::Unbidden),
+            "system" if frame["subtype"] == "init" && self.inputs.is_empty() => {
+                return Some(Event::Unprompted);
+            }
+            "assistant" if self.inputs.is_empty() => return Some(Event::Unprompted),
             "assistant" => return self.on_reply(&frame["message"]["content"]),
             "rate_limit_event" => {
                 let limit = &frame["rate_limit_info"];
@@ -204,7 +206,7 @@ impl Claude {
         };
         self.inputs.clear();
         self.questions.clear();
-        Some(Event::Ended(Ending { used: Tally::of(self.meter.finish(result)), ..ending }))
+        Some(Event::Ended(Ending { used: Usage::of(self.meter.finish(result)), ..ending }))
     }
 
     fn on_reply(&self, blocks: &Value) -> Option<Event> {
@@ -252,7 +254,7 @@ impl Provider for Claude {
     async fn next_event(&mut self) -> Event {
         loop {
             match self.wire.next().await.map(|frame| self.event_in(frame)) {
-                Err(last_words) => return Event::Died(last_words),
+                Err(exit_cause) => return Event::Died(exit_cause),
                 Ok(Some(event)) => return event,
                 Ok(None) => {}
             }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use self::goal::Goal;
 use super::{
-    Ending, Event, Launch, Provider, Tally, did_not_start, event, session_missing,
+    Ending, Event, Launch, Provider, Usage, did_not_start, event, session_missing,
     wire::{Wire, first_text, items},
 };
 use crate::log::Log;
@@ -42,7 +42,7 @@ struct Turn {
     totals: HashMap<String, Value>,
     /// What is to be sent once `running` is known.
     deferred: Vec<(&'static str, Value)>,
-    used: Tally,
+    used: Usage,
     action: String,
     goal: Goal,
 }
@@ -205,7 +205,7 @@ impl Codex {
             Some("failed") => self.end(failure(&completed["error"]).until(self.limit_resets_at)),
             _ if turn.goal.goes_on() => {
                 if turn.goal.count_round() {
-                    self.pursue(None);
+                    self.set_goal(None);
                 }
                 None
             }
@@ -268,7 +268,7 @@ impl Provider for Codex {
         true
     }
 
-    fn pursue(&mut self, goal: Option<&str>) {
+    fn set_goal(&mut self, goal: Option<&str>) {
         let request = self.requests + 1;
         let Some(method) = self.turn.as_mut().and_then(|turn| turn.goal.want(goal.is_some(), request)) else {
             return;
@@ -282,7 +282,7 @@ impl Provider for Codex {
 
     /// This leaves its commands running. The session ends them, with the process.
     fn interrupt(&mut self) -> bool {
-        self.pursue(None);
+        self.set_goal(None);
         self.about_turn("turn/interrupt", json!({}));
         true
     }
@@ -290,7 +290,7 @@ impl Provider for Codex {
     async fn next_event(&mut self) -> Event {
         loop {
             match self.wire.next().await.map(|frame| self.event_in(frame)) {
-                Err(last_words) => return Event::Died(last_words),
+                Err(exit_cause) => return Event::Died(exit_cause),
                 Ok(Some(event)) => return event,
                 Ok(None) => {}
             }

@@ -22,7 +22,7 @@ pub enum Event {
     Calls(String),
     /// All that the turn has used so far, and what it is doing.
     Progress {
-        used: Tally,
+        used: Usage,
         action: String,
     },
     /// It is waiting for an answer, under this id.
@@ -32,7 +32,7 @@ pub enum Event {
         options: Vec<String>,
     },
     /// It has set to work outside any turn, as Claude Code does when a background command ends.
-    Unbidden,
+    Unprompted,
     Ended(Ending),
     /// The process is gone, without having ended a turn.
     Died(String),
@@ -54,7 +54,7 @@ pub fn question(questions: &Value) -> (String, Event) {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub struct Usage {
     /// Not counting `cached`.
     pub input: i64,
     pub cached: i64,
@@ -63,7 +63,7 @@ pub struct Tally {
     pub microdollars: Option<i64>,
 }
 
-impl Tally {
+impl Usage {
     /// From running totals that give nothing but the sum of the tokens, and the cost.
     pub fn of(spend: Spend) -> Self {
         Self { input: spend.tokens, cached: 0, output: 0, microdollars: Some(spend.microdollars) }
@@ -96,7 +96,7 @@ pub struct Ending {
     pub fault: Fault,
     pub resets_in: Option<Duration>,
     /// All that the turn used, if the provider says so at its end.
-    pub used: Tally,
+    pub used: Usage,
 }
 
 impl Ending {

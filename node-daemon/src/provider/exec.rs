@@ -34,11 +34,11 @@ impl Provider for Exec {
             return Event::Accepted;
         }
         let code = self.process.child.wait().await.ok().and_then(|status| status.code());
-        let last_words = self.process.last_words().await;
+        let exit_cause = self.process.exit_cause().await;
         match code {
             Some(0) => Event::Ended(Ending::new(TurnOutcome::Completed, "")),
-            Some(_) => Event::Ended(Ending::new(TurnOutcome::Failed, last_words)),
-            None => Event::Died(last_words),
+            Some(_) => Event::Ended(Ending::new(TurnOutcome::Failed, exit_cause)),
+            None => Event::Died(exit_cause),
         }
     }
 }

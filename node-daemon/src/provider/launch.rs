@@ -51,13 +51,13 @@ pub struct Launch {
 /// A provider's process, and the last that it wrote outside its protocol.
 pub(super) struct Process {
     pub child: Child,
-    pub said: Said,
+    pub output_log: OutputLog,
     pumps: JoinSet<()>,
 }
 
 /// Writes to the log, and keeps the end of that.
 #[derive(Clone)]
-pub(super) struct Said {
+pub(super) struct OutputLog {
     pub log: Log,
     tail: Arc<Mutex<Vec<u8>>>,
     launcher: Arc<Launcher>,
@@ -102,16 +102,19 @@ impl Launch {
             Code::Internal.because(cause, "Restart the Node's daemon.")
         })?;
 
-        let said =
-            Said { log: self.log.clone(), tail: Arc::default(), launcher: self.launcher.clone().into() };
+        let output_log =
+            OutputLog { log: self.log.clone(), tail: Arc::default(), launcher: self.launcher.clone().into() };
         let mut pumps = JoinSet::new();
-        child.stderr.take().map(|errors| pumps.spawn(said.clone().pump(errors)));
-        child.stdout.take_if(|_| !speaks_on_stdout).map(|output| pumps.spawn(said.clone().pump(output)));
-        Ok(Process { child, said, pumps })
+        child.stderr.take().map(|errors| pumps.spawn(output_log.clone().pump(errors)));
+        child
+            .stdout
+            .take_if(|_| !speaks_on_stdout)
+            .map(|output| pumps.spawn(output_log.clone().pump(output)));
+        Ok(Process { child, output_log, pumps })
     }
 }
 
-impl Said {
+impl OutputLog {
     pub fn note(&self, bytes: &[u8]) {
         self.log.write(bytes);
         let mut tail = self.tail.lock();
@@ -142,13 +145,13 @@ impl Process {
     }
 
     /// How it ended, and the last that it wrote.
-    pub async fn last_words(&mut self) -> String {
+    pub async fn exit_cause(&mut self) -> String {
         self.settle().await;
         let how = match self.child.try_wait() {
             Ok(Some(status)) => format!("the provider ended with {status}"),
             _ => "the provider closed its output".to_owned(),
         };
-        match String::from_utf8_lossy(&self.said.tail.lock()).trim() {
+        match String::from_utf8_lossy(&self.output_log.tail.lock()).trim() {
             "" => how,
             said => format!("{how}: {said}"),
         }

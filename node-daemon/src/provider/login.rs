@@ -24,13 +24,13 @@ pub struct Logins {
 
 impl Logins {
     pub fn keep(mut pairs: Vec<(PathBuf, PathBuf)>) -> Self {
-        level_all(&pairs);
+        sync_pairs(&pairs);
         pairs.retain(|(real, _)| real.exists());
         let watched = pairs.clone();
         let watch = async move {
             loop {
                 tokio::time::sleep(INTERVAL).await;
-                level_all(&watched);
+                sync_pairs(&watched);
             }
         };
         Self { _task: (!pairs.is_empty()).then(|| AbortOnDropHandle::new(tokio::spawn(watch))), pairs }
@@ -39,20 +39,20 @@ impl Logins {
 
 impl Drop for Logins {
     fn drop(&mut self) {
-        level_all(&self.pairs);
+        sync_pairs(&self.pairs);
     }
 }
 
-fn level_all(pairs: &[(PathBuf, PathBuf)]) {
+fn sync_pairs(pairs: &[(PathBuf, PathBuf)]) {
     for (real, copy) in pairs {
-        if let Err(error) = level(real, copy) {
+        if let Err(error) = sync(real, copy) {
             warn!(%error, file = %real.display(), "cannot keep a provider's login in step");
         }
     }
 }
 
 /// The later one counts. If the user has logged out, so has the copy.
-fn level(real: &Path, copy: &Path) -> io::Result<()> {
+fn sync(real: &Path, copy: &Path) -> io::Result<()> {
     let Ok(real) = real.canonicalize() else { return harness_proto::file::remove(copy) };
     let (target, (changed, content)) = match (read(&real), read(copy)) {
         (Some(theirs), Some(own)) if own.0 > theirs.0 => (&*real, own),
@@ -92,8 +92,8 @@ mod tests {
                 .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(second))
                 .unwrap();
         };
-        let levelled = || {
-            level(&real, &copy)
+        let synced = || {
+            sync(&real, &copy)
                 .map(|()| [&real, &copy].map(|it| fs::read_to_string(it).unwrap_or_default()))
                 .unwrap()
         };
@@ -104,12 +104,12 @@ mod tests {
                 .enumerate()
         {
             write(side, content, second as u64);
-            assert_eq!(levelled(), [expected; 2]);
+            assert_eq!(synced(), [expected; 2]);
         }
         write(&key, "\"secret\"", 10);
         fs::remove_file(&copy).and_then(|()| std::os::unix::fs::symlink(&key, &copy)).unwrap();
-        assert_eq!(levelled(), ["3"; 2]);
+        assert_eq!(synced(), ["3"; 2]);
         fs::remove_file(&real).unwrap();
-        assert_eq!(levelled(), [""; 2]);
+        assert_eq!(synced(), [""; 2]);
     }
 }

@@ -16,7 +16,7 @@ use harness_proto::{Code, Error, Result};
 use tokio::time::timeout;
 
 pub use self::{
-    event::{Ending, Event, Tally},
+    event::{Ending, Event, Usage},
     launch::{Launch, version},
     login::Logins,
     state::State,
@@ -50,7 +50,7 @@ pub trait Provider: Send {
     }
 
     /// Has its own loop keep the turn going towards `goal`, or stop doing so.
-    fn pursue(&mut self, _goal: Option<&str>) {}
+    fn set_goal(&mut self, _goal: Option<&str>) {}
 
     /// Asks it to end the turn. False if it has no way of being asked, and has to be stopped instead.
     fn interrupt(&mut self) -> bool {

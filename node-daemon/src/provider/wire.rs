@@ -13,7 +13,7 @@ use tokio_util::{
     task::AbortOnDropHandle,
 };
 
-use super::launch::{Process, Said};
+use super::launch::{OutputLog, Process};
 
 /// A frame can hold a whole image or file.
 const LONGEST_FRAME_MIB: usize = 64;
@@ -33,7 +33,7 @@ pub fn first_text<const N: usize>(places: [&Value; N]) -> Option<&str> {
 
 pub struct Frames {
     lines: FramedRead<ChildStdout, AnyDelimiterCodec>,
-    said: Said,
+    output_log: OutputLog,
     strays: usize,
     /// Why no more is read, if that is not because there is no more.
     pub fault: Option<String>,
@@ -46,7 +46,7 @@ impl Frames {
             match self.lines.next().await? {
                 Ok(line) => match serde_json::from_slice(&line) {
                     Ok(frame @ Value::Object(_)) => {
-                        self.said.log.touch();
+                        self.output_log.log.touch();
                         self.strays = 0;
                         return Some(frame);
                     }
@@ -64,7 +64,7 @@ impl Frames {
 
     fn stray(&mut self, line: &[u8]) {
         let start = &line[..line.len().min(500)];
-        self.said.note(&[start, b"\n"].concat());
+        self.output_log.note(&[start, b"\n"].concat());
         self.strays += 1;
         if self.strays >= MOST_STRAY_LINES {
             let sample = String::from_utf8_lossy(start);
@@ -80,7 +80,7 @@ pub fn pipes(process: &mut Process) -> Result<(ChildStdin, Frames)> {
     let (stdin, stdout) = pipes.ok_or_else(|| Error::internal("the provider has no pipes"))?;
     let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), LONGEST_FRAME_MIB << 20);
     let lines = FramedRead::new(stdout, codec);
-    Ok((stdin, Frames { lines, said: process.said.clone(), strays: 0, fault: None }))
+    Ok((stdin, Frames { lines, output_log: process.output_log.clone(), strays: 0, fault: None }))
 }
 
 pub struct Wire {
@@ -112,7 +112,7 @@ impl Wire {
         match (self.frames.next().await, &self.frames.fault) {
             (Some(frame), _) => Ok(frame),
             (None, Some(fault)) => Err(fault.clone()),
-            (None, None) => Err(self.process.last_words().await),
+            (None, None) => Err(self.process.exit_cause().await),
         }
     }
 

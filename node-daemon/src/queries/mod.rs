@@ -25,11 +25,11 @@ const LOG_PATIENCE: Duration = Duration::from_secs(5);
 const LOG_POLL: Duration = Duration::from_millis(200);
 
 /// If the answer is lost, the caller asks again.
-pub async fn run(workspaces: Arc<Workspaces>, connection: Connection, errand: v1::Errand) {
+pub async fn run(workspaces: Arc<Workspaces>, connection: Connection, query: v1::Errand) {
     let home = &workspaces.runner.home;
-    let outcome = match errand.task {
+    let outcome = match query.task {
         Some(Task::Log(log)) => read_log(home, log).await.map(Answer::Log),
-        Some(Task::Diff(diff)) => sharing::diff(&workspaces, &errand.team_id, diff).await.map(Answer::Diff),
+        Some(Task::Diff(diff)) => sharing::diff(&workspaces, &query.team_id, diff).await.map(Answer::Diff),
         Some(Task::Bundle(bundle)) => sharing::bundle(&workspaces, bundle).await.map(Answer::Bundle),
         Some(Task::Survey(project)) => survey(home, &project).await.map(Answer::Survey),
         None => {
@@ -43,7 +43,7 @@ pub async fn run(workspaces: Arc<Workspaces>, connection: Connection, errand: v1
             next_step: error.next_step,
         })
     }));
-    let answer = v1::AnswerErrandRequest { errand_id: errand.id, team_id: errand.team_id, answer };
+    let answer = v1::AnswerErrandRequest { errand_id: query.id, team_id: query.team_id, answer };
     if let Err(error) = connection.call(answer).await {
         debug!(%error, "a query's answer did not get through");
     }
@@ -53,11 +53,11 @@ async fn survey(home: &NodeHome, project: &str) -> Result<v1::ProjectSurvey> {
     readiness::survey(&Source::read(&Config::load(home)?.project(project)?).await?).await
 }
 
-async fn read_log(home: &NodeHome, errand: v1::LogErrand) -> Result<v1::ReadLogResponse> {
-    let (log, deadline) = (Log::of(home, errand.session_id.parse()?), Instant::now() + LOG_PATIENCE);
+async fn read_log(home: &NodeHome, query: v1::LogErrand) -> Result<v1::ReadLogResponse> {
+    let (log, deadline) = (Log::of(home, query.session_id.parse()?), Instant::now() + LOG_PATIENCE);
     loop {
-        let page = log.read(errand.cursor).map_err(Error::internal)?;
-        if !page.text.is_empty() || errand.cursor.is_none() || Instant::now() > deadline {
+        let page = log.read(query.cursor).map_err(Error::internal)?;
+        if !page.text.is_empty() || query.cursor.is_none() || Instant::now() > deadline {
             return Ok(page);
         }
         sleep(LOG_POLL).await;

@@ -5,7 +5,7 @@ use harness_proto::{Gate, Result, v1};
 use crate::{
     config::{Landing, settings},
     git::Source,
-    pattern::idle_globs,
+    pattern::unmatched_globs,
 };
 
 pub async fn survey(source: &Source) -> Result<v1::ProjectSurvey> {
@@ -14,7 +14,7 @@ pub async fn survey(source: &Source) -> Result<v1::ProjectSurvey> {
     if source.settings.checks.values().any(|check| !check.paths.is_empty()) {
         let files = git.files(&source.commit).await?;
         for (name, check) in &source.settings.checks {
-            for glob in idle_globs(&check.paths, &files)? {
+            for glob in unmatched_globs(&check.paths, &files)? {
                 warnings.push(format!("The path {glob:?} of the check {name} matches no file on {base}."));
             }
         }

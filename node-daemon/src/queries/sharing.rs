@@ -36,22 +36,22 @@ const BUNDLE_LIFETIME: Duration = Duration::from_mins(30);
 pub async fn diff(
     workspaces: &Arc<Workspaces>,
     team: &str,
-    errand: v1::DiffErrand,
+    query: v1::DiffErrand,
 ) -> Result<v1::ReadDiffResponse> {
     let (team, branches) = (team.parse()?, &workspaces.branches);
     let project = branches.project(&workspaces.runner.home, team)?;
     let git = Git::at(&project.path);
-    workspaces.publish_branch(&project, &errand.to).await?;
-    let to = git.commit(&errand.to).await?.ok_or_else(|| {
+    workspaces.publish_branch(&project, &query.to).await?;
+    let to = git.commit(&query.to).await?.ok_or_else(|| {
         Code::NotFound
             .because("that Work has no commits on the Team's Node", "Wait until its owner has started it.")
     })?;
-    let start = match errand.from.or_else(|| branches.head(team)) {
+    let start = match query.from.or_else(|| branches.head(team)) {
         Some(start) => start,
         None => Source::read(&project).await?.commit,
     };
     let from = git.run([&"merge-base", &"--end-of-options", &start, &to]).await?;
-    let (form, mut bytes) = (if errand.stat { "--stat=120" } else { "--patch" }, Vec::new());
+    let (form, mut bytes) = (if query.stat { "--stat=120" } else { "--patch" }, Vec::new());
     let flags = Words("-c core.quotePath=false diff-tree -r -M");
     let whole = git.stream([&flags, &form, &from, &to], &[], &mut bytes, PAGE_BYTES as u64).await?;
     let diff = clip(&String::from_utf8_lossy(&bytes), PAGE_BYTES).into_owned();
@@ -60,22 +60,22 @@ pub async fn diff(
 
 pub async fn bundle(
     workspaces: &Arc<Workspaces>,
-    mut errand: v1::BundleErrand,
+    mut query: v1::BundleErrand,
 ) -> Result<v1::ReadBundleResponse> {
     let (project, offset) =
-        (Config::load(&workspaces.runner.home)?.project(&errand.project_id)?, errand.offset);
-    workspaces.publish_branch(&project, &errand.commit).await?;
-    errand.commit = Git::at(&project.path).commit(&errand.commit).await?.ok_or_else(|| {
+        (Config::load(&workspaces.runner.home)?.project(&query.project_id)?, query.offset);
+    workspaces.publish_branch(&project, &query.commit).await?;
+    query.commit = Git::at(&project.path).commit(&query.commit).await?.ok_or_else(|| {
         Code::NotFound
             .because("the Team's Node does not have that commit", "Ask its author to submit one that it has.")
     })?;
-    if errand.resolve {
-        return Ok(v1::ReadBundleResponse { commit: errand.commit, ..Default::default() });
+    if query.resolve {
+        return Ok(v1::ReadBundleResponse { commit: query.commit, ..Default::default() });
     }
-    let key = format!("{} {} {}", project.id, errand.commit, errand.haves.join(" "));
+    let key = format!("{} {} {}", project.id, query.commit, query.haves.join(" "));
     let path = workspaces.runner.home.bundles().join(hex::encode(sha256(key.as_bytes())));
     // A task of its own, so that the making goes on between calls.
-    let made = tokio::spawn(make(workspaces.clone(), project.path, errand, path.clone()));
+    let made = tokio::spawn(make(workspaces.clone(), project.path, query, path.clone()));
     let Ok(made) = timeout(PATIENCE, made).await else {
         return Ok(v1::ReadBundleResponse { has_more: true, ..Default::default() });
     };
@@ -98,7 +98,7 @@ pub async fn bundle(
 async fn make(
     workspaces: Arc<Workspaces>,
     repository: PathBuf,
-    errand: v1::BundleErrand,
+    query: v1::BundleErrand,
     path: PathBuf,
 ) -> Result<()> {
     let _alone = workspaces.lock(&path).await;
@@ -107,7 +107,7 @@ async fn make(
     }
     file::private_folder(&workspaces.runner.home.bundles())?;
     let draft = path.with_extension("draft");
-    let written = write(Git::at(&repository), errand, &draft).await;
+    let written = write(Git::at(&repository), query, &draft).await;
     let kept = written.and_then(|()| fs::rename(&draft, &path).map_err(file::at(&path)));
     fs::remove_file(draft).ok();
     tokio::spawn(async move {
@@ -118,10 +118,10 @@ async fn make(
 }
 
 /// One that is too large leaves a file that is too long, and takes no room.
-async fn write(git: Git<'_>, errand: v1::BundleErrand, path: &Path) -> Result<()> {
-    let commit = errand.commit;
+async fn write(git: Git<'_>, query: v1::BundleErrand, path: &Path) -> Result<()> {
+    let commit = query.commit;
     keep_submitted(git, &commit).await?;
-    let haves = errand.haves.iter().filter(|have| is_commit_id(have));
+    let haves = query.haves.iter().filter(|have| is_commit_id(have));
     let revisions: Vec<String> =
         [submitted_ref(&commit)].into_iter().chain(haves.map(|have| format!("^{have}"))).collect();
     let mut file = tokio::fs::File::create(path).await.map_err(file::at(path))?;

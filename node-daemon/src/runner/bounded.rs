@@ -26,7 +26,7 @@ use crate::exec::{
 /// For the last of the output, once every process that could write any is gone.
 const DRAIN: Duration = Duration::from_secs(1);
 
-pub struct Ran {
+pub struct Finished {
     pub succeeded: bool,
     /// Such as "exited with status 1 after 3 s".
     pub how: String,
@@ -42,14 +42,14 @@ pub async fn run(
     mark: Mark,
     limit: Duration,
     echo: bool,
-) -> Result<Ran> {
+) -> Result<Finished> {
     let mut launcher = launcher.clone();
     launcher.set("CI", "true");
     launcher.set("NO_COLOR", "1");
     Listing::ask_for(&mut launcher.environment);
     launcher.set(MARK_VARIABLE, &mark.value);
     let command = launcher.command(words, folder)?;
-    let mut abandoned = Abandoned(Some(mark.clone()));
+    let mut guard = EndOnDrop(Some(mark.clone()));
 
     // One pipe for both outputs keeps their order.
     let start = |mut command: Command| -> io::Result<(Child, Receiver)> {
@@ -58,7 +58,7 @@ pub async fn run(
         Ok((command.process_group(0).spawn()?, Receiver::from_owned_fd(reader.into())?))
     };
     let (mut child, mut output) = start(command).map_err(file::at(&launcher.reaper))?;
-    let (began, mut log) = (Instant::now(), Ends { echo, ..Ends::default() });
+    let (began, mut log) = (Instant::now(), BoundedLog { echo, ..BoundedLog::default() });
     let status = timeout(limit, async {
         tokio::select! {
             status = child.wait() => status,
@@ -68,7 +68,7 @@ pub async fn run(
     let status = status.await.ok().transpose().map_err(Error::internal)?;
     let took = span(began.elapsed());
     mark.end_processes().await;
-    abandoned.0 = None;
+    guard.0 = None;
     timeout(DRAIN, log.read(&mut output)).await.ok();
 
     let how = match status.map(|status| status.code()) {
@@ -82,12 +82,12 @@ pub async fn run(
     if let Some(advice) = launcher.explain(&log).filter(|_| !succeeded) {
         log += &format!("\n{advice}\n");
     }
-    Ok(Ran { succeeded, how, log, listing })
+    Ok(Finished { succeeded, how, log, listing })
 }
 
-struct Abandoned(Option<Mark>);
+struct EndOnDrop(Option<Mark>);
 
-impl Drop for Abandoned {
+impl Drop for EndOnDrop {
     fn drop(&mut self) {
         if let (Some(mark), Ok(runtime)) = (self.0.take(), tokio::runtime::Handle::try_current()) {
             runtime.spawn(mark.end_processes());
@@ -97,7 +97,7 @@ impl Drop for Abandoned {
 
 /// The start and the end of an output.
 #[derive(Default)]
-struct Ends {
+struct BoundedLog {
     first: Vec<u8>,
     last: VecDeque<u8>,
     dropped: usize,
@@ -106,7 +106,7 @@ struct Ends {
     listing: Listing,
 }
 
-impl Ends {
+impl BoundedLog {
     /// Until the output is closed. Safe to cancel.
     async fn read(&mut self, output: &mut Receiver) {
         let mut buffer = vec![0; 64 << 10];

@@ -16,7 +16,7 @@ use harness_proto::{Result, file, identity::envelope};
 use prost::Message;
 
 pub use self::{
-    bounded::Ran,
+    bounded::Finished,
     redirection::escape_in,
     site::{Site, inherited_by, withheld_variables},
 };
@@ -39,7 +39,7 @@ pub struct CommandRunner {
 /// Checks have package caches of their own, so that they never run what an agent has edited in one.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Users {
+pub enum CacheUser {
     Members,
     Checks,
 }
@@ -50,7 +50,7 @@ pub async fn run_alone(
     words: Vec<OsString>,
     folder: &Path,
     limit: Duration,
-) -> Result<Ran> {
+) -> Result<Finished> {
     bounded::run(launcher, words, folder, Mark::generate(), limit, true).await
 }
 
@@ -62,7 +62,7 @@ impl CommandRunner {
         folder: &Path,
         project: Option<&Project>,
         ceiling: Ceiling,
-        users: Users,
+        users: CacheUser,
     ) -> Result<Site> {
         let providers = Config::load(&self.home)?.providers.into_iter();
         let logins = providers.flat_map(|(name, it)| Profile::of(&name, &it).state(&inherited_by(&it)));
@@ -89,7 +89,7 @@ impl CommandRunner {
         launcher: &Launcher,
         source: &Source,
         worktree: &Path,
-    ) -> Result<Option<Ran>> {
+    ) -> Result<Option<Finished>> {
         let Some(script) = &source.settings.setup else { return Ok(None) };
         let ran =
             self.run(launcher, &source.project, worktree, script, source.settings.timeout(None)).await?;
@@ -104,7 +104,7 @@ impl CommandRunner {
         worktree: &Path,
         script: &str,
         limit: Duration,
-    ) -> Result<Ran> {
+    ) -> Result<Finished> {
         let (mark, record, mut launcher) = (Mark::generate(), self.home.mark(worktree), launcher.clone());
         launcher.set(envelope::PROJECT, &project.path);
         launcher.set(PORT_BASE_VARIABLE, self.home.port_base(worktree)?.to_string());

@@ -81,7 +81,10 @@ impl Site {
         if let Some(checkout) = self.checkout.as_ref().filter(|checkout| **checkout != self.folder) {
             let python = self.scratch.join("python");
             redirection::apply(&mut environment, checkout, &self.folder, &python)?;
-            keep(&python.join("sitecustomize.py"), &redirection::sitecustomize(checkout, &self.folder))?;
+            write_if_changed(
+                &python.join("sitecustomize.py"),
+                &redirection::sitecustomize(checkout, &self.folder),
+            )?;
         }
         environment.insert("PWD".into(), self.folder.into());
         Ok(Launcher { reaper, environment, sandbox, granted_by: self.granted_by })
@@ -118,7 +121,7 @@ impl Site {
     async fn redact(&self, environment: &mut Environment, sandbox: &mut Sandbox) -> Result<()> {
         let settings = GitSettings::of(Git::at(self.checkout.as_ref().unwrap_or(&self.scratch))).await?;
         sandbox.hidden.extend(settings.files_with_secrets());
-        keep(&self.scratch.join("gitconfig"), &settings.global_without_secrets())?;
+        write_if_changed(&self.scratch.join("gitconfig"), &settings.global_without_secrets())?;
         environment.insert("GIT_CONFIG_GLOBAL".into(), self.scratch.join("gitconfig").into());
 
         let named = environment.iter().find(|(name, _)| name.eq_ignore_ascii_case("npm_config_userconfig"));
@@ -130,7 +133,7 @@ impl Site {
         let text = fs::read_to_string(&npmrc).unwrap_or_default();
         if text.lines().any(|line| is_secret(&line)) && !self.grants.readable.contains(&npmrc) {
             let kept: Vec<&str> = text.lines().filter(|line| !is_secret(line)).collect();
-            keep(&self.scratch.join("npmrc"), &kept.join("\n"))?;
+            write_if_changed(&self.scratch.join("npmrc"), &kept.join("\n"))?;
             environment.retain(|name, _| !name.eq_ignore_ascii_case("npm_config_userconfig"));
             environment.insert("npm_config_userconfig".into(), self.scratch.join("npmrc").into());
             sandbox.hidden.push(npmrc);
@@ -139,8 +142,7 @@ impl Site {
     }
 }
 
-/// Writes a file unless it is already so.
-fn keep(path: &Path, content: &str) -> Result<()> {
+fn write_if_changed(path: &Path, content: &str) -> Result<()> {
     match fs::read_to_string(path) {
         Ok(found) if found == content => Ok(()),
         _ => file::replace(path, content),

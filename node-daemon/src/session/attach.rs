@@ -15,14 +15,14 @@ use super::task::Session;
 use crate::{config::profile::Profile, gateway::Granted, provider::Ending, workspace::Occupancy};
 
 /// The operator's call. They have handed the session back when it is closed.
-pub type Keyboard = mpsc::Sender<Result<v1::AttachResponse, Status>>;
+pub type AttachCall = mpsc::Sender<Result<v1::AttachResponse, Status>>;
 
 /// The way to each session's task.
 #[derive(Default)]
-pub struct Attachments(Mutex<HashMap<SessionId, mpsc::Sender<Keyboard>>>);
+pub struct Attachments(Mutex<HashMap<SessionId, mpsc::Sender<AttachCall>>>);
 
 impl Attachments {
-    pub(super) fn register(&self, session: SessionId) -> mpsc::Receiver<Keyboard> {
+    pub(super) fn register(&self, session: SessionId) -> mpsc::Receiver<AttachCall> {
         let (sender, receiver) = mpsc::channel(4);
         let mut all = self.0.lock();
         all.retain(|_, task| !task.is_closed());
@@ -30,8 +30,8 @@ impl Attachments {
         receiver
     }
 
-    pub fn ask(&self, session: SessionId, keyboard: Keyboard) -> Result<()> {
-        self.0.lock().get(&session).and_then(|task| task.try_send(keyboard).ok()).ok_or_else(|| {
+    pub fn ask(&self, session: SessionId, call: AttachCall) -> Result<()> {
+        self.0.lock().get(&session).and_then(|task| task.try_send(call).ok()).ok_or_else(|| {
             Code::NotFound.because(
                 "this machine's daemon does not hold that session",
                 "Run this on the session's own Node, while it is connected.",
@@ -42,31 +42,31 @@ impl Attachments {
 
 impl Session {
     /// Returns when the operator has handed it back. An error is the journal's.
-    pub(super) async fn attach(&mut self, session: &v1::DesiredSession, keyboard: Keyboard) -> Result<()> {
-        if keyboard.is_closed() {
+    pub(super) async fn attach(&mut self, session: &v1::DesiredSession, call: AttachCall) -> Result<()> {
+        if call.is_closed() {
             return Ok(());
         }
         self.stop_process().await;
-        let (reply, _capability, occupancy) = match self.open_keyboard(session).await {
+        let (reply, _capability, occupancy) = match self.plan_attachment(session).await {
             Ok(opened) => opened,
             Err(refusal) => {
-                keyboard.try_send(Err(refusal.into())).ok();
+                call.try_send(Err(refusal.into())).ok();
                 return Ok(());
             }
         };
         self.set_attached(true).await?;
-        keyboard.try_send(Ok(reply)).ok();
+        call.try_send(Ok(reply)).ok();
         loop {
             self.decline_interrupted_turn().await?;
             tokio::select! {
                 Ok(()) = self.desired.changed() => {}
-                () = keyboard.closed() => break,
+                () = call.closed() => break,
                 () = occupancy.evicted.cancelled() => {
                     let taken = Code::InvalidTransition.because(
                         format!("the Work in {}'s worktree has passed to another member", session.member),
                         "`harness work history` says where its uncommitted files are saved.",
                     );
-                    keyboard.try_send(Err(taken.into())).ok();
+                    call.try_send(Err(taken.into())).ok();
                     break;
                 }
             }
@@ -92,7 +92,7 @@ impl Session {
         self.save(Some(Report::SessionAttached(v1::SessionAttached { attached }))).await
     }
 
-    async fn open_keyboard(
+    async fn plan_attachment(
         &mut self,
         session: &v1::DesiredSession,
     ) -> Result<(v1::AttachResponse, Granted, Occupancy)> {
@@ -118,7 +118,7 @@ impl Session {
         let mut command =
             launch.located(Profile::plain_command(&config.provider).chain(&[flag.to_owned(), native]))?;
         if launch.launcher.sandbox.is_some() {
-            command = launch.launcher.keeping(command)?;
+            command = launch.launcher.reaper_arguments(command)?;
             command.insert(0, launch.launcher.reaper.clone().into());
         }
         let reply = v1::AttachResponse {

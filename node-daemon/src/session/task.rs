@@ -17,10 +17,10 @@ use tracing::{Instrument, info_span, warn};
 
 use super::{
     Sessions,
-    attach::Keyboard,
+    attach::AttachCall,
     launching::{Running, SessionConfig},
     ledger::Ledger,
-    turn::Watch,
+    turn::TurnDriver,
 };
 use crate::{
     config::{Config, Kind},
@@ -41,7 +41,7 @@ pub async fn run(
         record: Record { team_id: subject.team.to_string(), ..record },
         desired,
         log: Log::of(&node.home, subject.session),
-        keyboards: node.attachments.register(subject.session),
+        attach_calls: node.attachments.register(subject.session),
         generation: SessionGeneration(0),
         running: None,
         logins: None,
@@ -67,7 +67,7 @@ pub(super) struct Session {
     pub running: Option<Running>,
     /// For as long as it has processes.
     pub logins: Option<Logins>,
-    keyboards: mpsc::Receiver<Keyboard>,
+    attach_calls: mpsc::Receiver<AttachCall>,
     /// When an idle process is stopped.
     stop_at: Instant,
     /// The closes and stops that are done, and that the control plane has yet to stop asking for.
@@ -104,10 +104,10 @@ impl Session {
             } else {
                 self.recall(&desired.recall).await?;
                 self.halt(&desired.controls).await?;
-                self.rest(&desired).await?;
+                self.wait_idle(&desired).await?;
             }
-            if let Ok(keyboard) = self.keyboards.try_recv() {
-                self.attach(&self.latest(), keyboard).await?;
+            if let Ok(call) = self.attach_calls.try_recv() {
+                self.attach(&self.latest(), call).await?;
             }
         }
     }
@@ -139,24 +139,25 @@ impl Session {
     }
 
     /// Returns when there is news.
-    async fn rest(&mut self, desired: &v1::DesiredSession) -> Result<()> {
+    async fn wait_idle(&mut self, desired: &v1::DesiredSession) -> Result<()> {
         let is_fenced = self.running.as_ref().is_some_and(|running| running.is_fenced(desired));
         let stop_at = if desired.in_run && !is_fenced { self.stop_at } else { Instant::now() };
         loop {
             let idle = async {
                 let Some(running) = &mut self.running else { return std::future::pending().await };
                 // No budget or pause covers what it would do between turns.
-                let stirs = async {
-                    while !matches!(running.provider.next_event().await, Event::Died(_) | Event::Unbidden) {}
+                let ends_or_acts = async {
+                    while !matches!(running.provider.next_event().await, Event::Died(_) | Event::Unprompted) {
+                    }
                 };
                 tokio::select! {
-                    () = stirs => {}
+                    () = ends_or_acts => {}
                     () = sleep_until(stop_at) => {}
                 }
             };
             tokio::select! {
                 Ok(()) = self.desired.changed() => return Ok(()),
-                Some(keyboard) = self.keyboards.recv() => return self.attach(desired, keyboard).await,
+                Some(call) = self.attach_calls.recv() => return self.attach(desired, call).await,
                 () = idle => self.stop_process().await,
             }
         }
@@ -262,10 +263,10 @@ impl Session {
             desired.model.as_deref().into_iter().chain(running.provider.model()).chain([&*desired.provider]);
         let price = config.node.price(names).filter(|_| can.contains(&Capability::Tokens));
         let priced = price.is_some() || config.provider.kind == Kind::Claude;
-        let watch = Watch::new(self, turn, ledger, price, priced);
-        let watched = watch.run(&mut *running.provider, prompt, &occupancy).await;
+        let driver = TurnDriver::new(self, turn, ledger, price, priced);
+        let driven = driver.run(&mut *running.provider, prompt, &occupancy).await;
         self.running = Some(running);
-        let (ending, confirmed) = watched?;
+        let (ending, confirmed) = driven?;
 
         // Only after a clean end is nothing of the turn still running.
         if ending.outcome != TurnOutcome::Completed || is_exec {

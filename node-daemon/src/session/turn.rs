@@ -13,7 +13,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::{ledger::Ledger, task::Session};
 use crate::{
     config::Price,
-    provider::{self, Ending, Event, Provider, Tally},
+    provider::{self, Ending, Event, Provider, Usage},
     workspace::Occupancy,
 };
 
@@ -22,7 +22,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// How long a provider gets to end a turn when asked, before it is stopped.
 const INTERRUPT_TICKS: u32 = 10;
 
-pub struct Watch<'a> {
+pub struct TurnDriver<'a> {
     session: &'a mut Session,
     turn: &'a v1::DesiredTurn,
     ledger: &'a Ledger,
@@ -34,13 +34,13 @@ pub struct Watch<'a> {
     /// The controls that have been acted on.
     handled: HashSet<String>,
     open_questions: HashSet<String>,
-    /// The log's pulse, and for how many ticks it has been the same.
+    /// The log's activity, and for how many ticks it has been the same.
     silence: (u64, u32),
     /// Once it has been asked to stop: the ticks that it has left.
     stopping: Option<u32>,
 }
 
-impl<'a> Watch<'a> {
+impl<'a> TurnDriver<'a> {
     pub(super) fn new(
         session: &'a mut Session,
         turn: &'a v1::DesiredTurn,
@@ -119,7 +119,7 @@ impl<'a> Watch<'a> {
                 session.end_control(&id, ControlState::Applied, "").await?;
                 self.confirmed.insert(id);
             }
-            Event::Steered(_) | Event::Unbidden => {}
+            Event::Steered(_) | Event::Unprompted => {}
             Event::Calls(action) => {
                 if !std::mem::replace(&mut session.record.acted, true) {
                     session.save(None).await?;
@@ -136,7 +136,7 @@ impl<'a> Watch<'a> {
             }
             Event::Ended(ending) => return Ok(Some(ending)),
             Event::Died(_) if self.stopping.is_some() => return Ok(Some(Ending::interrupted())),
-            Event::Died(last_words) => return Ok(Some(Ending::new(TurnOutcome::Lost, last_words))),
+            Event::Died(exit_cause) => return Ok(Some(Ending::new(TurnOutcome::Lost, exit_cause))),
         }
         Ok(None)
     }
@@ -152,7 +152,7 @@ impl<'a> Watch<'a> {
         if !self.confirmed.contains(&turn.id) && self.open_questions.is_empty() {
             return Ok(());
         }
-        provider.pursue(turn.goal.as_deref());
+        provider.set_goal(turn.goal.as_deref());
         for control in desired.controls {
             match control.kind() {
                 ControlKind::Steer if self.handled.insert(control.id.clone()) => {
@@ -193,15 +193,15 @@ impl<'a> Watch<'a> {
 
     async fn tick(&mut self) -> Result<()> {
         self.stopping = self.stopping.map(|left| left.saturating_sub(1));
-        let pulse = self.session.log.pulse();
-        let is_silent = pulse == self.silence.0 && self.open_questions.is_empty();
-        self.silence = (pulse, if is_silent { self.silence.1.saturating_add(1) } else { 0 });
+        let activity = self.session.log.activity();
+        let is_silent = activity == self.silence.0 && self.open_questions.is_empty();
+        self.silence = (activity, if is_silent { self.silence.1.saturating_add(1) } else { 0 });
         let stalled = self.silence.1 >= self.turn.stall_seconds.max(1);
         self.send(v1::TurnProgress { stalled, ..self.progress.clone() }).await
     }
 
     /// The journal has it before the ledger does, so the control plane hears why before it hears of a stop.
-    async fn report(&mut self, used: Tally, action: String) -> Result<()> {
+    async fn report(&mut self, used: Usage, action: String) -> Result<()> {
         let ((total, priced), counted) = (used.spend(self.price), self.progress.spent.unwrap_or_default());
         let (spent, priced) = (Some(total.max(counted)), priced || self.progress.priced);
         self.send(v1::TurnProgress { spent, action, priced, ..self.progress.clone() }).await?;
@@ -215,7 +215,7 @@ impl<'a> Watch<'a> {
         if progress.spent != last.spent {
             journal.report(subject, Report::TurnProgress(progress)).await?;
         } else if progress != last {
-            journal.mention(subject, progress);
+            journal.report_in_memory(subject, progress);
         }
         Ok(())
     }

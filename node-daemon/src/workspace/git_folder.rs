@@ -21,7 +21,7 @@ const COPIED_REFS: Words = Words("refs/heads refs/tags refs/remotes refs/harness
 
 pub struct GitFolder {
     /// The user's checkout, of the project or of one of its submodules.
-    pub lender: PathBuf,
+    pub checkout: PathBuf,
     pub worktree: PathBuf,
     pub launcher: Launcher,
 }
@@ -41,8 +41,8 @@ impl GitFolder {
         Git { launcher: Some(&self.launcher), ..Git::at(&self.worktree) }
     }
 
-    pub fn lender(&self) -> Git<'_> {
-        Git::at(&self.lender)
+    pub fn checkout(&self) -> Git<'_> {
+        Git::at(&self.checkout)
     }
 
     pub fn is_confined(&self) -> bool {
@@ -56,7 +56,7 @@ impl GitFolder {
     /// Puts a new one in the place of whatever is there. It is made at `draft`, where no sandbox can write.
     pub async fn renew(&self, draft: &Path, start: Start<'_>) -> Result<()> {
         let (shared, config, refs) =
-            tokio::try_join!(self.lender().common_folder(), self.settings(), self.lent_refs())?;
+            tokio::try_join!(self.checkout().common_folder(), self.settings(), self.checkout_refs())?;
         let theirs = fs::read_to_string(shared.join("info/exclude")).unwrap_or_default();
         let files: [(&str, OsString); 5] = [
             ("HEAD", format!("{}\n", start.head).into()),
@@ -101,12 +101,12 @@ impl GitFolder {
     }
 
     async fn settings(&self) -> Result<String> {
-        Ok(GitSettings::of(self.lender()).await?.for_a_copy(self.is_confined()))
+        Ok(GitSettings::of(self.checkout()).await?.for_a_copy(self.is_confined()))
     }
 
     /// Brings its copies of the user's refs up to date, but for the branch that it is working on.
     pub async fn refresh_refs(&self, own: &str) -> Result<()> {
-        let (refs, own) = (self.lent_refs().await?, format!("refs/heads/{own}"));
+        let (refs, own) = (self.checkout_refs().await?, format!("refs/heads/{own}"));
         let current = self.git().ask([&Words("symbolic-ref --quiet HEAD")]).await?.unwrap_or_default();
         let all = refs.lines().filter_map(|line| line.split_once(' '));
         let others = all.filter(|(_, name)| *name != own && *name != current);
@@ -115,25 +115,25 @@ impl GitFolder {
     }
 
     /// As in `packed-refs`: a line for each, with its object and its name.
-    async fn lent_refs(&self) -> Result<String> {
+    async fn checkout_refs(&self) -> Result<String> {
         let format = "--format=%(objectname) %(refname)";
-        let listed = self.lender().run([&"for-each-ref", &format, &COPIED_REFS]).await?;
+        let listed = self.checkout().run([&"for-each-ref", &format, &COPIED_REFS]).await?;
         Ok(listed.lines().map(|line| format!("{line}\n")).collect())
     }
 
     /// Copies a commit to the user's repository, where the caller gives it a ref.
-    pub async fn hand_in(&self, commit: &str) -> Result<()> {
-        self.hand_in_large_files().await?;
-        self.lender().fetch_from(self.git(), commit).await
+    pub async fn export(&self, commit: &str) -> Result<()> {
+        self.export_large_files().await?;
+        self.checkout().fetch_from(self.git(), commit).await
     }
 
     /// Those of Git LFS, each of which is named by its hash.
-    async fn hand_in_large_files(&self) -> Result<()> {
+    async fn export_large_files(&self) -> Result<()> {
         let own = self.path().join("lfs/objects");
         if !own.is_dir() {
             return Ok(());
         }
-        let shared = self.lender().common_folder().await?.join("lfs/objects");
+        let shared = self.checkout().common_folder().await?.join("lfs/objects");
         let copy = move || -> io::Result<()> {
             for entry in WalkDir::new(&own).into_iter().flatten().filter(|entry| entry.file_type().is_file())
             {
@@ -158,7 +158,7 @@ impl GitFolder {
         let branches = git.run([&Words("for-each-ref --format=%(objectname) refs/heads")]).await?;
         let stashes = git.ask([&Words("rev-list --walk-reflogs refs/stash --")]).await?.unwrap_or_default();
         let tips: String = branches.lines().chain(stashes.lines()).map(|tip| format!("{tip}\n")).collect();
-        let known = self.lender().feed([&"cat-file", &"--batch-check"], tips.as_bytes()).await?;
+        let known = self.checkout().feed([&"cat-file", &"--batch-check"], tips.as_bytes()).await?;
         let known = String::from_utf8_lossy(&known);
         Ok(known.lines().filter_map(|line| line.strip_suffix(" missing")).map(str::to_owned).collect())
     }

@@ -16,7 +16,7 @@ use super::{
 use crate::git::{Git, Words};
 
 /// What ties a linked worktree's state to the repository.
-const TIES: [&str; 6] = ["commondir", "gitdir", "locked", "config.worktree", "info", "refs"];
+const LINK_FILES: [&str; 6] = ["commondir", "gitdir", "locked", "config.worktree", "info", "refs"];
 
 impl Worktree {
     /// For a worktree of checks that is about to be removed: takes it off the lists in the user's repository.
@@ -34,13 +34,13 @@ impl Worktree {
     pub(super) async fn unlink(&self, own: &GitFolder) -> Result<()> {
         let Some(note) = self.note()?.filter(|note| note.version < VERSION) else { return Ok(()) };
         unlink(own, &self.draft(), &note.expected).await?;
-        let published = own.lender().commit(&format!("refs/heads/{}", note.branch)).await?;
+        let published = own.checkout().commit(&format!("refs/heads/{}", note.branch)).await?;
         self.write_note(Note { published, confined: own.is_confined(), ..note })
     }
 }
 
 async fn unlink(own: &GitFolder, draft: &Path, ignored: &[String]) -> Result<()> {
-    let shared = own.lender().common_folder().await?;
+    let shared = own.checkout().common_folder().await?;
     if let Some(state) = linked_state(&own.path(), &shared) {
         if state.join("info/sparse-checkout").exists() {
             Git::at(&own.worktree).run([&"sparse-checkout", &"disable"]).await?;
@@ -55,7 +55,7 @@ async fn unlink(own: &GitFolder, draft: &Path, ignored: &[String]) -> Result<()>
                 fs::copy(entry.path(), &copy).map(drop)
             };
             made.map_err(file::at(&copy))?;
-            let is_own = entry.depth() == 1 && !TIES.iter().any(|name| entry.file_name() == *name);
+            let is_own = entry.depth() == 1 && !LINK_FILES.iter().any(|name| entry.file_name() == *name);
             inherited.extend(is_own.then_some(copy));
         }
         let linked = Git::at(&own.worktree);

@@ -34,7 +34,7 @@ use crate::{
         refs::{self, keep_submitted},
     },
     journal::Subject,
-    runner::{Site, Users},
+    runner::{CacheUser, Site},
 };
 
 /// How much of the log of a failed set-up its member is shown.
@@ -94,11 +94,11 @@ impl Workspace {
 
     pub fn site(&self) -> Result<Site> {
         let (project, directory) = (self.project.as_ref(), self.directory()?);
-        self.all.runner.site(self.folder(), &directory, project, self.ceiling, Users::Members)
+        self.all.runner.site(self.folder(), &directory, project, self.ceiling, CacheUser::Members)
     }
 
     async fn git_folder(&self, project: &Project) -> Result<GitFolder> {
-        self.worktree.git_folder(&self.all.runner, project, self.ceiling, Users::Members).await
+        self.worktree.git_folder(&self.all.runner, project, self.ceiling, CacheUser::Members).await
     }
 
     /// The Work whose branch the worktree was last put on.
@@ -128,7 +128,7 @@ impl Workspace {
             if other != self.worktree && note.work == Some(work) {
                 self.all.evict(&other).await;
                 let theirs = self.all.git_folder_of(project, &other, &note).await?;
-                other.mend(&theirs).await?;
+                other.repair(&theirs).await?;
                 self.vacate(&other, &theirs).await?;
             }
         }
@@ -137,9 +137,10 @@ impl Workspace {
         let git = source.git();
         let tip = match git.commit(&name).await? {
             Some(tip) => tip,
-            None => {
-                git.persist([&"update-ref", &"-m", &"harness: begin", &name, &head]).await.map(|_| head)?
-            }
+            None => git
+                .run_retrying([&"update-ref", &"-m", &"harness: begin", &name, &head])
+                .await
+                .map(|_| head)?,
         };
         let note = Note {
             work: Some(work),
@@ -148,8 +149,8 @@ impl Workspace {
             arrived: true,
             ..Note::default()
         };
-        let strays = self.worktree.check_out(&own, &source, &format!("ref: {name}"), note).await?;
-        self.tell_of(None, strays).await.map(|()| true)
+        let moved = self.worktree.check_out(&own, &source, &format!("ref: {name}"), note).await?;
+        self.report_saved(None, moved).await.map(|()| true)
     }
 
     /// Where new Work starts: the integration branch's head, to which the branch is first moved, or else the base.
@@ -196,8 +197,8 @@ impl Workspace {
         self.vacate(&self.worktree, &own).await?;
         let note =
             Note { parked_for: Some(run.to_owned()), parked_at: Some(start.clone()), ..Note::default() };
-        let strays = self.worktree.check_out(&own, &source, &start, note).await?;
-        self.tell_of(None, strays).await.map(|()| true)
+        let moved = self.worktree.check_out(&own, &source, &start, note).await?;
+        self.report_saved(None, moved).await.map(|()| true)
     }
 
     /// For when the session has no process: removes what the last one left behind, or in the way.
@@ -208,7 +209,7 @@ impl Workspace {
         };
         let own = self.git_folder(project).await?;
         let _alone = self.all.lock(&project.path).await;
-        self.worktree.mend(&own).await
+        self.worktree.repair(&own).await
     }
 
     /// Saves the files and removes the worktree, for a member that has left.
@@ -226,11 +227,15 @@ impl Workspace {
     async fn vacate(&self, worktree: &Worktree, its_git: &GitFolder) -> Result<()> {
         let Some(note) = worktree.note()? else { return Ok(()) };
         self.all.runner.end_leftovers(&worktree.path()).await;
-        self.tell_of(note.work, worktree.leave(its_git).await?).await
+        self.report_saved(note.work, worktree.leave(its_git).await?).await
     }
 
     /// Puts on record where files have been saved.
-    async fn tell_of(&self, work: Option<WorkId>, places: impl IntoIterator<Item = String>) -> Result<()> {
+    async fn report_saved(
+        &self,
+        work: Option<WorkId>,
+        places: impl IntoIterator<Item = String>,
+    ) -> Result<()> {
         for git_ref in Vec::from_iter(places) {
             let saved = v1::FilesSaved { work_id: work.map(|work| work.to_string()), git_ref };
             self.all.journal.report(self.subject, Report::FilesSaved(saved)).await?;
@@ -247,7 +252,7 @@ impl Workspace {
         let head = own.git().commit("HEAD").await?;
         if note.work.is_some() && head != note.published {
             let _alone = self.all.lock(&project.path).await;
-            self.tell_of(note.work, self.worktree.publish(&own).await?).await?;
+            self.report_saved(note.work, self.worktree.publish(&own).await?).await?;
         }
         Ok(head)
     }
@@ -269,14 +274,14 @@ impl Workspace {
             );
             // The candidate may point to a commit that only this worktree has.
             if let Some(commit) = inner.git().commit("HEAD").await? {
-                inner.hand_in(&commit).await?;
-                keep_submitted(inner.lender(), &commit).await?;
+                inner.export(&commit).await?;
+                keep_submitted(inner.checkout(), &commit).await?;
             }
         }
         dirty_files.truncate(100);
         if let Some(commit) = commit.as_ref().filter(|_| dirty_files.is_empty() || !revision.is_empty()) {
-            own.hand_in(commit).await?;
-            keep_submitted(own.lender(), commit).await?;
+            own.export(commit).await?;
+            keep_submitted(own.checkout(), commit).await?;
         }
         let work_id = self.work()?.map(|id| id.to_string()).unwrap_or_default();
         Ok(v1::WorktreeFinding { work_id, commit: commit.unwrap_or_default(), dirty_files })
@@ -346,7 +351,7 @@ impl Workspaces {
     /// Of a member whose session is not at hand.
     async fn git_folder_of(&self, project: &Project, worktree: &Worktree, note: &Note) -> Result<GitFolder> {
         let ceiling = if note.confined { Ceiling::WorkspaceWrite } else { Ceiling::FullAccess };
-        worktree.git_folder(&self.runner, project, ceiling, Users::Members).await
+        worktree.git_folder(&self.runner, project, ceiling, CacheUser::Members).await
     }
 }
 

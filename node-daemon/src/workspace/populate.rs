@@ -22,12 +22,12 @@ impl GitFolder {
         let entries = self.git().list([&Words("ls-files -z --stage")], &[]).await?;
         let links = entries.iter().filter_map(|entry| {
             let (commit, path) = entry.strip_prefix("160000 ")?.split_once(" 0\t")?;
-            let (lender, worktree) = (self.lender.join(path), self.worktree.join(path));
-            Some((Self { lender, worktree, launcher: self.launcher.clone() }, commit.to_owned()))
+            let (checkout, worktree) = (self.checkout.join(path), self.worktree.join(path));
+            Some((Self { checkout, worktree, launcher: self.launcher.clone() }, commit.to_owned()))
         });
         let is_ours = |inner: &Self| {
-            inner.lender.join(".git").exists()
-                && is_inside(&inner.lender, &self.lender)
+            inner.checkout.join(".git").exists()
+                && is_inside(&inner.checkout, &self.checkout)
                 && is_inside(&inner.worktree, &self.worktree)
         };
         Ok(links.filter(|(inner, _)| is_ours(inner)).collect())
@@ -36,9 +36,9 @@ impl GitFolder {
     async fn add_submodules(&self, draft: &Path) -> Result<()> {
         for (inner, commit) in self.submodules().await? {
             if !inner.path().exists() {
-                if inner.lender().commit(&commit).await?.is_none() {
+                if inner.checkout().commit(&commit).await?.is_none() {
                     let fetch = Words("fetch --quiet --no-tags --no-write-fetch-head origin");
-                    inner.lender().run([&fetch, &commit]).await?;
+                    inner.checkout().run([&fetch, &commit]).await?;
                 }
                 inner.renew(draft, Start { head: &commit, ignored: &[], inherited: &[] }).await?;
                 inner.git().run([&Words("reset --quiet --hard")]).await?;
@@ -62,7 +62,7 @@ impl GitFolder {
     pub async fn populate(&self, draft: &Path, copies: &[String]) -> Result<()> {
         self.add_submodules(draft).await?;
         for name in copies {
-            let (original, copy) = (self.lender.join(name), self.worktree.join(name));
+            let (original, copy) = (self.checkout.join(name), self.worktree.join(name));
             if !original.is_file() || fs::symlink_metadata(&copy).is_ok() {
                 continue;
             }

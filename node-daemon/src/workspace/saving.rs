@@ -15,22 +15,25 @@ impl Worktree {
         let Some(note) = self.note()?.filter(|note| note.work.is_some() && note.arrived) else {
             return Ok(None);
         };
-        let (lender, name) = (own.lender(), format!("refs/heads/{}", note.branch));
+        let (checkout, name) = (own.checkout(), format!("refs/heads/{}", note.branch));
         let Some(tip) = own.git().commit(&name).await?.filter(|tip| note.published.as_ref() != Some(tip))
         else {
             return Ok(None);
         };
-        own.hand_in(&tip).await?;
-        let saved = if lender.checked_out_in(&name).await?.is_some() {
-            Some(set_aside(lender, &note.branch, &tip).await?)
+        own.export(&tip).await?;
+        let saved = if checkout.checked_out_in(&name).await?.is_some() {
+            Some(set_aside(checkout, &note.branch, &tip).await?)
         } else {
-            let saved = match lender.commit(&name).await?.filter(|old| note.published.as_ref() != Some(old)) {
-                Some(theirs) if !lender.contains(&tip, &theirs).await? => {
-                    Some(set_aside(lender, &note.branch, &theirs).await?)
+            let saved = match checkout.commit(&name).await?.filter(|old| note.published.as_ref() != Some(old))
+            {
+                Some(theirs) if !checkout.contains(&tip, &theirs).await? => {
+                    Some(set_aside(checkout, &note.branch, &theirs).await?)
                 }
                 _ => None,
             };
-            lender.persist([&"update-ref", &"-m", &"harness: follow its worktree", &name, &tip]).await?;
+            checkout
+                .run_retrying([&"update-ref", &"-m", &"harness: follow its worktree", &name, &tip])
+                .await?;
             saved
         };
         self.write_note(Note { published: Some(tip), ..note }).map(|()| saved)
@@ -44,7 +47,7 @@ impl Worktree {
         let submodules = own.added_submodules().await?;
         for inner in &submodules {
             let saved = save(inner, &note).await?;
-            places.extend(saved.iter().map(|git_ref| format!("{git_ref} of {}", inner.lender.display())));
+            places.extend(saved.iter().map(|git_ref| format!("{git_ref} of {}", inner.checkout.display())));
         }
         places.extend(save(own, &note).await?);
         for inner in submodules {
@@ -63,7 +66,7 @@ impl Worktree {
     }
 
     /// Those that are neither tracked nor ignored.
-    pub(super) async fn move_strays_out(&self, own: &GitFolder) -> Result<Option<String>> {
+    pub(super) async fn move_untracked_out(&self, own: &GitFolder) -> Result<Option<String>> {
         self.move_out(own, own.git().untracked(&[]).await?)
     }
 
@@ -89,7 +92,7 @@ async fn repositories_in(own: &GitFolder) -> Result<Vec<String>> {
 }
 
 async fn save(own: &GitFolder, note: &Note) -> Result<Vec<String>> {
-    let (git, lender, repositories) = (own.git(), own.lender(), repositories_in(own).await?);
+    let (git, checkout, repositories) = (own.git(), own.checkout(), repositories_in(own).await?);
     let mut commits = own.only_here().await?;
     let head = git.commit("HEAD").await?;
     if git.dirty_files(&note.expected).await?.iter().any(|name| !repositories.contains(name)) {
@@ -99,14 +102,14 @@ async fn save(own: &GitFolder, note: &Note) -> Result<Vec<String>> {
         let message = "Files that were uncommitted when the worktree moved on";
         commits.push(git.commit_tree(&tree, &parents, message).await?);
     } else if let Some(head) = head.filter(|head| !commits.contains(head))
-        && lender.commit(&head).await?.is_none()
+        && checkout.commit(&head).await?.is_none()
     {
         commits.push(head);
     }
     let mut refs: Vec<String> = Vec::new();
     for commit in commits {
-        own.hand_in(&commit).await?;
-        refs.push(set_aside(lender, &note.branch, &commit).await?);
+        own.export(&commit).await?;
+        refs.push(set_aside(checkout, &note.branch, &commit).await?);
     }
     Ok(refs)
 }

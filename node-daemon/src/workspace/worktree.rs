@@ -9,7 +9,7 @@ use super::git_folder::{GitFolder, Start};
 use crate::{
     config::{Ceiling, Project},
     git::{Source, Words},
-    runner::{CommandRunner, Users},
+    runner::{CacheUser, CommandRunner},
 };
 
 /// In the first, the worktree was linked to the user's repository.
@@ -60,12 +60,12 @@ impl Worktree {
         runner: &CommandRunner,
         project: &Project,
         ceiling: Ceiling,
-        users: Users,
+        users: CacheUser,
     ) -> Result<GitFolder> {
         let ceiling = ceiling.max(Ceiling::WorkspaceWrite);
         let site = runner.site(&self.0, &self.path(), Some(project), ceiling, users)?;
         let launcher = site.launcher(runner.program.clone()).await?;
-        Ok(GitFolder { lender: project.path.clone(), worktree: self.path(), launcher })
+        Ok(GitFolder { checkout: project.path.clone(), worktree: self.path(), launcher })
     }
 
     pub fn note(&self) -> Result<Option<Note>> {
@@ -106,9 +106,9 @@ impl Worktree {
             file::remove(&own.path().join("index")).map_err(file::at(&own.path()))?;
             own.git().run([&Words("reset --quiet --hard")]).await?;
         }
-        let strays = self.move_strays_out(own).await?;
+        let moved = self.move_untracked_out(own).await?;
         own.populate(&self.draft(), &copies).await?;
-        self.write_note(note).map(|()| strays)
+        self.write_note(note).map(|()| moved)
     }
 
     /// Makes it hold `commit`, the copied files and the caches, and nothing else. For checks only: nothing is saved.
@@ -130,7 +130,7 @@ impl Worktree {
             own.populate(&self.draft(), &copies).await
         };
         if !index.exists() || fill().await.is_err() {
-            self.forget_links(own.lender()).await?;
+            self.forget_links(own.checkout()).await?;
             file::remove(&self.0)
                 .and_then(|()| fs::create_dir_all(self.path()))
                 .map_err(file::at(&self.0))?;
@@ -141,7 +141,7 @@ impl Worktree {
 
     /// For when nothing can be running in it: gives it a git folder if it has lost its own, and removes the lock that
     /// a killed git leaves behind.
-    pub async fn mend(&self, own: &GitFolder) -> Result<()> {
+    pub async fn repair(&self, own: &GitFolder) -> Result<()> {
         self.unlink(own).await?;
         let Some(note) = self.note()? else { return Ok(()) };
         let is_folder = fs::symlink_metadata(own.path()).is_ok_and(|found| found.is_dir());
@@ -149,7 +149,7 @@ impl Worktree {
             let on_branch = note.work.map(|_| format!("ref: refs/heads/{}", note.branch));
             let head = match on_branch.or(note.parked_at.clone()) {
                 Some(head) => head,
-                None => own.lender().run([&"rev-parse", &"HEAD"]).await?,
+                None => own.checkout().run([&"rev-parse", &"HEAD"]).await?,
             };
             own.renew(&self.draft(), Start { head: &head, ignored: &note.expected, inherited: &[] }).await?;
             own.git().run([&"reset", &"--quiet"]).await?;

@@ -1,4 +1,4 @@
-//! The gates that GitHub decides, and landing by pull request. Each is looked at until it is settled.
+//! The gates that GitHub decides, and landing by pull request. Each is polled until it is settled.
 
 mod api;
 mod checks;
@@ -25,9 +25,9 @@ use self::{
 use super::{Job, Outcome, merged, obstructed, verdict};
 use crate::{config::Config, earlier_tests::Change, git::Source};
 
-/// How many looks a merged pull request with no checks is given for some to appear. After that it is taken for one
+/// How many polls a merged pull request with no checks is given for some to appear. After that it is taken for one
 /// in a repository that has none.
-const LOOKS_FOR_CHECKS: u32 = 4;
+const POLLS_FOR_CHECKS: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
 /// Whether GitHub can be reached with this machine's token. It returns the repository's name there.
@@ -36,8 +36,8 @@ pub async fn check(source: &Source) -> Result<String> {
     api.get::<IgnoredAny>("").await.map(|_| api.repository)
 }
 
-/// What one look found.
-enum Look {
+/// What one poll found.
+enum Poll {
     /// It goes on. The verdict says how it stands.
     Again(Outcome),
     Settled(Outcome),
@@ -51,7 +51,7 @@ struct Watch<'a> {
     /// The pull request that Harness has opened.
     number: Option<u64>,
     address: Option<String>,
-    looks_without_checks: u32,
+    polls_without_checks: u32,
     /// GitHub runs the candidate's own tests and workflows, and cannot be given the earlier ones.
     changed_tests: Vec<String>,
 }
@@ -65,17 +65,17 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
     let (from, to) = (&job.candidate.fork, &job.candidate.revision);
     let change = Change { git: source.git(), from, to, patterns: source.settings.tests() };
     let (changed_tests, api) = (change.edited_tests().await?, Api::connect(source).await?);
-    let mut watch = Watch { api, job, source, gate, number, address, looks_without_checks: 0, changed_tests };
+    let mut watch = Watch { api, job, source, gate, number, address, polls_without_checks: 0, changed_tests };
     let (mut delays, mut told) = (backoff(interval * 10).build(), None);
     loop {
-        let look = match (task, watch.gate.clone()) {
+        let poll = match (task, watch.gate.clone()) {
             (Some(task), _) => watch.own_pull_request(task).await,
             (_, Gate::GithubChecks(only)) => watch.checks(only.as_deref()).await,
             _ => watch.claimed_pull_request().await,
         };
-        let (standing, pause) = match look {
-            Ok(Look::Settled(outcome)) => return Ok(outcome),
-            Ok(Look::Again(standing)) => (standing, Some(interval)),
+        let (standing, pause) = match poll {
+            Ok(Poll::Settled(outcome)) => return Ok(outcome),
+            Ok(Poll::Again(standing)) => (standing, Some(interval)),
             Err(error) if error.code == Code::Unavailable => {
                 let asked =
                     error.number(api::WAIT_SECONDS).map(|it| Duration::from_secs(it.max(0) as u64 + 1));
@@ -114,38 +114,38 @@ impl Watch<'_> {
         Outcome::Judged(v1::Verdict { vacuous, changed_tests, ..self.verdict(GateStatus::Passed, detail) })
     }
 
-    fn wait(&self, detail: impl Into<String>) -> Result<Look> {
-        Ok(Look::Again(self.pending(detail.into())))
+    fn wait(&self, detail: impl Into<String>) -> Result<Poll> {
+        Ok(Poll::Again(self.pending(detail.into())))
     }
 
     /// For a pull request that conflicts with its base.
-    async fn conflict(&self, number: u64) -> Result<Look> {
+    async fn conflict(&self, number: u64) -> Result<Poll> {
         let upstream = self.source.upstream().await?;
         upstream.fetch(self.source.git()).await?;
         let detail = format!(
             "#{number} conflicts with its base. Run `git merge {upstream}`, put that right, commit, and submit again."
         );
-        Ok(Look::Settled(obstructed("", detail)))
+        Ok(Poll::Settled(obstructed("", detail)))
     }
 
-    fn settle(&self, status: GateStatus, detail: String, log: &str) -> Result<Look> {
+    fn settle(&self, status: GateStatus, detail: String, log: &str) -> Result<Poll> {
         let log = clip(log, TEXT_BYTES).into_owned();
-        Ok(Look::Settled(Outcome::Judged(v1::Verdict { log, ..self.verdict(status, detail) })))
+        Ok(Poll::Settled(Outcome::Judged(v1::Verdict { log, ..self.verdict(status, detail) })))
     }
 
-    async fn checks(&mut self, only: Option<&str>) -> Result<Look> {
+    async fn checks(&mut self, only: Option<&str>) -> Result<Poll> {
         match self.api.checks(&self.job.candidate.revision, only).await? {
             Checks::NoneYet => self.wait("GitHub has no checks for it yet"),
             Checks::Pending => self.wait("its checks are running on GitHub"),
             checks @ Checks::Green(count) => {
-                Ok(Look::Settled(self.clear(format!("{count} green on GitHub"), &checks)))
+                Ok(Poll::Settled(self.clear(format!("{count} green on GitHub"), &checks)))
             }
             Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
         }
     }
 
     /// For the `pr-merged` gate.
-    async fn claimed_pull_request(&mut self) -> Result<Look> {
+    async fn claimed_pull_request(&mut self) -> Result<Poll> {
         let candidate = &self.job.candidate;
         let Some(number) = candidate.artifact_refs.iter().find_map(|it| self.api.pull_number(it)) else {
             let detail = format!("no --artifact-ref is a pull request of {}", self.api.repository);
@@ -174,24 +174,24 @@ impl Watch<'_> {
         match self.api.checks(&candidate.revision, None).await? {
             Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
             checks if self.is_through(&pull, &checks) => {
-                Ok(Look::Settled(self.clear(describe(&pull, &checks), &checks)))
+                Ok(Poll::Settled(self.clear(describe(&pull, &checks), &checks)))
             }
             checks => self.wait(describe(&pull, &checks)),
         }
     }
 
-    async fn own_pull_request(&mut self, task: &v1::FollowTask) -> Result<Look> {
+    async fn own_pull_request(&mut self, task: &v1::FollowTask) -> Result<Poll> {
         let candidate = &self.job.candidate;
         let number = match self.number {
             Some(number) => number,
             None => match self.api.publish(self.source, candidate, &task.summary).await? {
-                Published::As(number) => *self.number.insert(number),
-                Published::Not(obstacle) => return Ok(Look::Settled(obstructed("", obstacle))),
-                Published::Needlessly => {
+                Published::Opened(number) => *self.number.insert(number),
+                Published::Obstructed(obstacle) => return Ok(Poll::Settled(obstructed("", obstacle))),
+                Published::AlreadyInBase => {
                     let detail = format!("{} already has all of it", self.source.base);
                     return Ok(match task.accepted {
-                        true => Look::Settled(merged("", detail)),
-                        false => Look::Again(self.clear(detail, &Checks::NoneYet)),
+                        true => Poll::Settled(merged("", detail)),
+                        false => Poll::Again(self.clear(detail, &Checks::NoneYet)),
                     });
                 }
             },
@@ -229,21 +229,21 @@ impl Watch<'_> {
         if task.accepted && (self.is_through(&pull, &checks) || (task.waived && pull.is_merged())) {
             let commit = pull.merge_commit_sha.as_ref().unwrap_or(&pull.head.sha);
             let detail = format!("{} was merged as {commit:.12}", pull.html_url);
-            return Ok(Look::Settled(merged(commit, detail)));
+            return Ok(Poll::Settled(merged(commit, detail)));
         }
         if task.accepted && pull.is_open() && pull.draft {
             self.api.mark_ready(&pull.node_id).await?;
         }
-        Ok(Look::Again(self.clear(describe(&pull, &checks), &checks)))
+        Ok(Poll::Again(self.clear(describe(&pull, &checks), &checks)))
     }
 
     /// Whether it is merged, and has no check that is red or still to come.
     fn is_through(&mut self, pull: &Pull, checks: &Checks) -> bool {
-        self.looks_without_checks += u32::from(pull.is_merged() && matches!(checks, Checks::NoneYet));
+        self.polls_without_checks += u32::from(pull.is_merged() && matches!(checks, Checks::NoneYet));
         pull.is_merged()
             && match checks {
                 Checks::Green(_) => true,
-                Checks::NoneYet => self.looks_without_checks > LOOKS_FOR_CHECKS,
+                Checks::NoneYet => self.polls_without_checks > POLLS_FOR_CHECKS,
                 Checks::Pending | Checks::Red { .. } => false,
             }
     }

@@ -84,11 +84,10 @@ struct Comparison {
 }
 
 pub enum Published {
-    As(u64),
-    /// The base has all of it already.
-    Needlessly,
+    Opened(u64),
+    AlreadyInBase,
     /// The remote branch has commits that pushing would destroy.
-    Not(String),
+    Obstructed(String),
 }
 
 impl Api {
@@ -117,14 +116,14 @@ impl Api {
         let head = format!("{owner}:{}", candidate.branch);
         let pulls: Vec<Pull> = self.all("pulls", &[("state", "all"), ("head", &head)], "").await?;
         if let Some(merged) = pulls.iter().find(|it| it.is_merged() && it.head.sha == candidate.revision) {
-            return Ok(Published::As(merged.number));
+            return Ok(Published::Opened(merged.number));
         }
         let open = pulls.iter().find(|pull| pull.is_open());
         if open.is_none() && source.git().contains(&source.commit, &candidate.revision).await? {
-            return Ok(Published::Needlessly);
+            return Ok(Published::AlreadyInBase);
         }
         if let Some(obstacle) = push(source, &upstream.remote, candidate).await? {
-            return Ok(Published::Not(obstacle));
+            return Ok(Published::Obstructed(obstacle));
         }
         let title = clip(&candidate.title, TITLE_BYTES);
         let body = format!(
@@ -141,7 +140,7 @@ impl Api {
                 self.send(Method::POST, "pulls", draft).await?
             }
         };
-        Ok(Published::As(pull.number))
+        Ok(Published::Opened(pull.number))
     }
 
     /// Whether the pull request has the candidate, and perhaps more on top of it.
@@ -182,7 +181,7 @@ impl Api {
 /// It replaces an earlier submission, and never anybody else's commits. If there are some, it says what to do.
 async fn push(source: &Source, remote: &str, candidate: &v1::Candidate) -> Result<Option<String>> {
     let (git, commit, name) = (source.git(), &candidate.revision, format!("refs/heads/{}", candidate.branch));
-    let listed = git.persist([&"ls-remote", &"--", &remote, &name]).await?;
+    let listed = git.run_retrying([&"ls-remote", &"--", &remote, &name]).await?;
     let tip = listed.split('\t').next().unwrap_or_default();
     if !tip.is_empty() && git.commit(&submitted_ref(tip)).await?.is_none() {
         let theirs = Upstream { remote: remote.to_owned(), branch: candidate.branch.clone() };
@@ -195,6 +194,6 @@ async fn push(source: &Source, remote: &str, candidate: &v1::Candidate) -> Resul
     }
     let (lease, refspec) = (format!("--force-with-lease={name}:{tip}"), format!("{commit}:{name}"));
     let flags = Words("push --quiet --no-follow-tags --no-recurse-submodules");
-    git.persist([&flags, &lease, &"--", &remote, &refspec]).await?;
+    git.run_retrying([&flags, &lease, &"--", &remote, &refspec]).await?;
     Ok(None)
 }

@@ -1,4 +1,4 @@
-//! The ACP crate's connection to one agent, as a queue of what was heard.
+//! The ACP crate's connection to one agent, as a queue of incoming messages.
 //!
 //! Requests are built from the protocol's types. What comes back is kept as JSON, because an agent may send values that
 //! those types do not know yet, and fields that they would drop.
@@ -25,7 +25,7 @@ use crate::provider::{launch::Process, wire};
 
 const QUEUE: usize = 64;
 
-pub enum Heard {
+pub enum Incoming {
     /// The `update` of a `session/update`.
     Update(Value),
     Request(UntypedMessage, Box<Responder>),
@@ -40,8 +40,8 @@ pub struct Connection {
     process: Process,
     agent: ConnectionTo<Agent>,
     /// It ends with `None`.
-    heard: mpsc::Receiver<Option<Heard>>,
-    replies: mpsc::Sender<Option<Heard>>,
+    incoming: mpsc::Receiver<Option<Incoming>>,
+    replies: mpsc::Sender<Option<Incoming>>,
     /// Set when the agent's output has ended: to why, if it was cut off.
     ended: Arc<OnceLock<Option<String>>>,
     is_over: bool,
@@ -52,18 +52,18 @@ pub struct Connection {
 impl Connection {
     pub async fn to(mut process: Process) -> Result<Self> {
         let ((stdin, frames), ended) = (wire::pipes(&mut process)?, Arc::new(OnceLock::new()));
-        let outgoing = sink::unfold(stdin, async |mut stdin, line: String| {
+        let lines_out = sink::unfold(stdin, async |mut stdin, line: String| {
             // An agent that has stopped reading has ended, or soon will. Its output says how.
             stdin.write_all((line + "\n").as_bytes()).await.ok();
             Ok::<_, io::Error>(stdin)
         });
-        let incoming =
+        let lines_in =
             stream::unfold((frames, ended.clone()), async |(mut frames, ended)| match frames.next().await {
                 Some(frame) => Some((Ok(frame.to_string()), (frames, ended))),
                 None => ended.set(frames.fault).ok().and(None),
             });
 
-        let ((replies, heard), (connected, agent)) = (mpsc::channel(QUEUE), oneshot::channel());
+        let ((replies, incoming), (connected, agent)) = (mpsc::channel(QUEUE), oneshot::channel());
         let (updates, requests, last) = (replies.clone(), replies.clone(), replies.clone());
         let client = Client
             .v1()
@@ -71,7 +71,7 @@ impl Connection {
                 async move |mut notification: UntypedMessage, _| {
                     let is_update = notification.method == "session/update";
                     if is_update && let Some(update) = notification.params.get_mut("update") {
-                        updates.send(Some(Heard::Update(update.take()))).await.ok();
+                        updates.send(Some(Incoming::Update(update.take()))).await.ok();
                     }
                     Ok(())
                 },
@@ -79,7 +79,7 @@ impl Connection {
             )
             .on_receive_request(
                 async move |request: UntypedMessage, responder, _| {
-                    requests.send(Some(Heard::Request(request, Box::new(responder)))).await.ok();
+                    requests.send(Some(Incoming::Request(request, Box::new(responder)))).await.ok();
                     Ok(())
                 },
                 on_receive_request!(),
@@ -90,15 +90,15 @@ impl Connection {
                 agent.incoming_closed().await;
                 Ok(())
             };
-            client.connect_with(Lines::new(outgoing, incoming), hold_open).await.ok();
+            client.connect_with(Lines::new(lines_out, lines_in), hold_open).await.ok();
             last.send(None).await.ok();
         });
         let task = Some(AbortOnDropHandle::new(task));
         let agent = agent.await.map_err(|_| Error::internal("the ACP connection did not open"))?;
-        Ok(Self { process, agent, heard, replies, ended, is_over: false, task })
+        Ok(Self { process, agent, incoming, replies, ended, is_over: false, task })
     }
 
-    /// Its reply is heard after everything that the agent sent before it.
+    /// Its reply is queued after everything that the agent sent before it.
     pub fn request(&self, request: &impl JsonRpcMessage) {
         let replies = self.replies.clone();
         let on_reply = async move |reply: Result<Value, agent_client_protocol::Error>| {
@@ -107,10 +107,10 @@ impl Connection {
                 let details = details.map(|text| format!(": {text}")).unwrap_or_default();
                 (i32::from(error.code).into(), error.message + &details)
             });
-            replies.send(Some(Heard::Reply(reply))).await.ok();
+            replies.send(Some(Incoming::Reply(reply))).await.ok();
             Ok(())
         };
-        // It fails only once the connection has ended, which is heard too.
+        // It fails only once the connection has ended, which is queued too.
         let request = request.to_untyped_message();
         request.and_then(|request| self.agent.prepare_request(request).on_receiving_result(on_reply)).ok();
     }
@@ -119,19 +119,19 @@ impl Connection {
         notification.to_untyped_message().and_then(|message| self.agent.send_notification(message)).ok();
     }
 
-    /// The next thing heard, or why there will be no more. Safe to cancel.
-    pub async fn next(&mut self) -> Result<Heard, String> {
+    /// The next message, or why there will be no more. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Incoming, String> {
         while !self.is_over {
-            match self.heard.recv().await.flatten() {
+            match self.incoming.recv().await.flatten() {
                 // The crate's own, for a request that the end of the output has left unanswered.
-                Some(Heard::Reply(Err(_))) if self.ended.get().is_some() => {}
-                Some(heard) => return Ok(heard),
+                Some(Incoming::Reply(Err(_))) if self.ended.get().is_some() => {}
+                Some(incoming) => return Ok(incoming),
                 None => self.is_over = true,
             }
         }
         match self.ended.get() {
             Some(Some(fault)) => Err(fault.clone()),
-            _ => Err(self.process.last_words().await),
+            _ => Err(self.process.exit_cause().await),
         }
     }
 

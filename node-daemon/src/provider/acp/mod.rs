@@ -1,6 +1,6 @@
 //! Any agent that speaks the Agent Client Protocol: Kimi, Gemini CLI, OpenCode and others.
 
-mod asks;
+mod approval;
 mod connection;
 mod opening;
 mod usage;
@@ -21,13 +21,13 @@ use tokio::time::{Instant, timeout};
 use uuid::Uuid;
 
 use self::{
-    asks::Asks,
-    connection::{Connection, Heard, Reply},
+    approval::ApprovalRules,
+    connection::{Connection, Incoming, Reply},
     opening::Opened,
     usage::Meter,
 };
 use super::{
-    Ending, Event, Launch, Provider, Tally,
+    Ending, Event, Launch, Provider, Usage,
     wire::{first_text, items},
 };
 use crate::{config::Ceiling, log::Log};
@@ -43,7 +43,7 @@ pub struct Acp {
     connection: Connection,
     log: Log,
     ceiling: Ceiling,
-    asks: Asks,
+    approval: ApprovalRules,
     session: Opened,
     meter: Meter,
     /// Where the session's cost is noted, which an agent gives only as a total over all its processes.
@@ -62,7 +62,7 @@ struct Turn {
     action: String,
     /// Of the calls that are under way, by id. A prompt may show only the start of one.
     commands: HashMap<String, String>,
-    reported: (Tally, String),
+    reported: (Usage, String),
     /// What it has said since the last entry in the log.
     speech: String,
     /// The prompt's reply, and when it came.
@@ -83,7 +83,7 @@ impl Acp {
             connection,
             log: launch.log.clone(),
             ceiling: launch.ceiling,
-            asks: Asks::of(launch.profile, &state, &launch.directory),
+            approval: ApprovalRules::of(launch.profile, &state, &launch.directory),
             meter: Meter::new(launch.profile, &state, &session.id, cost_so_far),
             session,
             cost_note: launch.notes.clone(),
@@ -110,9 +110,9 @@ impl Acp {
                 "thinking".clone_into(&mut turn.action)
             }
             "tool_call" | "tool_call_update" => {
-                turn.commands.extend(asks::command_in(update).map(|command| (id.to_owned(), command)));
+                turn.commands.extend(approval::command_in(update).map(|command| (id.to_owned(), command)));
                 if let Some(title) = title.filter(|title| *title != turn.action) {
-                    turn.write_down(&self.log);
+                    turn.log_speech(&self.log);
                     self.log.entry("runs", &title);
                     call = Some(Event::Calls(title.clone()));
                     turn.action = title;
@@ -147,7 +147,7 @@ impl Acp {
         }
         let edits = ["edit", "delete", "move"].iter().any(|kind| call["kind"] == *kind);
         let command = self.turn.as_ref().and_then(|turn| turn.commands.get(call["toolCallId"].as_str()?));
-        let is_users_wish = self.asks.cover(call, command.map(String::as_str));
+        let is_users_wish = self.approval.cover(call, command.map(String::as_str));
         if is_users_wish {
             self.log.entry("is refused", &format!("{}, because a rule asks for a person", call["title"]));
         }
@@ -159,7 +159,7 @@ impl Acp {
     }
 
     /// Queues whatever is news: progress, and the end once all is known about it.
-    fn take_stock(&mut self) {
+    fn queue_changes(&mut self) {
         let Some(turn) = &mut self.turn else { return };
         let now = (self.meter.used(), turn.action.clone());
         if now != std::mem::replace(&mut turn.reported, now.clone()) {
@@ -167,7 +167,7 @@ impl Acp {
         }
         let is_final = |at: &Instant| !self.meter.awaits_verdict() || at.elapsed() > VERDICT_PATIENCE;
         let Some((reply, _)) = turn.reply.take_if(|(_, at)| is_final(at)) else { return };
-        turn.write_down(&self.log);
+        turn.log_speech(&self.log);
         let ending = match (reply, self.meter.hidden_failure()) {
             // OpenCode calls it a normal end if it was cancelled while waiting to retry.
             _ if turn.cancelled => Ending::interrupted(),
@@ -197,7 +197,7 @@ impl Acp {
 }
 
 impl Turn {
-    fn write_down(&mut self, log: &Log) {
+    fn log_speech(&mut self, log: &Log) {
         if !self.speech.is_empty() {
             log.entry("says", &std::mem::take(&mut self.speech));
         }
@@ -246,18 +246,18 @@ impl Provider for Acp {
                 if turn.reply.is_some() { VERDICT_INTERVAL } else { LOOK_INTERVAL }
             });
             match timeout(interval, self.connection.next()).await {
-                Ok(Ok(Heard::Update(update))) => self.on_update(&update),
-                Ok(Ok(Heard::Request(request, responder))) => {
+                Ok(Ok(Incoming::Update(update))) => self.on_update(&update),
+                Ok(Ok(Incoming::Request(request, responder))) => {
                     self.on_request(&request.method, &request.params, *responder)
                 }
-                Ok(Ok(Heard::Reply(reply))) => {
+                Ok(Ok(Incoming::Reply(reply))) => {
                     reply.iter().for_each(|reply| self.meter.on_reply(&reply["usage"]));
                     self.turn.iter_mut().for_each(|turn| turn.reply = Some((reply.clone(), Instant::now())));
                 }
-                Ok(Err(last_words)) => return Event::Died(last_words),
+                Ok(Err(exit_cause)) => return Event::Died(exit_cause),
                 Err(_) => {}
             }
-            self.take_stock();
+            self.queue_changes();
         }
     }
 

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::{
     AUTHENTICATION_REQUIRED,
-    connection::{Connection, Heard, Reply},
+    connection::{Connection, Incoming, Reply},
 };
 use crate::provider::{Launch, did_not_start, session_missing, signatures_in, wire::items};
 
@@ -83,16 +83,16 @@ impl Opening<'_> {
     async fn call(&mut self, request: impl JsonRpcMessage) -> Result<Reply> {
         self.connection.request(&request);
         loop {
-            match self.connection.next().await.map_err(|last_words| did_not_start(&last_words))? {
-                Heard::Reply(reply) => return Ok(reply),
-                Heard::Update(update) if update["sessionUpdate"] == "user_message_chunk" => {
+            match self.connection.next().await.map_err(|exit_cause| did_not_start(&exit_cause))? {
+                Incoming::Reply(reply) => return Ok(reply),
+                Incoming::Update(update) if update["sessionUpdate"] == "user_message_chunk" => {
                     self.history
                         .extend(signatures_in(update["content"]["text"].as_str().unwrap_or_default()));
                 }
-                Heard::Request(_, responder) => {
+                Incoming::Request(_, responder) => {
                     drop(responder.respond_with_error(agent_client_protocol::Error::method_not_found()))
                 }
-                Heard::Update(_) => {}
+                Incoming::Update(_) => {}
             }
         }
     }

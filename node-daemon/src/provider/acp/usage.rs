@@ -10,18 +10,18 @@ use std::{
 use harness_proto::file;
 use serde_json::Value;
 
-use crate::{config::profile::Profile, provider::Tally};
+use crate::{config::profile::Profile, provider::Usage};
 
 pub struct Meter {
     profile: Profile,
-    used: Tally,
+    used: Usage,
     /// The session's cost, in millionths of a dollar: when this turn began, if that is known, and now.
     cost: (Option<i64>, Option<i64>),
-    wires: Option<Wires>,
+    kimi_logs: Option<KimiLogs>,
 }
 
 /// Kimi reports neither its usage nor a failure over ACP, only in a file for each of a session's agents.
-struct Wires {
+struct KimiLogs {
     sessions: PathBuf,
     session_id: String,
     /// How much of each file has been read.
@@ -33,14 +33,14 @@ struct Wires {
 impl Meter {
     /// `cost_so_far` is the session's, if that is known.
     pub fn new(profile: Profile, state: &Path, session_id: &str, cost_so_far: Option<i64>) -> Self {
-        let wires =
-            (profile == Profile::Kimi).then(|| Wires::new(state.join("sessions"), session_id.to_owned()));
-        Self { profile, used: Tally::default(), cost: (cost_so_far, cost_so_far), wires }
+        let kimi_logs =
+            (profile == Profile::Kimi).then(|| KimiLogs::new(state.join("sessions"), session_id.to_owned()));
+        Self { profile, used: Usage::default(), cost: (cost_so_far, cost_so_far), kimi_logs }
     }
 
     pub fn begin_turn(&mut self) {
-        (self.used, self.cost.0) = (Tally::default(), self.cost.1);
-        self.wires.iter_mut().for_each(|wires| wires.ended = None);
+        (self.used, self.cost.0) = (Usage::default(), self.cost.1);
+        self.kimi_logs.iter_mut().for_each(|kimi_logs| kimi_logs.ended = None);
     }
 
     /// Takes in a `usage_update`.
@@ -60,20 +60,20 @@ impl Meter {
     pub fn on_reply(&mut self, usage: &Value) {
         let [total, cached, output] =
             ["totalTokens", "cachedReadTokens", "outputTokens"].map(|kind| usage[kind].as_i64().unwrap_or(0));
-        if total > 0 && self.wires.is_none() {
-            self.used = Tally::default();
+        if total > 0 && self.kimi_logs.is_none() {
+            self.used = Usage::default();
             self.used.add(total.saturating_sub(cached).saturating_sub(output), cached, output);
         }
     }
 
-    pub fn used(&mut self) -> Tally {
-        if let Some(wires) = &mut self.wires {
-            wires.read(&mut self.used);
+    pub fn used(&mut self) -> Usage {
+        if let Some(kimi_logs) = &mut self.kimi_logs {
+            kimi_logs.read(&mut self.used);
         }
         // An agent that has no price for its model says zero.
         let microdollars =
             self.cost.0.zip(self.cost.1).filter(|(_, now)| *now > 0).map(|(then, now)| (now - then).max(0));
-        Tally { microdollars, ..self.used }
+        Usage { microdollars, ..self.used }
     }
 
     /// The session's cost so far, for the next process to start from.
@@ -83,19 +83,21 @@ impl Meter {
 
     /// Whether Kimi keeps a file here, and has yet to write the turn's end into it.
     pub fn awaits_verdict(&self) -> bool {
-        self.wires.as_ref().is_some_and(|wires| wires.ended.is_none() && !wires.offsets.is_empty())
+        self.kimi_logs
+            .as_ref()
+            .is_some_and(|kimi_logs| kimi_logs.ended.is_none() && !kimi_logs.offsets.is_empty())
     }
 
     /// The HTTP status and the words of a failure that Kimi passed off as a normal end.
     pub fn hidden_failure(&self) -> Option<(Option<i64>, &str)> {
         let error =
-            &self.wires.as_ref()?.ended.as_ref().filter(|ended| ended["reason"] == "failed")?["error"];
+            &self.kimi_logs.as_ref()?.ended.as_ref().filter(|ended| ended["reason"] == "failed")?["error"];
         let words = error["message"].as_str().unwrap_or("Kimi gave no reason");
         Some((error["details"]["statusCode"].as_i64(), words))
     }
 }
 
-impl Wires {
+impl KimiLogs {
     /// What the files hold already is passed over.
     fn new(sessions: PathBuf, session_id: String) -> Self {
         let logs = Self { sessions, session_id, offsets: HashMap::new(), ended: None };
@@ -109,7 +111,7 @@ impl Wires {
         agents.map(|agent| agent.path().join("wire.jsonl"))
     }
 
-    fn read(&mut self, used: &mut Tally) {
+    fn read(&mut self, used: &mut Usage) {
         for path in self.files().collect::<Vec<PathBuf>>() {
             let (offset, mut bytes) = (self.offsets.entry(path.clone()).or_default(), Vec::new());
             let Ok(mut file) = File::open(&path) else { continue };

@@ -6,7 +6,7 @@
 use harness_proto::v1::Spend;
 use serde_json::{Value, json};
 
-use crate::provider::{Event, Tally, wire::items};
+use crate::provider::{Event, Usage, wire::items};
 
 #[derive(Default)]
 pub struct Meter {
@@ -68,7 +68,7 @@ impl Meter {
     pub fn progress(&mut self) -> Option<Event> {
         let now = (self.latest.since(self.start?), self.action.clone());
         let is_news = now != std::mem::replace(&mut self.reported, now.clone());
-        is_news.then(|| Event::Progress { used: Tally::of(now.0), action: now.1 })
+        is_news.then(|| Event::Progress { used: Usage::of(now.0), action: now.1 })
     }
 
     /// All that the turn spent, given its `result` frame. Whatever is spent after that goes to the next turn.

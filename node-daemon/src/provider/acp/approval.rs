@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use crate::{config::profile::Profile, provider::wire::first_text};
 
-pub enum Asks {
+pub enum ApprovalRules {
     Rules(Vec<Rule>),
     /// OpenCode asks only where a rule says to, and before it leaves its folder, which is for the ceiling to rule on.
     AllButLeavingItsFolder,
@@ -21,13 +21,13 @@ pub struct Rule {
     command: Option<Regex>,
 }
 
-impl Asks {
+impl ApprovalRules {
     /// `state` is the agent's folder of settings, and `directory` the one that it works in.
     pub fn of(profile: Profile, state: &Path, directory: &Path) -> Self {
         let read = |path: &Path| -> Option<Value> { toml::from_str(&fs::read_to_string(path).ok()?).ok() };
         Self::Rules(match profile {
             Profile::OpenCode => return Self::AllButLeavingItsFolder,
-            Profile::Kimi => read(&state.join("config.toml")).iter().flat_map(kimis).collect(),
+            Profile::Kimi => read(&state.join("config.toml")).iter().flat_map(kimi_rules).collect(),
             Profile::Gemini => {
                 let folders = [
                     state.join("policies"),
@@ -35,7 +35,7 @@ impl Asks {
                     "/etc/gemini-cli/policies".into(),
                 ];
                 let files = folders.iter().flat_map(|folder| file::entries(folder));
-                files.filter_map(|file| read(&file.path())).flat_map(|policy| geminis(&policy)).collect()
+                files.filter_map(|file| read(&file.path())).flat_map(|policy| gemini_rules(&policy)).collect()
             }
             _ => Vec::new(),
         })
@@ -80,7 +80,7 @@ fn each(value: &Value) -> &[Value] {
 }
 
 /// Each has a pattern such as `Bash(git push*)`.
-fn kimis(config: &Value) -> Vec<Rule> {
+fn kimi_rules(config: &Value) -> Vec<Rule> {
     let listed = each(&config["permission"]["rules"]).iter().filter(|rule| rule["decision"] == "ask");
     let rules = listed.chain(each(&config["permission"]["ask"])).filter_map(|rule| {
         let pattern = first_text([rule, &rule["pattern"], &rule["tool"]])?;
@@ -92,7 +92,7 @@ fn kimis(config: &Value) -> Vec<Rule> {
     rules.collect()
 }
 
-fn geminis(policy: &Value) -> Vec<Rule> {
+fn gemini_rules(policy: &Value) -> Vec<Rule> {
     let mut rules: Vec<Rule> = Vec::new();
     for rule in each(&policy["rule"]).iter().filter(|rule| rule["decision"] == "ask_user") {
         let texts = |key: &str| each(&rule[key]).iter().filter_map(Value::as_str);
@@ -117,7 +117,7 @@ mod tests {
 
     #[test]
     fn a_rule_covers_its_own_tool_and_commands_and_no_others() {
-        let gemini = Asks::Rules(geminis(&json!({"rule": [
+        let gemini = ApprovalRules::Rules(gemini_rules(&json!({"rule": [
             {"commandPrefix": ["git push", "npm publish"], "decision": "ask_user"},
             {"toolName": "web_fetch", "decision": "ask_user"},
             {"mcpName": "tracker", "toolName": "*", "decision": "ask_user"},
@@ -135,8 +135,9 @@ mod tests {
                 && !covers("other", "work (harness)")
         );
 
-        let kimi =
-            Asks::Rules(kimis(&json!({"permission": {"ask": ["Bash(git push *)", {"tool": "FetchURL"}]}})));
+        let kimi = ApprovalRules::Rules(kimi_rules(
+            &json!({"permission": {"ask": ["Bash(git push *)", {"tool": "FetchURL"}]}}),
+        ));
         let covers = |title: &str, command| kimi.cover(&json!({"title": title}), command);
         assert!(covers("Bash", Some("git push")) && covers("Bash", None) && covers("FetchURL", None));
         assert!(!covers("Bash", Some("git pull")) && !covers("Write", None));

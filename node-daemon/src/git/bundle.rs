@@ -6,18 +6,18 @@ use harness_proto::{Error, Result, file, v1::ReadBundleResponse};
 use tempfile::NamedTempFile;
 use tokio::time::Instant;
 
-use super::Git;
+use super::{Git, Words};
 
 /// How long the other Node may take to make it.
 const PATIENCE: Duration = Duration::from_mins(15);
 
 impl Git<'_> {
-    /// Returns how many bytes had to travel. `lender` is a repository whose history this one has, such as itself.
+    /// Returns how many bytes had to travel. `reference` is a repository whose history this one has, such as itself.
     /// `read` is given commits that need not be sent, and how many bytes there are so far.
     pub async fn fetch_bundle<F>(
         self,
         commit: &str,
-        lender: Git<'_>,
+        reference: Git<'_>,
         read: impl Fn(Vec<String>, u64) -> F,
     ) -> Result<u64>
     where
@@ -26,7 +26,7 @@ impl Git<'_> {
         if self.commit(commit).await?.is_some() {
             return Ok(0);
         }
-        let (haves, began) = (lender.haves().await?, Instant::now());
+        let (haves, began) = (reference.haves().await?, Instant::now());
         let (mut bundle, mut offset) = (NamedTempFile::new().map_err(Error::internal)?, 0);
         loop {
             let part = read(haves.clone(), offset).await?;
@@ -46,6 +46,6 @@ impl Git<'_> {
         if self.run([&"rev-parse", &"--is-shallow-repository"]).await? == "true" {
             return Ok(Vec::new());
         }
-        Ok(self.run([&"rev-list", &"--max-count=100", &"--all"]).await?.lines().map(str::to_owned).collect())
+        Ok(self.run([&Words("rev-list --max-count=100 --all")]).await?.lines().map(str::to_owned).collect())
     }
 }

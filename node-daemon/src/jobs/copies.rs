@@ -4,13 +4,13 @@ use std::{collections::HashSet, fs};
 
 use harness_proto::Result;
 
-use crate::git::Source;
+use crate::git::{Source, Words};
 
 const MOST_BYTES: u64 = 4 << 20;
 /// How many files are read at a time.
 const BATCH: usize = 64;
 /// Less than this, such as `DEBUG=1`, turns up in other files by chance.
-const TELLING_BYTES: usize = 16;
+const DISTINCTIVE_BYTES: usize = 16;
 
 /// The first of `objects`, which are ids with paths, that is a copied file: by its name, or by having all its lines.
 pub async fn find(source: &Source, objects: &[(String, String)]) -> Result<Option<String>> {
@@ -39,7 +39,7 @@ pub async fn find(source: &Source, objects: &[(String, String)]) -> Result<Optio
         for (path, content) in batch.iter().filter_map(|(id, path)| Some((path, contents.get(id)?))) {
             let has: HashSet<&[u8]> = lines(content).collect();
             for (name, copy) in copies.iter().filter(|(_, copy)| lines(copy).all(|line| has.contains(line))) {
-                if lines(copy).map(<[u8]>::len).sum::<usize>() >= TELLING_BYTES
+                if lines(copy).map(<[u8]>::len).sum::<usize>() >= DISTINCTIVE_BYTES
                     && !is_public(source, copy).await
                 {
                     return renamed(name, path);
@@ -53,7 +53,7 @@ pub async fn find(source: &Source, objects: &[(String, String)]) -> Result<Optio
 /// As when `.env` is an unedited copy of a tracked `.env.example`.
 async fn is_public(source: &Source, copy: &[u8]) -> bool {
     let wanted = lines(copy).collect::<Vec<&[u8]>>().join(&b'\n');
-    source.git().feed([&"grep", &"-qF", &"--all-match", &"-f", &"-", &source.commit], &wanted).await.is_ok()
+    source.git().feed([&Words("grep -qF --all-match -f -"), &source.commit], &wanted).await.is_ok()
 }
 
 fn lines(content: &[u8]) -> impl Iterator<Item = &[u8]> {

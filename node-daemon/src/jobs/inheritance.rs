@@ -1,27 +1,30 @@
 //! Fetches the branches of the Team that one of this Node's has succeeded, for as long as the old Node answers.
 
-use harness_proto::{Code, Result, backoff::Backoff, v1};
+use std::time::Duration;
+
+use backon::Retryable;
+use harness_proto::{Code, Error, Result, backoff, v1};
 
 use super::Job;
 use crate::git::{Git, Source, refs::keep_submitted};
 
 /// For a connection that has only hiccupped.
-const TRIES: usize = 4;
+const RETRIES: usize = 3;
 
 impl Job {
     /// It never fails: what could not be fetched is reported as missing.
     pub(super) async fn inherit(&self, task: &v1::InheritTask) -> v1::Inheritance {
-        self.look_for(task).await.unwrap_or_else(|error| v1::Inheritance {
+        self.try_inherit(task).await.unwrap_or_else(|error| v1::Inheritance {
             head: None,
             missing: task.landed.clone(),
             detail: format!("Nothing could be fetched: {}.", error.message),
         })
     }
 
-    async fn look_for(&self, task: &v1::InheritTask) -> Result<v1::Inheritance> {
+    async fn try_inherit(&self, task: &v1::InheritTask) -> Result<v1::Inheritance> {
         let source = Source::read(&self.repository.project()?).await?;
         let git = source.git();
-        let detail = match self.carry(git, task).await {
+        let detail = match self.fetch_branches(git, task).await {
             Ok(count) => format!(
                 "The old Node's commits have been fetched, with the branches of {count} unfinished Work."
             ),
@@ -41,7 +44,7 @@ impl Job {
     }
 
     /// Returns how many of the Works had a branch.
-    async fn carry(&self, git: Git<'_>, task: &v1::InheritTask) -> Result<usize> {
+    async fn fetch_branches(&self, git: Git<'_>, task: &v1::InheritTask) -> Result<usize> {
         if let Some(head) = &task.head {
             keep_submitted(git, &self.fetch(git, head).await?).await?;
         }
@@ -61,26 +64,20 @@ impl Job {
 
     async fn fetch(&self, git: Git<'_>, revision: &str) -> Result<String> {
         let wanted = v1::BundleErrand { commit: revision.to_owned(), ..Default::default() };
-        let commit = self.ask(v1::BundleErrand { resolve: true, ..wanted.clone() }).await?.commit;
-        git.fetch_bundle(&commit, git, |haves, offset| {
-            self.ask(v1::BundleErrand { haves, offset, ..wanted.clone() })
-        })
-        .await?;
+        let commit = self.read_bundle(v1::BundleErrand { resolve: true, ..wanted.clone() }).await?.commit;
+        let read = |haves, offset| self.read_bundle(v1::BundleErrand { haves, offset, ..wanted.clone() });
+        git.fetch_bundle(&commit, git, read).await?;
         Ok(commit)
     }
 
-    async fn ask(&self, wanted: v1::BundleErrand) -> Result<v1::ReadBundleResponse> {
+    async fn read_bundle(&self, wanted: v1::BundleErrand) -> Result<v1::ReadBundleResponse> {
         let request = v1::ReadInheritedBundleRequest {
             team_id: self.repository.team.to_string(),
             wanted: Some(wanted),
         };
-        let (mut backoff, mut tries) = (Backoff::up_to(std::time::Duration::from_secs(2)), 1..TRIES);
-        loop {
-            let connection = self.unless_stopped(self.repository.jobs.uplink.wait()).await?;
-            match connection.within(connection.client().read_inherited_bundle(request.clone())).await {
-                Err(error) if error.retryable() && tries.next().is_some() => backoff.wait().await,
-                outcome => return Ok(outcome?.into_inner().part.unwrap_or_default()),
-            }
-        }
+        let uplink = &self.repository.jobs.uplink;
+        let read = || async { self.unless_stopped(uplink.wait()).await?.call(request.clone()).await };
+        let delays = backoff(Duration::from_secs(2)).with_max_times(RETRIES);
+        Ok(read.retry(delays).when(Error::retryable).await?.part.unwrap_or_default())
     }
 }

@@ -23,12 +23,10 @@ impl Exec {
 impl Provider for Exec {
     fn start_turn(&mut self, _: &str, prompt: String) {
         self.receipt_is_due = true;
-        self.feeder = self.process.child.stdin.take().map(|mut stdin| {
-            // A command that goes by its envelope need not read its prompt, so a closed pipe is no failure.
-            AbortOnDropHandle::new(tokio::spawn(
-                async move { drop(stdin.write_all(prompt.as_bytes()).await) },
-            ))
-        });
+        let Some(mut stdin) = self.process.child.stdin.take() else { return };
+        // A command that goes by its envelope need not read its prompt, so a closed pipe is no failure.
+        let write = async move { drop(stdin.write_all(prompt.as_bytes()).await) };
+        self.feeder = Some(AbortOnDropHandle::new(tokio::spawn(write)));
     }
 
     async fn next_event(&mut self) -> Event {
@@ -36,11 +34,11 @@ impl Provider for Exec {
             return Event::Accepted;
         }
         let code = self.process.child.wait().await.ok().and_then(|status| status.code());
-        let last_words = self.process.last_words().await;
+        let exit_cause = self.process.exit_cause().await;
         match code {
             Some(0) => Event::Ended(Ending::new(TurnOutcome::Completed, "")),
-            Some(_) => Event::Ended(Ending::new(TurnOutcome::Failed, last_words)),
-            None => Event::Died(last_words),
+            Some(_) => Event::Ended(Ending::new(TurnOutcome::Failed, exit_cause)),
+            None => Event::Died(exit_cause),
         }
     }
 }

@@ -16,7 +16,7 @@ use harness_proto::{Code, Error, Result};
 use tokio::time::timeout;
 
 pub use self::{
-    event::{Ending, Event, Tally},
+    event::{Ending, Event, Usage},
     launch::{Launch, version},
     login::Logins,
     state::State,
@@ -50,7 +50,7 @@ pub trait Provider: Send {
     }
 
     /// Has its own loop keep the turn going towards `goal`, or stop doing so.
-    fn pursue(&mut self, _goal: Option<&str>) {}
+    fn set_goal(&mut self, _goal: Option<&str>) {}
 
     /// Asks it to end the turn. False if it has no way of being asked, and has to be stopped instead.
     fn interrupt(&mut self) -> bool {
@@ -89,17 +89,11 @@ pub fn signature(id: &str) -> String {
     format!("\n{SIGNATURE}{id})\n")
 }
 
-/// What an agent is told when a rule of its user's wants a person to approve a tool call.
-const NEEDS_A_PERSON: &str = "A rule of this machine's user says that a person must approve this, and Harness approves \
-    nothing for anybody. Do not work around it. If it is needed, say so in your report, or ask the Host.";
-
 const SIGNATURE: &str = "(Harness prompt ";
 
 fn signatures_in(text: &str) -> impl Iterator<Item = String> {
-    text.split(SIGNATURE)
-        .skip(1)
-        .filter_map(|rest| rest.get(..uuid::fmt::Hyphenated::LENGTH))
-        .map(str::to_owned)
+    let ids = text.split(SIGNATURE).skip(1).filter_map(|rest| rest.get(..uuid::fmt::Hyphenated::LENGTH));
+    ids.map(str::to_owned)
 }
 
 fn did_not_start(cause: &str) -> Error {

@@ -16,9 +16,9 @@ use harness_proto::{Result, file, identity::envelope};
 use prost::Message;
 
 pub use self::{
-    bounded::Ran,
+    bounded::Finished,
     redirection::escape_in,
-    site::{Site, inherited, withheld_variables},
+    site::{Site, inherited_by, withheld_variables},
 };
 use crate::{
     config::{Ceiling, Config, Project, home::NodeHome, profile::Profile},
@@ -39,7 +39,7 @@ pub struct CommandRunner {
 /// Checks have package caches of their own, so that they never run what an agent has edited in one.
 #[derive(Clone, Copy, strum::Display)]
 #[strum(serialize_all = "lowercase")]
-pub enum Users {
+pub enum CacheUser {
     Members,
     Checks,
 }
@@ -50,7 +50,7 @@ pub async fn run_alone(
     words: Vec<OsString>,
     folder: &Path,
     limit: Duration,
-) -> Result<Ran> {
+) -> Result<Finished> {
     bounded::run(launcher, words, folder, Mark::generate(), limit, true).await
 }
 
@@ -62,15 +62,12 @@ impl CommandRunner {
         folder: &Path,
         project: Option<&Project>,
         ceiling: Ceiling,
-        users: Users,
+        users: CacheUser,
     ) -> Result<Site> {
         let providers = Config::load(&self.home)?.providers.into_iter();
-        let logins = providers.flat_map(|(name, provider)| {
-            let mut environment = inherited();
-            environment.extend(provider.env.iter().map(|(name, value)| (name.into(), value.into())));
-            Profile::of(&name, &provider).state(&environment)
-        });
+        let logins = providers.flat_map(|(name, it)| Profile::of(&name, &it).state(&inherited_by(&it)));
         let sockets = self.home.gateway_socket()?.parent().map(PathBuf::from);
+        let temporaries = self.home.temporaries()?;
         let place = project.and_then(|project| shlex::try_quote(project.path.to_str()?).ok());
         Ok(Site {
             folder: folder.to_owned(),
@@ -79,14 +76,7 @@ impl CommandRunner {
             grants: project.map(Project::grants).unwrap_or_default(),
             granted_by: place
                 .map_or("harness provider add …".to_owned(), |path| format!("harness project add {path}")),
-            private: self
-                .private
-                .iter()
-                .cloned()
-                .chain(sockets)
-                .chain(logins)
-                .chain([self.home.temporaries()?])
-                .collect(),
+            private: self.private.iter().cloned().chain(sockets).chain(logins).chain([temporaries]).collect(),
             scratch: self.home.scratch(owner),
             temporary: self.home.temporary(owner)?,
             caches: self.home.caches(project.map(|project| project.id)).join(users.to_string()),
@@ -99,7 +89,7 @@ impl CommandRunner {
         launcher: &Launcher,
         source: &Source,
         worktree: &Path,
-    ) -> Result<Option<Ran>> {
+    ) -> Result<Option<Finished>> {
         let Some(script) = &source.settings.setup else { return Ok(None) };
         let ran =
             self.run(launcher, &source.project, worktree, script, source.settings.timeout(None)).await?;
@@ -114,7 +104,7 @@ impl CommandRunner {
         worktree: &Path,
         script: &str,
         limit: Duration,
-    ) -> Result<Ran> {
+    ) -> Result<Finished> {
         let (mark, record, mut launcher) = (Mark::generate(), self.home.mark(worktree), launcher.clone());
         launcher.set(envelope::PROJECT, &project.path);
         launcher.set(PORT_BASE_VARIABLE, self.home.port_base(worktree)?.to_string());
@@ -133,17 +123,14 @@ impl CommandRunner {
 
     /// Ends what the last daemon left running.
     pub(crate) async fn recover(&self) {
-        let records = fs::read_dir(self.home.marks()).into_iter().flatten().flatten();
+        let records = file::entries(&self.home.marks());
         futures::future::join_all(records.map(|record| end_recorded(record.path()))).await;
     }
 }
 
 async fn end_recorded(record: PathBuf) {
-    if let Some(mark) = fs::read(&record)
-        .ok()
-        .and_then(|bytes| Mark::decode(&*bytes).ok())
-        .filter(|mark| !mark.value.is_empty())
-    {
+    let mark = fs::read(&record).ok().and_then(|bytes| Mark::decode(&*bytes).ok());
+    if let Some(mark) = mark.filter(|mark| !mark.value.is_empty()) {
         mark.end_processes().await;
     }
     fs::remove_file(record).ok();

@@ -12,7 +12,7 @@ use nix::unistd::geteuid;
 
 use super::redirection;
 use crate::{
-    config::{Ceiling, Environment, Grants, profile::Profile},
+    config::{Ceiling, Environment, Grants, Provider, profile::Profile},
     exec::{
         launcher::Launcher,
         sandbox::{self, Sandbox, caches, secrets},
@@ -40,7 +40,7 @@ pub struct Site {
 }
 
 /// This process's environment, less Harness's secrets and whatever would mislead a child.
-pub fn inherited() -> Environment {
+fn inherited() -> Environment {
     let is_passed = |name: &OsString| {
         // The daemon's exporter may have a key in its variables.
         let is_own = ["HARNESS_", "OTEL_", "TRACEPARENT"]
@@ -50,6 +50,14 @@ pub fn inherited() -> Environment {
             && !REPOSITORY_VARIABLES.iter().chain(&PARENT_AGENT_VARIABLES).any(|withheld| name == withheld)
     };
     env::vars_os().filter(|(name, _)| is_passed(name)).collect()
+}
+
+/// The environment in which the user would start a provider.
+pub fn inherited_by(provider: &Provider) -> Environment {
+    inherited()
+        .into_iter()
+        .chain(provider.env.iter().map(|(name, value)| (name.into(), value.into())))
+        .collect()
 }
 
 /// The names of this process's variables that a sandbox is not given.
@@ -73,7 +81,10 @@ impl Site {
         if let Some(checkout) = self.checkout.as_ref().filter(|checkout| **checkout != self.folder) {
             let python = self.scratch.join("python");
             redirection::apply(&mut environment, checkout, &self.folder, &python)?;
-            keep(&python.join("sitecustomize.py"), &redirection::sitecustomize(checkout, &self.folder))?;
+            write_if_changed(
+                &python.join("sitecustomize.py"),
+                &redirection::sitecustomize(checkout, &self.folder),
+            )?;
         }
         environment.insert("PWD".into(), self.folder.into());
         Ok(Launcher { reaper, environment, sandbox, granted_by: self.granted_by })
@@ -110,7 +121,7 @@ impl Site {
     async fn redact(&self, environment: &mut Environment, sandbox: &mut Sandbox) -> Result<()> {
         let settings = GitSettings::of(Git::at(self.checkout.as_ref().unwrap_or(&self.scratch))).await?;
         sandbox.hidden.extend(settings.files_with_secrets());
-        keep(&self.scratch.join("gitconfig"), &settings.global_without_secrets())?;
+        write_if_changed(&self.scratch.join("gitconfig"), &settings.global_without_secrets())?;
         environment.insert("GIT_CONFIG_GLOBAL".into(), self.scratch.join("gitconfig").into());
 
         let named = environment.iter().find(|(name, _)| name.eq_ignore_ascii_case("npm_config_userconfig"));
@@ -122,7 +133,7 @@ impl Site {
         let text = fs::read_to_string(&npmrc).unwrap_or_default();
         if text.lines().any(|line| is_secret(&line)) && !self.grants.readable.contains(&npmrc) {
             let kept: Vec<&str> = text.lines().filter(|line| !is_secret(line)).collect();
-            keep(&self.scratch.join("npmrc"), &kept.join("\n"))?;
+            write_if_changed(&self.scratch.join("npmrc"), &kept.join("\n"))?;
             environment.retain(|name, _| !name.eq_ignore_ascii_case("npm_config_userconfig"));
             environment.insert("npm_config_userconfig".into(), self.scratch.join("npmrc").into());
             sandbox.hidden.push(npmrc);
@@ -131,8 +142,7 @@ impl Site {
     }
 }
 
-/// Writes a file unless it is already so.
-fn keep(path: &Path, content: &str) -> Result<()> {
+fn write_if_changed(path: &Path, content: &str) -> Result<()> {
     match fs::read_to_string(path) {
         Ok(found) if found == content => Ok(()),
         _ => file::replace(path, content),

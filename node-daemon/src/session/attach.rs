@@ -1,11 +1,11 @@
 //! An operator at a session's keyboard. Its turns wait meanwhile.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use harness_proto::{
     Code, Result,
     ids::SessionId,
-    v1::{self, TurnOutcome, report_request::Report},
+    v1::{self, report_request::Report},
 };
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -15,14 +15,14 @@ use super::task::Session;
 use crate::{config::profile::Profile, gateway::Granted, provider::Ending, workspace::Occupancy};
 
 /// The operator's call. They have handed the session back when it is closed.
-pub type Keyboard = mpsc::Sender<Result<v1::AttachResponse, Status>>;
+pub type AttachCall = mpsc::Sender<Result<v1::AttachResponse, Status>>;
 
 /// The way to each session's task.
 #[derive(Default)]
-pub struct Attachments(Mutex<HashMap<SessionId, mpsc::Sender<Keyboard>>>);
+pub struct Attachments(Mutex<HashMap<SessionId, mpsc::Sender<AttachCall>>>);
 
 impl Attachments {
-    pub(super) fn register(&self, session: SessionId) -> mpsc::Receiver<Keyboard> {
+    pub(super) fn register(&self, session: SessionId) -> mpsc::Receiver<AttachCall> {
         let (sender, receiver) = mpsc::channel(4);
         let mut all = self.0.lock();
         all.retain(|_, task| !task.is_closed());
@@ -30,8 +30,8 @@ impl Attachments {
         receiver
     }
 
-    pub fn ask(&self, session: SessionId, keyboard: Keyboard) -> Result<()> {
-        self.0.lock().get(&session).and_then(|task| task.try_send(keyboard).ok()).ok_or_else(|| {
+    pub fn ask(&self, session: SessionId, call: AttachCall) -> Result<()> {
+        self.0.lock().get(&session).and_then(|task| task.try_send(call).ok()).ok_or_else(|| {
             Code::NotFound.because(
                 "this machine's daemon does not hold that session",
                 "Run this on the session's own Node, while it is connected.",
@@ -42,31 +42,31 @@ impl Attachments {
 
 impl Session {
     /// Returns when the operator has handed it back. An error is the journal's.
-    pub(super) async fn attach(&mut self, session: &v1::DesiredSession, keyboard: Keyboard) -> Result<()> {
-        if keyboard.is_closed() {
+    pub(super) async fn attach(&mut self, session: &v1::DesiredSession, call: AttachCall) -> Result<()> {
+        if call.is_closed() {
             return Ok(());
         }
         self.stop_process().await;
-        let (reply, _capability, occupancy) = match self.open_keyboard(session).await {
+        let (reply, _capability, occupancy) = match self.plan_attachment(session).await {
             Ok(opened) => opened,
             Err(refusal) => {
-                keyboard.try_send(Err(refusal.into())).ok();
+                call.try_send(Err(refusal.into())).ok();
                 return Ok(());
             }
         };
         self.set_attached(true).await?;
-        keyboard.try_send(Ok(reply)).ok();
+        call.try_send(Ok(reply)).ok();
         loop {
             self.decline_interrupted_turn().await?;
             tokio::select! {
                 Ok(()) = self.desired.changed() => {}
-                () = keyboard.closed() => break,
+                () = call.closed() => break,
                 () = occupancy.evicted.cancelled() => {
                     let taken = Code::InvalidTransition.because(
                         format!("the Work in {}'s worktree has passed to another member", session.member),
                         "`harness work history` says where its uncommitted files are saved.",
                     );
-                    keyboard.try_send(Err(taken.into())).ok();
+                    call.try_send(Err(taken.into())).ok();
                     break;
                 }
             }
@@ -83,7 +83,7 @@ impl Session {
             desired.turn.as_ref().filter(|turn| turn.id != self.record.last_turn_id && !turn.started);
         let Some(turn) = waiting.filter(|turn| turn.interrupt) else { return Ok(()) };
         (self.record.last_turn_id, self.record.turn_is_open) = (turn.id.clone(), true);
-        self.end_turn(&desired, Ending::new(TurnOutcome::Interrupted, ""), HashSet::new(), false).await
+        self.abandon_turn(&desired, Ending::interrupted()).await
     }
 
     async fn set_attached(&mut self, attached: bool) -> Result<()> {
@@ -92,7 +92,7 @@ impl Session {
         self.save(Some(Report::SessionAttached(v1::SessionAttached { attached }))).await
     }
 
-    async fn open_keyboard(
+    async fn plan_attachment(
         &mut self,
         session: &v1::DesiredSession,
     ) -> Result<(v1::AttachResponse, Granted, Occupancy)> {
@@ -118,20 +118,12 @@ impl Session {
         let mut command =
             launch.located(Profile::plain_command(&config.provider).chain(&[flag.to_owned(), native]))?;
         if launch.launcher.sandbox.is_some() {
-            command = [launch.launcher.reaper.clone().into()]
-                .into_iter()
-                .chain(launch.launcher.keeping(command)?)
-                .collect();
+            command = launch.launcher.reaper_arguments(command)?;
+            command.insert(0, launch.launcher.reaper.clone().into());
         }
-        let text = |text: &std::ffi::OsString| text.to_string_lossy().into_owned();
         let reply = v1::AttachResponse {
-            command: command.iter().map(text).collect(),
-            environment: launch
-                .launcher
-                .environment
-                .iter()
-                .map(|(name, value)| (text(name), text(value)))
-                .collect(),
+            command: command.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+            environment: launch.variables().collect(),
             directory: launch.directory.display().to_string(),
         };
         Ok((reply, granted, config.workspace.occupy()))

@@ -1,4 +1,4 @@
-//! The gates that GitHub decides, and landing by pull request. Each is looked at until it is settled.
+//! The gates that GitHub decides, and landing by pull request. Each is polled until it is settled.
 
 mod api;
 mod checks;
@@ -6,9 +6,9 @@ mod pull;
 
 use std::time::Duration;
 
+use backon::BackoffBuilder;
 use harness_proto::{
-    Code, Gate, Result,
-    backoff::Backoff,
+    Code, Gate, Result, backoff,
     limits::TEXT_BYTES,
     text::clip,
     v1::{self, GateStatus},
@@ -22,12 +22,12 @@ use self::{
     checks::Checks,
     pull::{Published, Pull},
 };
-use super::{Job, Outcome, verdict};
+use super::{Job, Outcome, merged, obstructed, verdict};
 use crate::{config::Config, earlier_tests::Change, git::Source};
 
-/// How many looks a merged pull request with no checks is given for some to appear. After that it is taken for one
+/// How many polls a merged pull request with no checks is given for some to appear. After that it is taken for one
 /// in a repository that has none.
-const LOOKS_FOR_CHECKS: u32 = 4;
+const POLLS_FOR_CHECKS: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
 /// Whether GitHub can be reached with this machine's token. It returns the repository's name there.
@@ -36,8 +36,8 @@ pub async fn check(source: &Source) -> Result<String> {
     api.get::<IgnoredAny>("").await.map(|_| api.repository)
 }
 
-/// What one look found.
-enum Look {
+/// What one poll found.
+enum Poll {
     /// It goes on. The verdict says how it stands.
     Again(Outcome),
     Settled(Outcome),
@@ -51,7 +51,7 @@ struct Watch<'a> {
     /// The pull request that Harness has opened.
     number: Option<u64>,
     address: Option<String>,
-    looks_without_checks: u32,
+    polls_without_checks: u32,
     /// GitHub runs the candidate's own tests and workflows, and cannot be given the earlier ones.
     changed_tests: Vec<String>,
 }
@@ -63,33 +63,23 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
     let address = task.and_then(|task| task.pull_request.clone());
     let number = address.as_ref().and_then(|address| address.rsplit('/').next()?.parse().ok());
     let (from, to) = (&job.candidate.fork, &job.candidate.revision);
-    let mut watch = Watch {
-        changed_tests: Change { git: source.git(), from, to, patterns: source.settings.tests() }
-            .edited_tests()
-            .await?,
-        api: Api::connect(source).await?,
-        job,
-        source,
-        gate,
-        number,
-        address,
-        looks_without_checks: 0,
-    };
-    let (mut backoff, mut told) = (Backoff::up_to(interval * 10), None);
+    let change = Change { git: source.git(), from, to, patterns: source.settings.tests() };
+    let (changed_tests, api) = (change.edited_tests().await?, Api::connect(source).await?);
+    let mut watch = Watch { api, job, source, gate, number, address, polls_without_checks: 0, changed_tests };
+    let (mut delays, mut told) = (backoff(interval * 10).build(), None);
     loop {
-        let look = match (task, watch.gate.clone()) {
+        let poll = match (task, watch.gate.clone()) {
             (Some(task), _) => watch.own_pull_request(task).await,
             (_, Gate::GithubChecks(only)) => watch.checks(only.as_deref()).await,
             _ => watch.claimed_pull_request().await,
         };
-        let (standing, pause) = match look {
-            Ok(Look::Settled(outcome)) => return Ok(outcome),
-            Ok(Look::Again(standing)) => (standing, Some(interval)),
+        let (standing, pause) = match poll {
+            Ok(Poll::Settled(outcome)) => return Ok(outcome),
+            Ok(Poll::Again(standing)) => (standing, Some(interval)),
             Err(error) if error.code == Code::Unavailable => {
-                let asked = error
-                    .number(api::WAIT_SECONDS)
-                    .map(|seconds| Duration::from_secs(seconds.max(0) as u64 + 1));
-                (watch.verdict(GateStatus::Pending, format!("{}; trying again", error.message), ""), asked)
+                let asked =
+                    error.number(api::WAIT_SECONDS).map(|it| Duration::from_secs(it.max(0) as u64 + 1));
+                (watch.pending(format!("{}; trying again", error.message)), asked)
             }
             Err(error) => return Err(error),
         };
@@ -97,69 +87,65 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
             job.report(standing.clone()).await?;
             told = Some(standing);
         }
-        match pause {
+        let pause = match pause {
             Some(pause) => {
-                job.unless_stopped(sleep(pause.min(LONGEST_PAUSE))).await.map(|()| backoff.reset())?
+                delays = backoff(interval * 10).build();
+                pause.min(LONGEST_PAUSE)
             }
-            None => {
-                job.unless_stopped(async { tokio::join!(sleep(Duration::from_secs(1)), backoff.wait()).0 })
-                    .await?
-            }
-        }
+            None => delays.next().unwrap_or_default().max(Duration::from_secs(1)),
+        };
+        job.unless_stopped(sleep(pause)).await?;
     }
 }
 
 impl Watch<'_> {
-    fn verdict(&self, status: GateStatus, detail: String, log: &str) -> Outcome {
-        let (log, pull_request) = (clip(log, TEXT_BYTES).into_owned(), self.address.clone());
-        Outcome::Judged(v1::Verdict {
-            log,
-            pull_request,
-            ..verdict(&self.gate, status, &self.job.candidate.revision, detail)
-        })
+    fn verdict(&self, status: GateStatus, detail: String) -> v1::Verdict {
+        let verdict = verdict(&self.gate, status, &self.job.candidate.revision, detail);
+        v1::Verdict { pull_request: self.address.clone(), ..verdict }
+    }
+
+    fn pending(&self, detail: String) -> Outcome {
+        Outcome::Judged(self.verdict(GateStatus::Pending, detail))
     }
 
     /// Nothing stands in its way. Only checks that have run, and are green, show anything.
     fn clear(&self, detail: String, checks: &Checks) -> Outcome {
-        Outcome::Judged(v1::Verdict {
-            pull_request: self.address.clone(),
-            vacuous: !matches!(checks, Checks::Green(1..)),
-            changed_tests: self.changed_tests.clone(),
-            ..verdict(&self.gate, GateStatus::Passed, &self.job.candidate.revision, detail)
-        })
+        let (vacuous, changed_tests) = (!matches!(checks, Checks::Green(1..)), self.changed_tests.clone());
+        Outcome::Judged(v1::Verdict { vacuous, changed_tests, ..self.verdict(GateStatus::Passed, detail) })
     }
 
-    fn wait(&self, detail: impl Into<String>) -> Result<Look> {
-        Ok(Look::Again(self.verdict(GateStatus::Pending, detail.into(), "")))
+    fn wait(&self, detail: impl Into<String>) -> Result<Poll> {
+        Ok(Poll::Again(self.pending(detail.into())))
     }
 
     /// For a pull request that conflicts with its base.
-    async fn conflict(&self, number: u64) -> Result<Look> {
+    async fn conflict(&self, number: u64) -> Result<Poll> {
         let upstream = self.source.upstream().await?;
         upstream.fetch(self.source.git()).await?;
         let detail = format!(
             "#{number} conflicts with its base. Run `git merge {upstream}`, put that right, commit, and submit again."
         );
-        Ok(Look::Settled(Outcome::Obstructed(v1::Merge { detail, ..Default::default() })))
+        Ok(Poll::Settled(obstructed("", detail)))
     }
 
-    fn settle(&self, status: GateStatus, detail: String, log: &str) -> Result<Look> {
-        Ok(Look::Settled(self.verdict(status, detail, log)))
+    fn settle(&self, status: GateStatus, detail: String, log: &str) -> Result<Poll> {
+        let log = clip(log, TEXT_BYTES).into_owned();
+        Ok(Poll::Settled(Outcome::Judged(v1::Verdict { log, ..self.verdict(status, detail) })))
     }
 
-    async fn checks(&mut self, only: Option<&str>) -> Result<Look> {
+    async fn checks(&mut self, only: Option<&str>) -> Result<Poll> {
         match self.api.checks(&self.job.candidate.revision, only).await? {
             Checks::NoneYet => self.wait("GitHub has no checks for it yet"),
             Checks::Pending => self.wait("its checks are running on GitHub"),
             checks @ Checks::Green(count) => {
-                Ok(Look::Settled(self.clear(format!("{count} green on GitHub"), &checks)))
+                Ok(Poll::Settled(self.clear(format!("{count} green on GitHub"), &checks)))
             }
             Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
         }
     }
 
     /// For the `pr-merged` gate.
-    async fn claimed_pull_request(&mut self) -> Result<Look> {
+    async fn claimed_pull_request(&mut self) -> Result<Poll> {
         let candidate = &self.job.candidate;
         let Some(number) = candidate.artifact_refs.iter().find_map(|it| self.api.pull_number(it)) else {
             let detail = format!("no --artifact-ref is a pull request of {}", self.api.repository);
@@ -188,26 +174,24 @@ impl Watch<'_> {
         match self.api.checks(&candidate.revision, None).await? {
             Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
             checks if self.is_through(&pull, &checks) => {
-                Ok(Look::Settled(self.clear(describe(&pull, &checks), &checks)))
+                Ok(Poll::Settled(self.clear(describe(&pull, &checks), &checks)))
             }
             checks => self.wait(describe(&pull, &checks)),
         }
     }
 
-    async fn own_pull_request(&mut self, task: &v1::FollowTask) -> Result<Look> {
+    async fn own_pull_request(&mut self, task: &v1::FollowTask) -> Result<Poll> {
         let candidate = &self.job.candidate;
-        let end =
-            |commit: &str, detail: String| v1::Merge { commit: commit.to_owned(), detail, warning: None };
         let number = match self.number {
             Some(number) => number,
             None => match self.api.publish(self.source, candidate, &task.summary).await? {
-                Published::As(number) => *self.number.insert(number),
-                Published::Not(obstacle) => return Ok(Look::Settled(Outcome::Obstructed(end("", obstacle)))),
-                Published::Needlessly => {
+                Published::Opened(number) => *self.number.insert(number),
+                Published::Obstructed(obstacle) => return Ok(Poll::Settled(obstructed("", obstacle))),
+                Published::AlreadyInBase => {
                     let detail = format!("{} already has all of it", self.source.base);
                     return Ok(match task.accepted {
-                        true => Look::Settled(Outcome::Merged(end("", detail))),
-                        false => Look::Again(self.clear(detail, &Checks::NoneYet)),
+                        true => Poll::Settled(merged("", detail)),
+                        false => Poll::Again(self.clear(detail, &Checks::NoneYet)),
                     });
                 }
             },
@@ -225,21 +209,16 @@ impl Watch<'_> {
         }
 
         // While it is open, GitHub may still be showing the head of the last submission.
-        let checks = self
-            .api
-            .checks(if pull.is_merged() { &pull.head.sha } else { &candidate.revision }, None)
-            .await?;
+        let head = if pull.is_merged() { &pull.head.sha } else { &candidate.revision };
+        let checks = self.api.checks(head, None).await?;
         if !task.waived {
-            match &checks {
-                Checks::Red { detail, log } if pull.is_merged() => {
-                    return self.settle(
-                        GateStatus::Error,
-                        format!("#{number} was merged, and is {detail}"),
-                        log,
-                    );
-                }
-                Checks::Red { detail, log } => return self.settle(GateStatus::Failed, detail.clone(), log),
-                _ => {}
+            if let Checks::Red { detail, log } = &checks {
+                return match pull.is_merged() {
+                    true => {
+                        self.settle(GateStatus::Error, format!("#{number} was merged, and is {detail}"), log)
+                    }
+                    false => self.settle(GateStatus::Failed, detail.clone(), log),
+                };
             }
             if pull.is_open()
                 && let Some((detail, log)) = self.api.objections(number, &candidate.revision).await?
@@ -249,24 +228,22 @@ impl Watch<'_> {
         }
         if task.accepted && (self.is_through(&pull, &checks) || (task.waived && pull.is_merged())) {
             let commit = pull.merge_commit_sha.as_ref().unwrap_or(&pull.head.sha);
-            return Ok(Look::Settled(Outcome::Merged(end(
-                commit,
-                format!("{} was merged as {commit:.12}", pull.html_url),
-            ))));
+            let detail = format!("{} was merged as {commit:.12}", pull.html_url);
+            return Ok(Poll::Settled(merged(commit, detail)));
         }
         if task.accepted && pull.is_open() && pull.draft {
             self.api.mark_ready(&pull.node_id).await?;
         }
-        Ok(Look::Again(self.clear(describe(&pull, &checks), &checks)))
+        Ok(Poll::Again(self.clear(describe(&pull, &checks), &checks)))
     }
 
     /// Whether it is merged, and has no check that is red or still to come.
     fn is_through(&mut self, pull: &Pull, checks: &Checks) -> bool {
-        self.looks_without_checks += u32::from(pull.is_merged() && matches!(checks, Checks::NoneYet));
+        self.polls_without_checks += u32::from(pull.is_merged() && matches!(checks, Checks::NoneYet));
         pull.is_merged()
             && match checks {
                 Checks::Green(_) => true,
-                Checks::NoneYet => self.looks_without_checks > LOOKS_FOR_CHECKS,
+                Checks::NoneYet => self.polls_without_checks > POLLS_FOR_CHECKS,
                 Checks::Pending | Checks::Red { .. } => false,
             }
     }

@@ -1,6 +1,6 @@
 //! Any agent that speaks the Agent Client Protocol: Kimi, Gemini CLI, OpenCode and others.
 
-mod asks;
+mod approval;
 mod connection;
 mod opening;
 mod usage;
@@ -21,25 +21,29 @@ use tokio::time::{Instant, timeout};
 use uuid::Uuid;
 
 use self::{
-    asks::Asks,
-    connection::{Connection, Heard, Reply},
+    approval::ApprovalRules,
+    connection::{Connection, Incoming, Reply},
     opening::Opened,
     usage::Meter,
 };
-use super::{Ending, Event, Launch, Provider, Tally};
+use super::{
+    Ending, Event, Launch, Provider, Usage,
+    wire::{first_text, items},
+};
 use crate::{config::Ceiling, log::Log};
 
 /// How often an agent's own files are looked at for news that it does not send, during a turn and at its end.
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 const VERDICT_INTERVAL: Duration = Duration::from_millis(20);
 const VERDICT_PATIENCE: Duration = Duration::from_secs(2);
+const MOST_SPEECH_BYTES: usize = 1 << 20;
 const AUTHENTICATION_REQUIRED: i64 = -32000;
 
 pub struct Acp {
     connection: Connection,
     log: Log,
     ceiling: Ceiling,
-    asks: Asks,
+    approval: ApprovalRules,
     session: Opened,
     meter: Meter,
     /// Where the session's cost is noted, which an agent gives only as a total over all its processes.
@@ -58,7 +62,7 @@ struct Turn {
     action: String,
     /// Of the calls that are under way, by id. A prompt may show only the start of one.
     commands: HashMap<String, String>,
-    reported: (Tally, String),
+    reported: (Usage, String),
     /// What it has said since the last entry in the log.
     speech: String,
     /// The prompt's reply, and when it came.
@@ -74,12 +78,12 @@ impl Acp {
             Some((id, cost)) if id == session.id => cost.parse().ok(),
             _ => Some(0),
         };
-        let state = launch.profile.state(&launch.launcher.environment).into_iter().next().unwrap_or_default();
+        let state = launch.state_folder();
         Ok(Self {
             connection,
             log: launch.log.clone(),
             ceiling: launch.ceiling,
-            asks: Asks::of(launch.profile, &state, &launch.directory),
+            approval: ApprovalRules::of(launch.profile, &state, &launch.directory),
             meter: Meter::new(launch.profile, &state, &session.id, cost_so_far),
             session,
             cost_note: launch.notes.clone(),
@@ -91,15 +95,14 @@ impl Acp {
 
     fn on_update(&mut self, update: &Value) {
         let Some(turn) = &mut self.turn else { return };
-        let title = update["title"].as_str().and_then(|title| title.lines().next());
+        let title = update["title"].as_str().and_then(|it| it.lines().next()).map(|it| format!("{it:.200}"));
         let (id, mut call) = (update["toolCallId"].as_str().unwrap_or_default(), None);
         match update["sessionUpdate"].as_str().unwrap_or_default() {
             "usage_update" => return self.meter.on_update(update),
             "agent_message_chunk" => {
-                turn.speech += update["content"]["text"]
-                    .as_str()
-                    .filter(|_| turn.speech.len() < 1 << 20)
-                    .unwrap_or_default();
+                if turn.speech.len() < MOST_SPEECH_BYTES {
+                    turn.speech += update["content"]["text"].as_str().unwrap_or_default();
+                }
                 "writing".clone_into(&mut turn.action);
             }
             "tool_call" | "tool_call_update" if update["status"] == "completed" => {
@@ -107,11 +110,9 @@ impl Acp {
                 "thinking".clone_into(&mut turn.action)
             }
             "tool_call" | "tool_call_update" => {
-                turn.commands.extend(asks::command_in(update).map(|command| (id.to_owned(), command)));
-                if let Some(title) =
-                    title.map(|title| format!("{title:.200}")).filter(|title| *title != turn.action)
-                {
-                    turn.write_down(&self.log);
+                turn.commands.extend(approval::command_in(update).map(|command| (id.to_owned(), command)));
+                if let Some(title) = title.filter(|title| *title != turn.action) {
+                    turn.log_speech(&self.log);
                     self.log.entry("runs", &title);
                     call = Some(Event::Calls(title.clone()));
                     turn.action = title;
@@ -132,28 +133,21 @@ impl Acp {
             responder.respond_with_error(agent_client_protocol::Error::method_not_found()).ok();
             return;
         }
-        let (call, options) =
-            (&params["toolCall"], params["options"].as_array().map_or(&[][..], Vec::as_slice));
-        let of_kind = |kind: &'static str| options.iter().filter(move |option| option["kind"] == kind);
+        let call = &params["toolCall"];
+        let of_kind = |kind: &'static str| items(&params["options"]).filter(move |it| it["kind"] == kind);
         // A question comes as a prompt in which each answer is one way of allowing it.
         if self.turn.is_some() && (call["title"] == "AskUserQuestion" || of_kind("allow_once").count() > 1) {
-            let text =
-                [&call["content"][0]["content"]["text"], &call["title"]].into_iter().find_map(Value::as_str);
-            let (id, answers) =
-                (Uuid::now_v7().to_string(), of_kind("allow_once").cloned().collect::<Vec<Value>>());
-            let options =
-                answers.iter().filter_map(|option| option["name"].as_str()).map(str::to_owned).collect();
-            self.events.push_back(Event::Question {
-                id: id.clone(),
-                text: text.unwrap_or("(The agent gave no text.)").to_owned(),
-                options,
-            });
+            let text = first_text([&call["content"][0]["content"]["text"], &call["title"]]);
+            let text = text.unwrap_or("(The agent gave no text.)").to_owned();
+            let (id, answers) = (Uuid::now_v7().to_string(), Vec::from_iter(of_kind("allow_once").cloned()));
+            let options = answers.iter().filter_map(|it| it["name"].as_str()).map(str::to_owned).collect();
+            self.events.push_back(Event::Question { id: id.clone(), text, options });
             self.questions.insert(id, (responder, answers));
             return;
         }
         let edits = ["edit", "delete", "move"].iter().any(|kind| call["kind"] == *kind);
         let command = self.turn.as_ref().and_then(|turn| turn.commands.get(call["toolCallId"].as_str()?));
-        let is_users_wish = self.asks.cover(call, command.map(String::as_str));
+        let is_users_wish = self.approval.cover(call, command.map(String::as_str));
         if is_users_wish {
             self.log.entry("is refused", &format!("{}, because a rule asks for a person", call["title"]));
         }
@@ -165,28 +159,25 @@ impl Acp {
     }
 
     /// Queues whatever is news: progress, and the end once all is known about it.
-    fn take_stock(&mut self) {
+    fn queue_changes(&mut self) {
         let Some(turn) = &mut self.turn else { return };
         let now = (self.meter.used(), turn.action.clone());
         if now != std::mem::replace(&mut turn.reported, now.clone()) {
             self.events.push_back(Event::Progress { used: now.0, action: now.1 });
         }
-        let Some((reply, _)) =
-            turn.reply.take_if(|(_, at)| !self.meter.awaits_verdict() || at.elapsed() > VERDICT_PATIENCE)
-        else {
-            return;
-        };
-        turn.write_down(&self.log);
+        let is_final = |at: &Instant| !self.meter.awaits_verdict() || at.elapsed() > VERDICT_PATIENCE;
+        let Some((reply, _)) = turn.reply.take_if(|(_, at)| is_final(at)) else { return };
+        turn.log_speech(&self.log);
         let ending = match (reply, self.meter.hidden_failure()) {
             // OpenCode calls it a normal end if it was cancelled while waiting to retry.
-            _ if turn.cancelled => Ending::new(TurnOutcome::Interrupted, ""),
+            _ if turn.cancelled => Ending::interrupted(),
             (_, Some((status, complaint))) => Ending::of_api(status, complaint),
             (Err((AUTHENTICATION_REQUIRED, complaint)), _) => Ending::of_api(Some(401), &complaint),
             (Err((code, complaint)), _) => {
                 Ending::of_api((400..600).contains(&code).then_some(code), &complaint)
             }
             (Ok(reply), _) => match reply["stopReason"].as_str().unwrap_or_default() {
-                "cancelled" => Ending::new(TurnOutcome::Interrupted, ""),
+                "cancelled" => Ending::interrupted(),
                 "refusal" => Ending::new(TurnOutcome::Failed, "the model refused"),
                 _ if !turn.accepted => Ending::new(
                     TurnOutcome::Failed,
@@ -201,16 +192,12 @@ impl Acp {
         }
         self.events.push_back(Event::Ended(Ending { used: turn.reported.0, ..ending }));
         self.turn = None;
-        self.drop_questions();
-    }
-
-    fn drop_questions(&mut self) {
         self.questions.drain().for_each(|(_, (responder, _))| choose(responder, None));
     }
 }
 
 impl Turn {
-    fn write_down(&mut self, log: &Log) {
+    fn log_speech(&mut self, log: &Log) {
         if !self.speech.is_empty() {
             log.entry("says", &std::mem::take(&mut self.speech));
         }
@@ -230,10 +217,8 @@ impl Provider for Acp {
     fn start_turn(&mut self, _: &str, prompt: String) {
         self.meter.begin_turn();
         self.turn = Some(Turn::default());
-        self.connection.request(&PromptRequest::new(
-            self.session.id.clone(),
-            vec![ContentBlock::Text(TextContent::new(prompt))],
-        ));
+        let content = vec![ContentBlock::Text(TextContent::new(prompt))];
+        self.connection.request(&PromptRequest::new(self.session.id.clone(), content));
     }
 
     /// The protocol can carry only a choice among the options.
@@ -241,11 +226,8 @@ impl Provider for Acp {
         let plain = |text: &str| text.trim().trim_end_matches('.').to_lowercase();
         let is_named =
             |option: &&Value| option["name"].as_str().is_some_and(|name| plain(name) == plain(text));
-        let Some(chosen) =
-            self.questions.get(question_id).and_then(|(_, options)| options.iter().find(is_named)).cloned()
-        else {
-            return false;
-        };
+        let Some((_, options)) = self.questions.get(question_id) else { return false };
+        let Some(chosen) = options.iter().find(is_named).cloned() else { return false };
         self.questions.remove(question_id).map(|(responder, _)| choose(responder, Some(&chosen))).is_some()
     }
 
@@ -264,18 +246,18 @@ impl Provider for Acp {
                 if turn.reply.is_some() { VERDICT_INTERVAL } else { LOOK_INTERVAL }
             });
             match timeout(interval, self.connection.next()).await {
-                Ok(Ok(Heard::Update(update))) => self.on_update(&update),
-                Ok(Ok(Heard::Request(request, responder))) => {
+                Ok(Ok(Incoming::Update(update))) => self.on_update(&update),
+                Ok(Ok(Incoming::Request(request, responder))) => {
                     self.on_request(&request.method, &request.params, *responder)
                 }
-                Ok(Ok(Heard::Reply(reply))) => {
+                Ok(Ok(Incoming::Reply(reply))) => {
                     reply.iter().for_each(|reply| self.meter.on_reply(&reply["usage"]));
                     self.turn.iter_mut().for_each(|turn| turn.reply = Some((reply.clone(), Instant::now())));
                 }
-                Ok(Err(last_words)) => return Event::Died(last_words),
+                Ok(Err(exit_cause)) => return Event::Died(exit_cause),
                 Err(_) => {}
             }
-            self.take_stock();
+            self.queue_changes();
         }
     }
 

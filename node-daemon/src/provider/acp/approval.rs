@@ -3,11 +3,13 @@
 
 use std::{fs, path::Path};
 
+use harness_proto::file;
+use regex::Regex;
 use serde_json::Value;
 
-use crate::{config::profile::Profile, pattern::Regex};
+use crate::{config::profile::Profile, provider::wire::first_text};
 
-pub enum Asks {
+pub enum ApprovalRules {
     Rules(Vec<Rule>),
     /// OpenCode asks only where a rule says to, and before it leaves its folder, which is for the ceiling to rule on.
     AllButLeavingItsFolder,
@@ -19,21 +21,21 @@ pub struct Rule {
     command: Option<Regex>,
 }
 
-impl Asks {
+impl ApprovalRules {
     /// `state` is the agent's folder of settings, and `directory` the one that it works in.
     pub fn of(profile: Profile, state: &Path, directory: &Path) -> Self {
         let read = |path: &Path| -> Option<Value> { toml::from_str(&fs::read_to_string(path).ok()?).ok() };
         Self::Rules(match profile {
             Profile::OpenCode => return Self::AllButLeavingItsFolder,
-            Profile::Kimi => read(&state.join("config.toml")).iter().flat_map(kimis).collect(),
+            Profile::Kimi => read(&state.join("config.toml")).iter().flat_map(kimi_rules).collect(),
             Profile::Gemini => {
                 let folders = [
                     state.join("policies"),
                     directory.join(".gemini/policies"),
                     "/etc/gemini-cli/policies".into(),
                 ];
-                let files = folders.iter().flat_map(fs::read_dir).flatten().flatten();
-                files.filter_map(|file| read(&file.path())).flat_map(|policy| geminis(&policy)).collect()
+                let files = folders.iter().flat_map(|folder| file::entries(folder));
+                files.filter_map(|file| read(&file.path())).flat_map(|policy| gemini_rules(&policy)).collect()
             }
             _ => Vec::new(),
         })
@@ -78,10 +80,10 @@ fn each(value: &Value) -> &[Value] {
 }
 
 /// Each has a pattern such as `Bash(git push*)`.
-fn kimis(config: &Value) -> Vec<Rule> {
+fn kimi_rules(config: &Value) -> Vec<Rule> {
     let listed = each(&config["permission"]["rules"]).iter().filter(|rule| rule["decision"] == "ask");
     let rules = listed.chain(each(&config["permission"]["ask"])).filter_map(|rule| {
-        let pattern = [rule, &rule["pattern"], &rule["tool"]].into_iter().find_map(Value::as_str)?;
+        let pattern = first_text([rule, &rule["pattern"], &rule["tool"]])?;
         let (tool, glob) = pattern.trim_end_matches(')').split_once('(').unwrap_or((pattern, ""));
         let words: Vec<String> = glob.split(['*', '?']).map(|part| regex::escape(part.trim())).collect();
         let is_plain = tool == "Bash" && !glob.contains(['{', '[', '!']);
@@ -90,14 +92,12 @@ fn kimis(config: &Value) -> Vec<Rule> {
     rules.collect()
 }
 
-fn geminis(policy: &Value) -> Vec<Rule> {
+fn gemini_rules(policy: &Value) -> Vec<Rule> {
     let mut rules: Vec<Rule> = Vec::new();
     for rule in each(&policy["rule"]).iter().filter(|rule| rule["decision"] == "ask_user") {
         let texts = |key: &str| each(&rule[key]).iter().filter_map(Value::as_str);
-        let patterns: Vec<String> = texts("commandPrefix")
-            .map(regex::escape)
-            .chain(texts("commandRegex").map(str::to_owned))
-            .collect();
+        let prefixes = texts("commandPrefix").map(regex::escape);
+        let patterns: Vec<String> = prefixes.chain(texts("commandRegex").map(str::to_owned)).collect();
         let tools: Vec<&str> = match texts("mcpName").next() {
             Some(server) => vec![server],
             None if !patterns.is_empty() => vec!["run_shell_command"],
@@ -117,7 +117,7 @@ mod tests {
 
     #[test]
     fn a_rule_covers_its_own_tool_and_commands_and_no_others() {
-        let gemini = Asks::Rules(geminis(&json!({"rule": [
+        let gemini = ApprovalRules::Rules(gemini_rules(&json!({"rule": [
             {"commandPrefix": ["git push", "npm publish"], "decision": "ask_user"},
             {"toolName": "web_fetch", "decision": "ask_user"},
             {"mcpName": "tracker", "toolName": "*", "decision": "ask_user"},
@@ -135,8 +135,9 @@ mod tests {
                 && !covers("other", "work (harness)")
         );
 
-        let kimi =
-            Asks::Rules(kimis(&json!({"permission": {"ask": ["Bash(git push *)", {"tool": "FetchURL"}]}})));
+        let kimi = ApprovalRules::Rules(kimi_rules(
+            &json!({"permission": {"ask": ["Bash(git push *)", {"tool": "FetchURL"}]}}),
+        ));
         let covers = |title: &str, command| kimi.cover(&json!({"title": title}), command);
         assert!(covers("Bash", Some("git push")) && covers("Bash", None) && covers("FetchURL", None));
         assert!(!covers("Bash", Some("git pull")) && !covers("Write", None));

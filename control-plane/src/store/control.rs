@@ -5,7 +5,7 @@ use harness_proto::{
     ids::{ControlId, MembershipId, TeamId},
 };
 
-use super::{Statement, Tx, rows, sql};
+use super::{Statement, Tx, insert, rows, sql};
 use crate::domain::control::{Control, State};
 
 rows! {
@@ -39,19 +39,10 @@ pub async fn unsettled(tx: &Tx, team: TeamId, member: Option<MembershipId>) -> R
 
 pub fn insert(team: TeamId, control: &Control) -> Statement {
     let (question, delivery) = control.answers.unzip();
-    sql!(
-        "INSERT INTO control (team_id, id, member_id, kind, turn_id, text, question_id, delivery_id, state)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-        team,
-        control.id,
-        control.member,
-        control.kind,
-        control.turn,
-        control.text.clone(),
-        question,
-        delivery,
-        control.state,
-    )
+    insert! { control {
+        team_id: team, id: control.id, member_id: control.member, kind: control.kind, turn_id: control.turn,
+        text: control.text.clone(), question_id: question, delivery_id: delivery, state: control.state,
+    } }
 }
 
 pub fn end(team: TeamId, id: ControlId, state: State, detail: String) -> Statement {

@@ -8,7 +8,7 @@ use harness_proto::{
     ids::{InvitationId, NodeGeneration, NodeId, PersonId, SessionGeneration, SessionId, TeamId, TicketId},
 };
 
-use super::{Row, Statement, Tx, rows, sql};
+use super::{Row, Statement, Tx, insert, rows, sql};
 
 /// What the database says now about a key, and about a session that its Node speaks for.
 pub struct Registration {
@@ -81,13 +81,7 @@ pub fn register(key_hash: [u8; 32], principal: Principal, ticket: Option<TicketI
         Principal::Node(id) => (None, Some(id)),
         Principal::Member(..) => (None, None),
     };
-    sql!(
-        "INSERT INTO credential (key_hash, person_id, node_id, ticket_id) VALUES ($1, $2, $3, $4)",
-        key_hash,
-        person,
-        node,
-        ticket
-    )
+    insert! { credential { key_hash: key_hash, person_id: person, node_id: node, ticket_id: ticket } }
 }
 
 /// Ends a person's logins, and the unspent invitations for them or by them.

@@ -7,7 +7,7 @@ use harness_proto::{
     ids::{PersonId, TeamId},
 };
 
-use super::{Statement, Tx, sql};
+use super::{Statement, Tx, insert, sql};
 use crate::domain::cross_team::CrossTeamMessage;
 
 /// More than this waits for the next look.
@@ -15,12 +15,7 @@ const BATCH: i64 = 200;
 
 pub fn send(post: CrossTeamMessage) -> Statement {
     let team = post.to.team();
-    sql!(
-        "INSERT INTO post (team_id, person_id, record) VALUES ($1, $2, $3)",
-        team,
-        post.to.person.filter(|_| team.is_none()),
-        post
-    )
+    insert! { post { team_id: team, person_id: post.to.person.filter(|_| team.is_none()), record: post } }
 }
 
 /// Oldest first. It needs the Team's lock.

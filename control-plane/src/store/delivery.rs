@@ -6,7 +6,7 @@ use harness_proto::{
 };
 use uuid::Uuid;
 
-use super::{Row, Statement, Tx, rows, sql};
+use super::{Row, Statement, Tx, insert, rows, sql};
 use crate::domain::{
     alert,
     delivery::{Class, Delivery, DeliveryContent, Proof, State},
@@ -205,28 +205,14 @@ pub fn queue(team: TeamId, content: DeliveryContent) -> Statement {
         Class::Mail(_) => "mail",
         Class::Alert(_) => "alert",
     };
-    sql!(
-        "INSERT INTO delivery (team_id, id, seq, member_id, class, kind, topic, work_id, sender_id, sender, text, quote,
-                               urgency, wakes, lasts, awaited, holds_id)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)",
-        team,
-        delivery.id,
-        delivery.seq,
-        delivery.to,
-        class,
-        delivery.class.kind(),
-        delivery.topic,
-        content.work.map(|work| work.id),
-        delivery.from,
-        content.sender,
-        content.text,
-        harness_proto::text::clip(&content.quote, QUOTE_BYTES).into_owned(),
-        delivery.urgency,
-        delivery.wakes,
-        delivery.lasts,
-        delivery.awaited,
-        delivery.holds,
-    )
+    let quote = harness_proto::text::clip(&content.quote, QUOTE_BYTES).into_owned();
+    insert! { delivery {
+        team_id: team, id: delivery.id, seq: delivery.seq, member_id: delivery.to,
+        class: class, kind: delivery.class.kind(), topic: delivery.topic, work_id: content.work.map(|work| work.id),
+        sender_id: delivery.from, sender: content.sender, text: content.text, quote: quote,
+        urgency: delivery.urgency, wakes: delivery.wakes, lasts: delivery.lasts,
+        awaited: delivery.awaited, holds_id: delivery.holds,
+    } }
 }
 
 /// Ends the deliveries and alerts that asked somebody to act on `work` where it stood.

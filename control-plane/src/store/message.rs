@@ -9,7 +9,7 @@ use harness_proto::{
 };
 use uuid::Uuid;
 
-use super::{Page, Statement, Tx, delivery::delivery_columns, read_if, rows, sql};
+use super::{Page, Statement, Tx, delivery::delivery_columns, insert, read_if, rows, sql};
 use crate::domain::{
     delivery::{Class, Delivery, DeliveryContent},
     message::{Content, Copy, Message},
@@ -150,25 +150,11 @@ async fn page(tx: &Tx, team: TeamId, statement: Statement, limit: i64) -> Result
 
 pub fn insert(team: TeamId, message: &Message) -> Statement {
     let content = message.content.clone();
-    sql!(
-        "INSERT INTO message (team_id, id, seq, sender_id, sender, kind, body, work_id, correlation_id, causation_id,
-                              urgency, desired_response, response_required, options, recommended, postmark)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16)",
-        team,
-        message.id,
-        message.seq,
-        message.sender.id,
-        message.sender.name.clone(),
-        message.kind,
-        content.body,
-        message.work.map(|work| work.id),
-        message.correlation,
-        message.causation,
-        content.urgency,
-        content.desired_response,
-        content.response_required,
-        content.options,
-        content.recommended,
-        message.postmark.clone(),
-    )
+    insert! { message {
+        team_id: team, id: message.id, seq: message.seq, sender_id: message.sender.id, sender: message.sender.name.clone(),
+        kind: message.kind, body: content.body, work_id: message.work.map(|work| work.id),
+        correlation_id: message.correlation, causation_id: message.causation, urgency: content.urgency,
+        desired_response: content.desired_response, response_required: content.response_required,
+        options: content.options, recommended: content.recommended, postmark: message.postmark.clone(),
+    } }
 }

@@ -51,11 +51,25 @@ pub use self::row::{FromRow, Row};
 macro_rules! sql {
     ($text:expr $(, $parameter:expr)* $(,)?) => {{
         #[cfg(test)]
-        inventory::submit!($crate::store::tests::Written($text, &[$(stringify!($parameter)),*]));
+        inventory::submit!($crate::store::tests::Written(|| $text, &[$(stringify!($parameter)),*]));
         $crate::store::Statement { text: $text, parameters: vec![$(Box::new($parameter)),*] }
     }};
 }
 use sql;
+
+/// A plain `INSERT` of one row, with each column beside its value. One whose type is a domain is written `column as text`.
+macro_rules! insert {
+    ($table:ident { $($column:ident $(as $cast:ident)?: $value:expr),+ $(,)? }) => {{
+        static TEXT: std::sync::LazyLock<String> = std::sync::LazyLock::new(|| {
+            let casts = [$(concat!("" $(, "::", stringify!($cast))?)),+];
+            let values: Vec<String> = casts.iter().zip(1..).map(|(cast, n)| format!("${n}{cast}")).collect();
+            let columns = [$(stringify!($column)),+].join(", ");
+            format!("INSERT INTO {} ({columns}) VALUES ({})", stringify!($table), values.join(", "))
+        });
+        $crate::store::sql!(TEXT.as_str(), $($value),+)
+    }};
+}
+use insert;
 
 /// Why the member whose MemberRun is `r` and whose session is `s` gets no turns, as a word or NULL.
 macro_rules! hold {
@@ -106,7 +120,7 @@ mod tests {
     use harness_tests::{Space, block_on};
 
     /// Each use of `sql!`: its text, and its parameters.
-    pub struct Written(pub &'static str, pub &'static [&'static str]);
+    pub struct Written(pub fn() -> &'static str, pub &'static [&'static str]);
     inventory::collect!(Written);
 
     #[test]
@@ -117,6 +131,7 @@ mod tests {
         harness_tests::RUNTIME.spawn(connection);
         assert!(inventory::iter::<Written>().count() > 200);
         for Written(text, parameters) in inventory::iter::<Written> {
+            let text = text();
             let prepared = block_on(client.prepare(text)).unwrap_or_else(|error| panic!("{error:?}: {text}"));
             assert_eq!(prepared.params().len(), parameters.len(), "{text}");
         }

@@ -8,7 +8,7 @@ use harness_proto::{
     text::clip,
 };
 
-use super::{DIRECTORY_PAGE, Page, Statement, Tx, rows, sql};
+use super::{DIRECTORY_PAGE, Page, Statement, Tx, insert, rows, sql};
 use crate::domain::node::{Node, Offer, Project, Provider};
 
 rows! {
@@ -72,7 +72,7 @@ pub async fn names_starting(tx: &Tx, stem: &Name) -> Result<Vec<String>> {
 }
 
 pub fn insert(id: NodeId, name: &Name) -> Statement {
-    sql!("INSERT INTO node (id, name, name_key) VALUES ($1, $2, $3)", id, name.clone(), name.key())
+    insert! { node { id: id, name: name.clone(), name_key: name.key() } }
 }
 
 pub fn add_operator(node: NodeId, person: PersonId) -> Statement {

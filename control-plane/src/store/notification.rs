@@ -8,7 +8,7 @@ use harness_proto::{
     text::clip,
 };
 
-use super::{Statement, Tx, rows, sql};
+use super::{Statement, Tx, insert, rows, sql};
 
 /// Slack shows 3,000 characters, and a desktop fewer.
 const TEXT_BYTES: usize = 2000;
@@ -54,13 +54,7 @@ pub async fn notifiers(tx: &Tx, person: PersonId) -> Result<Vec<Notifier>> {
 }
 
 pub fn add(person: PersonId, url: Option<String>, node: Option<NodeId>) -> Statement {
-    sql!(
-        "INSERT INTO notifier (id, person_id, url, node_id) VALUES ($1, $2, $3, $4)",
-        NotifierId::generate(),
-        person,
-        url,
-        node
-    )
+    insert! { notifier { id: NotifierId::generate(), person_id: person, url: url, node_id: node } }
 }
 
 /// One of a person's, or all of them.

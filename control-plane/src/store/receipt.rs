@@ -3,7 +3,7 @@
 use harness_proto::Result;
 use uuid::Uuid;
 
-use super::{Statement, Tx, rows, sql};
+use super::{Statement, Tx, insert, rows, sql};
 
 /// Whose key it is, and where.
 #[derive(Clone)]
@@ -34,15 +34,10 @@ pub async fn find(tx: &Tx, key: Key) -> Result<Vec<Receipt>> {
 }
 
 pub fn insert((key, receipt): (Key, Receipt)) -> Statement {
-    sql!(
-        "INSERT INTO receipt (team_id, caller_id, key, object_id, payload_hash, reply) VALUES ($1, $2, $3, $4, $5, $6)",
-        key.team,
-        key.caller,
-        key.text,
-        receipt.object,
-        receipt.payload_hash,
-        receipt.reply,
-    )
+    insert! { receipt {
+        team_id: key.team, caller_id: key.caller, key: key.text,
+        object_id: receipt.object, payload_hash: receipt.payload_hash, reply: receipt.reply,
+    } }
 }
 
 pub fn expire(days: u16) -> Statement {

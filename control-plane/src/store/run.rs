@@ -5,7 +5,7 @@ use harness_proto::{
     ids::{MemberRunId, MembershipId, RunId, Seq, TeamId},
 };
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, rows, sql};
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, insert, rows, sql};
 use crate::domain::{
     budget::Budget,
     run::{Counts, PauseReason, Run, Status},
@@ -146,13 +146,8 @@ pub fn open(team: &Team, id: RunId, objective: String) -> Vec<Statement> {
 
 /// `None` outside a run.
 pub fn join(team: &Team, member: &Member) -> Option<Statement> {
-    Some(sql!(
-        "INSERT INTO member_run (team_id, run_id, member_id, id) VALUES ($1, $2, $3, $4)",
-        team.id,
-        team.open_run()?,
-        member.id,
-        member.member_run?,
-    ))
+    let (run, id) = team.open_run().zip(member.member_run)?;
+    Some(insert! { member_run { team_id: team.id, run_id: run, member_id: member.id, id: id } })
 }
 
 /// `status` is `active`, `closed` or `retired`.

@@ -3,7 +3,7 @@
 use harness_proto::{Name, Result};
 use uuid::Uuid;
 
-use super::{Statement, Tx, rows, sql};
+use super::{Statement, Tx, insert, rows, sql};
 
 pub struct Space {
     pub name: Name,
@@ -27,13 +27,9 @@ pub fn lock() -> Statement {
 }
 
 pub fn insert(space: Space) -> Statement {
-    sql!(
-        "INSERT INTO space (name, address, ca_certificate, ca_key_sealed) VALUES ($1, $2, $3, $4)",
-        space.name,
-        space.address,
-        space.ca_certificate,
-        space.ca_key_sealed,
-    )
+    insert! { space {
+        name: space.name, address: space.address, ca_certificate: space.ca_certificate, ca_key_sealed: space.ca_key_sealed,
+    } }
 }
 
 pub fn set_address(address: String) -> Statement {

@@ -7,7 +7,7 @@ use harness_proto::{
     ids::{AgentId, MembershipId, PersonId, ProjectId, TeamId},
 };
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, rows, sql};
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, insert, rows, sql};
 use crate::domain::{
     bounds::Bounds,
     loop_counters::LoopCounters,
@@ -131,57 +131,29 @@ pub async fn of_person(tx: &Tx, person: PersonId) -> Result<Vec<Choice>> {
 }
 
 pub fn insert(team: &Team) -> Statement {
-    sql!(
-        "INSERT INTO team (id, name, name_key, node_id, project_id, permission, host_id, fresh_sessions)
-         VALUES ($1, $2, $3, $4, $5, $6::text, $7, $8)",
-        team.id,
-        team.name.clone(),
-        team.name.key(),
-        team.node,
-        team.project.as_ref().map(|project| project.id),
-        team.permission,
-        team.host,
-        team.fresh_sessions,
-    )
+    insert! { team {
+        id: team.id, name: team.name.clone(), name_key: team.name.key(), node_id: team.node,
+        project_id: team.project.as_ref().map(|project| project.id), permission as text: team.permission,
+        host_id: team.host, fresh_sessions: team.fresh_sessions,
+    } }
 }
 
 /// A membership; for an agent, also its AgentMember; for a managed one, also its AgentSession.
 pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
     let agent = member.is_agent().then(AgentId::generate);
-    let membership = sql!(
-        "INSERT INTO membership (team_id, id, name, name_key, role, person_id, agent_id, owned_paths, is_owner)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-        team.id,
-        member.id,
-        member.name.clone(),
-        member.name.key(),
-        member.role.clone(),
-        member.person(),
-        agent,
-        paths::strings(&member.owned_paths),
-        member.is_owner(),
-    );
-    let session = member.session().cloned().map(|session| sql!(
-            "INSERT INTO agent_session (id, agent_id, node_id, team_id, member_id, provider, model, permission, driver)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8::text, $9)",
-            session.id,
-            agent,
-            team.node,
-            team.id,
-            member.id,
-            session.provider,
-            session.model,
-            session.permission,
-            session.driver,
-));
-    let agent = agent.map(|id| {
-        sql!(
-            "INSERT INTO agent (id, kind, joined) VALUES ($1, $2, $3)",
-            id,
-            member.kind(),
-            !member.is_invited()
-        )
+    let membership = insert! { membership {
+        team_id: team.id, id: member.id, name: member.name.clone(), name_key: member.name.key(), role: member.role.clone(),
+        person_id: member.person(), agent_id: agent, owned_paths: paths::strings(&member.owned_paths),
+        is_owner: member.is_owner(),
+    } };
+    let session = member.session().cloned().map(|session| {
+        insert! { agent_session {
+            id: session.id, agent_id: agent, node_id: team.node, team_id: team.id, member_id: member.id,
+            provider: session.provider, model: session.model, permission as text: session.permission, driver: session.driver,
+        } }
     });
+    let agent =
+        agent.map(|id| insert! { agent { id: id, kind: member.kind(), joined: !member.is_invited() } });
     agent.into_iter().chain([membership]).chain(session).collect()
 }
 

@@ -5,7 +5,7 @@ use harness_proto::{
     ids::{DeliveryId, MemberRunId, MembershipId, MessageId, RunId, TeamId, TurnId, WorkId},
 };
 
-use super::{Statement, Tx, rows, sql};
+use super::{Statement, Tx, insert, rows, sql};
 use crate::domain::{
     budget::Usage,
     event::Subject,
@@ -79,23 +79,12 @@ pub async fn any_open(tx: &Tx, team: TeamId, run: RunId) -> Result<bool> {
 }
 
 pub fn insert(team: TeamId, turn: &Turn) -> Statement {
-    sql!(
-        "INSERT INTO turn (team_id, id, run_id, member_id, cause, work_id, work_handle, work_version, offered,
-                           charged_id, delivery_ids, prompt)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12)",
-        team,
-        turn.id,
-        turn.run,
-        turn.member,
-        turn.cause,
-        turn.work.map(|work| work.id),
-        turn.work.map(|work| work.handle),
-        turn.work.map(|work| work.version),
-        turn.offered,
-        turn.charged,
-        turn.deliveries.clone(),
-        turn.prompt.clone(),
-    )
+    insert! { turn {
+        team_id: team, id: turn.id, run_id: turn.run, member_id: turn.member, cause: turn.cause,
+        work_id: turn.work.map(|work| work.id), work_handle: turn.work.map(|work| work.handle),
+        work_version: turn.work.map(|work| work.version), offered: turn.offered, charged_id: turn.charged,
+        delivery_ids: turn.deliveries.clone(), prompt: turn.prompt.clone(),
+    } }
 }
 
 pub fn start(team: TeamId, turn: TurnId, priced: bool) -> Statement {

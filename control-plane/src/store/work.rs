@@ -7,7 +7,7 @@ use harness_proto::{
 };
 use uuid::Uuid;
 
-use super::{FromRow, Page, Row, Statement, Tx, read_if, rows, sql};
+use super::{FromRow, Page, Row, Statement, Tx, insert, read_if, rows, sql};
 use crate::domain::{
     event::Subject,
     paths::{self, OwnedPath},
@@ -307,39 +307,16 @@ pub(super) fn names(gates: &[Gate]) -> Vec<String> {
 
 pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
     let terms = work.terms.clone();
-    sql!(
-        "INSERT INTO work (team_id, id, handle, run_id, version, seq, status, owner_id, parent_handle, creator_id,
-                           creator, title, context, completion_criteria, priority, claim_mode, eligible_roles, paths,
-                           gates, confined, pre_accepted_by, request_id, source_id, reason, trace, ready)
-         VALUES ($1, $2, $3, $4, $5, $6, $7::text, $8, $9, $10, $11, $12, $13, $14, $15::text, $16, $17, $18, $19, $20, $21,
-                 $22, $23, $24, $25, $26)",
-        team,
-        work.id,
-        work.handle,
-        work.run,
-        work.version,
-        seq,
-        work.status(),
-        work.owner().map(|owner| owner.id),
-        work.parent,
-        work.creator.id,
-        work.creator.name.clone(),
-        terms.title,
-        terms.context,
-        terms.completion_criteria,
-        terms.priority,
-        terms.claim_mode,
-        terms.eligible_roles,
-        paths::strings(&terms.paths),
-        names(&terms.gates),
-        terms.confined,
-        terms.pre_accepted_by,
-        work.request,
-        work.source,
-        work.reason.clone(),
-        harness_proto::trace::current(),
-        work.is_ready(),
-    )
+    insert! { work {
+        team_id: team, id: work.id, handle: work.handle, run_id: work.run, version: work.version, seq: seq,
+        status as text: work.status(), owner_id: work.owner().map(|owner| owner.id), parent_handle: work.parent,
+        creator_id: work.creator.id, creator: work.creator.name.clone(),
+        title: terms.title, context: terms.context, completion_criteria: terms.completion_criteria,
+        priority as text: terms.priority, claim_mode: terms.claim_mode, eligible_roles: terms.eligible_roles,
+        paths: paths::strings(&terms.paths), gates: names(&terms.gates), confined: terms.confined,
+        pre_accepted_by: terms.pre_accepted_by, request_id: work.request, source_id: work.source,
+        reason: work.reason.clone(), trace: harness_proto::trace::current(), ready: work.is_ready(),
+    } }
 }
 
 /// Stores where the Work stands. Its terms, which may be long, are left as they are.

@@ -46,9 +46,6 @@ pub fn count_turn(outcome: Outcome) {
 }
 
 pub fn gauge(name: &'static str, description: &'static str, value: impl TryInto<i64>) {
-    METER
-        .i64_gauge(name)
-        .with_description(description)
-        .build()
-        .record(value.try_into().unwrap_or_default(), &[]);
+    let gauge = METER.i64_gauge(name).with_description(description).build();
+    gauge.record(value.try_into().unwrap_or_default(), &[]);
 }

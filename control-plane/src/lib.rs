@@ -94,12 +94,8 @@ impl Database {
             ));
         }
         let (ca_certificate, ca_key_sealed) = Authority::generate(&name, secret)?;
-        tx.write(store::space::insert(Space {
-            name,
-            address: address.to_owned(),
-            ca_certificate,
-            ca_key_sealed,
-        }));
+        let address = address.to_owned();
+        tx.write(store::space::insert(Space { name, address, ca_certificate, ca_key_sealed }));
         tx.commit().await
     }
 

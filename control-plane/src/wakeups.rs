@@ -145,9 +145,8 @@ impl Wakeups {
 
     fn poke(&self, node: Option<NodeId>, team: TeamId, mut plan: Option<Planned>) {
         let streams = self.streams.lock();
-        for mailbox in
-            node.and_then(|node| streams.get(&node)).into_iter().flatten().filter_map(Weak::upgrade)
-        {
+        let mailboxes = node.and_then(|node| streams.get(&node)).into_iter().flatten();
+        for mailbox in mailboxes.filter_map(Weak::upgrade) {
             mailbox.put(team, plan.take());
         }
         if let Some(waiters) = self.waiters.lock().get(&team) {
@@ -172,11 +171,8 @@ impl Wakeups {
 
     async fn listen(&self, db: &Db) -> Infallible {
         let heard = |payload: &str| {
-            let Some((_, text)) =
-                payload.split_once(' ').filter(|(from, _)| from.parse() != Ok(self.replica))
-            else {
-                return;
-            };
+            let from_peer = payload.split_once(' ').filter(|(from, _)| from.parse() != Ok(self.replica));
+            let Some((_, text)) = from_peer else { return };
             self.has_peers.store(true, Ordering::Relaxed);
             match text.split_once(' ') {
                 Some((node, team)) if let Ok(team) = team.parse() => self.poke(node.parse().ok(), team, None),
@@ -184,6 +180,7 @@ impl Wakeups {
                 _ => {}
             }
         };
+        // No plain retry: a connection that has worked starts the delays afresh when it fails.
         let mut delays = backoff(SWEEP_INTERVAL).build();
         loop {
             let listening = || {
@@ -193,7 +190,7 @@ impl Wakeups {
             };
             let Err(error) = store::hint::listen(db, listening, heard).await;
             warn!(%error, "not listening for hints; trying again");
-            sleep(delays.next().unwrap_or_default()).await;
+            sleep(delays.next().unwrap_or(SWEEP_INTERVAL)).await;
         }
     }
 

@@ -15,10 +15,9 @@ use super::page_request::PageRequest;
 /// How long a person waits to hear what became of a control.
 const CONTROL_WAIT_MS: u32 = 5000;
 
-pub async fn take(
-    page_request: PageRequest,
-    form: Result<Form<HashMap<String, String>>, FormRejection>,
-) -> Response {
+type Fields = Form<HashMap<String, String>>;
+
+pub async fn take(page_request: PageRequest, form: Result<Fields, FormRejection>) -> Response {
     let outcome = async {
         let mut page_request = page_request.by_person().await?;
         let Form(fields) =
@@ -41,6 +40,7 @@ async fn carry_out(form: &PageRequest) -> Result<String> {
     macro_rules! call {
         ($Request:ident $fields:tt) => { form.call(v1::$Request $fields).await? };
     }
+    let with_option = || [form.get("option"), form.get("text")].join("\n\n").trim().to_owned();
     let notice = match &*action {
         "create_work" => {
             let handles = |name: &str| {
@@ -72,11 +72,11 @@ async fn carry_out(form: &PageRequest) -> Result<String> {
         "reply" | "read" => {
             let seen = call!(GetMessageRequest { scope: scope.clone(), message_id: id.clone() });
             if action == "reply" {
-                let body = [form.get("option"), text].join("\n\n").trim().to_owned();
+                let (causation_id, body) = (id, with_option());
                 call!(SendMessageRequest {
                     scope,
                     idempotency_key,
-                    causation_id: id,
+                    causation_id,
                     body,
                     ..Default::default()
                 });
@@ -88,19 +88,13 @@ async fn carry_out(form: &PageRequest) -> Result<String> {
             "Marked as read."
         }
         "steer" | "interrupt" => {
-            let kind =
-                if action == "steer" { v1::ControlKind::Steer } else { v1::ControlKind::Interrupt }.into();
-            let asked = call!(ControlMemberRequest {
-                scope: scope.clone(),
-                idempotency_key,
-                member: id,
-                kind,
-                body: text
-            });
+            let kind = if action == "steer" { v1::ControlKind::Steer } else { v1::ControlKind::Interrupt };
+            let (kind, member, body) = (kind.into(), id, text);
+            let asked =
+                call!(ControlMemberRequest { scope: form.scope(), idempotency_key, member, kind, body });
             let control_id = asked.control.unwrap_or_default().id;
-            let control = call!(GetControlRequest { scope, control_id, wait_ms: CONTROL_WAIT_MS })
-                .control
-                .unwrap_or_default();
+            let ended = call!(GetControlRequest { scope, control_id, wait_ms: CONTROL_WAIT_MS });
+            let control = ended.control.unwrap_or_default();
             let state = word!(ControlState, control.state()).replace('_', " ");
             return match control.state() {
                 v1::ControlState::NotApplied => Err(Code::InvalidTransition.because(
@@ -137,28 +131,21 @@ async fn carry_out(form: &PageRequest) -> Result<String> {
                 "decline_request" => v1::RequestStatus::Declined,
                 _ => v1::RequestStatus::Cancelled,
             };
-            let reason = [form.get("option"), text].join("\n\n").trim().to_owned();
             call!(MoveRequestRequest {
                 idempotency_key,
                 request_id: id,
                 status: status.into(),
-                reason,
+                reason: with_option(),
                 expected_version,
                 ..Default::default()
             });
             return Ok(format!("It is {}.", word!(RequestStatus, status)));
         }
         "answer_request" | "defer_request" => {
-            let response =
-                if action == "defer_request" { v1::ResponseKind::Defer } else { v1::ResponseKind::Context }
-                    .into();
-            call!(RespondToRequestRequest {
-                idempotency_key,
-                request_id: id,
-                response,
-                body: text,
-                expected_version
-            });
+            let kind =
+                if action == "defer_request" { v1::ResponseKind::Defer } else { v1::ResponseKind::Context };
+            let (request_id, response, body) = (id, kind.into(), text);
+            call!(RespondToRequestRequest { idempotency_key, request_id, response, body, expected_version });
             "Your response is sent."
         }
         "accept_insight" | "reject_insight" => {
@@ -181,14 +168,11 @@ async fn change_work(form: &PageRequest, expected_version: Option<i64>) -> Resul
         ["do", "work", "text", "owner", "target"].map(|name| form.get(name));
     let update = WorkUpdate { action, work_id, expected_version, reason, owner, gate, ..Default::default() };
     let work = update.send(form, form.scope(), form.get("key")).await?;
-    Ok(match work.stage() {
-        v1::Stage::Landing => format!("{} is accepted, and is landing.", work.handle),
-        _ => format!(
-            "{} is {}.",
-            work.handle,
-            word!(WorkStatus, work.status()).replace('_', " ").replace("review", "in review")
-        ),
-    })
+    let status = match work.stage() {
+        v1::Stage::Landing => "accepted, and is landing".to_owned(),
+        _ => word!(WorkStatus, work.status()).replace('_', " ").replace("review", "in review"),
+    };
+    Ok(format!("{} is {status}.", work.handle))
 }
 
 fn number<N: FromStr>(form: &PageRequest, name: &str) -> Result<Option<N>> {

@@ -38,7 +38,7 @@ pub struct ConsoleSettings {
 pub struct Console {
     pub url: String,
     pub(super) listener: TcpListener,
-    pub(super) tls: Option<Tls>,
+    pub(super) tls: Option<ServerConfig>,
 }
 
 impl Console {
@@ -46,10 +46,8 @@ impl Console {
         let invalid = |cause: String, next_step: &str| Code::InvalidArgument.because(cause, next_step);
         let ConsoleSettings { listen, url, certificate, behind_proxy } = settings;
         let listener = TcpListener::bind(&listen).await.map_err(|error| {
-            invalid(
-                format!("the console cannot listen on {listen}: {error}"),
-                "Choose another address with --console-listen.",
-            )
+            let cause = format!("the console cannot listen on {listen}: {error}");
+            invalid(cause, "Choose another address with --console-listen.")
         })?;
         let bound = listener.local_addr().map_err(Error::internal)?;
         let is_protected = certificate.is_some() || behind_proxy;
@@ -63,36 +61,29 @@ impl Console {
         let scheme = if is_protected { "https" } else { "http" };
         let own = (!behind_proxy && !bound.ip().is_unspecified()).then(|| format!("{scheme}://{bound}"));
         let url = url.or(own).as_deref().and_then(web_address);
-        let url = url
-            .filter(|url| url.scheme() == scheme && url.path() == "/" && url.query().is_none())
-            .ok_or_else(|| {
-                invalid(
-                    format!("the console needs an {scheme}:// address with no path"),
-                    "Say where browsers reach it, with --console-url.",
-                )
-            })?;
-        let tls = certificate.map(|(chain, key)| Tls::new(chain, key)).transpose()?;
+        let url = url.filter(|url| url.scheme() == scheme && url.path() == "/" && url.query().is_none());
+        let url = url.ok_or_else(|| {
+            let cause = format!("the console needs an {scheme}:// address with no path");
+            invalid(cause, "Say where browsers reach it, with --console-url.")
+        })?;
+        let tls = certificate.map(|(chain, key)| server_config(chain, key)).transpose()?;
         Ok(Self { url: url.origin().ascii_serialization(), listener, tls })
     }
 }
 
-pub(super) struct Tls(ServerConfig);
+fn server_config(chain: PathBuf, key: PathBuf) -> Result<ServerConfig> {
+    let current = Mutex::new((changed_at(&chain), load(&chain, &key)?));
+    let mut config = ServerConfig::builder_with_provider(tls::crypto())
+        .with_safe_default_protocol_versions()
+        .map_err(Error::internal)?
+        .with_no_client_auth()
+        .with_cert_resolver(Arc::new(FromFiles { chain, key, current }));
+    config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    Ok(config)
+}
 
-impl Tls {
-    fn new(chain: PathBuf, key: PathBuf) -> Result<Self> {
-        let current = Mutex::new((changed_at(&chain), load(&chain, &key)?));
-        let mut config = ServerConfig::builder_with_provider(tls::crypto())
-            .with_safe_default_protocol_versions()
-            .map_err(Error::internal)?
-            .with_no_client_auth()
-            .with_cert_resolver(Arc::new(FromFiles { chain, key, current }));
-        config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        Ok(Self(config))
-    }
-
-    pub fn over(self, listener: TcpListener) -> Secured {
-        Secured(handshakes::accept(listener, self.0).boxed())
-    }
+pub(super) fn secure(listener: TcpListener, config: ServerConfig) -> Secured {
+    Secured(handshakes::accept(listener, config).boxed())
 }
 
 pub(super) struct Secured(BoxStream<'static, TlsStream<TcpStream>>);

@@ -25,8 +25,9 @@ const REFRESH: Duration = Duration::from_secs(2);
 /// However busy a Team is, a page is drawn no more often than this.
 const LEAST_PAUSE: Duration = Duration::from_millis(200);
 
-pub trait Draw: Copy + Send + Sync + 'static {
-    fn draw(self, page_request: PageRequest) -> impl Future<Output = Result<Page>> + Send;
+/// A function that draws a page.
+pub trait Draw: Fn(PageRequest) -> Self::Drawing + Copy + Send + Sync + 'static {
+    type Drawing: Future<Output = Result<Page>> + Send;
 }
 
 impl<D, F> Draw for D
@@ -34,9 +35,7 @@ where
     D: Fn(PageRequest) -> F + Copy + Send + Sync + 'static,
     F: Future<Output = Result<Page>> + Send,
 {
-    fn draw(self, page_request: PageRequest) -> impl Future<Output = Result<Page>> + Send {
-        self(page_request)
-    }
+    type Drawing = F;
 }
 
 pub fn page(draw: impl Draw) -> MethodRouter<Arc<Site>> {
@@ -50,8 +49,8 @@ pub fn page(draw: impl Draw) -> MethodRouter<Arc<Site>> {
 }
 
 /// For a page that costs too much to be drawn again and again.
-pub async fn once(page_request: PageRequest, draw: impl Draw) -> Response {
-    whole(page_request, draw, false).await
+pub fn still_page(draw: impl Draw) -> MethodRouter<Arc<Site>> {
+    get(move |page_request: PageRequest| whole(page_request, draw, false))
 }
 
 async fn whole(page_request: PageRequest, draw: impl Draw, is_live: bool) -> Response {
@@ -67,7 +66,7 @@ async fn render(
     is_live: bool,
 ) -> Result<(Markup, Option<TeamId>)> {
     let page_request = page_request.by_person().await?;
-    let page = draw.draw(page_request.clone()).await?;
+    let page = draw(page_request.clone()).await?;
     let around = page_request.call(v1::GetGlobalWorkRequest { brief: true }).await?;
     let team = page.team.parse().ok();
     Ok((layout::document(page, &around, is_live), team))
@@ -79,26 +78,21 @@ async fn follow(page_request: PageRequest, draw: impl Draw) -> Response {
         Ok((document, team)) => (document.into_string(), team),
         Err(error) => return page_request.refuse(error),
     };
-    let (waiter, stopping) = (
-        team.map(|team| page_request.service().wakeups.waiter(team)),
-        page_request.service().stopping.clone(),
-    );
-    let later = stream::unfold(
-        (page_request, waiter, first.clone()),
-        move |(page_request, mut waiter, shown)| async move {
-            loop {
-                sleep(LEAST_PAUSE).await;
-                match &mut waiter {
-                    Some(waiter) => drop(waiter.news_before(Instant::now() + REFRESH).await),
-                    None => sleep(REFRESH).await,
-                }
-                let document = render(&page_request, draw, true).await.ok()?.0.into_string();
-                if document != shown {
-                    return Some((document.clone(), (page_request, waiter, document)));
-                }
+    let (wakeups, stopping) = (&page_request.service().wakeups, page_request.service().stopping.clone());
+    let start = (team.map(|team| wakeups.waiter(team)), page_request, first.clone());
+    let later = stream::unfold(start, move |(mut waiter, page_request, shown)| async move {
+        loop {
+            sleep(LEAST_PAUSE).await;
+            match &mut waiter {
+                Some(waiter) => drop(waiter.news_before(Instant::now() + REFRESH).await),
+                None => sleep(REFRESH).await,
             }
-        },
-    );
+            let document = render(&page_request, draw, true).await.ok()?.0.into_string();
+            if document != shown {
+                return Some((document.clone(), (waiter, page_request, document)));
+            }
+        }
+    });
     let documents = stream::iter([first]).chain(later).take_until(stopping.cancelled_owned());
     let events = documents.map(|document| Ok::<Event, Infallible>(Event::default().data(document)));
     ([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response()

@@ -39,10 +39,9 @@ pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) 
     let mut response = if request.method().is_safe() || is_own {
         next.run(request).await
     } else {
-        Refusal(
-            Code::NotAuthorized.because("that was posted from another site", "Use the console's own page."),
-        )
-        .into_response()
+        let refusal =
+            Code::NotAuthorized.because("that was posted from another site", "Use the console's own page.");
+        Refusal(refusal).into_response()
     };
     let always = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
@@ -70,13 +69,7 @@ pub async fn log_in(page_request: PageRequest) -> Response {
 }
 
 pub async fn log_out(page_request: PageRequest) -> Response {
-    match async {
-        page_request.by_person().await?;
-        login::log_out(page_request.service(), page_request.token()).await
-    }
-    .await
-    {
-        Ok(()) => StatusCode::NO_CONTENT.into_response(),
-        Err(error) => page_request.refuse(error),
-    }
+    let outcome =
+        async { login::log_out(page_request.service(), page_request.by_person().await?.token()).await };
+    outcome.await.map_or_else(|error| page_request.refuse(error), |()| StatusCode::NO_CONTENT.into_response())
 }

@@ -21,7 +21,7 @@ use prost::Name;
 
 pub use self::listener::{Console, ConsoleSettings};
 use self::{
-    live::page,
+    live::{page, still_page},
     page_request::{PageRequest, Refusal},
 };
 use crate::service::Service;
@@ -36,29 +36,43 @@ pub struct Site {
 /// Serves until the service is stopping and the requests under way have ended.
 pub async fn serve(service: Arc<Service>, console: Console) -> Result<()> {
     let stopping = service.stopping.clone().cancelled_owned();
-    let site = Arc::new(Site { service, url: console.url.clone() });
+    let Console { url, listener, tls } = console;
+    let site = Arc::new(Site { service, url });
     let app = routes()
         .layer(middleware::from_fn_with_state(site.clone(), login::guard))
         // Two of the longest texts, with every byte escaped.
         .layer(DefaultBodyLimit::max(8 * limits::TEXT_BYTES))
         .with_state(site);
-    match console.tls {
-        Some(tls) => axum::serve(tls.over(console.listener), app).with_graceful_shutdown(stopping).await,
-        None => axum::serve(console.listener, app).with_graceful_shutdown(stopping).await,
+    match tls {
+        Some(tls) => axum::serve(listener::secure(listener, tls), app).with_graceful_shutdown(stopping).await,
+        None => axum::serve(listener, app).with_graceful_shutdown(stopping).await,
     }
     .map_err(Error::internal)
 }
 
 fn routes() -> Router<Arc<Site>> {
+    let views = Router::new()
+        .route(
+            "/member-workbench/{id}",
+            view(|it| v1::GetMemberWorkbenchRequest { member_run_id: it.get("id") }),
+        )
+        .route("/team-workspace/{team}", view(|it| v1::GetTeamWorkspaceRequest { scope: it.scope() }))
+        .route("/host-console/{team}", view(|it| v1::GetHostConsoleRequest { scope: it.scope() }))
+        .route("/operator/{id}", view(|it| v1::GetOperatorViewRequest { node: it.get("id") }))
+        .route("/global-work", view(|_| v1::GetGlobalWorkRequest::default()));
+    let assets = Router::new()
+        .route("/console.css", asset("text/css; charset=utf-8", include_str!("../../assets/console.css")))
+        .route(
+            "/console.js",
+            asset("text/javascript; charset=utf-8", include_str!("../../assets/console.js")),
+        )
+        .route("/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")));
     Router::new()
         .route("/", page(pages::needs::show))
         .route("/teams/{team}", page(pages::team::show))
         .route("/teams/{team}/work", page(pages::board::list))
         .route("/teams/{team}/work/{work}", page(pages::work::show))
-        .route(
-            "/teams/{team}/work/{work}/diff",
-            get(async |page_request: PageRequest| live::once(page_request, pages::evidence::diff).await),
-        )
+        .route("/teams/{team}/work/{work}/diff", still_page(pages::evidence::diff))
         .route("/teams/{team}/work/{work}/log", page(pages::evidence::log))
         .route("/requests/{id}", page(pages::request::show))
         .route("/nodes", page(pages::nodes::show))
@@ -67,26 +81,8 @@ fn routes() -> Router<Arc<Site>> {
         .route("/act", post(act::take))
         .route("/login", get(login::follow_link).post(login::log_in))
         .route("/logout", post(login::log_out))
-        .route(
-            "/v1/views/member-workbench/{id}",
-            view(|it| v1::GetMemberWorkbenchRequest { member_run_id: it.get("id") }),
-        )
-        .route(
-            "/v1/views/team-workspace/{team}",
-            view(|it| v1::GetTeamWorkspaceRequest { scope: it.scope() }),
-        )
-        .route("/v1/views/host-console/{team}", view(|it| v1::GetHostConsoleRequest { scope: it.scope() }))
-        .route("/v1/views/operator/{id}", view(|it| v1::GetOperatorViewRequest { node: it.get("id") }))
-        .route("/v1/views/global-work", view(|_| v1::GetGlobalWorkRequest::default()))
-        .route(
-            "/assets/console.css",
-            asset("text/css; charset=utf-8", include_str!("../../assets/console.css")),
-        )
-        .route(
-            "/assets/console.js",
-            asset("text/javascript; charset=utf-8", include_str!("../../assets/console.js")),
-        )
-        .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")))
+        .nest("/v1/views", views)
+        .nest("/assets", assets)
         .fallback(async |page_request: PageRequest| {
             page_request.refuse(Code::NotFound.because("there is no such page", "Check the address."))
         })

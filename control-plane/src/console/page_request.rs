@@ -70,11 +70,8 @@ impl PageRequest {
     }
 
     pub fn token(&self) -> &str {
-        let given = self
-            .header(AUTHORIZATION)
-            .split_once(' ')
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        given.map(|(_, token)| token.trim()).unwrap_or_default()
+        let (scheme, token) = self.header(AUTHORIZATION).split_once(' ').unwrap_or_default();
+        if scheme.eq_ignore_ascii_case("bearer") { token.trim() } else { "" }
     }
 
     /// With its console login, or its member's capability.

@@ -51,9 +51,8 @@ pub fn repository(
 ) -> Option<v1::DesiredRepository> {
     let head = &integration.head;
     let jobs = works.iter().flat_map(|(seq, work)| {
-        job::wanted(work, head.as_deref())
-            .into_iter()
-            .map(move |job| (*seq, describe_job(team, head, work, job)))
+        let wanted = job::wanted(work, head.as_deref());
+        wanted.into_iter().map(move |job| (*seq, describe_job(team, head, work, job)))
     });
     let sync = integration.sync.zip(integration.sync_job()).map(|(seq, id)| {
         let may_restart = (integration.opening || !team.run_is_open) && integration.seen.tip == *head;
@@ -70,11 +69,8 @@ pub fn repository(
             branches.into_iter().map(|(revision, branch)| v1::InheritedBranch { revision, branch }).collect();
         let task =
             v1::InheritTask { head, branches, landed: landed.into_iter().map(|it| it.commit).collect() };
-        jobs = vec![v1::Job {
-            id: Succession::JOB.to_owned(),
-            task: Some(v1::job::Task::Inherit(task)),
-            ..Default::default()
-        }];
+        let (id, task) = (Succession::JOB.to_owned(), Some(v1::job::Task::Inherit(task)));
+        jobs = vec![v1::Job { id, task, ..Default::default() }];
     }
     jobs.retain(|_| !team.archived);
     Some(v1::DesiredRepository {
@@ -206,9 +202,6 @@ pub fn session(
         retired: team.archived || member.is_none(),
         controls: controls.map(desired_control).collect(),
         team_run_id: team.latest_run.map(|run| run.to_string()).unwrap_or_default(),
-        member_run_id: member
-            .and_then(|member| member.member_run)
-            .map(|id| id.to_string())
-            .unwrap_or_default(),
+        member_run_id: member.and_then(|it| it.member_run).map(|id| id.to_string()).unwrap_or_default(),
     }
 }

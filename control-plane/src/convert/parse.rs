@@ -8,88 +8,80 @@ use tokio::time::Instant;
 
 use crate::domain::{
     budget::{Budget, MICRODOLLARS},
-    control::{Kind as ControlKind, State as ControlState},
-    insight::{Basis, Confidence, EvidenceKind, Status as InsightStatus},
-    message::{Content, DesiredResponse, Kind as MessageKind, Urgency},
-    node::{Capability, Landing, Offer, Project, Provider},
+    control, delivery, insight,
+    message::{self, Content, Urgency},
+    node::{self, Landing, Offer, Project, Provider},
     paths::OwnedPath,
-    request::{Answer, Kind as RequestKind, Status as RequestStatus},
+    request,
     roster::Spec,
-    team::{self, Driver, Permission},
+    run,
+    team::{self, Driver},
     work::{
-        ClaimMode, Priority, Status, Submission, Terms,
-        assessment::{GateStatus, Stage},
+        self, Submission, Terms, assessment,
         candidate::{Finding, Proposal},
         draft::{Draft, locate},
         edit::Edit,
     },
 };
 
-/// An enum of the rules and its twin in the API: `From` the one to the other, and a function back.
+/// An enum of the rules and its twin in the API: `From` the one to the other, and if it is named, a function back.
 macro_rules! twins {
-    ($($parse:ident: $own:ident = $wire:ident { $($variant:ident),+ })+) => {$(
+    ($($own:ty = $wire:ident $variants:tt $(by $parse:ident)?;)+) => {$(
+        twins!(@from $own, $wire $variants);
+        $(twins!(@parse $parse, $own, $wire $variants);)?
+    )+};
+    (@from $own:ty, $wire:ident { $($variant:ident),+ }) => {
         impl From<$own> for v1::$wire {
             fn from(value: $own) -> Self {
-                match value { $($own::$variant => Self::$variant),+ }
+                match value { $(<$own>::$variant => Self::$variant),+ }
             }
         }
-
+    };
+    (@parse $parse:ident, $own:ty, $wire:ident { $($variant:ident),+ }) => {
         /// `None` if unspecified.
         pub fn $parse(number: i32) -> Result<Option<$own>> {
             match v1::$wire::try_from(number).map_err(|_| unknown_value(stringify!($wire), number))? {
                 v1::$wire::Unspecified => Ok(None),
-                $(v1::$wire::$variant => Ok(Some($own::$variant)),)+
+                $(v1::$wire::$variant => Ok(Some(<$own>::$variant)),)+
                 #[allow(unreachable_patterns, reason = "some have values that are only ever shown")]
                 _ => Err(unknown_value(stringify!($wire), number)),
             }
         }
-    )+};
+    };
 }
 
 twins! {
-    permission: Permission = Permission { ReadOnly, WorkspaceWrite, FullAccess }
-    priority: Priority = Priority { Low, Normal, High, Urgent }
-    claim_mode: ClaimMode = ClaimMode { TeamClaim, HostAssign }
-    status: Status = WorkStatus { Open, InProgress, Blocked, Review, Done, Cancelled }
-    message_kind: MessageKind = MessageKind {
+    team::Permission = Permission { ReadOnly, WorkspaceWrite, FullAccess } by permission;
+    Driver = Driver { HostDriven, ProviderDriven, UserDriven } by driver;
+    team::Kind = MemberKind { Person, Managed, External, Ci };
+    run::Status = RunStatus { Running, Paused, Completed, Cancelled };
+    work::Priority = Priority { Low, Normal, High, Urgent } by priority;
+    work::ClaimMode = ClaimMode { TeamClaim, HostAssign } by claim_mode;
+    work::Status = WorkStatus { Open, InProgress, Blocked, Review, Done, Cancelled } by status;
+    assessment::Stage = Stage { Inspecting, Judging, Landing };
+    assessment::GateStatus = GateStatus { Pending, Passed, Failed, Waived, Error } by gate_status;
+    message::Kind = MessageKind {
         Note, Question, Answer, Progress, Blocker, Handoff, ReviewRequest, ReviewResult, Control, Broadcast
-    }
-    urgency: Urgency = Urgency { Low, Normal, High }
-    desired_response: DesiredResponse = DesiredResponse { Action, Context, Review }
-    driver: Driver = Driver { HostDriven, ProviderDriven, UserDriven }
-    capability: Capability = Capability { Resume, Steer, Questions, Attach, Goals, Tokens, Cost }
-    control_kind: ControlKind = ControlKind { Steer, Interrupt, Close, Reopen, Retire, Stop, Answer }
-    control_state: ControlState = ControlState { Pending, Applied, NotApplied, RecoveryRequired }
-    gate_status: GateStatus = GateStatus { Pending, Passed, Failed, Waived, Error }
-    landing: Landing = Landing { Branch, Pr }
-    request_kind: RequestKind = RequestKind { Question, Authorization, Delegation }
-    request_status: RequestStatus = RequestStatus { Requested, Accepted, InProgress, Blocked, Completed, Declined, Cancelled }
-    answer: Answer = ResponseKind { Act, Defer, Context }
-    insight_status: InsightStatus = InsightStatus { Current, Proposed, Superseded, Rejected }
-    basis: Basis = Basis { Observation, Inference }
-    confidence: Confidence = Confidence { Low, Medium, High }
-    evidence_kind: EvidenceKind = EvidenceKind { Artifact, External, Record }
+    } by message_kind;
+    Urgency = Urgency { Low, Normal, High } by urgency;
+    message::DesiredResponse = DesiredResponse { Action, Context, Review } by desired_response;
+    delivery::State = DeliveryState { Queued, Delivered, Acknowledged, Expired, Uncertain, Failed };
+    node::Capability = Capability { Resume, Steer, Questions, Attach, Goals, Tokens, Cost } by capability;
+    Landing = Landing { Branch, Pr } by landing;
+    control::Kind = ControlKind { Steer, Interrupt, Close, Reopen, Retire, Stop, Answer } by control_kind;
+    control::State = ControlState { Pending, Applied, NotApplied, RecoveryRequired } by control_state;
+    request::Kind = RequestKind { Question, Authorization, Delegation } by request_kind;
+    request::Status = RequestStatus { Requested, Accepted, InProgress, Blocked, Completed, Declined, Cancelled } by request_status;
+    request::Answer = ResponseKind { Act, Defer, Context } by answer;
+    insight::Status = InsightStatus { Current, Proposed, Superseded, Rejected } by insight_status;
+    insight::Basis = Basis { Observation, Inference } by basis;
+    insight::Confidence = Confidence { Low, Medium, High } by confidence;
+    insight::EvidenceKind = EvidenceKind { Artifact, External, Record } by evidence_kind;
 }
 
-impl From<team::Kind> for v1::MemberKind {
-    fn from(kind: team::Kind) -> Self {
-        match kind {
-            team::Kind::Person => Self::Person,
-            team::Kind::Managed => Self::Managed,
-            team::Kind::External => Self::External,
-            team::Kind::Ci => Self::Ci,
-        }
-    }
-}
-
-impl From<Stage> for v1::Stage {
-    fn from(stage: Stage) -> Self {
-        match stage {
-            Stage::Inspecting => Self::Inspecting,
-            Stage::Judging => Self::Judging,
-            Stage::Landing => Self::Landing,
-        }
-    }
+/// The values of a list of enums, less those that are unspecified.
+pub fn each<T>(numbers: Vec<i32>, parse: fn(i32) -> Result<Option<T>>) -> Result<Vec<T>> {
+    numbers.into_iter().filter_map(|number| parse(number).transpose()).collect()
 }
 
 pub fn unknown_value(kind: &str, number: i32) -> Error {
@@ -115,10 +107,8 @@ pub fn deadline(wait_ms: u32) -> Instant {
 pub fn budget(budget: Option<v1::Budget>) -> Result<Budget> {
     let v1::Budget { usd, tokens, turns } = budget.unwrap_or_default();
     let microdollars = usd.map(|usd| if usd.is_finite() { (usd * MICRODOLLARS).round() as i64 } else { 0 });
-    match [("dollars", microdollars), ("tokens", tokens), ("turns", turns)]
-        .iter()
-        .find(|(_, n)| n.is_some_and(|n| n <= 0))
-    {
+    let given = [("dollars", microdollars), ("tokens", tokens), ("turns", turns)];
+    match given.iter().find(|(_, limit)| limit.is_some_and(|limit| limit <= 0)) {
         None => Ok(Budget { turns, tokens, microdollars }),
         Some((unit, _)) => Err(Code::InvalidArgument.because(
             format!("the budget in {unit} is not a number above zero"),
@@ -158,60 +148,38 @@ pub fn specs(specs: Vec<v1::MemberSpec>) -> Result<Vec<Spec>> {
 }
 
 pub fn spec(spec: v1::MemberSpec) -> Result<Spec> {
+    let model = spec.model.and_then(non_empty);
     Ok(Spec {
         name: Name::parse("member name", &spec.name)?,
         role: Name::parse("role", &spec.role)?,
         provider: Name::parse("provider name", &spec.provider)?,
-        model: spec
-            .model
-            .and_then(non_empty)
-            .map(|model| limits::sized("the model", model, 256))
-            .transpose()?,
+        model: model.map(|model| limits::sized("the model", model, 256)).transpose()?,
         driver: Driver::HostDriven,
         owned_paths: OwnedPath::parse_all(spec.owned_paths)?,
     })
 }
 
 pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
-    let offer = offer.unwrap_or_default();
-    limits::at_most(
-        "the offer",
-        offer.providers.len() + offer.projects.len(),
-        1000,
-        "providers and projects",
-    )?;
-    let providers = offer.providers.into_iter().map(|provider| {
+    let v1::Offer { providers, projects } = offer.unwrap_or_default();
+    limits::at_most("the offer", providers.len() + projects.len(), 1000, "providers and projects")?;
+    let providers = providers.into_iter().map(|provider| {
+        let v1::Provider { name, kind, permissions, capabilities, priced_models } = provider;
         Ok(Provider {
-            name: Name::parse("provider name", &provider.name)?,
-            kind: limits::sized("a provider's kind", provider.kind, limits::NAME_CHARS)?,
+            name: Name::parse("provider name", &name)?,
+            kind: limits::sized("a provider's kind", kind, limits::NAME_CHARS)?,
             // A newer daemon may know ceilings and capabilities that this control plane does not.
-            permissions: provider
-                .permissions
-                .into_iter()
-                .filter_map(|number| permission(number).ok()?)
-                .collect(),
-            capabilities: provider
-                .capabilities
-                .into_iter()
-                .filter_map(|number| capability(number).ok()?)
-                .collect(),
-            priced_models: provider
-                .priced_models
-                .iter()
-                .take(1000)
-                .map(|model| storable(model, 256))
-                .collect(),
+            permissions: permissions.into_iter().filter_map(|number| permission(number).ok()?).collect(),
+            capabilities: capabilities.into_iter().filter_map(|number| capability(number).ok()?).collect(),
+            priced_models: priced_models.iter().take(1000).map(|model| storable(model, 256)).collect(),
         })
     });
-    let projects = offer.projects.into_iter().map(|project| {
+    let entry = |what: &str, text: String| limits::sized(what, text, limits::ENTRY_BYTES);
+    let projects = projects.into_iter().map(|project| {
         Ok(Project {
             id: project.id.parse()?,
             name: Name::parse("project name", &project.name)?,
-            path: limits::sized("a project's path", project.path, limits::ENTRY_BYTES)?,
-            base: project
-                .base
-                .map(|base| limits::sized("a project's base", base, limits::ENTRY_BYTES))
-                .transpose()?,
+            path: entry("a project's path", project.path)?,
+            base: project.base.map(|base| entry("a project's base", base)).transpose()?,
             landing: landing(project.landing)?.unwrap_or(Landing::Branch),
         })
     });
@@ -241,8 +209,8 @@ pub fn draft(draft: v1::WorkDraft) -> Result<Draft> {
         terms: Terms {
             context: limits::text("the context", draft.context)?,
             completion_criteria: criteria(draft.completion_criteria)?,
-            priority: priority(draft.priority)?.unwrap_or(Priority::Normal),
-            claim_mode: claim_mode(draft.claim_mode)?.unwrap_or(ClaimMode::TeamClaim),
+            priority: priority(draft.priority)?.unwrap_or_default(),
+            claim_mode: claim_mode(draft.claim_mode)?.unwrap_or_default(),
             eligible_roles: roles(draft.eligible_roles)?,
             paths: OwnedPath::parse_all(draft.paths)?,
             gates: [gates(draft.gates)?, checks(draft.checks)?].concat(),

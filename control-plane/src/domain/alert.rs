@@ -83,6 +83,11 @@ impl Alert {
         Self { kind, to, topic, work: None, text: text.into(), quote: None, by: None }
     }
 
+    /// With `author`'s words.
+    pub fn quoting(self, author: impl Into<String>, words: impl Into<String>) -> Self {
+        Self { quote: Some((author.into(), words.into())), ..self }
+    }
+
     pub fn letters(&self, seq: Seq) -> impl Iterator<Item = DeliveryContent> {
         self.to.iter().map(move |&to| {
             // A turn to hear that money is running out would only spend more of it.
@@ -93,11 +98,8 @@ impl Alert {
                 ..Delivery::queued(seq, to, Class::Alert(self.kind), self.topic)
             };
             let (author, quote) = self.quote.clone().unwrap_or((HARNESS.to_owned(), String::new()));
-            DeliveryContent {
-                text: self.text.clone(),
-                quote,
-                ..DeliveryContent::blank(delivery, &author, self.work)
-            }
+            let blank = DeliveryContent::blank(delivery, &author, self.work);
+            DeliveryContent { text: self.text.clone(), quote, ..blank }
         })
     }
 }
@@ -108,13 +110,13 @@ pub fn report_parked(team: &Team, member: &str, about: &str, refusal: &str) -> A
         "Its Node could not report on {member}, so the board may lack something. The daemon's log has the report. \
          `harness team-run resume` ends this alert."
     );
-    Alert {
-        quote: Some((
-            format!("Node {}", team.node_name),
-            format!("It was about {about}, and was refused: {refusal}"),
-        )),
-        ..Alert::new(Kind::ReportParked, people_in_charge(team), team.id.0, text)
-    }
+    from_node(team, Kind::ReportParked, &text, &format!("It was about {about}, and was refused: {refusal}"))
+}
+
+/// An alert about the whole Team for the people in charge, which quotes its Node.
+pub fn from_node(team: &Team, kind: Kind, text: &str, quote: &str) -> Alert {
+    Alert::new(kind, people_in_charge(team), team.id.0, text)
+        .quoting(format!("Node {}", team.node_name), quote)
 }
 
 /// Who hears of trouble with `member`: the Host, or of the Host's own, the other owners.
@@ -137,11 +139,8 @@ pub fn askable(team: &Team, member: MembershipId) -> Vec<MembershipId> {
 
 /// The owners, and the Host if that is a person.
 pub fn people_in_charge(team: &Team) -> Vec<MembershipId> {
-    team.members
-        .iter()
-        .filter(|member| !member.is_agent() && team.governed_by(member))
-        .map(|m| m.id)
-        .collect()
+    let people = team.members.iter().filter(|member| !member.is_agent());
+    people.filter(|person| team.governed_by(person)).map(|person| person.id).collect()
 }
 
 /// Who decides about `owner`'s Work. An agent never decides about its own.
@@ -162,20 +161,13 @@ pub fn turn_stalled(team: &Team, member: &Member, action: &str) -> Alert {
         "{name}'s provider has shown no sign of life for {span}. It is left running; \
          `harness team-run interrupt --member {name}` ends its turn."
     );
-    Alert {
-        quote: Some((format!("{name}'s provider"), action.to_owned())),
-        ..Alert::new(Kind::TurnStalled, above(team, member.id), member.id.0, text)
-    }
+    Alert::new(Kind::TurnStalled, above(team, member.id), member.id.0, text)
+        .quoting(format!("{name}'s provider"), action)
 }
 
 pub fn dependency_cancelled(team: &Team, actor: Actor, dependent: Subject, cancelled: WorkSummary) -> Alert {
-    let text = format!(
-        "{} depends on {}, which is cancelled, so it will never be ready.",
-        dependent.handle, cancelled.handle
-    );
-    Alert {
-        work: Some(dependent),
-        by: actor.id(),
-        ..Alert::new(Kind::DependencyCancelled, vec![team.host], dependent.id.0, text)
-    }
+    let (handle, needed) = (dependent.handle, cancelled.handle);
+    let text = format!("{handle} depends on {needed}, which is cancelled, so it will never be ready.");
+    let alert = Alert::new(Kind::DependencyCancelled, vec![team.host], dependent.id.0, text);
+    Alert { work: Some(dependent), by: actor.id(), ..alert }
 }

@@ -9,6 +9,7 @@ use harness_proto::{
 use super::{
     node::{Capability, Node},
     prompt,
+    session::how_to_resolve,
     team::{Member, Team},
     turn::Outcome,
     words,
@@ -17,9 +18,6 @@ use super::{
 
 words! {
     pub enum Kind { Steer, Interrupt, Close, Reopen, Retire, Stop, Answer }
-}
-
-words! {
     pub enum State { Pending, Applied, NotApplied, RecoveryRequired }
 }
 
@@ -40,17 +38,12 @@ pub struct Control {
 
 impl Control {
     pub fn pending(member: MembershipId, kind: Kind, turn: Option<TurnId>) -> Self {
-        let (text, detail) = Default::default();
-        Self {
-            id: ControlId::generate(),
-            member,
-            kind,
-            turn,
-            text,
-            answers: None,
-            state: State::Pending,
-            detail,
-        }
+        let (id, text, detail) = (ControlId::generate(), String::new(), String::new());
+        Self { id, member, kind, turn, text, answers: None, state: State::Pending, detail }
+    }
+
+    pub fn is_pending_in(&self, turn: TurnId) -> bool {
+        self.turn == Some(turn) && self.state == State::Pending
     }
 
     /// What became of a control that was still pending when its turn ended. The daemon reports on whatever it has
@@ -81,45 +74,34 @@ pub fn request(team: &Team, actor: &Member, kind: Kind, body: &str, target: &Tar
             "Send mail instead, or use `harness team remove-member`.",
         )
     })?;
-    let refuse = |cause: String, next_step: String| Err(Code::InvalidTransition.because(cause, next_step));
+    let refuse = |cause: String, next_step: &str| Err(Code::InvalidTransition.because(cause, next_step));
     let control = Control::pending(member.id, kind, None);
     match kind {
         Kind::Steer | Kind::Interrupt => {
             if kind == Kind::Steer {
-                target.node.require_capability(
-                    &session.provider,
-                    Capability::Steer,
-                    "Send mail, and interrupt it if that cannot wait.",
-                )?;
+                let instead = "Send mail, and interrupt it if that cannot wait.";
+                target.node.require_capability(&session.provider, Capability::Steer, instead)?;
             }
             if target.turn.is_none() {
-                return refuse(
-                    format!("{name} is not in a turn"),
-                    format!("Mail wakes it: `harness team-run send --to {name}`."),
-                );
+                let next_step = format!("Mail wakes it: `harness team-run send --to {name}`.");
+                return refuse(format!("{name} is not in a turn"), &next_step);
             }
             let text = if kind == Kind::Steer { prompt::steer(team, actor, body) } else { String::new() };
             Ok(Control { turn: target.turn, text, ..control })
         }
         Kind::Close | Kind::Retire if member.id == team.host => refuse(
             format!("{name} is the Host"),
-            "Pause the run, or choose another with `harness team set-host`.".to_owned(),
+            "Pause the run, or choose another with `harness team set-host`.",
         ),
         Kind::Close => Ok(control),
-        Kind::Reopen if !member.closed => {
-            refuse(format!("{name} is not closed"), "Leave it as it is.".to_owned())
-        }
+        Kind::Reopen if !member.closed => refuse(format!("{name} is not closed"), "Leave it as it is."),
         Kind::Reopen if target.needs_recovery => Err(Code::RecoveryRequired.because(
             format!("a crash has left {name}'s last prompt in doubt"),
-            format!(
-                "An operator of Node {} settles it with {}.",
-                team.node_name,
-                super::session::how_to_resolve(session.id)
-            ),
+            format!("An operator of Node {} settles it with {}.", team.node_name, how_to_resolve(session.id)),
         )),
         Kind::Retire if !target.unfinished.is_empty() => refuse(
             format!("{name} still owns {}", some_of(target.unfinished.iter().map(|work| work.handle), 10)),
-            "Accept, rebind, release or cancel it first.".to_owned(),
+            "Accept, rebind, release or cancel it first.",
         ),
         Kind::Reopen | Kind::Retire => Ok(Control { state: State::Applied, ..control }),
         Kind::Stop | Kind::Answer => Err(Code::InvalidArgument.because(

@@ -169,11 +169,8 @@ impl CrossTeamMessage {
         };
         let body =
             content.options.iter().fold(content.body, |all, option| format!("{all}\n\nOption: {option}"));
-        let kind = if matches!(kind, message::Kind::Answer | message::Kind::Progress) {
-            kind
-        } else {
-            message::Kind::Note
-        };
+        let is_kept = matches!(kind, message::Kind::Answer | message::Kind::Progress);
+        let kind = if is_kept { kind } else { message::Kind::Note };
         Some(Self { kind, ..Self::note(mark, to, body) })
     }
 
@@ -205,14 +202,7 @@ impl CrossTeamMessage {
             seq: team.seq,
             sender: Holder { id: sender, name: mark.from.name.clone() },
             kind,
-            content: Content {
-                body,
-                urgency,
-                desired_response: None,
-                response_required: lasts,
-                options: Vec::new(),
-                recommended: None,
-            },
+            content: Content { urgency, response_required: lasts, ..Content::plain(body) },
             work,
             correlation: mark.request.map_or(id.0, |request| request.0),
             causation: None,

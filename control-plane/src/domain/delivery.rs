@@ -60,14 +60,10 @@ impl Class {
 
 words! {
     pub enum State { Queued, Delivered, Acknowledged, Expired, Uncertain, Failed }
-}
 
-words! {
     /// What shows that a delivery arrived.
     pub enum Proof { Receipt, Pull, Operator }
-}
 
-words! {
     /// Whether it is cause for a turn.
     pub enum Wakes {
         Never,
@@ -75,9 +71,7 @@ words! {
         UnlessLooping,
         Always,
     }
-}
 
-words! {
     /// What has been done about mail that was left unacknowledged.
     pub enum Reminder {
         None,
@@ -225,9 +219,7 @@ impl Notice {
             lasts: gives_work,
             ..Delivery::queued(seq, self.to, Class::Work(self.kind), work.id.0)
         };
-        DeliveryContent {
-            quote: work.reason.clone(),
-            ..DeliveryContent::blank(delivery, actor.name(), Some(work.into()))
-        }
+        let blank = DeliveryContent::blank(delivery, actor.name(), Some(work.into()));
+        DeliveryContent { quote: work.reason.clone(), ..blank }
     }
 }

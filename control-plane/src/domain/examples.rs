@@ -2,14 +2,15 @@
 
 use harness_proto::{
     Name,
-    ids::{Handle, MembershipId, NodeGeneration, NodeId, PersonId, RunId, Seq, SessionId, TeamId},
+    ids::{NodeGeneration, NodeId, PersonId, RunId, SessionId},
 };
 
 use super::{
+    bounds::Bounds,
     message,
     node::{Node, Offer},
     roster,
-    team::{Driver, InTurn, Member, Party, Permission, Session, Team},
+    team::{Driver, Member, Party, Permission, Session, Team},
     work::{Terms, Work, draft},
 };
 
@@ -25,19 +26,7 @@ pub fn agent(called: &str, role: &str) -> Member {
         driver: Driver::HostDriven,
         permission: Permission::FullAccess,
     };
-    Member {
-        id: MembershipId::generate(),
-        name: name(called),
-        role: name(role),
-        party: Party::Managed(session),
-        owned_paths: vec![],
-        member_run: None,
-        closed: false,
-        revoked: false,
-        notifiable: false,
-        working_on: None,
-        turn: InTurn::No,
-    }
+    roster::newcomer(name(called), name(role), Party::Managed(session), vec![])
 }
 
 pub fn node() -> Node {
@@ -57,23 +46,10 @@ pub fn node() -> Node {
 /// A Team in an open run: the person `owner`, the managed Host `lead`, and the agents `dev`, `dev2` and `qa`.
 pub fn team() -> Team {
     let lead = agent("lead", "lead");
+    let team = Team::new(name("alpha"), &node(), lead.id, Permission::FullAccess, Bounds::DEFAULT);
     Team {
-        id: TeamId::generate(),
-        name: name("alpha"),
-        node: NodeId::generate(),
-        node_name: name("laptop"),
-        project: None,
-        permission: Permission::FullAccess,
-        fresh_sessions: false,
-        host: lead.id,
-        seq: Seq(0),
-        last_handle: Handle(0),
         latest_run: Some(RunId::generate()),
         run_is_open: true,
-        run_checks: vec![],
-        archived: false,
-        counters: Default::default(),
-        bounds: super::bounds::Bounds::DEFAULT,
         members: vec![
             roster::person(PersonId::generate(), name("owner"), name("owner"), true),
             lead,
@@ -81,18 +57,12 @@ pub fn team() -> Team {
             agent("dev2", "dev"),
             agent("qa", "qa"),
         ],
+        ..team
     }
 }
 
 pub fn draft(title: &str) -> draft::Draft {
-    draft::Draft {
-        key: title.to_owned(),
-        terms: Terms::titled(title),
-        accept_when_green: false,
-        owner: None,
-        parent: None,
-        depends_on: vec![],
-    }
+    draft::Draft { key: title.to_owned(), terms: Terms::titled(title), ..Default::default() }
 }
 
 pub fn work(team: &mut Team, draft: draft::Draft) -> Work {
@@ -101,19 +71,11 @@ pub fn work(team: &mut Team, draft: draft::Draft) -> Work {
 }
 
 pub fn mail(to: &str, kind: message::Kind) -> message::Draft {
-    let content = message::Content {
-        body: "Hello".to_owned(),
-        urgency: message::Urgency::Normal,
-        desired_response: None,
-        response_required: false,
-        options: vec![],
-        recommended: None,
-    };
     message::Draft {
         id: harness_proto::ids::MessageId::generate(),
         to: vec![to.to_owned()],
         kind: Some(kind),
-        content,
+        content: message::Content::plain("Hello".to_owned()),
         work: None,
         correlation: None,
         cause: None,

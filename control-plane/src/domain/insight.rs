@@ -9,6 +9,7 @@ use harness_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
+    check_version,
     cross_team::{Address, CrossTeamMessage, Origin},
     team::Team,
     words,
@@ -16,17 +17,8 @@ use super::{
 
 words! {
     pub enum Status { Current, Proposed, Superseded, Rejected }
-}
-
-words! {
     pub enum Basis { Observation, Inference }
-}
-
-words! {
     pub enum Confidence { Low, Medium, High }
-}
-
-words! {
     pub enum EvidenceKind { Artifact, External, Record }
 }
 
@@ -57,15 +49,12 @@ pub struct Insight {
 
 impl Insight {
     pub fn check_version(&self, expected: Option<Version>) -> Result<()> {
-        let Some(expected) = expected.filter(|expected| *expected != self.version) else { return Ok(()) };
-        let next_step = match self.superseded_by {
-            Some(successor) => {
-                format!("It has been superseded by {successor}. Read that, and correct it if need be.")
+        check_version(format_args!("the Insight {}", self.id), self.version, expected, || {
+            match self.superseded_by {
+                Some(id) => format!("It has been superseded by {id}. Read that, and correct it if need be."),
+                None => format!("Reread it with `harness insight show {}`.", self.id),
             }
-            None => format!("Reread it with `harness insight show {}`.", self.id),
-        };
-        let cause = format!("the Insight {} is at version {}, not {expected}", self.id, self.version);
-        Err(Code::VersionConflict.because(cause, next_step).with("current_version", self.version.0))
+        })
     }
 
     /// Whether a correction that was written against `seen` can take its place.
@@ -98,10 +87,8 @@ impl Insight {
         );
         let tell = |decider: Address| {
             let mark = Origin { from: by.clone(), request: None, notice: notice.clone() };
-            CrossTeamMessage {
-                lasts: true,
-                ..CrossTeamMessage::note(mark, Address { place: None, ..decider }, claim.to_owned())
-            }
+            let note = CrossTeamMessage::note(mark, Address { place: None, ..decider }, claim.to_owned());
+            CrossTeamMessage { lasts: true, ..note }
         };
         deciders.into_iter().filter(|decider| decider.id() != by.id()).map(tell).collect()
     }

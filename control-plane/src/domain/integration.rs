@@ -76,18 +76,11 @@ pub fn merging_work(team: &Team, commit: &str, obstacle: &str) -> Result<Terms> 
 
 pub fn sync_alert(team: &Team, cause: &str) -> Alert {
     let text = "The base could not be brought into the integration branch. `harness team sync` tries again.";
-    owners_alert(team, text, cause)
+    alert::from_node(team, alert::Kind::SyncFailed, text, cause)
 }
 
 pub fn rewrite_alert(team: &Team, cause: &str) -> Alert {
     let text = "The base was rewritten, and the integration branch no longer has all that had landed. Take what you \
                 want from the old branch; `harness team sync` then ends this alert.";
-    owners_alert(team, text, cause)
-}
-
-fn owners_alert(team: &Team, text: &str, cause: &str) -> Alert {
-    Alert {
-        quote: Some((format!("Node {}", team.node_name), cause.to_owned())),
-        ..Alert::new(alert::Kind::SyncFailed, alert::people_in_charge(team), team.id.0, text)
-    }
+    alert::from_node(team, alert::Kind::SyncFailed, text, cause)
 }

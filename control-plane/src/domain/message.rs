@@ -33,13 +33,8 @@ words! {
         Control,
         Broadcast,
     }
-}
 
-words! {
     pub enum Urgency { Low, Normal, High }
-}
-
-words! {
     pub enum DesiredResponse { Action, Context, Review }
 }
 
@@ -69,6 +64,14 @@ pub struct Content {
     pub response_required: bool,
     pub options: Vec<String>,
     pub recommended: Option<String>,
+}
+
+impl Content {
+    /// It asks for nothing.
+    pub fn plain(body: String) -> Self {
+        let (urgency, options) = (Urgency::Normal, Vec::new());
+        Self { body, urgency, desired_response: None, response_required: false, options, recommended: None }
+    }
 }
 
 /// One recipient's.
@@ -168,12 +171,10 @@ pub fn send(team: &Team, sender: &Member, draft: Draft, questions: &[Delivery]) 
         created_at: None,
     };
 
-    let to_asker = |question: &&Delivery| recipients.iter().any(|member| Some(member.id) == question.from);
-    let answered: Vec<&Delivery> = questions
-        .iter()
-        .filter(to_asker)
-        .filter(|question| answers(team, sender, &message, question))
-        .collect();
+    let is_answered = |question: &&Delivery| {
+        recipients.iter().any(|it| Some(it.id) == question.from) && answers(team, sender, &message, question)
+    };
+    let answered: Vec<&Delivery> = questions.iter().filter(is_answered).collect();
     for recipient in recipients {
         let replies_to_theirs =
             cause.as_ref().is_some_and(|cause| cause.asks() && cause.sender.id == recipient.id);
@@ -219,12 +220,8 @@ fn recipients<'a>(team: &'a Team, sender: &Member, draft: &Draft) -> Result<Vec<
     let mut ids: Vec<MembershipId> = Vec::new();
     for name in &draft.to {
         if name.eq_ignore_ascii_case(ALL) {
-            ids.extend(
-                team.members
-                    .iter()
-                    .filter(|member| member.id != sender.id && member.takes_mail())
-                    .map(|member| member.id),
-            );
+            let others = team.members.iter().filter(|member| member.id != sender.id && member.takes_mail());
+            ids.extend(others.map(|member| member.id));
         } else {
             ids.push(team.named(name)?.id);
         }

@@ -29,9 +29,30 @@ pub mod turn;
 pub mod why;
 pub mod work;
 
-/// An enum whose variants are stored and shown as snake_case words.
+use std::fmt::Display;
+
+use harness_proto::{Code, Error, Result, ids::Version, text::clip};
+
+/// For a name that a caller gave. `lack` is such as "there is no Team".
+pub fn not_found(lack: &str, name: &str, next_step: &str) -> Error {
+    Code::NotFound.because(format!("{lack} {:?}", clip(name, 80)), next_step)
+}
+
+/// Refuses a command that was meant for another version of `what`.
+fn check_version(
+    what: impl Display,
+    current: Version,
+    expected: Option<Version>,
+    next_step: impl Fn() -> String,
+) -> Result<()> {
+    let Some(expected) = expected.filter(|expected| *expected != current) else { return Ok(()) };
+    let cause = format!("{what} is at version {current}, not {expected}");
+    Err(Code::VersionConflict.because(cause, next_step()).with("current_version", current.0))
+}
+
+/// Enums whose variants are stored and shown as snake_case words.
 macro_rules! words {
-    ($(#[$meta:meta])* pub enum $name:ident { $($body:tt)* }) => {
+    ($($(#[$meta:meta])* pub enum $name:ident { $($body:tt)* })+) => {$(
         $(#[$meta])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
         #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr)]
@@ -45,6 +66,6 @@ macro_rules! words {
                 self.into()
             }
         }
-    };
+    )+};
 }
 use words;

@@ -14,6 +14,7 @@ use harness_proto::{
 use serde::{Deserialize, Serialize};
 
 use super::{
+    check_version,
     cross_team::{Address, CrossTeamMessage},
     message::{DesiredResponse, Urgency},
     team::Team,
@@ -25,9 +26,6 @@ pub const MOST_OPEN: usize = 200;
 
 words! {
     pub enum Kind { Question, Authorization, Delegation }
-}
-
-words! {
     pub enum Status { Requested, Accepted, InProgress, Blocked, Completed, Declined, Cancelled }
 }
 
@@ -126,23 +124,15 @@ pub struct Grounds {
 pub type Change = (Request, Vec<CrossTeamMessage>);
 
 impl Hand {
-    pub fn new(who: Address, in_person: bool, teams: &[&Team]) -> Self {
-        let own = |team: &&Team| {
-            who.person
-                .map_or(who.place.as_ref().and_then(|it| team.member(it.member)), |id| team.person(id))
-                .cloned()
-        };
-        let governs = teams
-            .iter()
-            .filter(|team| own(team).is_some_and(|own| team.governed_by(&own)))
-            .map(|team| team.id)
-            .collect();
-        Self {
-            teams: teams.iter().filter(|team| own(team).is_some()).map(|team| team.id).collect(),
-            governs,
-            who,
-            in_person,
+    pub fn new<'a>(who: Address, in_person: bool, teams: impl IntoIterator<Item = &'a Team>) -> Self {
+        let mut hand = Self { who, in_person, teams: Vec::new(), governs: Vec::new() };
+        for team in teams {
+            let placed = hand.who.place.as_ref().and_then(|place| team.member(place.member));
+            let Some(member) = hand.who.person.map_or(placed, |id| team.person(id)) else { continue };
+            hand.teams.push(team.id);
+            hand.governs.extend(team.governed_by(member).then_some(team.id));
         }
+        hand
     }
 
     fn governs(&self, party: &Address) -> bool {
@@ -197,14 +187,16 @@ impl Request {
 
     /// Whether its asker still has something to wait for.
     pub fn is_awaited(&self) -> bool {
-        !self.status.is_final()
-            && match self.kind() {
-                Kind::Question => {
-                    self.response.as_ref().is_none_or(|response| response.answer == Answer::Defer)
-                }
-                Kind::Authorization => self.status == Status::Requested && !self.is_approved(),
-                Kind::Delegation => true,
-            }
+        let is_unanswered = match self.kind() {
+            Kind::Question => self.answer().is_none_or(|answer| answer == Answer::Defer),
+            Kind::Authorization => self.status == Status::Requested && !self.is_approved(),
+            Kind::Delegation => true,
+        };
+        is_unanswered && !self.status.is_final()
+    }
+
+    fn answer(&self) -> Option<Answer> {
+        self.response.as_ref().map(|response| response.answer)
     }
 
     /// Whether it is waiting for that person to do something.
@@ -215,8 +207,7 @@ impl Request {
 
     fn is_approved(&self) -> bool {
         self.status == Status::Accepted
-            || (self.status == Status::Requested
-                && self.response.as_ref().is_some_and(|it| it.answer == Answer::Act))
+            || (self.status == Status::Requested && self.answer() == Some(Answer::Act))
     }
 
     fn is_for(&self, hand: &Hand) -> bool {
@@ -254,11 +245,9 @@ impl Request {
     }
 
     fn check_version(&self, expected: Option<Version>) -> Result<()> {
-        let Some(expected) = expected.filter(|expected| *expected != self.version) else { return Ok(()) };
-        let cause = format!("that Request is at version {}, not {expected}", self.version);
-        Err(Code::VersionConflict
-            .because(cause, "Reread it with `harness request show`.")
-            .with("current_version", self.version.0))
+        check_version("that Request", self.version, expected, || {
+            "Reread it with `harness request show`.".to_owned()
+        })
     }
 
     fn changed(&self) -> Self {
@@ -353,8 +342,7 @@ impl Request {
     /// The move itself. An ending is a response if there has been none, and so is a person's decision.
     pub fn moved(&self, by: &Address, status: Status, grounds: Grounds) -> Change {
         let mut after = Self { status, reason: grounds.reason, evidence: grounds.evidence, ..self.changed() };
-        let so_far =
-            self.response.as_ref().map(|response| response.answer).filter(|answer| *answer != Answer::Defer);
+        let so_far = self.answer().filter(|answer| *answer != Answer::Defer);
         let is_authorization = self.kind() == Kind::Authorization;
         let answer = match status {
             Status::Accepted if is_authorization && so_far != Some(Answer::Act) => Some(Answer::Act),
@@ -365,9 +353,8 @@ impl Request {
             _ => None,
         };
         if let Some(answer) = answer {
-            let text = Some(after.explanation())
-                .filter(|text| !text.is_empty())
-                .unwrap_or_else(|| after.standing().to_owned());
+            let text = after.explanation();
+            let text = if text.is_empty() { after.standing().to_owned() } else { text };
             after.response = Some(Response { answer, text, by: by.to_string() });
         }
         let posts = news::for_asker(&after, by, answer.is_some());

@@ -51,14 +51,9 @@ pub fn agent(spec: Spec, ceiling: Permission, sponsor: &Member, node: &Node) -> 
                 .because("a managed member cannot be user_driven", "Use host_driven or provider_driven."));
         }
     }
-    let session = Session {
-        id: SessionId::generate(),
-        provider,
-        model: spec.model,
-        driver: spec.driver,
-        permission: ceiling,
-    };
-    Ok(newcomer(spec.name, spec.role, Party::Managed(session), spec.owned_paths))
+    let Spec { name, role, model, driver, owned_paths, .. } = spec;
+    let session = Session { id: SessionId::generate(), provider, model, driver, permission: ceiling };
+    Ok(newcomer(name, role, Party::Managed(session), owned_paths))
 }
 
 pub(super) fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<OwnedPath>) -> Member {

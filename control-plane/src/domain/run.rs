@@ -16,9 +16,6 @@ use super::{
 
 words! {
     pub enum Status { Running, Paused, Completed, Cancelled }
-}
-
-words! {
     pub enum PauseReason { Requested, Budget, NoProgress, Restored }
 }
 
@@ -30,7 +27,6 @@ pub struct Run {
     pub status: Status,
     pub pause_reason: Option<PauseReason>,
     pub budget: Budget,
-
     pub created_at: SystemTime,
 }
 
@@ -100,10 +96,9 @@ pub fn inherit(
 pub fn check_budget(team: &Team, actor: &Member, old: Budget, new: Budget) -> Result<()> {
     team.require_host(actor, "change a budget")?;
     if actor.is_agent() && new.within(old) != new {
-        team.require_owner(actor, "raise a budget")
-    } else {
-        Ok(())
+        team.require_owner(actor, "raise a budget")?;
     }
+    Ok(())
 }
 
 /// A pause is the last line of defence against an agent, so no agent ends one.
@@ -122,12 +117,8 @@ pub fn check_resume(team: &Team, actor: &Member, budget: Budget, used: Usage) ->
 
 /// `why` completes "The run is paused: …".
 pub fn pause_alert(team: &Team, why: &str) -> Alert {
-    Alert::new(
-        alert::Kind::Paused,
-        alert::people_in_charge(team),
-        team.id.0,
-        format!("The run is paused: {why}."),
-    )
+    let text = format!("The run is paused: {why}.");
+    Alert::new(alert::Kind::Paused, alert::people_in_charge(team), team.id.0, text)
 }
 
 pub fn complete(team: &mut Team, actor: &Member, meant: Option<RunId>, counts: Counts) -> Result<RunId> {

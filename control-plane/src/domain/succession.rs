@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     node::Node,
     roster::{self, Spec},
-    team::{Member, Party, Team},
+    team::{Member, Party, Session, Team},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -39,6 +39,12 @@ pub struct Landed {
 impl Succession {
     pub const JOB: &str = "inherit";
 
+    /// Whether the new Node has yet to fetch `revision` from the old.
+    pub fn is_fetching(&self, revision: &str) -> bool {
+        let mut wanted = self.head.iter().chain(self.branches.iter().map(|(old, _)| old));
+        self.pending && wanted.any(|old| old == revision)
+    }
+
     /// What is missing, and has not been reopened.
     pub fn lost(&self) -> Vec<WorkId> {
         self.landed.iter().filter(|it| !self.pending && it.reopened_as.is_none()).map(|it| it.work).collect()
@@ -49,28 +55,17 @@ impl Succession {
 /// ticket ends with the old Team.
 pub fn roster<'a>(old: &'a Team, sponsor: &Member, node: &Node) -> Result<Vec<(&'a Member, Member)>> {
     let namesake = |member: &'a Member| {
-        let (name, role, owned_paths) =
-            (member.name.clone(), member.role.clone(), member.owned_paths.clone());
-        let party = match member.party.clone() {
-            Party::Managed(session) => {
-                let spec = Spec {
-                    name,
-                    role,
-                    provider: session.provider,
-                    model: session.model,
-                    driver: session.driver,
-                    owned_paths,
-                };
-                return Ok((member, roster::agent(spec, session.permission, sponsor, node)?));
+        let Member { name, role, owned_paths, party, notifiable, .. } = member.clone();
+        let party = match party {
+            Party::Managed(Session { provider, model, driver, permission, .. }) => {
+                let spec = Spec { name, role, provider, model, driver, owned_paths };
+                return Ok((member, roster::agent(spec, permission, sponsor, node)?));
             }
             Party::External { .. } => Party::External { joined: false },
             Party::Ci { .. } => Party::Ci { joined: false },
             person @ Party::Person { .. } => person,
         };
-        Ok((
-            member,
-            Member { notifiable: member.notifiable, ..roster::newcomer(name, role, party, owned_paths) },
-        ))
+        Ok((member, Member { notifiable, ..roster::newcomer(name, role, party, owned_paths) }))
     };
     old.members.iter().filter(|member| !member.revoked || member.id == old.host).map(namesake).collect()
 }

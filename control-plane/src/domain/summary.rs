@@ -137,17 +137,11 @@ pub fn board(counts: Counts, members: &[MemberRun]) -> String {
         MemberState::Invited => "invited",
         MemberState::Retired => "",
     };
-    let groups = ["working", "awaiting-review", "blocked", "waiting", "failed", "held", "idle", "invited"]
-        .map(|group| {
-            (
-                group,
-                members
-                    .iter()
-                    .filter(|member| label(member) == group)
-                    .map(name_and_work)
-                    .collect::<Vec<String>>(),
-            )
-        });
+    let names_in = |group: &str| -> Vec<String> {
+        members.iter().filter(|member| label(member) == group).map(name_and_work).collect()
+    };
+    let groups = ["working", "awaiting-review", "blocked", "waiting", "failed", "held", "idle", "invited"];
+    let groups = groups.map(|group| (group, names_in(group)));
     let render = |most: usize| -> String {
         let filled = groups.iter().filter(|(_, names)| !names.is_empty());
         filled.fold(headline.clone(), |text, (label, names)| {
@@ -155,11 +149,8 @@ pub fn board(counts: Counts, members: &[MemberRun]) -> String {
         })
     };
     // Shorter than the limit, so that it still holds once printed with a line end.
-    (1..=40)
-        .rev()
-        .map(render)
-        .find(|text| text.chars().count() < BOARD_SUMMARY_CHARS)
-        .unwrap_or_else(|| render(0))
+    let fits = |text: &String| text.chars().count() < BOARD_SUMMARY_CHARS;
+    (1..=40).rev().map(render).find(fits).unwrap_or_else(|| render(0))
 }
 
 fn name_and_work(member: &MemberRun) -> String {

@@ -9,24 +9,20 @@ use harness_proto::{
 use super::{
     bounds::Bounds,
     loop_counters::LoopCounters,
-    node::{Landing, Project},
+    node::{Landing, Node, Project},
     paths::OwnedPath,
     roster::HARNESS,
     words,
+    work::Work,
 };
 
 words! {
     /// The most that an agent may do, from least to most.
     pub enum Permission { ReadOnly, WorkspaceWrite, FullAccess }
-}
 
-words! {
     /// Who keeps a member going.
     #[expect(clippy::enum_variant_names, reason = "they are stored and shown as these words")]
     pub enum Driver { HostDriven, ProviderDriven, UserDriven }
-}
-
-words! {
     pub enum Kind { Person, Managed, External, Ci }
 }
 
@@ -221,6 +217,29 @@ impl Member {
 }
 
 impl Team {
+    /// One with no members yet, and no project.
+    pub fn new(name: Name, node: &Node, host: MembershipId, permission: Permission, bounds: Bounds) -> Self {
+        Self {
+            id: TeamId::generate(),
+            name,
+            node: node.id,
+            node_name: node.name.clone(),
+            project: None,
+            permission,
+            fresh_sessions: false,
+            host,
+            seq: Seq(0),
+            last_handle: Handle(0),
+            latest_run: None,
+            run_is_open: false,
+            run_checks: Vec::new(),
+            archived: false,
+            counters: LoopCounters::default(),
+            bounds,
+            members: Vec::new(),
+        }
+    }
+
     /// `work` is now in progress with `owner`, or with nobody.
     pub fn set_working_on(&mut self, work: Handle, owner: Option<MembershipId>) {
         for member in &mut self.members {
@@ -237,6 +256,11 @@ impl Team {
         self.members.iter().find(|member| member.id == id)
     }
 
+    /// `None` also if its owner has left.
+    pub fn owner_of(&self, work: &Work) -> Option<&Member> {
+        self.member(work.owner()?.id)
+    }
+
     pub fn person(&self, id: PersonId) -> Option<&Member> {
         self.members.iter().find(|member| member.person() == Some(id))
     }
@@ -244,13 +268,9 @@ impl Team {
     /// The member with this name, membership id or MemberRun id, or the Host for `host`.
     pub fn named(&self, text: &str) -> Result<&Member> {
         self.members.iter().find(|member| self.answers_to(member, text)).ok_or_else(|| {
+            let members = some_of(self.members.iter().map(|member| &member.name), 40);
             Code::NotFound.because(
-                format!(
-                    "Team {} has no member {:?} (its members: {})",
-                    self.name,
-                    clip(text, 80),
-                    some_of(self.members.iter().map(|member| &member.name), 40)
-                ),
+                format!("Team {} has no member {:?} (its members: {members})", self.name, clip(text, 80)),
                 "Name one of them; `harness team show` lists them all.",
             )
         })
@@ -298,6 +318,11 @@ impl Team {
         member.id == self.host || member.is_owner()
     }
 
+    /// The member whose mail is all that `reader` may list, or `None` for anybody's.
+    pub fn mail_limited_to(&self, reader: Option<&Member>) -> Option<MembershipId> {
+        reader.filter(|reader| !self.governed_by(reader)).map(|reader| reader.id)
+    }
+
     /// `act` completes "only the Host can …".
     pub fn require_host(&self, actor: &Member, act: &str) -> Result<()> {
         if self.governed_by(actor) {
@@ -336,16 +361,14 @@ impl Team {
 
     /// The open run, provided that it is the one that the caller means.
     pub fn require_open(&self, meant: Option<RunId>) -> Result<RunId> {
-        let start_one =
-            || format!("Open one with `harness team-run create --team {} --objective …`.", self.name);
         match (self.open_run(), meant) {
             (Some(open), Some(meant)) if open != meant => Err(Code::InvalidTransition
                 .because(format!("run {meant} has ended"), format!("Use the Team's open run, {open}."))),
             (Some(open), _) => Ok(open),
-            (None, _) => {
-                Err(Code::InvalidTransition
-                    .because(format!("Team {} has no open run", self.name), start_one()))
-            }
+            (None, _) => Err(Code::InvalidTransition.because(
+                format!("Team {} has no open run", self.name),
+                format!("Open one with `harness team-run create --team {} --objective …`.", self.name),
+            )),
         }
     }
 
@@ -354,9 +377,13 @@ impl Team {
         self.landing().map(|_| format!("harness/{}/{handle}-{}", self.name, work.suffix()))
     }
 
+    pub fn git_project(&self) -> Option<&Project> {
+        self.project.as_ref().filter(|project| project.base.is_some())
+    }
+
     /// `None` unless its project is a git repository.
     pub fn landing(&self) -> Option<Landing> {
-        self.project.as_ref().filter(|project| project.base.is_some()).map(|project| project.landing)
+        self.git_project().map(|project| project.landing)
     }
 
     pub fn integration_branch(&self) -> String {

@@ -8,6 +8,7 @@ use harness_proto::{
 
 use super::{
     alert,
+    delivery::Delivery,
     team::{Member, Team},
     turn::Situation,
     work::{
@@ -34,10 +35,9 @@ fn reason(awaits: impl Into<String>, who: Vec<MembershipId>, next_step: impl Int
 
 /// `situation` is that of the open run, and `needed` has the Work's dependencies with their owners.
 pub fn explain(team: &Team, situation: Option<&Situation>, work: &Work, needed: &[Existing]) -> Vec<Reason> {
-    let (handle, host) = (work.handle, vec![team.host]);
+    let handle = work.handle;
     let mut reasons: Vec<Reason> = Vec::new();
-    let owner = work.owner().and_then(|owner| team.member(owner.id));
-    match (&work.state, owner) {
+    match (&work.state, team.owner_of(work)) {
         (State::Done(_) | State::Cancelled(_), _) => return reasons,
         (State::Review(owner), _) => reasons.extend(of_submission(team, work, owner.id)),
         (State::Blocked(owner), _) => reasons.push(reason(
@@ -51,14 +51,13 @@ pub fn explain(team: &Team, situation: Option<&Situation>, work: &Work, needed: 
     }
     for link in work.waits_for().take(MOST_DEPENDENCIES) {
         let owner = needed.iter().find(|(found, _)| found.id == link.id).and_then(|(_, owner)| *owner);
-        let (who, next_step) = match (link.status, owner) {
-            (Status::Cancelled, _) => {
-                (host.clone(), format!("`harness work depend {handle} --remove {}`.", link.handle))
-            }
-            (Status::Open | Status::InProgress, Some(owner)) => {
-                (vec![owner], format!("`harness work why {}`.", link.handle))
-            }
-            _ => (host.clone(), format!("`harness work why {}`.", link.handle)),
+        let who = match (link.status, owner) {
+            (Status::Open | Status::InProgress, Some(owner)) => vec![owner],
+            _ => vec![team.host],
+        };
+        let next_step = match link.status {
+            Status::Cancelled => format!("`harness work depend {handle} --remove {}`.", link.handle),
+            _ => format!("`harness work why {}`.", link.handle),
         };
         reasons.push(reason(format!("It depends on {} ({}).", link.handle, link.status), who, next_step));
     }
@@ -69,25 +68,20 @@ pub fn explain(team: &Team, situation: Option<&Situation>, work: &Work, needed: 
 /// What keeps every managed member from having a turn.
 pub fn of_run(team: &Team, situation: Option<&Situation>) -> Option<Reason> {
     let (people, node) = (alert::people_in_charge(team), &team.node_name);
-    Some(match situation {
-        None => reason("The Team has no open run.", people, "`harness team-run create --objective TEXT`."),
-        Some(run) if run.paused => {
-            reason("The run is paused.", people, "`harness team-run status` says why.")
-        }
+    let (awaits, next_step): (&str, &str) = match situation {
+        None => ("The Team has no open run.", "`harness team-run create --objective TEXT`."),
+        Some(run) if run.paused => ("The run is paused.", "`harness team-run status` says why."),
         Some(run) if run.members.is_empty() && !run.node_is_busy => return None,
-        Some(run) if !run.node_online => reason(
-            format!("Node {node} is offline."),
-            people,
-            "On that machine, `harness up` or `harness node run`.",
-        ),
-        Some(run) if run.draining => reason(
-            format!("Node {node} is draining."),
-            people,
-            format!("`harness node drain {node} --undo`."),
-        ),
-        Some(run) if run.opening => reason("The base is being brought in.", people, "Wait for its checks."),
+        Some(run) if !run.node_online => {
+            (&format!("Node {node} is offline."), "On that machine, `harness up` or `harness node run`.")
+        }
+        Some(run) if run.draining => {
+            (&format!("Node {node} is draining."), &format!("`harness node drain {node} --undo`."))
+        }
+        Some(run) if run.opening => ("The base is being brought in.", "Wait for its checks."),
         Some(_) => return None,
-    })
+    };
+    Some(reason(awaits, people, next_step))
 }
 
 fn of_submission(team: &Team, work: &Work, author: MembershipId) -> Vec<Reason> {
@@ -95,6 +89,9 @@ fn of_submission(team: &Team, work: &Work, author: MembershipId) -> Vec<Reason> 
     let (judges, people) = (|| alert::judges(team, author), || alert::people_in_charge(team));
     let wait = format!("`harness work show {handle} --wait`.");
     let gates = assessment.unclear().map(|verdict| {
+        let rule = format!(
+            "`harness work log {handle}`; then `work rerun`, `work request-changes` or `work waive`."
+        );
         let (who, next_step) = match (verdict.status, &verdict.gate) {
             (GateStatus::Pending, gate @ Gate::Review(_)) => (
                 judging::reviewers(team, author, gate),
@@ -107,97 +104,75 @@ fn of_submission(team: &Team, work: &Work, author: MembershipId) -> Vec<Reason> 
             (GateStatus::Pending, _) => {
                 (judges(), format!("Wait, or `harness work waive {handle} --gate G --reason R`."))
             }
-            _ => (
-                judges(),
-                format!(
-                    "`harness work log {handle}`; then `work rerun`, `work request-changes` or `work waive`."
-                ),
-            ),
+            _ => (judges(), rule),
         };
         reason(format!("Its gate {}", excerpt(&verdict.line())), who, next_step)
     });
+    let decide =
+        format!("`harness work accept {handle}`, or `harness work request-changes {handle} --reason R`.");
+    let changes = assessment.changed_tests();
     let stage = match (&assessment.trouble, assessment.stage, &assessment.pull_request) {
-        (Some(trouble), ..) => Some(reason(
-            format!("It is held up: {}", excerpt(trouble)),
-            judges(),
-            format!("Put that right, then `harness work rerun {handle}`; or request changes."),
-        )),
-        (_, Stage::Inspecting, _) => {
-            Some(reason(format!("Node {node} has yet to inspect it."), people(), &wait))
+        (Some(trouble), ..) => {
+            let next_step =
+                format!("Put that right, then `harness work rerun {handle}`; or request changes.");
+            reason(format!("It is held up: {}", excerpt(trouble)), judges(), next_step)
         }
-        (_, Stage::Landing, Some(address)) => Some(reason(
+        (_, Stage::Inspecting, _) => reason(format!("Node {node} has yet to inspect it."), people(), &wait),
+        (_, Stage::Landing, Some(address)) => reason(
             format!("It is accepted, and waits for {}", excerpt(address)),
             people(),
             "Merge that on GitHub.",
-        )),
+        ),
         (_, Stage::Landing, None) => {
-            Some(reason(format!("It is accepted, and Node {node} is landing it."), people(), &wait))
+            reason(format!("It is accepted, and Node {node} is landing it."), people(), &wait)
         }
-        (_, Stage::Judging, _) => assessment.unclear().next().is_none().then(|| {
-            let next_step = format!(
-                "`harness work accept {handle}`, or `harness work request-changes {handle} --reason R`."
-            );
-            match &assessment.changed_tests()[..] {
-                [] => reason("It is waiting to be reviewed.", judges(), next_step),
-                changes => reason(
-                    format!(
-                        "It is waiting for a ruling on the tests that it changes: {}",
-                        excerpt(&some_of(changes, 10))
-                    ),
-                    judges(),
-                    format!(
-                        "Read `harness work log {handle}` and `harness work diff {handle}`. Then {next_step} A file that is no \
-                         test can be listed in harness.toml, as in `tests = [\"!PATH\"]`."
-                    ),
-                ),
-            }
-        }),
+        (_, Stage::Judging, _) if assessment.unclear().next().is_some() => return gates.collect(),
+        (_, Stage::Judging, _) if changes.is_empty() => {
+            reason("It is waiting to be reviewed.", judges(), decide)
+        }
+        (_, Stage::Judging, _) => reason(
+            format!(
+                "It is waiting for a ruling on the tests that it changes: {}",
+                excerpt(&some_of(changes, 10))
+            ),
+            judges(),
+            format!(
+                "Read `harness work log {handle}` and `harness work diff {handle}`. Then {decide} A file that is no \
+                 test can be listed in harness.toml, as in `tests = [\"!PATH\"]`."
+            ),
+        ),
     };
-    stage.into_iter().chain(gates).collect()
+    [stage].into_iter().chain(gates).collect()
 }
 
 fn of_nobody(team: &Team, work: &Work) -> Reason {
-    let assign = format!("`harness work assign {} --owner NAME`", work.handle);
-    let eligible: Vec<MembershipId> = team
-        .members
-        .iter()
-        .filter(|member| suits(&work.terms.eligible_roles, member))
-        .filter(|member| !(member.is_ci() && work.terms.eligible_roles.is_empty()))
-        .map(|m| m.id)
-        .collect();
+    let (assign, roles) =
+        (format!("`harness work assign {} --owner NAME`.", work.handle), &work.terms.eligible_roles);
+    let may_claim = |member: &&Member| suits(roles, member) && !(member.is_ci() && roles.is_empty());
+    let eligible: Vec<MembershipId> = team.members.iter().filter(may_claim).map(|member| member.id).collect();
     if work.terms.claim_mode == ClaimMode::HostAssign {
-        reason("It is waiting to be assigned.", vec![team.host], format!("{assign}."))
+        reason("It is waiting to be assigned.", vec![team.host], assign)
     } else if eligible.is_empty() {
-        let roles = some_of(&work.terms.eligible_roles, 5);
-        reason(
-            format!("No member has a role that may claim it ({roles})."),
-            vec![team.host],
-            format!("{assign}."),
-        )
+        let awaits = format!("No member has a role that may claim it ({}).", some_of(roles, 5));
+        reason(awaits, vec![team.host], assign)
     } else {
-        reason("Nobody has claimed it.", eligible, format!("Claim it, or {assign}."))
+        reason("Nobody has claimed it.", eligible, format!("Claim it, or {assign}"))
     }
 }
 
 fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Member) -> Reason {
     let (name, handle, above) = (&owner.name, work.handle, alert::above(team, owner.id));
+    let people = alert::people_in_charge(team);
     let nudge = format!(
         "`harness team-run send --to {name} --body TEXT`, or `harness work rebind {handle} --owner NAME`."
     );
     if let Some(other) = owner.working_on.filter(|other| *other != handle) {
-        return reason(
-            format!("{name} is busy with {other}."),
-            vec![owner.id],
-            format!("`harness work why {other}`."),
-        );
+        let next_step = format!("`harness work why {other}`.");
+        return reason(format!("{name} is busy with {other}."), vec![owner.id], next_step);
     }
     if owner.is_ci() {
         let next_step = format!("Start `harness runner` with {name}'s ticket, if none is running.");
-        return reason(
-            format!("A runner of {name} has yet to finish it."),
-            alert::people_in_charge(team),
-            next_step,
-        );
+        return reason(format!("A runner of {name} has yet to finish it."), people, next_step);
     }
     if owner.is_invited() {
         let next_step = format!("Pass its ticket on, or `harness work rebind {handle} --owner NAME`.");
@@ -210,45 +185,28 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
         return its_move;
     };
     let history = &standing.history;
+    let is_still = standing.turn.map(|turn| turn.standing_still);
     if let Some((hold, session)) = standing.hold.zip(owner.session()) {
         let (awaits, next_step) = hold.explain(name, session.id);
-        reason(awaits, alert::people_in_charge(team), next_step + ".")
-    } else if standing.turn.is_some_and(|turn| turn.standing_still)
-        && situation.questions(owner.id).next().is_none()
-    {
-        reason(
-            format!("{name}'s turn has stalled."),
-            above,
-            format!("`harness team-run interrupt --member {name}`."),
-        )
+        reason(awaits, people, next_step + ".")
+    } else if is_still == Some(true) && situation.questions(owner.id).next().is_none() {
+        let next_step = format!("`harness team-run interrupt --member {name}`.");
+        reason(format!("{name}'s turn has stalled."), above, next_step)
     } else if let Some(left) = history.parked_for(team.bounds).filter(|_| standing.turn.is_none()) {
         let awaits = format!("{name} has met a rate or quota limit, and tries again in {}.", span(left));
-        reason(awaits, alert::people_in_charge(team), "Wait, or try at once with `harness team-run resume`.")
-    } else if standing.turn.is_some_and(|turn| !turn.standing_still) {
-        reason(
-            format!("{name} is in a turn."),
-            vec![owner.id],
-            "`harness team-run watch` shows what it is doing.",
-        )
+        reason(awaits, people, "Wait, or try at once with `harness team-run resume`.")
+    } else if is_still == Some(false) {
+        let next_step = "`harness team-run watch` shows what it is doing.";
+        reason(format!("{name} is in a turn."), vec![owner.id], next_step)
     } else if let Some(failing) = &history.failing {
         let next_step = "Put that right, then `harness team-run resume`.";
-        reason(
-            format!("{name}'s last turn failed: {}", excerpt(&failing.cause)),
-            alert::people_in_charge(team),
-            next_step,
-        )
-    } else if let Some(question) = situation.question_about(owner.id, work.id) {
-        reason(
-            format!("{name} is waiting for {}'s answer.", team.name_of(question.to)),
-            vec![question.to],
-            format!("`harness member message reply --message-id {} --body TEXT`.", question.topic),
-        )
+        reason(format!("{name}'s last turn failed: {}", excerpt(&failing.cause)), people, next_step)
+    } else if let Some(Delivery { to, topic, .. }) = situation.question_about(owner.id, work.id) {
+        let next_step = format!("`harness member message reply --message-id {topic} --body TEXT`.");
+        reason(format!("{name} is waiting for {}'s answer.", team.name_of(*to)), vec![*to], next_step)
     } else if let Some(wait) = situation.linked_wait(owner.id, work.id) {
-        reason(
-            format!("{name} is waiting: {}", excerpt(&wait.reason)),
-            above,
-            format!("`harness request show {}`.", wait.request),
-        )
+        let next_step = format!("`harness request show {}`.", wait.request);
+        reason(format!("{name} is waiting: {}", excerpt(&wait.reason)), above, next_step)
     } else if let Some(wait) = &history.wait {
         reason(format!("{name} is waiting: {}", excerpt(wait)), above, nudge)
     } else if history.held.is_some() {

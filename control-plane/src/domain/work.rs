@@ -69,12 +69,10 @@ impl Change {
 
 fn require_version(actor: &Member, work: &Work, expected: Option<Version>) -> Result<()> {
     if actor.is_agent() && expected.is_none() {
+        let handle = work.handle;
         return Err(Code::InvalidArgument.because(
             "an agent must say which version of the Work it is acting on",
-            format!(
-                "Read it with `harness work show --work-id {}`, and pass --expected-version.",
-                work.handle
-            ),
+            format!("Read it with `harness work show --work-id {handle}`, and pass --expected-version."),
         ));
     }
     work.check_version(expected)
@@ -239,19 +237,11 @@ impl Step<'_> {
             (work.binding, work.assessment.returns, work.assessment.told_of_tests) = (None, 0, false);
         }
         (work.assessment.stage, work.assessment.trouble) = (Stage::Judging, None);
+        let told = owner.filter(|owner| !own_act && self.team.member(*owner).is_some());
+        let notices = Vec::from_iter(told.zip(tell).map(|(to, kind)| Notice { to, kind }));
+        let settled = if own_act { delivery::State::Acknowledged } else { delivery::State::Expired };
         let detail = work.reason.clone();
-        Change {
-            notices: owner
-                .filter(|owner| self.team.member(*owner).is_some())
-                .zip(tell)
-                .filter(|_| !own_act)
-                .map(|(to, kind)| Notice { to, kind })
-                .into_iter()
-                .collect(),
-            settles: owner
-                .map(|_| if own_act { delivery::State::Acknowledged } else { delivery::State::Expired }),
-            ..Change::of_record(work, event, detail)
-        }
+        Change { notices, settles: owner.and(Some(settled)), ..Change::of_record(work, event, detail) }
     }
 
     fn begin(&self, actor: &Member, event: EventKind) -> Result<Change> {
@@ -293,12 +283,12 @@ impl Step<'_> {
     }
 
     fn take_away(&self, state: State, event: EventKind, reason: String, kind: Kind) -> Change {
-        let owner = self.before.owner().and_then(|owner| self.team.member(owner.id));
-        let maybe_on_it =
-            owner.filter(|owner| owner.working_on.is_none_or(|handle| handle == self.before.handle));
-        let interrupts = maybe_on_it
+        let interrupts = self
+            .team
+            .owner_of(self.before)
+            .filter(|owner| owner.working_on.is_none_or(|handle| handle == self.before.handle))
             .filter(|owner| owner.session().is_some() && Some(owner.id) != self.actor.id())
-            .map(|o| o.id);
+            .map(|owner| owner.id);
         Change { interrupts, ..self.to(state, event, reason, Some(kind)) }
     }
 
@@ -335,11 +325,6 @@ pub fn orphan(team: &Team, actor: &Member, member: &Member, work: &Work) -> Resu
             "Accept, rebind or cancel it first, so that its submission is not left in the air.",
         ));
     }
-    let reason = "its owner left the Team".to_owned();
-    Ok(Some(Step { team, actor: actor.into(), before: work }.to(
-        State::Open(None),
-        EventKind::WorkReleased,
-        reason,
-        None,
-    )))
+    let (step, reason) = (Step { team, actor: actor.into(), before: work }, "its owner left the Team");
+    Ok(Some(step.to(State::Open(None), EventKind::WorkReleased, reason.to_owned(), None)))
 }

@@ -52,13 +52,9 @@ pub fn credential<T>(request: &Request<T>) -> Result<Credential> {
         Code::NotAuthorized
             .because("this call needs a client certificate", "Get one with `harness login TOKEN`.")
     })?;
-    let mut credential = Credential::read(
-        certificate,
-        header(request, NODE_GENERATION_HEADER)?,
-        header(request, SESSION_HEADER)?,
-    )?;
-    credential.by_agent = request.metadata().contains_key(BY_AGENT_HEADER);
-    Ok(credential)
+    let (generation, session) = (header(request, NODE_GENERATION_HEADER)?, header(request, SESSION_HEADER)?);
+    let by_agent = request.metadata().contains_key(BY_AGENT_HEADER);
+    Ok(Credential { by_agent, ..Credential::read(certificate, generation, session)? })
 }
 
 /// Gives every call its version check, its span, its deadline, its measurement and its line in the log.
@@ -107,10 +103,8 @@ impl Edge {
         });
         let renew = self.unary("renew_certificate", ENROLMENT_BYTES, |edge, request| async move {
             edge.limiter.renewal(request.remote_addr().map(|peer| peer.ip()))?;
-            Ok(enrolment::renew_certificate(&edge.service, decode(request.into_inner())?)
-                .await?
-                .encode_to_vec()
-                .into())
+            let renewed = enrolment::renew_certificate(&edge.service, decode(request.into_inner())?).await?;
+            Ok(renewed.encode_to_vec().into())
         });
         Router::new().route(v1::EnrolRequest::PATH, enrol).route(v1::RenewCertificateRequest::PATH, renew)
     }
@@ -134,10 +128,8 @@ impl Edge {
             }
         });
         let serve = move |request: extract::Request| async move {
-            Grpc::new(ProstCodec::default())
-                .max_decoding_message_size(MESSAGE_BYTES)
-                .streaming(link, request)
-                .await
+            let mut grpc = Grpc::new(ProstCodec::default()).max_decoding_message_size(MESSAGE_BYTES);
+            grpc.streaming(link, request).await
         };
         Router::new().route("/harness.v1.LinkService/Link", post(serve))
     }

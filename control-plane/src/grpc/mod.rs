@@ -37,26 +37,20 @@ pub async fn serve(
             .register_encoded_file_descriptor_set(DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
+    let current = reflection().build_v1().map_err(Error::internal)?;
+    let alpha = reflection().build_v1alpha().map_err(Error::internal)?;
     let own = edge.calls().merge(edge.enrolment()).merge(edge.link());
     let routes = Routes::from(Routes::default().into_axum_router().merge(own))
         .add_service(health)
-        .add_service(InterceptedService::new(
-            reflection().build_v1().map_err(Error::internal)?,
-            needs_certificate,
-        ))
-        .add_service(InterceptedService::new(
-            reflection().build_v1alpha().map_err(Error::internal)?,
-            needs_certificate,
-        ));
+        .add_service(InterceptedService::new(current, needs_certificate))
+        .add_service(InterceptedService::new(alpha, needs_certificate));
 
+    let incoming = listener::accept(service.clone(), listener, names)?;
     let serving = Server::builder()
         .http2_keepalive_interval(Some(KEEPALIVE))
         .max_concurrent_streams(CALLS_PER_CONNECTION)
         .add_routes(routes)
-        .serve_with_incoming_shutdown(
-            listener::accept(service.clone(), listener, names)?,
-            service.stopping.cancelled(),
-        );
+        .serve_with_incoming_shutdown(incoming, service.stopping.cancelled());
     tokio::select! {
         served = serving => served.map_err(Error::internal),
         () = report_health(&service, reporter) => Ok(()),

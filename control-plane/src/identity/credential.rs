@@ -59,11 +59,8 @@ impl Credential {
             (Principal::Node(id), Some(generation), Some(session)) => Claim::Session(id, generation, session),
             _ => return Err(denied("only a connected daemon can speak for a session", "Call as yourself.")),
         };
-        Ok(Self {
-            key_hash: sha256(&certificate.public_key().subject_public_key.data),
-            claim,
-            by_agent: false,
-        })
+        let key_hash = sha256(&certificate.public_key().subject_public_key.data);
+        Ok(Self { key_hash, claim, by_agent: false })
     }
 
     /// The person, session, membership or Node that idempotency keys are scoped to.
@@ -115,9 +112,7 @@ impl Credential {
     /// The same, for a daemon that has said Hello.
     pub fn daemon(&self) -> Result<(NodeId, NodeGeneration)> {
         let (id, generation) = self.node()?;
-        generation
-            .map(|generation| (id, generation))
-            .ok_or_else(|| denied("the call has no generation", "Open the Link first."))
+        Ok((id, generation.ok_or_else(|| denied("the call has no generation", "Open the Link first."))?))
     }
 
     #[must_use]

@@ -39,10 +39,8 @@ impl Secret {
     }
 
     pub(super) fn seal(&self, mut plain: Vec<u8>) -> Result<Vec<u8>> {
-        let nonce = self
-            .sealing_key()?
-            .seal_in_place_append_tag(Aad::empty(), &mut plain)
-            .map_err(Error::internal)?;
+        let key = self.sealing_key()?;
+        let nonce = key.seal_in_place_append_tag(Aad::empty(), &mut plain).map_err(Error::internal)?;
         Ok([&[SEAL_VERSION][..], nonce.as_ref(), &plain].concat())
     }
 

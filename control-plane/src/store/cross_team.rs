@@ -10,6 +10,9 @@ use harness_proto::{
 use super::{Statement, Tx, insert, sql};
 use crate::domain::cross_team::CrossTeamMessage;
 
+/// A person's message, with its number and its time.
+pub type Personal = (i64, CrossTeamMessage, SystemTime);
+
 /// More than this waits for the next look.
 const BATCH: i64 = 200;
 
@@ -31,12 +34,8 @@ pub async fn take(tx: &Tx, team: TeamId) -> Result<Vec<CrossTeamMessage>> {
     tx.all(statement).await
 }
 
-/// Oldest first, each with its number and its time.
-pub async fn unread(
-    tx: &Tx,
-    person: PersonId,
-    limit: i64,
-) -> Result<Vec<(i64, CrossTeamMessage, SystemTime)>> {
+/// Oldest first.
+pub async fn unread(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<Personal>> {
     let statement = sql!(
         "SELECT number, record, created_at FROM post WHERE person_id = $1 AND read_at IS NULL ORDER BY number LIMIT $2",
         person,
@@ -46,7 +45,7 @@ pub async fn unread(
 }
 
 /// The same, for what has been read, newest first.
-pub async fn read(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<(i64, CrossTeamMessage, SystemTime)>> {
+pub async fn read(tx: &Tx, person: PersonId, limit: i64) -> Result<Vec<Personal>> {
     let statement = sql!(
         "SELECT number, record, created_at FROM post WHERE person_id = $1 AND read_at IS NOT NULL ORDER BY number DESC LIMIT $2",
         person,

@@ -83,25 +83,19 @@ pub async fn live(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
 
 /// The deliveries whose senders are waiting for an answer.
 pub async fn awaited(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
-    tx.all(sql!(
-        concat!("SELECT ", delivery_columns!(), " FROM delivery d WHERE team_id = $1 AND awaited"),
-        team
-    ))
-    .await
+    const TEXT: &str =
+        concat!("SELECT ", delivery_columns!(), " FROM delivery d WHERE team_id = $1 AND awaited");
+    tx.all(sql!(TEXT, team)).await
 }
 
 /// In the order of `ids`.
 pub async fn contents(tx: &Tx, team: TeamId, ids: Vec<DeliveryId>) -> Result<Vec<DeliveryContent>> {
-    tx.all(sql!(
-        concat!(
-            "SELECT content.* FROM unnest($2::uuid[]) WITH ORDINALITY wanted (id, place), LATERAL (",
-            select_content!(),
-            "d.id = wanted.id OFFSET 0) content ORDER BY place"
-        ),
-        team,
-        ids
-    ))
-    .await
+    const TEXT: &str = concat!(
+        "SELECT content.* FROM unnest($2::uuid[]) WITH ORDINALITY wanted (id, place), LATERAL (",
+        select_content!(),
+        "d.id = wanted.id OFFSET 0) content ORDER BY place"
+    );
+    tx.all(sql!(TEXT, team, ids)).await
 }
 
 /// What a member can act on now: the unread first, and within that the oldest.

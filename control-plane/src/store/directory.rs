@@ -117,13 +117,11 @@ pub async fn agents(tx: &Tx, which: Agents<'_>) -> Result<Vec<Address>> {
         }
         Agents::Named(text) => {
             let key = text.to_lowercase();
-            let (team, name) =
-                key.split_once('/').map_or((None, &*key), |(team, name)| (Some(team.to_owned()), name));
-            sql!(
-                select_where!("m.name_key = $1 AND t.name_key = coalesce($2, t.name_key)"),
-                name.to_owned(),
-                team
-            )
+            let (team, name) = match key.split_once('/') {
+                Some((team, name)) => (Some(team.to_owned()), name.to_owned()),
+                None => (None, key),
+            };
+            sql!(select_where!("m.name_key = $1 AND t.name_key = coalesce($2, t.name_key)"), name, team)
         }
         Agents::Of(person) => sql!(
             select_where!(

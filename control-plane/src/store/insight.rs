@@ -45,12 +45,9 @@ pub fn allow_search() -> Statement {
 pub async fn search(tx: &Tx, asked: &str, statuses: &[Status], offset: u32) -> Result<Page<Insight>> {
     let (statuses, offset) = (statuses.to_vec(), i64::from(offset));
     let statement = if asked.trim().is_empty() {
-        sql!(
-            concat!(select_insight!(), "WHERE i.status = ANY($1) ORDER BY i.id DESC LIMIT $2 OFFSET $3"),
-            statuses,
-            PAGE + 1,
-            offset
-        )
+        const TEXT: &str =
+            concat!(select_insight!(), "WHERE i.status = ANY($1) ORDER BY i.id DESC LIMIT $2 OFFSET $3");
+        sql!(TEXT, statuses, PAGE + 1, offset)
     } else {
         const TEXT: &str = concat!(
             select_insight!(),
@@ -79,22 +76,15 @@ pub fn insert(id: InsightId, lesson: Lesson) -> Statement {
         [&*lesson.limitations, &lesson.correction_reason].into_iter().chain(locators).collect();
     let (claim, rest) = (search::words(&lesson.claim), search::words(&rest.join("\n")));
     let status = if lesson.supersedes.is_some() { Status::Proposed } else { Status::Current };
-    sql!(
-        concat!(
-            "INSERT INTO insight (id, status, version, supersedes, words, lesson)
-             VALUES ($1, $2, 1, $3, setweight(",
-            vector!("$4"),
-            ", 'A') || ",
-            vector!("$5"),
-            ", $6)"
-        ),
-        id,
-        status,
-        lesson.supersedes.map(|(id, _)| id),
-        claim,
-        rest,
-        lesson,
-    )
+    const TEXT: &str = concat!(
+        "INSERT INTO insight (id, status, version, supersedes, words, lesson)
+         VALUES ($1, $2, 1, $3, setweight(",
+        vector!("$4"),
+        ", 'A') || ",
+        vector!("$5"),
+        ", $6)"
+    );
+    sql!(TEXT, id, status, lesson.supersedes.map(|(id, _)| id), claim, rest, lesson)
 }
 
 pub fn set_status(id: InsightId, status: Status, decided_by: Option<String>) -> Statement {

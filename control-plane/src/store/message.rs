@@ -40,20 +40,16 @@ async fn bare(tx: &Tx, team: TeamId, ids: Vec<Uuid>) -> Result<Vec<Message>> {
 
 /// The same, with them.
 async fn get_all(tx: &Tx, team: TeamId, ids: Vec<Uuid>) -> Result<Vec<Message>> {
-    let copies = sql!(
-        concat!(
-            "SELECT ",
-            delivery_columns!(),
-            ", m.name, EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = m.id AND outcome IS NULL
-                               AND d.id = ANY(delivery_ids)) AS in_turn
-             FROM unnest($2::uuid[]) wanted,
-                  LATERAL (SELECT * FROM delivery WHERE team_id = $1 AND class = 'mail' AND topic = wanted OFFSET 0) d
-             JOIN membership m ON m.team_id = $1 AND m.id = d.member_id ORDER BY m.id"
-        ),
-        team,
-        ids.clone(),
+    const COPIES: &str = concat!(
+        "SELECT ",
+        delivery_columns!(),
+        ", m.name, EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = m.id AND outcome IS NULL
+                           AND d.id = ANY(delivery_ids)) AS in_turn
+         FROM unnest($2::uuid[]) wanted,
+              LATERAL (SELECT * FROM delivery WHERE team_id = $1 AND class = 'mail' AND topic = wanted OFFSET 0) d
+         JOIN membership m ON m.team_id = $1 AND m.id = d.member_id ORDER BY m.id"
     );
-    let copies = read_if(!ids.is_empty(), tx.all::<Copy>(copies));
+    let copies = read_if(!ids.is_empty(), tx.all::<Copy>(sql!(COPIES, team, ids.clone())));
     let (mut messages, copies) = futures::try_join!(bare(tx, team, ids), copies)?;
     let mut by_message: HashMap<Uuid, Vec<Copy>> = HashMap::new();
     for copy in copies {

@@ -19,10 +19,8 @@ pub async fn run(db: &Db) -> Result<i32> {
     let (mut client, connection) = db.dedicated().await?;
     let migrate = async {
         require_own_session(db, &client).await?;
-        client
-            .batch_execute(&format!("SET lock_timeout = 0; SELECT pg_advisory_lock({LOCK})"))
-            .await
-            .map_err(failure)?;
+        let lock = format!("SET lock_timeout = 0; SELECT pg_advisory_lock({LOCK})");
+        client.batch_execute(&lock).await.map_err(failure)?;
         let encoding: String = client.query_one("SHOW server_encoding", &[]).await.map_err(failure)?.get(0);
         if encoding != "UTF8" {
             return Err(Code::InvalidArgument.because(

@@ -100,6 +100,10 @@ impl<T> Page<T> {
         Self { items, has_more }
     }
 
+    pub fn map<U>(self, show: impl FnMut(T) -> U) -> Page<U> {
+        Page { items: self.items.into_iter().map(show).collect(), has_more: self.has_more }
+    }
+
     /// Ends the page before the item that would take it past `most_bytes`, unless that is its first.
     pub fn within(self, most_bytes: usize, bytes: impl Fn(&T) -> usize) -> Self {
         let totals = self.items.iter().scan(0, |total, item| {

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use harness_proto::{
-    Code, Name, Result,
+    Name, Result,
     ids::{InstanceId, LinkId, NodeGeneration, NodeId, PersonId},
-    text::clip,
 };
 
 use super::{DIRECTORY_PAGE, Page, Statement, Tx, insert, rows, sql};
-use crate::domain::node::{Node, Offer, Project, Provider};
+use crate::domain::{
+    node::{Node, Offer, Project, Provider},
+    not_found,
+};
 
 rows! {
     Node { id, name, generation, online, last_heartbeat, draining, revoked, operators: (), offer: () }
@@ -41,15 +43,9 @@ pub async fn get(tx: &Tx, id: NodeId) -> Result<Node> {
 
 /// By id or name.
 pub async fn find(tx: &Tx, text: &str) -> Result<Node> {
-    let statement = sql!(
-        "SELECT id FROM node WHERE id = $1 OR name_key = $2",
-        text.parse::<NodeId>().ok(),
-        text.to_lowercase()
-    );
-    let id = tx.optional(statement).await?.ok_or_else(|| {
-        Code::NotFound.because(format!("there is no Node {:?}", clip(text, 80)), "See `harness node list`.")
-    })?;
-    get(tx, id).await
+    let (id, key) = (text.parse::<NodeId>().ok(), text.to_lowercase());
+    let id = tx.optional(sql!("SELECT id FROM node WHERE id = $1 OR name_key = $2", id, key)).await?;
+    get(tx, id.ok_or_else(|| not_found("there is no Node", text, "See `harness node list`."))?).await
 }
 
 /// The Nodes that `operator` operates, or all of them.
@@ -101,15 +97,9 @@ pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
         sql!("UPDATE project SET offered = false WHERE node_id = $1 AND offered", id),
     ];
     let providers = offer.providers.into_iter().map(|provider| {
-        sql!(
-            "INSERT INTO provider VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING",
-            id,
-            provider.name,
-            provider.kind,
-            provider.permissions,
-            provider.capabilities,
-            provider.priced_models
-        )
+        let Provider { name, kind, permissions, capabilities, priced_models } = provider;
+        const TEXT: &str = "INSERT INTO provider VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING";
+        sql!(TEXT, id, name, kind, permissions, capabilities, priced_models)
     });
     let projects = offer.projects.into_iter().map(|project| {
         sql!(

@@ -1,8 +1,9 @@
 //! People.
 
-use harness_proto::{Code, Name, Result, ids::PersonId, text::clip};
+use harness_proto::{Name, Result, ids::PersonId};
 
 use super::{DIRECTORY_PAGE, Page, Statement, Tx, rows, sql};
+use crate::domain::not_found;
 
 pub struct Person {
     pub id: PersonId,
@@ -17,17 +18,14 @@ rows! { Person { id, name, admin, focus, topics, revoked } }
 
 /// By id or name.
 pub async fn find(tx: &Tx, text: &str) -> Result<Person> {
+    let (id, key) = (text.parse::<PersonId>().ok(), text.to_lowercase());
     let statement = sql!(
         "SELECT *, revoked_at IS NOT NULL AS revoked FROM person WHERE id = $1 OR name_key = $2",
-        text.parse::<PersonId>().ok(),
-        text.to_lowercase()
+        id,
+        key
     );
-    tx.optional(statement).await?.ok_or_else(|| {
-        Code::NotFound.because(
-            format!("there is no person {:?}", clip(text, 80)),
-            "See `harness person list`; an administrator adds people with `harness person invite`.",
-        )
-    })
+    let next_step = "See `harness person list`; an administrator adds people with `harness person invite`.";
+    tx.optional(statement).await?.ok_or_else(|| not_found("there is no person", text, next_step))
 }
 
 pub async fn list(tx: &Tx, after: &str) -> Result<Page<Person>> {

@@ -72,26 +72,17 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
 
 /// The Teams that `member` is in, or all of them.
 pub async fn list(tx: &Tx, member: Option<PersonId>, archived: bool, after: &str) -> Result<Page<Team>> {
-    let statement = sql!(
-        concat!(
-            select_team!(),
-            "WHERE t.name_key > $3 AND ($2 OR NOT t.archived)
-               AND ($1::uuid IS NULL
-                    OR t.id IN (SELECT team_id FROM membership WHERE person_id = $1 AND removed_at IS NULL))
-             ORDER BY t.name_key LIMIT $4"
-        ),
-        member,
-        archived,
-        after.to_lowercase(),
-        DIRECTORY_PAGE + 1,
+    const TEXT: &str = concat!(
+        select_team!(),
+        "WHERE t.name_key > $3 AND ($2 OR NOT t.archived)
+           AND ($1::uuid IS NULL OR t.id IN (SELECT team_id FROM membership WHERE person_id = $1 AND removed_at IS NULL))
+         ORDER BY t.name_key LIMIT $4"
     );
-    let page: Page<Team> = tx.page(statement, DIRECTORY_PAGE).await?;
-    let filled = page
-        .items
-        .into_iter()
-        .map(|team| async move { Ok(Team { members: members(tx, team.id).await?, ..team }) });
-    let items: Result<Vec<Team>> = futures::future::try_join_all(filled).await;
-    Ok(Page { items: items?, has_more: page.has_more })
+    let statement = sql!(TEXT, member, archived, after.to_lowercase(), DIRECTORY_PAGE + 1);
+    let mut page: Page<Team> = tx.page(statement, DIRECTORY_PAGE).await?;
+    let rosters = futures::future::try_join_all(page.items.iter().map(|team| members(tx, team.id))).await?;
+    page.items.iter_mut().zip(rosters).for_each(|(team, members)| team.members = members);
+    Ok(page)
 }
 
 pub async fn named(tx: &Tx, name: &str) -> Result<Option<TeamId>> {
@@ -100,12 +91,9 @@ pub async fn named(tx: &Tx, name: &str) -> Result<Option<TeamId>> {
 
 /// By id or name.
 pub async fn find(tx: &Tx, text: &str) -> Result<Option<Team>> {
-    let statement = sql!(
-        "SELECT id FROM team WHERE id = $1 OR name_key = $2",
-        text.parse::<TeamId>().ok(),
-        text.to_lowercase()
-    );
-    let Some(id) = tx.optional(statement).await? else { return Ok(None) };
+    let (id, key) = (text.parse::<TeamId>().ok(), text.to_lowercase());
+    let found = tx.optional(sql!("SELECT id FROM team WHERE id = $1 OR name_key = $2", id, key)).await?;
+    let Some(id) = found else { return Ok(None) };
     get(tx, id).await.map(Some)
 }
 

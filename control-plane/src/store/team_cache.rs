@@ -93,10 +93,8 @@ impl TeamCache {
             Some((.., team)) => (team, occupations(tx, id).await?),
             None => futures::try_join!(team::get(tx, id), occupations(tx, id))?,
         };
-        let team = occupy(
-            Team { host, seq, last_handle, latest_run, run_is_open, archived, counters, ..team },
-            busy,
-        );
+        let team = Team { host, seq, last_handle, latest_run, run_is_open, archived, counters, ..team };
+        let team = occupy(team, busy);
         self.put(row, row.revision, team.clone());
         Ok(team)
     }

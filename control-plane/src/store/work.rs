@@ -119,16 +119,11 @@ pub async fn team_of(tx: &Tx, id: WorkId) -> Result<Option<TeamId>> {
 
 /// A member's unfinished Work, started Work first.
 pub async fn owned_by(tx: &Tx, team: TeamId, member: MembershipId, limit: Option<i64>) -> Result<Vec<Work>> {
-    let statement = sql!(
-        concat!(
-            select_work!("false"),
-            "w.owner_id = $2 AND w.status NOT IN ('done', 'cancelled') ORDER BY w.status = 'open', w.handle LIMIT $3"
-        ),
-        team,
-        member,
-        limit,
+    const TEXT: &str = concat!(
+        select_work!("false"),
+        "w.owner_id = $2 AND w.status NOT IN ('done', 'cancelled') ORDER BY w.status = 'open', w.handle LIMIT $3"
     );
-    tx.all(statement).await
+    tx.all(sql!(TEXT, team, member, limit)).await
 }
 
 pub async fn any_unfinished(tx: &Tx, team: TeamId, besides: WorkId) -> Result<bool> {
@@ -149,16 +144,15 @@ pub async fn unfinished(tx: &Tx, team: TeamId, limit: i64) -> Result<Page<Work>>
     tx.page(sql!(TEXT, team, limit + 1), limit).await
 }
 
-/// The Team's unfinished Work, or with `ids` those, in full.
-pub async fn to_copy(tx: &Tx, team: TeamId, ids: Option<Vec<WorkId>>) -> Result<Vec<Work>> {
-    let statement = match ids {
-        Some(ids) => sql!(concat!(select_work!("false"), "w.id = ANY($2) ORDER BY w.handle"), team, ids),
-        None => sql!(
-            concat!(select_work!("false"), "w.status NOT IN ('done', 'cancelled') ORDER BY w.handle"),
-            team
-        ),
-    };
-    tx.all(statement).await
+/// All of the Team's unfinished Work, in full.
+pub async fn all_unfinished(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
+    const TEXT: &str =
+        concat!(select_work!("false"), "w.status NOT IN ('done', 'cancelled') ORDER BY w.handle");
+    tx.all(sql!(TEXT, team)).await
+}
+
+pub async fn get_all(tx: &Tx, team: TeamId, ids: Vec<WorkId>) -> Result<Vec<Work>> {
+    tx.all(sql!(concat!(select_work!("false"), "w.id = ANY($2) ORDER BY w.handle"), team, ids)).await
 }
 
 /// The Work that is in review or blocked.

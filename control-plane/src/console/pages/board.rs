@@ -18,10 +18,8 @@ const PAGE: u32 = 200;
 
 pub fn columns(run: &v1::Run, board: &[v1::Column]) -> Markup {
     if board.iter().all(|column| column.count == 0) {
-        return empty(
-            "The board is empty",
-            "Add to it with New Work, or import a plan with `harness work import FILE`.",
-        );
+        let advice = "Add to it with New Work, or import a plan with `harness work import FILE`.";
+        return empty("The board is empty", advice);
     }
     html! {
         div.board {
@@ -40,17 +38,11 @@ pub fn columns(run: &v1::Run, board: &[v1::Column]) -> Markup {
 }
 
 fn card(team: &str, work: &v1::Work) -> Markup {
+    use v1::GateStatus::{Error, Failed, Passed, Skipped, Waived};
     let unmet =
         work.dependencies.iter().filter(|it| it.status() != v1::WorkStatus::Done).map(|it| &it.handle);
-    let clear = work
-        .gates
-        .iter()
-        .filter(|it| {
-            matches!(it.status(), v1::GateStatus::Passed | v1::GateStatus::Waived | v1::GateStatus::Skipped)
-        })
-        .count();
-    let has_failed =
-        work.gates.iter().any(|it| matches!(it.status(), v1::GateStatus::Failed | v1::GateStatus::Error));
+    let clear = work.gates.iter().filter(|it| matches!(it.status(), Passed | Waived | Skipped)).count();
+    let has_failed = work.gates.iter().any(|it| matches!(it.status(), Failed | Error));
     html! {
         a.work id={ "work-" (work.handle) } href=(work_path(team, &work.handle)) {
             span.row.faint {

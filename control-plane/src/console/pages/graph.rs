@@ -29,12 +29,10 @@ struct Node<'a> {
 type Graph<'a> = BTreeMap<&'a str, Node<'a>>;
 
 fn gather(board: &[v1::Column]) -> (Graph<'_>, bool) {
-    let (works, mut graph, mut is_whole) =
-        (board.iter().flat_map(|column| &column.works), Graph::new(), true);
-    for work in works
-        .clone()
-        .filter(|work| !work.dependencies.is_empty() && work.status() != v1::WorkStatus::Cancelled)
-    {
+    let (works, mut graph, mut is_whole) = (board.iter().flat_map(|it| &it.works), Graph::new(), true);
+    let waits =
+        |work: &&v1::Work| !work.dependencies.is_empty() && work.status() != v1::WorkStatus::Cancelled;
+    for work in works.clone().filter(waits) {
         if graph.len() + work.dependencies.len() >= MOST_NODES {
             is_whole = false;
             continue;
@@ -78,13 +76,11 @@ fn lay_out(graph: &mut Graph) {
 
 fn shortened(title: &str) -> String {
     let (title, mut cells) = (one_line(title), 0);
-    let kept: String = title
-        .chars()
-        .take_while(|c| {
-            cells += c.width().unwrap_or(0);
-            cells <= TITLE_CELLS
-        })
-        .collect();
+    let fits = |c: &char| {
+        cells += c.width().unwrap_or(0);
+        cells <= TITLE_CELLS
+    };
+    let kept: String = title.chars().take_while(fits).collect();
     if kept.len() < title.len() { kept.trim_end().to_owned() + "…" } else { kept }
 }
 
@@ -108,10 +104,8 @@ fn edge(from: &Node, to: &Node) -> String {
 pub fn draw(team: &str, board: &[v1::Column]) -> Markup {
     let (mut graph, is_whole) = gather(board);
     if graph.is_empty() {
-        return empty(
-            "No Work on the board waits for other Work",
-            "`harness work depend W2 --add W1` adds a dependency.",
-        );
+        let advice = "`harness work depend W2 --add W1` adds a dependency.";
+        return empty("No Work on the board waits for other Work", advice);
     }
     lay_out(&mut graph);
     let extent = |of: fn(&Node) -> usize| graph.values().map(of).max().unwrap_or_default();

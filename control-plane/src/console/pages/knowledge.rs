@@ -18,11 +18,8 @@ async fn get(page_request: &PageRequest, id: &str) -> Result<v1::Insight> {
 
 pub async fn search(page_request: PageRequest) -> Result<Page> {
     use v1::InsightStatus::*;
-    let (text, all, offset) = (
-        page_request.get("q"),
-        !page_request.get("all").is_empty(),
-        page_request.get("offset").parse().unwrap_or_default(),
-    );
+    let (text, all) = (page_request.get("q"), !page_request.get("all").is_empty());
+    let offset = page_request.get("offset").parse().unwrap_or_default();
     let statuses =
         if all { [Current, Proposed, Superseded, Rejected].map(i32::from).into() } else { Vec::new() };
     let found = page_request.call(v1::SearchInsightsRequest { text: text.clone(), statuses, offset }).await?;
@@ -118,15 +115,12 @@ fn correction(original: &v1::Insight, proposed: &v1::Insight) -> Markup {
 }
 
 fn decision(proposed: &v1::Insight, can_accept: bool) -> Markup {
-    form(
-        "decide",
-        &[("target", &proposed.id), ("version", &proposed.version.to_string())],
-        html! {
-            div.row {
-                @if can_accept { (button("accept_insight", "Accept the correction", "primary")) }
-                (button("reject_insight", "Reject", "plain"))
-                @if !can_accept { span.faint { "Another correction has been accepted." } }
-            }
-        },
-    )
+    let content = html! {
+        div.row {
+            @if can_accept { (button("accept_insight", "Accept the correction", "primary")) }
+            (button("reject_insight", "Reject", "plain"))
+            @if !can_accept { span.faint { "Another correction has been accepted." } }
+        }
+    };
+    form("decide", &[("target", &proposed.id), ("version", &proposed.version.to_string())], content)
 }

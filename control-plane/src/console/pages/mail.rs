@@ -19,10 +19,8 @@ pub fn conversation(
     messages: &[v1::Message],
     actions: Actions,
 ) -> Markup {
-    let about = [("team", &*team.id)]
-        .into_iter()
-        .chain(work.map(|work| ("work", &*work.id)))
-        .collect::<Vec<(&str, &str)>>();
+    let mut about = vec![("team", &*team.id)];
+    about.extend(work.map(|work| ("work", &*work.id)));
     let first = match work.and_then(|work| work.owner.as_ref()) {
         Some(owner) => html! { option value=(owner) { (owner) " (its owner)" } },
         None => html! { option value="all" { "Everyone" } },
@@ -56,17 +54,14 @@ pub fn conversation(
 /// For its recipient.
 pub fn answer(message: &v1::Message) -> Markup {
     let can_reply = message.notice.is_none();
-    form(
-        "reply",
-        &[("team", &message.team), ("target", &message.id)],
-        html! {
-            @if can_reply { (form::options(&message.options, message.recommended.as_deref())) (form::text("Your reply", 1)) }
-            div.row {
-                @if can_reply { (button("reply", "Reply", "primary")) }
-                // Its sender would go on waiting, with the question out of sight.
+    let content = html! {
+        @if can_reply { (form::options(&message.options, message.recommended.as_deref())) (form::text("Your reply", 1)) }
+        div.row {
+            @if can_reply { (button("reply", "Reply", "primary")) }
+            // Its sender would go on waiting, with the question out of sight.
             @if !message.awaits_answer { (button("read", if message.needs_acknowledgement { "Acknowledge" } else { "Mark as read" }, "plain")) }
-                @if let Some(notice) = &message.notice { span.faint { (sentence(notice)) } }
-            }
-        },
-    )
+            @if let Some(notice) = &message.notice { span.faint { (sentence(notice)) } }
+        }
+    };
+    form("reply", &[("team", &message.team), ("target", &message.id)], content)
 }

@@ -22,10 +22,8 @@ use crate::console::page_request::PageRequest;
 
 /// A Request that waits for the reader is shown as itself, and not as its Message.
 fn messages(needs: &v1::ReadInboxResponse) -> impl Iterator<Item = &v1::Message> {
-    needs
-        .messages
-        .iter()
-        .filter(|message| !needs.requests.iter().any(|request| request.id == message.request_id()))
+    let is_request = |message: &v1::Message| needs.requests.iter().any(|it| it.id == message.request_id());
+    needs.messages.iter().filter(move |message| !is_request(message))
 }
 
 fn asks(message: &&v1::Message) -> bool {
@@ -43,9 +41,7 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
     }
     let all = page_request.call(v1::GetGlobalWorkRequest::default()).await?;
     let mut needs = all.needs.unwrap_or_default();
-    needs
-        .requests
-        .sort_by_key(|request| (request.kind() != v1::RequestKind::Authorization, request.id.clone()));
+    needs.requests.sort_by_key(|it| (it.kind() != v1::RequestKind::Authorization, it.id.clone()));
     let notes: Vec<&v1::Message> = messages(&needs).filter(|message| !asks(message)).collect();
     let own: Vec<(&str, &v1::Work)> =
         all.teams.iter().flat_map(|team| team.works.iter().map(|work| (&*team.name, work))).collect();
@@ -105,12 +101,8 @@ fn letter(message: &v1::Message) -> Markup {
         strong { (message.from) } @if !message.team.is_empty() { a.faint href=(team_path(&message.team)) { (message.team) } }
         (work_link(&message.team, message.work.as_deref())) (ago(message.created_at))
     };
-    card(
-        &message.id,
-        &word!(MessageKind, message.kind()),
-        heading,
-        html! { (prose(&message.body)) (mail::answer(message)) },
-    )
+    let content = html! { (prose(&message.body)) (mail::answer(message)) };
+    card(&message.id, &word!(MessageKind, message.kind()), heading, content)
 }
 
 fn alert(alert: &v1::Alert) -> Markup {
@@ -133,16 +125,12 @@ fn alert(alert: &v1::Alert) -> Markup {
         (_, None) => go(&team, "Open the Team"),
     };
     let heading = html! { a href=(team) { strong { (alert.team) } } (work_link(&alert.team, alert.work.as_deref())) (ago(alert.created_at)) };
-    card(
-        &alert.id,
-        &alert.kind,
-        heading,
-        html! {
-            p { (sentence(&alert.text)) }
-            @if !alert.detail.is_empty() { blockquote { (excerpt(&alert.detail, 280)) } }
-            div.row { (action) }
-        },
-    )
+    let content = html! {
+        p { (sentence(&alert.text)) }
+        @if !alert.detail.is_empty() { blockquote { (excerpt(&alert.detail, 280)) } }
+        div.row { (action) }
+    };
+    card(&alert.id, &alert.kind, heading, content)
 }
 
 fn overview(team: &v1::TeamOverview) -> Markup {

@@ -52,11 +52,11 @@ pub fn badge(word: &str) -> Markup {
 }
 
 pub fn status_of(work: &v1::Work) -> Markup {
-    badge(&if work.stage() == v1::Stage::Landing {
-        "landing".to_owned()
+    if work.stage() == v1::Stage::Landing {
+        badge("landing")
     } else {
-        word!(WorkStatus, work.status())
-    })
+        badge(&word!(WorkStatus, work.status()))
+    }
 }
 
 /// Harness's own words, whose commands are between backticks.

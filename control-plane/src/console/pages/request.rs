@@ -16,11 +16,8 @@ use super::{
 use crate::console::page_request::PageRequest;
 
 pub async fn show(page_request: PageRequest) -> Result<Page> {
-    let request = page_request
-        .call(v1::GetRequestRequest { request_id: page_request.get("id") })
-        .await?
-        .request
-        .unwrap_or_default();
+    let found = page_request.call(v1::GetRequestRequest { request_id: page_request.get("id") }).await?;
+    let request = found.request.unwrap_or_default();
     let needs = page_request.call(v1::GetGlobalWorkRequest { brief: true }).await?.needs.unwrap_or_default();
     let (title, is_mine) =
         (label(&word!(RequestKind, request.kind())), needs.requests.iter().any(|it| it.id == request.id));
@@ -70,30 +67,27 @@ pub fn terms(request: &v1::Request) -> Markup {
 /// For its addressee.
 pub fn decision(request: &v1::Request) -> Markup {
     let is_new = request.status() == v1::RequestStatus::Requested;
-    form(
-        "decide",
-        &[("target", &request.id), ("version", &request.version.to_string())],
-        html! {
-            @match request.kind() {
-                v1::RequestKind::Question => {
-                    (form::text("Your answer", 2))
-                    div.row {
-                        (button("answer_request", "Answer", "primary")) (button("defer_request", "Defer", "plain"))
-                        @if is_new { (button("decline_request", "Decline", "plain")) }
-                    }
-                }
-                _ if request.cancellation_requested => div.row { (button("cancel_request", "Consent, and cancel its Work", "danger")) },
-                kind => {
-                    (form::options(&request.options, None))
-                    (form::text("Your terms, or why not", 1))
-                    div.row {
-                        (button("accept_request", if kind == v1::RequestKind::Authorization { "Approve" } else { "Accept" }, "primary"))
-                        (button("decline_request", "Decline", "danger"))
-                    }
+    let content = html! {
+        @match request.kind() {
+            v1::RequestKind::Question => {
+                (form::text("Your answer", 2))
+                div.row {
+                    (button("answer_request", "Answer", "primary")) (button("defer_request", "Defer", "plain"))
+                    @if is_new { (button("decline_request", "Decline", "plain")) }
                 }
             }
-        },
-    )
+            _ if request.cancellation_requested => div.row { (button("cancel_request", "Consent, and cancel its Work", "danger")) },
+            kind => {
+                (form::options(&request.options, None))
+                (form::text("Your terms, or why not", 1))
+                div.row {
+                    (button("accept_request", if kind == v1::RequestKind::Authorization { "Approve" } else { "Accept" }, "primary"))
+                    (button("decline_request", "Decline", "danger"))
+                }
+            }
+        }
+    };
+    form("decide", &[("target", &request.id), ("version", &request.version.to_string())], content)
 }
 
 pub fn table(requests: &[v1::Request]) -> Markup {

@@ -24,19 +24,13 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
     let Some(run) = &view.run else {
         let advice =
             format!("Open one with `harness team-run create --team {} --objective TEXT`.", team.name);
-        return Ok(Page::of_team(
-            &team.name,
-            &team,
-            html! { header #head.head { h1 { (team.name) } } (empty("This Team has had no run yet", &advice)) },
-        ));
+        let content = html! { header #head.head { h1 { (team.name) } } (empty("This Team has had no run yet", &advice)) };
+        return Ok(Page::of_team(&team.name, &team, content));
     };
     let tab = TABS.into_iter().find(|tab| *tab == page_request.get("tab")).unwrap_or("board");
     let is_latest = view.runs.first().is_some_and(|latest| latest.id == run.id);
-    let here = format!(
-        "{}?{}",
-        team_path(&team.name),
-        if is_latest { String::new() } else { format!("team_run_id={}&", run.id) }
-    );
+    let query = if is_latest { String::new() } else { format!("team_run_id={}&", run.id) };
+    let here = format!("{}?{query}", team_path(&team.name));
     let about = [("team", &*team.id), ("team_run_id", &*run.id)];
     let content = html! {
         header #head.head {

@@ -1,15 +1,13 @@
 //! What belongs to no one Team: Requests, Insights, the directory, and a person's own post and notifiers.
 
-use std::time::SystemTime;
-
 use harness_proto::{
     text::{clip, web_address},
     v1,
 };
 
 use crate::{
-    domain::{cross_team::CrossTeamMessage, insight::Insight, request::Request},
-    store::{directory::Entry, notification::Notifier},
+    domain::{insight::Insight, request::Request},
+    store::{cross_team::Personal, directory::Entry, notification::Notifier},
 };
 
 const EXCERPT_BYTES: usize = 300;
@@ -53,24 +51,15 @@ pub fn request(request: Request) -> v1::Request {
 
 /// For a list.
 pub fn request_briefly(whole: Request) -> v1::Request {
-    let mut shown = request(whole);
-    let v1::Request {
-        body,
-        blast_radius,
-        limits,
-        expected_evidence,
-        result_summary,
-        reason,
-        response,
-        options,
-        evidence,
-        ..
-    } = &mut shown;
-    let texts = [body, blast_radius, limits, expected_evidence, result_summary, reason].into_iter();
-    for text in texts.chain(response.as_mut().map(|it| &mut it.text)).chain(options).chain(evidence) {
+    let mut it = request(whole);
+    let terms = [&mut it.body, &mut it.blast_radius, &mut it.limits, &mut it.expected_evidence];
+    let outcome = [&mut it.result_summary, &mut it.reason]
+        .into_iter()
+        .chain(it.response.as_mut().map(|it| &mut it.text));
+    for text in terms.into_iter().chain(outcome).chain(&mut it.options).chain(&mut it.evidence) {
         *text = clip(text, EXCERPT_BYTES).into_owned();
     }
-    shown
+    it
 }
 
 pub fn insight(insight: Insight) -> v1::Insight {
@@ -114,26 +103,17 @@ pub fn party(entry: Entry, score: f32) -> v1::Party {
 }
 
 /// Post for a person outside any Team.
-pub fn personal_message(
-    post: CrossTeamMessage,
-    sent_at: SystemTime,
-    state: v1::DeliveryState,
-) -> v1::Message {
+pub fn personal_message((_, post, sent_at): Personal, state: v1::DeliveryState) -> v1::Message {
     let route = v1::Route::Inbox.into();
     let (state, proof) = (state.into(), (state == v1::DeliveryState::Delivered).then(|| "pull".to_owned()));
+    let copy = v1::MessageDelivery { to: post.to.to_string(), state, proof, route, repeated: false };
     v1::Message {
         id: post.id.to_string(),
         from: post.mark.from.to_string(),
         kind: v1::MessageKind::from(post.kind).into(),
         body: post.body,
         correlation_id: post.mark.request.map_or(post.id.0, |id| id.0).to_string(),
-        deliveries: vec![v1::MessageDelivery {
-            to: post.to.to_string(),
-            state,
-            proof,
-            route,
-            repeated: false,
-        }],
+        deliveries: vec![copy],
         delivery: Some(route),
         urgency: v1::Urgency::from(post.urgency).into(),
         request_id: post.mark.request.map(|id| id.to_string()),

@@ -25,14 +25,12 @@ pub fn inbox(team: &Team, letters: Vec<DeliveryContent>) -> v1::ReadInboxRespons
 pub fn message(team: &Team, message: Message) -> v1::Message {
     let deliveries: Vec<v1::MessageDelivery> = message.copies.iter().map(|own| copy(team, own)).collect();
     let route = deliveries.first().map(|first| first.route);
+    let origin = message.postmark.as_ref();
     v1::Message {
         id: message.id.to_string(),
-        from: message
-            .postmark
-            .as_ref()
-            .map_or_else(|| message.sender.name.to_string(), |mark| mark.from.to_string()),
-        request_id: message.postmark.as_ref().and_then(|mark| mark.request).map(|id| id.to_string()),
-        notice: message.postmark.as_ref().map(|mark| mark.notice.clone()),
+        from: origin.map_or_else(|| message.sender.name.to_string(), |origin| origin.from.to_string()),
+        request_id: origin.and_then(|origin| origin.request).map(|id| id.to_string()),
+        notice: origin.map(|origin| origin.notice.clone()),
         kind: v1::MessageKind::from(message.kind).into(),
         correlation_id: message.correlation.to_string(),
         causation_id: message.causation.map(|cause| cause.to_string()),
@@ -62,7 +60,7 @@ fn copy(team: &Team, Copy { delivery, to, .. }: &Copy) -> v1::MessageDelivery {
     };
     v1::MessageDelivery {
         to: to.to_string(),
-        state: state(delivery.state),
+        state: v1::DeliveryState::from(delivery.state).into(),
         proof: delivery.proof.map(|proof| proof.to_string()),
         route: route.into(),
         repeated: delivery.chase != Reminder::None,
@@ -93,21 +91,9 @@ fn work_delivery(team: &Team, letter: DeliveryContent, kind: Kind) -> v1::WorkDe
         version: letter.work.map_or(0, |work| work.version.0),
         from: letter.sender,
         reason: letter.quote,
-        state: state(letter.delivery.state),
+        state: v1::DeliveryState::from(letter.delivery.state).into(),
         proof: letter.delivery.proof.map(|proof| proof.to_string()),
         created_at: letter.created_at.map(Into::into),
         team: team.name.to_string(),
     }
-}
-
-fn state(state: State) -> i32 {
-    let state = match state {
-        State::Queued => v1::DeliveryState::Queued,
-        State::Delivered => v1::DeliveryState::Delivered,
-        State::Acknowledged => v1::DeliveryState::Acknowledged,
-        State::Expired => v1::DeliveryState::Expired,
-        State::Uncertain => v1::DeliveryState::Uncertain,
-        State::Failed => v1::DeliveryState::Failed,
-    };
-    state.into()
 }

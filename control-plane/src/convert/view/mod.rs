@@ -150,12 +150,13 @@ pub fn control(team: TeamId, control: Control, member: &str) -> v1::Control {
 }
 
 pub fn session(session: &LiveSession, place: &Place) -> v1::Session {
-    let states = [
-        (session.unsettled_turn.is_some(), v1::SessionState::RecoveryRequired),
-        (session.stopped, v1::SessionState::Stopped),
-        (session.attached, v1::SessionState::Attached),
-        (session.in_turn, v1::SessionState::InTurn),
-    ];
+    let state = match session {
+        LiveSession { unsettled_turn: Some(_), .. } => v1::SessionState::RecoveryRequired,
+        LiveSession { stopped: true, .. } => v1::SessionState::Stopped,
+        LiveSession { attached: true, .. } => v1::SessionState::Attached,
+        LiveSession { in_turn: true, .. } => v1::SessionState::InTurn,
+        _ => v1::SessionState::Idle,
+    };
     v1::Session {
         id: session.fixed.id.to_string(),
         member: session.member_name.to_string(),
@@ -163,11 +164,7 @@ pub fn session(session: &LiveSession, place: &Place) -> v1::Session {
         node: place.node_name.to_string(),
         node_id: place.node.to_string(),
         provider: session.fixed.provider.to_string(),
-        state: states
-            .iter()
-            .find(|(holds, _)| *holds)
-            .map_or(v1::SessionState::Idle, |(_, state)| *state)
-            .into(),
+        state: state.into(),
         generation: session.generation.0,
         native_session_id: session.native_session_id.clone(),
         permission: v1::Permission::from(session.fixed.permission).into(),

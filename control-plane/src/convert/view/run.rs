@@ -14,13 +14,13 @@ use crate::domain::{
 
 /// Without its alerts and its integration branch.
 pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberRun]) -> v1::Run {
+    let pause_reason = run.pause_reason.filter(|_| run.status == run::Status::Paused);
     v1::Run {
         id: run.id.to_string(),
         team: team.name.to_string(),
         team_id: team.id.to_string(),
         objective: run.objective,
-        status: run_status(run.status),
-        dashboard_url: None,
+        status: v1::RunStatus::from(run.status).into(),
         members: members.iter().map(|member| member_run(team, member, node)).collect(),
         usage: Some(usage(members.iter().map(|member| member.usage).sum())),
         budget: Some(v1::Budget {
@@ -28,13 +28,7 @@ pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberR
             tokens: run.budget.tokens,
             turns: run.budget.turns,
         }),
-        pause_reason: run
-            .pause_reason
-            .filter(|_| run.status == run::Status::Paused)
-            .map(|reason| reason.to_string()),
-        alerts: Vec::new(),
-        requests: Vec::new(),
-        integration: None,
+        pause_reason: pause_reason.map(|reason| reason.to_string()),
         warnings: warnings(run.budget, node, members),
         host: team.host_name().to_owned(),
         cursor: team.seq.0,
@@ -42,6 +36,7 @@ pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberR
         node: node.name.to_string(),
         node_online: node.online,
         created_at: Some(run.created_at.into()),
+        ..Default::default()
     }
 }
 
@@ -54,18 +49,9 @@ pub fn run_summary(run: Run) -> v1::RunSummary {
     v1::RunSummary {
         id: run.id.to_string(),
         objective: run.objective,
-        status: run_status(run.status),
+        status: v1::RunStatus::from(run.status).into(),
         created_at: Some(run.created_at.into()),
         number: run.number,
-    }
-}
-
-fn run_status(status: run::Status) -> i32 {
-    match status {
-        run::Status::Running => v1::RunStatus::Running.into(),
-        run::Status::Paused => v1::RunStatus::Paused.into(),
-        run::Status::Completed => v1::RunStatus::Completed.into(),
-        run::Status::Cancelled => v1::RunStatus::Cancelled.into(),
     }
 }
 
@@ -125,14 +111,11 @@ fn warnings(budget: Budget, node: &Node, members: &[MemberRun]) -> Vec<String> {
     };
     let dollars = warn(budget.microdollars, "dollars", |provider, member| {
         let has_price = member.model.as_ref().is_some_and(|model| provider.priced_models.contains(model));
-        provider.can(Capability::Cost)
-            || has_price
-            || (member.usage.turns > 0 && member.usage.unpriced_turns == 0)
+        let is_all_priced = member.usage.turns > 0 && member.usage.unpriced_turns == 0;
+        provider.can(Capability::Cost) || has_price || is_all_priced
     });
-    dollars
-        .into_iter()
-        .chain(warn(budget.tokens, "tokens", |provider, _| provider.can(Capability::Tokens)))
-        .collect()
+    let tokens = warn(budget.tokens, "tokens", |provider, _| provider.can(Capability::Tokens));
+    dollars.into_iter().chain(tokens).collect()
 }
 
 pub fn counts(counts: Counts) -> v1::WorkCounts {

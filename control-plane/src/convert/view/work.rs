@@ -31,7 +31,7 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
         gates: gates(team, &work),
         changed_tests: work.assessment.changed_tests(),
         tests_ruled_by: work.assessment.tests_ruled_by.clone(),
-        unchecked: is_submitted(&work) && work.has_commit(team) && work.assessment.is_unchecked(),
+        unchecked: work.is_submitted() && work.has_commit(team) && work.assessment.is_unchecked(),
         accept_when_green: work.terms.pre_accepted_by.is_some(),
         stage: (work.status() == Status::Review).then(|| v1::Stage::from(work.assessment.stage).into()),
         priority: v1::Priority::from(work.terms.priority).into(),
@@ -64,17 +64,11 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
 /// Submitted Work shows the gates that it faced. Other Work shows those that it will, with the last verdicts.
 fn gates(team: &Team, work: &Work) -> Vec<v1::Gate> {
     let gate = |verdict: Verdict| gate(&work.assessment, verdict);
-    if is_submitted(work) {
+    if work.is_submitted() {
         return work.assessment.verdicts.iter().cloned().map(gate).collect();
     }
-    let gates = work.gates(team, team.landing().is_some()).into_iter();
-    gates
-        .map(|it| gate(work.assessment.of(&it).cloned().unwrap_or_else(|| Verdict::pending(it, 0))))
-        .collect()
-}
-
-fn is_submitted(work: &Work) -> bool {
-    matches!(work.status(), Status::Review | Status::Done)
+    let last_verdict = |gate| work.assessment.of(&gate).cloned().unwrap_or_else(|| Verdict::pending(gate, 0));
+    work.gates(team, team.landing().is_some()).into_iter().map(last_verdict).map(gate).collect()
 }
 
 fn gate(assessment: &Assessment, verdict: Verdict) -> v1::Gate {

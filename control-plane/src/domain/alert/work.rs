@@ -14,29 +14,24 @@ use crate::domain::{
 
 /// The alerts that hold while `work` is as it is, one for each recipient.
 pub fn of_work(team: &Team, work: &Work) -> Vec<Alert> {
-    let (kind, mut to, text, quote) = match &work.state {
+    let mut alert = match &work.state {
         State::Blocked(owner) => {
             let text = format!("{}'s {} is blocked.", owner.name, work.handle);
-            (Kind::Blocked, judges(team, owner.id), text, ("the board".to_owned(), work.reason.clone()))
+            Alert::new(Kind::Blocked, judges(team, owner.id), work.id.0, text)
+                .quoting("the board", &work.reason)
         }
-        State::Review(owner) if let Some(need) = need(team, work, owner) => need,
+        State::Review(owner) if let Some(alert) = of_submission(team, work, owner) => alert,
         _ => return Vec::new(),
     };
-    to.sort();
-    to.dedup();
-    let alert = |to| Alert {
-        work: Some(work.into()),
-        quote: Some(quote.clone()),
-        ..Alert::new(kind, vec![to], work.id.0, &text)
-    };
-    to.into_iter().map(alert).collect()
+    alert.to.sort();
+    alert.to.dedup();
+    alert.to.iter().map(|to| Alert { to: vec![*to], work: Some(work.into()), ..alert.clone() }).collect()
 }
 
-type Need = (Kind, Vec<MembershipId>, String, (String, String));
-
-fn need(team: &Team, work: &Work, owner: &Holder) -> Option<Need> {
-    let (name, handle, assessment) = (&owner.name, work.handle, &work.assessment);
-    let summary = (name.to_string(), work.submission.summary.clone());
+fn of_submission(team: &Team, work: &Work, owner: &Holder) -> Option<Alert> {
+    let (name, handle, assessment) = (&*owner.name, work.handle, &work.assessment);
+    let summary = &work.submission.summary;
+    let alert = |kind: Kind, to: Vec<MembershipId>, text: String| Alert::new(kind, to, work.id.0, text);
     let stuck =
         assessment.unclear().filter(|verdict| verdict.status != GateStatus::Pending).map(Verdict::line);
     let stuck: Vec<String> = assessment.trouble.clone().into_iter().chain(stuck).collect();
@@ -47,12 +42,9 @@ fn need(team: &Team, work: &Work, owner: &Holder) -> Option<Need> {
             }
             _ => format!("{name}'s {handle} could not be checked or landed."),
         };
-        return Some((
-            Kind::GateTrouble,
-            judges(team, owner.id),
-            text,
-            ("its gates".to_owned(), stuck.join("\n")),
-        ));
+        return Some(
+            alert(Kind::GateTrouble, judges(team, owner.id), text).quoting("its gates", stuck.join("\n")),
+        );
     }
 
     let pending = || assessment.with(GateStatus::Pending).map(|verdict| &verdict.gate);
@@ -60,24 +52,26 @@ fn need(team: &Team, work: &Work, owner: &Holder) -> Option<Need> {
         Stage::Inspecting => None,
         Stage::Landing => {
             let text = format!("{handle} is accepted, and is done once its pull request is merged.");
-            let address = ("GitHub".to_owned(), assessment.pull_request.clone()?);
-            Some((Kind::Merge, people_in_charge(team), text, address))
+            let address = assessment.pull_request.as_ref()?;
+            Some(alert(Kind::Merge, people_in_charge(team), text).quoting("GitHub", address))
         }
         Stage::Judging if pending().next().is_none() => {
             let text = format!("{name} submitted {handle} for review.{}", standing(team, work));
-            let quote = match &assessment.changed_tests()[..] {
-                [] => summary,
-                changes => {
-                    (format!("its checks, and {name}"), format!("{}\n\n{}", changes.join("\n"), summary.1))
-                }
-            };
-            Some((Kind::Review, judges(team, owner.id), text, quote))
+            let review = alert(Kind::Review, judges(team, owner.id), text);
+            Some(match &assessment.changed_tests()[..] {
+                [] => review.quoting(name, summary),
+                changes => review.quoting(
+                    format!("its checks, and {name}"),
+                    format!("{}\n\n{summary}", changes.join("\n")),
+                ),
+            })
         }
         Stage::Judging if pending().any(|gate| !matches!(gate, Gate::Review(_) | Gate::PrMerged)) => None,
         Stage::Judging => {
             let reviews = pending().filter(|gate| matches!(gate, Gate::Review(_)));
             let to = reviews.flat_map(|gate| judging::reviewers(team, owner.id, gate)).collect();
-            Some((Kind::ReviewRequested, to, format!("{name}'s {handle} needs your review."), summary))
+            let text = format!("{name}'s {handle} needs your review.");
+            Some(alert(Kind::ReviewRequested, to, text).quoting(name, summary))
         }
     }
 }
@@ -86,31 +80,27 @@ fn need(team: &Team, work: &Work, owner: &Holder) -> Option<Need> {
 fn standing(team: &Team, work: &Work) -> String {
     let assessment = &work.assessment;
     let shown = || assessment.with(GateStatus::Passed).filter(|verdict| verdict.is_evidence());
-    let (verified, waived) = (
-        shown().filter(|it| assessment.is_verified(it)).count(),
-        assessment.with(GateStatus::Waived).count(),
-    );
+    let verified = shown().filter(|it| assessment.is_verified(it)).count();
+    let waived = assessment.with(GateStatus::Waived).count();
     let counts = [(verified, "verified"), (shown().count() - verified, "only claimed"), (waived, "waived")];
     let counts: Vec<String> =
         counts.iter().filter(|(count, _)| *count > 0).map(|(count, how)| format!("{count} {how}")).collect();
-    let gates = (!counts.is_empty()).then(|| format!(" Gates: {}.", counts.join(", ")));
-    let unapplied = judging::is_pre_accepted(team, work).and_then(Result::err);
-    let ruling = (!assessment.changed_tests().is_empty()).then(|| {
-        format!(
+    let mut text = if counts.is_empty() { String::new() } else { format!(" Gates: {}.", counts.join(", ")) };
+    if team.landing().is_some() && !work.has_commit(team) {
+        text += " It has no commit, so no check has run and nothing will land.";
+    }
+    if work.has_commit(team) && assessment.is_unchecked() {
+        text += " No check has passed on it.";
+    }
+    if !assessment.changed_tests().is_empty() {
+        text += &format!(
             " It changes tests that were there before it, and accepting it is the ruling on that; `harness work log {}` \
              shows how they ran.",
             work.handle
-        )
-    });
-    let is_bare = team.landing().is_some() && !work.has_commit(team);
-    gates
-        .into_iter()
-        .chain(is_bare.then(|| " It has no commit, so no check has run and nothing will land.".to_owned()))
-        .chain(
-            (work.has_commit(team) && assessment.is_unchecked())
-                .then(|| " No check has passed on it.".to_owned()),
-        )
-        .chain(ruling)
-        .chain(unapplied.map(|why| format!(" It is not accepted by itself, because {why}.")))
-        .collect()
+        );
+    }
+    if let Some(Err(why)) = judging::is_pre_accepted(team, work) {
+        text += &format!(" It is not accepted by itself, because {why}.");
+    }
+    text
 }

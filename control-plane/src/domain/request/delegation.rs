@@ -49,11 +49,9 @@ pub fn check(team: &Team, work: &Work, target: &Team, above: Option<&Request>) -
     let lineage: Vec<TeamId> =
         above.iter().flat_map(|above| above.delegation.lineage.clone()).chain([team.id]).collect();
     if lineage.contains(&target.id) {
+        let (handle, name) = (work.handle, &target.name);
         return Err(Code::DependencyCycle.because(
-            format!(
-                "{} is Team {}'s own, or has come from there, so this would be a cycle",
-                work.handle, target.name
-            ),
+            format!("{handle} is Team {name}'s own, or has come from there, so this would be a cycle"),
             "Do it here, or send that Team a question.",
         ));
     }
@@ -63,33 +61,19 @@ pub fn check(team: &Team, work: &Work, target: &Team, above: Option<&Request>) -
 impl Request {
     /// The Work that accepting it puts on the board.
     pub fn draft(&self, owner: Option<String>) -> Draft {
-        let (asked, id) = (&self.asked, self.id);
-        let title: String = one_line(asked.body.trim().lines().next().unwrap_or_default())
-            .chars()
-            .take(TITLE_CHARS / 2)
-            .collect();
-        let fetch = asked
-            .input_revision
-            .as_ref()
-            .map(|_| format!(" `harness request fetch {id}` gets the input revision."));
-        let terms = Terms {
-            context: format!(
-                "{} delegated this, in the Request {id}.{}\n\n{}",
-                self.from,
-                fetch.unwrap_or_default(),
-                self.terms()
-            ),
-            completion_criteria: asked.expected_evidence.clone(),
-            ..Terms::titled(title)
+        let (asked, from, id) = (&self.asked, &self.from, self.id);
+        let first_line = one_line(asked.body.trim().lines().next().unwrap_or_default());
+        let fetch = match asked.input_revision {
+            Some(_) => format!(" `harness request fetch {id}` gets the input revision."),
+            None => String::new(),
         };
-        Draft {
-            key: String::new(),
-            terms,
-            accept_when_green: false,
-            owner,
-            parent: None,
-            depends_on: Vec::new(),
-        }
+        let terms = Terms {
+            title: first_line.chars().take(TITLE_CHARS / 2).collect(),
+            context: format!("{from} delegated this, in the Request {id}.{fetch}\n\n{}", self.terms()),
+            completion_criteria: asked.expected_evidence.clone(),
+            ..Terms::default()
+        };
+        Draft { terms, owner, ..Draft::default() }
     }
 
     /// `None` if where its Work now stands makes no difference to it.

@@ -1,6 +1,6 @@
 //! What each side of a Request is sent, and whether that wakes it.
 
-use harness_proto::{limits::TEXT_BYTES, text::clip};
+use harness_proto::{ids::MessageId, limits::TEXT_BYTES, text::clip};
 
 use super::{Kind, Request, Status};
 use crate::domain::{
@@ -11,10 +11,8 @@ use crate::domain::{
 
 fn post(request: &Request, by: &Address, to: &Address, notice: String, body: &str) -> CrossTeamMessage {
     let mark = Origin { from: by.clone(), request: Some(request.id), notice };
-    CrossTeamMessage {
-        urgency: request.asked.urgency,
-        ..CrossTeamMessage::note(mark, to.clone(), clip(body, TEXT_BYTES).into_owned())
-    }
+    let note = CrossTeamMessage::note(mark, to.clone(), clip(body, TEXT_BYTES).into_owned());
+    CrossTeamMessage { urgency: request.asked.urgency, ..note }
 }
 
 /// Agents that ask each other questions for ever are a loop like any other.
@@ -26,11 +24,8 @@ fn loudness(request: &Request, by: &Address) -> Wakes {
 pub(super) fn for_addressee(request: &Request, by: &Address) -> CrossTeamMessage {
     let (id, kind, asked) = (request.id, request.kind(), &request.asked);
     let reader = if kind == Kind::Delegation { Reader::Host } else { Reader::Itself };
-    let work = request
-        .delegation
-        .target
-        .map(|(id, _)| id)
-        .or(request.work.map(|(id, _)| id).filter(|_| request.from.team() == request.to.team()));
+    let shared_work = request.work.filter(|_| request.from.team() == request.to.team());
+    let work = request.delegation.target.or(shared_work).map(|(id, _)| id);
     if request.status.is_final() {
         let notice = format!("The {kind} {id} is {}, and needs nothing more of you.", request.status);
         return CrossTeamMessage { reader, work, ..post(request, by, &request.to, notice, &request.reason) };
@@ -49,12 +44,12 @@ pub(super) fn for_addressee(request: &Request, by: &Address) -> CrossTeamMessage
         (Kind::Delegation, _) => format!("A delegation. Accepting puts one Work on your board: {choice}."),
     };
     let body = if request.delegation.target.is_some() { request.reason.clone() } else { request.terms() };
-    let kind = message::Kind::Question;
+    let (kind, wakes) = (message::Kind::Question, loudness(request, by));
     CrossTeamMessage {
         reader,
         work,
         kind,
-        wakes: loudness(request, by),
+        wakes,
         lasts: true,
         ..post(request, by, &request.to, notice, &body)
     }
@@ -74,33 +69,21 @@ pub(super) fn for_asker(request: &Request, by: &Address, is_response: bool) -> V
 
     let is_answer = is_response || (kind == Kind::Delegation && status.is_final());
     let is_own_act = by.id() == request.from.id() && by.id() != request.to.id();
+    let body = response.map_or_else(|| request.explanation(), |it| it.text.clone());
     let news = CrossTeamMessage {
         kind: if is_answer { message::Kind::Answer } else { message::Kind::Progress },
         wakes: if is_answer { loudness(request, by) } else { Wakes::Never },
         ends_waits: is_answer || status.is_final(),
         work: request.work.map(|(id, _)| id),
-        ..post(
-            request,
-            by,
-            &request.from,
-            notice,
-            &response.map_or_else(|| request.explanation(), |it| it.text.clone()),
-        )
+        ..post(request, by, &request.from, notice, &body)
     };
     if kind != Kind::Delegation {
-        return vec![CrossTeamMessage {
-            reader: if is_own_act { Reader::Nobody } else { Reader::Itself },
-            ..news
-        }];
+        let reader = if is_own_act { Reader::Nobody } else { Reader::Itself };
+        return vec![CrossTeamMessage { reader, ..news }];
     }
     // A Host must plan again for one that has come to nothing.
     let wakes = if status == Status::Completed || is_own_act { Wakes::Never } else { news.wakes };
-    let copy = CrossTeamMessage {
-        id: harness_proto::ids::MessageId::generate(),
-        reader: Reader::HostToo,
-        wakes,
-        ..news.clone()
-    };
+    let copy = CrossTeamMessage { id: MessageId::generate(), reader: Reader::HostToo, wakes, ..news.clone() };
     vec![CrossTeamMessage { reader: Reader::Owner, ..news }, copy]
 }
 

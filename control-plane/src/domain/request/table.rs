@@ -10,7 +10,7 @@ fn scene(kind: Kind, status: Status) -> (Request, impl Fn(&str) -> Hand) {
     let team = examples::team();
     let hand = move |name: &str| {
         let member = team.named(name).unwrap();
-        Hand::new(Address::member(&team, member), !member.is_agent(), &[&team])
+        Hand::new(Address::member(&team, member), !member.is_agent(), [&team])
     };
     let asked = Asked {
         kind,

@@ -6,14 +6,12 @@ use harness_proto::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::{Work, terms};
+use super::{Status, Work, terms};
 use crate::domain::{node::Landing, paths::OwnedPath, team::Team, words};
 
 words! {
     pub enum GateStatus { Pending, Passed, Failed, Waived, Error }
-}
 
-words! {
     /// It means something only while the Work is in review.
     #[derive(Default)]
     pub enum Stage {
@@ -197,6 +195,10 @@ impl Assessment {
 }
 
 impl Work {
+    pub fn is_submitted(&self) -> bool {
+        matches!(self.status(), Status::Review | Status::Done)
+    }
+
     /// Whether its submission is a commit in the Team's repository.
     pub fn has_commit(&self, team: &Team) -> bool {
         team.landing().is_some() && self.submission.candidate.is_some()
@@ -204,8 +206,9 @@ impl Work {
 
     /// Its own paths, or else its owner's.
     pub fn confines<'a>(&'a self, team: &'a Team) -> &'a [OwnedPath] {
-        let owner = self.owner().and_then(|owner| team.member(owner.id));
-        owner.filter(|_| self.terms.paths.is_empty()).map_or(&self.terms.paths, |owner| &owner.owned_paths)
+        team.owner_of(self)
+            .filter(|_| self.terms.paths.is_empty())
+            .map_or(&self.terms.paths, |it| &it.owned_paths)
     }
 
     /// The gates that it asks for and, if there is a commit to judge, those that come with one.

@@ -21,7 +21,7 @@ use crate::domain::{
     team::{Member, Team},
 };
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Draft {
     /// What other drafts call it; may be empty.
     pub key: String,
@@ -51,14 +51,11 @@ pub fn create(
     existing: &[Existing],
 ) -> Result<Vec<Change>> {
     let plan = Plan::new(team, actor, team.require_open(meant)?, &drafts, existing)?;
-    let mut changes = Vec::with_capacity(drafts.len());
-    for (index, draft) in drafts.iter().enumerate() {
-        changes
-            .push(plan.build(index, draft).map_err(|error| locate(error, index, &draft.key, drafts.len()))?);
-    }
-    check_acyclic(&drafts, &changes, "depends on", |work| {
-        work.dependencies.iter().map(|l| l.handle).collect()
-    })?;
+    let build = |(index, draft): (usize, &Draft)| {
+        plan.build(index, draft).map_err(|error| locate(error, index, &draft.key, drafts.len()))
+    };
+    let changes: Vec<Change> = drafts.iter().enumerate().map(build).collect::<Result<_>>()?;
+    check_acyclic(&drafts, &changes, "depends on", Work::dependency_handles)?;
     check_acyclic(&drafts, &changes, "is part of", |work| work.parent.into_iter().collect())?;
     team.last_handle = changes.last().map_or(team.last_handle, |change| change.work.handle);
     Ok(changes)
@@ -99,10 +96,8 @@ impl<'a> Plan<'a> {
                 return Err(locate(error, index, &draft.key, drafts.len()));
             }
         }
-        let handles = (team.last_handle.next().0..).map(Handle).take(drafts.len());
-        let links = handles
-            .map(|handle| WorkSummary { id: WorkId::generate(), handle, status: Status::Open })
-            .collect();
+        let links =
+            (team.last_handle.next().0..).map(Handle).take(drafts.len()).map(WorkSummary::new).collect();
         let by_ref =
             |found: &Existing| [(WorkRef::Id(found.0.id), *found), (WorkRef::Handle(found.0.handle), *found)];
         Ok(Self { team, actor, run, links, keys, existing: existing.iter().flat_map(by_ref).collect() })
@@ -113,14 +108,13 @@ impl<'a> Plan<'a> {
         if let Some(&index) = self.keys.get(&text.to_lowercase()) {
             return Ok((self.links[index], Some(self.actor.id)));
         }
-        text.parse().ok().and_then(|reference: WorkRef| self.existing.get(&reference).copied()).ok_or_else(
-            || {
-                Code::NotFound.because(
+        let found = text.parse().ok().and_then(|reference: WorkRef| self.existing.get(&reference));
+        found.copied().ok_or_else(|| {
+            Code::NotFound.because(
                 format!("there is no Work {:?} to refer to", clip(text, 80)),
                 "Give a handle or id from `harness work list`, or the key of another Work in the same plan.",
             )
-            },
-        )
+        })
     }
 
     fn build(&self, index: usize, draft: &Draft) -> Result<Change> {
@@ -136,9 +130,8 @@ impl<'a> Plan<'a> {
         }
         let links = draft.depends_on.iter().map(|text| Ok(self.resolve(text)?.0));
         let (holder, mut terms) = (owner.map(Holder::from), draft.terms.clone());
-        terms
-            .gates
-            .extend(team.run_checks.iter().filter(|check| !draft.terms.gates.contains(check)).cloned());
+        let run_checks = team.run_checks.iter().filter(|check| !draft.terms.gates.contains(check));
+        terms.gates.extend(run_checks.cloned());
         terms.pre_accepted_by = draft.accept_when_green.then_some(actor.id);
         terms::admit(team, actor, holder.as_ref(), None, &mut terms)?;
         let mut change = created(self.links[index], self.run, terms, actor.into());
@@ -154,9 +147,8 @@ impl<'a> Plan<'a> {
 pub fn volunteer(team: &mut Team, terms: Terms) -> Result<Change> {
     let run = team.require_open(None)?;
     team.last_handle = team.last_handle.next();
-    let link = WorkSummary { id: WorkId::generate(), handle: team.last_handle, status: Status::Open };
     let creator = Holder { id: MembershipId(uuid::Uuid::nil()), name: Name::derive(HARNESS, HARNESS) };
-    Ok(created(link, run, terms, creator))
+    Ok(created(WorkSummary::new(team.last_handle), run, terms, creator))
 }
 
 /// Open copies of another Team's Work, with the dependencies and parents that they have among themselves. Each
@@ -167,10 +159,7 @@ pub fn copy(team: &mut Team, actor: &Member, sources: &[Work]) -> Result<Vec<Cha
     let mut handles: HashMap<Handle, Handle> = HashMap::new();
     for source in sources {
         team.last_handle = team.last_handle.next();
-        links.insert(
-            source.id,
-            WorkSummary { id: WorkId::generate(), handle: team.last_handle, status: Status::Open },
-        );
+        links.insert(source.id, WorkSummary::new(team.last_handle));
         handles.insert(source.handle, team.last_handle);
     }
     let copy = |source: &Work| {
@@ -185,12 +174,8 @@ pub fn copy(team: &mut Team, actor: &Member, sources: &[Work]) -> Result<Vec<Cha
         work.dependencies =
             source.dependencies.iter().filter_map(|link| links.get(&link.id).copied()).collect();
         work.dependencies.sort_by_key(|link| link.handle);
-        work.reason = format!(
-            "It was {} ({}) in the Team that this one has succeeded. {}",
-            source.handle,
-            source.status(),
-            source.reason
-        );
+        let (handle, status, reason) = (source.handle, source.status(), &source.reason);
+        work.reason = format!("It was {handle} ({status}) in the Team that this one has succeeded. {reason}");
         change.notices.extend(owner.and_then(|owner| offer(owner, actor.into(), work, Kind::Assigned)));
         change
     };

@@ -104,7 +104,7 @@ pub fn depend(
     for (from, to) in reachable {
         edges.entry(from).or_default().push(to);
     }
-    edges.insert(work.handle, edited.dependencies.iter().map(|link| link.handle).collect());
+    edges.insert(work.handle, edited.dependency_handles());
     if let Some(cycle) = graph::cycle([work.handle], &edges) {
         return Err(cycle_error(cycle.into_iter(), "depends on"));
     }
@@ -114,7 +114,7 @@ pub fn depend(
             "Block or rebind it first.",
         ));
     }
-    let detail = format!("depends on {}", some_of(edited.dependencies.iter().map(|link| link.handle), 20));
+    let detail = format!("depends on {}", some_of(edited.dependency_handles(), 20));
     Ok((edited != *work).then(|| change(actor, edited, EventKind::WorkDependenciesChanged, detail)))
 }
 

@@ -96,9 +96,8 @@ pub fn wanted(work: &Work, head: Option<&str>) -> Vec<Job> {
     if accepted && assessment.of(&Gate::PullRequest).is_none() {
         want(Task::Land, format!("land {} {}", work.version, head.unwrap_or_default()));
     }
-    for Verdict { gate, round, status, .. } in
-        assessment.verdicts.iter().filter(|_| assessment.fork.is_some())
-    {
+    let verdicts = assessment.verdicts.iter().filter(|_| assessment.fork.is_some());
+    for Verdict { gate, round, status, .. } in verdicts {
         let waived = *status == GateStatus::Waived;
         let is_nodes = gate.is_check() || matches!(gate, Gate::GithubChecks(_) | Gate::PrMerged);
         match status {
@@ -116,7 +115,7 @@ pub fn wanted(work: &Work, head: Option<&str>) -> Vec<Job> {
 
 /// The ceiling that a Work's set-up and checks run under: its author's.
 pub fn permission(team: &Team, work: &Work) -> Permission {
-    let author = work.owner().and_then(|owner| team.member(owner.id)?.session());
+    let author = team.owner_of(work).and_then(|owner| owner.session());
     let most = if work.terms.confined { Permission::WorkspaceWrite } else { Permission::FullAccess };
     author.map_or(team.permission, |session| session.permission).min(most)
 }
@@ -131,11 +130,8 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
             let mut after = work.clone();
             after.reassess(team);
             after.assessment.stays_accepted = true;
-            Change::of_record(
-                after,
-                EventKind::GateRerun,
-                "the project's settings or its base have changed".to_owned(),
-            )
+            let detail = "the project's settings or its base have changed".to_owned();
+            Change::of_record(after, EventKind::GateRerun, detail)
         }
         (Task::Evaluate(gate), Outcome::Judged { finding, .. }) if finding.0.gate == *gate => {
             judged(work, finding, None)?

@@ -147,16 +147,18 @@ pub fn forgo(member: &Member, work: &Work) -> Result<Option<Change>> {
     let awaited = work.assessment.with(GateStatus::Pending).find(names_it);
     let Some(awaited) = awaited.filter(|_| matches!(work.state, State::Review(_))) else { return Ok(None) };
     if !member.is_ticketed() {
+        let (handle, gate) = (work.handle, &awaited.gate);
         return Err(Code::InvalidTransition.because(
-            format!("{} waits for a verdict from {}", work.handle, member.name),
-            format!(
-                "Wait for it, or `harness work waive {} --gate {} --reason R`.",
-                work.handle, awaited.gate
-            ),
+            format!("{handle} waits for a verdict from {}", member.name),
+            format!("Wait for it, or `harness work waive {handle} --gate {gate} --reason R`."),
         ));
     }
-    let detail = format!("{} has left the Team", member.name);
-    Ok(Some(record(work, Verdict { status: GateStatus::Error, detail, ..awaited.clone() }, String::new())))
+    Ok(Some(record_error(work, awaited, format!("{} has left the Team", member.name))))
+}
+
+/// Puts on record that a verdict cannot be had.
+pub(super) fn record_error(work: &Work, pending: &Verdict, detail: String) -> Change {
+    record(work, Verdict { status: GateStatus::Error, detail, ..pending.clone() }, String::new())
 }
 
 /// Puts one verdict on record.
@@ -173,25 +175,22 @@ pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
     let (work, assessment) = (&change.work, &change.work.assessment);
     let State::Review(owner) = &work.state else { return None };
     let step = Step { team, actor: Actor::Harness, before: work };
+    let log_of = |is_it: &dyn Fn(&Gate) -> bool| {
+        change.logs.iter().find(|(gate, _)| is_it(gate)).map_or("", |(_, log)| log)
+    };
     if let Some(failed) = assessment.with(GateStatus::Failed).next() {
-        let log = change.logs.iter().find(|(gate, _)| *gate == failed.gate).map(|(_, log)| &**log);
-        return step.turn_back(owner, complaint(work, log.unwrap_or_default()));
+        return step.turn_back(owner, complaint(work, log_of(&|gate| *gate == failed.gate)));
     }
-    if !assessment.told_of_tests && !assessment.changed_tests().is_empty() && team.member(owner.id).is_some()
-    {
-        let log = change
-            .logs
-            .iter()
-            .find(|(gate, _)| assessment.of(gate).is_some_and(|it| !it.changed_tests.is_empty()));
-        let reason = tell_of_tests(work, log.map_or("", |(_, log)| log));
+    if !assessment.told_of_tests && !assessment.changed_tests().is_empty() && team.owner_of(work).is_some() {
+        let log = log_of(&|gate| assessment.of(gate).is_some_and(|it| !it.changed_tests.is_empty()));
+        let reason = tell_of_tests(work, log);
         let mut returned = step.send_back(owner.clone(), EventKind::WorkReturned, reason, Kind::Returned);
         returned.work.assessment.told_of_tests = true;
         return Some(returned);
     }
     let is_green = assessment.stage == Stage::Judging && assessment.trouble.is_none();
-    (is_green && (assessment.stays_accepted || is_pre_accepted(team, work) == Some(Ok(()))))
-        .then(|| step.accept(owner.clone(), String::new()).ok())
-        .flatten()
+    let is_accepted = is_green && (assessment.stays_accepted || is_pre_accepted(team, work) == Some(Ok(())));
+    is_accepted.then(|| step.accept(owner.clone(), String::new()).ok())?
 }
 
 fn tell_of_tests(work: &Work, log: &str) -> String {
@@ -210,16 +209,12 @@ fn tell_of_tests(work: &Work, log: &str) -> String {
 fn complaint(work: &Work, log: &str) -> String {
     let failures: Vec<String> = work.assessment.with(GateStatus::Failed).map(Verdict::line).collect();
     let failures = clip(&failures.join("\n"), 2 * DETAIL_BYTES).into_owned();
-    match ending(log, LOG_ENDING_BYTES) {
-        // A short review is both the detail and the log.
-        end if end.is_empty() || work.assessment.with(GateStatus::Failed).any(|it| it.detail == end) => {
-            failures
-        }
-        end => format!(
-            "{failures}\nThe end of its log (`harness work log {}` has the rest):\n{end}",
-            work.handle
-        ),
+    let (end, handle) = (ending(log, LOG_ENDING_BYTES), work.handle);
+    // A short review is both the detail and the log.
+    if end.is_empty() || work.assessment.with(GateStatus::Failed).any(|it| it.detail == end) {
+        return failures;
     }
+    format!("{failures}\nThe end of its log (`harness work log {handle}` has the rest):\n{end}")
 }
 
 /// `None` if nobody has accepted it in advance. An error says why that does not apply to this submission.
@@ -248,11 +243,9 @@ impl Step<'_> {
         let (handle, assessment) = (self.before.handle, &self.before.assessment);
         let refuse = |cause: String, next_step: String| Err(Code::GateNotPassed.because(cause, next_step));
         if assessment.unclear().next().is_some() {
+            let unclear = some_of(assessment.unclear().map(Verdict::line), 3);
             return refuse(
-                format!(
-                    "{handle} has gates that have not passed: {}",
-                    some_of(assessment.unclear().map(Verdict::line), 3)
-                ),
+                format!("{handle} has gates that have not passed: {unclear}"),
                 format!(
                     "Wait with `harness work show {handle} --wait`, request changes, or \
                      `harness work waive {handle} --gate GATE --reason R`."
@@ -274,11 +267,9 @@ impl Step<'_> {
         if self.actor.id().is_some() && !assessment.changed_tests().is_empty() {
             change.work.assessment.tests_ruled_by = Some(self.actor.name().to_string());
         }
+        let is_ruled = change.work.assessment.tests_ruled_by.is_some();
         let notes = [
-            (
-                change.work.assessment.tests_ruled_by.is_some(),
-                "Its changes to the tests are accepted with it.",
-            ),
+            (is_ruled, "Its changes to the tests are accepted with it."),
             (lands && assessment.is_unchecked(), "No check has passed on it."),
         ];
         for (_, note) in notes.into_iter().filter(|(holds, _)| *holds) {

@@ -115,12 +115,13 @@ pub fn conclude(
     let Outcome { status, detail, log, changed_tests, ran_tests } = outcome;
     if let Job::Evaluate(pending) = job {
         let (evaluator, commit) = (Some(runner.name.to_string()), work.submission.candidate.clone());
+        let has_log = !log.is_empty();
         let verdict = Verdict {
             status,
             detail,
             evaluator,
             commit,
-            has_log: !log.is_empty(),
+            has_log,
             changed_tests,
             ran_tests,
             ..pending.clone()
@@ -143,11 +144,7 @@ pub fn give_up(team: &Team, runner: &Member, work: &Work, job: Job) -> Change {
     let detail =
         format!("{} runners of {} took it, and vanished without a result", team.bounds.expiries, runner.name);
     match job {
-        Job::Evaluate(pending) => judging::record(
-            work,
-            Verdict { status: GateStatus::Error, detail, ..pending.clone() },
-            String::new(),
-        ),
+        Job::Evaluate(pending) => judging::record_error(work, pending, detail),
         Job::Perform(_) => {
             let step = Step { team, actor: Actor::Harness, before: work };
             step.to(State::Blocked(runner.into()), EventKind::WorkBlocked, detail, None)

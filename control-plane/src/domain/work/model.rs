@@ -5,11 +5,10 @@ use std::{fmt, str::FromStr};
 use harness_proto::{
     Code, Error, Gate, Name, Result,
     ids::{Handle, MembershipId, RequestId, RunId, SessionId, Version, WorkId},
-    text::clip,
 };
 
 use super::assessment::Assessment;
-use crate::domain::{budget::Usage, paths::OwnedPath, team::Member, words};
+use crate::domain::{budget::Usage, check_version, not_found, paths::OwnedPath, team::Member, words};
 
 words! {
     pub enum Status { Open, InProgress, Blocked, Review, Done, Cancelled }
@@ -25,12 +24,12 @@ impl Status {
 }
 
 words! {
-    /// The schema and `store/situation.rs` have this order too.
-    pub enum Priority { Low, Normal, High, Urgent }
-}
+    /// The schema and `store/live.rs` have this order too.
+    #[derive(Default)]
+    pub enum Priority { Low, #[default] Normal, High, Urgent }
 
-words! {
-    pub enum ClaimMode { TeamClaim, HostAssign }
+    #[derive(Default)]
+    pub enum ClaimMode { #[default] TeamClaim, HostAssign }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,7 +76,7 @@ pub struct Holder {
 }
 
 /// What is asked for: the part that `update` edits.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Terms {
     pub title: String,
     pub context: String,
@@ -95,18 +94,7 @@ pub struct Terms {
 
 impl Terms {
     pub fn titled(title: impl Into<String>) -> Self {
-        Self {
-            title: title.into(),
-            context: String::new(),
-            completion_criteria: String::new(),
-            priority: Priority::Normal,
-            claim_mode: ClaimMode::TeamClaim,
-            eligible_roles: Vec::new(),
-            paths: Vec::new(),
-            gates: Vec::new(),
-            confined: false,
-            pre_accepted_by: None,
-        }
+        Self { title: title.into(), ..Self::default() }
     }
 }
 
@@ -124,6 +112,13 @@ pub struct WorkSummary {
     pub id: WorkId,
     pub handle: Handle,
     pub status: Status,
+}
+
+impl WorkSummary {
+    /// For Work that is about to be created.
+    pub(super) fn new(handle: Handle) -> Self {
+        Self { id: WorkId::generate(), handle, status: Status::Open }
+    }
 }
 
 /// How a caller names a Work.
@@ -160,6 +155,10 @@ impl Work {
         self.owner().is_some_and(|owner| owner.id == member.id)
     }
 
+    pub fn dependency_handles(&self) -> Vec<Handle> {
+        self.dependencies.iter().map(|dependency| dependency.handle).collect()
+    }
+
     pub fn waits_for(&self) -> impl Iterator<Item = &WorkSummary> {
         self.dependencies.iter().filter(|dependency| dependency.status != Status::Done)
     }
@@ -178,18 +177,9 @@ impl Work {
     }
 
     pub fn check_version(&self, expected: Option<Version>) -> Result<()> {
-        match expected {
-            Some(expected) if expected != self.version => Err(Code::VersionConflict
-                .because(
-                    format!("{} is at version {}, not {expected}", self.handle, self.version),
-                    format!(
-                        "Reread it with `harness work show --work-id {}`, then decide again.",
-                        self.handle
-                    ),
-                )
-                .with("current_version", self.version.0)),
-            _ => Ok(()),
-        }
+        check_version(self.handle, self.version, expected, || {
+            format!("Reread it with `harness work show --work-id {}`, then decide again.", self.handle)
+        })
     }
 }
 
@@ -238,12 +228,9 @@ impl FromStr for WorkRef {
         if text.is_empty() {
             return Ok(Self::Current);
         }
-        Handle::parse(text).map(Self::Handle).or_else(|| text.parse().ok().map(Self::Id)).ok_or_else(|| {
-            Code::NotFound.because(
-                format!("there is no Work {:?}", clip(text, 80)),
-                "Give a handle such as W12, or an id; `harness work list` shows them.",
-            )
-        })
+        let found = Handle::parse(text).map(Self::Handle).or_else(|| text.parse().ok().map(Self::Id));
+        let next_step = "Give a handle such as W12, or an id; `harness work list` shows them.";
+        found.ok_or_else(|| not_found("there is no Work", text, next_step))
     }
 }
 

@@ -96,13 +96,8 @@ pub async fn invite(
     let secret_hash = sha256(&service.secret.for_invitation(id));
     let expires_at =
         store::credential::invite(tx, id, secret_hash, (person, by), INVITATION_LIFETIME).await?;
-    let kind = if person.is_some() { InvitationKind::Person } else { InvitationKind::Node };
-    Ok(v1::Invitation {
-        token: String::new(),
-        kind: kind.into(),
-        expires_at: Some(expires_at.into()),
-        id: id.to_string(),
-    })
+    let kind = if person.is_some() { InvitationKind::Person } else { InvitationKind::Node }.into();
+    Ok(v1::Invitation { token: String::new(), kind, expires_at: Some(expires_at.into()), id: id.to_string() })
 }
 
 pub async fn with_token(service: &Service, invitation: v1::Invitation) -> Result<v1::Invitation> {

@@ -22,8 +22,7 @@ pub async fn create_console_link(
     call: Call,
     asked: v1::CreateConsoleLinkRequest,
 ) -> Result<v1::CreateConsoleLinkResponse> {
-    let tx = call.service.db.connect().await?;
-    call.person(&tx).await?;
+    let (tx, _) = call.connect_as_person().await?;
     let console = store::space::console_url(&tx).await?.ok_or_else(|| {
         Code::NotFound.because(
             "no replica of this control plane serves a console",

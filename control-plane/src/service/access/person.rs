@@ -11,7 +11,7 @@ use crate::{
         call::{Call, not_a_member},
         requests::cross_team,
     },
-    store,
+    store::{self, Page},
 };
 
 pub async fn who_am_i(call: Call, _: v1::WhoAmIRequest) -> Result<v1::WhoAmIResponse> {
@@ -40,28 +40,22 @@ pub async fn who_am_i(call: Call, _: v1::WhoAmIRequest) -> Result<v1::WhoAmIResp
 
 pub async fn invite_person(call: Call, request: v1::InvitePersonRequest) -> Result<v1::InvitePersonResponse> {
     let name = Name::parse("person's name", &request.name)?;
-    let invitation = call
-        .space_command(async |tx, inviter| {
-            if request.admin || !inviter.name.matches(&name) {
-                inviter.require_admin("invite somebody else, or make an administrator")?;
-            }
-            let person = store::person::welcome(&tx, &name, request.admin).await?;
-            let invitation = invite(&call.service, &tx, Some(person), Some(inviter.id)).await?;
-            Ok((tx, invitation))
-        })
-        .await?;
-    Ok(v1::InvitePersonResponse { invitation: Some(with_token(&call.service, invitation).await?) })
+    let invited = call.space_command(async |tx, inviter| {
+        if request.admin || !inviter.name.matches(&name) {
+            inviter.require_admin("invite somebody else, or make an administrator")?;
+        }
+        let person = store::person::welcome(&tx, &name, request.admin).await?;
+        invite(&call.service, &tx, Some(person), Some(inviter.id)).await.map(|invitation| (tx, invitation))
+    });
+    Ok(v1::InvitePersonResponse { invitation: Some(with_token(&call.service, invited.await?).await?) })
 }
 
 pub async fn list_people(call: Call, request: v1::ListPeopleRequest) -> Result<v1::ListPeopleResponse> {
     let tx = call.service.db.connect().await?;
     call.credential.verify(&tx).await?;
     call.credential.require_insider()?;
-    let page = store::person::list(&tx, &request.after).await?;
-    Ok(v1::ListPeopleResponse {
-        people: page.items.into_iter().map(view::person).collect(),
-        has_more: page.has_more,
-    })
+    let Page { items, has_more } = store::person::list(&tx, &request.after).await?.map(view::person);
+    Ok(v1::ListPeopleResponse { people: items, has_more })
 }
 
 pub async fn update_person(call: Call, request: v1::UpdatePersonRequest) -> Result<v1::UpdatePersonResponse> {

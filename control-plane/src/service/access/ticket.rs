@@ -5,7 +5,6 @@ use harness_proto::{
     identity::{Principal, sha256},
     ids::{TeamId, TicketId},
     limits,
-    text::clip,
     v1::{self, InvitationKind},
 };
 
@@ -14,7 +13,7 @@ use crate::{
     convert::{parse, view},
     domain::{
         event::EventKind,
-        prompt,
+        not_found, prompt,
         team::Member,
         ticket::{self, Application, Holder, Ticket},
     },
@@ -63,9 +62,8 @@ pub async fn list_tickets(call: Call, _: v1::ListTicketsRequest) -> Result<v1::L
     let (tx, reader) = call.query().await?;
     reader.iter().try_for_each(|reader| tx.team.require_host(reader, "list its tickets"))?;
     let tickets = store::ticket::list(&tx.db, tx.team.id).await?;
-    Ok(v1::ListTicketsResponse {
-        tickets: tickets.into_iter().map(|it| view::ticket(&tx.team, it)).collect(),
-    })
+    let tickets = tickets.into_iter().map(|it| view::ticket(&tx.team, it)).collect();
+    Ok(v1::ListTicketsResponse { tickets })
 }
 
 pub async fn revoke_ticket(call: Call, request: v1::RevokeTicketRequest) -> Result<v1::RevokeTicketResponse> {
@@ -75,13 +73,10 @@ pub async fn revoke_ticket(call: Call, request: v1::RevokeTicketRequest) -> Resu
         let (id, named) = (request.ticket.parse().ok(), tx.team.named(&request.ticket).ok().map(|it| it.id));
         let (ended, kept): (Vec<Ticket>, Vec<Ticket>) =
             all.into_iter().partition(|it| Some(it.id) == id || Some(it.member) == named);
+        let member = ended.first().and_then(|first| tx.team.member(first.member)).cloned();
+        let next_step = "Give a name or an id from `harness ticket list`.";
         let member =
-            ended.first().and_then(|first| tx.team.member(first.member)).cloned().ok_or_else(|| {
-                Code::NotFound.because(
-                    format!("this Team has no ticket {:?}", clip(&request.ticket, 80)),
-                    "Give a name or an id from `harness ticket list`.",
-                )
-            })?;
+            member.ok_or_else(|| not_found("this Team has no ticket", &request.ticket, next_step))?;
         let team = tx.team.id;
         tx.db.write_all(ended.iter().map(|it| store::ticket::revoke(team, member.id, Some(it.id))));
         tx.record(&actor.name, EventKind::TicketRevoked, None, &*member.name);

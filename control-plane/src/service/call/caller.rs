@@ -84,6 +84,12 @@ impl Person {
 }
 
 impl Call {
+    /// A connection, for a person's call outside any Team.
+    pub async fn connect_as_person(&self) -> Result<(Tx, Person)> {
+        let tx = self.service.db.connect().await?;
+        self.person(&tx).await.map(|person| (tx, person))
+    }
+
     pub async fn person(&self, tx: &Tx) -> Result<Person> {
         self.credential.person()?;
         match self.credential.verify(tx).await? {

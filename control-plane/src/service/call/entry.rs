@@ -6,6 +6,7 @@
 
 use harness_proto::{Code, Error, Result, ids::TeamId};
 use prost::Message;
+use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
@@ -60,11 +61,24 @@ impl Call {
             (Some(reader), _) => tx.team.check_acting_as(reader, &self.scope.acting_as)?,
             (_, Caller::Person { admin: true, .. }) if self.scope.acting_as.is_empty() => {}
             (_, Caller::Person { id, .. }) if self.is_for_operators => {
-                store::node::get(&tx.db, tx.team.node).await?.require_operator(id, "look at that")?
+                tx.node().await?.require_operator(id, "look at that")?
             }
             _ => return Err(not_a_member()),
         }
         Ok((tx, reader))
+    }
+
+    /// Repeats a query whenever the Team may have changed, until `look` says that the wait is over or time is up.
+    pub async fn watch<T, F>(&self, deadline: Instant, look: impl Fn(TeamTx) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<(bool, T)>>,
+    {
+        let query = async || {
+            let (tx, _) = self.query().await?;
+            let team = tx.team.id;
+            look(tx).await.map(|(is_over, seen)| (team, is_over, seen))
+        };
+        self.service.wait_until(deadline, query).await
     }
 
     /// A person's command outside any Team. Their own row is the lock.
@@ -108,9 +122,8 @@ impl Call {
         // The credential first, so that a caller who is refused learns nothing else.
         let (caller, (team, row), receipts, work) = (caller?, team?, receipts?, work?);
         if matches!(credential.claim, Claim::Node(node, _) if node != team.node) {
-            return Err(
-                Code::NotAuthorized.because("that Team is on another Node", "Act for this Node's own Teams.")
-            );
+            let cause = "that Team is on another Node";
+            return Err(Code::NotAuthorized.because(cause, "Act for this Node's own Teams."));
         }
         let run = locate::run(&db, credential, scope, &team).await?;
         let mut tx = TeamTx::new(db, team);

@@ -35,13 +35,11 @@ impl IdempotencyKey {
     }
 
     /// For an object that is no Team's, to which the key is scoped all the same.
-    pub fn about(self, object: &str) -> Self {
-        let key = if self.key.is_empty() {
-            self.key
-        } else {
-            format!("{} {:.36}", self.key, object.to_lowercase())
-        };
-        Self { key, ..self }
+    pub fn about(mut self, object: &str) -> Self {
+        if !self.key.is_empty() {
+            self.key += &format!(" {:.36}", object.to_lowercase());
+        }
+        self
     }
 
     /// Makes `more` part of the payload.
@@ -51,15 +49,10 @@ impl IdempotencyKey {
 
     /// `team` is nil for a command outside any Team.
     pub async fn recall(&self, tx: &Tx, team: Uuid, credential: &Credential) -> Result<Receipts> {
-        let key = (!self.key.is_empty()).then(|| Key {
-            team,
-            caller: credential.caller_id(),
-            text: self.key.clone(),
-        });
-        let receipts = match &key {
-            Some(key) => store::receipt::find(tx, key.clone()).await?,
-            None => Vec::new(),
-        };
+        let (caller, text) = (credential.caller_id(), self.key.clone());
+        let key = Key { team, caller, text };
+        let receipts = store::read_if(!self.key.is_empty(), store::receipt::find(tx, key.clone())).await?;
+        let key = (!self.key.is_empty()).then_some(key);
         Ok(Receipts { key, payload_hash: self.payload_hash, receipts })
     }
 }
@@ -69,11 +62,8 @@ impl Receipts {
     /// none, which may be because the first attempt finished it.
     pub fn replay<R: Message + Default>(&self, object: Option<Uuid>) -> Result<Option<R>> {
         let same_payload = |receipt: &Receipt| receipt.payload_hash == self.payload_hash;
-        let first = self
-            .receipts
-            .iter()
-            .find(|receipt| object.map_or(same_payload(receipt), |id| receipt.object == id));
-        match first {
+        let is_first = |receipt: &&Receipt| object.map_or(same_payload(receipt), |id| receipt.object == id);
+        match self.receipts.iter().find(is_first) {
             None => Ok(None),
             Some(first) if same_payload(first) => R::decode(&*first.reply).map(Some).map_err(Error::internal),
             Some(_) => Err(Code::IdempotencyKeyReused.because(

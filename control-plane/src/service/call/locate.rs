@@ -9,7 +9,7 @@ use harness_proto::{
 
 use super::About;
 use crate::{
-    domain::{team::Team, work::WorkRef},
+    domain::{not_found, team::Team, work::WorkRef},
     identity::Credential,
     store::{self, Tx, team::Choice},
 };
@@ -81,23 +81,18 @@ pub async fn run(tx: &Tx, credential: &Credential, scope: &Scope, team: &Team) -
 }
 
 pub fn no_team(text: &str) -> Error {
-    Code::NotFound.because(format!("there is no Team {:?}", clip(text, 80)), "See `harness team list`.")
+    not_found("there is no Team", text, "See `harness team list`.")
 }
 
 pub fn no_session(text: &str) -> Error {
-    Code::NotFound.because(format!("there is no session {:?}", clip(text, 80)), "See `harness session list`.")
+    not_found("there is no session", text, "See `harness session list`.")
 }
 
 pub fn no_message(text: &str) -> Error {
-    Code::NotFound.because(
-        format!("this Team has no Message {:?}", clip(text, 80)),
-        "Give the id of one from `harness member inbox --all`.",
-    )
+    not_found("this Team has no Message", text, "Give the id of one from `harness member inbox --all`.")
 }
 
 fn no_run(text: &str) -> Error {
-    Code::NotFound.because(
-        format!("there is no run {:?}", clip(text, 80)),
-        "Give a run's id from `harness team-run list`, or a Team's name for its latest run.",
-    )
+    let next_step = "Give a run's id from `harness team-run list`, or a Team's name for its latest run.";
+    not_found("there is no run", text, next_step)
 }

@@ -9,6 +9,7 @@ use harness_proto::{
     Error, Result,
     ids::{MembershipId, Revision, RunId, Seq},
 };
+use uuid::Uuid;
 
 use crate::{
     domain::{
@@ -16,6 +17,7 @@ use crate::{
         delivery::{Class, DeliveryContent, Wakes},
         event::{Event, EventKind, Subject},
         loop_counters::LoopCounters,
+        node::Node,
         roster::HARNESS,
         team::{Member, Team},
         work::Work,
@@ -86,8 +88,18 @@ impl TeamTx {
         self.run.map_or_else(|| self.team.require_open(None), Ok)
     }
 
-    pub async fn node_is_online(&self) -> Result<bool> {
-        Ok(store::node::get(&self.db, self.team.node).await?.online)
+    pub async fn node(&self) -> Result<Node> {
+        store::node::get(&self.db, self.team.node).await
+    }
+
+    /// Ends alerts of these kinds: those about `topic`, or all of them.
+    pub fn resolve(&mut self, kinds: &[alert::Kind], topic: Option<Uuid>) {
+        self.db.write(store::delivery::resolve(self.team.id, kinds, topic));
+    }
+
+    /// Asks for `member`'s open turn to be stopped, or everyone's.
+    pub fn interrupt(&mut self, member: Option<MembershipId>) {
+        self.db.write(store::turn::interrupt(self.team.id, member, None));
     }
 
     /// Numbers an event. The Team's lock is held, so the numbers have no gaps and commit in order.
@@ -104,7 +116,7 @@ impl TeamTx {
             self.mark(Dirty::Node);
         }
         if !lapsed.is_empty() {
-            self.db.write(store::delivery::resolve(self.team.id, &lapsed, None));
+            self.resolve(&lapsed, None);
         }
         self.team.seq = self.team.seq.next();
         let (seq, actor, detail) = (self.team.seq, actor.to_owned(), detail.into());
@@ -114,17 +126,12 @@ impl TeamTx {
 
     /// Queues a delivery of the last event.
     pub fn post(&mut self, letter: DeliveryContent) {
-        let is_managed =
-            self.team.member(letter.delivery.to).is_some_and(|member| member.session().is_some());
-        self.mark(if is_managed && letter.delivery.wakes != Wakes::Never {
-            Dirty::Turns
-        } else {
-            Dirty::Node
-        });
-        if let Class::Alert(kind) = letter.delivery.class
-            && (letter.delivery.wakes != Wakes::Never || kind == alert::Kind::BudgetWarning)
+        let (to, wakes) = (letter.delivery.to, letter.delivery.wakes != Wakes::Never);
+        let is_managed = self.team.member(to).is_some_and(|member| member.session().is_some());
+        self.mark(if is_managed && wakes { Dirty::Turns } else { Dirty::Node });
+        if matches!(letter.delivery.class, Class::Alert(kind) if wakes || kind == alert::Kind::BudgetWarning)
         {
-            self.notify(letter.delivery.to, || [&*letter.text, &letter.quote].join("\n"));
+            self.notify(to, || [&*letter.text, &letter.quote].join("\n"));
         }
         self.db.write(store::delivery::queue(self.team.id, letter));
     }

@@ -26,18 +26,13 @@ pub async fn sync_team(call: Call, _: v1::SyncTeamRequest) -> Result<v1::SyncTea
         Ok(v1::SyncTeamResponse::default())
     });
     asked.await?;
-    call.service
-        .wait_until(parse::deadline(limits::WAIT_MS), async || {
-            let (tx, _) = call.query().await?;
-            let integration = tx.integration().await?.unwrap_or_default();
-            let busy = (integration.sync.is_some() || integration.is_moving()) && tx.node_is_online().await?;
-            Ok((
-                tx.team.id,
-                !busy,
-                v1::SyncTeamResponse { integration: Some(view::integration(&tx.team, integration)), busy },
-            ))
-        })
-        .await
+    call.watch(parse::deadline(limits::WAIT_MS), async |tx| {
+        let integration = tx.integration().await?.unwrap_or_default();
+        let busy = (integration.sync.is_some() || integration.is_moving()) && tx.node().await?.online;
+        let integration = Some(view::integration(&tx.team, integration));
+        Ok((!busy, v1::SyncTeamResponse { integration, busy }))
+    })
+    .await
 }
 
 pub async fn report_repository(
@@ -60,13 +55,10 @@ pub async fn report_repository(
                 behind: request.behind,
                 trouble: request.trouble.as_deref().map(text),
             };
+            let may_sync = integration.sync.is_none() && !integration.sync_failed && !tx.team.archived;
             if request.retired && tx.team.archived {
                 tx.db.write(store::integration::retire(tx.team.id));
-            } else if request.rewritten
-                && integration.sync.is_none()
-                && !integration.sync_failed
-                && !tx.team.archived
-            {
+            } else if request.rewritten && may_sync {
                 let seq = tx.record(HARNESS, EventKind::SyncRequested, None, "the base has been rewritten");
                 tx.ask_for_sync(Integration { seen, ..integration }, seq);
             } else if seen != integration.seen {
@@ -86,6 +78,10 @@ impl TeamTx {
         }
     }
 
+    pub(crate) async fn integration_head(&self) -> Result<Option<String>> {
+        Ok(self.integration().await?.and_then(|integration| integration.head))
+    }
+
     pub(crate) fn save_integration(&mut self, integration: Integration) {
         self.db.write(store::integration::save(&self.team, integration));
         self.mark(Dirty::Node);
@@ -103,7 +99,7 @@ impl TeamTx {
     }
 
     fn ask_for_sync(&mut self, integration: Integration, seq: Seq) {
-        self.db.write(store::delivery::resolve(self.team.id, &[alert::Kind::SyncFailed], None));
+        self.resolve(&[alert::Kind::SyncFailed], None);
         self.save_integration(Integration { sync: Some(seq), ..integration });
     }
 
@@ -124,13 +120,11 @@ impl TeamTx {
                 after.sync_work = Some(change.work.id);
                 after.last_sync = format!("{} is on the board to merge it. {detail}", change.work.handle);
             }
+            Outcome::Obstructed { detail, .. } if before.sync_work.is_some() => {
+                after.last_sync = format!("Work to merge it is on the board. {detail}");
+            }
             Outcome::Obstructed { detail, .. } => {
-                let plan = if before.sync_work.is_some() {
-                    "Work to merge it is on the board."
-                } else {
-                    "The next run makes Work of it."
-                };
-                after.last_sync = format!("{plan} {detail}");
+                after.last_sync = format!("The next run makes Work of it. {detail}")
             }
             Outcome::Trouble(cause) => {
                 self.raise(&integration::sync_alert(&self.team, &cause));

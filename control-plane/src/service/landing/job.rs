@@ -61,22 +61,16 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
     Ok(match reported {
         Reported::Inspected(found) => {
             limits::at_most("the project", found.default_gates.len(), limits::GATES, "default gates")?;
+            let defaults = found.default_gates.iter().map(|gate| Gate::parse_wanted(gate));
+            let findings = found.verdicts.iter().map(|verdict| finding(team, verdict));
             Outcome::Inspected(Inspection {
                 commit: entry(&found.commit),
                 fork: entry(&found.fork),
                 settings: entry(&found.settings),
                 empty: found.empty,
                 tests: limits::list("the globs of tests", found.tests)?,
-                defaults: found
-                    .default_gates
-                    .iter()
-                    .map(|gate| Gate::parse_wanted(gate))
-                    .collect::<Result<_>>()?,
-                findings: found
-                    .verdicts
-                    .iter()
-                    .map(|verdict| finding(team, verdict))
-                    .collect::<Result<_>>()?,
+                defaults: defaults.collect::<Result<_>>()?,
+                findings: findings.collect::<Result<_>>()?,
             })
         }
         Reported::Judged(verdict) => Outcome::Judged {

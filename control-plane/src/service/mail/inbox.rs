@@ -16,7 +16,7 @@ use crate::{
     },
     service::{
         call::{About, Call, TeamTx, not_a_member},
-        requests::cross_team::pull_personal,
+        requests::{cross_team::pull_personal, request::parse_id},
     },
     store::{self, Page},
 };
@@ -64,15 +64,12 @@ pub async fn peek_inbox(call: Call, _: v1::PeekInboxRequest) -> Result<v1::PeekI
         Some(person) => store::cross_team::unread(&tx.db, person, INBOX_PAGE as i64).await?,
         None => Vec::new(),
     };
+    let personal = personal.iter().map(|(_, post, _)| post.id.to_string());
     Ok(v1::PeekInboxResponse {
         team_id: team.id.to_string(),
         team: team.name.to_string(),
         member: reader.name.to_string(),
-        unread_ids: unread
-            .iter()
-            .map(ToString::to_string)
-            .chain(personal.iter().map(|(_, post, _)| post.id.to_string()))
-            .collect(),
+        unread_ids: unread.iter().map(ToString::to_string).chain(personal).collect(),
         live: team.run_is_open && team.members.iter().any(|member| member.is_agent() && member.takes_mail()),
     })
 }
@@ -114,9 +111,7 @@ pub async fn wait(call: Call, request: v1::WaitRequest) -> Result<v1::WaitRespon
     let call = call.about(About::Run);
     let reason = limits::required_text("the reason", "--reason", request.reason)?;
     let reason = limits::sized("the reason", reason, limits::ENTRY_BYTES)?;
-    let linked = parse::non_empty(request.request_id)
-        .map(|id| crate::service::requests::request::parse_id(&id))
-        .transpose()?;
+    let linked = parse::non_empty(request.request_id).map(|id| parse_id(&id)).transpose()?;
     call.command(async |tx, actor: &Member| {
         let run = tx.team.require_open(tx.run)?;
         tx.record(&actor.name, EventKind::MemberWaiting, None, &*reason);
@@ -148,9 +143,8 @@ impl TeamTx {
             waiting.extend(store::delivery::settled(&self.db, team, reader.id, INBOX_PAGE).await?);
         }
         store::message::enclose(&self.db, team, &mut waiting).await?;
-        let most_bytes = Some(request.page_bytes as usize)
-            .filter(|asked| (1..INBOX_BYTES).contains(asked))
-            .unwrap_or(INBOX_BYTES);
+        let asked = request.page_bytes as usize;
+        let most_bytes = if asked == 0 { INBOX_BYTES } else { asked.min(INBOX_BYTES) };
         let mut page =
             Page { items: waiting, has_more: false }.within(most_bytes, DeliveryContent::bytes).items;
 
@@ -170,13 +164,10 @@ impl TeamTx {
         };
         match reader.person() {
             Some(person) if all_unread == 0 => {
-                let Page { items, has_more } = pull_personal(&mut self.db, person, None, most_bytes).await?;
-                inbox.absorb(v1::ReadInboxResponse {
-                    unread: items.len() as u32,
-                    messages: items,
-                    has_more,
-                    ..Default::default()
-                });
+                let Page { items: messages, has_more } =
+                    pull_personal(&mut self.db, person, None, most_bytes).await?;
+                let unread = messages.len() as u32;
+                inbox.absorb(v1::ReadInboxResponse { unread, messages, has_more, ..Default::default() });
             }
             Some(person) => inbox.has_more |= store::cross_team::count_unread(&self.db, person).await? > 0,
             None => {}

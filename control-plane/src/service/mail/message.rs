@@ -30,11 +30,8 @@ pub async fn send_message(
 ) -> Result<v1::SendMessageResponse> {
     let cause = (!request.causation_id.is_empty()).then(|| message_id(&request.causation_id)).transpose()?;
     let work = request.work.as_deref().map(str::parse::<WorkRef>).transpose()?;
-    let about = cause
-        .map(About::Message)
-        .or(work.filter(|named| *named != WorkRef::Current).map(About::Work))
-        .unwrap_or(About::Team);
-    let call = call.about(about);
+    let named_work = work.filter(|named| *named != WorkRef::Current).map(About::Work);
+    let call = call.about(cause.map(About::Message).or(named_work).unwrap_or(About::Team));
     let (kind, content) = (parse::message_kind(request.kind)?, parse::content(&mut request)?);
     limits::at_most("the Message", request.to.len(), limits::TEAM_MEMBERS, "recipients")?;
 
@@ -49,17 +46,8 @@ pub async fn send_message(
         questions.retain(|question| question.to == sender.id);
         let own_work =
             work.as_ref().filter(|work| work.is_owned_by(sender)).or(current.as_ref()).map(|work| work.id);
-        let work = work.as_ref().map(Into::into);
-        let draft = Draft {
-            id: MessageId::generate(),
-            to: request.to,
-            kind,
-            content,
-            work,
-            correlation,
-            cause,
-            own_work,
-        };
+        let (id, work) = (MessageId::generate(), work.as_ref().map(Into::into));
+        let draft = Draft { id, to: request.to, kind, content, work, correlation, cause, own_work };
         let sending = message::send(&tx.team, sender, draft, &questions)?;
         let recipients = sending.message.copies.iter().map(|copy| copy.delivery.to).collect();
         tx.check_queues(recipients).await?;
@@ -90,8 +78,8 @@ pub async fn acknowledge_message(
 
 pub async fn get_message(call: Call, request: v1::GetMessageRequest) -> Result<v1::GetMessageResponse> {
     let id = message_id(&request.message_id)?;
-    let call = || call.about(About::Message(id));
-    let (tx, reader) = call().query().await?;
+    let call = call.about(About::Message(id));
+    let (tx, reader) = call.query().await?;
     let message = tx.message(id).await?;
     reader.iter().try_for_each(|reader| message.check_reader(&tx.team, reader))?;
     let own_copy = reader.and_then(|reader| message.copy_for(reader.id));
@@ -99,19 +87,18 @@ pub async fn get_message(call: Call, request: v1::GetMessageRequest) -> Result<v
         return Ok(v1::GetMessageResponse { message: Some(view::message(&tx.team, message)) });
     }
     drop(tx);
-    call()
-        .command(async |tx, reader: &Member| {
-            let pulled = message.copy_for(reader.id).map(|copy| copy.delivery.id);
-            tx.db.write(store::delivery::prove(tx.team.id, pulled.into_iter().collect(), Proof::Pull));
-            tx.db.flush().await?;
-            Ok(v1::GetMessageResponse { message: Some(view::message(&tx.team, tx.message(id).await?)) })
-        })
-        .await
+    call.command(async |tx, reader: &Member| {
+        let pulled = message.copy_for(reader.id).map(|copy| copy.delivery.id);
+        tx.db.write(store::delivery::prove(tx.team.id, pulled.into_iter().collect(), Proof::Pull));
+        tx.db.flush().await?;
+        Ok(v1::GetMessageResponse { message: Some(view::message(&tx.team, tx.message(id).await?)) })
+    })
+    .await
 }
 
 pub async fn list_messages(call: Call, request: v1::ListMessagesRequest) -> Result<v1::ListMessagesResponse> {
     let (tx, reader) = call.query().await?;
-    let party = reader.filter(|reader| !tx.team.governed_by(reader)).map(|reader| reader.id);
+    let party = tx.team.mail_limited_to(reader.as_ref());
     let (correlation, after) = (tx.conversation(&request.correlation_id).await?, Seq(request.after_seq));
     let page = store::message::list(&tx.db, tx.team.id, correlation, party, after).await?;
     Ok(v1::ListMessagesResponse {
@@ -123,17 +110,14 @@ pub async fn list_messages(call: Call, request: v1::ListMessagesRequest) -> Resu
 
 impl TeamTx {
     async fn check_queues(&self, recipients: Vec<MembershipId>) -> Result<()> {
-        let full =
-            store::delivery::full(&self.db, self.team.id, recipients, limits::QUEUED_DELIVERIES).await?;
+        let most = limits::QUEUED_DELIVERIES;
+        let full = store::delivery::full(&self.db, self.team.id, recipients, most).await?;
         if full.is_empty() {
             return Ok(());
         }
         let names = some_of(full.iter().map(|id| self.team.name_of(*id)), 10);
         Err(Code::LimitExceeded.because(
-            format!(
-                "{} deliveries are queued for {names} already, which is the limit",
-                limits::QUEUED_DELIVERIES
-            ),
+            format!("{most} deliveries are queued for {names} already, which is the limit"),
             "Wait until they have read some, or leave them out.",
         ))
     }
@@ -172,12 +156,8 @@ impl TeamTx {
             let Some(copy) = reply.copy_for(turn.member).filter(|_| !closed.is_empty()) else { continue };
             for question in closed {
                 let (text, answers) = (reply.content.body.clone(), Some((question, copy.delivery.id)));
-                let control = Control {
-                    text,
-                    answers,
-                    ..Control::pending(turn.member, control::Kind::Answer, Some(turn.id))
-                };
-                self.db.write(store::control::insert(self.team.id, &control));
+                let pending = Control::pending(turn.member, control::Kind::Answer, Some(turn.id));
+                self.db.write(store::control::insert(self.team.id, &Control { text, answers, ..pending }));
             }
             self.db.write(store::turn::set_questions(self.team.id, turn.id, open));
         }
@@ -185,9 +165,8 @@ impl TeamTx {
     }
 
     async fn message(&self, id: MessageId) -> Result<Message> {
-        store::message::find(&self.db, self.team.id, id)
-            .await?
-            .ok_or_else(|| locate::no_message(&id.to_string()))
+        let found = store::message::find(&self.db, self.team.id, id).await?;
+        found.ok_or_else(|| locate::no_message(&id.to_string()))
     }
 
     async fn message_if(&self, id: Option<MessageId>) -> Result<Option<Message>> {

@@ -18,7 +18,7 @@ const MOST_NOTIFIERS: usize = 10;
 
 pub async fn add_notifier(call: Call, request: v1::AddNotifierRequest) -> Result<v1::AddNotifierResponse> {
     // A name is looked up only for a person, and outside the transaction. A repeat still gets its receipt.
-    call.person(&call.service.db.connect().await?).await?;
+    call.connect_as_person().await?;
     let reachable = match web_address(&request.url) {
         Some(url) => call.service.egress.check(&url).await,
         None => Ok(()),
@@ -41,10 +41,8 @@ pub async fn add_notifier(call: Call, request: v1::AddNotifierRequest) -> Result
         let known = store::notification::notifiers(&tx, person.id).await?;
         if !known.iter().any(|it| is_it(&it)) {
             limits::at_most(&person.name, known.len() + 1, MOST_NOTIFIERS, "notifiers")?;
-            tx.write_all([
-                store::notification::add(person.id, url.clone(), node),
-                store::team::touch_rosters(person.id),
-            ]);
+            tx.write(store::notification::add(person.id, url.clone(), node));
+            tx.write(store::team::touch_rosters(person.id));
             tx.flush().await?;
         }
         let notifier =
@@ -55,8 +53,7 @@ pub async fn add_notifier(call: Call, request: v1::AddNotifierRequest) -> Result
 }
 
 pub async fn list_notifiers(call: Call, _: v1::ListNotifiersRequest) -> Result<v1::ListNotifiersResponse> {
-    let mut tx = call.service.db.connect().await?;
-    let person = call.person(&tx).await?;
+    let (mut tx, person) = call.connect_as_person().await?;
     Ok(v1::ListNotifiersResponse { notifiers: shown(&mut tx, person.id).await? })
 }
 
@@ -75,10 +72,8 @@ pub async fn remove_notifier(
             let cause = format!("that names {} of your notifiers, and not one", known.len());
             return Err(Code::NotFound.because(cause, "Give an id from `harness notify list`."));
         };
-        tx.write_all([
-            store::notification::remove(person.id, Some(only.id)),
-            store::team::touch_rosters(person.id),
-        ]);
+        tx.write(store::notification::remove(person.id, Some(only.id)));
+        tx.write(store::team::touch_rosters(person.id));
         let notifiers = shown(&mut tx, person.id).await?;
         Ok((tx, v1::RemoveNotifierResponse { notifiers }))
     })
@@ -117,9 +112,8 @@ pub async fn take_notifications(
         tx.flush().await?;
     }
     let next = store::notification::claim(&tx, Some(node), 1).await?.pop();
-    Ok(next
-        .map(|next| v1::TakeNotificationsResponse { id: Some(next.id.to_string()), text: next.text })
-        .unwrap_or_default())
+    let (id, text) = next.map(|next| (next.id.to_string(), next.text)).unzip();
+    Ok(v1::TakeNotificationsResponse { id, text: text.unwrap_or_default() })
 }
 
 /// With the transaction's own writes in it.

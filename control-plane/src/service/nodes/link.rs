@@ -73,11 +73,8 @@ impl Service {
         let (taken, caller, epoch) =
             futures::try_join!(taking_over, credential.verify(&tx), store::space::epoch(&tx))?;
         if let (None, Caller::Node { name }) = (taken, caller) {
-            return Err(Credential::superseded(
-                &name,
-                link.generation,
-                store::node::get(&tx, link.node).await?.generation,
-            ));
+            let current = store::node::get(&tx, link.node).await?.generation;
+            return Err(Credential::superseded(&name, link.generation, current));
         }
         tx.write_all(store::node::replace_offer(link.node, parse::offer(offer)?));
         tx.commit().await.map(|()| epoch.to_string())

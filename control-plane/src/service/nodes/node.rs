@@ -9,37 +9,36 @@ use crate::{
         access::enrolment::{invite, with_token},
         call::{Call, Person},
     },
-    store::{self, Statement, Tx},
+    store::{self, Page, Statement, Tx},
 };
 
 pub async fn invite_node(call: Call, _: v1::InviteNodeRequest) -> Result<v1::InviteNodeResponse> {
-    let invitation = call
-        .space_command(async |tx, inviter| {
-            let invitation = invite(&call.service, &tx, None, Some(inviter.id)).await?;
-            Ok((tx, invitation))
-        })
-        .await?;
-    Ok(v1::InviteNodeResponse { invitation: Some(with_token(&call.service, invitation).await?) })
+    let invited = call.space_command(async |tx, inviter| {
+        invite(&call.service, &tx, None, Some(inviter.id)).await.map(|invitation| (tx, invitation))
+    });
+    Ok(v1::InviteNodeResponse { invitation: Some(with_token(&call.service, invited.await?).await?) })
 }
 
 pub async fn list_nodes(call: Call, request: v1::ListNodesRequest) -> Result<v1::ListNodesResponse> {
-    let tx = call.service.db.connect().await?;
-    let caller = call.person(&tx).await?;
-    let page = store::node::list(&tx, caller.sees_only(), &request.after).await?;
-    Ok(v1::ListNodesResponse {
-        nodes: page.items.into_iter().map(view::node).collect(),
-        has_more: page.has_more,
-    })
+    let (tx, caller) = call.connect_as_person().await?;
+    let Page { items, has_more } =
+        store::node::list(&tx, caller.sees_only(), &request.after).await?.map(view::node);
+    Ok(v1::ListNodesResponse { nodes: items, has_more })
 }
 
 pub async fn get_node(call: Call, request: v1::GetNodeRequest) -> Result<v1::GetNodeResponse> {
-    let tx = call.service.db.connect().await?;
-    let caller = call.person(&tx).await?;
-    let node = store::node::find(&tx, &request.node).await?;
+    let (.., node) = readable_node(&call, &request.node).await?;
+    Ok(v1::GetNodeResponse { node: Some(view::node(node)) })
+}
+
+/// A Node that the caller may look at.
+pub async fn readable_node(call: &Call, name: &str) -> Result<(Tx, Person, Node)> {
+    let (tx, caller) = call.connect_as_person().await?;
+    let node = store::node::find(&tx, name).await?;
     if !caller.admin {
         node.require_operator(caller.id, "look at it")?;
     }
-    Ok(v1::GetNodeResponse { node: Some(view::node(node)) })
+    Ok((tx, caller, node))
 }
 
 pub async fn drain_node(call: Call, request: v1::DrainNodeRequest) -> Result<v1::DrainNodeResponse> {

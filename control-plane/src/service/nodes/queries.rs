@@ -47,11 +47,8 @@ pub async fn read_log(call: Call, request: v1::ReadLogRequest) -> Result<v1::Rea
 pub async fn answer_errand(call: Call, request: v1::AnswerErrandRequest) -> Result<v1::AnswerErrandResponse> {
     call.by_daemon(&request.team_id)?
         .command(async |tx, _: &Caller| {
-            tx.db.write(store::node_query::answer(
-                tx.team.id,
-                request.errand_id.parse()?,
-                request.encode_to_vec(),
-            ));
+            let id = request.errand_id.parse()?;
+            tx.db.write(store::node_query::answer(tx.team.id, id, request.encode_to_vec()));
             tx.mark(Dirty::Node);
             Ok(v1::AnswerErrandResponse {})
         })
@@ -88,9 +85,7 @@ pub async fn bundle_from(
 pub async fn survey(service: &Service, run: &mut v1::Run, is_checked: bool) {
     let asked = async {
         let posted = service.own_command(run.team_id.parse()?, async |tx| {
-            let Some(project) = tx.team.project.as_ref().filter(|_| tx.team.landing().is_some()) else {
-                return Ok(None);
-            };
+            let Some(project) = tx.team.git_project() else { return Ok(None) };
             let is_checked = is_checked || !tx.team.run_checks.is_empty();
             Ok(Some((tx.ask_node(Task::Survey(project.id.to_string())).await?, is_checked)))
         });
@@ -131,7 +126,7 @@ async fn await_answer(service: &Service, errand: v1::Errand) -> Result<Answer> {
 
 impl TeamTx {
     async fn ask_node(&mut self, task: Task) -> Result<v1::Errand> {
-        let (id, node) = (ErrandId::generate(), store::node::get(&self.db, self.team.node).await?);
+        let (id, node) = (ErrandId::generate(), self.node().await?);
         if !node.online {
             return Err(Code::NotReady.because(
                 format!("Node {} is offline, and only it has that", node.name),
@@ -145,13 +140,10 @@ impl TeamTx {
     }
 
     pub(crate) fn bundle_task(&self, wanted: v1::BundleErrand) -> Result<Task> {
-        let project =
-            self.team.project.as_ref().filter(|_| self.team.landing().is_some()).ok_or_else(|| {
-                Code::NotFound.because(
-                    format!("Team {} has no git project", self.team.name),
-                    "Ask its Host for that commit.",
-                )
-            })?;
+        let project = self.team.git_project().ok_or_else(|| {
+            let cause = format!("Team {} has no git project", self.team.name);
+            Code::NotFound.because(cause, "Ask its Host for that commit.")
+        })?;
         let haves = limits::list("the list of commits", wanted.haves)?;
         Ok(Task::Bundle(v1::BundleErrand { project_id: project.id.to_string(), haves, ..wanted }))
     }

@@ -9,7 +9,7 @@ use harness_proto::{
 
 use crate::{
     convert::parse,
-    domain::{alert, control::State, event::EventKind, roster::HARNESS, work::WorkRef},
+    domain::{alert, control::State, event::EventKind, roster::HARNESS},
     identity::Caller,
     service::call::{Call, TeamTx},
     store::{self, Isolation, session::LiveSession},
@@ -18,10 +18,8 @@ use crate::{
 pub async fn publish_offer(call: Call, request: v1::PublishOfferRequest) -> Result<v1::PublishOfferResponse> {
     let (node, _) = call.credential.daemon()?;
     let mut tx = call.service.db.connect().await?;
-    futures::try_join!(
-        tx.begin(Isolation::Command, store::node::lock(node)).await?,
-        call.credential.verify(&tx)
-    )?;
+    let locked = tx.begin(Isolation::Command, store::node::lock(node)).await?;
+    futures::try_join!(locked, call.credential.verify(&tx))?;
     tx.write_all(store::node::replace_offer(node, parse::offer(request.offer)?));
     tx.commit().await?;
     Ok(v1::PublishOfferResponse {})
@@ -33,9 +31,8 @@ pub async fn open_session(call: Call, request: v1::OpenSessionRequest) -> Result
         .command(async |tx, _: &Caller| {
             let session = session(tx, id).await?;
             // A daemon that has yet to hear of a new ceiling would otherwise just take the next generation.
-            if parse::permission(request.permission)?
-                .is_some_and(|ceiling| ceiling != session.fixed.permission)
-            {
+            let ceiling = parse::permission(request.permission)?;
+            if ceiling.is_some_and(|ceiling| ceiling != session.fixed.permission) {
                 return Err(Code::GenerationFenced.because(
                     "the session's ceiling has changed",
                     "Its next turn starts under the new one.",
@@ -82,37 +79,22 @@ async fn take_in(tx: &mut TeamTx, request: v1::ReportRequest) -> Result<()> {
             let state = parse::control_state(ended.state)?.ok_or_else(|| parse::missing("state"))?;
             let controls = store::control::unsettled(&tx.db, tx.team.id, Some(session.member)).await?;
             let id = ended.control_id.parse()?;
-            if let Some(control) =
-                controls.iter().find(|control| control.id == id && control.state == State::Pending)
-            {
-                tx.end_control(
-                    control,
-                    &session.member_name,
-                    state,
-                    parse::storable(&ended.detail, limits::ENTRY_BYTES),
-                );
+            if let Some(control) = controls.iter().find(|it| it.id == id && it.state == State::Pending) {
+                let detail = parse::storable(&ended.detail, limits::ENTRY_BYTES);
+                tx.end_control(control, &session.member_name, state, detail);
             }
         }
         Report::SessionAttached(v1::SessionAttached { attached }) => {
             session.attached = attached;
-            tx.save_session(
-                HARNESS,
-                if attached { EventKind::SessionAttached } else { EventKind::SessionDetached },
-                &session,
-            );
+            let event = if attached { EventKind::SessionAttached } else { EventKind::SessionDetached };
+            tx.save_session(HARNESS, event, &session);
             if !attached {
                 tx.clear_the_way(session.member);
             }
         }
         Report::FilesSaved(saved) => {
             // A restored database may never have heard of the Work.
-            let work = match saved.work_id {
-                Some(id) => {
-                    store::work::find(&tx.db, tx.team.id, WorkRef::Id(id.parse()?), session.fixed.id.0)
-                        .await?
-                }
-                None => None,
-            };
+            let work = tx.find_work(saved.work_id.map(|id| id.parse()).transpose()?).await?;
             let detail = format!("uncommitted files are in {}", saved.git_ref);
             tx.record(HARNESS, EventKind::WorkFilesSaved, work.as_ref().map(Into::into), detail);
         }

@@ -62,7 +62,7 @@ impl TeamTx {
             let member = self.team.name_of(turn.member).to_string();
             self.record(&member, EventKind::TurnEnded, None, format!("{}: {WHY}", Outcome::Lost));
             for control in store::control::unsettled(&self.db, team, Some(turn.member)).await? {
-                if control.turn == Some(turn.id) && control.state == State::Pending {
+                if control.is_pending_in(turn.id) {
                     self.end_control(&control, &member, State::NotApplied, WHY.to_owned());
                 }
             }

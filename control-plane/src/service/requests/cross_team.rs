@@ -5,7 +5,6 @@ use harness_proto::{
     ids::{MessageId, PersonId},
     v1,
 };
-use uuid::Uuid;
 
 use crate::{
     convert::view,
@@ -15,7 +14,7 @@ use crate::{
         event::{EventKind, Subject},
         request::{Change, Kind},
         team::Member,
-        work::{Work, WorkRef},
+        work::Work,
     },
     service::call::{Dirty, TeamTx},
     store::{self, Page, Tx},
@@ -51,13 +50,9 @@ pub async fn pull_personal(
     unread.retain(|(_, post, _)| only.is_none_or(|id| id == post.id));
     let Page { items, has_more } =
         Page::of(unread, PERSONAL_PAGE).within(most_bytes, |(_, post, _)| post.body.len());
-    tx.write_all(
-        (!items.is_empty())
-            .then(|| store::cross_team::mark_read(items.iter().map(|(number, ..)| *number).collect())),
-    );
-    let items =
-        items.into_iter().map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Delivered));
-    Ok(Page { items: items.collect(), has_more })
+    let numbers: Vec<i64> = items.iter().map(|(number, ..)| *number).collect();
+    tx.write_all((!numbers.is_empty()).then(|| store::cross_team::mark_read(numbers)));
+    Ok(Page { items, has_more }.map(|it| view::personal_message(it, v1::DeliveryState::Delivered)))
 }
 
 /// Cancels the open Requests of a person or an agent that is gone. A delegation is its Team's, and goes on.
@@ -90,17 +85,12 @@ impl TeamTx {
     pub(crate) async fn follow_delegation(&mut self, work: &Work) -> Result<()> {
         let Some(id) = work.request else { return Ok(()) };
         self.db.flush().await?;
-        let speaker =
-            work.owner().and_then(|owner| self.team.member(owner.id)).or(self.team.member(self.team.host));
+        let speaker = self.team.owner_of(work).or(self.team.member(self.team.host));
         let request = store::request::lock(&self.db, id).await?;
-        if let Some(change) =
-            speaker.and_then(|speaker| request.follow(&Address::member(&self.team, speaker), work))
-        {
-            self.db.write_all(
-                change.0.status.is_final().then(|| store::delivery::settle_request(self.team.id, id)),
-            );
-            save(&mut self.db, change);
-        }
+        let by = speaker.map(|speaker| Address::member(&self.team, speaker));
+        let Some((after, posts)) = by.and_then(|by| request.follow(&by, work)) else { return Ok(()) };
+        self.db.write_all(after.status.is_final().then(|| store::delivery::settle_request(self.team.id, id)));
+        save(&mut self.db, (after, posts));
         Ok(())
     }
 
@@ -108,10 +98,7 @@ impl TeamTx {
         let team = self.team.id;
         for post in store::cross_team::take(&self.db, team).await? {
             self.mark(Dirty::Node);
-            let work = match post.work {
-                Some(id) => store::work::find(&self.db, team, WorkRef::Id(id), Uuid::nil()).await?,
-                None => None,
-            };
+            let work = self.find_work(post.work).await?;
             let (subject, owner) =
                 (work.as_ref().map(Subject::from), work.as_ref().and_then(Work::owner).map(|it| it.id));
             let recipient = post.recipient(&self.team, owner).filter(|_| !self.team.archived).cloned();
@@ -126,23 +113,17 @@ impl TeamTx {
             // A wait that ended in silence would leave its member guessing.
             waiters
                 .retain(|id| Some(*id) != recipient.as_ref().map(|it| it.id) && id.0 != post.mark.from.id());
-            for waiter in
-                waiters.into_iter().filter_map(|id| self.team.member(id).cloned()).collect::<Vec<Member>>()
-            {
-                self.receive(
-                    CrossTeamMessage { id: MessageId::generate(), ..post.clone() },
-                    &waiter,
-                    subject,
-                );
+            for waiter in waiters {
+                let Some(waiter) = self.team.member(waiter).cloned() else { continue };
+                let copy = CrossTeamMessage { id: MessageId::generate(), ..post.clone() };
+                self.receive(copy, &waiter, subject);
             }
             match recipient {
                 Some(recipient) => self.receive(post, &recipient, subject),
                 // A person is still there after their place in the Team has gone.
                 None if post.reader == Reader::Itself && post.to.person.is_some() => {
-                    self.db.write(store::cross_team::send(CrossTeamMessage {
-                        to: Address { place: None, ..post.to },
-                        ..post
-                    }));
+                    let to = Address { place: None, ..post.to };
+                    self.db.write(store::cross_team::send(CrossTeamMessage { to, ..post }));
                 }
                 None => {}
             }

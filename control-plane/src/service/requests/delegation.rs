@@ -1,6 +1,6 @@
 //! The part of a delegation that touches two Teams' leave, the other Team's board, and their repositories.
 
-use harness_proto::{Code, Result, v1};
+use harness_proto::{Code, Result, ids::TeamId, v1};
 
 use super::{
     personal::{At, CallerTx},
@@ -37,11 +37,8 @@ pub async fn allow_delegation(
         tx.record(&actor.name, kind, None, &*other.name);
         tx.db.write(store::team::allow(tx.team.id, other.id, !asked.withdraw));
         tx.db.flush().await?;
-        let theirs = store::team::allowed(&tx.db, other.id).await?.iter().any(|(id, _)| *id == tx.team.id);
-        Ok(v1::AllowDelegationResponse {
-            team: Some(tx.show_team().await?),
-            mutual: theirs && !asked.withdraw,
-        })
+        let mutual = allows(&tx.db, other.id, tx.team.id).await? && !asked.withdraw;
+        Ok(v1::AllowDelegationResponse { team: Some(tx.show_team().await?), mutual })
     })
     .await
 }
@@ -52,12 +49,9 @@ pub async fn read_request_bundle(
 ) -> Result<v1::ReadRequestBundleResponse> {
     let (request, hand, _) = find_request(&call, &asked.request_id).await?;
     request.check_reader(&hand)?;
+    let input = request.asked.input_revision.as_ref().filter(|_| request.delegation.target.is_some());
     let (side, commit, what) = match asked.input {
-        true => (
-            &request.from,
-            request.asked.input_revision.as_ref().filter(|_| request.delegation.target.is_some()),
-            "accepted input revision",
-        ),
+        true => (&request.from, input, "accepted input revision"),
         false => (&request.to, request.delegation.candidate.as_ref(), "result with a commit"),
     };
     let (team, commit) = side.team().zip(commit.cloned()).ok_or_else(|| {
@@ -84,7 +78,7 @@ impl CallerTx<'_> {
         let above = store::request::above(db, team.id, work.id).await?;
         let lineage = delegation::check(team, work, &target, above.as_ref())?;
         if asked.input_revision.is_none() {
-            asked.input_revision = tx.integration().await?.and_then(|integration| integration.head);
+            asked.input_revision = tx.integration_head().await?;
         }
         let to = Address::member(&target, target.member(target.host).ok_or_else(not_a_member)?);
         let mut request = Request::new(self.who(), to, asked, Some((work.id, work.handle)), db.now().await?)?;
@@ -128,8 +122,10 @@ impl CallerTx<'_> {
 
 async fn check_leave(tx: &Tx, request: &Request) -> Result<()> {
     let (Some(from), Some(to)) = (&request.from.place, &request.to.place) else { return Err(not_a_member()) };
-    let (ours, theirs) =
-        futures::try_join!(store::team::allowed(tx, from.team), store::team::allowed(tx, to.team))?;
-    let leaves = [ours.iter().any(|(id, _)| *id == to.team), theirs.iter().any(|(id, _)| *id == from.team)];
-    delegation::check_pair([&from.team_name, &to.team_name], leaves)
+    let (ours, theirs) = futures::try_join!(allows(tx, from.team, to.team), allows(tx, to.team, from.team))?;
+    delegation::check_pair([&from.team_name, &to.team_name], [ours, theirs])
+}
+
+async fn allows(tx: &Tx, team: TeamId, other: TeamId) -> Result<bool> {
+    Ok(store::team::allowed(tx, team).await?.iter().any(|(id, _)| *id == other))
 }

@@ -27,14 +27,10 @@ pub async fn who(call: Call, request: v1::WhoRequest) -> Result<v1::WhoResponse>
     call.credential.verify(&tx).await?;
     call.credential.require_insider()?;
     if topic.trim().is_empty() {
-        let everyone =
-            store::directory::entries(&tx, false, request.after.parse().unwrap_or_default(), Some(PAGE + 1))
-                .await?;
-        let Page { items, has_more } = Page::of(everyone, PAGE);
-        return Ok(v1::WhoResponse {
-            matches: items.into_iter().map(|entry| view::party(entry, 0.0)).collect(),
-            has_more,
-        });
+        let after = request.after.parse().unwrap_or_default();
+        let everyone = store::directory::entries(&tx, false, after, Some(PAGE + 1)).await?;
+        let Page { items, has_more } = Page::of(everyone, PAGE).map(|entry| view::party(entry, 0.0));
+        return Ok(v1::WhoResponse { matches: items, has_more });
     }
     let entries = store::directory::entries(&tx, true, Default::default(), None).await?;
     let scores = store::directory::scores(&tx, &entries, &topic).await?;
@@ -46,12 +42,8 @@ pub async fn who(call: Call, request: v1::WhoRequest) -> Result<v1::WhoResponse>
 
 pub async fn send_direct(call: Call, request: v1::SendDirectRequest) -> Result<v1::SendDirectResponse> {
     call.credential.require_insider()?;
-    limits::at_most(
-        "a direct message",
-        request.body.chars().count(),
-        limits::DIRECT_MESSAGE_CHARS,
-        "characters",
-    )?;
+    let length = request.body.chars().count();
+    limits::at_most("a direct message", length, limits::DIRECT_MESSAGE_CHARS, "characters")?;
     let body = limits::required_text("the body", "--body", request.body)?;
     call.personal_command(call.own_scope(About::Team).await?, async |caller| {
         let mut to = caller.resolve(&request.to.unwrap_or_default()).await?;
@@ -60,14 +52,10 @@ pub async fn send_direct(call: Call, request: v1::SendDirectRequest) -> Result<v
         let kind = caller.check_queue(&to).await?;
         let post = CrossTeamMessage::direct(caller.who(), to, body, kind != Kind::External);
         let route = if kind == Kind::Managed { v1::Route::NextTurn } else { v1::Route::Inbox };
-        let reply = v1::SendDirectResponse {
-            id: post.id.to_string(),
-            to: post.to.to_string(),
-            delivery: route.into(),
-        };
-        caller.record(EventKind::MessageSent, None, format!("direct to {}", post.to));
+        let (id, to) = (post.id.to_string(), post.to.to_string());
+        caller.record(EventKind::MessageSent, None, format!("direct to {to}"));
         caller.send(vec![post]);
-        Ok(reply)
+        Ok(v1::SendDirectResponse { id, to, delivery: route.into() })
     })
     .await
 }
@@ -82,10 +70,8 @@ pub async fn read_personal_inbox(
             if request.all { store::cross_team::read(&tx, person.id, HISTORY).await? } else { Vec::new() };
         let Page { items, has_more } =
             pull_personal(&mut tx, person.id, request.message_id.parse().ok(), limits::TEXT_BYTES).await?;
-        let earlier = earlier
-            .into_iter()
-            .rev()
-            .map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Delivered));
+        let earlier =
+            earlier.into_iter().rev().map(|it| view::personal_message(it, v1::DeliveryState::Delivered));
         let messages = earlier.chain(items).collect();
         let requests =
             open.items.into_iter().filter(|it| it.needs(person.id)).map(view::request_briefly).collect();
@@ -99,19 +85,15 @@ impl CallerTx<'_> {
     pub(crate) async fn resolve(&self, address: &v1::Address) -> Result<Address> {
         let (tx, me) = (self.db(), self.who().id());
         let others = async |which: Agents| -> Result<Vec<Address>> {
-            Ok(store::directory::agents(tx, which)
-                .await?
-                .into_iter()
-                .filter(|agent| agent.id() != me)
-                .collect())
+            let agents = store::directory::agents(tx, which).await?;
+            Ok(agents.into_iter().filter(|agent| agent.id() != me).collect())
         };
-        match [&address.agent, &address.person, &address.agent_of, &address.node]
-            .map(|text| parse::non_empty(text.clone()))
-        {
-            [Some(name), None, None, None] => cross_team::only(
-                others(Agents::Named(&name)).await?,
-                &format!("agent {:?}", clip(&name, 140)),
-            ),
+        let v1::Address { agent, person, agent_of, node } = address.clone();
+        match [agent, person, agent_of, node].map(parse::non_empty) {
+            [Some(name), None, None, None] => {
+                let what = format!("agent {:?}", clip(&name, 140));
+                cross_team::only(others(Agents::Named(&name)).await?, &what)
+            }
             [None, Some(name), None, None] => {
                 unrevoked(tx, &name).await.map(|it| Address::person(it.id, it.name, self.team()))
             }

@@ -16,6 +16,7 @@ use crate::{
         cross_team::Address,
         event::EventKind,
         message::{DesiredResponse, Urgency},
+        not_found,
         request::{self, Asked, Change, Grounds, Hand, Kind, Request, Status},
         team::{Member, Team},
         turn::LinkedWait,
@@ -23,7 +24,7 @@ use crate::{
     },
     identity::{Caller, Credential},
     service::call::{About, Call, TeamTx, not_a_member},
-    store::{self, Tx},
+    store::{self, Page, Tx},
 };
 
 /// For each text of a Request. Together they fit the context of the Work that a delegation becomes.
@@ -32,19 +33,15 @@ const MOST_OPTIONS: usize = 20;
 
 pub async fn raise_request(call: Call, raised: v1::RaiseRequestRequest) -> Result<v1::RaiseRequestResponse> {
     let (asked, reference) = (asked(&raised)?, raised.work.parse::<WorkRef>()?);
-    let about = if reference == WorkRef::Current && asked.kind != Kind::Delegation {
-        About::Team
-    } else {
-        About::Work(reference)
-    };
+    let is_about_work = reference != WorkRef::Current || asked.kind == Kind::Delegation;
+    let about = if is_about_work { About::Work(reference) } else { About::Team };
+    let caller_id = call.credential.caller_id();
     call.personal_command(call.own_scope(about).await?, async |caller| {
         let work = match caller.team() {
-            Some(team) => {
-                store::work::find(caller.db(), team.id, reference, call.credential.caller_id()).await?
-            }
+            Some(team) => store::work::find(caller.db(), team.id, reference, caller_id).await?,
             None => None,
         };
-        if work.is_none() && matches!(about, About::Work(_)) {
+        if work.is_none() && is_about_work {
             return Err(reference.not_found());
         }
         let mut request = match asked.kind {
@@ -70,25 +67,21 @@ pub async fn raise_request(call: Call, raised: v1::RaiseRequestRequest) -> Resul
 pub async fn list_requests(call: Call, asked: v1::ListRequestsRequest) -> Result<v1::ListRequestsResponse> {
     let (scope, before) = (&call.scope, parse::non_empty(asked.before).map(|id| parse_id(&id)).transpose()?);
     let (tx, parties) = if call.credential.person().is_ok() && scope.team.is_empty() && scope.run.is_empty() {
-        let tx = call.service.db.connect().await?;
-        let person = call.person(&tx).await?.id;
-        let teams = store::team::of_person(&tx, person).await?.into_iter().map(|team| team.id.0);
-        (tx, teams.chain([person.0]).collect())
+        let (tx, person) = call.connect_as_person().await?;
+        let teams = store::team::of_person(&tx, person.id).await?.into_iter().map(|team| team.id.0);
+        (tx, teams.chain([person.id.0]).collect())
     } else {
         let (tx, _) = call.query().await?;
         (tx.db, vec![tx.team.id.0])
     };
     let page = store::request::list(&tx, parties, asked.all, before).await?;
-    Ok(v1::ListRequestsResponse {
-        requests: page.items.into_iter().map(view::request_briefly).collect(),
-        has_more: page.has_more,
-    })
+    let Page { items, has_more } = page.map(view::request_briefly);
+    Ok(v1::ListRequestsResponse { requests: items, has_more })
 }
 
 pub async fn get_request(call: Call, asked: v1::GetRequestRequest) -> Result<v1::GetRequestResponse> {
-    Ok(v1::GetRequestResponse {
-        request: Some(view::request(find_request(&call, &asked.request_id).await?.0)),
-    })
+    let (request, ..) = find_request(&call, &asked.request_id).await?;
+    Ok(v1::GetRequestResponse { request: Some(view::request(request)) })
 }
 
 pub async fn move_request(call: Call, asked: v1::MoveRequestRequest) -> Result<v1::MoveRequestResponse> {
@@ -137,7 +130,7 @@ pub async fn find_request(call: &Call, id: &str) -> Result<(Request, Hand, Vec<T
     let tx = call.service.db.connect().await?;
     let request = store::request::find(&tx, parse_id(id)?).await?.ok_or_else(|| no_request(id))?;
     let mut teams = teams_of(&tx, &request).await?;
-    let hand = Hand::new(who, call.credential.is_in_person(), &teams.iter().collect::<Vec<&Team>>());
+    let hand = Hand::new(who, call.credential.is_in_person(), &teams);
     if !admin {
         request.check_reader(&hand)?;
     }
@@ -149,32 +142,21 @@ pub async fn find_request(call: &Call, id: &str) -> Result<(Request, Hand, Vec<T
 async fn change_request(
     call: &Call,
     id: &str,
-
     decide: impl AsyncFnOnce(&mut CallerTx, &Hand, &Request) -> Result<Change>,
 ) -> Result<v1::Request> {
     let (request, hand, teams) = find_request(call, id).await?;
-    let own = teams
-        .iter()
-        .map(|team| team.id)
-        .filter(|team| hand.teams.contains(team))
-        .min_by_key(|team| !hand.governs.contains(team));
+    let shared = teams.iter().map(|team| team.id).filter(|team| hand.teams.contains(team));
+    let own = shared.min_by_key(|team| !hand.governs.contains(team));
     let scope =
         own.or(call.credential.team()).map(|team| v1::Scope { team: team.to_string(), ..Default::default() });
     call.personal_command(scope, async |caller| {
         let before = store::request::lock(caller.db(), request.id).await?;
         let others = teams.iter().filter(|team| Some(team.id) != own);
-        let hand = Hand::new(
-            caller.who(),
-            hand.in_person,
-            &caller.team().into_iter().chain(others).collect::<Vec<&Team>>(),
-        );
+        let hand = Hand::new(caller.who(), hand.in_person, caller.team().into_iter().chain(others));
         let (after, posts) = decide(caller, &hand, &before).await?;
 
-        caller.record(
-            EventKind::RequestUpdated,
-            None,
-            format!("{} {} is {}", after.kind(), after.id, after.status),
-        );
+        let summary = format!("{} {} is {}", after.kind(), after.id, after.status);
+        caller.record(EventKind::RequestUpdated, None, summary);
         let settled = caller.team().map(|team| store::delivery::settle_request(team.id, after.id));
         caller.db_mut().write_all(store::request::save(&after).into_iter().chain(settled));
         caller.send(posts);
@@ -215,16 +197,11 @@ impl CallerTx<'_> {
     /// A person's own agent asks that person. Anybody else asks the Host if that is a person, or else an owner.
     fn person_in_charge(&self) -> Result<Address> {
         let Some(team) = self.team().filter(|_| self.who().person.is_none()) else { return Ok(self.who()) };
-        let people = alert::people_in_charge(team)
-            .into_iter()
-            .filter_map(|id| team.member(id))
-            .filter(|it| it.takes_mail());
-        people
-            .min_by_key(|person| person.id != team.host)
-            .map(|person| Address::member(team, person))
-            .ok_or_else(|| {
-                Code::NotFound.because("no owner of this Team has a login", "Name a person with --to-person.")
-            })
+        let people = alert::people_in_charge(team).into_iter().filter_map(|id| team.member(id));
+        let person = people.filter(|it| it.takes_mail()).min_by_key(|it| it.id != team.host);
+        person.map(|person| Address::member(team, person)).ok_or_else(|| {
+            Code::NotFound.because("no owner of this Team has a login", "Name a person with --to-person.")
+        })
     }
 }
 
@@ -285,6 +262,5 @@ pub(crate) fn parse_id(text: &str) -> Result<RequestId> {
 }
 
 fn no_request(text: &str) -> Error {
-    Code::NotFound
-        .because(format!("you have no Request {:?}", clip(text, 80)), "See `harness request list --all`.")
+    not_found("you have no Request", text, "See `harness request list --all`.")
 }

@@ -16,7 +16,7 @@ use crate::{
 pub async fn update_member(call: Call, request: v1::UpdateMemberRequest) -> Result<v1::UpdateMemberResponse> {
     let to = parse::permission(request.permission)?.ok_or_else(|| parse::missing("permission"))?;
     call.command(async |tx, actor: &Member| {
-        let node = store::node::get(&tx.db, tx.team.node).await?;
+        let node = tx.node().await?;
         let asker = Asker { member: actor, in_person: call.credential.is_in_person() };
         let before = ceiling::set_for_member(&mut tx.team, asker, &request.member, to, &node)?;
         if let Some(member) = &before {
@@ -33,7 +33,7 @@ pub async fn set_team_ceiling(
 ) -> Result<v1::SetTeamCeilingResponse> {
     let to = parse::permission(request.permission)?.ok_or_else(|| parse::missing("permission"))?;
     call.command(async |tx, actor: &Member| {
-        let node = store::node::get(&tx.db, tx.team.node).await?;
+        let node = tx.node().await?;
         let asker = Asker { member: actor, in_person: call.credential.is_in_person() };
         if let Some(from) = ceiling::set_for_team(&mut tx.team, asker, to, &node)? {
             tx.db.write(store::team::set_permission(tx.team.id, to));

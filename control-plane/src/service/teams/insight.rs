@@ -17,6 +17,7 @@ use crate::{
         cross_team::Address,
         event::EventKind,
         insight::{EvidenceKind, Insight, Lesson, Status},
+        not_found,
         team::Team,
         work::WorkRef,
     },
@@ -24,7 +25,7 @@ use crate::{
         call::{About, Call},
         requests::personal::CallerTx,
     },
-    store::{self, Isolation, Tx},
+    store::{self, Isolation, Page, Tx},
 };
 
 pub async fn record_insight(
@@ -37,10 +38,8 @@ pub async fn record_insight(
         let mut evidence: Vec<(EvidenceKind, String)> = Vec::new();
         for v1::InsightEvidence { kind, locator } in asked.evidence {
             let kind = parse::evidence_kind(kind)?.ok_or_else(|| parse::missing("kind of evidence"))?;
-            evidence.push((
-                kind,
-                if kind == EvidenceKind::Record { caller.cite(&locator).await? } else { locator },
-            ));
+            let locator = if kind == EvidenceKind::Record { caller.cite(&locator).await? } else { locator };
+            evidence.push((kind, locator));
         }
         let id = InsightId::generate();
         if let Some((original, seen)) = supersedes {
@@ -70,29 +69,17 @@ pub async fn search_insights(
     call: Call,
     asked: v1::SearchInsightsRequest,
 ) -> Result<v1::SearchInsightsResponse> {
-    let statuses: Vec<Status> = asked
-        .statuses
-        .into_iter()
-        .filter_map(|it| parse::insight_status(it).transpose())
-        .collect::<Result<_>>()?;
+    let statuses: Vec<Status> = parse::each(asked.statuses, parse::insight_status)?;
+    let statuses = if statuses.is_empty() { vec![Status::Current] } else { statuses };
     let (text, tx) = (limits::sized("the search", asked.text, limits::ENTRY_BYTES)?, reader(&call).await?);
-    let page = store::insight::search(
-        &tx,
-        &text,
-        if statuses.is_empty() { &[Status::Current] } else { &statuses },
-        asked.offset,
-    )
-    .await?;
-    Ok(v1::SearchInsightsResponse {
-        insights: page.items.into_iter().map(view::insight).collect(),
-        has_more: page.has_more,
-    })
+    let Page { items, has_more } =
+        store::insight::search(&tx, &text, &statuses, asked.offset).await?.map(view::insight);
+    Ok(v1::SearchInsightsResponse { insights: items, has_more })
 }
 
 pub async fn get_insight(call: Call, asked: v1::GetInsightRequest) -> Result<v1::GetInsightResponse> {
-    Ok(v1::GetInsightResponse {
-        insight: Some(view::insight(find(&reader(&call).await?, &asked.insight_id).await?)),
-    })
+    let insight = find(&reader(&call).await?, &asked.insight_id).await?;
+    Ok(v1::GetInsightResponse { insight: Some(view::insight(insight)) })
 }
 
 pub async fn decide_insight(
@@ -167,10 +154,7 @@ impl CallerTx<'_> {
 }
 
 async fn find(tx: &Tx, id: &str) -> Result<Insight> {
-    let missing = || {
-        Code::NotFound
-            .because(format!("there is no Insight {:?}", clip(id, 80)), "See `harness insight search`.")
-    };
+    let missing = || not_found("there is no Insight", id, "See `harness insight search`.");
     store::insight::find(tx, id.parse().map_err(|_| missing())?).await?.ok_or_else(missing)
 }
 

@@ -23,7 +23,7 @@ use crate::{
         call::{About, Call, TeamTx},
         nodes::queries::survey,
     },
-    store,
+    store::{self, Page},
 };
 
 pub async fn create_run(call: Call, request: v1::CreateRunRequest) -> Result<v1::CreateRunResponse> {
@@ -38,7 +38,7 @@ pub async fn create_run(call: Call, request: v1::CreateRunRequest) -> Result<v1:
     let drafts = if request.works.is_empty() { Vec::new() } else { parse::plan(request.works)? };
     let opened = call.command(async |tx, actor: &Member| {
         tx.team.require_host(actor, "open a run")?;
-        let node = store::node::get(&tx.db, tx.team.node).await?;
+        let node = tx.node().await?;
         tx.admit_agents(actor, specs, tx.team.permission, &node)?;
         let last = tx.last_run().await?;
         let (budget, notice) = run::inherit(&tx.team, actor, budget, request.no_budget, last)?;
@@ -56,10 +56,8 @@ pub async fn create_run(call: Call, request: v1::CreateRunRequest) -> Result<v1:
 pub async fn list_runs(call: Call, request: v1::ListRunsRequest) -> Result<v1::ListRunsResponse> {
     let (tx, _) = call.query().await?;
     let page = store::run::list(&tx.db, tx.team.id, request.before).await?;
-    Ok(v1::ListRunsResponse {
-        runs: page.items.into_iter().map(view::run_summary).collect(),
-        has_more: page.has_more,
-    })
+    let Page { items, has_more } = page.map(view::run_summary);
+    Ok(v1::ListRunsResponse { runs: items, has_more })
 }
 
 pub async fn get_run(call: Call, _: v1::GetRunRequest) -> Result<v1::GetRunResponse> {
@@ -76,13 +74,11 @@ pub async fn get_board_summary(
 }
 
 pub async fn list_events(call: Call, request: v1::ListEventsRequest) -> Result<v1::ListEventsResponse> {
-    call.service
-        .wait_until(parse::deadline(request.wait_ms), async || {
-            let (tx, _) = call.about(About::Run).query().await?;
-            let page = tx.events(Seq(request.after_seq), parse::limit(request.limit)).await?;
-            Ok((tx.team.id, !page.events.is_empty() || page.ended, page))
-        })
-        .await
+    let (call, after, limit) = (call.about(About::Run), Seq(request.after_seq), parse::limit(request.limit));
+    call.watch(parse::deadline(request.wait_ms), async |tx| {
+        tx.events(after, limit).await.map(|page| (!page.events.is_empty() || page.ended, page))
+    })
+    .await
 }
 
 pub async fn complete_run(call: Call, _: v1::CompleteRunRequest) -> Result<v1::CompleteRunResponse> {
@@ -115,14 +111,23 @@ impl TeamTx {
         let seq = self.record(&actor.name, EventKind::RunCancelled, None, reason);
         self.db.write(store::run::end(id, Status::Cancelled, seq));
         self.db.write_all(store::delivery::end_run(self.team.id));
-        self.db.write(store::turn::interrupt(self.team.id, None, None));
+        self.interrupt(None);
     }
 
     /// The Team's latest run and what it used, if that has ended.
     async fn last_run(&self) -> Result<Option<(Run, Usage)>> {
         let Some(id) = self.team.latest_run.filter(|_| !self.team.run_is_open) else { return Ok(None) };
+        self.run_and_usage(id).await.map(Some)
+    }
+
+    pub(crate) async fn run_and_usage(&self, id: RunId) -> Result<(Run, Usage)> {
         futures::try_join!(store::run::get(&self.db, id), store::usage::of_run(&self.db, self.team.id, id))
-            .map(Some)
+    }
+
+    /// `None` unless the Team has an open run.
+    pub(crate) async fn open_run_status(&self) -> Result<Option<Status>> {
+        let Some(id) = self.team.open_run() else { return Ok(None) };
+        Ok(Some(store::run::get(&self.db, id).await?.status))
     }
 
     pub(crate) async fn open_run(
@@ -159,22 +164,18 @@ impl TeamTx {
             store::run::get(&self.db, id),
             store::run::counts(&self.db, &self.team, id),
             store::run::members(&self.db, self.team.id, id),
-            store::node::get(&self.db, self.team.node),
+            self.node(),
             store::delivery::alerts(&self.db, self.team.id),
             store::request::list(&self.db, vec![self.team.id.0], false, None),
             store::space::console_url(&self.db),
         )?;
         alerts.retain(|_| self.team.open_run() == Some(id));
         requests.items.retain(|_| self.team.open_run() == Some(id));
-        let requests = requests.items.into_iter().map(view::request_briefly).collect();
-        let alerts = alerts.into_iter().rev().map(|letter| view::alert(&self.team, letter)).collect();
-        let integration = integration.map(|integration| view::integration(&self.team, integration));
-        let dashboard_url = console.map(|console| view::dashboard_url(&console, &self.team, id));
         Ok(v1::Run {
-            alerts,
-            integration,
-            requests,
-            dashboard_url,
+            requests: requests.map(view::request_briefly).items,
+            alerts: alerts.into_iter().rev().map(|letter| view::alert(&self.team, letter)).collect(),
+            integration: integration.map(|integration| view::integration(&self.team, integration)),
+            dashboard_url: console.map(|console| view::dashboard_url(&console, &self.team, id)),
             ..view::run(&self.team, &node, run, counts, &members)
         })
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use harness_proto::{
     Code, Name, Result,
-    ids::{Handle, MembershipId, Seq, TeamId, WorkId},
+    ids::{Handle, MembershipId, TeamId, WorkId},
     limits,
     text::some_of,
     v1,
@@ -18,7 +18,6 @@ use crate::{
         cross_team::{Address, CrossTeamMessage},
         event::EventKind,
         integration::Integration,
-        loop_counters::LoopCounters,
         message::Message,
         node::{Landing, Node},
         request::{Kind, Request, Status as RequestStatus},
@@ -49,62 +48,25 @@ pub async fn succeed_team(call: Call, asked: v1::SucceedTeamRequest) -> Result<v
         (tx.team.name.to_string(), store::succession::successor(&tx.db, tx.team.id).await?);
     drop(tx);
 
-    let at = |team: String| call.in_team(team);
-    let successor = match known {
+    let successor: TeamId = match known {
         Some(team) => {
-            at(team.to_string()).command(async |tx, actor: &Member| tx.revisit(actor, &asked).await).await?;
-            team.to_string()
+            call.in_team(team).command(async |tx, actor: &Member| tx.revisit(actor, &asked).await).await?;
+            team
         }
         None => {
-            let made = call.command(async |tx, actor: &Member| tx.hand_over(actor, &asked).await);
-            made.await?.id
+            call.command(async |tx, actor: &Member| tx.hand_over(actor, &asked).await).await?.id.parse()?
         }
     };
     // Only the old Team's Node has been told so far.
-    call.service
-        .own_command(successor.parse()?, async |tx| {
-            tx.mark(Dirty::Node);
-            Ok(())
-        })
-        .await?;
+    let told = call.service.own_command(successor, async |tx| {
+        tx.mark(Dirty::Node);
+        Ok(())
+    });
+    told.await?;
 
-    call.service
-        .wait_until(parse::deadline(limits::WAIT_MS), async || {
-            let (tx, _) = at(successor.clone()).query().await?;
-            let (_, record) = store::succession::get(&tx.db, tx.team.id).await?.unzip();
-            let Succession { copied, pending, landed, outcome, .. } = record.unwrap_or_default();
-            let paused = match tx.team.open_run() {
-                Some(run) => store::run::get(&tx.db, run).await?.status == Status::Paused,
-                None => false,
-            };
-            let missing = landed.into_iter().filter(|_| !pending).map(|it| v1::MissingCommit {
-                work: it.handle.to_string(),
-                title: it.title,
-                commit: it.commit,
-                reopened_as: it.reopened_as.map(|handle| handle.to_string()),
-            });
-            let busy = pending && tx.node_is_online().await?;
-            let branches = if pending {
-                format!("Node {} has yet to fetch the branches.", tx.team.node_name)
-            } else {
-                outcome
-            };
-            let (team, predecessor) = (Some(view::team(&tx.team)), predecessor.clone());
-            Ok((
-                tx.team.id,
-                !busy,
-                v1::SucceedTeamResponse {
-                    team,
-                    predecessor,
-                    copied,
-                    busy,
-                    branches,
-                    missing: missing.collect(),
-                    paused,
-                },
-            ))
-        })
-        .await
+    let (call, deadline) = (call.in_team(successor), parse::deadline(limits::WAIT_MS));
+    let shown = call.watch(deadline, async |tx| tx.show_succession().await.map(|it| (!it.busy, it))).await?;
+    Ok(v1::SucceedTeamResponse { predecessor, ..shown })
 }
 
 pub async fn read_inherited_bundle(
@@ -112,19 +74,13 @@ pub async fn read_inherited_bundle(
     asked: v1::ReadInheritedBundleRequest,
 ) -> Result<v1::ReadInheritedBundleResponse> {
     let (wanted, mut source) = (asked.wanted.unwrap_or_default(), None);
-    call.by_daemon(&asked.team_id)?
-        .command(async |tx, _: &Caller| {
-            source = store::succession::get(&tx.db, tx.team.id).await?.filter(|(_, it)| {
-                it.pending
-                    && it
-                        .head
-                        .iter()
-                        .chain(it.branches.iter().map(|(old, _)| old))
-                        .any(|old| *old == wanted.commit)
-            });
-            Ok(())
-        })
-        .await?;
+    let call = call.by_daemon(&asked.team_id)?;
+    call.command(async |tx, _: &Caller| {
+        let found = store::succession::get(&tx.db, tx.team.id).await?;
+        source = found.filter(|(_, it)| it.is_fetching(&wanted.commit));
+        Ok(())
+    })
+    .await?;
     let (predecessor, _) = source.ok_or_else(|| {
         Code::NotAuthorized.because("that Team is not inheriting that revision", "Ask for one in its job.")
     })?;
@@ -145,6 +101,28 @@ struct Estate {
 }
 
 impl TeamTx {
+    /// Without its predecessor's name.
+    async fn show_succession(&self) -> Result<v1::SucceedTeamResponse> {
+        let (_, record) = store::succession::get(&self.db, self.team.id).await?.unzip();
+        let Succession { copied, pending, landed, outcome, .. } = record.unwrap_or_default();
+        let missing = landed.into_iter().filter(|_| !pending).map(|it| v1::MissingCommit {
+            work: it.handle.to_string(),
+            title: it.title,
+            commit: it.commit,
+            reopened_as: it.reopened_as.map(|handle| handle.to_string()),
+        });
+        let unfetched = format!("Node {} has yet to fetch the branches.", self.team.node_name);
+        Ok(v1::SucceedTeamResponse {
+            team: Some(view::team(&self.team)),
+            predecessor: String::new(),
+            copied,
+            paused: self.open_run_status().await? == Some(Status::Paused),
+            busy: pending && self.node().await?.online,
+            branches: if pending { unfetched } else { outcome },
+            missing: missing.collect(),
+        })
+    }
+
     async fn hand_over(&mut self, actor: &Member, asked: &v1::SucceedTeamRequest) -> Result<v1::Team> {
         self.team.require_owner(actor, "have it succeeded")?;
         let (old, node) = (self.team.clone(), store::node::find(&self.db, &asked.node).await?);
@@ -156,17 +134,13 @@ impl TeamTx {
         let (estate, mut succession) =
             (self.estate().await?, Succession { reopen: asked.reopen, ..Succession::default() });
         if old.landing() == Some(Landing::Branch) && team.landing() == Some(Landing::Branch) {
-            succession.head = self.integration().await?.and_then(|integration| integration.head);
+            succession.head = self.integration_head().await?;
             succession.landed = store::succession::landed(&self.db, old.id).await?;
         }
 
         let made = self.in_new_team(team, async |tx| {
-            tx.record(
-                &actor.name,
-                EventKind::TeamCreated,
-                None,
-                format!("{}, to succeed {}", tx.team.name, old.name),
-            );
+            let detail = format!("{}, to succeed {}", tx.team.name, old.name);
+            tx.record(&actor.name, EventKind::TeamCreated, None, detail);
             roster.into_iter().try_for_each(|(_, member)| tx.admit(actor, member))?;
             let actor = tx.team.named(&actor.name)?.clone();
             tx.inherit(&old, &actor, estate, succession).await?;
@@ -200,20 +174,12 @@ impl TeamTx {
         let is_numbered = store::succession::get(&self.db, old.id).await?.is_some();
         let stem = old.name.rsplit_once('-').filter(|(_, end)| is_numbered && end.parse::<u32>().is_ok());
         let stem = stem.map_or_else(|| old.name.clone(), |(stem, _)| Name::derive(stem, "team"));
+        let name = choose_name(&self.db, &asked.name, Some(&stem)).await?;
         let team = Team {
-            id: TeamId::generate(),
-            name: choose_name(&self.db, &asked.name, Some(&stem)).await?,
-            node: node.id,
-            node_name: node.name.clone(),
             project: project.map(|project| node.project(&project).cloned()).transpose()?,
-            host,
-            seq: Seq(0),
-            last_handle: Handle(0),
-            latest_run: None,
-            run_is_open: false,
-            counters: LoopCounters::default(),
-            members: Vec::new(),
-            ..old.clone()
+            fresh_sessions: old.fresh_sessions,
+            run_checks: old.run_checks.clone(),
+            ..Team::new(name, node, host, old.permission, old.bounds)
         };
         if old.landing().is_some() && team.landing().is_none() {
             return Err(Code::InvalidArgument.because(
@@ -227,12 +193,11 @@ impl TeamTx {
     async fn estate(&self) -> Result<Estate> {
         let (tx, team) = (&self.db, self.team.id);
         let (works, mut delegations) =
-            futures::try_join!(store::work::to_copy(tx, team, None), store::request::lock_open(tx, team.0))?;
+            futures::try_join!(store::work::all_unfinished(tx, team), store::request::lock_open(tx, team.0))?;
         delegations.retain(|request| request.kind() == Kind::Delegation);
         let run = match self.team.latest_run.filter(|_| self.team.run_is_open || !works.is_empty()) {
             Some(id) => {
-                let (run, used) =
-                    futures::try_join!(store::run::get(tx, id), store::usage::of_run(tx, team, id))?;
+                let (run, used) = self.run_and_usage(id).await?;
                 Some((run.objective, run.budget.left(used), run.status == Status::Running))
             }
             None => None,
@@ -242,14 +207,13 @@ impl TeamTx {
             let mut letters = store::delivery::inbox(tx, team, member.id, None, MOST_MAIL).await?;
             letters.retain(|letter| letter.delivery.is_unread());
             store::message::enclose(tx, team, &mut letters).await?;
-            mail.extend(
-                letters.into_iter().filter_map(|letter| Some((member.name.clone(), letter.message?))),
-            );
+            let messages = letters.into_iter().filter_map(|letter| letter.message);
+            mail.extend(messages.map(|message| (member.name.clone(), message)));
         }
         Ok(Estate { works, run, delegations, mail })
     }
 
-    /// This is the successor's unit.
+    /// This is the successor's transaction.
     async fn inherit(
         &mut self,
         old: &Team,
@@ -269,31 +233,22 @@ impl TeamTx {
                 self.pause(&actor.name, run, PauseReason::Requested, false);
             }
         }
-        let branches = estate
-            .works
-            .iter()
-            .zip(&copies)
-            .filter(|(source, _)| source.version.0 > 1)
-            .filter_map(|(source, copy)| {
-                let submitted =
-                    source.submission.candidate.clone().filter(|_| source.status() == work::Status::Review);
-                let revision = submitted
-                    .or(old.branch(source.id, source.handle).map(|branch| format!("refs/heads/{branch}")));
-                revision.zip(self.team.branch(copy.work.id, copy.work.handle))
-            });
-        (succession.copied, succession.branches) = (copies.len() as i64, branches.collect());
+        for (source, copy) in estate.works.iter().zip(&copies).filter(|(source, _)| source.version.0 > 1) {
+            let submitted =
+                source.submission.candidate.clone().filter(|_| source.status() == work::Status::Review);
+            let branch = old.branch(source.id, source.handle).map(|branch| format!("refs/heads/{branch}"));
+            succession
+                .branches
+                .extend(submitted.or(branch).zip(self.team.branch(copy.work.id, copy.work.handle)));
+        }
+        succession.copied = copies.len() as i64;
         succession.pending = succession.head.is_some() || !succession.branches.is_empty();
         if succession.pending {
-            self.save_integration(Integration {
-                sync: Some(self.team.seq),
-                opening: true,
-                ..Integration::default()
-            });
+            let sync = Some(self.team.seq);
+            self.save_integration(Integration { sync, opening: true, ..Integration::default() });
         }
-        self.db.write_all([
-            store::succession::save(self.team.id, old.id, succession),
-            store::succession::inherit_leaves(self.team.id, old.id),
-        ]);
+        self.db.write(store::succession::save(self.team.id, old.id, succession));
+        self.db.write(store::succession::inherit_leaves(self.team.id, old.id));
 
         for (name, message) in estate.mail {
             let Ok(heir) = self.team.named(&name).cloned() else { continue };
@@ -327,19 +282,14 @@ impl TeamTx {
     async fn revisit(&mut self, actor: &Member, asked: &v1::SucceedTeamRequest) -> Result<()> {
         self.team.require_owner(actor, "reopen Work")?;
         if !asked.node.is_empty() && store::node::find(&self.db, &asked.node).await?.id != self.team.node {
+            let Team { name, node_name, .. } = &self.team;
             return Err(Code::AlreadyExists.because(
-                format!(
-                    "that Team has been succeeded already, by {} on Node {}",
-                    self.team.name, self.team.node_name
-                ),
+                format!("that Team has been succeeded already, by {name} on Node {node_name}"),
                 "Have that one succeeded instead.",
             ));
         }
-        let Some((old, mut succession)) =
-            store::succession::get(&self.db, self.team.id).await?.filter(|_| asked.reopen)
-        else {
-            return Ok(());
-        };
+        let record = store::succession::get(&self.db, self.team.id).await?;
+        let Some((old, mut succession)) = record.filter(|_| asked.reopen) else { return Ok(()) };
         succession.reopen = true;
         self.reopen_lost(actor, old, &mut succession).await?;
         self.db.write(store::succession::save(self.team.id, old, succession));
@@ -353,17 +303,15 @@ impl TeamTx {
             return Ok(());
         }
         let (sources, dependents) = futures::try_join!(
-            store::work::to_copy(&self.db, old, Some(lost.clone())),
+            store::work::get_all(&self.db, old, lost.clone()),
             store::succession::dependents(&self.db, team, old, lost)
         )?;
         for change in draft::copy(&mut self.team, actor, &sources)? {
             self.save(actor.into(), None, &change);
             let source = change.work.source;
-            succession
-                .landed
-                .iter_mut()
-                .filter(|it| Some(it.work) == source)
-                .for_each(|it| it.reopened_as = Some(change.work.handle));
+            for landed in succession.landed.iter_mut().filter(|it| Some(it.work) == source) {
+                landed.reopened_as = Some(change.work.handle);
+            }
             for (dependent, _) in dependents.iter().filter(|(_, needed)| Some(*needed) == source) {
                 self.db.flush().await?;
                 let before = store::work::get(&self.db, team, *dependent).await?;
@@ -389,16 +337,10 @@ impl TeamTx {
         succession.landed.retain(|it| found.missing.contains(&it.commit));
         self.record(HARNESS, EventKind::SyncEnded, None, &*succession.outcome);
         // The sync that opens a run comes next, and starts from what has been fetched.
-        let (head, syncs) = (
-            succession.head.clone().filter(|_| found.head.is_some()),
-            self.team.landing() == Some(Landing::Branch),
-        );
-        self.save_integration(Integration {
-            head,
-            opening: syncs,
-            sync: integration.sync.filter(|_| syncs),
-            ..integration
-        });
+        let head = succession.head.clone().filter(|_| found.head.is_some());
+        let opening = self.team.landing() == Some(Landing::Branch);
+        let sync = integration.sync.filter(|_| opening);
+        self.save_integration(Integration { head, opening, sync, ..integration });
 
         let owner = self.team.owners().next().cloned().filter(|_| succession.reopen && self.team.run_is_open);
         if let Some(owner) = owner {

@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Code, Name, Result,
-    ids::{Handle, Seq, TeamId},
+    ids::Handle,
     text::some_of,
     v1::{self, add_member_request::Member as Newcomer},
 };
@@ -13,7 +13,6 @@ use crate::{
         alert,
         cross_team::Address,
         event::EventKind,
-        loop_counters::LoopCounters,
         node::Node,
         roster::{self, Spec},
         team::{Actor, Driver, Member, Party, Permission, Team},
@@ -43,27 +42,11 @@ pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v
         let role = Name::parse("role", if host.is_some() { "owner" } else { "host" })?;
         let owner = roster::person(creator.id, creator.name, role, true);
         let host = host.map(|spec| roster::agent(spec, permission, &owner, &node)).transpose()?;
-        let team = Team {
-            id: TeamId::generate(),
-            name: choose_name(&tx, &request.name, project.as_ref().map(|it| &it.name)).await?,
-            node: node.id,
-            node_name: node.name.clone(),
-            project,
-            permission,
-            fresh_sessions: request.fresh_sessions,
-            host: host.as_ref().unwrap_or(&owner).id,
-            seq: Seq(0),
-            last_handle: Handle(0),
-            latest_run: None,
-            run_is_open: false,
-            run_checks: Vec::new(),
-            archived: false,
-            counters: LoopCounters::default(),
-            bounds: call.service.bounds,
-            members: Vec::new(),
-        };
+        let name = choose_name(&tx, &request.name, project.as_ref().map(|it| &it.name)).await?;
+        let team =
+            Team::new(name, &node, host.as_ref().unwrap_or(&owner).id, permission, call.service.bounds);
 
-        let mut tx = TeamTx::new(tx, team);
+        let mut tx = TeamTx::new(tx, Team { project, fresh_sessions: request.fresh_sessions, ..team });
         tx.db.write(store::team::insert(&tx.team));
         tx.record(&owner.name, EventKind::TeamCreated, None, tx.team.name.to_string());
         for member in [owner.clone()].into_iter().chain(host) {
@@ -90,8 +73,7 @@ pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v
 }
 
 pub async fn list_teams(call: Call, request: v1::ListTeamsRequest) -> Result<v1::ListTeamsResponse> {
-    let tx = call.service.db.connect().await?;
-    let caller = call.person(&tx).await?;
+    let (tx, caller) = call.connect_as_person().await?;
     let page = store::team::list(&tx, caller.sees_only(), request.archived, &request.after).await?;
     Ok(v1::ListTeamsResponse { teams: page.items.iter().map(view::team).collect(), has_more: page.has_more })
 }
@@ -107,16 +89,9 @@ pub async fn add_member(call: Call, request: v1::AddMemberRequest) -> Result<v1:
         match request.member.ok_or_else(|| parse::missing("member"))? {
             Newcomer::Spec(spec) => {
                 let ceiling = parse::permission(request.permission)?.unwrap_or(tx.team.permission);
-                let node = store::node::get(&tx.db, tx.team.node).await?;
-                tx.admit_agents(
-                    actor,
-                    vec![Spec {
-                        driver: parse::driver(request.driver)?.unwrap_or(Driver::HostDriven),
-                        ..parse::spec(spec)?
-                    }],
-                    ceiling,
-                    &node,
-                )
+                let node = tx.node().await?;
+                let driver = parse::driver(request.driver)?.unwrap_or(Driver::HostDriven);
+                tx.admit_agents(actor, vec![Spec { driver, ..parse::spec(spec)? }], ceiling, &node)
             }
             Newcomer::Person(name) => {
                 let role =
@@ -170,11 +145,7 @@ pub async fn set_host(call: Call, request: v1::SetHostRequest) -> Result<v1::Set
         }
         tx.record(&actor.name, EventKind::HostChanged, None, tx.team.host_name().to_owned());
         tx.db.write(store::session::unbrief(team, vec![old, new]));
-        tx.db.write(store::delivery::resolve(
-            team,
-            &[&alert::Kind::OF_WORK[..], &[alert::Kind::Objective]].concat(),
-            None,
-        ));
+        tx.resolve(&[&alert::Kind::OF_WORK[..], &[alert::Kind::Objective]].concat(), None);
         tx.db.write(store::delivery::hand_over(team, old, new));
         let waiting = store::work::awaiting_host(&tx.db, team).await?;
         let objective = alert::objective(&tx.team).filter(|_| tx.team.run_is_open);
@@ -205,7 +176,7 @@ async fn change_team(
 impl TeamTx {
     pub(crate) async fn archive(&mut self, actor: &Member) -> Result<()> {
         roster::archive(&mut self.team, actor)?;
-        self.db.write(store::turn::interrupt(self.team.id, None, None));
+        self.interrupt(None);
         self.db.write(store::delivery::fail_mail(self.team.id));
         self.record(&actor.name, EventKind::TeamArchived, None, "");
         self.mark(Dirty::Node);
@@ -248,11 +219,11 @@ impl TeamTx {
             cross_team::abandon_requests(&mut self.db, &gone, &format!("{gone} has left its Team")).await?;
         }
         self.db.write_all(store::delivery::abandon(team, member.id));
-        self.db.write(store::turn::interrupt(team, Some(member.id), None));
+        self.interrupt(Some(member.id));
         self.db.write(store::turn::interrupt_unanswerable(team));
-        self.db.write_all(
-            self.team.open_run().map(|run| store::run::set_member_status(team, run, member.id, "retired")),
-        );
+        if let Some(run) = self.team.open_run() {
+            self.db.write(store::run::set_member_status(team, run, member.id, "retired"));
+        }
         self.db.write(store::team::remove_member(team, member.id));
         self.team.members.retain(|other| other.id != member.id);
         self.record(&actor.name, EventKind::MemberRemoved, None, &*member.name);

@@ -35,7 +35,7 @@ pub async fn control_member(
             store::turn::open(&tx.db, team),
             store::session::of_member(&tx.db, team, &member),
             store::work::owned_by(&tx.db, team, member.id, Some(100)),
-            store::node::get(&tx.db, tx.team.node),
+            tx.node(),
         )?;
         let target = Target {
             member: &member,
@@ -55,23 +55,15 @@ pub async fn control_member(
 pub async fn get_control(call: Call, request: v1::GetControlRequest) -> Result<v1::GetControlResponse> {
     let (call, id, deadline) =
         (call.for_operators(), request.control_id.parse()?, parse::deadline(request.wait_ms));
-    call.service
-        .wait_until(deadline, async || {
-            let (tx, _) = call.query().await?;
-            let (member, control) = store::control::find(&tx.db, tx.team.id, id).await?.ok_or_else(|| {
-                Code::NotFound.because(
-                    format!("this Team has no control {id}"),
-                    "Give the id that the control was answered with.",
-                )
-            })?;
-            let is_over = control.state != State::Pending;
-            Ok((
-                tx.team.id,
-                is_over,
-                v1::GetControlResponse { control: Some(view::control(tx.team.id, control, &member)) },
-            ))
-        })
-        .await
+    call.watch(deadline, async |tx| {
+        let (member, control) = store::control::find(&tx.db, tx.team.id, id).await?.ok_or_else(|| {
+            let cause = format!("this Team has no control {id}");
+            Code::NotFound.because(cause, "Give the id that the control was answered with.")
+        })?;
+        let is_over = control.state != State::Pending;
+        Ok((is_over, v1::GetControlResponse { control: Some(view::control(tx.team.id, control, &member)) }))
+    })
+    .await
 }
 
 impl TeamTx {
@@ -87,31 +79,25 @@ impl TeamTx {
     ) -> Result<()> {
         let team = self.team.id;
         // A steer's text stays out of the event, which every member can read.
-        let reason = if body.is_empty() || kind == Kind::Steer {
-            String::new()
-        } else {
-            format!(": {}", clip(body, 500))
-        };
+        let is_shown = !body.is_empty() && kind != Kind::Steer;
+        let whom =
+            if is_shown { format!("{}: {}", member.name, clip(body, 500)) } else { member.name.to_string() };
         match kind {
             Kind::Steer | Kind::Interrupt => {
-                let seq = self.record(
-                    &actor.name,
-                    EventKind::ControlRequested,
-                    None,
-                    format!("{kind} {}{reason}", member.name),
-                );
+                let seq =
+                    self.record(&actor.name, EventKind::ControlRequested, None, format!("{kind} {whom}"));
                 if kind == Kind::Interrupt {
-                    self.db.write(store::turn::interrupt(team, Some(member.id), None));
+                    self.interrupt(Some(member.id));
                     self.db.write(store::history::hold_back(team, run, member.id, seq));
                 }
             }
             Kind::Close => {
-                self.record(&actor.name, EventKind::MemberClosed, None, format!("{}{reason}", member.name));
+                self.record(&actor.name, EventKind::MemberClosed, None, whom);
                 self.db.write(store::run::set_member_status(team, run, member.id, "closed"));
-                self.db.write(store::turn::interrupt(team, Some(member.id), None));
+                self.interrupt(Some(member.id));
             }
             Kind::Reopen => {
-                self.record(&actor.name, EventKind::MemberReopened, None, format!("{}{reason}", member.name));
+                self.record(&actor.name, EventKind::MemberReopened, None, whom);
                 self.db.write(store::run::set_member_status(team, run, member.id, "active"));
                 let fenced =
                     session.map(|session| LiveSession { generation: session.generation.next(), ..session });
@@ -126,10 +112,9 @@ impl TeamTx {
 
     /// Lets one member get on with whatever it has, as if it had never failed.
     pub(crate) fn clear_the_way(&mut self, member: harness_proto::ids::MembershipId) {
-        self.db.write_all(
-            self.team.open_run().map(|run| store::history::clear(self.team.id, run, Some(member))),
-        );
-        self.db.write(store::delivery::resolve(self.team.id, &[alert::Kind::Failure], Some(member.0)));
+        let run = self.team.open_run();
+        self.db.write_all(run.map(|run| store::history::clear(self.team.id, run, Some(member))));
+        self.resolve(&[alert::Kind::Failure], Some(member.0));
     }
 
     pub(crate) fn end_control(&mut self, control: &Control, member: &str, state: State, detail: String) {

@@ -97,7 +97,7 @@ impl TeamTx {
         }
         if turn.stalled && !progress.stalled {
             self.mark(Dirty::Node);
-            self.db.write(store::delivery::resolve(team, &[alert::Kind::TurnStalled], Some(turn.member.0)));
+            self.resolve(&[alert::Kind::TurnStalled], Some(turn.member.0));
         }
         self.db.write(store::turn::progress(team, turn.id, action, progress.priced, progress.stalled));
         Ok(())
@@ -115,22 +115,16 @@ impl TeamTx {
         };
         let to = alert::askable(&self.team, sender.id);
         if self.team.open_run() != Some(turn.run) || to.is_empty() {
-            self.db.write(store::turn::interrupt(self.team.id, Some(sender.id), None));
+            self.interrupt(Some(sender.id));
             self.mark(Dirty::Node);
             return Ok(());
         }
-        let options = asked
-            .options
-            .iter()
-            .take(limits::LIST_ENTRIES)
-            .map(|option| storable(option, limits::ENTRY_BYTES));
+        let options = asked.options.iter().take(limits::LIST_ENTRIES);
         let content = Content {
-            body: storable(&asked.text, limits::TEXT_BYTES),
             urgency: Urgency::High,
-            desired_response: None,
             response_required: true,
-            options: options.collect(),
-            recommended: None,
+            options: options.map(|option| storable(option, limits::ENTRY_BYTES)).collect(),
+            ..Content::plain(storable(&asked.text, limits::TEXT_BYTES))
         };
         let draft = Draft {
             id: asked.question_id.parse()?,
@@ -168,9 +162,7 @@ impl TeamTx {
 
         let controls =
             read_if(has_controls, store::control::unsettled(&self.db, team, Some(turn.member))).await?;
-        for control in
-            controls.iter().filter(|control| control.turn == Some(turn.id) && control.state == State::Pending)
-        {
+        for control in controls.iter().filter(|it| it.is_pending_in(turn.id)) {
             let (state, detail) = control.outlived(outcome);
             self.end_control(control, &session.member_name, state, detail.to_owned());
         }
@@ -216,23 +208,19 @@ impl TeamTx {
         let had_given_up = given_up(&history.failing);
         if ended.committed {
             self.team.counters.stall_told = Told::Nobody;
-            self.db.write(store::delivery::resolve(team, &[alert::Kind::Stall], None));
-            self.db.write_all(history.continued.map(|so_far| {
-                store::delivery::resolve(team, &[alert::Kind::NoProgress], Some(so_far.work.0))
-            }));
+            self.resolve(&[alert::Kind::Stall], None);
+            history.continued.inspect(|so_far| self.resolve(&[alert::Kind::NoProgress], Some(so_far.work.0)));
         }
         history.end_turn(outcome, ended.committed, failure);
-        let over = [
-            (alert::Kind::Failure, had_given_up && !given_up(&history.failing)),
-            (alert::Kind::TurnStalled, turn.stalled),
-        ];
-        for (kind, _) in over.into_iter().filter(|(_, is_over)| *is_over) {
-            self.db.write(store::delivery::resolve(team, &[kind], Some(turn.member.0)));
+        if had_given_up && !given_up(&history.failing) {
+            self.resolve(&[alert::Kind::Failure], Some(turn.member.0));
+        }
+        if turn.stalled {
+            self.resolve(&[alert::Kind::TurnStalled], Some(turn.member.0));
         }
         // A member that claimed something else has not turned the offer down.
-        let passed_over = turn
-            .work
-            .filter(|_| (outcome == Outcome::Completed || history.held.is_some()) && turn.charged.is_none());
+        let has_chosen = outcome == Outcome::Completed || history.held.is_some();
+        let passed_over = turn.work.filter(|_| has_chosen && turn.charged.is_none());
         self.db.write_all(passed_over.map(|work| store::work::decline(work.id, turn.member)));
         self.db.write(store::history::save(team, turn.run, turn.member, history));
     }

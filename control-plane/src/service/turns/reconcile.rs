@@ -56,19 +56,17 @@ impl TeamTx {
                 self.team.set_turn(turn.member, InTurn::about(turn.work.map(|work| work.handle)));
                 turns.push(turn);
             }
-            turns
-                .iter_mut()
-                .for_each(|turn| turn.interrupt |= decision.pause.is_some_and(|pause| pause.interrupt));
+            let interrupts = decision.pause.is_some_and(|pause| pause.interrupt);
+            turns.iter_mut().for_each(|turn| turn.interrupt |= interrupts);
             ask_again_in = decision.retry_in;
         }
         let (team, succession) = (&self.team, succession.map(|(_, succession)| succession));
+        let desire =
+            |session: LiveSession| desired::session(team, situation.as_ref(), session, &turns, &controls);
         Ok(Desired {
             link: live.link,
             repository: integration.and_then(|it| desired::repository(team, it, &jobs, succession)),
-            sessions: sessions
-                .into_iter()
-                .map(|it| desired::session(team, situation.as_ref(), it, &turns, &controls))
-                .collect(),
+            sessions: sessions.into_iter().map(desire).collect(),
             queries: queries.iter().filter_map(|bytes| v1::Errand::decode(&**bytes).ok()).collect(),
             ask_again_in,
         })
@@ -76,16 +74,10 @@ impl TeamTx {
 
     /// In a Team that asks for it, a turn that brings new Work begins a fresh native session.
     fn refresh_sessions(&mut self, sessions: &mut [LiveSession], plans: &[Plan]) {
-        for plan in plans
-            .iter()
-            .filter(|plan| self.team.fresh_sessions && (plan.offered || plan.cause == Cause::Delivery))
-        {
-            let is_used = |session: &&mut LiveSession| {
-                session.last_work.is_some_and(|last| plan.work.is_some_and(|work| work.id != last))
-            };
-            if let Some(session) =
-                sessions.iter_mut().find(|session| session.member == plan.member).filter(is_used)
-            {
+        let brings_work = |plan: &&Plan| plan.offered || plan.cause == Cause::Delivery;
+        for plan in plans.iter().filter(brings_work).filter(|_| self.team.fresh_sessions) {
+            let Some(session) = sessions.iter_mut().find(|it| it.member == plan.member) else { continue };
+            if session.last_work.zip(plan.work).is_some_and(|(last, work)| work.id != last) {
                 session.forget_native();
                 self.db.write(store::session::save(session));
             }
@@ -112,12 +104,9 @@ impl TeamTx {
             let Some(work) = plan.work else { return Ok(None) };
             store::work::get(tx, team.id, work.id).await.map(Some)
         };
-        let objective = async {
-            if !(with_briefing || last_outcome.is_none() || is_told_to_host) {
-                return Ok(None);
-            }
-            store::run::get(tx, run).await.map(|run| Some(run.objective))
-        };
+        let needs_objective = with_briefing || last_outcome.is_none() || is_told_to_host;
+        let objective =
+            read_if(needs_objective, async { Ok(Some(store::run::get(tx, run).await?.objective)) });
         let planned = situation.deliveries.iter().filter(|delivery| plan.deliveries.contains(&delivery.id));
         let (work, objective, mut letters, messages, board) = futures::try_join!(
             work,

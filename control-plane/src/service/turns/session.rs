@@ -28,8 +28,7 @@ enum For {
 }
 
 pub async fn list_sessions(call: Call, request: v1::ListSessionsRequest) -> Result<v1::ListSessionsResponse> {
-    let tx = call.service.db.connect().await?;
-    let caller = call.person(&tx).await?;
+    let (tx, caller) = call.connect_as_person().await?;
     let page = store::session::list(&tx, caller.sees_only(), request.after.parse().ok()).await?;
     let sessions = page.items.iter().map(|(session, place)| view::session(session, place)).collect();
     Ok(v1::ListSessionsResponse { sessions, has_more: page.has_more })
@@ -41,13 +40,11 @@ pub async fn stop_session(call: Call, request: v1::StopSessionRequest) -> Result
         session::check_stop(session.fixed.id, &store::work::owned_by(&tx.db, team, member, None).await?)?;
         let control = Control::pending(member, Kind::Stop, None);
         tx.db.write(store::control::insert(team, &control));
-        tx.db.write(store::turn::interrupt(team, Some(member), None));
+        tx.interrupt(Some(member));
         session.stopped = true;
         let control = Some(view::control(tx.team.id, control, &session.member_name));
-        Ok(v1::StopSessionResponse {
-            session: tx.save_session(actor, EventKind::SessionStopped, &session),
-            control,
-        })
+        let session = tx.save_session(actor, EventKind::SessionStopped, &session);
+        Ok(v1::StopSessionResponse { session, control })
     })
     .await
 }
@@ -95,11 +92,10 @@ pub async fn resolve_session(
         for control in controls.iter().filter(|control| control.state == State::RecoveryRequired) {
             tx.end_control(control, &session.member_name, state, format!("{actor} said so"));
         }
-        tx.db.write(store::delivery::resolve(team, &[alert::Kind::RecoveryRequired], Some(session.member.0)));
+        tx.resolve(&[alert::Kind::RecoveryRequired], Some(session.member.0));
         tx.clear_the_way(session.member);
-        Ok(v1::ResolveSessionResponse {
-            session: tx.save_session(actor, EventKind::SessionResolved, &session),
-        })
+        let session = tx.save_session(actor, EventKind::SessionResolved, &session);
+        Ok(v1::ResolveSessionResponse { session })
     })
     .await
 }
@@ -119,7 +115,7 @@ async fn govern<R: Message + Default>(
     call.command(async |tx, caller: &Caller| {
         let person = match caller.clone() {
             Caller::Person { id, name, .. } => {
-                store::node::get(&tx.db, tx.team.node).await?.require_operator(id, "govern its sessions")?;
+                tx.node().await?.require_operator(id, "govern its sessions")?;
                 Some(name)
             }
             Caller::Session(own) if own == id && allowed == For::OperatorsAndItself => None,
@@ -146,7 +142,6 @@ impl TeamTx {
     ) -> Option<v1::Session> {
         self.record(actor, event, None, &*session.member_name);
         self.db.write(store::session::save(session));
-        let place = Place::from(&self.team);
-        Some(view::session(session, &place))
+        Some(view::session(session, &Place::from(&self.team)))
     }
 }

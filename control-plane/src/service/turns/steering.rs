@@ -16,7 +16,6 @@ use crate::{
 };
 
 pub async fn pause_run(call: Call, request: v1::PauseRunRequest) -> Result<v1::PauseRunResponse> {
-    let call = call.about(About::Run);
     let run = steer(&call, |tx, actor, run, _| {
         tx.team.require_host(actor, "pause a run")?;
         if run.pause_reason.is_some() {
@@ -34,7 +33,6 @@ pub async fn pause_run(call: Call, request: v1::PauseRunRequest) -> Result<v1::P
 }
 
 pub async fn resume_run(call: Call, _: v1::ResumeRunRequest) -> Result<v1::ResumeRunResponse> {
-    let call = call.about(About::Run);
     let run = steer(&call, |tx, actor, run, used| {
         run::check_resume(&tx.team, actor, run.budget, used)?;
         tx.resume(actor, run.id);
@@ -44,7 +42,6 @@ pub async fn resume_run(call: Call, _: v1::ResumeRunRequest) -> Result<v1::Resum
 }
 
 pub async fn set_budget(call: Call, request: v1::SetBudgetRequest) -> Result<v1::SetBudgetResponse> {
-    let call = call.about(About::Run);
     let asked = parse::budget(request.budget)?;
     let run = steer(&call, |tx, actor, run, used| {
         let budget = asked.or(if request.clear { Budget::default() } else { run.budget });
@@ -54,7 +51,7 @@ pub async fn set_budget(call: Call, request: v1::SetBudgetRequest) -> Result<v1:
         }
         tx.record(&actor.name, EventKind::BudgetChanged, None, budget.to_string());
         tx.db.write(store::run::set_budget(run.id, budget));
-        tx.db.write(store::delivery::resolve(tx.team.id, &[Kind::BudgetWarning], None));
+        tx.resolve(&[Kind::BudgetWarning], None);
         if run.pause_reason == Some(PauseReason::Budget) && budget.reached(used).is_none() {
             tx.resume(actor, run.id);
         }
@@ -68,10 +65,10 @@ async fn steer(
     call: &Call,
     change: impl FnOnce(&mut TeamTx, &Member, Run, Usage) -> Result<()>,
 ) -> Result<v1::Run> {
+    let call = call.about(About::Run);
     call.command(async |tx, actor: &Member| {
         let id = tx.team.require_open(tx.run)?;
-        let (run, used) =
-            futures::try_join!(store::run::get(&tx.db, id), store::usage::of_run(&tx.db, tx.team.id, id))?;
+        let (run, used) = tx.run_and_usage(id).await?;
         change(tx, actor, run, used)?;
         tx.look_now().await?;
         tx.show_run(id).await
@@ -84,10 +81,6 @@ impl TeamTx {
         self.record(&actor.name, EventKind::RunResumed, None, "");
         self.db.write(store::run::set_pause(run, None));
         self.db.write(store::history::clear(self.team.id, run, None));
-        self.db.write(store::delivery::resolve(
-            self.team.id,
-            &[Kind::Paused, Kind::Failure, Kind::NoProgress, Kind::ReportParked],
-            None,
-        ));
+        self.resolve(&[Kind::Paused, Kind::Failure, Kind::NoProgress, Kind::ReportParked], None);
     }
 }

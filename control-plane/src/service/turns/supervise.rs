@@ -45,19 +45,17 @@ impl Service {
             sleep(TICK).await;
             while under_way.join_next().now_or_never().flatten().is_some() {}
             let due = async { store::team::due(&self.db.connect().await?).await }.await;
-            for team in
-                due.inspect_err(|error| debug!(%error, "cannot see which runs are due")).unwrap_or_default()
-            {
+            let due = due.inspect_err(|error| debug!(%error, "cannot see which runs are due"));
+            for team in due.unwrap_or_default() {
                 if under_way.len() >= TEAMS_AT_ONCE {
                     under_way.join_next().await;
                 }
                 if !under_way.contains_key(&team) {
                     let service = self.clone();
                     under_way.spawn(team, async move {
-                        service
-                            .supervise_team(team)
-                            .await
-                            .unwrap_or_else(|error| warn!(%team, %error, "cannot look at a run"));
+                        if let Err(error) = service.supervise_team(team).await {
+                            warn!(%team, %error, "cannot look at a run");
+                        }
                     });
                 }
             }
@@ -85,12 +83,9 @@ impl TeamTx {
         for (member, history) in decision.histories.drain(..) {
             self.db.write(store::history::save(team, run, member, history));
         }
-        self.db.write_all(
-            decision
-                .lapsed
-                .iter()
-                .map(|(kind, topic)| store::delivery::resolve(team, &[*kind], Some(*topic))),
-        );
+        for (kind, topic) in &decision.lapsed {
+            self.resolve(&[*kind], Some(*topic));
+        }
         for delivery in &decision.chased {
             self.db.write(store::delivery::chase(team, delivery));
             self.mark(Dirty::Node);
@@ -130,12 +125,8 @@ impl TeamTx {
     /// For an alert that has no other event.
     pub(crate) fn raise(&mut self, alert: &Alert) {
         let to = some_of(alert.to.iter().map(|id| self.team.name_of(*id)), 5);
-        self.record(
-            HARNESS,
-            EventKind::AlertRaised,
-            alert.work,
-            format!("{} for {to}: {}", alert.kind, alert.text),
-        );
+        let detail = format!("{} for {to}: {}", alert.kind, alert.text);
+        self.record(HARNESS, EventKind::AlertRaised, alert.work, detail);
         self.alert(alert);
     }
 

@@ -16,11 +16,8 @@ use crate::{
 };
 
 pub fn action(name: &str, target: &str, outcome: Result<()>) -> v1::Action {
-    v1::Action {
-        name: name.to_owned(),
-        target: target.to_owned(),
-        refusal: outcome.err().map(|error| error.message),
-    }
+    let refusal = outcome.err().map(|error| error.message);
+    v1::Action { name: name.to_owned(), target: target.to_owned(), refusal }
 }
 
 impl TeamTx {
@@ -35,7 +32,8 @@ impl TeamTx {
         }
         let as_member = || self.actor(reader).map(drop);
         let as_host = |act: &str| self.team.require_host(self.actor(reader)?, act);
-        let works = run.works.unwrap_or_default();
+        let v1::WorkCounts { open, in_progress, blocked, review, done, cancelled } =
+            run.works.unwrap_or_default();
         let mut actions = vec![
             action("create_work", "", as_member()),
             action("send", "", as_member()),
@@ -45,9 +43,7 @@ impl TeamTx {
             Some(_) => action("resume_run", "", as_host("resume a run")),
             None => action("pause", "", as_host("pause a run")),
         });
-        if works.open + works.in_progress + works.blocked + works.review == 0
-            && works.done + works.cancelled > 0
-        {
+        if open + in_progress + blocked + review == 0 && done + cancelled > 0 {
             actions.push(action("complete", "", as_host("complete a run")));
         }
 
@@ -55,10 +51,8 @@ impl TeamTx {
             let Some(session) = self.team.named(&line.name).ok().and_then(Member::session) else { continue };
             let steer = as_host("steer a member")
                 .and_then(|()| node.require_capability(&session.provider, Capability::Steer, ""));
-            actions.extend([
-                action("steer", &line.name, steer),
-                action("interrupt", &line.name, as_host("interrupt a member")),
-            ]);
+            actions.push(action("steer", &line.name, steer));
+            actions.push(action("interrupt", &line.name, as_host("interrupt a member")));
         }
         actions
     }
@@ -88,20 +82,15 @@ impl TeamTx {
                 let review = can_rule(Ruling::Review { approve: true, reason: why() });
                 actions.extend(review.is_ok().then(|| action("review", "", review)));
                 for gate in work.assessment.unclear().map(|verdict| verdict.gate.to_string()) {
-                    let rulings = [
-                        ("waive", Ruling::Waive { gate: gate.clone(), reason: why() }),
-                        ("rerun", Ruling::Rerun { gate: Some(gate.clone()) }),
-                    ];
-                    actions.extend(rulings.into_iter().filter_map(|(name, ruling)| {
-                        can_rule(ruling).ok().map(|()| action(name, &gate, Ok(())))
-                    }));
+                    let waive = can_rule(Ruling::Waive { gate: gate.clone(), reason: why() });
+                    actions.extend(waive.is_ok().then(|| action("waive", &gate, waive)));
+                    let rerun = can_rule(Ruling::Rerun { gate: Some(gate.clone()) });
+                    actions.extend(rerun.is_ok().then(|| action("rerun", &gate, rerun)));
                 }
             }
         }
-        actions.extend([
-            action("cancel", "", can(Verb::Cancel { reason: why() })),
-            action("send", "", self.actor(reader).map(drop)),
-        ]);
+        actions.push(action("cancel", "", can(Verb::Cancel { reason: why() })));
+        actions.push(action("send", "", self.actor(reader).map(drop)));
         actions
     }
 }

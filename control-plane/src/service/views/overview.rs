@@ -16,7 +16,10 @@ use crate::{
         team::Member,
         work::Status,
     },
-    service::call::{About, Call, TeamTx, not_a_member},
+    service::{
+        call::{About, Call, TeamTx, not_a_member},
+        nodes::node::readable_node,
+    },
     store::{self, Page, session::Place},
 };
 
@@ -50,9 +53,8 @@ pub async fn get_member_workbench(
         tx.peek(&reader),
         store::session::of_member(db, team, &reader),
     )?;
-    let histories =
-        try_join_all(works.iter().map(|work| store::event::latest_of_work(db, team, work.id, EVENTS)))
-            .await?;
+    let histories = works.iter().map(|work| store::event::latest_of_work(db, team, work.id, EVENTS));
+    let histories = try_join_all(histories).await?;
     let of_kinds = |kinds: &[EventKind]| -> Vec<v1::Event> {
         let wanted = histories.iter().flatten().filter(|event: &&Event| kinds.contains(&event.kind));
         wanted.cloned().map(view::event).collect()
@@ -92,7 +94,7 @@ pub async fn get_team_workspace(
         async { store::event::latest(db, tx.team.id, store::run::event_range(db, id).await?, EVENTS).await },
         tx.latest_mail(reader.as_ref(), None),
         store::run::list(db, tx.team.id, None),
-        store::node::get(db, tx.team.node),
+        tx.node(),
     )?;
     Ok(v1::GetTeamWorkspaceResponse {
         team,
@@ -118,7 +120,7 @@ pub async fn get_host_console(
         tx.columns(id, run.works.unwrap_or_default()),
         tx.board(id),
         tx.peek(&host),
-        store::node::get(&tx.db, tx.team.node),
+        tx.node(),
     )?;
     let column = |status: v1::WorkStatus| {
         board.iter().filter(|it| it.status() == status).flat_map(|it| it.works.clone()).collect()
@@ -137,12 +139,7 @@ pub async fn get_operator_view(
     call: Call,
     asked: v1::GetOperatorViewRequest,
 ) -> Result<v1::GetOperatorViewResponse> {
-    let tx = call.service.db.connect().await?;
-    let caller = call.person(&tx).await?;
-    let node = store::node::find(&tx, &asked.node).await?;
-    if !caller.admin {
-        node.require_operator(caller.id, "look at it")?;
-    }
+    let (tx, caller, node) = readable_node(&call, &asked.node).await?;
     let (sessions, mut doubts) = (store::session::on_node(&tx, node.id, SESSIONS).await?, Vec::new());
     for (session, place) in sessions.iter().filter(|(session, _)| session.unsettled_turn.is_some()) {
         let controls = store::control::unsettled(&tx, place.team_id, Some(session.member)).await?.into_iter();
@@ -164,8 +161,7 @@ pub async fn get_global_work(
     call: Call,
     asked: v1::GetGlobalWorkRequest,
 ) -> Result<v1::GetGlobalWorkResponse> {
-    let tx = call.service.db.connect().await?;
-    let person = call.person(&tx).await?;
+    let (tx, person) = call.connect_as_person().await?;
     let (teams, waiting, post, open) = futures::try_join!(
         store::team::list(&tx, person.sees_only(), false, ""),
         store::delivery::teams_waiting_for(&tx, person.id),
@@ -175,10 +171,7 @@ pub async fn get_global_work(
     drop(tx);
 
     let mut needs = v1::ReadInboxResponse {
-        messages: post
-            .into_iter()
-            .map(|(_, post, at)| view::personal_message(post, at, v1::DeliveryState::Queued))
-            .collect(),
+        messages: post.into_iter().map(|it| view::personal_message(it, v1::DeliveryState::Queued)).collect(),
         requests: open.items.into_iter().filter(|it| it.needs(person.id)).map(view::request).collect(),
         ..Default::default()
     };
@@ -217,10 +210,9 @@ pub async fn get_work_view(call: Call, asked: v1::GetWorkViewRequest) -> Result<
         store::event::latest_of_work(&tx.db, team, work.id, EVENTS),
         tx.latest_mail(reader.as_ref(), Some(work.id.0)),
     )?;
-    let reasons = tx.explain(live.situation.as_ref(), std::slice::from_ref(&work)).await?;
     Ok(v1::GetWorkViewResponse {
         team: Some(view::team(&tx.team)),
-        reasons: reasons.into_iter().flatten().map(|reason| view::reason(&tx.team, reason)).collect(),
+        reasons: tx.show_reasons(live.situation.as_ref(), &work).await?,
         events: events.into_iter().map(view::event).collect(),
         messages,
         actions: tx.work_actions(reader.as_ref(), &work),
@@ -245,7 +237,7 @@ impl TeamTx {
         reader: Option<&Member>,
         correlation: Option<Uuid>,
     ) -> Result<Vec<v1::Message>> {
-        let party = reader.filter(|reader| !self.team.governed_by(reader)).map(|reader| reader.id);
+        let party = self.team.mail_limited_to(reader);
         let messages = store::message::latest(&self.db, self.team.id, correlation, party, MESSAGES).await?;
         Ok(messages.into_iter().map(|message| view::message(&self.team, message)).collect())
     }
@@ -253,22 +245,17 @@ impl TeamTx {
     async fn columns(&self, run: RunId, counts: v1::WorkCounts) -> Result<Vec<v1::Column>> {
         let mut works = store::work::board(&self.db, self.team.id, run, COLUMN).await?;
         let v1::WorkCounts { open, in_progress, blocked, review, done, cancelled } = counts;
+        let counts = [open, in_progress, blocked, review, done, cancelled];
         let column = |(status, count): (Status, i64)| {
             let mut own: Vec<_> = works.extract_if(.., |work| work.status() == status).collect();
             match status {
-                Status::Open => {
-                    own.sort_by_key(|work| (!work.is_ready(), Reverse(work.terms.priority), work.handle))
-                }
+                Status::Open => own.sort_by_key(|it| (!it.is_ready(), Reverse(it.terms.priority), it.handle)),
                 Status::Done | Status::Cancelled => own.reverse(),
                 _ => {}
             }
             let works = own.into_iter().map(|work| view::work(&self.team, work)).collect();
             v1::Column { status: v1::WorkStatus::from(status).into(), count, works }
         };
-        Ok(Status::ALL
-            .into_iter()
-            .zip([open, in_progress, blocked, review, done, cancelled])
-            .map(column)
-            .collect())
+        Ok(Status::ALL.into_iter().zip(counts).map(column).collect())
     }
 }

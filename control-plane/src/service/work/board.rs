@@ -1,15 +1,20 @@
 //! Putting Work on the board, and reading it.
 
-use harness_proto::{Gate, Result, ids::Seq, v1};
-use prost::Message;
+use harness_proto::{
+    Gate, Result,
+    ids::{Seq, WorkId},
+    v1,
+};
+use uuid::Uuid;
 
 use crate::{
     convert::{parse, view},
     domain::{
         integration::Integration,
-        team::{Member, Team},
+        team::Member,
+        turn::Situation,
         work::{
-            Change,
+            Change, Work, WorkRef,
             draft::{self, Draft},
             job,
         },
@@ -21,8 +26,9 @@ use crate::{
 pub async fn create_work(call: Call, request: v1::CreateWorkRequest) -> Result<v1::CreateWorkResponse> {
     let call = call.about(About::Run);
     let draft = parse::draft(request.work.ok_or_else(|| parse::missing("work"))?)?;
-    create(&call, vec![draft], |team, mut created| v1::CreateWorkResponse {
-        work: created.pop().map(|change| view::work(team, change.work)),
+    call.command(async |tx, actor: &Member| {
+        let created = tx.create(actor, vec![draft]).await?.pop();
+        Ok(v1::CreateWorkResponse { work: created.map(|change| view::work(&tx.team, change.work)) })
     })
     .await
 }
@@ -31,26 +37,15 @@ pub async fn import_works(call: Call, request: v1::ImportWorksRequest) -> Result
     let call = call.about(About::Run);
     let drafts = parse::plan(request.works)?;
     let keys: Vec<String> = drafts.iter().map(|draft| draft.key.clone()).collect();
-    create(&call, drafts, |_, created| {
+    call.command(async |tx, actor: &Member| {
+        let created = tx.create(actor, drafts).await?;
         let imported = created.into_iter().zip(keys).map(|(Change { work, .. }, key)| v1::ImportedWork {
             key,
             id: work.id.to_string(),
             handle: work.handle.to_string(),
             title: work.terms.title,
         });
-        v1::ImportWorksResponse { works: imported.collect() }
-    })
-    .await
-}
-
-async fn create<R: Message + Default>(
-    call: &Call,
-    drafts: Vec<Draft>,
-    reply: impl FnOnce(&Team, Vec<Change>) -> R,
-) -> Result<R> {
-    call.command(async |tx, actor: &Member| {
-        let created = tx.create(actor, drafts).await?;
-        Ok(reply(&tx.team, created))
+        Ok(v1::ImportWorksResponse { works: imported.collect() })
     })
     .await
 }
@@ -64,14 +59,8 @@ pub async fn list_works(call: Call, request: v1::ListWorksRequest) -> Result<v1:
     let filter = Filter {
         run,
         since: Seq(request.since),
-        statuses: request
-            .statuses
-            .into_iter()
-            .filter_map(|n| parse::status(n).transpose())
-            .collect::<Result<_>>()?,
-        owner: parse::non_empty(request.owner)
-            .map(|name| team.named(&name).map(|owner| owner.id))
-            .transpose()?,
+        statuses: parse::each(request.statuses, parse::status)?,
+        owner: parse::non_empty(request.owner).map(|name| team.named(&name).map(|it| it.id)).transpose()?,
         ready: request.ready,
         brief: request.brief,
         limit: parse::limit(request.limit),
@@ -86,21 +75,19 @@ pub async fn list_works(call: Call, request: v1::ListWorksRequest) -> Result<v1:
 
 pub async fn get_work(call: Call, request: v1::GetWorkRequest) -> Result<v1::GetWorkResponse> {
     let call = call.about(About::Work(request.work.parse()?));
-    call.service
-        .wait_until(parse::deadline(request.wait_ms), async || {
-            let (mut tx, _) = call.query().await?;
-            let (work, integration) = (tx.work()?, tx.integration().await?);
-            let is_landing =
-                work.assessment.landed.is_some() && integration.as_ref().is_some_and(Integration::is_moving);
-            let has_job = is_landing || job::wanted(&work, None).iter().any(|job| job.task.is_local());
-            let reply = v1::GetWorkResponse {
-                busy: has_job && tx.node_is_online().await?,
-                work: Some(view::work(&tx.team, work)),
-                integration: integration.map(|integration| view::integration(&tx.team, integration)),
-            };
-            Ok((tx.team.id, !reply.busy, reply))
-        })
-        .await
+    call.watch(parse::deadline(request.wait_ms), async |mut tx| {
+        let (work, integration) = (tx.work()?, tx.integration().await?);
+        let is_landing =
+            work.assessment.landed.is_some() && integration.as_ref().is_some_and(Integration::is_moving);
+        let has_job = is_landing || job::wanted(&work, None).iter().any(|job| job.task.is_local());
+        let reply = v1::GetWorkResponse {
+            busy: has_job && tx.node().await?.online,
+            work: Some(view::work(&tx.team, work)),
+            integration: integration.map(|integration| view::integration(&tx.team, integration)),
+        };
+        Ok((!reply.busy, reply))
+    })
+    .await
 }
 
 pub async fn get_work_history(
@@ -120,20 +107,30 @@ pub async fn get_work_history(
 pub async fn explain_work(call: Call, request: v1::ExplainWorkRequest) -> Result<v1::ExplainWorkResponse> {
     let (mut tx, _) = call.about(About::Work(request.work.parse()?)).query().await?;
     let (work, situation) = (tx.work()?, tx.live().await?.situation);
-    let reasons = tx.explain(situation.as_ref(), std::slice::from_ref(&work)).await?;
     Ok(v1::ExplainWorkResponse {
         handle: work.handle.to_string(),
         status: v1::WorkStatus::from(work.status()).into(),
-        reasons: reasons.into_iter().flatten().map(|reason| view::reason(&tx.team, reason)).collect(),
+        reasons: tx.show_reasons(situation.as_ref(), &work).await?,
     })
 }
 
 impl TeamTx {
+    /// `None` also if the Team has no such Work.
+    pub(crate) async fn find_work(&self, id: Option<WorkId>) -> Result<Option<Work>> {
+        let Some(id) = id else { return Ok(None) };
+        store::work::find(&self.db, self.team.id, WorkRef::Id(id), Uuid::nil()).await
+    }
+
+    pub(crate) async fn show_reasons(&self, run: Option<&Situation>, work: &Work) -> Result<Vec<v1::Reason>> {
+        let reasons = self.explain(run, std::slice::from_ref(work)).await?;
+        Ok(reasons.into_iter().flatten().map(|reason| view::reason(&self.team, reason)).collect())
+    }
+
     /// An inline check runs on the Node, so a person who writes one must be able to run things there anyway.
     pub(crate) async fn admit_checks(&self, actor: &Member, gates: Vec<&Gate>) -> Result<()> {
         let has_check = gates.iter().any(|gate| matches!(gate, Gate::Check(_)));
         let Some(person) = actor.person().filter(|_| has_check) else { return Ok(()) };
-        store::node::get(&self.db, self.team.node).await?.require_operator(person, "add an inline check")
+        self.node().await?.require_operator(person, "add an inline check")
     }
 
     pub(crate) async fn create(&mut self, actor: &Member, drafts: Vec<Draft>) -> Result<Vec<Change>> {

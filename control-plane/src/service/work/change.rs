@@ -40,10 +40,8 @@ impl TeamTx {
                 alert.quote = Some((actor.name().to_string(), work.reason.clone()));
             }
             // Whoever made the change needs no waking by it, unless it is to review what it has not yet seen.
-            self.alert(&Alert {
-                by: actor.id().filter(|_| alert.kind != alert::Kind::ReviewRequested),
-                ..alert
-            });
+            alert.by = actor.id().filter(|_| alert.kind != alert::Kind::ReviewRequested);
+            self.alert(&alert);
         }
 
         if work.status() != before.status() {
@@ -62,11 +60,8 @@ impl TeamTx {
     pub(crate) fn save(&mut self, actor: Actor<'_>, before: Option<&Work>, change: &Change) {
         let (team, work) = (self.team.id, &change.work);
         let seq = self.record(actor.name(), change.event, Some(work.into()), &*change.detail);
-        let at_it = work.owner().and_then(|owner| self.team.member(owner.id)).filter(|owner| !owner.is_ci());
-        self.team.set_working_on(
-            work.handle,
-            at_it.filter(|_| work.status() == Status::InProgress).map(|it| it.id),
-        );
+        let at_it = self.team.owner_of(work).filter(|it| !it.is_ci() && work.status() == Status::InProgress);
+        self.team.set_working_on(work.handle, at_it.map(|owner| owner.id));
         if let Actor::Member(actor) = actor
             && work.status() == Status::InProgress
             && work.is_owned_by(actor)
@@ -100,7 +95,7 @@ impl TeamTx {
         if matches!(change.event, EventKind::WorkUpdated | EventKind::WorkDependenciesChanged) {
             tx.write(store::delivery::resolve(team, &[alert::Kind::NoProgress], Some(work.id.0)));
         }
-        let last_owner = before.and_then(Work::owner).and_then(|owner| self.team.member(owner.id));
+        let last_owner = before.and_then(|before| self.team.owner_of(before));
         let let_go = last_owner.filter(|owner| owner.session().is_some() && work.owner().is_none());
         tx.write_all(let_go.map(|owner| store::work::decline(work.id, owner.id)));
         if let Some(owner) = change.interrupts {
@@ -129,12 +124,8 @@ impl TeamTx {
                 _ if otherwise_ready => EventKind::WorkReady,
                 _ => continue,
             };
-            let seq = self.record(
-                actor.name(),
-                kind,
-                Some(dependent),
-                format!("{} is {}", work.handle, work.status()),
-            );
+            let detail = format!("{} is {}", work.handle, work.status());
+            let seq = self.record(actor.name(), kind, Some(dependent), detail);
             self.db.write(store::work::set_ready(dependent.id, kind == EventKind::WorkReady, seq));
             if kind == EventKind::WorkDependencyCancelled {
                 self.alert(&alert::dependency_cancelled(&self.team, actor, dependent, work.link()));

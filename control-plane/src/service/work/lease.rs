@@ -70,11 +70,8 @@ pub async fn settle_lease(call: Call, request: v1::SettleLeaseRequest) -> Result
         tx.db.write(store::lease::delete(tx.team.id, &lease));
         // A Work's log has no verdict to go with, so it goes into the history.
         if matches!(job, Job::Perform(_)) && !outcome.log.is_empty() {
-            let kind = if outcome.status == GateStatus::Passed {
-                EventKind::WorkFinding
-            } else {
-                EventKind::WorkFailure
-            };
+            let has_passed = outcome.status == GateStatus::Passed;
+            let kind = if has_passed { EventKind::WorkFinding } else { EventKind::WorkFailure };
             tx.record(&runner.name, kind, Some((&work).into()), ending(&outcome.log, limits::TEXT_BYTES));
         }
         let after = match lease::conclude(&tx.team, runner, &work, job, outcome)? {
@@ -95,14 +92,10 @@ impl TeamTx {
             store::lease::list(&self.db, team)
         )?;
         works.sort_by_key(|work| !matches!(Job::of(runner, work), Some(Job::Evaluate(_))));
-        let may_work = match self.team.open_run() {
-            Some(run) => store::run::get(&self.db, run).await?.status == run::Status::Running,
-            None => false,
-        };
+        let may_work = self.open_run_status().await? == Some(run::Status::Running);
         let earlier = |work: &Work| {
-            leases
-                .iter()
-                .find(|it| (it.work, it.member) == (work.id, runner.id) && it.wanted(runner, work).is_some())
+            let mut own = leases.iter().filter(|it| (it.work, it.member) == (work.id, runner.id));
+            own.find(|it| it.wanted(runner, work).is_some())
         };
         let is_free = |work: &&Work| match Job::of(runner, work) {
             Some(Job::Perform(_)) if !may_work => false,
@@ -111,7 +104,7 @@ impl TeamTx {
         };
         let Some(chosen) = works.iter().find(is_free) else { return Ok(None) };
         // The commit comes from the Node, and a runner that waited for a laptop to wake would be paid for.
-        if self.team.landing().is_some() && !self.node_is_online().await? {
+        if self.team.landing().is_some() && !self.node().await?.online {
             return Ok(None);
         }
 
@@ -121,9 +114,7 @@ impl TeamTx {
         }
         let (kind, job, commit) = match Job::of(runner, &work).ok_or_else(unwanted)? {
             job @ Job::Evaluate(_) => (v1::LeaseKind::Evaluation, job, work.submission.candidate.clone()),
-            job => {
-                (v1::LeaseKind::Work, job, self.integration().await?.and_then(|integration| integration.head))
-            }
+            job => (v1::LeaseKind::Work, job, self.integration_head().await?),
         };
         let lease = Lease {
             id: LeaseId::generate(),
@@ -163,14 +154,11 @@ impl TeamTx {
     /// Has each job whose runner has vanished offered again, or left for the Host.
     pub(crate) async fn count_expiries(&mut self) -> Result<()> {
         let team = self.team.id;
-        for lease in
-            store::lease::list(&self.db, team).await?.into_iter().filter(|lease| lease.term == Term::Over)
-        {
+        let leases = store::lease::list(&self.db, team).await?;
+        for lease in leases.into_iter().filter(|lease| lease.term == Term::Over) {
             self.db.flush().await?;
-            let (work, runner) = (
-                store::work::get(&self.db, team, lease.work).await?,
-                self.team.member(lease.member).cloned(),
-            );
+            let work = store::work::get(&self.db, team, lease.work).await?;
+            let runner = self.team.member(lease.member).cloned();
             let wanted = runner.as_ref().and_then(|runner| Some((runner, lease.wanted(runner, &work)?)));
             let Some((runner, job)) = wanted else {
                 self.db.write(store::lease::delete(team, &lease));

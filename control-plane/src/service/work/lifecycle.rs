@@ -49,25 +49,21 @@ verbs! {
 pub async fn submit_work(call: Call, mut request: v1::SubmitWorkRequest) -> Result<v1::SubmitWorkResponse> {
     let worktree = request.worktree.take().filter(|_| matches!(call.credential.claim, Claim::Session(..)));
     let may_have_no_commit = worktree.is_none() && request.candidate_revision.is_empty();
-    let work = apply(&call, Verb::Submit(parse::proposal(request, worktree)?)).await?;
-    match work.as_ref().filter(|work| may_have_no_commit && work.stage() == v1::Stage::Inspecting) {
-        Some(work) => Ok(v1::SubmitWorkResponse {
-            work: Some(once_inspected(&call.about(About::Work(work.id.parse()?))).await?),
-        }),
-        None => Ok(v1::SubmitWorkResponse { work }),
+    let mut work = apply(&call, Verb::Submit(parse::proposal(request, worktree)?)).await?;
+    if let Some(work) = work.as_mut().filter(|it| may_have_no_commit && it.stage() == v1::Stage::Inspecting) {
+        *work = once_inspected(&call.about(About::Work(work.id.parse()?))).await?;
     }
+    Ok(v1::SubmitWorkResponse { work })
 }
 
 /// The Work, when its Node has looked at its candidate, or is not about to.
 async fn once_inspected(call: &Call) -> Result<v1::Work> {
-    call.service
-        .wait_until(Instant::now() + INSPECTION_PATIENCE, async || {
-            let (mut tx, _) = call.query().await?;
-            let work = tx.work()?;
-            let is_due = work.assessment.stage == Stage::Inspecting && work.assessment.trouble.is_none();
-            Ok((tx.team.id, !(is_due && tx.node_is_online().await?), view::work(&tx.team, work)))
-        })
-        .await
+    call.watch(Instant::now() + INSPECTION_PATIENCE, async |mut tx| {
+        let work = tx.work()?;
+        let is_due = work.assessment.stage == Stage::Inspecting && work.assessment.trouble.is_none();
+        Ok((!(is_due && tx.node().await?.online), view::work(&tx.team, work)))
+    })
+    .await
 }
 
 pub async fn accept_work(call: Call, request: v1::AcceptWorkRequest) -> Result<v1::AcceptWorkResponse> {
@@ -92,12 +88,8 @@ pub async fn update_work(call: Call, request: v1::UpdateWorkRequest) -> Result<v
 }
 
 pub async fn depend_work(call: Call, request: v1::DependWorkRequest) -> Result<v1::DependWorkResponse> {
-    limits::at_most(
-        "the request",
-        request.add.len().max(request.remove.len()),
-        limits::DEPENDENCIES,
-        "dependencies",
-    )?;
+    let most = request.add.len().max(request.remove.len());
+    limits::at_most("the request", most, limits::DEPENDENCIES, "dependencies")?;
     let work = change_work(&call, async |tx, actor, work| {
         let (add, remove) = futures::try_join!(tx.links(&request.add), tx.links(&request.remove))?;
         let reachable =
@@ -137,10 +129,10 @@ pub async fn change_work(
         if actor.is_agent() {
             tx.team.require_open(tx.run)?;
         }
-        let Some(change) = decide(tx, actor, &before).await? else {
-            return Ok(view::work(&tx.team, before));
+        let work = match decide(tx, actor, &before).await? {
+            Some(change) => tx.carry_out(actor.into(), &before, change).await?,
+            None => before,
         };
-        let work = tx.carry_out(actor.into(), &before, change).await?;
         Ok(view::work(&tx.team, work))
     });
     changed.await.map(Some)

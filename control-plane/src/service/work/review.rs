@@ -8,10 +8,7 @@ use harness_proto::{
 use super::lifecycle::change_work;
 use crate::{
     convert::parse,
-    domain::work::{
-        Status,
-        judging::{self, Ruling},
-    },
+    domain::work::judging::{self, Ruling},
     service::{
         call::{About, Call},
         nodes::queries::{another_answer, errand},
@@ -24,9 +21,8 @@ pub async fn review_work(call: Call, request: v1::ReviewWorkRequest) -> Result<v
         true => limits::text("the reason", request.reason)?,
         false => limits::required_text("the reason", "--reason", request.reason)?,
     };
-    Ok(v1::ReviewWorkResponse {
-        work: rule(&call, Ruling::Review { approve: request.approve, reason }).await?,
-    })
+    let ruling = Ruling::Review { approve: request.approve, reason };
+    Ok(v1::ReviewWorkResponse { work: rule(&call, ruling).await? })
 }
 
 pub async fn waive_gate(call: Call, request: v1::WaiveGateRequest) -> Result<v1::WaiveGateResponse> {
@@ -35,9 +31,8 @@ pub async fn waive_gate(call: Call, request: v1::WaiveGateRequest) -> Result<v1:
 }
 
 pub async fn rerun_gates(call: Call, request: v1::RerunGatesRequest) -> Result<v1::RerunGatesResponse> {
-    Ok(v1::RerunGatesResponse {
-        work: rule(&call, Ruling::Rerun { gate: parse::non_empty(request.gate) }).await?,
-    })
+    let ruling = Ruling::Rerun { gate: parse::non_empty(request.gate) };
+    Ok(v1::RerunGatesResponse { work: rule(&call, ruling).await? })
 }
 
 async fn rule(call: &Call, ruling: Ruling) -> Result<Option<v1::Work>> {
@@ -51,13 +46,9 @@ pub async fn read_gate_log(call: Call, request: v1::ReadGateLogRequest) -> Resul
     let (mut tx, _) = call.about(About::Work(request.work.parse()?)).query().await?;
     let work = tx.work()?;
     let named = parse::non_empty(request.gate).map(|gate| work.assessment.named(&gate)).transpose()?;
-    let doubted = work.assessment.verdicts.iter().filter(|verdict| !verdict.changed_tests.is_empty());
-    let worst = work
-        .assessment
-        .unclear()
-        .chain(doubted)
-        .chain(&work.assessment.verdicts)
-        .find(|verdict| verdict.has_log);
+    let verdicts = &work.assessment.verdicts;
+    let doubted = verdicts.iter().filter(|verdict| !verdict.changed_tests.is_empty());
+    let worst = work.assessment.unclear().chain(doubted).chain(verdicts).find(|verdict| verdict.has_log);
     let verdict = named.or(worst).filter(|verdict| verdict.has_log).ok_or_else(|| {
         Code::NotFound.because(
             format!("{} has no log{}", work.handle, if named.is_some() { " for that gate" } else { "" }),
@@ -83,10 +74,9 @@ pub async fn read_diff(call: Call, request: v1::ReadDiffRequest) -> Result<v1::R
                 "`harness work show` has what was submitted.",
             )
         })?;
-        let is_submitted = matches!(work.status(), Status::Review | Status::Done);
-        let has_no_worktree =
-            work.owner().and_then(|owner| tx.team.member(owner.id)).is_some_and(|it| it.session().is_none());
-        Ok(Task::Diff(match work.submission.candidate.filter(|_| is_submitted || has_no_worktree) {
+        let has_no_worktree = tx.team.owner_of(&work).is_some_and(|it| it.session().is_none());
+        let uses_candidate = work.is_submitted() || has_no_worktree;
+        Ok(Task::Diff(match work.submission.candidate.filter(|_| uses_candidate) {
             Some(to) => v1::DiffErrand { to, from: work.assessment.fork, stat: request.stat },
             None => v1::DiffErrand { to: format!("refs/heads/{branch}"), from: None, stat: request.stat },
         }))

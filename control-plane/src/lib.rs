@@ -145,7 +145,7 @@ impl ControlPlane {
     /// Needs no login: holding the database and the secret is all the authority there is.
     pub async fn invite_administrator(&self, name: &Name) -> Result<v1::Invitation> {
         let tx = self.0.db.connect().await?;
-        let person = store::person::welcome(&tx, name, true).await?;
+        let person = store::person::upsert(&tx, name, true).await?;
         let invitation = enrolment::invite(&self.0, &tx, Some(person), None).await?;
         drop(tx);
         enrolment::with_token(&self.0, invitation).await
@@ -186,7 +186,7 @@ impl ControlPlane {
             never = service.clone().run_timers() => match never {},
             never = webhooks::run(&service.db, &service.egress) => match never {},
             never = measuring::probe(&service) => match never {},
-            never = measuring::take_censuses(&service), if is_measured => match never {},
+            never = measuring::report_totals(&service), if is_measured => match never {},
             Some(served) = OptionFuture::from(probes.map(|it| it.serve(service.health.ready.subscribe()))) => served,
             () = expire_rows(&service.db, retention) => Ok(()),
         };

@@ -28,7 +28,7 @@ use tracing::{debug, warn};
 
 use crate::{
     convert::desired::Desired,
-    store::{self, Db, session::Mark},
+    store::{self, Db, session::TeamVersion},
 };
 
 /// The longest that a lost hint delays a turn. Each sweep is one query.
@@ -93,7 +93,7 @@ pub struct Hint<'a> {
 impl Drop for Hint<'_> {
     fn drop(&mut self) {
         let (wakeups, node) = (self.wakeups, self.is_for_node.then_some(self.node));
-        wakeups.poke(node, self.team, self.plan.take());
+        wakeups.wake(node, self.team, self.plan.take());
         if wakeups.has_peers.load(Ordering::Relaxed) {
             let node = node.map_or("-".to_owned(), |node| node.to_string());
             wakeups.outgoing.put(format!("{node} {}", self.team), None);
@@ -143,7 +143,7 @@ impl Wakeups {
         self.sweep.notify_one();
     }
 
-    fn poke(&self, node: Option<NodeId>, team: TeamId, mut plan: Option<Planned>) {
+    fn wake(&self, node: Option<NodeId>, team: TeamId, mut plan: Option<Planned>) {
         let streams = self.streams.lock();
         let mailboxes = node.and_then(|node| streams.get(&node)).into_iter().flatten();
         for mailbox in mailboxes.filter_map(Weak::upgrade) {
@@ -175,7 +175,7 @@ impl Wakeups {
             let Some((_, text)) = from_peer else { return };
             self.has_peers.store(true, Ordering::Relaxed);
             match text.split_once(' ') {
-                Some((node, team)) if let Ok(team) = team.parse() => self.poke(node.parse().ok(), team, None),
+                Some((node, team)) if let Ok(team) = team.parse() => self.wake(node.parse().ok(), team, None),
                 None if text == "hello" => self.outgoing.put("here".to_owned(), None),
                 _ => {}
             }
@@ -195,21 +195,23 @@ impl Wakeups {
     }
 
     async fn sweep(&self, db: &Db) -> Infallible {
-        let mut seen: HashSet<Mark> = HashSet::new();
+        let mut seen: HashSet<TeamVersion> = HashSet::new();
         loop {
             timeout(SWEEP_INTERVAL, self.sweep.notified()).await.ok();
             self.waiters.lock().retain(|_, waiters| !waiters.is_closed());
-            match self.marks(db).await {
-                Ok(marks) => {
-                    marks.difference(&seen).for_each(|mark| self.poke(Some(mark.node), mark.team, None));
-                    seen = marks;
+            match self.team_versions(db).await {
+                Ok(team_versions) => {
+                    team_versions
+                        .difference(&seen)
+                        .for_each(|version| self.wake(Some(version.node), version.team, None));
+                    seen = team_versions;
                 }
                 Err(error) => debug!(%error, "a sweep failed"),
             }
         }
     }
 
-    async fn marks(&self, db: &Db) -> Result<HashSet<Mark>> {
+    async fn team_versions(&self, db: &Db) -> Result<HashSet<TeamVersion>> {
         let nodes: Vec<NodeId> = {
             let mut streams = self.streams.lock();
             streams.retain(|_, mailboxes| {
@@ -218,6 +220,6 @@ impl Wakeups {
             });
             streams.keys().copied().collect()
         };
-        Ok(store::session::marks(&db.connect().await?, nodes).await?.into_iter().collect())
+        Ok(store::session::team_versions(&db.connect().await?, nodes).await?.into_iter().collect())
     }
 }

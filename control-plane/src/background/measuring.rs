@@ -13,8 +13,8 @@ use crate::{
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
 /// A pool that is merely busy is waited for.
 const PROBE_DEADLINE: Duration = Duration::from_secs(10);
-/// Each census is one query over the open runs.
-const CENSUS_INTERVAL: Duration = Duration::from_secs(10);
+/// The totals take one query over the open runs.
+const TOTALS_INTERVAL: Duration = Duration::from_secs(10);
 
 pub async fn probe(service: &Service) -> Infallible {
     let Health { ready, draining } = &service.health;
@@ -35,14 +35,14 @@ pub async fn probe(service: &Service) -> Infallible {
 }
 
 /// For as long as anybody collects metrics.
-pub async fn take_censuses(service: &Service) -> Infallible {
+pub async fn report_totals(service: &Service) -> Infallible {
     start_counting_turns();
     loop {
-        if let Ok(census) = async { store::space::census(&service.db.connect().await?).await }.await {
-            gauge("harness.runs.stranded", "Open runs whose Node is offline", census.stranded);
-            gauge("harness.runs.paused", "Paused runs", census.paused);
-            gauge("harness.alerts.open", "Alerts that are outstanding", census.alerts);
+        if let Ok(totals) = async { store::space::totals(&service.db.connect().await?).await }.await {
+            gauge("harness.runs.stranded", "Open runs whose Node is offline", totals.stranded);
+            gauge("harness.runs.paused", "Paused runs", totals.paused);
+            gauge("harness.alerts.open", "Alerts that are outstanding", totals.alerts);
         }
-        sleep(CENSUS_INTERVAL).await;
+        sleep(TOTALS_INTERVAL).await;
     }
 }

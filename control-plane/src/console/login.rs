@@ -55,7 +55,7 @@ pub async fn guard(State(site): State<Arc<Site>>, request: Request, next: Next) 
 
 /// Fetching a link spends nothing, so a chat's preview of it does no harm. The script posts it.
 pub async fn follow_link() -> Response {
-    pages::layout::entrance().into_response()
+    pages::layout::loading().into_response()
 }
 
 pub async fn log_in(page_request: PageRequest) -> Response {

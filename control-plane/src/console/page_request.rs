@@ -92,7 +92,7 @@ impl PageRequest {
         }
         // A navigation cannot carry the login, so the script asks again, with it. What the script asks has a header.
         let is_navigation = self.header(ASKED_BY).is_empty() && self.token().is_empty();
-        let page = if is_navigation { pages::layout::entrance() } else { pages::layout::refusal(&error) };
+        let page = if is_navigation { pages::layout::loading() } else { pages::layout::refusal(&error) };
         (status(&error), page).into_response()
     }
 }

@@ -24,11 +24,11 @@ use crate::domain::{
     },
 };
 
-/// An enum of the rules and its twin in the API: `From` the one to the other, and if it is named, a function back.
-macro_rules! twins {
+/// An enum of the rules and its counterpart in the API: `From` the one to the other, and if it is named, a function back.
+macro_rules! wire_enums {
     ($($own:ty = $wire:ident $variants:tt $(by $parse:ident)?;)+) => {$(
-        twins!(@from $own, $wire $variants);
-        $(twins!(@parse $parse, $own, $wire $variants);)?
+        wire_enums!(@from $own, $wire $variants);
+        $(wire_enums!(@parse $parse, $own, $wire $variants);)?
     )+};
     (@from $own:ty, $wire:ident { $($variant:ident),+ }) => {
         impl From<$own> for v1::$wire {
@@ -50,7 +50,7 @@ macro_rules! twins {
     };
 }
 
-twins! {
+wire_enums! {
     team::Permission = Permission { ReadOnly, WorkspaceWrite, FullAccess } by permission;
     Driver = Driver { HostDriven, ProviderDriven, UserDriven } by driver;
     team::Kind = MemberKind { Person, Managed, External, Ci };

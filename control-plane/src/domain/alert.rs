@@ -88,7 +88,7 @@ impl Alert {
         Self { quote: Some((author.into(), words.into())), ..self }
     }
 
-    pub fn letters(&self, seq: Seq) -> impl Iterator<Item = DeliveryContent> {
+    pub fn deliveries(&self, seq: Seq) -> impl Iterator<Item = DeliveryContent> {
         self.to.iter().map(move |&to| {
             // A turn to hear that money is running out would only spend more of it.
             let quiet = self.by == Some(to) || self.kind == Kind::BudgetWarning;

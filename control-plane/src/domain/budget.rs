@@ -37,13 +37,13 @@ pub struct Budget {
 /// One limit, and how much of it is used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gauge {
-    unit: TeamTx,
+    unit: Unit,
     used: i64,
     limit: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum TeamTx {
+enum Unit {
     Money,
     Tokens,
     Turns,
@@ -99,8 +99,8 @@ impl Budget {
         }
     }
 
-    fn limits(self) -> [(TeamTx, Option<i64>); 3] {
-        [(TeamTx::Money, self.microdollars), (TeamTx::Tokens, self.tokens), (TeamTx::Turns, self.turns)]
+    fn limits(self) -> [(Unit, Option<i64>); 3] {
+        [(Unit::Money, self.microdollars), (Unit::Tokens, self.tokens), (Unit::Turns, self.turns)]
     }
 
     fn gauges(self, used: Usage) -> impl Iterator<Item = Gauge> {
@@ -109,7 +109,7 @@ impl Budget {
     }
 }
 
-impl TeamTx {
+impl Unit {
     fn of(self, amount: i64) -> String {
         match self {
             Self::Money => harness_proto::text::dollars(amount as f64 / MICRODOLLARS),

@@ -1,4 +1,4 @@
-//! Post: mail whose sender need not be in its recipient's Team. Direct messages and all news of Requests go this way.
+//! Mail whose sender need not be in its recipient's Team. Direct messages and all news of Requests go this way.
 //!
 //! Sending it only adds a row, and the recipient's Team takes that in under its own lock. So no command holds two Teams.
 
@@ -95,7 +95,8 @@ pub struct CrossTeamMessage {
     pub ends_waits: bool,
     /// The Work of the recipient's Team that it is about.
     pub work: Option<WorkId>,
-    pub mark: Origin,
+    #[serde(rename = "mark")]
+    pub origin: Origin,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -112,7 +113,7 @@ pub enum Reader {
     Nobody,
 }
 
-/// What a Message that came by post has besides.
+/// What a Message that came this way has besides.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Origin {
     pub from: Address,
@@ -123,7 +124,7 @@ pub struct Origin {
 
 impl CrossTeamMessage {
     /// One that wakes nobody.
-    pub fn note(mark: Origin, to: Address, body: String) -> Self {
+    pub fn note(origin: Origin, to: Address, body: String) -> Self {
         Self {
             id: MessageId::generate(),
             to,
@@ -135,7 +136,7 @@ impl CrossTeamMessage {
             lasts: false,
             ends_waits: false,
             work: None,
-            mark,
+            origin,
         }
     }
 
@@ -155,12 +156,12 @@ impl CrossTeamMessage {
 
     /// What was unread in `old` when that was succeeded. An open Request is asked again, or cancelled, by itself.
     pub fn forwarded(message: Message, old: &Team, to: Address) -> Option<Self> {
-        let Message { sender, content, kind, work, postmark, .. } = message;
+        let Message { sender, content, kind, work, origin, .. } = message;
         let about = work.map(|work| format!(", about its {}", work.handle)).unwrap_or_default();
         let notice = format!("It was unread in Team {}{about}. To answer, send new mail.", old.name);
-        let mark = match postmark {
-            Some(mark) if mark.request.is_some() && content.response_required => return None,
-            Some(mark) => mark,
+        let origin = match origin {
+            Some(origin) if origin.request.is_some() && content.response_required => return None,
+            Some(origin) => origin,
             None => {
                 let gone = || Address { name: sender.name, person: None, place: None };
                 let from = old.member(sender.id).map_or_else(gone, |it| Address::member(old, it));
@@ -171,7 +172,7 @@ impl CrossTeamMessage {
             content.options.iter().fold(content.body, |all, option| format!("{all}\n\nOption: {option}"));
         let is_kept = matches!(kind, message::Kind::Answer | message::Kind::Progress);
         let kind = if is_kept { kind } else { message::Kind::Note };
-        Some(Self { kind, ..Self::note(mark, to, body) })
+        Some(Self { kind, ..Self::note(origin, to, body) })
     }
 
     /// `owner` is that of its Work. `None` if nobody in `team` is to have it.
@@ -188,8 +189,8 @@ impl CrossTeamMessage {
 
     /// The Message that it becomes, as the Team's latest event.
     pub fn into_message(self, team: &Team, to: &Member, work: Option<Subject>) -> Message {
-        let Self { id, kind, body, urgency, wakes, lasts, mark, .. } = self;
-        let sender = mark.from.place.as_ref().map_or(MembershipId(mark.from.id()), |place| place.member);
+        let Self { id, kind, body, urgency, wakes, lasts, origin, .. } = self;
+        let sender = origin.from.place.as_ref().map_or(MembershipId(origin.from.id()), |place| place.member);
         let delivery = Delivery {
             from: team.member(sender).map(|member| member.id),
             urgency,
@@ -200,14 +201,14 @@ impl CrossTeamMessage {
         Message {
             id,
             seq: team.seq,
-            sender: Holder { id: sender, name: mark.from.name.clone() },
+            sender: Holder { id: sender, name: origin.from.name.clone() },
             kind,
             content: Content { urgency, response_required: lasts, ..Content::plain(body) },
             work,
-            correlation: mark.request.map_or(id.0, |request| request.0),
+            correlation: origin.request.map_or(id.0, |request| request.0),
             causation: None,
             copies: vec![Copy { delivery, to: to.name.clone(), in_turn: false }],
-            postmark: Some(mark),
+            origin: Some(origin),
             created_at: None,
         }
     }

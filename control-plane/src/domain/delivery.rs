@@ -109,8 +109,8 @@ pub struct Delivery {
     pub holds: Option<WorkId>,
     pub state: State,
     pub proof: Option<Proof>,
-    pub chase: Reminder,
-    /// Since it was last queued, delivered or chased.
+    pub reminder: Reminder,
+    /// Since it was last queued, delivered or reminded of.
     pub age: Duration,
 }
 
@@ -131,7 +131,7 @@ impl Delivery {
             holds: None,
             state: State::Queued,
             proof: None,
-            chase: Reminder::None,
+            reminder: Reminder::None,
             age: Duration::ZERO,
         }
     }
@@ -147,14 +147,14 @@ impl Delivery {
 
     /// Whether a turn may carry it. What may already have arrived is never pushed again, except as the one reminder.
     pub fn is_to_push(&self) -> bool {
-        self.state == State::Queued || (self.chase == Reminder::Due && self.is_outstanding())
+        self.state == State::Queued || (self.reminder == Reminder::Due && self.is_outstanding())
     }
 
     /// The recipient has read it for itself.
     pub fn pull(&mut self) {
         (self.state, self.proof) = (State::Delivered, self.proof.or(Some(Proof::Pull)));
-        if self.chase == Reminder::Due {
-            self.chase = Reminder::Repeated;
+        if self.reminder == Reminder::Due {
+            self.reminder = Reminder::Repeated;
         }
     }
 
@@ -211,7 +211,7 @@ impl DeliveryContent {
 }
 
 impl Notice {
-    pub fn letter(&self, seq: Seq, actor: Actor, work: &Work) -> DeliveryContent {
+    pub fn delivery(&self, seq: Seq, actor: Actor, work: &Work) -> DeliveryContent {
         let gives_work = self.kind.gives_work();
         let delivery = Delivery {
             from: actor.id(),

@@ -23,7 +23,7 @@ words! {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Lesson {
+pub struct InsightContent {
     pub claim: String,
     pub basis: Basis,
     pub confidence: Confidence,
@@ -40,7 +40,7 @@ pub struct Insight {
     pub id: InsightId,
     pub status: Status,
     pub version: Version,
-    pub lesson: Lesson,
+    pub lesson: InsightContent,
     pub decided_by: Option<String>,
     pub superseded_by: Option<InsightId>,
     pub corrections: Vec<InsightId>,
@@ -86,8 +86,8 @@ impl Insight {
             "A correction of an Insight, for you to decide: `harness insight show {id}`, then `insight accept` or `insight reject`."
         );
         let tell = |decider: Address| {
-            let mark = Origin { from: by.clone(), request: None, notice: notice.clone() };
-            let note = CrossTeamMessage::note(mark, Address { place: None, ..decider }, claim.to_owned());
+            let origin = Origin { from: by.clone(), request: None, notice: notice.clone() };
+            let note = CrossTeamMessage::note(origin, Address { place: None, ..decider }, claim.to_owned());
             CrossTeamMessage { lasts: true, ..note }
         };
         deciders.into_iter().filter(|decider| decider.id() != by.id()).map(tell).collect()

@@ -49,8 +49,8 @@ pub struct Message {
     pub correlation: Uuid,
     pub causation: Option<MessageId>,
     pub copies: Vec<Copy>,
-    /// Set if it came by post.
-    pub postmark: Option<Origin>,
+    /// Set if it came as a cross-Team message.
+    pub origin: Option<Origin>,
     /// The database's time, once it is stored.
     pub created_at: Option<SystemTime>,
 }
@@ -146,9 +146,9 @@ impl Copy {
 pub fn send(team: &Team, sender: &Member, draft: Draft, questions: &[Delivery]) -> Result<Sending> {
     if let Some(cause) = &draft.cause {
         cause.check_reader(team, sender)?;
-        if let Some(mark) = cause.postmark.as_ref().filter(|_| draft.to.is_empty()) {
+        if let Some(origin) = cause.origin.as_ref().filter(|_| draft.to.is_empty()) {
             let cause = "that Message came from a Request or from outside the Team, so a reply would not reach its sender";
-            return Err(Code::InvalidArgument.because(cause, &mark.notice));
+            return Err(Code::InvalidArgument.because(cause, &origin.notice));
         }
     }
     let (recipients, kind) = (recipients(team, sender, &draft)?, kind_of(&draft));
@@ -167,7 +167,7 @@ pub fn send(team: &Team, sender: &Member, draft: Draft, questions: &[Delivery]) 
         correlation: correlation.or(inherited).or(work.map(|work| work.id.0)).unwrap_or(id.0),
         causation: cause.as_ref().map(|cause| cause.id),
         copies: Vec::new(),
-        postmark: None,
+        origin: None,
         created_at: None,
     };
 

@@ -237,7 +237,7 @@ mod tests {
             let letter = DeliveryContent::blank(sent.copies[0].delivery.clone(), "dev", None);
             DeliveryContent { message: Some(sent), ..letter }
         });
-        let handover = Notice { to: lead.id, kind: Kind::Resumed }.letter(Seq(1), dev.into(), &work);
+        let handover = Notice { to: lead.id, kind: Kind::Resumed }.delivery(Seq(1), dev.into(), &work);
         let letters: Vec<DeliveryContent> = [handover].into_iter().chain(mail).collect();
         let plan = Plan {
             id: TurnId::generate(),

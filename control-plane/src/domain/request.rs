@@ -105,7 +105,7 @@ pub struct Asked {
 
 /// What a caller is to one Request.
 #[derive(Clone, Debug)]
-pub struct Hand {
+pub struct RequestActor {
     pub who: Address,
     /// A person, and no agent on their login.
     pub in_person: bool,
@@ -123,16 +123,16 @@ pub struct Grounds {
 /// A Request as it is afterwards, and who is to hear of that.
 pub type Change = (Request, Vec<CrossTeamMessage>);
 
-impl Hand {
+impl RequestActor {
     pub fn new<'a>(who: Address, in_person: bool, teams: impl IntoIterator<Item = &'a Team>) -> Self {
-        let mut hand = Self { who, in_person, teams: Vec::new(), governs: Vec::new() };
+        let mut actor = Self { who, in_person, teams: Vec::new(), governs: Vec::new() };
         for team in teams {
-            let placed = hand.who.place.as_ref().and_then(|place| team.member(place.member));
-            let Some(member) = hand.who.person.map_or(placed, |id| team.person(id)) else { continue };
-            hand.teams.push(team.id);
-            hand.governs.extend(team.governed_by(member).then_some(team.id));
+            let placed = actor.who.place.as_ref().and_then(|place| team.member(place.member));
+            let Some(member) = actor.who.person.map_or(placed, |id| team.person(id)) else { continue };
+            actor.teams.push(team.id);
+            actor.governs.extend(team.governed_by(member).then_some(team.id));
         }
-        hand
+        actor
     }
 
     fn governs(&self, party: &Address) -> bool {
@@ -210,24 +210,24 @@ impl Request {
             || (self.status == Status::Requested && self.answer() == Some(Answer::Act))
     }
 
-    fn is_for(&self, hand: &Hand) -> bool {
-        if self.kind() == Kind::Delegation { hand.governs(&self.to) } else { hand.who.id() == self.to.id() }
+    fn is_for(&self, actor: &RequestActor) -> bool {
+        if self.kind() == Kind::Delegation { actor.governs(&self.to) } else { actor.who.id() == self.to.id() }
     }
 
-    fn is_from(&self, hand: &Hand) -> bool {
-        hand.governs(&self.from) || (hand.who.id() == self.from.id() && self.kind() != Kind::Delegation)
+    fn is_from(&self, actor: &RequestActor) -> bool {
+        actor.governs(&self.from) || (actor.who.id() == self.from.id() && self.kind() != Kind::Delegation)
     }
 
-    pub fn check_reader(&self, hand: &Hand) -> Result<()> {
-        if hand.is_with(&self.from) || hand.is_with(&self.to) {
+    pub fn check_reader(&self, actor: &RequestActor) -> Result<()> {
+        if actor.is_with(&self.from) || actor.is_with(&self.to) {
             return Ok(());
         }
         Err(Code::NotAuthorized
             .because("you have no part in that Request", "`harness request list` shows yours."))
     }
 
-    fn check_addressee(&self, hand: &Hand) -> Result<()> {
-        if self.kind() == Kind::Authorization && !hand.in_person {
+    fn check_addressee(&self, actor: &RequestActor) -> Result<()> {
+        if self.kind() == Kind::Authorization && !actor.in_person {
             return Err(Code::NotAuthorized.because(
                 "no agent decides an authorization, not even on a person's login",
                 format!(
@@ -236,7 +236,7 @@ impl Request {
                 ),
             ));
         }
-        if !self.is_for(hand) {
+        if !self.is_for(actor) {
             let whom = if self.kind() == Kind::Delegation { "the Host of " } else { "" };
             return Err(Code::NotAuthorized
                 .because(format!("that Request is for {whom}{}", self.addressee()), "Leave it to them."));
@@ -256,12 +256,12 @@ impl Request {
 
     pub fn respond(
         &self,
-        hand: &Hand,
+        actor: &RequestActor,
         expected: Option<Version>,
         answer: Answer,
         text: String,
     ) -> Result<Change> {
-        self.check_addressee(hand)?;
+        self.check_addressee(actor)?;
         self.check_version(expected)?;
         if self.status.is_final() {
             return Err(Code::InvalidTransition.because(
@@ -276,23 +276,23 @@ impl Request {
             ));
         }
         let after =
-            Self { response: Some(Response { answer, text, by: hand.who.to_string() }), ..self.changed() };
-        let posts = news::for_asker(&after, &hand.who, true);
-        Ok((after, posts))
+            Self { response: Some(Response { answer, text, by: actor.who.to_string() }), ..self.changed() };
+        let messages = news::for_asker(&after, &actor.who, true);
+        Ok((after, messages))
     }
 
     pub fn step(
         &self,
-        hand: &Hand,
+        actor: &RequestActor,
         expected: Option<Version>,
         to: Status,
         grounds: Grounds,
     ) -> Result<Change> {
         // Whoever is on both sides cancels as the addressee, which needs nobody's consent.
         let is_withdrawal =
-            to == Status::Cancelled && self.is_from(hand) && self.check_addressee(hand).is_err();
+            to == Status::Cancelled && self.is_from(actor) && self.check_addressee(actor).is_err();
         if !is_withdrawal {
-            self.check_addressee(hand)?;
+            self.check_addressee(actor)?;
         }
         self.check_version(expected)?;
         self.check_move(to, &grounds)?;
@@ -300,13 +300,13 @@ impl Request {
         if is_withdrawal && self.delegation.target.is_some() {
             let mut after = Self { reason: grounds.reason, ..self.changed() };
             after.delegation.cancellation_requested = true;
-            let posts =
-                (!self.delegation.cancellation_requested).then(|| news::for_addressee(&after, &hand.who));
-            return Ok((after, Vec::from_iter(posts)));
+            let messages =
+                (!self.delegation.cancellation_requested).then(|| news::for_addressee(&after, &actor.who));
+            return Ok((after, Vec::from_iter(messages)));
         }
-        let (after, mut posts) = self.moved(&hand.who, to, grounds);
-        posts.extend(is_withdrawal.then(|| news::for_addressee(&after, &hand.who)));
-        Ok((after, posts))
+        let (after, mut messages) = self.moved(&actor.who, to, grounds);
+        messages.extend(is_withdrawal.then(|| news::for_addressee(&after, &actor.who)));
+        Ok((after, messages))
     }
 
     fn check_move(&self, to: Status, grounds: &Grounds) -> Result<()> {
@@ -354,19 +354,19 @@ impl Request {
         };
         if let Some(answer) = answer {
             let text = after.explanation();
-            let text = if text.is_empty() { after.standing().to_owned() } else { text };
+            let text = if text.is_empty() { after.status_word().to_owned() } else { text };
             after.response = Some(Response { answer, text, by: by.to_string() });
         }
-        let posts = news::for_asker(&after, by, answer.is_some());
-        (after, posts)
+        let messages = news::for_asker(&after, by, answer.is_some());
+        (after, messages)
     }
 
     /// For when one of its parties is gone.
     pub fn abandoned(&self, gone: &Address, reason: &str) -> Change {
-        let (after, mut posts) =
+        let (after, mut messages) =
             self.moved(gone, Status::Cancelled, Grounds { reason: reason.to_owned(), evidence: Vec::new() });
-        posts.push(news::for_addressee(&after, gone));
-        (after, posts)
+        messages.push(news::for_addressee(&after, gone));
+        (after, messages)
     }
 
     /// What its addressee is first sent.
@@ -380,7 +380,7 @@ impl Request {
     }
 
     /// Its status, in the word that says most.
-    fn standing(&self) -> &'static str {
+    fn status_word(&self) -> &'static str {
         match (self.kind(), self.status) {
             (Kind::Authorization, _) if self.is_approved() => "approved",
             (Kind::Authorization, Status::Requested) => "not decided",

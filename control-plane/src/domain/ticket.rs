@@ -31,7 +31,7 @@ pub struct Ticket {
 }
 
 #[derive(Clone, Debug)]
-pub struct Application {
+pub struct TicketRequest {
     pub name: Name,
     pub role: Option<Name>,
     pub ci: bool,
@@ -67,7 +67,7 @@ pub fn lifetime(seconds: u32, ci: bool) -> Result<Duration> {
 
 /// Whoever makes a ticket can use it. So no agent makes one that would let it speak for CI or for an existing member,
 /// or work outside its own sandbox.
-pub fn issue(team: &Team, actor: &Member, asked: Application, existing: &[Ticket]) -> Result<Holder> {
+pub fn issue(team: &Team, actor: &Member, asked: TicketRequest, existing: &[Ticket]) -> Result<Holder> {
     team.require_host(actor, "make a ticket")?;
     let is_confined = actor.session().is_some_and(|session| session.permission < Permission::FullAccess);
     let barred = [

@@ -180,19 +180,18 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
     }
     let verb = if work.status() == Status::Open { "start" } else { "submit" };
     let its_move = reason(format!("{name} has yet to {verb} it."), vec![owner.id], nudge.clone());
-    let Some((situation, standing)) = situation.and_then(|run| Some((run, run.members.get(&owner.id)?)))
-    else {
+    let Some((situation, state)) = situation.and_then(|run| Some((run, run.members.get(&owner.id)?))) else {
         return its_move;
     };
-    let history = &standing.history;
-    let is_still = standing.turn.map(|turn| turn.standing_still);
-    if let Some((hold, session)) = standing.hold.zip(owner.session()) {
+    let history = &state.history;
+    let is_still = state.turn.map(|turn| turn.standing_still);
+    if let Some((hold, session)) = state.hold.zip(owner.session()) {
         let (awaits, next_step) = hold.explain(name, session.id);
         reason(awaits, people, next_step + ".")
     } else if is_still == Some(true) && situation.questions(owner.id).next().is_none() {
         let next_step = format!("`harness team-run interrupt --member {name}`.");
         reason(format!("{name}'s turn has stalled."), above, next_step)
-    } else if let Some(left) = history.parked_for(team.bounds).filter(|_| standing.turn.is_none()) {
+    } else if let Some(left) = history.parked_for(team.bounds).filter(|_| state.turn.is_none()) {
         let awaits = format!("{name} has met a rate or quota limit, and tries again in {}.", span(left));
         reason(awaits, people, "Wait, or try at once with `harness team-run resume`.")
     } else if is_still == Some(false) {

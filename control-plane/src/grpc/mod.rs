@@ -54,7 +54,7 @@ pub async fn serve(
     tokio::select! {
         served = serving => served.map_err(Error::internal),
         () = report_health(&service, reporter) => Ok(()),
-        () = edge.limiter.forget_the_quiet() => Ok(()),
+        () = edge.limiter.prune() => Ok(()),
     }
 }
 

@@ -52,7 +52,7 @@ impl Limiter {
     }
 
     /// Never returns.
-    pub async fn forget_the_quiet(&self) {
+    pub async fn prune(&self) {
         loop {
             sleep(Duration::from_mins(1)).await;
             self.calls.retain_recent();

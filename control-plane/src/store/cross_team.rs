@@ -1,4 +1,4 @@
-//! Post on its way into a Team, and post that waits for a person outside any.
+//! Messages on their way into a Team, and those that wait for a person outside any. Their table is `post`.
 
 use std::time::SystemTime;
 
@@ -16,9 +16,9 @@ pub type Personal = (i64, CrossTeamMessage, SystemTime);
 /// More than this waits for the next look.
 const BATCH: i64 = 200;
 
-pub fn send(post: CrossTeamMessage) -> Statement {
-    let team = post.to.team();
-    insert! { post { team_id: team, person_id: post.to.person.filter(|_| team.is_none()), record: post } }
+pub fn send(message: CrossTeamMessage) -> Statement {
+    let team = message.to.team();
+    insert! { post { team_id: team, person_id: message.to.person.filter(|_| team.is_none()), record: message } }
 }
 
 /// Oldest first. It needs the Team's lock.

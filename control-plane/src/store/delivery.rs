@@ -53,7 +53,7 @@ const QUOTE_BYTES: usize = 16 << 10;
 rows! {
     Delivery {
         id, seq, to: member_id, from: sender_id, class: (class), topic, urgency, wakes, lasts, awaited, holds: holds_id,
-        state, proof, chase, age: (|row| row.duration("age").map(Option::unwrap_or_default)),
+        state, proof, reminder: chase, age: (|row| row.duration("age").map(Option::unwrap_or_default)),
     }
     // Without its Message, which `message::enclose` adds.
     DeliveryContent { delivery: _, sender, text, quote, work: [work_id], title, message: (), created_at }
@@ -372,12 +372,12 @@ pub fn answer(team: TeamId, messages: Vec<Uuid>) -> Statement {
     )
 }
 
-pub fn chase(team: TeamId, delivery: &Delivery) -> Statement {
+pub fn save_reminder(team: TeamId, delivery: &Delivery) -> Statement {
     sql!(
         "UPDATE delivery SET chase = $3, touched_at = now() WHERE team_id = $1 AND id = $2",
         team,
         delivery.id,
-        delivery.chase,
+        delivery.reminder,
     )
 }
 

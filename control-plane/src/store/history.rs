@@ -70,7 +70,7 @@ pub fn hold_back(team: TeamId, run: RunId, member: MembershipId, seq: Seq) -> St
     )
 }
 
-/// The way is clear again for `member`, or for everyone, with all their continuations and retries.
+/// Gives `member`, or everyone, all their continuations and retries again, and ends any hold.
 pub fn clear(team: TeamId, run: RunId, member: Option<MembershipId>) -> Statement {
     sql!(
         "UPDATE member_run SET cleared = true, held_seq = NULL, continuations = 0, failures = 0, failure = NULL,

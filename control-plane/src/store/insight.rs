@@ -12,7 +12,7 @@ use super::{
     search::{self, query, vector},
     sql,
 };
-use crate::domain::insight::{Insight, Lesson, Status};
+use crate::domain::insight::{Insight, InsightContent, Status};
 
 const PAGE: i64 = 20;
 
@@ -70,7 +70,7 @@ pub async fn version_of(tx: &Tx, kind: RecordType, id: Uuid) -> Result<Option<Ve
     tx.optional(statement).await
 }
 
-pub fn insert(id: InsightId, lesson: Lesson) -> Statement {
+pub fn insert(id: InsightId, lesson: InsightContent) -> Statement {
     let locators = lesson.evidence.iter().map(|(_, locator)| &**locator);
     let rest: Vec<&str> =
         [&*lesson.limitations, &lesson.correction_reason].into_iter().chain(locators).collect();

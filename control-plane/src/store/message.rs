@@ -19,7 +19,7 @@ use crate::domain::{
 rows! {
     Message {
         id, seq, kind, content: _, work: [work_id], correlation: correlation_id, causation: causation_id, copies: (),
-        sender: (|row| Ok(Holder { id: row.get("sender_id")?, name: row.get("sender")? })), postmark, created_at,
+        sender: (|row| Ok(Holder { id: row.get("sender_id")?, name: row.get("sender")? })), origin: postmark, created_at,
     }
     Content { body, urgency, desired_response, response_required, options, recommended }
     Copy { delivery: _, to: name, in_turn }
@@ -151,6 +151,6 @@ pub fn insert(team: TeamId, message: &Message) -> Statement {
         kind: message.kind, body: content.body, work_id: message.work.map(|work| work.id),
         correlation_id: message.correlation, causation_id: message.causation, urgency: content.urgency,
         desired_response: content.desired_response, response_required: content.response_required,
-        options: content.options, recommended: content.recommended, postmark: message.postmark.clone(),
+        options: content.options, recommended: content.recommended, postmark: message.origin.clone(),
     } }
 }

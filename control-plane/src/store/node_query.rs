@@ -1,4 +1,4 @@
-//! Errands: requests for a Node, and its answers, in rows that expire.
+//! Queries for a Node, and its answers, in rows of `errand` that expire.
 
 use std::time::Duration;
 

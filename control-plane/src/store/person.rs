@@ -38,7 +38,7 @@ pub async fn list(tx: &Tx, after: &str) -> Result<Page<Person>> {
 }
 
 /// Makes the person if they are new. One who was revoked starts again without their old rank or logins.
-pub async fn welcome(tx: &Tx, name: &Name, admin: bool) -> Result<PersonId> {
+pub async fn upsert(tx: &Tx, name: &Name, admin: bool) -> Result<PersonId> {
     let statement = sql!(
         "INSERT INTO person (id, name, name_key, admin) VALUES ($1, $2, $3, $4)
          ON CONFLICT (name_key) DO UPDATE

@@ -17,7 +17,7 @@ use crate::domain::{
     session, succession, team, turn, work,
 };
 
-type Coded<T> = Result<T, Box<dyn StdError + Send + Sync>>;
+type SqlResult<T> = Result<T, Box<dyn StdError + Send + Sync>>;
 
 pub struct Row(pub(super) tokio_postgres::Row);
 
@@ -116,8 +116,8 @@ impl<A: FromRow, B: FromRow, C: FromRow> FromRow for (A, B, C) {
 macro_rules! stored_as {
     ($Stored:ty, $encode:expr, $decode:expr; $($Type:ty),+) => {$(
         impl<'a> FromSql<'a> for $Type {
-            fn from_sql(kind: &Type, raw: &'a [u8]) -> Coded<Self> {
-                ($decode as fn($Stored) -> Coded<Self>)(FromSql::from_sql(kind, raw)?)
+            fn from_sql(kind: &Type, raw: &'a [u8]) -> SqlResult<Self> {
+                ($decode as fn($Stored) -> SqlResult<Self>)(FromSql::from_sql(kind, raw)?)
             }
 
             fn accepts(kind: &Type) -> bool {
@@ -126,7 +126,7 @@ macro_rules! stored_as {
         }
 
         impl ToSql for $Type {
-            fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Coded<IsNull> {
+            fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> SqlResult<IsNull> {
                 $encode(self).to_sql(kind, out)
             }
 
@@ -148,6 +148,6 @@ stored_as! {
 }
 stored_as! {
     Json<Self>, Json, |json| Ok(json.0);
-    cross_team::CrossTeamMessage, cross_team::Origin, insight::Lesson, request::Request, succession::Succession,
+    cross_team::CrossTeamMessage, cross_team::Origin, insight::InsightContent, request::Request, succession::Succession,
     work::assessment::Assessment
 }

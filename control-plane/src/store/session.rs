@@ -67,7 +67,7 @@ rows! {
     }
     Session { id: session_id, provider, model, driver, permission }
     Place { team_id, team, node: node_id, node_name: node }
-    Mark { node: node_id, team: id, revision, seq, draining }
+    TeamVersion { node: node_id, team: id, revision, seq, draining }
 }
 
 /// `None` once its Node has reported it gone. That can be after its member was removed.
@@ -143,7 +143,7 @@ pub async fn team_of(tx: &Tx, id: SessionId) -> Result<Option<TeamId>> {
 
 /// Everything that a Team's turns depend on changes one of these.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Mark {
+pub struct TeamVersion {
     pub node: NodeId,
     pub team: TeamId,
     revision: Revision,
@@ -153,7 +153,7 @@ pub struct Mark {
 }
 
 /// The Teams with live sessions on these Nodes.
-pub async fn marks(tx: &Tx, nodes: Vec<NodeId>) -> Result<Vec<Mark>> {
+pub async fn team_versions(tx: &Tx, nodes: Vec<NodeId>) -> Result<Vec<TeamVersion>> {
     let statement = sql!(
         "SELECT t.node_id, t.id, t.revision, t.seq, n.draining FROM unnest($1::uuid[]) wanted,
              LATERAL (SELECT draining FROM node WHERE id = wanted OFFSET 0) n,

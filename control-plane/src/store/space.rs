@@ -15,7 +15,7 @@ pub struct Space {
 
 rows! {
     Space { name, address, ca_certificate, ca_key_sealed }
-    Census { stranded, paused, alerts }
+    Totals { stranded, paused, alerts }
 }
 
 pub async fn get(tx: &Tx) -> Result<Option<Space>> {
@@ -49,14 +49,14 @@ pub async fn epoch(tx: &Tx) -> Result<Uuid> {
 }
 
 /// What an operator watches in the whole space.
-pub struct Census {
+pub struct Totals {
     /// Open runs whose Node is offline.
     pub stranded: i64,
     pub paused: i64,
     pub alerts: i64,
 }
 
-pub async fn census(tx: &Tx) -> Result<Census> {
+pub async fn totals(tx: &Tx) -> Result<Totals> {
     let statement = sql!(
         "SELECT count(*) FILTER (WHERE n.online_until IS NULL OR n.online_until < now()) AS stranded,
                 count(*) FILTER (WHERE r.status = 'paused') AS paused,

@@ -59,8 +59,8 @@ pub async fn dependents(
     tx.all(statement).await
 }
 
-/// The successor has its predecessor's leave to delegate, and the leave that others gave that.
-pub fn inherit_leaves(successor: TeamId, predecessor: TeamId) -> Statement {
+/// The successor allows delegation with the Teams that its predecessor did, and they with it.
+pub fn inherit_allowed(successor: TeamId, predecessor: TeamId) -> Statement {
     sql!(
         "INSERT INTO delegation_leave
          SELECT $1::uuid, other_id FROM delegation_leave WHERE team_id = $2

@@ -186,7 +186,7 @@ pub fn allow(team: TeamId, other: TeamId, allowed: bool) -> Statement {
     }
 }
 
-/// The Teams whose time to be looked at has come, in which a lease has run out, or for which there is post.
+/// The Teams whose time to be looked at has come, in which a lease has run out, or for which another has a message.
 pub async fn due(tx: &Tx) -> Result<Vec<TeamId>> {
     let statement = sql!(
         "(SELECT id FROM team WHERE due_at <= now() ORDER BY due_at LIMIT 1000)

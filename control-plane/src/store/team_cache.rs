@@ -38,7 +38,7 @@ pub struct TeamRow {
 }
 
 /// A member's Work in progress, or its open turn and the Work which that is about.
-struct Occupation {
+struct Activity {
     member: MembershipId,
     handle: Option<Handle>,
     is_turn: bool,
@@ -48,7 +48,7 @@ rows! {
     TeamRow {
         revision, now, roster_id, host: host_id, seq, last_handle, latest_run: latest_run_id, run_is_open, archived, counters: _,
     }
-    Occupation { member, handle, is_turn }
+    Activity { member, handle, is_turn }
 }
 
 /// Selects a [`TeamRow`]. A command locks it, and so takes its turn among the Team's commands.
@@ -79,7 +79,7 @@ impl TeamCache {
                 if (revision, team.seq, team.counters) == (row.revision, seq, counters) =>
             {
                 if cfg!(debug_assertions) {
-                    let stored = occupy(team.clone(), occupations(tx, id).await?);
+                    let stored = with_activities(team.clone(), activities(tx, id).await?);
                     let busy =
                         |team: &Team| Vec::from_iter(team.members.iter().map(|it| (it.working_on, it.turn)));
                     assert_eq!(
@@ -90,11 +90,11 @@ impl TeamCache {
                 }
                 return Ok(team);
             }
-            Some((.., team)) => (team, occupations(tx, id).await?),
-            None => futures::try_join!(team::get(tx, id), occupations(tx, id))?,
+            Some((.., team)) => (team, activities(tx, id).await?),
+            None => futures::try_join!(team::get(tx, id), activities(tx, id))?,
         };
         let team = Team { host, seq, last_handle, latest_run, run_is_open, archived, counters, ..team };
-        let team = occupy(team, busy);
+        let team = with_activities(team, busy);
         self.put(row, row.revision, team.clone());
         Ok(team)
     }
@@ -109,7 +109,7 @@ impl TeamCache {
     }
 }
 
-async fn occupations(tx: &Tx, team: TeamId) -> Result<Vec<Occupation>> {
+async fn activities(tx: &Tx, team: TeamId) -> Result<Vec<Activity>> {
     let statement = sql!(
         "SELECT owner_id AS member, handle, false AS is_turn FROM work
          WHERE team_id = $1 AND status = 'in_progress' AND NOT by_runner
@@ -121,7 +121,7 @@ async fn occupations(tx: &Tx, team: TeamId) -> Result<Vec<Occupation>> {
     tx.all(statement).await
 }
 
-fn occupy(mut team: Team, busy: Vec<Occupation>) -> Team {
+fn with_activities(mut team: Team, busy: Vec<Activity>) -> Team {
     for member in &mut team.members {
         let own = |is_turn: bool| busy.iter().find(|it| (it.member, it.is_turn) == (member.id, is_turn));
         member.working_on = own(false).and_then(|work| work.handle);

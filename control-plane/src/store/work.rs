@@ -240,7 +240,7 @@ pub async fn board(tx: &Tx, team: TeamId, run: RunId, most: i64) -> Result<Vec<W
     tx.all(sql!(TEXT, team, run, most)).await
 }
 
-pub async fn links(tx: &Tx, team: TeamId, references: &[WorkRef]) -> Result<Vec<Existing>> {
+pub async fn summaries(tx: &Tx, team: TeamId, references: &[WorkRef]) -> Result<Vec<Existing>> {
     let (mut ids, mut handles) = (Vec::new(), Vec::new());
     for reference in references {
         match *reference {

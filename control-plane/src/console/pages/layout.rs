@@ -11,7 +11,7 @@ use super::{
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     /// Empty, until the script has fetched the page.
-    Entrance,
+    Loading,
     LoggedOut,
     Live,
     Still,
@@ -31,7 +31,7 @@ fn shell(title: &str, kind: Kind, body: Markup) -> Markup {
             }
             body data-live[kind == Kind::Live] data-logged-out[kind == Kind::LoggedOut] {
                 a.skip href="#content" { "Skip to the content" }
-                div #app aria-busy=[(kind == Kind::Entrance).then_some("true")] { (body) }
+                div #app aria-busy=[(kind == Kind::Loading).then_some("true")] { (body) }
                 p #connection role="status" hidden { "Reconnecting… What you see may be out of date." }
                 p #toast role="status" {}
             }
@@ -61,7 +61,7 @@ pub fn document(page: Page, around: &v1::GetGlobalWorkResponse, is_live: bool) -
 }
 
 /// What every address gives a browser that has just navigated to it. It is the same for everybody.
-pub fn entrance() -> Markup {
+pub fn loading() -> Markup {
     let body = html! {
         noscript {
             main.alone {
@@ -70,7 +70,7 @@ pub fn entrance() -> Markup {
             }
         }
     };
-    shell("Console", Kind::Entrance, body)
+    shell("Console", Kind::Loading, body)
 }
 
 pub fn refusal(error: &Error) -> Markup {

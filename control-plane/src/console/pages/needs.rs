@@ -57,14 +57,14 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
                             (ago(asked.created_at))
                         }, html! { (request::terms(asked)) (request::decision(asked)) }))
                     }
-                    @for message in messages(&needs).filter(asks) { (letter(message)) }
+                    @for message in messages(&needs).filter(asks) { (message_card(message)) }
                     @for own in &needs.alerts { (alert(own)) }
                     @if count(&needs) == 0 {
                         (empty("Nothing needs you", "Authorizations, questions, reviews and alerts from all your Teams appear here as they happen. `harness notify add desktop` tells you when you are not looking."))
                     }
                     @if needs.has_more { p.faint { "More is waiting behind these." } }
                 }
-                @if !notes.is_empty() { section #notes { h2 { "Unread" } div #unread.stack { @for message in notes { (letter(message)) } } } }
+                @if !notes.is_empty() { section #notes { h2 { "Unread" } div #unread.stack { @for message in notes { (message_card(message)) } } } }
                 @if !own.is_empty() {
                     section #own {
                         h2 { "Your Work" }
@@ -96,7 +96,7 @@ fn card(id: &str, kind: &str, heading: Markup, content: Markup) -> Markup {
     html! { article.card id={ "need-" (id) } { header { span.badge.(tone) { (label(kind)) } (heading) } (content) } }
 }
 
-fn letter(message: &v1::Message) -> Markup {
+fn message_card(message: &v1::Message) -> Markup {
     let heading = html! {
         strong { (message.from) } @if !message.team.is_empty() { a.faint href=(team_path(&message.team)) { (message.team) } }
         (work_link(&message.team, message.work.as_deref())) (ago(message.created_at))

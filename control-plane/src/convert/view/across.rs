@@ -1,4 +1,4 @@
-//! What belongs to no one Team: Requests, Insights, the directory, and a person's own post and notifiers.
+//! What belongs to no one Team: Requests, Insights, the directory, and a person's own mail and notifiers.
 
 use harness_proto::{
     text::{clip, web_address},
@@ -102,22 +102,22 @@ pub fn party(entry: Entry, score: f32) -> v1::Party {
     }
 }
 
-/// Post for a person outside any Team.
-pub fn personal_message((_, post, sent_at): Personal, state: v1::DeliveryState) -> v1::Message {
+/// Mail for a person outside any Team.
+pub fn personal_message((_, message, sent_at): Personal, state: v1::DeliveryState) -> v1::Message {
     let route = v1::Route::Inbox.into();
     let (state, proof) = (state.into(), (state == v1::DeliveryState::Delivered).then(|| "pull".to_owned()));
-    let copy = v1::MessageDelivery { to: post.to.to_string(), state, proof, route, repeated: false };
+    let copy = v1::MessageDelivery { to: message.to.to_string(), state, proof, route, repeated: false };
     v1::Message {
-        id: post.id.to_string(),
-        from: post.mark.from.to_string(),
-        kind: v1::MessageKind::from(post.kind).into(),
-        body: post.body,
-        correlation_id: post.mark.request.map_or(post.id.0, |id| id.0).to_string(),
+        id: message.id.to_string(),
+        from: message.origin.from.to_string(),
+        kind: v1::MessageKind::from(message.kind).into(),
+        body: message.body,
+        correlation_id: message.origin.request.map_or(message.id.0, |id| id.0).to_string(),
         deliveries: vec![copy],
         delivery: Some(route),
-        urgency: v1::Urgency::from(post.urgency).into(),
-        request_id: post.mark.request.map(|id| id.to_string()),
-        notice: Some(post.mark.notice),
+        urgency: v1::Urgency::from(message.urgency).into(),
+        request_id: message.origin.request.map(|id| id.to_string()),
+        notice: Some(message.origin.notice),
         created_at: Some(sent_at.into()),
         ..Default::default()
     }

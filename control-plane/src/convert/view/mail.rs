@@ -8,15 +8,15 @@ use crate::domain::{
     team::Team,
 };
 
-pub fn inbox(team: &Team, letters: Vec<DeliveryContent>) -> v1::ReadInboxResponse {
+pub fn inbox(team: &Team, contents: Vec<DeliveryContent>) -> v1::ReadInboxResponse {
     let mut inbox = v1::ReadInboxResponse::default();
-    for letter in letters {
-        match letter.delivery.class {
-            Class::Work(kind) => inbox.work_deliveries.push(work_delivery(team, letter, kind)),
-            Class::Mail(_) => inbox.messages.extend(letter.message.map(|enclosed| message(team, enclosed))),
+    for content in contents {
+        match content.delivery.class {
+            Class::Work(kind) => inbox.work_deliveries.push(work_delivery(team, content, kind)),
+            Class::Mail(_) => inbox.messages.extend(content.message.map(|enclosed| message(team, enclosed))),
             // An alert whose cause has gone would only mislead.
-            Class::Alert(_) if letter.delivery.state == State::Expired => {}
-            Class::Alert(_) => inbox.alerts.push(alert(team, letter)),
+            Class::Alert(_) if content.delivery.state == State::Expired => {}
+            Class::Alert(_) => inbox.alerts.push(alert(team, content)),
         }
     }
     inbox
@@ -25,7 +25,7 @@ pub fn inbox(team: &Team, letters: Vec<DeliveryContent>) -> v1::ReadInboxRespons
 pub fn message(team: &Team, message: Message) -> v1::Message {
     let deliveries: Vec<v1::MessageDelivery> = message.copies.iter().map(|own| copy(team, own)).collect();
     let route = deliveries.first().map(|first| first.route);
-    let origin = message.postmark.as_ref();
+    let origin = message.origin.as_ref();
     v1::Message {
         id: message.id.to_string(),
         from: origin.map_or_else(|| message.sender.name.to_string(), |origin| origin.from.to_string()),
@@ -63,37 +63,37 @@ fn copy(team: &Team, Copy { delivery, to, .. }: &Copy) -> v1::MessageDelivery {
         state: v1::DeliveryState::from(delivery.state).into(),
         proof: delivery.proof.map(|proof| proof.to_string()),
         route: route.into(),
-        repeated: delivery.chase != Reminder::None,
+        repeated: delivery.reminder != Reminder::None,
     }
 }
 
-pub fn alert(team: &Team, letter: DeliveryContent) -> v1::Alert {
+pub fn alert(team: &Team, content: DeliveryContent) -> v1::Alert {
     v1::Alert {
-        id: letter.delivery.id.to_string(),
-        kind: letter.delivery.class.kind().to_owned(),
-        to: team.name_of(letter.delivery.to).to_owned(),
-        text: letter.text,
-        detail: letter.quote,
-        work_id: letter.work.map(|work| work.id.to_string()),
-        work: letter.work.map(|work| work.handle.to_string()),
+        id: content.delivery.id.to_string(),
+        kind: content.delivery.class.kind().to_owned(),
+        to: team.name_of(content.delivery.to).to_owned(),
+        text: content.text,
+        detail: content.quote,
+        work_id: content.work.map(|work| work.id.to_string()),
+        work: content.work.map(|work| work.handle.to_string()),
         team: team.name.to_string(),
-        created_at: letter.created_at.map(Into::into),
+        created_at: content.created_at.map(Into::into),
     }
 }
 
-fn work_delivery(team: &Team, letter: DeliveryContent, kind: Kind) -> v1::WorkDelivery {
+fn work_delivery(team: &Team, content: DeliveryContent, kind: Kind) -> v1::WorkDelivery {
     v1::WorkDelivery {
-        id: letter.delivery.id.to_string(),
+        id: content.delivery.id.to_string(),
         kind: kind.to_string(),
-        work_id: letter.delivery.topic.to_string(),
-        work: letter.work.map(|work| work.handle.to_string()).unwrap_or_default(),
-        title: letter.title,
-        version: letter.work.map_or(0, |work| work.version.0),
-        from: letter.sender,
-        reason: letter.quote,
-        state: v1::DeliveryState::from(letter.delivery.state).into(),
-        proof: letter.delivery.proof.map(|proof| proof.to_string()),
-        created_at: letter.created_at.map(Into::into),
+        work_id: content.delivery.topic.to_string(),
+        work: content.work.map(|work| work.handle.to_string()).unwrap_or_default(),
+        title: content.title,
+        version: content.work.map_or(0, |work| work.version.0),
+        from: content.sender,
+        reason: content.quote,
+        state: v1::DeliveryState::from(content.delivery.state).into(),
+        proof: content.delivery.proof.map(|proof| proof.to_string()),
+        created_at: content.created_at.map(Into::into),
         team: team.name.to_string(),
     }
 }

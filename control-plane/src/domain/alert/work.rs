@@ -56,7 +56,7 @@ fn of_submission(team: &Team, work: &Work, owner: &Holder) -> Option<Alert> {
             Some(alert(Kind::Merge, people_in_charge(team), text).quoting("GitHub", address))
         }
         Stage::Judging if pending().next().is_none() => {
-            let text = format!("{name} submitted {handle} for review.{}", standing(team, work));
+            let text = format!("{name} submitted {handle} for review.{}", gate_summary(team, work));
             let review = alert(Kind::Review, judges(team, owner.id), text);
             Some(match &assessment.changed_tests()[..] {
                 [] => review.quoting(name, summary),
@@ -77,7 +77,7 @@ fn of_submission(team: &Team, work: &Work, owner: &Holder) -> Option<Alert> {
 }
 
 /// What its gates, which are all clear, rest on.
-fn standing(team: &Team, work: &Work) -> String {
+fn gate_summary(team: &Team, work: &Work) -> String {
     let assessment = &work.assessment;
     let shown = || assessment.with(GateStatus::Passed).filter(|verdict| verdict.is_evidence());
     let verified = shown().filter(|it| assessment.is_verified(it)).count();

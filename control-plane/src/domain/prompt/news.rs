@@ -68,7 +68,7 @@ fn advice(letter: &DeliveryContent, kind: alert::Kind) -> Option<String> {
 
 fn mail(team: &Team, letter: &DeliveryContent, message: &Message, most_bytes: usize) -> String {
     let (id, content) = (message.id, &message.content);
-    if let Some(mark) = &message.postmark {
+    if let Some(mark) = &message.origin {
         let standing = if mark.from.person.is_some() { "a person" } else { "an agent" };
         let about = message.work.map(|work| format!(", about {}", work.handle)).unwrap_or_default();
         let words = if content.body.is_empty() { String::new() } else { quoted(&content.body, most_bytes) };
@@ -88,7 +88,7 @@ fn mail(team: &Team, letter: &DeliveryContent, message: &Message, most_bytes: us
     facts.extend(message.work.map(|work| format!("about {}", work.handle)));
     facts.extend(content.desired_response.map(|desired| format!("wants {desired}")));
     facts.extend(message.causation.map(|cause| format!("in reply to {cause}")));
-    let heading = if letter.delivery.chase == Reminder::Due { "Reminder of message" } else { "Message" };
+    let heading = if letter.delivery.reminder == Reminder::Due { "Reminder of message" } else { "Message" };
 
     let options = content.options.iter().map(|option| {
         format!(

@@ -27,9 +27,9 @@ pub struct Progress {
     pub candidate: Option<String>,
 }
 
-/// `leaves` says whether each of the two has allowed the other.
-pub fn check_pair(names: [&str; 2], leaves: [bool; 2]) -> Result<()> {
-    let Some(lacking) = leaves.iter().position(|given| !given) else { return Ok(()) };
+/// `allowed` says whether each of the two has allowed the other.
+pub fn check_pair(names: [&str; 2], allowed: [bool; 2]) -> Result<()> {
+    let Some(lacking) = allowed.iter().position(|given| !given) else { return Ok(()) };
     let (team, other) = (names[lacking], names[1 - lacking]);
     Err(Code::NotAuthorized.because(
         format!("Team {team} has not allowed delegation with {other}"),

@@ -9,14 +9,14 @@ use crate::domain::{
     message,
 };
 
-fn post(request: &Request, by: &Address, to: &Address, notice: String, body: &str) -> CrossTeamMessage {
-    let mark = Origin { from: by.clone(), request: Some(request.id), notice };
-    let note = CrossTeamMessage::note(mark, to.clone(), clip(body, TEXT_BYTES).into_owned());
+fn note_about(request: &Request, by: &Address, to: &Address, notice: String, body: &str) -> CrossTeamMessage {
+    let origin = Origin { from: by.clone(), request: Some(request.id), notice };
+    let note = CrossTeamMessage::note(origin, to.clone(), clip(body, TEXT_BYTES).into_owned());
     CrossTeamMessage { urgency: request.asked.urgency, ..note }
 }
 
 /// Agents that ask each other questions for ever are a loop like any other.
-fn loudness(request: &Request, by: &Address) -> Wakes {
+fn wakes_for(request: &Request, by: &Address) -> Wakes {
     if by.person.is_none() && request.kind() == Kind::Question { Wakes::UnlessLooping } else { Wakes::Always }
 }
 
@@ -28,7 +28,11 @@ pub(super) fn for_addressee(request: &Request, by: &Address) -> CrossTeamMessage
     let work = request.delegation.target.or(shared_work).map(|(id, _)| id);
     if request.status.is_final() {
         let notice = format!("The {kind} {id} is {}, and needs nothing more of you.", request.status);
-        return CrossTeamMessage { reader, work, ..post(request, by, &request.to, notice, &request.reason) };
+        return CrossTeamMessage {
+            reader,
+            work,
+            ..note_about(request, by, &request.to, notice, &request.reason)
+        };
     }
 
     let choice = format!("`harness request accept {id}`, or `harness request decline {id} --reason R`");
@@ -44,14 +48,14 @@ pub(super) fn for_addressee(request: &Request, by: &Address) -> CrossTeamMessage
         (Kind::Delegation, _) => format!("A delegation. Accepting puts one Work on your board: {choice}."),
     };
     let body = if request.delegation.target.is_some() { request.reason.clone() } else { request.terms() };
-    let (kind, wakes) = (message::Kind::Question, loudness(request, by));
+    let (kind, wakes) = (message::Kind::Question, wakes_for(request, by));
     CrossTeamMessage {
         reader,
         work,
         kind,
         wakes,
         lasts: true,
-        ..post(request, by, &request.to, notice, &body)
+        ..note_about(request, by, &request.to, notice, &body)
     }
 }
 
@@ -59,7 +63,7 @@ pub(super) fn for_addressee(request: &Request, by: &Address) -> CrossTeamMessage
 pub(super) fn for_asker(request: &Request, by: &Address, is_response: bool) -> Vec<CrossTeamMessage> {
     let (id, kind, status) = (request.id, request.kind(), request.status);
     let response = request.response.as_ref().filter(|_| is_response);
-    let mut notice = format!("The {kind} {id} to {} is {}.", request.addressee(), request.standing());
+    let mut notice = format!("The {kind} {id} to {} is {}.", request.addressee(), request.status_word());
     notice.extend(response.map(|response| format!(" Its response is `{}`.", response.answer)));
     if let (Status::Completed, Some(commit)) = (status, &request.delegation.candidate) {
         notice += &format!(
@@ -72,10 +76,10 @@ pub(super) fn for_asker(request: &Request, by: &Address, is_response: bool) -> V
     let body = response.map_or_else(|| request.explanation(), |it| it.text.clone());
     let news = CrossTeamMessage {
         kind: if is_answer { message::Kind::Answer } else { message::Kind::Progress },
-        wakes: if is_answer { loudness(request, by) } else { Wakes::Never },
+        wakes: if is_answer { wakes_for(request, by) } else { Wakes::Never },
         ends_waits: is_answer || status.is_final(),
         work: request.work.map(|(id, _)| id),
-        ..post(request, by, &request.from, notice, &body)
+        ..note_about(request, by, &request.from, notice, &body)
     };
     if kind != Kind::Delegation {
         let reader = if is_own_act { Reader::Nobody } else { Reader::Itself };

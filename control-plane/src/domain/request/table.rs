@@ -6,11 +6,11 @@ use crate::domain::{delivery::Wakes, examples};
 const ALL: [Status; 7] = [Requested, Accepted, InProgress, Blocked, Completed, Declined, Cancelled];
 
 /// `dev` asks `owner`.
-fn scene(kind: Kind, status: Status) -> (Request, impl Fn(&str) -> Hand) {
+fn scene(kind: Kind, status: Status) -> (Request, impl Fn(&str) -> RequestActor) {
     let team = examples::team();
-    let hand = move |name: &str| {
+    let actor = move |name: &str| {
         let member = team.named(name).unwrap();
-        Hand::new(Address::member(&team, member), !member.is_agent(), [&team])
+        RequestActor::new(Address::member(&team, member), !member.is_agent(), [&team])
     };
     let asked = Asked {
         kind,
@@ -24,8 +24,8 @@ fn scene(kind: Kind, status: Status) -> (Request, impl Fn(&str) -> Hand) {
         input_revision: None,
     };
     let request =
-        Request::new(hand("dev").who, hand("owner").who, asked, None, SystemTime::UNIX_EPOCH).unwrap();
-    (Request { status, ..request }, hand)
+        Request::new(actor("dev").who, actor("owner").who, asked, None, SystemTime::UNIX_EPOCH).unwrap();
+    (Request { status, ..request }, actor)
 }
 
 fn because() -> Grounds {
@@ -49,8 +49,8 @@ fn of_all_pairs_of_statuses_eleven_are_legal_and_each_ending_has_a_response() {
     ];
     for kind in [Kind::Question, Kind::Authorization, Kind::Delegation] {
         for (from, to) in ALL.into_iter().flat_map(|from| ALL.map(|to| (from, to))) {
-            let (request, hand) = scene(kind, from);
-            let outcome = request.step(&hand("owner"), None, to, because()).map(|(after, _)| after);
+            let (request, actor) = scene(kind, from);
+            let outcome = request.step(&actor("owner"), None, to, because()).map(|(after, _)| after);
             let expected =
                 if legal.contains(&(from, to)) { Ok((to, Version(2))) } else { Err(Code::InvalidTransition) };
             assert_eq!(
@@ -66,26 +66,28 @@ fn of_all_pairs_of_statuses_eleven_are_legal_and_each_ending_has_a_response() {
 #[test]
 fn an_agent_can_withdraw_an_authorization_and_do_nothing_else_to_it() {
     for (from, to) in ALL.into_iter().flat_map(|from| from.next().iter().map(move |to| (from, *to))) {
-        let (request, hand) = scene(Kind::Authorization, from);
-        for agent in [hand("dev"), hand("lead"), Hand { in_person: false, ..hand("owner") }] {
+        let (request, actor) = scene(Kind::Authorization, from);
+        for agent in [actor("dev"), actor("lead"), RequestActor { in_person: false, ..actor("owner") }] {
             assert_eq!(request.step(&agent, None, to, because()).is_ok(), to == Cancelled, "{from} to {to}");
             assert!(request.respond(&agent, None, Answer::Act, "Yes".to_owned()).is_err());
         }
-        assert!(request.step(&hand("qa"), None, to, because()).is_err());
+        assert!(request.step(&actor("qa"), None, to, because()).is_err());
     }
 }
 
 #[test]
 fn an_approval_wakes_its_asker_once_however_it_is_given() {
-    let (asked, hand) = scene(Kind::Authorization, Requested);
-    let wakes = |posts: &[CrossTeamMessage]| posts.iter().filter(|post| post.wakes != Wakes::Never).count();
-    let (approved, posts) = asked.respond(&hand("owner"), None, Answer::Act, "Yes".to_owned()).unwrap();
-    assert_eq!((approved.status, wakes(&posts)), (Requested, 1));
+    let (asked, actor) = scene(Kind::Authorization, Requested);
+    let wakes = |messages: &[CrossTeamMessage]| {
+        messages.iter().filter(|message| message.wakes != Wakes::Never).count()
+    };
+    let (approved, messages) = asked.respond(&actor("owner"), None, Answer::Act, "Yes".to_owned()).unwrap();
+    assert_eq!((approved.status, wakes(&messages)), (Requested, 1));
     for (start, expected) in [(asked, 1), (approved, 0)] {
         let (_, woken) =
             [Accepted, InProgress, Completed].into_iter().fold((start, 0), |(request, woken), to| {
-                let (after, posts) = request.step(&hand("owner"), None, to, because()).unwrap();
-                (after, woken + wakes(&posts))
+                let (after, messages) = request.step(&actor("owner"), None, to, because()).unwrap();
+                (after, woken + wakes(&messages))
             });
         assert_eq!(woken, expected);
     }

@@ -82,7 +82,7 @@ impl World {
         world.post(
             alert::objective(&world.team)
                 .iter()
-                .flat_map(|alert| alert.letters(Default::default()))
+                .flat_map(|alert| alert.deliveries(Default::default()))
                 .collect(),
         );
         for _ in 0..world.rng.usize(usize::from(world.team.host == owner.id)..4) {
@@ -129,7 +129,7 @@ impl World {
     }
 
     fn take_stock(&mut self) {
-        let links: Vec<_> = self.works.iter().map(Work::link).collect();
+        let links: Vec<_> = self.works.iter().map(Work::summary).collect();
         (self.run.shared, self.run.has_unfinished_work, self.run.has_finished_work) = (vec![], false, false);
         self.run.members.values_mut().for_each(|standing| standing.works.clear());
         self.team.members.iter_mut().for_each(|member| member.working_on = None);
@@ -175,12 +175,15 @@ impl World {
             );
         }
         for chased in decision.chased {
-            self.each(|own| own.id == chased.id, |own| (own.chase, own.age) = (chased.chase, Duration::ZERO));
+            self.each(
+                |own| own.id == chased.id,
+                |own| (own.reminder, own.age) = (chased.reminder, Duration::ZERO),
+            );
         }
         for alert in decision.alerts {
             self.run.warned |= alert.kind == Alarm::BudgetWarning;
             self.record(EventKind::AlertRaised);
-            self.post(alert.letters(self.team.seq).collect());
+            self.post(alert.deliveries(self.team.seq).collect());
         }
         for plan in decision.turns {
             let standing = self.standing(plan.member);
@@ -215,7 +218,7 @@ impl World {
                 |own| {
                     own.pull();
                     (own.state, own.age) = (state, Duration::ZERO);
-                    assert_ne!(own.chase, Reminder::Due);
+                    assert_ne!(own.reminder, Reminder::Due);
                 },
             );
         }
@@ -285,7 +288,7 @@ impl World {
     fn create(&mut self, creator: &Member) {
         let owner =
             self.rng.choice([None, Some("dev"), Some("dev2"), Some("qa")]).flatten().map(str::to_owned);
-        let existing: Vec<_> = self.works.iter().map(|work| (work.link(), None)).collect();
+        let existing: Vec<_> = self.works.iter().map(|work| (work.summary(), None)).collect();
         let depends_on =
             self.rng.choice(&existing).map(|(link, _)| link.handle.to_string()).filter(|_| self.rng.bool());
         let draft =
@@ -328,10 +331,10 @@ impl World {
             |own| own.topic == work.id.0 && own.lasts && change.settles.is_some(),
             |own| own.state = State::Expired,
         );
-        self.post(change.notices.iter().map(|notice| notice.letter(seq, actor.into(), work)).collect());
+        self.post(change.notices.iter().map(|notice| notice.delivery(seq, actor.into(), work)).collect());
         let alerts =
             alert::of_work(&self.team, work).into_iter().map(|alert| Alert { by: Some(actor.id), ..alert });
-        self.post(alerts.flat_map(|alert| alert.letters(seq).collect::<Vec<_>>()).collect());
+        self.post(alerts.flat_map(|alert| alert.deliveries(seq).collect::<Vec<_>>()).collect());
         self.team.counters.note_outcome(work.status());
         self.declined.extend((change.event == EventKind::WorkReleased).then_some((work.id, actor.id)));
         self.works[work.handle.0 as usize - 1] = work.clone();

@@ -96,7 +96,7 @@ impl Given {
     /// A handoff that has been read and not acknowledged.
     fn ignored(&mut self, to: &str, minutes: u32, chase: Reminder) -> &mut Delivery {
         let delivery = self.mail("qa", to, message::Kind::Handoff);
-        (delivery.state, delivery.age, delivery.chase) = (State::Delivered, MINUTE * minutes, chase);
+        (delivery.state, delivery.age, delivery.reminder) = (State::Delivered, MINUTE * minutes, chase);
         delivery
     }
 
@@ -170,7 +170,7 @@ impl Given {
             format!("{}: {}{work}{carried}", name(&plan.member), plan.cause)
         });
         let retry = decision.retry_in.map(|delay| format!("retry in {}s", delay.as_secs()));
-        let chased = decision.chased.iter().map(|delivery| format!("chase {}", delivery.chase));
+        let chased = decision.chased.iter().map(|delivery| format!("chase {}", delivery.reminder));
         let pause = decision
             .pause
             .map(|pause| format!("{} for {}", if pause.interrupt { "stop" } else { "pause" }, pause.reason));

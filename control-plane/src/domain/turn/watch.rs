@@ -81,7 +81,7 @@ impl Decision {
 
     fn chase(&mut self, team: &Team, situation: &Situation, delivery: &Delivery, patience: Duration) {
         let Class::Mail(kind) = delivery.class else { return };
-        if !delivery.lasts || !delivery.is_outstanding() || delivery.chase == Reminder::Escalated {
+        if !delivery.lasts || !delivery.is_outstanding() || delivery.reminder == Reminder::Escalated {
             return;
         }
         let waited = match situation.members.get(&delivery.to) {
@@ -95,8 +95,8 @@ impl Decision {
         if !self.is_over(waited, patience) {
             return;
         }
-        let chase = if delivery.chase == Reminder::None { Reminder::Due } else { Reminder::Escalated };
-        self.chased.push(Delivery { chase, ..delivery.clone() });
+        let chase = if delivery.reminder == Reminder::None { Reminder::Due } else { Reminder::Escalated };
+        self.chased.push(Delivery { reminder: chase, ..delivery.clone() });
         let to = alert::above(team, delivery.to);
         if chase == Reminder::Escalated && !to.is_empty() {
             let (recipient, sender) =

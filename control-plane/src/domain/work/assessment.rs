@@ -259,7 +259,7 @@ impl Work {
                 Ok(reviewer) if self.is_owned_by(reviewer) => {
                     (GateStatus::Error, format!("{name} is its author"))
                 }
-                Ok(judge) if let Some(why) = terms::misfit(&gate, judge) => (GateStatus::Error, why),
+                Ok(judge) if let Some(why) = terms::why_unfit(&gate, judge) => (GateStatus::Error, why),
                 Ok(_) if gate.needs_commit() && !self.has_commit(team) => no_commit(),
                 Ok(_) => (GateStatus::Pending, String::new()),
             },

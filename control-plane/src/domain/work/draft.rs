@@ -144,7 +144,7 @@ impl<'a> Plan<'a> {
 }
 
 /// Unowned Work that Harness itself puts on the board.
-pub fn volunteer(team: &mut Team, terms: Terms) -> Result<Change> {
+pub fn create_unowned(team: &mut Team, terms: Terms) -> Result<Change> {
     let run = team.require_open(None)?;
     team.last_handle = team.last_handle.next();
     let creator = Holder { id: MembershipId(uuid::Uuid::nil()), name: Name::derive(HARNESS, HARNESS) };

@@ -81,7 +81,7 @@ pub fn update(
 
 /// Dependencies to add and drop.
 #[derive(Clone, Debug, Default)]
-pub struct Rewiring {
+pub struct DependencyEdit {
     pub add: Vec<WorkSummary>,
     pub remove: Vec<WorkSummary>,
     /// Every dependency that can be reached from `add`, as (Work, what it depends on).
@@ -94,7 +94,7 @@ pub fn depend(
     actor: &Member,
     work: &Work,
     expected: Option<Version>,
-    Rewiring { add, remove, reachable }: Rewiring,
+    DependencyEdit { add, remove, reachable }: DependencyEdit,
 ) -> Result<Option<Change>> {
     check_editable(team, actor, work, expected)?;
     let kept = work.dependencies.iter().filter(|link| !remove.contains(link)).copied().collect();

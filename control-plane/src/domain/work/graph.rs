@@ -9,26 +9,26 @@ pub fn cycle<N: Copy + Eq + Hash>(
     edges: &HashMap<N, Vec<N>>,
 ) -> Option<Vec<N>> {
     #[derive(PartialEq)]
-    enum PageRequest {
+    enum Visit {
         OnPath,
         Finished,
     }
 
-    let mut visits: HashMap<N, PageRequest> = HashMap::new();
+    let mut visits: HashMap<N, Visit> = HashMap::new();
     for start in starts {
         let mut path: Vec<(N, usize)> = vec![(start, 0)];
         while let Some((node, next_edge)) = path.last_mut() {
-            visits.entry(*node).or_insert(PageRequest::OnPath);
+            visits.entry(*node).or_insert(Visit::OnPath);
             let Some(&next) = edges.get(node).and_then(|targets| targets.get(*next_edge)) else {
-                visits.insert(*node, PageRequest::Finished);
+                visits.insert(*node, Visit::Finished);
                 path.pop();
                 continue;
             };
             *next_edge += 1;
             match visits.get(&next) {
                 None => path.push((next, 0)),
-                Some(PageRequest::Finished) => {}
-                Some(PageRequest::OnPath) => {
+                Some(Visit::Finished) => {}
+                Some(Visit::OnPath) => {
                     let walked = path.iter().map(|(node, _)| *node).skip_while(|node| *node != next);
                     return Some(walked.chain([next]).collect());
                 }

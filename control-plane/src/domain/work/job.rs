@@ -154,7 +154,7 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
             change
         }
         (_, Outcome::Obstructed { detail, .. }) => {
-            step.turn_back(owner, detail.clone()).unwrap_or_else(|| held_up(work, detail))
+            step.return_to_owner(owner, detail.clone()).unwrap_or_else(|| held_up(work, detail))
         }
         (_, Outcome::Trouble(cause)) => held_up(work, cause),
         _ => return None,

@@ -142,7 +142,7 @@ pub fn reviewers(team: &Team, author: MembershipId, gate: &Gate) -> Vec<Membersh
 
 /// For a member that is leaving, and whose verdict on `work` nobody else could give. The Host is to hear of that, or
 /// if the member can be kept, to deal with it first.
-pub fn forgo(member: &Member, work: &Work) -> Result<Option<Change>> {
+pub fn on_judge_leaving(member: &Member, work: &Work) -> Result<Option<Change>> {
     let names_it = |it: &&Verdict| matches!(&it.gate, Gate::Review(Some(name)) | Gate::Ci(name) if member.name.matches(name));
     let awaited = work.assessment.with(GateStatus::Pending).find(names_it);
     let Some(awaited) = awaited.filter(|_| matches!(work.state, State::Review(_))) else { return Ok(None) };
@@ -179,7 +179,7 @@ pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
         change.logs.iter().find(|(gate, _)| is_it(gate)).map_or("", |(_, log)| log)
     };
     if let Some(failed) = assessment.with(GateStatus::Failed).next() {
-        return step.turn_back(owner, complaint(work, log_of(&|gate| *gate == failed.gate)));
+        return step.return_to_owner(owner, failure_reason(work, log_of(&|gate| *gate == failed.gate)));
     }
     if !assessment.told_of_tests && !assessment.changed_tests().is_empty() && team.owner_of(work).is_some() {
         let log = log_of(&|gate| assessment.of(gate).is_some_and(|it| !it.changed_tests.is_empty()));
@@ -206,7 +206,7 @@ fn tell_of_tests(work: &Work, log: &str) -> String {
     )
 }
 
-fn complaint(work: &Work, log: &str) -> String {
+fn failure_reason(work: &Work, log: &str) -> String {
     let failures: Vec<String> = work.assessment.with(GateStatus::Failed).map(Verdict::line).collect();
     let failures = clip(&failures.join("\n"), 2 * DETAIL_BYTES).into_owned();
     let (end, handle) = (ending(log, LOG_ENDING_BYTES), work.handle);
@@ -279,7 +279,7 @@ impl Step<'_> {
     }
 
     /// `None` once it has been returned as often as Harness may do so.
-    pub(super) fn turn_back(&self, owner: &Holder, reason: String) -> Option<Change> {
+    pub(super) fn return_to_owner(&self, owner: &Holder, reason: String) -> Option<Change> {
         let returns = self.before.assessment.returns;
         (returns < self.team.bounds.returns).then(|| {
             let mut change = self.send_back(owner.clone(), EventKind::WorkReturned, reason, Kind::Returned);

@@ -172,7 +172,7 @@ impl Work {
         !self.status().is_final() && self.waits_for().any(|link| link.status == Status::Cancelled)
     }
 
-    pub fn link(&self) -> WorkSummary {
+    pub fn summary(&self) -> WorkSummary {
         WorkSummary { id: self.id, handle: self.handle, status: self.status() }
     }
 

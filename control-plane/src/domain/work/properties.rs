@@ -79,7 +79,7 @@ impl Board {
     }
 
     fn links(&self, picks: &[usize]) -> Vec<WorkSummary> {
-        picks.iter().map(|pick| self.works[pick % self.works.len()].link()).collect()
+        picks.iter().map(|pick| self.works[pick % self.works.len()].summary()).collect()
     }
 
     fn edges(&self) -> impl Iterator<Item = (Handle, Handle)> {
@@ -103,12 +103,12 @@ impl Board {
                 Edit { title: Some(n.to_string()), ..Edit::default() },
             ),
             Action::Depend { add, remove } => {
-                let rewiring = Rewiring {
+                let wanted = DependencyEdit {
                     add: self.links(&add),
                     remove: self.links(&remove),
                     reachable: self.edges().collect(),
                 };
-                depend(&self.team, actor, work, expected, rewiring)
+                depend(&self.team, actor, work, expected, wanted)
             }
             Action::Create { owner, depends_on, role, host_assign } => {
                 let mut new = examples::draft("new");
@@ -117,7 +117,7 @@ impl Board {
                 new.terms.eligible_roles = role.map(examples::name).into_iter().collect();
                 new.terms.claim_mode = if host_assign { ClaimMode::HostAssign } else { ClaimMode::TeamClaim };
                 let existing: Vec<_> =
-                    self.works.iter().map(|w| (w.link(), w.owner().map(|o| o.id))).collect();
+                    self.works.iter().map(|w| (w.summary(), w.owner().map(|o| o.id))).collect();
                 Ok(draft::create(&mut self.team, actor, None, vec![new], &existing)?.pop())
             }
         }
@@ -128,7 +128,7 @@ impl Board {
             Some(old) => *old = work,
             None => self.works.push(work),
         }
-        let links: HashMap<_, _> = self.works.iter().map(|work| (work.id, work.link())).collect();
+        let links: HashMap<_, _> = self.works.iter().map(|work| (work.id, work.summary())).collect();
         for link in self.works.iter_mut().flat_map(|work| &mut work.dependencies) {
             *link = links[&link.id];
         }

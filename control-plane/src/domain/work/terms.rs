@@ -69,7 +69,7 @@ pub fn check_possible(team: &Team, owner: Option<&Holder>, gate: &Gate) -> Resul
         ));
     }
     if let Gate::Review(Some(name)) | Gate::Ci(name) = gate
-        && let Some(why) = team.named(name).ok().and_then(|judge| misfit(gate, judge))
+        && let Some(why) = team.named(name).ok().and_then(|judge| why_unfit(gate, judge))
     {
         return Err(Code::InvalidArgument
             .because(why, "Use `ci:MEMBER` for a CI runner, and `review:MEMBER` for anybody else."));
@@ -83,7 +83,7 @@ pub fn check_possible(team: &Team, owner: Option<&Holder>, gate: &Gate) -> Resul
 }
 
 /// Why `judge`, whom `gate` names, cannot give that kind of verdict.
-pub(super) fn misfit(gate: &Gate, judge: &Member) -> Option<String> {
+pub(super) fn why_unfit(gate: &Gate, judge: &Member) -> Option<String> {
     let is = if judge.is_ci() { "is" } else { "is not" };
     (judge.is_ci() != matches!(gate, Gate::Ci(_))).then(|| format!("{} {is} a CI runner", judge.name))
 }

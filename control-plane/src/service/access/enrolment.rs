@@ -31,12 +31,12 @@ pub async fn enrol(service: &Service, request: v1::EnrolRequest) -> Result<v1::E
     let (row, registered) =
         futures::try_join!(locked, store::credential::registration(&tx, key.key_hash(), None))?;
     let invitation: store::credential::Invitation =
-        row.ok_or_else(|| useless("is not known here, or was withdrawn"))?.read()?;
+        row.ok_or_else(|| unusable("is not known here, or was withdrawn"))?.read()?;
 
     let (principal, name) = match (invitation.used_by, registered) {
         (Some(user), Some(own)) if user == key.key_hash() && !own.revoked => (own.principal, own.name),
-        (Some(_), _) => return Err(useless("has already been used")),
-        (None, _) if invitation.expired => return Err(useless("has expired")),
+        (Some(_), _) => return Err(unusable("has already been used")),
+        (None, _) if invitation.expired => return Err(unusable("has expired")),
         (None, Some(_)) => return Err(key_is_taken()),
         (None, None) => {
             let (principal, name) = match invitation.person {
@@ -136,6 +136,6 @@ async fn new_node(
     Ok((Principal::Node(id), name))
 }
 
-fn useless(why: &str) -> Error {
+fn unusable(why: &str) -> Error {
     Code::NotAuthorized.because(format!("this invitation {why}"), "Ask for a new one; each works once.")
 }

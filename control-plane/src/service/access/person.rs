@@ -44,7 +44,7 @@ pub async fn invite_person(call: Call, request: v1::InvitePersonRequest) -> Resu
         if request.admin || !inviter.name.matches(&name) {
             inviter.require_admin("invite somebody else, or make an administrator")?;
         }
-        let person = store::person::welcome(&tx, &name, request.admin).await?;
+        let person = store::person::upsert(&tx, &name, request.admin).await?;
         invite(&call.service, &tx, Some(person), Some(inviter.id)).await.map(|invitation| (tx, invitation))
     });
     Ok(v1::InvitePersonResponse { invitation: Some(with_token(&call.service, invited.await?).await?) })

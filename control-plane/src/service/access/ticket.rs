@@ -15,7 +15,7 @@ use crate::{
         event::EventKind,
         not_found, prompt,
         team::Member,
-        ticket::{self, Application, Holder, Ticket},
+        ticket::{self, Holder, Ticket, TicketRequest},
     },
     identity::SigningRequest,
     service::{Service, call::Call},
@@ -25,7 +25,7 @@ use crate::{
 pub async fn create_ticket(call: Call, request: v1::CreateTicketRequest) -> Result<v1::CreateTicketResponse> {
     let (ci, lifetime) = (request.ci, ticket::lifetime(request.ttl_seconds, request.ci)?);
     let note = limits::sized("the note", request.note, limits::ENTRY_BYTES)?;
-    let application = Application {
+    let asked = TicketRequest {
         name: ticket::parse_name(&request.name)?,
         role: parse::non_empty(request.role).map(|role| Name::parse("role", &role)).transpose()?,
         ci,
@@ -34,7 +34,7 @@ pub async fn create_ticket(call: Call, request: v1::CreateTicketRequest) -> Resu
     // It has no token yet, so that none ends up in a receipt.
     let made = call.command(async |tx, actor: &Member| {
         let existing = store::ticket::list(&tx.db, tx.team.id).await?;
-        let member = match ticket::issue(&tx.team, actor, application, &existing)? {
+        let member = match ticket::issue(&tx.team, actor, asked, &existing)? {
             Holder::Existing(member) => member,
             Holder::New(member) => {
                 tx.admit(actor, member.clone())?;

@@ -47,7 +47,7 @@ impl Call {
         }
         actor.check_may_act(&tx.team)?;
         let reply = decide(&mut tx, &actor).await?;
-        if !self.is_a_look || tx.db.has_writes() {
+        if !self.is_poll || tx.db.has_writes() {
             tx.receipt = receipts.receipt(object.unwrap_or(team.0), &reply);
         }
         self.service.commit(tx, row).await.map(|()| reply)

@@ -32,8 +32,8 @@ pub struct Call {
     pub expected: Option<Version>,
     pub(super) about: About,
     pub(super) key: IdempotencyKey,
-    /// A call that changes nothing leaves no receipt, so that its repeat looks again.
-    pub(super) is_a_look: bool,
+    /// A call that changes nothing leaves no receipt, so that its repeat polls again.
+    pub(super) is_poll: bool,
     /// A query that the operators of the Team's Node may make too.
     pub(super) is_for_operators: bool,
 }
@@ -72,7 +72,7 @@ impl Call {
             expected: None,
             about: About::Team,
             key,
-            is_a_look: false,
+            is_poll: false,
             is_for_operators: false,
         }
     }
@@ -104,7 +104,7 @@ impl Call {
         Self { key: IdempotencyKey::default(), ..self.clone() }
     }
 
-    pub fn looking(self) -> Self {
-        Self { is_a_look: true, ..self }
+    pub fn polling(self) -> Self {
+        Self { is_poll: true, ..self }
     }
 }

@@ -125,15 +125,15 @@ impl TeamTx {
     }
 
     /// Queues a delivery of the last event.
-    pub fn post(&mut self, letter: DeliveryContent) {
-        let (to, wakes) = (letter.delivery.to, letter.delivery.wakes != Wakes::Never);
+    pub fn queue(&mut self, content: DeliveryContent) {
+        let (to, wakes) = (content.delivery.to, content.delivery.wakes != Wakes::Never);
         let is_managed = self.team.member(to).is_some_and(|member| member.session().is_some());
         self.mark(if is_managed && wakes { Dirty::Turns } else { Dirty::Node });
-        if matches!(letter.delivery.class, Class::Alert(kind) if wakes || kind == alert::Kind::BudgetWarning)
+        if matches!(content.delivery.class, Class::Alert(kind) if wakes || kind == alert::Kind::BudgetWarning)
         {
-            self.notify(to, || [&*letter.text, &letter.quote].join("\n"));
+            self.notify(to, || [&*content.text, &content.quote].join("\n"));
         }
-        self.db.write(store::delivery::queue(self.team.id, letter));
+        self.db.write(store::delivery::queue(self.team.id, content));
     }
 
     /// Tells a person who has a notifier that something needs them.
@@ -146,8 +146,8 @@ impl TeamTx {
 
     /// Queues an alert about the last event.
     pub fn alert(&mut self, alert: &Alert) {
-        for letter in alert.letters(self.team.seq) {
-            self.post(letter);
+        for content in alert.deliveries(self.team.seq) {
+            self.queue(content);
         }
     }
 

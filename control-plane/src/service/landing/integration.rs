@@ -115,7 +115,7 @@ impl TeamTx {
             }
             Outcome::Obstructed { commit, detail } if self.team.run_is_open && before.sync_work.is_none() => {
                 let terms = integration::merging_work(&self.team, &commit, &detail)?;
-                let change = draft::volunteer(&mut self.team, terms)?;
+                let change = draft::create_unowned(&mut self.team, terms)?;
                 self.save(Actor::Harness, None, &change);
                 after.sync_work = Some(change.work.id);
                 after.last_sync = format!("{} is on the board to merge it. {detail}", change.work.handle);

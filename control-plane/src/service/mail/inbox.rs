@@ -27,7 +27,7 @@ const INBOX_BYTES: usize = limits::TEXT_BYTES;
 const ITEMS_IN_BRIEF: usize = 20;
 
 pub async fn read_inbox(call: Call, request: v1::ReadInboxRequest) -> Result<v1::ReadInboxResponse> {
-    let (call, deadline) = (call.looking(), parse::deadline(request.wait_ms));
+    let (call, deadline) = (call.polling(), parse::deadline(request.wait_ms));
     let look = async || {
         let mut reader: Option<(TeamId, MembershipId)> = None;
         let inbox = call.command(async |tx, member: &Member| {
@@ -64,7 +64,7 @@ pub async fn peek_inbox(call: Call, _: v1::PeekInboxRequest) -> Result<v1::PeekI
         Some(person) => store::cross_team::unread(&tx.db, person, INBOX_PAGE as i64).await?,
         None => Vec::new(),
     };
-    let personal = personal.iter().map(|(_, post, _)| post.id.to_string());
+    let personal = personal.iter().map(|(_, message, _)| message.id.to_string());
     Ok(v1::PeekInboxResponse {
         team_id: team.id.to_string(),
         team: team.name.to_string(),
@@ -136,7 +136,7 @@ impl TeamTx {
         let team = self.team.id;
         let mut waiting =
             store::delivery::inbox(&self.db, team, reader.id, reader.working_on, INBOX_PAGE + 1).await?;
-        let is_unread = |letter: &&DeliveryContent| letter.delivery.is_unread();
+        let is_unread = |content: &&DeliveryContent| content.delivery.is_unread();
         let all_unread = waiting.iter().filter(is_unread).count();
         waiting.truncate(if request.unread_only { all_unread.min(INBOX_PAGE) } else { INBOX_PAGE });
         if request.all {
@@ -149,14 +149,14 @@ impl TeamTx {
             Page { items: waiting, has_more: false }.within(most_bytes, DeliveryContent::bytes).items;
 
         let mut pulled = Vec::new();
-        for letter in page.iter_mut().filter(|letter| letter.delivery.is_unread()) {
-            pulled.push(letter.delivery.id);
-            letter.delivery.pull();
-            letter.message.iter_mut().for_each(|message| message.mark(reader.id, Delivery::pull));
+        for content in page.iter_mut().filter(|content| content.delivery.is_unread()) {
+            pulled.push(content.delivery.id);
+            content.delivery.pull();
+            content.message.iter_mut().for_each(|message| message.mark(reader.id, Delivery::pull));
         }
         let unread = pulled.len();
         self.db.write_all((unread > 0).then(|| store::delivery::prove(team, pulled, Proof::Pull)));
-        page.sort_by_key(|letter| letter.delivery.seq);
+        page.sort_by_key(|content| content.delivery.seq);
         let mut inbox = v1::ReadInboxResponse {
             unread: unread as u32,
             has_more: all_unread > unread,

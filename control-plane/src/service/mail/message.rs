@@ -133,7 +133,7 @@ impl TeamTx {
         self.record(&sender.name, EventKind::MessageSent, message.work, format!("{} to {to}", message.kind));
         self.db.write(store::message::insert(team, message));
         for copy in &message.copies {
-            self.post(DeliveryContent::blank(copy.delivery.clone(), &sender.name, message.work));
+            self.queue(DeliveryContent::blank(copy.delivery.clone(), &sender.name, message.work));
             if copy.delivery.lasts && copy.delivery.to != sender.id {
                 self.notify(copy.delivery.to, || {
                     format!("A {} from {}:\n{}", message.kind, sender.name, message.content.body)
@@ -188,7 +188,8 @@ impl TeamTx {
         if text.is_empty() {
             return Ok(None);
         }
-        let works = store::work::links(&self.db, self.team.id, &Vec::from_iter(text.parse().ok())).await?;
+        let works =
+            store::work::summaries(&self.db, self.team.id, &Vec::from_iter(text.parse().ok())).await?;
         let found = match (works.first(), text.parse()) {
             (Some((work, _)), _) => Some(work.id.0),
             (None, Ok(id)) => {

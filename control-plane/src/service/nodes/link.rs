@@ -134,8 +134,8 @@ impl Service {
         outbound: &Outbound,
     ) -> Result<Infallible> {
         let mailbox = self.wakeups.subscribe(link.node);
-        let marks = store::session::marks(&self.db.connect().await?, vec![link.node]).await?;
-        let due = marks.iter().map(|mark| (mark.team, Instant::now())).collect();
+        let team_versions = store::session::team_versions(&self.db.connect().await?, vec![link.node]).await?;
+        let due = team_versions.iter().map(|version| (version.team, Instant::now())).collect();
         let (mut teams, mut under_way) =
             (Teams { due, sent: HashMap::new() }, JoinMap::<TeamId, Result<Planned>>::new());
         loop {

@@ -27,7 +27,7 @@ const LIFETIME: Duration = Duration::from_secs(20);
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn read_log(call: Call, request: v1::ReadLogRequest) -> Result<v1::ReadLogResponse> {
-    let answer = errand(&call, async |tx, reader| {
+    let answer = query_node(&call, async |tx, reader| {
         let member = tx.team.named(&request.member)?;
         if member.id != reader.id {
             tx.team.require_host(reader, "read another member's log")?;
@@ -56,15 +56,15 @@ pub async fn answer_errand(call: Call, request: v1::AnswerErrandRequest) -> Resu
 }
 
 /// `task` says what the caller may ask of the Node.
-pub async fn errand(
+pub async fn query_node(
     call: &Call,
     task: impl AsyncFnOnce(&mut TeamTx, &Member) -> Result<Task>,
 ) -> Result<Answer> {
-    let posted = call.command(async |tx, caller: &Member| {
+    let sent = call.command(async |tx, caller: &Member| {
         let task = task(tx, caller).await?;
         tx.ask_node(task).await
     });
-    await_answer(&call.service, posted.await?).await
+    await_answer(&call.service, sent.await?).await
 }
 
 /// For a caller outside `team`, whose right to it has been checked.
@@ -73,8 +73,8 @@ pub async fn bundle_from(
     team: TeamId,
     wanted: v1::BundleErrand,
 ) -> Result<v1::ReadBundleResponse> {
-    let posted = service.own_command(team, async |tx| tx.ask_node(tx.bundle_task(wanted)?).await);
-    let Answer::Bundle(part) = await_answer(service, posted.await?).await? else {
+    let sent = service.own_command(team, async |tx| tx.ask_node(tx.bundle_task(wanted)?).await);
+    let Answer::Bundle(part) = await_answer(service, sent.await?).await? else {
         return Err(another_answer());
     };
     Ok(part)
@@ -84,13 +84,13 @@ pub async fn bundle_from(
 /// `is_checked` says that all that Work has a check of its own.
 pub async fn survey(service: &Service, run: &mut v1::Run, is_checked: bool) {
     let asked = async {
-        let posted = service.own_command(run.team_id.parse()?, async |tx| {
+        let sent = service.own_command(run.team_id.parse()?, async |tx| {
             let Some(project) = tx.team.git_project() else { return Ok(None) };
             let is_checked = is_checked || !tx.team.run_checks.is_empty();
             Ok(Some((tx.ask_node(Task::Survey(project.id.to_string())).await?, is_checked)))
         });
-        let Some((errand, is_checked)) = posted.await? else { return Ok(Vec::new()) };
-        let Answer::Survey(found) = await_answer(service, errand).await? else {
+        let Some((query, is_checked)) = sent.await? else { return Ok(Vec::new()) };
+        let Answer::Survey(found) = await_answer(service, query).await? else {
             return Err(another_answer());
         };
         let unchecked = found.unchecked.filter(|_| !is_checked).map(|why| {
@@ -109,8 +109,8 @@ pub async fn survey(service: &Service, run: &mut v1::Run, is_checked: bool) {
     }
 }
 
-async fn await_answer(service: &Service, errand: v1::Errand) -> Result<Answer> {
-    let (team, id) = (errand.team_id.parse()?, errand.id.parse()?);
+async fn await_answer(service: &Service, query: v1::Errand) -> Result<Answer> {
+    let (team, id) = (query.team_id.parse()?, query.id.parse()?);
     let answer = service.wait_until(Instant::now() + LIFETIME, async || {
         let answer = store::node_query::take(&service.db.connect().await?, team, id).await?;
         Ok((team, answer.is_some(), answer))
@@ -133,10 +133,10 @@ impl TeamTx {
                 "Start its daemon, and try again.",
             ));
         }
-        let errand = v1::Errand { id: id.to_string(), team_id: self.team.id.to_string(), task: Some(task) };
-        self.db.write(store::node_query::insert(self.team.id, id, errand.encode_to_vec(), LIFETIME));
+        let query = v1::Errand { id: id.to_string(), team_id: self.team.id.to_string(), task: Some(task) };
+        self.db.write(store::node_query::insert(self.team.id, id, query.encode_to_vec(), LIFETIME));
         self.mark(Dirty::Node);
-        Ok(errand)
+        Ok(query)
     }
 
     pub(crate) fn bundle_task(&self, wanted: v1::BundleErrand) -> Result<Task> {

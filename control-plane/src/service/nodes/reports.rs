@@ -89,7 +89,7 @@ async fn take_in(tx: &mut TeamTx, request: v1::ReportRequest) -> Result<()> {
             let event = if attached { EventKind::SessionAttached } else { EventKind::SessionDetached };
             tx.save_session(HARNESS, event, &session);
             if !attached {
-                tx.clear_the_way(session.member);
+                tx.clear_failures(session.member);
             }
         }
         Report::FilesSaved(saved) => {

@@ -1,4 +1,4 @@
-//! Sending post, and taking it into a Team.
+//! Sending messages across Teams, and taking them into one.
 
 use harness_proto::{
     Result,
@@ -22,21 +22,21 @@ use crate::{
 
 const PERSONAL_PAGE: i64 = 40;
 
-pub fn send(tx: &mut Tx, posts: Vec<CrossTeamMessage>) {
-    for post in posts {
-        if let Some(person) = post.to.person.filter(|_| post.lasts) {
-            let text = format!("From {}. {}\n{}", post.mark.from, post.mark.notice, post.body);
+pub fn send(tx: &mut Tx, messages: Vec<CrossTeamMessage>) {
+    for message in messages {
+        if let Some(person) = message.to.person.filter(|_| message.lasts) {
+            let text = format!("From {}. {}\n{}", message.origin.from, message.origin.notice, message.body);
             tx.write(store::notification::queue(person, &text));
         }
-        if post.to.place.is_some() || post.reader != Reader::Nobody {
-            tx.write(store::cross_team::send(post));
+        if message.to.place.is_some() || message.reader != Reader::Nobody {
+            tx.write(store::cross_team::send(message));
         }
     }
 }
 
-pub fn save(tx: &mut Tx, (request, posts): Change) {
+pub fn save(tx: &mut Tx, (request, messages): Change) {
     tx.write_all(store::request::save(&request));
-    send(tx, posts);
+    send(tx, messages);
 }
 
 /// A page of what is unread for a person outside any Team, or `only` that. It is then delivered.
@@ -47,9 +47,9 @@ pub async fn pull_personal(
     most_bytes: usize,
 ) -> Result<Page<v1::Message>> {
     let mut unread = store::cross_team::unread(tx, person, PERSONAL_PAGE + 1).await?;
-    unread.retain(|(_, post, _)| only.is_none_or(|id| id == post.id));
+    unread.retain(|(_, message, _)| only.is_none_or(|id| id == message.id));
     let Page { items, has_more } =
-        Page::of(unread, PERSONAL_PAGE).within(most_bytes, |(_, post, _)| post.body.len());
+        Page::of(unread, PERSONAL_PAGE).within(most_bytes, |(_, message, _)| message.body.len());
     let numbers: Vec<i64> = items.iter().map(|(number, ..)| *number).collect();
     tx.write_all((!numbers.is_empty()).then(|| store::cross_team::mark_read(numbers)));
     Ok(Page { items, has_more }.map(|it| view::personal_message(it, v1::DeliveryState::Delivered)))
@@ -88,42 +88,42 @@ impl TeamTx {
         let speaker = self.team.owner_of(work).or(self.team.member(self.team.host));
         let request = store::request::lock(&self.db, id).await?;
         let by = speaker.map(|speaker| Address::member(&self.team, speaker));
-        let Some((after, posts)) = by.and_then(|by| request.follow(&by, work)) else { return Ok(()) };
+        let Some((after, messages)) = by.and_then(|by| request.follow(&by, work)) else { return Ok(()) };
         self.db.write_all(after.status.is_final().then(|| store::delivery::settle_request(self.team.id, id)));
-        save(&mut self.db, (after, posts));
+        save(&mut self.db, (after, messages));
         Ok(())
     }
 
-    pub(crate) async fn take_post(&mut self) -> Result<()> {
+    pub(crate) async fn receive_from_other_teams(&mut self) -> Result<()> {
         let team = self.team.id;
-        for post in store::cross_team::take(&self.db, team).await? {
+        for message in store::cross_team::take(&self.db, team).await? {
             self.mark(Dirty::Node);
-            let work = self.find_work(post.work).await?;
+            let work = self.find_work(message.work).await?;
             let (subject, owner) =
                 (work.as_ref().map(Subject::from), work.as_ref().and_then(Work::owner).map(|it| it.id));
-            let recipient = post.recipient(&self.team, owner).filter(|_| !self.team.archived).cloned();
+            let recipient = message.recipient(&self.team, owner).filter(|_| !self.team.archived).cloned();
             let mut waiters = Vec::new();
-            if let Some(request) = post.mark.request {
+            if let Some(request) = message.origin.request {
                 self.db.write(store::delivery::settle_request(team, request));
-                if post.ends_waits {
+                if message.ends_waits {
                     waiters = store::request::end_waits(&self.db, team, request).await?;
                 }
             }
 
             // A wait that ended in silence would leave its member guessing.
-            waiters
-                .retain(|id| Some(*id) != recipient.as_ref().map(|it| it.id) && id.0 != post.mark.from.id());
+            let (told, sender) = (recipient.as_ref().map(|it| it.id), message.origin.from.id());
+            waiters.retain(|id| Some(*id) != told && id.0 != sender);
             for waiter in waiters {
                 let Some(waiter) = self.team.member(waiter).cloned() else { continue };
-                let copy = CrossTeamMessage { id: MessageId::generate(), ..post.clone() };
+                let copy = CrossTeamMessage { id: MessageId::generate(), ..message.clone() };
                 self.receive(copy, &waiter, subject);
             }
             match recipient {
-                Some(recipient) => self.receive(post, &recipient, subject),
+                Some(recipient) => self.receive(message, &recipient, subject),
                 // A person is still there after their place in the Team has gone.
-                None if post.reader == Reader::Itself && post.to.person.is_some() => {
-                    let to = Address { place: None, ..post.to };
-                    self.db.write(store::cross_team::send(CrossTeamMessage { to, ..post }));
+                None if message.reader == Reader::Itself && message.to.person.is_some() => {
+                    let to = Address { place: None, ..message.to };
+                    self.db.write(store::cross_team::send(CrossTeamMessage { to, ..message }));
                 }
                 None => {}
             }
@@ -131,15 +131,16 @@ impl TeamTx {
         Ok(())
     }
 
-    pub(crate) fn receive(&mut self, post: CrossTeamMessage, recipient: &Member, work: Option<Subject>) {
-        let from = post.mark.from.to_string();
-        self.by_person = post.mark.from.person.is_some();
-        self.record(&from, EventKind::MessageReceived, work, format!("{} to {}", post.kind, recipient.name));
+    pub(crate) fn receive(&mut self, message: CrossTeamMessage, recipient: &Member, work: Option<Subject>) {
+        let from = message.origin.from.to_string();
+        self.by_person = message.origin.from.person.is_some();
+        let detail = format!("{} to {}", message.kind, recipient.name);
+        self.record(&from, EventKind::MessageReceived, work, detail);
         self.by_person = false;
-        let message = post.into_message(&self.team, recipient, work);
-        self.db.write(store::message::insert(self.team.id, &message));
-        for copy in message.copies {
-            self.post(DeliveryContent::blank(copy.delivery, &from, work));
+        let received = message.into_message(&self.team, recipient, work);
+        self.db.write(store::message::insert(self.team.id, &received));
+        for copy in received.copies {
+            self.queue(DeliveryContent::blank(copy.delivery, &from, work));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The part of a delegation that touches two Teams' leave, the other Team's board, and their repositories.
+//! The part of a delegation that touches two Teams' consent, the other Team's board, and their repositories.
 
 use harness_proto::{Code, Result, ids::TeamId, v1};
 
@@ -47,8 +47,8 @@ pub async fn read_request_bundle(
     call: Call,
     asked: v1::ReadRequestBundleRequest,
 ) -> Result<v1::ReadRequestBundleResponse> {
-    let (request, hand, _) = find_request(&call, &asked.request_id).await?;
-    request.check_reader(&hand)?;
+    let (request, reader, _) = find_request(&call, &asked.request_id).await?;
+    request.check_reader(&reader)?;
     let input = request.asked.input_revision.as_ref().filter(|_| request.delegation.target.is_some());
     let (side, commit, what) = match asked.input {
         true => (&request.from, input, "accepted input revision"),
@@ -83,7 +83,7 @@ impl CallerTx<'_> {
         let to = Address::member(&target, target.member(target.host).ok_or_else(not_a_member)?);
         let mut request = Request::new(self.who(), to, asked, Some((work.id, work.handle)), db.now().await?)?;
         request.delegation.lineage = lineage;
-        check_leave(db, &request).await.map(|()| request)
+        check_allowed(db, &request).await.map(|()| request)
     }
 
     /// Accepting makes the Work, and cancelling cancels it. Both are given in the Team that was asked.
@@ -97,7 +97,7 @@ impl CallerTx<'_> {
         let (true, At::Team(tx, actor)) = (has_moved, &mut self.at) else { return Ok(()) };
         match (after.status, after.delegation.target) {
             (Status::Accepted, _) => {
-                check_leave(&tx.db, after).await?;
+                check_allowed(&tx.db, after).await?;
                 for mut change in draft::create(&mut tx.team, actor, None, vec![after.draft(owner)], &[])? {
                     change.work.request = Some(after.id);
                     after.delegation.target = Some((change.work.id, change.work.handle));
@@ -120,7 +120,7 @@ impl CallerTx<'_> {
     }
 }
 
-async fn check_leave(tx: &Tx, request: &Request) -> Result<()> {
+async fn check_allowed(tx: &Tx, request: &Request) -> Result<()> {
     let (Some(from), Some(to)) = (&request.from.place, &request.to.place) else { return Err(not_a_member()) };
     let (ours, theirs) = futures::try_join!(allows(tx, from.team, to.team), allows(tx, to.team, from.team))?;
     delegation::check_pair([&from.team_name, &to.team_name], [ours, theirs])

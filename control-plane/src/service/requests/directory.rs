@@ -50,11 +50,11 @@ pub async fn send_direct(call: Call, request: v1::SendDirectRequest) -> Result<v
         // It is for the person, wherever they look, and none of a Host's business.
         to.place.take_if(|_| to.person.is_some());
         let kind = caller.check_queue(&to).await?;
-        let post = CrossTeamMessage::direct(caller.who(), to, body, kind != Kind::External);
+        let message = CrossTeamMessage::direct(caller.who(), to, body, kind != Kind::External);
         let route = if kind == Kind::Managed { v1::Route::NextTurn } else { v1::Route::Inbox };
-        let (id, to) = (post.id.to_string(), post.to.to_string());
+        let (id, to) = (message.id.to_string(), message.to.to_string());
         caller.record(EventKind::MessageSent, None, format!("direct to {to}"));
-        caller.send(vec![post]);
+        caller.send(vec![message]);
         Ok(v1::SendDirectResponse { id, to, delivery: route.into() })
     })
     .await

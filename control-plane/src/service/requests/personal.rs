@@ -17,8 +17,8 @@ use crate::{
 
 pub struct CallerTx<'a> {
     pub at: At<'a>,
-    /// The Teams that it has sent post to.
-    posted: &'a mut Vec<TeamId>,
+    /// The Teams that it has sent messages to.
+    recipients: &'a mut Vec<TeamId>,
 }
 
 pub enum At<'a> {
@@ -59,9 +59,9 @@ impl CallerTx<'_> {
         }
     }
 
-    pub fn send(&mut self, posts: Vec<CrossTeamMessage>) {
-        self.posted.extend(posts.iter().filter_map(|post| post.to.team()));
-        cross_team::send(self.db_mut(), posts);
+    pub fn send(&mut self, messages: Vec<CrossTeamMessage>) {
+        self.recipients.extend(messages.iter().filter_map(|message| message.to.team()));
+        cross_team::send(self.db_mut(), messages);
     }
 }
 
@@ -79,32 +79,33 @@ impl Call {
         }
     }
 
-    /// By the time that it returns, what it has posted has normally arrived.
+    /// By the time that it returns, what it has sent has normally arrived.
     pub async fn personal_command<R: Message + Default>(
         &self,
         scope: Option<Scope>,
         decide: impl AsyncFnOnce(&mut CallerTx) -> Result<R>,
     ) -> Result<R> {
-        let mut posted: Vec<TeamId> = Vec::new();
+        let mut recipients: Vec<TeamId> = Vec::new();
         let reply = if let Some(scope) = scope {
             let mut call = self.clone();
             call.scope = scope;
             call.command(async |tx, member: &Member| {
-                decide(&mut CallerTx { at: At::Team(tx, member), posted: &mut posted }).await
+                decide(&mut CallerTx { at: At::Team(tx, member), recipients: &mut recipients }).await
             })
             .await?
         } else {
             self.space_command(async |mut tx, person| {
                 let reply =
-                    decide(&mut CallerTx { at: At::Space(&mut tx, &person), posted: &mut posted }).await?;
+                    decide(&mut CallerTx { at: At::Space(&mut tx, &person), recipients: &mut recipients })
+                        .await?;
                 Ok((tx, reply))
             })
             .await?
         };
-        posted.dedup();
-        for team in posted {
+        recipients.dedup();
+        for team in recipients {
             if let Err(error) = self.service.supervise_team(team).await {
-                debug!(%team, %error, "post is left for the next look");
+                debug!(%team, %error, "a message to another Team is left for the next look");
             }
         }
         Ok(reply)

@@ -17,7 +17,7 @@ use crate::{
         event::EventKind,
         message::{DesiredResponse, Urgency},
         not_found,
-        request::{self, Asked, Change, Grounds, Hand, Kind, Request, Status},
+        request::{self, Asked, Change, Grounds, Kind, Request, RequestActor, Status},
         team::{Member, Team},
         turn::LinkedWait,
         work::{Work, WorkRef},
@@ -93,10 +93,10 @@ pub async fn move_request(call: Call, asked: v1::MoveRequestRequest) -> Result<v
     let mut evidence = limits::list("the evidence", asked.evidence)?;
     evidence.retain(|piece| !piece.trim().is_empty());
     let grounds = Grounds { reason: limits::sized("the reason", reason, TEXT_BYTES)?, evidence };
-    let moved = change_request(&call, &asked.request_id, async |caller, hand, before| {
-        let (mut after, posts) = before.step(hand, asked.expected_version.map(Version), to, grounds)?;
+    let moved = change_request(&call, &asked.request_id, async |caller, actor, before| {
+        let (mut after, messages) = before.step(actor, asked.expected_version.map(Version), to, grounds)?;
         caller.carry_out_delegation(before, &mut after, parse::non_empty(asked.owner)).await?;
-        Ok((after, posts))
+        Ok((after, messages))
     });
     Ok(v1::MoveRequestResponse { request: Some(moved.await?) })
 }
@@ -109,14 +109,14 @@ pub async fn respond_to_request(
     let answer = parse::answer(asked.response)?.ok_or_else(|| parse::missing("response"))?;
     let text =
         limits::sized("the body", limits::required_text("the body", "--body", asked.body)?, TEXT_BYTES)?;
-    let answered = change_request(&call, &asked.request_id, async |_, hand, before| {
-        before.respond(hand, asked.expected_version.map(Version), answer, text)
+    let answered = change_request(&call, &asked.request_id, async |_, actor, before| {
+        before.respond(actor, asked.expected_version.map(Version), answer, text)
     });
     Ok(v1::RespondToRequestResponse { request: Some(answered.await?) })
 }
 
 /// A Request that the caller may read, what the caller is to it, and the Teams of its two sides that are active.
-pub async fn find_request(call: &Call, id: &str) -> Result<(Request, Hand, Vec<Team>)> {
+pub async fn find_request(call: &Call, id: &str) -> Result<(Request, RequestActor, Vec<Team>)> {
     let (who, admin) = match call.credential.team() {
         Some(_) => {
             let (tx, member) = call.query().await?;
@@ -130,36 +130,36 @@ pub async fn find_request(call: &Call, id: &str) -> Result<(Request, Hand, Vec<T
     let tx = call.service.db.connect().await?;
     let request = store::request::find(&tx, parse_id(id)?).await?.ok_or_else(|| no_request(id))?;
     let mut teams = teams_of(&tx, &request).await?;
-    let hand = Hand::new(who, call.credential.is_in_person(), &teams);
+    let actor = RequestActor::new(who, call.credential.is_in_person(), &teams);
     if !admin {
-        request.check_reader(&hand)?;
+        request.check_reader(&actor)?;
     }
     teams.retain(|team| !team.archived);
-    Ok((request, hand, teams))
+    Ok((request, actor, teams))
 }
 
 /// It is given in the addressee's Team if the caller speaks for that, or else in the asker's, or else in none.
 async fn change_request(
     call: &Call,
     id: &str,
-    decide: impl AsyncFnOnce(&mut CallerTx, &Hand, &Request) -> Result<Change>,
+    decide: impl AsyncFnOnce(&mut CallerTx, &RequestActor, &Request) -> Result<Change>,
 ) -> Result<v1::Request> {
-    let (request, hand, teams) = find_request(call, id).await?;
-    let shared = teams.iter().map(|team| team.id).filter(|team| hand.teams.contains(team));
-    let own = shared.min_by_key(|team| !hand.governs.contains(team));
+    let (request, actor, teams) = find_request(call, id).await?;
+    let shared = teams.iter().map(|team| team.id).filter(|team| actor.teams.contains(team));
+    let own = shared.min_by_key(|team| !actor.governs.contains(team));
     let scope =
         own.or(call.credential.team()).map(|team| v1::Scope { team: team.to_string(), ..Default::default() });
     call.personal_command(scope, async |caller| {
         let before = store::request::lock(caller.db(), request.id).await?;
         let others = teams.iter().filter(|team| Some(team.id) != own);
-        let hand = Hand::new(caller.who(), hand.in_person, caller.team().into_iter().chain(others));
-        let (after, posts) = decide(caller, &hand, &before).await?;
+        let actor = RequestActor::new(caller.who(), actor.in_person, caller.team().into_iter().chain(others));
+        let (after, messages) = decide(caller, &actor, &before).await?;
 
         let summary = format!("{} {} is {}", after.kind(), after.id, after.status);
         caller.record(EventKind::RequestUpdated, None, summary);
         let settled = caller.team().map(|team| store::delivery::settle_request(team.id, after.id));
         caller.db_mut().write_all(store::request::save(&after).into_iter().chain(settled));
-        caller.send(posts);
+        caller.send(messages);
         Ok(view::request(after))
     })
     .await

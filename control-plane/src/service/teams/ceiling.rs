@@ -65,7 +65,7 @@ impl TeamTx {
             store::session::set_permission(session.fixed.id, ceiling),
             store::turn::interrupt(team, Some(member.id), None),
         ]);
-        self.clear_the_way(member.id);
+        self.clear_failures(member.id);
         let detail = format!("{name}: from {} to {ceiling}, in a new session", session.fixed.permission);
         self.record(&actor.name, EventKind::MemberUpdated, None, detail);
         Ok(())

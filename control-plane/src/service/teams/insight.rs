@@ -16,7 +16,7 @@ use crate::{
     domain::{
         cross_team::Address,
         event::EventKind,
-        insight::{EvidenceKind, Insight, Lesson, Status},
+        insight::{EvidenceKind, Insight, InsightContent, Status},
         not_found,
         team::Team,
         work::WorkRef,
@@ -48,7 +48,7 @@ pub async fn record_insight(
             let team = authors_team(caller.db(), &original).await?;
             caller.send(original.announce_correction(id, &caller.who(), &asked.claim, team.as_ref()));
         }
-        let lesson = Lesson {
+        let lesson = InsightContent {
             claim: asked.claim,
             basis: parse::basis(asked.basis)?.ok_or_else(|| parse::missing("basis"))?,
             confidence: parse::confidence(asked.confidence)?.ok_or_else(|| parse::missing("confidence"))?,
@@ -133,7 +133,7 @@ impl CallerTx<'_> {
         let (Record { kind, id, version }, tx) = (Record::parse(locator)?, self.db());
         let id: Option<Uuid> = match (kind, id.parse(), self.team()) {
             (RecordType::Work, Ok(handle @ WorkRef::Handle(_)), Some(team)) => {
-                store::work::links(tx, team.id, &[handle]).await?.first().map(|(link, _)| link.id.0)
+                store::work::summaries(tx, team.id, &[handle]).await?.first().map(|(link, _)| link.id.0)
             }
             _ => id.parse().ok(),
         };

@@ -173,7 +173,7 @@ impl TeamTx {
         requests.items.retain(|_| self.team.open_run() == Some(id));
         Ok(v1::Run {
             requests: requests.map(view::request_briefly).items,
-            alerts: alerts.into_iter().rev().map(|letter| view::alert(&self.team, letter)).collect(),
+            alerts: alerts.into_iter().rev().map(|alert| view::alert(&self.team, alert)).collect(),
             integration: integration.map(|integration| view::integration(&self.team, integration)),
             dashboard_url: console.map(|console| view::dashboard_url(&console, &self.team, id)),
             ..view::run(&self.team, &node, run, counts, &members)

@@ -27,7 +27,7 @@ use crate::{
         team::{Member, Team},
         work::{
             self, Change, Work, draft,
-            edit::{self, Rewiring},
+            edit::{self, DependencyEdit},
         },
     },
     identity::Caller,
@@ -91,7 +91,7 @@ pub async fn read_inherited_bundle(
 const MOST_MAIL: usize = 500;
 
 /// What the old Team passes on besides its roster.
-struct Estate {
+struct Handover {
     works: Vec<Work>,
     /// Its last run's objective, what is left of its budget, and whether it was running.
     run: Option<(String, Budget, bool)>,
@@ -131,8 +131,8 @@ impl TeamTx {
         let namesakes: HashMap<MembershipId, MembershipId> =
             roster.iter().map(|(old, new)| (old.id, new.id)).collect();
         let team = self.successor(&node, asked, namesakes[&old.host]).await?;
-        let (estate, mut succession) =
-            (self.estate().await?, Succession { reopen: asked.reopen, ..Succession::default() });
+        let (handover, mut succession) =
+            (self.handover().await?, Succession { reopen: asked.reopen, ..Succession::default() });
         if old.landing() == Some(Landing::Branch) && team.landing() == Some(Landing::Branch) {
             succession.head = self.integration_head().await?;
             succession.landed = store::succession::landed(&self.db, old.id).await?;
@@ -143,7 +143,7 @@ impl TeamTx {
             tx.record(&actor.name, EventKind::TeamCreated, None, detail);
             roster.into_iter().try_for_each(|(_, member)| tx.admit(actor, member))?;
             let actor = tx.team.named(&actor.name)?.clone();
-            tx.inherit(&old, &actor, estate, succession).await?;
+            tx.inherit(&old, &actor, handover, succession).await?;
             Ok(view::team(&tx.team))
         });
         let made = made.await?;
@@ -190,7 +190,7 @@ impl TeamTx {
         Ok(team)
     }
 
-    async fn estate(&self) -> Result<Estate> {
+    async fn handover(&self) -> Result<Handover> {
         let (tx, team) = (&self.db, self.team.id);
         let (works, mut delegations) =
             futures::try_join!(store::work::all_unfinished(tx, team), store::request::lock_open(tx, team.0))?;
@@ -204,13 +204,13 @@ impl TeamTx {
         };
         let mut mail: Vec<(Name, Message)> = Vec::new();
         for member in &self.team.members {
-            let mut letters = store::delivery::inbox(tx, team, member.id, None, MOST_MAIL).await?;
-            letters.retain(|letter| letter.delivery.is_unread());
-            store::message::enclose(tx, team, &mut letters).await?;
-            let messages = letters.into_iter().filter_map(|letter| letter.message);
+            let mut inbox = store::delivery::inbox(tx, team, member.id, None, MOST_MAIL).await?;
+            inbox.retain(|content| content.delivery.is_unread());
+            store::message::enclose(tx, team, &mut inbox).await?;
+            let messages = inbox.into_iter().filter_map(|content| content.message);
             mail.extend(messages.map(|message| (member.name.clone(), message)));
         }
-        Ok(Estate { works, run, delegations, mail })
+        Ok(Handover { works, run, delegations, mail })
     }
 
     /// This is the successor's transaction.
@@ -218,22 +218,22 @@ impl TeamTx {
         &mut self,
         old: &Team,
         actor: &Member,
-        estate: Estate,
+        handover: Handover,
         mut succession: Succession,
     ) -> Result<()> {
         let mut copies: Vec<Change> = Vec::new();
-        if let Some((objective, budget, was_running)) = estate.run {
+        if let Some((objective, budget, was_running)) = handover.run {
             let run = self.open_run(actor, objective, budget, old.run_checks.clone()).await?;
-            copies = draft::copy(&mut self.team, actor, &estate.works)?;
+            copies = draft::copy(&mut self.team, actor, &handover.works)?;
             // What was under way is offered first.
-            let mut in_order: Vec<(&Work, &Change)> = estate.works.iter().zip(&copies).collect();
+            let mut in_order: Vec<(&Work, &Change)> = handover.works.iter().zip(&copies).collect();
             in_order.sort_by_key(|(source, _)| source.status() == work::Status::Open);
             in_order.into_iter().for_each(|(_, change)| self.save(actor.into(), None, change));
             if !was_running {
                 self.pause(&actor.name, run, PauseReason::Requested, false);
             }
         }
-        for (source, copy) in estate.works.iter().zip(&copies).filter(|(source, _)| source.version.0 > 1) {
+        for (source, copy) in handover.works.iter().zip(&copies).filter(|(source, _)| source.version.0 > 1) {
             let submitted =
                 source.submission.candidate.clone().filter(|_| source.status() == work::Status::Review);
             let branch = old.branch(source.id, source.handle).map(|branch| format!("refs/heads/{branch}"));
@@ -248,13 +248,14 @@ impl TeamTx {
             self.save_integration(Integration { sync, opening: true, ..Integration::default() });
         }
         self.db.write(store::succession::save(self.team.id, old.id, succession));
-        self.db.write(store::succession::inherit_leaves(self.team.id, old.id));
+        self.db.write(store::succession::inherit_allowed(self.team.id, old.id));
 
-        for (name, message) in estate.mail {
-            let Ok(heir) = self.team.named(&name).cloned() else { continue };
-            if let Some(post) = CrossTeamMessage::forwarded(message, old, Address::member(&self.team, &heir))
+        for (name, message) in handover.mail {
+            let Ok(namesake) = self.team.named(&name).cloned() else { continue };
+            if let Some(forwarded) =
+                CrossTeamMessage::forwarded(message, old, Address::member(&self.team, &namesake))
             {
-                self.receive(post, &heir, None);
+                self.receive(forwarded, &namesake, None);
             }
         }
 
@@ -262,7 +263,7 @@ impl TeamTx {
             copies.iter().find(|it| it.work.source == Some(id)).map(|it| (it.work.id, it.work.handle))
         };
         let host = Address::member(&self.team, self.team.named(&self.team.host.to_string())?);
-        for mut request in estate.delegations {
+        for mut request in handover.delegations {
             let is_ours = request.from.team() == Some(old.id);
             if is_ours {
                 (request.from, request.work) = (host.clone(), request.work.and_then(copy_of));
@@ -315,10 +316,9 @@ impl TeamTx {
             for (dependent, _) in dependents.iter().filter(|(_, needed)| Some(*needed) == source) {
                 self.db.flush().await?;
                 let before = store::work::get(&self.db, team, *dependent).await?;
-                let rewiring =
-                    Rewiring { add: vec![change.work.link()], remove: Vec::new(), reachable: Vec::new() };
-                edit::depend(&self.team, actor, &before, None, rewiring)?
-                    .inspect(|rewired| self.save(actor.into(), Some(&before), rewired));
+                let wanted = DependencyEdit { add: vec![change.work.summary()], ..Default::default() };
+                edit::depend(&self.team, actor, &before, None, wanted)?
+                    .inspect(|edited| self.save(actor.into(), Some(&before), edited));
             }
         }
         Ok(())

@@ -202,7 +202,7 @@ impl TeamTx {
         let team = self.team.id;
         roster::check_removal(&self.team, actor, member)?;
         for waiting in store::work::awaiting_host(&self.db, team).await? {
-            if let Some(change) = work::judging::forgo(member, &waiting)? {
+            if let Some(change) = work::judging::on_judge_leaving(member, &waiting)? {
                 self.carry_out(Actor::Harness, &waiting, change).await?;
             }
         }

@@ -102,7 +102,7 @@ impl TeamTx {
                 let fenced =
                     session.map(|session| LiveSession { generation: session.generation.next(), ..session });
                 self.db.write_all(fenced.as_ref().map(store::session::save));
-                self.clear_the_way(member.id);
+                self.clear_failures(member.id);
             }
             Kind::Retire => drop(self.remove(actor, member).await?),
             Kind::Stop | Kind::Answer => {}
@@ -111,7 +111,7 @@ impl TeamTx {
     }
 
     /// Lets one member get on with whatever it has, as if it had never failed.
-    pub(crate) fn clear_the_way(&mut self, member: harness_proto::ids::MembershipId) {
+    pub(crate) fn clear_failures(&mut self, member: harness_proto::ids::MembershipId) {
         let run = self.team.open_run();
         self.db.write_all(run.map(|run| store::history::clear(self.team.id, run, Some(member))));
         self.resolve(&[alert::Kind::Failure], Some(member.0));

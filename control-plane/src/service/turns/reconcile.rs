@@ -108,14 +108,14 @@ impl TeamTx {
         let objective =
             read_if(needs_objective, async { Ok(Some(store::run::get(tx, run).await?.objective)) });
         let planned = situation.deliveries.iter().filter(|delivery| plan.deliveries.contains(&delivery.id));
-        let (work, objective, mut letters, messages, board) = futures::try_join!(
+        let (work, objective, mut contents, messages, board) = futures::try_join!(
             work,
             objective,
             store::delivery::contents(tx, team.id, plan.deliveries.clone()),
             store::message::delivered_by(tx, team.id, planned),
             self.board_for(member, run),
         )?;
-        DeliveryContent::enclose(&mut letters, messages);
+        DeliveryContent::enclose(&mut contents, messages);
         let material = Material {
             plan,
             with_briefing,
@@ -123,7 +123,7 @@ impl TeamTx {
             objective: objective.as_deref(),
             board: board.as_deref(),
             work: work.as_ref(),
-            letters: &letters,
+            letters: &contents,
         };
         let (prompt, deliveries) = prompt::turn(team, member, &material);
         Ok(Turn {

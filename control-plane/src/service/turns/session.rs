@@ -35,7 +35,7 @@ pub async fn list_sessions(call: Call, request: v1::ListSessionsRequest) -> Resu
 }
 
 pub async fn stop_session(call: Call, request: v1::StopSessionRequest) -> Result<v1::StopSessionResponse> {
-    govern(&call, &request.session_id, For::OperatorsAndItself, async |tx, actor, mut session| {
+    change_session(&call, &request.session_id, For::OperatorsAndItself, async |tx, actor, mut session| {
         let (team, member) = (tx.team.id, session.member);
         session::check_stop(session.fixed.id, &store::work::owned_by(&tx.db, team, member, None).await?)?;
         let control = Control::pending(member, Kind::Stop, None);
@@ -50,21 +50,21 @@ pub async fn stop_session(call: Call, request: v1::StopSessionRequest) -> Result
 }
 
 pub async fn start_session(call: Call, request: v1::StartSessionRequest) -> Result<v1::StartSessionResponse> {
-    govern(&call, &request.session_id, For::Operators, async |tx, actor, mut session| {
+    change_session(&call, &request.session_id, For::Operators, async |tx, actor, mut session| {
         if !std::mem::take(&mut session.stopped) {
             return Err(Code::InvalidTransition.because("that session is not stopped", "Leave it as it is."));
         }
-        tx.clear_the_way(session.member);
+        tx.clear_failures(session.member);
         Ok(v1::StartSessionResponse { session: tx.save_session(actor, EventKind::SessionStarted, &session) })
     })
     .await
 }
 
 pub async fn reset_session(call: Call, request: v1::ResetSessionRequest) -> Result<v1::ResetSessionResponse> {
-    govern(&call, &request.session_id, For::OperatorsAndItself, async |tx, actor, mut session| {
+    change_session(&call, &request.session_id, For::OperatorsAndItself, async |tx, actor, mut session| {
         session.reset_native();
         if !session.in_turn {
-            tx.clear_the_way(session.member);
+            tx.clear_failures(session.member);
         }
         Ok(v1::ResetSessionResponse { session: tx.save_session(actor, EventKind::SessionReset, &session) })
     })
@@ -75,7 +75,7 @@ pub async fn resolve_session(
     call: Call,
     request: v1::ResolveSessionRequest,
 ) -> Result<v1::ResolveSessionResponse> {
-    govern(&call, &request.session_id, For::Operators, async |tx, actor, mut session| {
+    change_session(&call, &request.session_id, For::Operators, async |tx, actor, mut session| {
         let team = tx.team.id;
         let turn = session.unsettled_turn.take().ok_or_else(|| {
             Code::InvalidTransition.because("nothing about that session is in doubt", "Leave it as it is.")
@@ -93,7 +93,7 @@ pub async fn resolve_session(
             tx.end_control(control, &session.member_name, state, format!("{actor} said so"));
         }
         tx.resolve(&[alert::Kind::RecoveryRequired], Some(session.member.0));
-        tx.clear_the_way(session.member);
+        tx.clear_failures(session.member);
         let session = tx.save_session(actor, EventKind::SessionResolved, &session);
         Ok(v1::ResolveSessionResponse { session })
     })
@@ -101,7 +101,7 @@ pub async fn resolve_session(
 }
 
 /// `decide` gets the caller's name.
-async fn govern<R: Message + Default>(
+async fn change_session<R: Message + Default>(
     call: &Call,
     named: &str,
     allowed: For,

@@ -65,8 +65,8 @@ impl Service {
     pub(crate) async fn supervise_team(&self, team: TeamId) -> Result<()> {
         self.own_command(team, async |tx| {
             tx.count_expiries().await?;
-            tx.take_post().await?;
-            let decision = tx.look_now().await?;
+            tx.receive_from_other_teams().await?;
+            let decision = tx.supervise_now().await?;
             tx.db.write(store::team::set_due(team, decision.look_again_in));
             Ok(())
         })
@@ -87,9 +87,9 @@ impl TeamTx {
             self.resolve(&[*kind], Some(*topic));
         }
         for delivery in &decision.chased {
-            self.db.write(store::delivery::chase(team, delivery));
+            self.db.write(store::delivery::save_reminder(team, delivery));
             self.mark(Dirty::Node);
-            if delivery.chase == Reminder::Due {
+            if delivery.reminder == Reminder::Due {
                 let detail = format!("{} to {}", delivery.topic, self.team.name_of(delivery.to));
                 self.record(HARNESS, EventKind::MessageRepeated, None, detail);
             }
@@ -109,7 +109,7 @@ impl TeamTx {
     }
 
     /// Applies the rules to what has been written so far, without waiting for the Node or the clock.
-    pub(crate) async fn look_now(&mut self) -> Result<Decision> {
+    pub(crate) async fn supervise_now(&mut self) -> Result<Decision> {
         let Some(situation) = self.live().await?.situation else { return Ok(Decision::default()) };
         self.supervise(&situation, false).await
     }
@@ -143,7 +143,7 @@ impl TeamTx {
     ) -> Result<Vec<Vec<Reason>>> {
         let needed: Vec<WorkRef> =
             works.iter().flat_map(Work::waits_for).map(|link| WorkRef::Id(link.id)).collect();
-        let needed = store::work::links(&self.db, self.team.id, &needed).await?;
+        let needed = store::work::summaries(&self.db, self.team.id, &needed).await?;
         Ok(works.iter().map(|work| why::explain(&self.team, situation, work, &needed)).collect())
     }
 

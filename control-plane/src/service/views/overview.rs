@@ -162,7 +162,7 @@ pub async fn get_global_work(
     asked: v1::GetGlobalWorkRequest,
 ) -> Result<v1::GetGlobalWorkResponse> {
     let (tx, person) = call.connect_as_person().await?;
-    let (teams, waiting, post, open) = futures::try_join!(
+    let (teams, waiting, personal, open) = futures::try_join!(
         store::team::list(&tx, person.sees_only(), false, ""),
         store::delivery::teams_waiting_for(&tx, person.id),
         store::cross_team::unread(&tx, person.id, INBOX as i64),
@@ -171,7 +171,10 @@ pub async fn get_global_work(
     drop(tx);
 
     let mut needs = v1::ReadInboxResponse {
-        messages: post.into_iter().map(|it| view::personal_message(it, v1::DeliveryState::Queued)).collect(),
+        messages: personal
+            .into_iter()
+            .map(|it| view::personal_message(it, v1::DeliveryState::Queued))
+            .collect(),
         requests: open.items.into_iter().filter(|it| it.needs(person.id)).map(view::request).collect(),
         ..Default::default()
     };
@@ -228,7 +231,7 @@ impl TeamTx {
         let mut page = Page::of(waiting, INBOX as i64);
         store::message::enclose(&self.db, self.team.id, &mut page.items).await?;
         let Page { items, has_more } = page.within(limits::TEXT_BYTES, DeliveryContent::bytes);
-        let unread = items.iter().filter(|letter| letter.delivery.is_unread()).count() as u32;
+        let unread = items.iter().filter(|content| content.delivery.is_unread()).count() as u32;
         Ok(v1::ReadInboxResponse { unread, has_more, ..view::inbox(&self.team, items) })
     }
 

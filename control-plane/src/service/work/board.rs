@@ -136,7 +136,7 @@ impl TeamTx {
     pub(crate) async fn create(&mut self, actor: &Member, drafts: Vec<Draft>) -> Result<Vec<Change>> {
         let gates: Vec<&Gate> = drafts.iter().flat_map(|draft| &draft.terms.gates).collect();
         self.admit_checks(actor, gates).await?;
-        let existing = store::work::links(&self.db, self.team.id, &draft::references(&drafts)).await?;
+        let existing = store::work::summaries(&self.db, self.team.id, &draft::references(&drafts)).await?;
         let created = draft::create(&mut self.team, actor, self.run, drafts, &existing)?;
         for change in &created {
             self.save(actor.into(), None, change);

@@ -51,7 +51,7 @@ impl TeamTx {
             self.mark(Dirty::Node);
         }
         if work.status().is_final() && !self.finish(actor, &work).await? {
-            self.look_now().await?;
+            self.supervise_now().await?;
         }
         Ok(work)
     }
@@ -106,7 +106,7 @@ impl TeamTx {
         // A runner reads the board, and no inbox.
         let notices: Vec<&Notice> = change.notices.iter().filter(|notice| !is_ci(notice.to)).collect();
         for notice in notices {
-            self.post(notice.letter(seq, actor, work));
+            self.queue(notice.delivery(seq, actor, work));
         }
     }
 
@@ -128,7 +128,7 @@ impl TeamTx {
             let seq = self.record(actor.name(), kind, Some(dependent), detail);
             self.db.write(store::work::set_ready(dependent.id, kind == EventKind::WorkReady, seq));
             if kind == EventKind::WorkDependencyCancelled {
-                self.alert(&alert::dependency_cancelled(&self.team, actor, dependent, work.link()));
+                self.alert(&alert::dependency_cancelled(&self.team, actor, dependent, work.summary()));
             }
         }
         Ok(any_left)

@@ -30,13 +30,13 @@ use crate::{
 };
 
 pub async fn take_lease(call: Call, request: v1::TakeLeaseRequest) -> Result<v1::TakeLeaseResponse> {
-    let (call, deadline) = (call.looking(), parse::deadline(request.wait_ms));
+    let (call, deadline) = (call.polling(), parse::deadline(request.wait_ms));
     let team = call.credential.team().ok_or_else(not_a_runner)?;
     call.service
         .wait_until(deadline, async || {
             let taken = call.command(async |tx, runner: &Member| {
                 require_runner(runner)?;
-                Ok(v1::TakeLeaseResponse { lease: tx.lend(runner).await? })
+                Ok(v1::TakeLeaseResponse { lease: tx.grant_lease(runner).await? })
             });
             taken.await.map(|reply| (team, reply.lease.is_some(), reply))
         })
@@ -85,7 +85,7 @@ pub async fn settle_lease(call: Call, request: v1::SettleLeaseRequest) -> Result
 
 impl TeamTx {
     /// Evaluations come first, because somebody's Work waits for each.
-    async fn lend(&mut self, runner: &Member) -> Result<Option<v1::Lease>> {
+    async fn grant_lease(&mut self, runner: &Member) -> Result<Option<v1::Lease>> {
         let team = self.team.id;
         let (mut works, leases) = futures::try_join!(
             store::work::for_runner(&self.db, team, runner),

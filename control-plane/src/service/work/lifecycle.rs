@@ -13,7 +13,7 @@ use crate::{
         work::{
             self, Change, Verb, Work, WorkRef, WorkSummary,
             assessment::Stage,
-            edit::{self, Rewiring},
+            edit::{self, DependencyEdit},
         },
     },
     identity::Claim,
@@ -91,10 +91,10 @@ pub async fn depend_work(call: Call, request: v1::DependWorkRequest) -> Result<v
     let most = request.add.len().max(request.remove.len());
     limits::at_most("the request", most, limits::DEPENDENCIES, "dependencies")?;
     let work = change_work(&call, async |tx, actor, work| {
-        let (add, remove) = futures::try_join!(tx.links(&request.add), tx.links(&request.remove))?;
+        let (add, remove) = futures::try_join!(tx.summaries(&request.add), tx.summaries(&request.remove))?;
         let reachable =
             store::work::reachable(&tx.db, tx.team.id, add.iter().map(|link| link.id).collect()).await?;
-        edit::depend(&tx.team, actor, work, call.expected, Rewiring { add, remove, reachable })
+        edit::depend(&tx.team, actor, work, call.expected, DependencyEdit { add, remove, reachable })
     });
     Ok(v1::DependWorkResponse { work: work.await? })
 }
@@ -147,9 +147,9 @@ fn optional(reason: String) -> Result<String> {
 }
 
 impl TeamTx {
-    async fn links(&self, texts: &[String]) -> Result<Vec<WorkSummary>> {
+    async fn summaries(&self, texts: &[String]) -> Result<Vec<WorkSummary>> {
         let references = texts.iter().map(|text| text.parse()).collect::<Result<Vec<WorkRef>>>()?;
-        let found = store::work::links(&self.db, self.team.id, &references).await?;
+        let found = store::work::summaries(&self.db, self.team.id, &references).await?;
         let link =
             |reference: WorkRef| found.iter().map(|(link, _)| *link).find(|link| reference.names(link));
         references.into_iter().map(|reference| link(reference).ok_or_else(|| reference.not_found())).collect()

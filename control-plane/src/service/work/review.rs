@@ -11,7 +11,7 @@ use crate::{
     domain::work::judging::{self, Ruling},
     service::{
         call::{About, Call},
-        nodes::queries::{another_answer, errand},
+        nodes::queries::{another_answer, query_node},
     },
     store,
 };
@@ -66,7 +66,7 @@ pub async fn read_gate_log(call: Call, request: v1::ReadGateLogRequest) -> Resul
 
 pub async fn read_diff(call: Call, request: v1::ReadDiffRequest) -> Result<v1::ReadDiffResponse> {
     let call = call.about(About::Work(request.work.parse()?));
-    let answer = errand(&call, async |tx, _| {
+    let answer = query_node(&call, async |tx, _| {
         let work = tx.work()?;
         let branch = tx.team.branch(work.id, work.handle).ok_or_else(|| {
             Code::InvalidTransition.because(
@@ -88,7 +88,7 @@ pub async fn read_diff(call: Call, request: v1::ReadDiffRequest) -> Result<v1::R
 pub async fn read_bundle(call: Call, request: v1::ReadBundleRequest) -> Result<v1::ReadBundleResponse> {
     let call = call.about(About::Work(request.work.parse()?));
     let (commit, haves) = (request.commit, request.haves);
-    let answer = errand(&call, async |tx, _| {
+    let answer = query_node(&call, async |tx, _| {
         let work = tx.work()?;
         let leases = store::lease::list(&tx.db, tx.team.id).await?;
         let is_leased =

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub async fn pause_run(call: Call, request: v1::PauseRunRequest) -> Result<v1::PauseRunResponse> {
-    let run = steer(&call, |tx, actor, run, _| {
+    let run = change_run(&call, |tx, actor, run, _| {
         tx.team.require_host(actor, "pause a run")?;
         if run.pause_reason.is_some() {
             tx.mark(Dirty::Node);
@@ -33,7 +33,7 @@ pub async fn pause_run(call: Call, request: v1::PauseRunRequest) -> Result<v1::P
 }
 
 pub async fn resume_run(call: Call, _: v1::ResumeRunRequest) -> Result<v1::ResumeRunResponse> {
-    let run = steer(&call, |tx, actor, run, used| {
+    let run = change_run(&call, |tx, actor, run, used| {
         run::check_resume(&tx.team, actor, run.budget, used)?;
         tx.resume(actor, run.id);
         Ok(())
@@ -43,7 +43,7 @@ pub async fn resume_run(call: Call, _: v1::ResumeRunRequest) -> Result<v1::Resum
 
 pub async fn set_budget(call: Call, request: v1::SetBudgetRequest) -> Result<v1::SetBudgetResponse> {
     let asked = parse::budget(request.budget)?;
-    let run = steer(&call, |tx, actor, run, used| {
+    let run = change_run(&call, |tx, actor, run, used| {
         let budget = asked.or(if request.clear { Budget::default() } else { run.budget });
         run::check_budget(&tx.team, actor, run.budget, budget)?;
         if budget == run.budget {
@@ -61,7 +61,7 @@ pub async fn set_budget(call: Call, request: v1::SetBudgetRequest) -> Result<v1:
 }
 
 /// A command on the open run. Its reply shows what the turn rules make of the change.
-async fn steer(
+async fn change_run(
     call: &Call,
     change: impl FnOnce(&mut TeamTx, &Member, Run, Usage) -> Result<()>,
 ) -> Result<v1::Run> {
@@ -70,7 +70,7 @@ async fn steer(
         let id = tx.team.require_open(tx.run)?;
         let (run, used) = tx.run_and_usage(id).await?;
         change(tx, actor, run, used)?;
-        tx.look_now().await?;
+        tx.supervise_now().await?;
         tx.show_run(id).await
     })
     .await

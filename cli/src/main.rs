@@ -10,9 +10,9 @@ mod env;
 mod exit;
 mod home;
 mod input;
-mod keep;
 mod mcp;
 mod output;
+mod reaper;
 mod retired;
 mod stack;
 mod telemetry;
@@ -27,7 +27,7 @@ use tracing::{Instrument, Span, info_span};
 use crate::{commands::Cli, context::Context, exit::Exit, output::Output, telemetry::Part};
 
 fn main() -> ExitCode {
-    if let Some(status) = keep::run() {
+    if let Some(status) = reaper::run() {
         return status;
     }
     let matches = literal_values(Cli::command()).try_get_matches();

@@ -41,7 +41,7 @@ pub use crate::{
     exec::{
         launcher::Launcher,
         offer,
-        reaper::keep,
+        reaper::run_as_reaper,
         sandbox::{Sandbox, check as check_sandbox},
     },
     git::{Git, Source, inspect_project},

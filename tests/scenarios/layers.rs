@@ -21,7 +21,7 @@ const NODE_DAEMON: &str = "lib
     exec log
     config
     pattern";
-const CLI: &str = "main keep retired
+const CLI: &str = "main reaper retired
     commands mcp claude demo
     stack input bundle telemetry
     context

@@ -250,7 +250,8 @@ pub fn is_alive(pid: i32) -> bool {
 pub fn free_address() -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     // Under nextest each test is a process, and those that run at once have slots that differ.
-    let slot = std::env::var("NEXTEST_TEST_GLOBAL_SLOT").map_or(std::process::id(), |slot| slot.parse().unwrap());
+    let slot =
+        std::env::var("NEXTEST_TEST_GLOBAL_SLOT").map_or(std::process::id(), |slot| slot.parse().unwrap());
     loop {
         let port = 20_000 + (slot * 397 % 12_000 + NEXT.fetch_add(1, Ordering::Relaxed)) % 12_000;
         let address = format!("127.0.0.1:{port}");

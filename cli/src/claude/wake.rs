@@ -125,7 +125,7 @@ async fn peek(
     if teams.is_empty() {
         let (waiting, own) = futures::try_join!(
             client.read(v1::ListInboxesRequest::default()),
-            client.read(v1::ListTeamsRequest::default())
+            client.read_all(v1::ListTeamsRequest::default())
         )?;
         let running = own.teams.into_iter().filter(|team| team.open_run_id.is_some()).map(|team| team.id);
         teams = Vec::from_iter(BTreeSet::from_iter(waiting.team_ids.into_iter().chain(running)));

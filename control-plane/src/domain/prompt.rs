@@ -9,7 +9,7 @@ use harness_proto::{
     text::{clip, inert, some_of},
 };
 
-pub use self::briefing::{Bearings, brief};
+pub use self::briefing::{Recap, brief};
 use super::{
     delivery::DeliveryContent,
     team::{Member, Team},
@@ -39,13 +39,13 @@ pub struct Material<'a> {
     pub board: Option<&'a str>,
     pub work: Option<&'a Work>,
     /// The plan's deliveries, in its order.
-    pub letters: &'a [DeliveryContent],
+    pub contents: &'a [DeliveryContent],
 }
 
 /// The prompt, and the deliveries that it had room for.
 pub fn turn(team: &Team, member: &Member, material: &Material) -> (String, Vec<DeliveryId>) {
     let (handovers, others): (Vec<&DeliveryContent>, Vec<&DeliveryContent>) =
-        material.letters.iter().partition(|letter| letter.delivery.gives_work());
+        material.contents.iter().partition(|content| content.delivery.gives_work());
 
     let mut opening: Vec<String> = Vec::new();
     opening.extend(material.with_briefing.then(|| briefing::briefing(team, member)));
@@ -58,14 +58,14 @@ pub fn turn(team: &Team, member: &Member, material: &Material) -> (String, Vec<D
     let taken: usize = opening.iter().chain(&closing).map(String::len).sum();
     let mut room = PROMPT_BYTES.saturating_sub(taken + SPARE_BYTES);
     let share = (room / 2 / others.len().max(1)).clamp(NEWS_BYTES.0, NEWS_BYTES.1);
-    let told = others.iter().map(|letter| (*letter, news::tell(team, letter, share)));
+    let told = others.iter().map(|content| (*content, news::tell(team, content, share)));
     let mut told: Vec<(&DeliveryContent, String)> = told
         .take_while(|(_, text)| room.checked_sub(text.len() + 1).map(|left| room = left).is_some())
         .collect();
-    told.sort_by_key(|(letter, _)| letter.delivery.seq);
+    told.sort_by_key(|(content, _)| content.delivery.seq);
 
     let carried =
-        handovers.iter().chain(told.iter().map(|(letter, _)| letter)).map(|l| l.delivery.id).collect();
+        handovers.iter().chain(told.iter().map(|(content, _)| content)).map(|l| l.delivery.id).collect();
     let more = (told.len() < others.len() || material.plan.has_more)
         .then(|| "More is waiting in `member inbox`.\n".to_owned());
     opening.extend((!told.is_empty()).then(|| "# Since your last turn\n".to_owned()));
@@ -101,9 +101,9 @@ pub fn invitation(team: &str, session_id: &str, name: &str, is_ci: bool, note: &
 
 /// Input for a turn that is running.
 pub fn steer(team: &Team, actor: &Member, body: &str) -> String {
-    let standing = if actor.id == team.host { "the Host" } else { "an owner" };
+    let position = if actor.id == team.host { "the Host" } else { "an owner" };
     format!(
-        "{}, {standing}, is steering this turn:\n{}",
+        "{}, {position}, is steering this turn:\n{}",
         actor.name,
         quoted(body, PROMPT_BYTES - SPARE_BYTES)
     )
@@ -145,17 +145,17 @@ fn work_section(team: &Team, material: &Material, work: &Work, handovers: &[&Del
     let (handle, version, plan) = (work.handle, work.version, material.plan);
     let target = format!("--work-id {handle} --expected-version {version}");
     let read = format!("Read all of it with `\"$HARNESS_BIN\" team-run work show --work-id {handle}`");
-    let standing = format!("It is {}, at version {version}. Its id is {}.\n", work.status(), work.id);
+    let position = format!("It is {}, at version {version}. Its id is {}.\n", work.status(), work.id);
     if plan.offered {
         return format!(
-            "# SHARED WORK AVAILABLE: {handle}\n\n{standing}\n{}\n{read}. It is not yours until you claim it with\n\
+            "# SHARED WORK AVAILABLE: {handle}\n\n{position}\n{}\n{read}. It is not yours until you claim it with\n\
              `\"$HARNESS_BIN\" member work claim {target}`.\nIf it is not for you, end your turn.\n",
             terms(work)
         );
     }
     let mut parts = vec![format!("# Your Work: {handle}\n")];
     parts.extend(handovers.iter().map(|handover| news::tell(team, handover, REASON_BYTES)));
-    parts.push(standing);
+    parts.push(position);
     if plan.unanswered && handovers.is_empty() {
         return parts.join("\n") + "You are still waiting for an answer about it.\n";
     }
@@ -234,11 +234,11 @@ mod tests {
             let mut draft = examples::mail("lead", message::Kind::Question);
             (draft.content.body, draft.content.options) = (text.to_owned(), vec![text.to_owned()]);
             let sent = message::send(&team, dev, draft, &[]).unwrap().message;
-            let letter = DeliveryContent::blank(sent.copies[0].delivery.clone(), "dev", None);
-            DeliveryContent { message: Some(sent), ..letter }
+            let content = DeliveryContent::blank(sent.copies[0].delivery.clone(), "dev", None);
+            DeliveryContent { message: Some(sent), ..content }
         });
         let handover = Notice { to: lead.id, kind: Kind::Resumed }.delivery(Seq(1), dev.into(), &work);
-        let letters: Vec<DeliveryContent> = [handover].into_iter().chain(mail).collect();
+        let contents: Vec<DeliveryContent> = [handover].into_iter().chain(mail).collect();
         let plan = Plan {
             id: TurnId::generate(),
             member: lead.id,
@@ -256,10 +256,10 @@ mod tests {
             objective: Some(text),
             board: None,
             work: Some(&work),
-            letters: &letters,
+            contents: &contents,
         };
         let (prompt, carried) = turn(&team, lead, &material);
-        (prompt, carried, letters)
+        (prompt, carried, contents)
     }
 
     #[test]
@@ -273,16 +273,16 @@ mod tests {
 
     #[test]
     fn a_full_prompt_keeps_its_instructions_and_claims_only_the_mail_that_it_shows() {
-        let (prompt, carried, letters) = prompt_with(&"語\n".repeat(64 << 10), 100);
+        let (prompt, carried, contents) = prompt_with(&"語\n".repeat(64 << 10), 100);
         assert!(
             prompt.len() <= PROMPT_BYTES
                 && prompt.ends_with("block it.\n")
                 && prompt.contains("More is waiting")
         );
         assert!((10..100).contains(&carried.len()), "{}", carried.len());
-        for (place, letter) in letters.iter().enumerate().skip(1) {
-            assert_eq!(carried.contains(&letter.delivery.id), place < carried.len());
-            assert_eq!(prompt.contains(&letter.delivery.topic.to_string()), place < carried.len());
+        for (place, content) in contents.iter().enumerate().skip(1) {
+            assert_eq!(carried.contains(&content.delivery.id), place < carried.len());
+            assert_eq!(prompt.contains(&content.delivery.topic.to_string()), place < carried.len());
         }
     }
 }

@@ -81,8 +81,8 @@ pub struct Decision {
     pub alerts: Vec<Alert>,
     /// The alerts that no longer hold, by kind and topic.
     pub lapsed: Vec<(alert::Kind, Uuid)>,
-    /// Unacknowledged mail, with the next stage of its chase.
-    pub chased: Vec<Delivery>,
+    /// Unacknowledged mail, with the next stage of its reminder.
+    pub reminded: Vec<Delivery>,
     pub pause: Option<Pause>,
     pub counters: LoopCounters,
     /// When a failed turn may be tried again.
@@ -118,7 +118,7 @@ impl Decision {
             situation.members.values().filter(|s| s.turn.is_some_and(|turn| !turn.started)).count() as i64;
 
         for member in &team.members {
-            let Some(standing) =
+            let Some(state) =
                 situation.members.get(&member.id).filter(|s| s.turn.is_none() && s.hold.is_none())
             else {
                 continue;
@@ -128,7 +128,7 @@ impl Decision {
                 team,
                 member,
                 situation,
-                standing,
+                state,
                 offer,
                 self.counters.mail_turns >= team.bounds.mail_turns,
             );

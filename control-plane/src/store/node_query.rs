@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use harness_proto::{
     Result,
-    ids::{ErrandId, TeamId},
+    ids::{NodeQueryId, TeamId},
 };
 
 use super::{Statement, Tx, sql};
 
-pub fn insert(team: TeamId, id: ErrandId, request: Vec<u8>, lifetime: Duration) -> Statement {
+pub fn insert(team: TeamId, id: NodeQueryId, request: Vec<u8>, lifetime: Duration) -> Statement {
     sql!(
         "INSERT INTO errand (team_id, id, request, expires_at) VALUES ($1, $2, $3, now() + make_interval(secs => $4))",
         team,
@@ -25,12 +25,12 @@ pub async fn unanswered(tx: &Tx, team: TeamId) -> Result<Vec<Vec<u8>>> {
     tx.all(statement).await
 }
 
-pub fn answer(team: TeamId, id: ErrandId, answer: Vec<u8>) -> Statement {
+pub fn answer(team: TeamId, id: NodeQueryId, answer: Vec<u8>) -> Statement {
     sql!("UPDATE errand SET answer = $3 WHERE team_id = $1 AND id = $2", team, id, answer)
 }
 
 /// The answer, if it has come. The row goes with it.
-pub async fn take(tx: &Tx, team: TeamId, id: ErrandId) -> Result<Option<Vec<u8>>> {
+pub async fn take(tx: &Tx, team: TeamId, id: NodeQueryId) -> Result<Option<Vec<u8>>> {
     let statement = sql!(
         "DELETE FROM errand WHERE team_id = $1 AND id = $2 AND answer IS NOT NULL RETURNING answer",
         team,

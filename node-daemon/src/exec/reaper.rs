@@ -29,7 +29,11 @@ const DAEMON_WATCH: Duration = Duration::from_millis(500);
 
 /// Runs the command, and returns its exit status. If a signal ended that, this process is killed too.
 /// The process must have no other thread.
-pub fn keep(program: &OsString, arguments: &[OsString], sandbox: Option<&Sandbox>) -> io::Result<i32> {
+pub fn run_as_reaper(
+    program: &OsString,
+    arguments: &[OsString],
+    sandbox: Option<&Sandbox>,
+) -> io::Result<i32> {
     let daemon = Pid::parent();
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;

@@ -42,7 +42,7 @@ ids! {
     AgentId: "an AgentMember",
     ControlId: "a control",
     DeliveryId: "a delivery",
-    ErrandId: "an errand",
+    NodeQueryId: "an errand",
     InsightId: "an Insight",
     InstanceId: "a daemon process",
     InvitationId: "an invitation",

@@ -82,7 +82,13 @@ fn give_busy_agents(space: &Space, prefix: &str) {
 }
 
 /// Makes Teams that each have `sharers` of the clients.
-fn join_teams(space: &Space, channels: &[Channel], prefix: &str, teams: usize, sharers: usize) -> Vec<Client> {
+fn join_teams(
+    space: &Space,
+    channels: &[Channel],
+    prefix: &str,
+    teams: usize,
+    sharers: usize,
+) -> Vec<Client> {
     let client = |(number, channel): (usize, &Channel)| Client {
         channel: channel.clone(),
         teams: Vec::new(),

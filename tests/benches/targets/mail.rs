@@ -105,7 +105,8 @@ impl Provider {
             thread::sleep(PAUSE * 10);
             let log = fs::read_to_string(space.home().join("server/postgres.log")).unwrap();
             let simple = log.lines().filter_map(|line| line.split_once("LOG:  statement: "));
-            log.matches("LOG:  execute ").count() + simple.map(|(_, sql)| sql.split(';').count()).sum::<usize>()
+            log.matches("LOG:  execute ").count()
+                + simple.map(|(_, sql)| sql.split(';').count()).sum::<usize>()
         };
         let before = logged("all");
         for _ in 0..MESSAGES {

@@ -161,7 +161,7 @@ async fn conclude(
     if matches!(run.status(), v1::RunStatus::Completed | v1::RunStatus::Cancelled) {
         let statuses = vec![v1::WorkStatus::Done.into()];
         let done = v1::ListWorksRequest { scope, statuses, brief: true, ..Default::default() };
-        let done = client.read(done).await?.works;
+        let done = client.read_all(done).await?.works;
         output::print(render::results(&done));
         if let Some(landed) = done.iter().find(|work| work.landed_revision.is_some())
             && let Some(integration) = work::settled(client, landed, 1).await?.integration

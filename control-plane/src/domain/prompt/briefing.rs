@@ -57,7 +57,7 @@ fn paths(member: &Member, most_bytes: usize) -> String {
 }
 
 /// What a member that has lost its context needs besides the briefing.
-pub struct Bearings<'a> {
+pub struct Recap<'a> {
     pub objective: Option<&'a str>,
     /// For the Host.
     pub board: Option<&'a str>,
@@ -66,13 +66,13 @@ pub struct Bearings<'a> {
     pub inbox_has_more: bool,
 }
 
-pub fn brief(team: &Team, member: &Member, bearings: &Bearings) -> String {
+pub fn brief(team: &Team, member: &Member, recap: &Recap) -> String {
     let mut parts = vec![briefing(team, member)];
-    parts.extend(bearings.objective.map(|objective| objective_section(team, member, objective)));
-    parts.extend(bearings.board.map(|board| format!("## The board\n\n{board}\n")));
+    parts.extend(recap.objective.map(|objective| objective_section(team, member, objective)));
+    parts.extend(recap.board.map(|board| format!("## The board\n\n{board}\n")));
 
     parts.push("## Your Work\n".to_owned());
-    parts.extend(bearings.works.iter().map(|work| {
+    parts.extend(recap.works.iter().map(|work| {
         let title = quoted(&one_line(&work.terms.title), EXCERPT_BYTES);
         let waits = if work.is_ready() { "" } else { ", not ready" };
         format!(
@@ -82,11 +82,11 @@ pub fn brief(team: &Team, member: &Member, bearings: &Bearings) -> String {
             work.version
         )
     }));
-    parts.extend(bearings.works.is_empty().then(|| "You own no unfinished Work.\n".to_owned()));
+    parts.extend(recap.works.is_empty().then(|| "You own no unfinished Work.\n".to_owned()));
 
     parts.push("## Your inbox\n".to_owned());
-    parts.extend(bearings.inbox.iter().map(|letter| news::tell(team, letter, EXCERPT_BYTES)));
-    parts.push(match (bearings.inbox.is_empty(), bearings.inbox_has_more) {
+    parts.extend(recap.inbox.iter().map(|content| news::tell(team, content, EXCERPT_BYTES)));
+    parts.push(match (recap.inbox.is_empty(), recap.inbox_has_more) {
         (true, _) => "Nothing is waiting for you.\n".to_owned(),
         (_, more) => {
             format!("`member inbox` gives all this in full{}.\n", if more { ", and more" } else { "" })

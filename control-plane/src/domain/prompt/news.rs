@@ -9,26 +9,24 @@ use crate::domain::{
 };
 
 /// Other parties' words in it are cut to `most_bytes`.
-pub fn tell(team: &Team, letter: &DeliveryContent, most_bytes: usize) -> String {
-    let quote = |attribution: &str| match &*letter.quote {
+pub fn tell(team: &Team, item: &DeliveryContent, most_bytes: usize) -> String {
+    let quote = |attribution: &str| match &*item.quote {
         "" => "\n".to_owned(),
         words => format!(" {attribution}:\n{}", quoted(words, most_bytes)),
     };
-    match letter.delivery.class {
-        Class::Work(kind @ Kind::Returned) => change(letter, kind) + &quote("What was found"),
-        Class::Work(kind) => change(letter, kind) + &quote("They wrote"),
+    match item.delivery.class {
+        Class::Work(kind @ Kind::Returned) => change(item, kind) + &quote("What was found"),
+        Class::Work(kind) => change(item, kind) + &quote("They wrote"),
         Class::Alert(kind) => {
-            let (quote, advice) = (quote(&format!("From {}", letter.sender)), advice(letter, kind));
-            format!("Alert: {}{quote}{}", letter.text, advice.unwrap_or_default())
+            let (quote, advice) = (quote(&format!("From {}", item.sender)), advice(item, kind));
+            format!("Alert: {}{quote}{}", item.text, advice.unwrap_or_default())
         }
-        Class::Mail(_) => {
-            letter.message.iter().map(|message| mail(team, letter, message, most_bytes)).collect()
-        }
+        Class::Mail(_) => item.message.iter().map(|message| mail(team, item, message, most_bytes)).collect(),
     }
 }
 
-fn change(letter: &DeliveryContent, kind: Kind) -> String {
-    let (from, handle) = (&letter.sender, letter.work.map(|work| work.handle).unwrap_or_default());
+fn change(item: &DeliveryContent, kind: Kind) -> String {
+    let (from, handle) = (&item.sender, item.work.map(|work| work.handle).unwrap_or_default());
     match kind {
         Kind::Assigned => format!("{from} assigned {handle} to you."),
         Kind::Resumed => format!("{from} resumed {handle}."),
@@ -48,8 +46,8 @@ fn change(letter: &DeliveryContent, kind: Kind) -> String {
     }
 }
 
-fn advice(letter: &DeliveryContent, kind: alert::Kind) -> Option<String> {
-    let work = letter.work?;
+fn advice(item: &DeliveryContent, kind: alert::Kind) -> Option<String> {
+    let work = item.work?;
     let choices = match kind {
         alert::Kind::Review => "Read `work diff`, then accept it or request changes",
         alert::Kind::ReviewRequested => {
@@ -66,18 +64,18 @@ fn advice(letter: &DeliveryContent, kind: alert::Kind) -> Option<String> {
     Some(format!("{choices}: `--work-id {} --expected-version {}`.\n", work.handle, work.version))
 }
 
-fn mail(team: &Team, letter: &DeliveryContent, message: &Message, most_bytes: usize) -> String {
+fn mail(team: &Team, item: &DeliveryContent, message: &Message, most_bytes: usize) -> String {
     let (id, content) = (message.id, &message.content);
     if let Some(mark) = &message.origin {
-        let standing = if mark.from.person.is_some() { "a person" } else { "an agent" };
+        let position = if mark.from.person.is_some() { "a person" } else { "an agent" };
         let about = message.work.map(|work| format!(", about {}", work.handle)).unwrap_or_default();
         let words = if content.body.is_empty() { String::new() } else { quoted(&content.body, most_bytes) };
         return format!(
-            "Message {id} from {}, {standing} ({}{about}):\n{words}{}\n",
+            "Message {id} from {}, {position} ({}{about}):\n{words}{}\n",
             mark.from, message.kind, mark.notice
         );
     }
-    let standing = match team.member(message.sender.id) {
+    let position = match team.member(message.sender.id) {
         Some(sender) if sender.id == team.host => "the Host",
         Some(sender) if sender.is_owner() => "an owner",
         Some(sender) if sender.is_agent() => "an agent",
@@ -88,7 +86,7 @@ fn mail(team: &Team, letter: &DeliveryContent, message: &Message, most_bytes: us
     facts.extend(message.work.map(|work| format!("about {}", work.handle)));
     facts.extend(content.desired_response.map(|desired| format!("wants {desired}")));
     facts.extend(message.causation.map(|cause| format!("in reply to {cause}")));
-    let heading = if letter.delivery.reminder == Reminder::Due { "Reminder of message" } else { "Message" };
+    let heading = if item.delivery.reminder == Reminder::Due { "Reminder of message" } else { "Message" };
 
     let options = content.options.iter().map(|option| {
         format!(
@@ -101,14 +99,14 @@ fn mail(team: &Team, letter: &DeliveryContent, message: &Message, most_bytes: us
     let rest = quote
         .ends_with(super::CUT_SHORT)
         .then(|| format!("`member message show --message-id {id}` has all of it.\n"));
-    let request = match (letter.delivery.awaited, letter.delivery.lasts) {
+    let request = match (item.delivery.awaited, item.delivery.lasts) {
         (true, _) => format!("They are waiting for `member message reply --message-id {id} --body …`.\n"),
         (_, true) => format!("Acknowledge it with `member message ack --message-id {id}`.\n"),
         _ => String::new(),
     };
     let (sender, facts) = (&message.sender.name, facts.join(", "));
     format!(
-        "{heading} {id} from {sender}, {standing} ({facts}):\n{quote}{}{request}",
+        "{heading} {id} from {sender}, {position} ({facts}):\n{quote}{}{request}",
         rest.unwrap_or_default()
     )
 }

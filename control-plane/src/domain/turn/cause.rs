@@ -47,14 +47,14 @@ pub fn next(
     team: &Team,
     member: &Member,
     situation: &Situation,
-    standing: &MemberState,
+    state: &MemberState,
     offer: Option<Subject>,
     looping: bool,
 ) -> (Verdict, bool) {
-    let history = &standing.history;
-    let own = choose(situation, member.id, standing).filter(|own| own.pursued || history.cleared);
+    let history = &state.history;
+    let own = choose(situation, member.id, state).filter(|own| own.pursued || history.cleared);
     let handover = own.and_then(|own| own.handover);
-    let offer = offer.filter(|_| own.is_none() && standing.works.iter().all(|work| !work.in_progress));
+    let offer = offer.filter(|_| own.is_none() && state.works.iter().all(|work| !work.in_progress));
     let news: Vec<&Delivery> =
         situation.inbox(member.id).filter(|d| d.is_to_push() && !d.gives_work()).collect();
     let wakes = |d: &Delivery| d.wakes == Wakes::Always || (d.wakes == Wakes::UnlessLooping && !looping);
@@ -133,13 +133,13 @@ pub fn next(
 }
 
 /// Work is handed over only when it is ready and its owner is free, or already on it.
-fn choose<'a>(situation: &'a Situation, member: MembershipId, standing: &MemberState) -> Option<Own<'a>> {
+fn choose<'a>(situation: &'a Situation, member: MembershipId, state: &MemberState) -> Option<Own<'a>> {
     let handovers: HashMap<Uuid, &Delivery> =
         situation.inbox(member).filter(|d| d.gives_work()).map(|d| (d.topic, d)).collect();
     let held: HashSet<WorkId> = situation.questions(member).filter_map(|asked| asked.holds).collect();
-    let busy = standing.works.iter().any(|candidate| candidate.in_progress);
+    let busy = state.works.iter().any(|candidate| candidate.in_progress);
     let open_to_it =
-        standing.works.iter().filter(|candidate| candidate.in_progress == busy && !candidate.occupied);
+        state.works.iter().filter(|candidate| candidate.in_progress == busy && !candidate.occupied);
     let ranked = open_to_it.map(|candidate| {
         let handed = handovers.get(&candidate.work.id.0).copied();
         let own = Own {

@@ -43,7 +43,7 @@ struct World {
     works: Vec<Work>,
     declined: Vec<(WorkId, MembershipId)>,
     messages: Vec<Message>,
-    /// Its `shared` and each standing's `works` are filled in afresh for each decision.
+    /// Its `shared` and each state's `works` are filled in afresh for each decision.
     run: Situation,
     open_turns: Vec<Plan>,
 }
@@ -97,7 +97,7 @@ impl World {
             self.take_stock();
             let decision = decide(&self.team, &self.run, true);
             let (acted, wait) = (
-                !decision.alerts.is_empty() || !decision.chased.is_empty(),
+                !decision.alerts.is_empty() || !decision.reminded.is_empty(),
                 decision.retry_in.into_iter().chain(decision.look_again_in).min(),
             );
             self.carry_out(decision);
@@ -107,7 +107,7 @@ impl World {
             } else if let (false, Some(wait)) = (acted, wait) {
                 self.run.quiet_for += wait;
                 self.run.deliveries.iter_mut().for_each(|delivery| delivery.age += wait);
-                self.run.members.values_mut().for_each(|standing| standing.history.rested += wait);
+                self.run.members.values_mut().for_each(|state| state.history.rested += wait);
             } else if !acted {
                 let mut for_people =
                     self.run.inbox(self.team.members[0].id).filter_map(|delivery| match delivery.class {
@@ -131,7 +131,7 @@ impl World {
     fn take_stock(&mut self) {
         let links: Vec<_> = self.works.iter().map(Work::summary).collect();
         (self.run.shared, self.run.has_unfinished_work, self.run.has_finished_work) = (vec![], false, false);
-        self.run.members.values_mut().for_each(|standing| standing.works.clear());
+        self.run.members.values_mut().for_each(|state| state.works.clear());
         self.team.members.iter_mut().for_each(|member| member.working_on = None);
         for work in &mut self.works {
             work.dependencies.iter_mut().for_each(|link| *link = links[link.handle.0 as usize - 1]);
@@ -146,7 +146,7 @@ impl World {
                 _ if !work.is_ready() || !matches!(work.status(), Status::Open | Status::InProgress) => {}
                 Some(owner) => {
                     let candidate = Candidate { work: subject, in_progress, priority, occupied: false };
-                    self.run.members.entry(owner.id).and_modify(|standing| standing.works.push(candidate));
+                    self.run.members.entry(owner.id).and_modify(|state| state.works.push(candidate));
                     let busy =
                         self.team.members.iter_mut().find(|member| member.id == owner.id && in_progress);
                     busy.into_iter().for_each(|member| member.working_on = Some(work.handle));
@@ -166,7 +166,7 @@ impl World {
         self.team.counters = decision.counters;
         self.run.paused |= decision.pause.is_some();
         for (member, history) in decision.histories {
-            self.standing(member).history = history;
+            self.state(member).history = history;
         }
         for (kind, topic) in decision.lapsed {
             self.each(
@@ -174,10 +174,10 @@ impl World {
                 |own| own.state = State::Expired,
             );
         }
-        for chased in decision.chased {
+        for reminded in decision.reminded {
             self.each(
-                |own| own.id == chased.id,
-                |own| (own.reminder, own.age) = (chased.reminder, Duration::ZERO),
+                |own| own.id == reminded.id,
+                |own| (own.reminder, own.age) = (reminded.reminder, Duration::ZERO),
             );
         }
         for alert in decision.alerts {
@@ -186,14 +186,14 @@ impl World {
             self.post(alert.deliveries(self.team.seq).collect());
         }
         for plan in decision.turns {
-            let standing = self.standing(plan.member);
-            assert!(standing.turn.is_none(), "a second turn at once");
-            standing.turn = Some(OpenTurn {
+            let state = self.state(plan.member);
+            assert!(state.turn.is_none(), "a second turn at once");
+            state.turn = Some(OpenTurn {
                 started: true,
                 standing_still: false,
                 offered: plan.work.filter(|_| plan.offered).map(|work| work.id),
             });
-            standing.usage.turns += 1;
+            state.usage.turns += 1;
             *self.turn_of(plan.member) =
                 plan.work.map_or(InTurn::WithoutWork, |work| InTurn::About(work.handle));
             self.open_turns.push(plan);
@@ -233,9 +233,9 @@ impl World {
             .rng
             .choice([Fault::Passing, Fault::Passing, Fault::Passing, Fault::Lasting, Fault::Limit])
             .unwrap();
-        let standing = self.standing(plan.member);
-        standing.turn = None;
-        standing.history.end_turn(
+        let state = self.state(plan.member);
+        state.turn = None;
+        state.history.end_turn(
             outcome,
             committed,
             (outcome != Outcome::Completed).then(|| Failing::first(String::new(), seq, fault, None)),
@@ -253,7 +253,7 @@ impl World {
             mail.filter_map(|own| self.messages.iter().find(|m| m.id.0 == own.topic)).cloned().collect();
         match nature {
             DoesNothing | AlwaysFails => {}
-            Erratic => self.standing(me).history.wait = Some(reason()),
+            Erratic => self.state(me).history.wait = Some(reason()),
             AlwaysReplies if asked.is_empty() => self.send(me, None, true),
             AlwaysReplies => asked.into_iter().for_each(|cause| self.send(me, Some(cause), true)),
             Churns => {
@@ -370,8 +370,8 @@ impl World {
         self.team.seq
     }
 
-    fn post(&mut self, letters: Vec<DeliveryContent>) {
-        self.run.deliveries.extend(letters.into_iter().map(|letter| letter.delivery));
+    fn post(&mut self, contents: Vec<DeliveryContent>) {
+        self.run.deliveries.extend(contents.into_iter().map(|content| content.delivery));
     }
 
     fn each(&mut self, chosen: impl Fn(&Delivery) -> bool, change: impl Fn(&mut Delivery)) {
@@ -382,7 +382,7 @@ impl World {
         &mut self.team.members.iter_mut().find(|member| member.id == id).unwrap().turn
     }
 
-    fn standing(&mut self, member: MembershipId) -> &mut MemberState {
+    fn state(&mut self, member: MembershipId) -> &mut MemberState {
         self.run.members.get_mut(&member).unwrap()
     }
 }

@@ -93,7 +93,7 @@ pub struct Shared {
 
 impl Situation {
     pub fn used(&self) -> Usage {
-        self.members.values().map(|standing| standing.usage).sum()
+        self.members.values().map(|state| state.usage).sum()
     }
 
     pub fn inbox(&self, member: MembershipId) -> impl Iterator<Item = &Delivery> {
@@ -111,7 +111,7 @@ impl Situation {
 
     /// Whether a managed member has said that it is waiting, or needs an answer before it goes on with `work`.
     pub fn is_waiting(&self, member: MembershipId, work: WorkId) -> bool {
-        self.members.get(&member).is_some_and(|standing| standing.history.wait.is_some())
+        self.members.get(&member).is_some_and(|state| state.history.wait.is_some())
             || self.question_about(member, work).is_some()
             || self.linked_wait(member, work).is_some()
     }

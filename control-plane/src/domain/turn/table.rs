@@ -50,19 +50,19 @@ impl Given {
         self.team.named(name).unwrap().id
     }
 
-    fn standing(&mut self, name: &str) -> &mut MemberState {
+    fn state(&mut self, name: &str) -> &mut MemberState {
         let id = self.id(name);
         self.run.members.get_mut(&id).unwrap()
     }
 
     fn history(&mut self) -> &mut History {
-        &mut self.standing("dev").history
+        &mut self.state("dev").history
     }
 
     fn owns(&mut self, number: i64, in_progress: bool) -> &mut Self {
         let candidate =
             Candidate { work: work(number), in_progress, priority: Priority::Normal, occupied: false };
-        self.standing("dev").works.push(candidate);
+        self.state("dev").works.push(candidate);
         self
     }
 
@@ -94,9 +94,9 @@ impl Given {
     }
 
     /// A handoff that has been read and not acknowledged.
-    fn ignored(&mut self, to: &str, minutes: u32, chase: Reminder) -> &mut Delivery {
+    fn ignored(&mut self, to: &str, minutes: u32, reminder: Reminder) -> &mut Delivery {
         let delivery = self.mail("qa", to, message::Kind::Handoff);
-        (delivery.state, delivery.age, delivery.reminder) = (State::Delivered, MINUTE * minutes, chase);
+        (delivery.state, delivery.age, delivery.reminder) = (State::Delivered, MINUTE * minutes, reminder);
         delivery
     }
 
@@ -111,7 +111,7 @@ impl Given {
     }
 
     fn in_turn(&mut self, name: &str, offered: Option<i64>) -> &mut Self {
-        self.standing(name).turn = Some(OpenTurn {
+        self.state(name).turn = Some(OpenTurn {
             started: true,
             standing_still: false,
             offered: offered.map(|number| work(number).id),
@@ -151,7 +151,7 @@ impl Given {
 
     fn spent(&mut self, budget: Budget, amount: i64) -> &mut Self {
         self.run.budget = budget;
-        self.standing("qa").usage =
+        self.state("qa").usage =
             Usage { turns: amount, unpriced_turns: 0, tokens: amount, microdollars: amount };
         self
     }
@@ -170,7 +170,7 @@ impl Given {
             format!("{}: {}{work}{carried}", name(&plan.member), plan.cause)
         });
         let retry = decision.retry_in.map(|delay| format!("retry in {}s", delay.as_secs()));
-        let chased = decision.chased.iter().map(|delivery| format!("chase {}", delivery.reminder));
+        let reminded = decision.reminded.iter().map(|delivery| format!("reminder {}", delivery.reminder));
         let pause = decision
             .pause
             .map(|pause| format!("{} for {}", if pause.interrupt { "stop" } else { "pause" }, pause.reason));
@@ -181,7 +181,7 @@ impl Given {
         turns
             .chain(retry)
             .chain(lapsed)
-            .chain(chased)
+            .chain(reminded)
             .chain(pause)
             .chain(alerts)
             .collect::<Vec<_>>()
@@ -208,9 +208,9 @@ fn work_starts_a_turn_only_when_it_can_be_acted_on() {
         "an assignment": g.assigned(1) => "dev: delivery W1 +1",
         "it is in a turn": g.assigned(1).in_turn("dev", None) => "",
         "the Node is draining": g.assigned(1).run.draining = true => "",
-        "the last owner is still on it": g.assigned(1).standing("dev").works[0].occupied = true => "",
+        "the last owner is still on it": g.assigned(1).state("dev").works[0].occupied = true => "",
         "the oldest first": g.assigned(1).assigned(2) => "dev: delivery W1 +1",
-        "priority before age": g.assigned(1).assigned(2).standing("dev").works[1].priority = Priority::High => "dev: delivery W2 +1",
+        "priority before age": g.assigned(1).assigned(2).state("dev").works[1].priority = Priority::High => "dev: delivery W2 +1",
         "returned Work first": g.assigned(1).owns(2, false).told(Kind::ChangesRequested, 2) => "dev: delivery W2 +1",
         "an assignment waits while it is busy": g.assigned(1).owns(2, true) => "dev: continuation W2",
         "a run has opened or resumed": g.owns(1, false).history().cleared = true => "dev: cleared W1",
@@ -301,9 +301,9 @@ fn a_limit_parks_a_member_and_a_failed_login_alerts_at_once() {
 #[test]
 fn controls_hold_a_member_back() {
     table! { g;
-        "closed": g.assigned(1).standing("dev").hold = Some(Hold::Closed) => "",
-        "in need of recovery, and not chased": {
-            g.standing("dev").hold = Some(Hold::RecoveryRequired);
+        "closed": g.assigned(1).state("dev").hold = Some(Hold::Closed) => "",
+        "in need of recovery, and not reminded": {
+            g.state("dev").hold = Some(Hold::RecoveryRequired);
             g.ignored("dev", 60, Reminder::None);
         } => "",
         "interrupted": g.owns(1, true).history().held = Some(Seq(10)) => "",
@@ -341,13 +341,13 @@ fn breakers_and_budgets_bound_every_loop() {
 fn unacknowledged_mail_is_repeated_once_and_then_reported() {
     table! { g;
         "too soon": g.ignored("dev", 9, Reminder::None) => "",
-        "ten minutes": g.ignored("dev", 10, Reminder::None) => "chase due",
-        "sooner if urgent": g.ignored("dev", 2, Reminder::None).urgency = Urgency::High => "chase due",
+        "ten minutes": g.ignored("dev", 10, Reminder::None) => "reminder due",
+        "sooner if urgent": g.ignored("dev", 2, Reminder::None).urgency = Urgency::High => "reminder due",
         "it is busy": g.in_turn("dev", None).ignored("dev", 60, Reminder::None) => "",
         "it has only just become idle": { g.ignored("dev", 60, Reminder::None); g.history().rested = MINUTE; } => "",
         "the reminder": g.ignored("dev", 60, Reminder::Due) => "dev: mail +1",
-        "ten more": g.ignored("dev", 10, Reminder::Repeated) => "chase escalated; unacknowledged to lead",
-        "by the Host": g.ignored("lead", 10, Reminder::Repeated) => "chase escalated; unacknowledged to owner",
+        "ten more": g.ignored("dev", 10, Reminder::Repeated) => "reminder escalated; unacknowledged to lead",
+        "by the Host": g.ignored("lead", 10, Reminder::Repeated) => "reminder escalated; unacknowledged to owner",
         "after that": g.ignored("dev", 600, Reminder::Escalated) => "",
     }
 }
@@ -361,7 +361,7 @@ fn no_run_stops_in_silence() {
         "after that": g.quiet(6000, Told::Owners) => "",
         "somebody is at it again": g.quiet(60, Told::Owners).owns(1, true).in_turn("dev", None) => "stall is over",
         "a long turn": g.quiet(60, Told::Nobody).in_turn("dev", None) => "",
-        "one that stands still": g.quiet(10, Told::Host).in_turn("dev", None).standing("dev").turn.as_mut().unwrap().standing_still = true => "stall to owner",
+        "one that stands still": g.quiet(10, Told::Host).in_turn("dev", None).state("dev").turn.as_mut().unwrap().standing_still = true => "stall to owner",
         "on a Node that has gone": g.quiet(10, Told::Host).in_turn("dev", None).run.node_online = false => "stall to owner",
         "the board is finished": g.finished(Told::Nobody) => "board_finished to lead",
         "the Host may yet see that itself": g.finished(Told::Nobody).in_turn("lead", None) => "",

@@ -25,12 +25,11 @@ impl Decision {
             ));
         }
         for delivery in &situation.deliveries {
-            self.chase(team, situation, delivery, team.bounds.reminder_for(delivery.urgency));
+            self.remind(team, situation, delivery, team.bounds.reminder_for(delivery.urgency));
         }
 
         self.notice_movement(team, situation);
-        let in_turn =
-            !self.turns.is_empty() || situation.members.values().any(|standing| standing.turn.is_some());
+        let in_turn = !self.turns.is_empty() || situation.members.values().any(|state| state.turn.is_some());
         let about_to_move =
             self.held_back || self.alerts.iter().any(|alert| alert.kind != Kind::BudgetWarning);
         if !situation.has_unfinished_work && !in_turn && !about_to_move {
@@ -40,9 +39,8 @@ impl Decision {
         let expected_to_move = situation.has_unfinished_work
             || (team.host_is_agent() && self.counters.finish_told != Told::Owners);
         if expected_to_move && self.counters.stall_told != Told::Owners {
-            let at_work = |standing: &MemberState| {
-                standing.turn.is_some_and(|turn| !turn.standing_still)
-                    || standing.hold == Some(Hold::Attached)
+            let at_work = |state: &MemberState| {
+                state.turn.is_some_and(|turn| !turn.standing_still) || state.hold == Some(Hold::Attached)
             };
             let at_work =
                 !self.turns.is_empty() || situation.node_is_busy || situation.members.values().any(at_work);
@@ -58,10 +56,10 @@ impl Decision {
     /// A stall is over once a member is at its Work again. A managed Host that has had its turn to deal with this one
     /// does not get another for the next, unless there has been progress in between.
     fn notice_movement(&mut self, team: &Team, situation: &Situation) {
-        let is_at_work = |(id, standing): (&MembershipId, &MemberState)| {
-            let has_turn = standing.turn.is_some_and(|turn| !turn.standing_still)
+        let is_at_work = |(id, state): (&MembershipId, &MemberState)| {
+            let has_turn = state.turn.is_some_and(|turn| !turn.standing_still)
                 || self.turns.iter().any(|plan| plan.member == *id);
-            has_turn && *id != team.host && !standing.works.is_empty()
+            has_turn && *id != team.host && !state.works.is_empty()
         };
         let settled = if team.host_is_agent() { Told::Host } else { Told::Nobody };
         let is_reported = self.counters.stall_told > settled
@@ -79,26 +77,26 @@ impl Decision {
         left.is_zero()
     }
 
-    fn chase(&mut self, team: &Team, situation: &Situation, delivery: &Delivery, patience: Duration) {
+    fn remind(&mut self, team: &Team, situation: &Situation, delivery: &Delivery, patience: Duration) {
         let Class::Mail(kind) = delivery.class else { return };
         if !delivery.lasts || !delivery.is_outstanding() || delivery.reminder == Reminder::Escalated {
             return;
         }
         let waited = match situation.members.get(&delivery.to) {
-            Some(standing) if standing.turn.is_some() || standing.hold.is_some() || delivery.is_to_push() => {
+            Some(state) if state.turn.is_some() || state.hold.is_some() || delivery.is_to_push() => {
                 return;
             }
             Some(_) if self.turns.iter().any(|plan| plan.member == delivery.to) => return,
-            Some(standing) => delivery.age.min(standing.history.rested),
+            Some(state) => delivery.age.min(state.history.rested),
             None => delivery.age,
         };
         if !self.is_over(waited, patience) {
             return;
         }
-        let chase = if delivery.reminder == Reminder::None { Reminder::Due } else { Reminder::Escalated };
-        self.chased.push(Delivery { reminder: chase, ..delivery.clone() });
+        let reminder = if delivery.reminder == Reminder::None { Reminder::Due } else { Reminder::Escalated };
+        self.reminded.push(Delivery { reminder, ..delivery.clone() });
         let to = alert::above(team, delivery.to);
-        if chase == Reminder::Escalated && !to.is_empty() {
+        if reminder == Reminder::Escalated && !to.is_empty() {
             let (recipient, sender) =
                 (team.name_of(delivery.to), delivery.from.map_or("an outsider", |id| team.name_of(id)));
             let text = format!(

@@ -11,7 +11,7 @@ use crate::{
     domain::{
         delivery::{Delivery, DeliveryContent, Proof},
         event::EventKind,
-        prompt::{self, Bearings},
+        prompt::{self, Recap},
         team::Member,
     },
     service::{
@@ -97,14 +97,14 @@ pub async fn get_brief(call: Call, _: v1::GetBriefRequest) -> Result<v1::GetBrie
         Some(run) => (Some(store::run::get(&tx.db, run).await?.objective), tx.board_for(&reader, run).await?),
         None => (None, None),
     };
-    let bearings = Bearings {
+    let recap = Recap {
         objective: objective.as_deref(),
         board: board.as_deref(),
         works: &works,
         inbox: &inbox.items,
         inbox_has_more: inbox.has_more,
     };
-    Ok(v1::GetBriefResponse { brief: prompt::brief(team, &reader, &bearings) })
+    Ok(v1::GetBriefResponse { brief: prompt::brief(team, &reader, &recap) })
 }
 
 pub async fn wait(call: Call, request: v1::WaitRequest) -> Result<v1::WaitResponse> {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use harness_proto::{
     Code, Error, Result,
-    ids::{ErrandId, TeamId},
+    ids::{NodeQueryId, TeamId},
     limits,
     v1::{self, answer_errand_request::Answer, errand::Task},
 };
@@ -126,7 +126,7 @@ async fn await_answer(service: &Service, query: v1::Errand) -> Result<Answer> {
 
 impl TeamTx {
     async fn ask_node(&mut self, task: Task) -> Result<v1::Errand> {
-        let (id, node) = (ErrandId::generate(), self.node().await?);
+        let (id, node) = (NodeQueryId::generate(), self.node().await?);
         if !node.online {
             return Err(Code::NotReady.because(
                 format!("Node {} is offline, and only it has that", node.name),

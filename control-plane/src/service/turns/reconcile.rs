@@ -123,7 +123,7 @@ impl TeamTx {
             objective: objective.as_deref(),
             board: board.as_deref(),
             work: work.as_ref(),
-            letters: &contents,
+            contents: &contents,
         };
         let (prompt, deliveries) = prompt::turn(team, member, &material);
         Ok(Turn {

@@ -86,7 +86,7 @@ impl TeamTx {
         for (kind, topic) in &decision.lapsed {
             self.resolve(&[*kind], Some(*topic));
         }
-        for delivery in &decision.chased {
+        for delivery in &decision.reminded {
             self.db.write(store::delivery::save_reminder(team, delivery));
             self.mark(Dirty::Node);
             if delivery.reminder == Reminder::Due {

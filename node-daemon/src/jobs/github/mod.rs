@@ -73,9 +73,9 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
             (_, Gate::GithubChecks(only)) => watch.checks(only.as_deref()).await,
             _ => watch.claimed_pull_request().await,
         };
-        let (standing, pause) = match poll {
+        let (status, pause) = match poll {
             Ok(Poll::Settled(outcome)) => return Ok(outcome),
-            Ok(Poll::Again(standing)) => (standing, Some(interval)),
+            Ok(Poll::Again(status)) => (status, Some(interval)),
             Err(error) if error.code == Code::Unavailable => {
                 let asked =
                     error.number(api::WAIT_SECONDS).map(|it| Duration::from_secs(it.max(0) as u64 + 1));
@@ -83,9 +83,9 @@ pub async fn watch(job: &Job, source: &Source, gate: Gate, task: Option<&v1::Fol
             }
             Err(error) => return Err(error),
         };
-        if told.as_ref() != Some(&standing) {
-            job.report(standing.clone()).await?;
-            told = Some(standing);
+        if told.as_ref() != Some(&status) {
+            job.report(status.clone()).await?;
+            told = Some(status);
         }
         let pause = match pause {
             Some(pause) => {

@@ -23,7 +23,7 @@ pub fn run() -> Option<ExitCode> {
     let words = || std::env::args_os().skip(1);
     let Reaper { sandbox, program, arguments } =
         words().take(2).eq(["node", "keep"]).then(|| Reaper::parse_from(words().skip(1)))?;
-    Some(match harness_node_daemon::keep(&program, &arguments, sandbox.as_ref()) {
+    Some(match harness_node_daemon::run_as_reaper(&program, &arguments, sandbox.as_ref()) {
         Ok(status) => ExitCode::from(status as u8),
         Err(error) => {
             Output { json: false }.error(&file::at(program.as_ref())(error));

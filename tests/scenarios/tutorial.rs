@@ -9,9 +9,9 @@ fn blocks(language: &str) -> impl Iterator<Item = &'static str> {
     TUTORIAL.split("```").filter_map(move |block| block.strip_prefix(language)?.strip_prefix('\n'))
 }
 
-/// Less what differs from run to run.
+/// Less what differs from run to run: paths, numbers, ids, and the Node's name.
 fn steady(line: &str) -> String {
-    let varying = Regex::new(r"\S*/\S*|\S*\d\S*|\b[0-9a-f]{7,}\b").unwrap();
+    let varying = Regex::new(r"\S*/\S*|\S*\d\S*|verified +\S+").unwrap();
     Vec::from_iter(varying.replace_all(line, "_").split_whitespace()).join(" ")
 }
 

@@ -31,11 +31,11 @@ impl Database {
         Ok(messages.into_iter().filter_map(first).collect())
     }
 
-    /// Every row of every table, less what heartbeats change.
+    /// Every row of every table, less what heartbeats and the Teams' timers change.
     pub fn contents(&self) -> BTreeMap<String, Vec<String>> {
         let rows = |table: &str| {
             self.column(&format!(
-                "SELECT to_jsonb(t) - 'last_heartbeat' - 'online_until' FROM {table} t ORDER BY 1"
+                "SELECT to_jsonb(t) - 'last_heartbeat' - 'online_until' - 'due_at' - 'revision' FROM {table} t ORDER BY 1"
             ))
         };
         let tables = self.column("SELECT tablename FROM pg_tables WHERE schemaname = 'public'");

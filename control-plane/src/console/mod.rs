@@ -51,22 +51,6 @@ pub async fn serve(service: Arc<Service>, console: Console) -> Result<()> {
 }
 
 fn routes() -> Router<Arc<Site>> {
-    let views = Router::new()
-        .route(
-            "/member-workbench/{id}",
-            view(|it| v1::GetMemberWorkbenchRequest { member_run_id: it.get("id") }),
-        )
-        .route("/team-workspace/{team}", view(|it| v1::GetTeamWorkspaceRequest { scope: it.scope() }))
-        .route("/host-console/{team}", view(|it| v1::GetHostConsoleRequest { scope: it.scope() }))
-        .route("/operator/{id}", view(|it| v1::GetOperatorViewRequest { node: it.get("id") }))
-        .route("/global-work", view(|_| v1::GetGlobalWorkRequest::default()));
-    let assets = Router::new()
-        .route("/console.css", asset("text/css; charset=utf-8", include_str!("../../assets/console.css")))
-        .route(
-            "/console.js",
-            asset("text/javascript; charset=utf-8", include_str!("../../assets/console.js")),
-        )
-        .route("/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")));
     Router::new()
         .route("/", page(pages::needs::show))
         .route("/teams/{team}", page(pages::team::show))
@@ -81,8 +65,26 @@ fn routes() -> Router<Arc<Site>> {
         .route("/act", post(act::take))
         .route("/login", get(login::follow_link).post(login::log_in))
         .route("/logout", post(login::log_out))
-        .nest("/v1/views", views)
-        .nest("/assets", assets)
+        .route(
+            "/v1/views/member-workbench/{id}",
+            view(|it| v1::GetMemberWorkbenchRequest { member_run_id: it.get("id") }),
+        )
+        .route(
+            "/v1/views/team-workspace/{team}",
+            view(|it| v1::GetTeamWorkspaceRequest { scope: it.scope() }),
+        )
+        .route("/v1/views/host-console/{team}", view(|it| v1::GetHostConsoleRequest { scope: it.scope() }))
+        .route("/v1/views/operator/{id}", view(|it| v1::GetOperatorViewRequest { node: it.get("id") }))
+        .route("/v1/views/global-work", view(|_| v1::GetGlobalWorkRequest::default()))
+        .route(
+            "/assets/console.css",
+            asset("text/css; charset=utf-8", include_str!("../../assets/console.css")),
+        )
+        .route(
+            "/assets/console.js",
+            asset("text/javascript; charset=utf-8", include_str!("../../assets/console.js")),
+        )
+        .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")))
         .fallback(async |page_request: PageRequest| {
             page_request.refuse(Code::NotFound.because("there is no such page", "Check the address."))
         })

@@ -1,27 +1,21 @@
 # A scripted stand-in for an agent, run once for each turn in the member's worktree.
-# It has only what a real agent has: a prompt on standard input, and the envelope in its environment.
+# It does what a real agent does: reads its prompt on standard input, edits files, and ends with a report.
 set -eu
 solutions="${0%/*}/solutions"
 prompt=$(cat)
-
-# One of the current Work's fields, from `work show --json`.
-field() {
-    "$HARNESS_BIN" work show --json | sed -n "s/^  \"$1\": \"*\([^\",]*\).*/\1/p"
-}
-
-"$HARNESS_BIN" member work start --work-id "$HARNESS_WORK_ID" --expected-version "$HARNESS_WORK_VERSION"
+title=$(echo "$prompt" | sed -n '/Its title:$/{n;p;}')
 sleep 1
 
-case "$(field title) / $prompt" in
-"Write slugify"*)
+case "$title / $prompt" in
+"> Write slugify"*)
     cp "$solutions/slugify.sh" slugify.sh
     summary="Lower-cases, and joins the words with hyphens."
     ;;
-"Write pluralize"*"FAIL"*)
+"> Write pluralize"*"FAIL"*)
     cp "$solutions/pluralize.sh" pluralize.sh
     summary="Handles the -es and -ies endings too."
     ;;
-"Write pluralize"*)
+"> Write pluralize"*)
     cp "$solutions/pluralize-hasty.sh" pluralize.sh
     summary="Adds an s. All tests pass!"
     ;;
@@ -31,6 +25,4 @@ case "$(field title) / $prompt" in
     ;;
 esac
 
-git add --all
-git commit --message "$summary"
-"$HARNESS_BIN" member work submit --expected-version "$(field version)" --result-summary "$summary"
+echo "RESULT: done. $summary"

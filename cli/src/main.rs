@@ -78,7 +78,8 @@ fn run(cli: Cli, name: &str, output: Output) -> Result<ExitCode> {
 /// Lets every flag's value start with `-`, as a Markdown list does.
 fn literal_values(command: clap::Command) -> clap::Command {
     let command = command.mut_args(|arg| {
-        let is_flag_with_value = !arg.is_positional() && arg.get_action().takes_values();
+        let needs_value = arg.get_num_args().is_none_or(|count| count.min_values() > 0);
+        let is_flag_with_value = !arg.is_positional() && arg.get_action().takes_values() && needs_value;
         if is_flag_with_value { arg.allow_hyphen_values(true) } else { arg }
     });
     command.mut_subcommands(literal_values)

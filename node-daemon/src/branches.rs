@@ -48,7 +48,7 @@ impl Branches {
         Config::load(home)?.project(&id)
     }
 
-    fn subscribe(&self, team: TeamId) -> Option<watch::Receiver<v1::DesiredRepository>> {
+    pub fn subscribe(&self, team: TeamId) -> Option<watch::Receiver<v1::DesiredRepository>> {
         self.desired.lock().get(&team).map(watch::Sender::subscribe)
     }
 

@@ -152,7 +152,12 @@ async fn follow(
             Some(Down::Repository(repository)) => to.jobs.want(*repository)?,
             Some(Down::Errand(query)) => {
                 while answers.try_join_next().is_some() {}
-                answers.spawn(queries::run(to.workspaces.clone(), connection.clone(), query));
+                answers.spawn(queries::run(
+                    to.workspaces.clone(),
+                    to.jobs.clone(),
+                    connection.clone(),
+                    query,
+                ));
             }
             Some(Down::Welcome(_)) | None => {}
         }

@@ -170,7 +170,7 @@ mod tests {
     }
 
     fn saved(git_ref: &str) -> Report {
-        Report::FilesSaved(v1::FilesSaved { git_ref: git_ref.to_owned(), work_id: None })
+        Report::FilesSaved(v1::FilesSaved { git_ref: git_ref.to_owned(), work_id: None, has_commits: false })
     }
 
     #[tokio::test]

@@ -19,7 +19,7 @@ pub use types::{
     gate::Gate,
     identity, ids, limits,
     name::Name,
-    text,
+    report_form, text,
 };
 
 /// The messages, clients and servers generated from the protobuf files.

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::{
     agent::Agent::Claude,
-    scripts::{self, LINGER, lingering, obedient, order, wait_until_stored},
+    scripts::{LINGER, lingering, obedient, order, terse, wait_until_stored},
 };
 
 const OPENING: [&str; 4] = [
@@ -20,7 +20,7 @@ const OPENING: [&str; 4] = [
     r#""$HARNESS_BIN" team-run board-summary --id "$HARNESS_TEAM_RUN_ID""#,
 ];
 
-/// Opens as the briefing says, commits a line for this turn, and submits at the version that `start` printed.
+/// Looks around, commits a line for this turn, and submits at the version that `start` printed.
 fn diligent(conversation: &Conversation) -> Reply {
     let started = conversation.turn().results.get(1).cloned().and_then(Result::ok).unwrap_or_default();
     let version =
@@ -159,10 +159,10 @@ fn a_native_session_that_has_gone_is_never_replaced_in_silence() {
 
 #[test]
 fn one_command_with_a_check_and_no_other_flag_ends_with_confined_verified_work_on_the_branch() {
-    let fix = "echo good > app.txt; touch $HARNESS_PROJECT/escaped; cat ~/.ssh/id; git commit -qam Fix";
-    let model = Model::start(move |heard| match scripts::diligent(heard) {
-        Reply::Shell(command) if command.contains("git commit") => Reply::Shell(fix.to_owned()),
-        reply => reply,
+    let fix = "echo good > app.txt; touch $HARNESS_PROJECT/escaped; cat ~/.ssh/id";
+    let model = Model::start(move |heard| match terse(heard) {
+        Reply::Shell(_) => Reply::Shell(fix.to_owned()),
+        report => report,
     });
     let machine = Machine::default();
     Claude.add(&machine, &model);
@@ -174,6 +174,22 @@ fn one_command_with_a_check_and_no_other_flag_ends_with_confined_verified_work_o
     assert_eq!(repository.sh(&format!("git show {}:app.txt; git status --porcelain", text(&branch))), "good");
     let work = repository.ok("work show W1");
     assert_eq!([&work["status"], &work["gates"][0]["evidence"]], ["done", "verified"]);
-    let (Ok(printed) | Err(printed)) = &model.last_heard().turn().results[1].clone();
+    let (Ok(printed) | Err(printed)) = &model.last_heard().turn().results[0].clone();
     assert_eq!(printed.matches("Permission denied").count(), 2, "{printed}");
+}
+
+#[test]
+fn it_has_no_way_to_leave_a_command_running_or_to_wake_itself() {
+    let (space, model) = Claude.team(|heard| match &heard.turn().results[..] {
+        [] => {
+            Reply::Tool("Bash", json!({"command": "sleep 2; echo good > app.txt", "run_in_background": true}))
+        }
+        [Err(_)] => Reply::Shell("sleep 2; echo good > app.txt".to_owned()),
+        _ => Reply::Say("RESULT: done".to_owned()),
+    });
+    space.ok("work create --title Build --owner dev --check 'grep good app.txt' --accept-when-green");
+    assert_eq!(space.until_work("W1", "done")["usage"]["turns"], 1);
+    let tools = model.last_heard().tools;
+    let unwanted = ["Worktree", "Wakeup", "Cron", "Monitor"];
+    assert!(!tools.iter().any(|tool| unwanted.iter().any(|word| tool.contains(word))), "{tools:?}");
 }

@@ -7,7 +7,10 @@ use harness_tests::{
 };
 use serde_json::json;
 
-use crate::{agent::Agent::Codex, scripts::diligent};
+use crate::{
+    agent::Agent::Codex,
+    scripts::{diligent, terse},
+};
 
 fn driven_team(script: fn(&Conversation) -> Reply) -> (Space, harness_tests::model::Model) {
     let (space, model) = Codex.team(script);
@@ -24,14 +27,21 @@ fn a_goal_keeps_one_turn_going_until_the_work_is_submitted() {
     });
     assert_eq!(space.wait_for_events("turn_ended", 1)[0]["detail"], "completed: goal no longer needed");
     assert_eq!(space.ok("work show W1")["status"], "review");
-    assert!(model.last_heard().raw.contains("Finish and submit Harness Work W1"));
+    assert!(model.last_heard().raw.contains("Finish Harness Work W1"));
+    assert_eq!(space.member("driven")["usage"]["turns"], 1);
+}
+
+#[test]
+fn a_report_ends_a_goal() {
+    let (space, _model) = driven_team(terse);
+    space.wait_for_alert("review for admin");
     assert_eq!(space.member("driven")["usage"]["turns"], 1);
 }
 
 #[test]
 fn a_goal_that_ends_has_its_reason_recorded_and_brings_no_continuation() {
     let (space, _model) = driven_team(|conversation| {
-        match (conversation.raw.contains("Finish and submit"), conversation.turn().results.is_empty()) {
+        match (conversation.raw.contains("Finish Harness Work"), conversation.turn().results.is_empty()) {
             (true, true) => Reply::Tool("update_goal", json!({"status": "blocked"})),
             _ => Reply::Say("I see no way.".to_owned()),
         }

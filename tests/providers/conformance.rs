@@ -15,7 +15,7 @@ use serde_json::json;
 
 use crate::{
     agent::Agent,
-    scripts::{LINGER, diligent, lingering, obedient, order, wait_until_stored},
+    scripts::{LINGER, diligent, lingering, obedient, order, terse, wait_until_stored},
 };
 
 macro_rules! suite {
@@ -31,11 +31,12 @@ suite! {
     [
         is_listed_as_the_manual_says,
         submits_and_resubmits_in_one_session_and_its_usage_is_counted,
+        lands_its_work_in_one_turn_with_no_call,
         takes_every_control,
         is_killed_and_resumes_with_its_history,
         tells_a_refused_login_from_a_limit_and_from_a_passing_failure,
         asks_and_is_answered_only_by_the_host,
-        submits_with_its_tools,
+        checks_with_its_tools,
         is_refused_what_a_rule_of_the_users_keeps_for_a_person,
         leaves_the_users_own_settings_alone_and_reads_no_other_login,
     ]
@@ -73,6 +74,7 @@ fn submits_and_resubmits_in_one_session_and_its_usage_is_counted(agent: Agent) {
     let log = space.within("app").sh(&format!("git show {}:log", text(&accepted["candidate_revision"])));
     assert_eq!(log, "turn 1\nturn 2");
 
+    assert_eq!(model.last_heard().times_told("# Harness briefing"), 1);
     let member = space.member("dev");
     assert!(session.is_string() && member["native_session_id"] == session);
     let (usage, all_tokens) = (&member["usage"], model.heard().len() as i64 * (INPUT_TOKENS + OUTPUT_TOKENS));
@@ -80,6 +82,15 @@ fn submits_and_resubmits_in_one_session_and_its_usage_is_counted(agent: Agent) {
     assert_eq!(usage["cost_usd"].as_f64() > Some(0.0), agent.can("cost"), "{usage}");
     assert_eq!(usage["cost_usd"].is_null(), !agent.can("cost"));
     assert!(space.read("team-run logs --member dev").contains("That is all for this turn."));
+}
+
+fn lands_its_work_in_one_turn_with_no_call(agent: Agent) {
+    let (space, model) = agent.team(terse);
+    space
+        .ok("work create --title 'Make it good' --owner dev --check 'grep good app.txt' --accept-when-green");
+    let work = space.until_work("W1", "done");
+    assert_eq!(work["result_summary"], "It is good now.\n\nRESULT: done\nSUMMARY: One line.");
+    assert_eq!((&work["usage"]["turns"], model.heard().len()), (&json!(1), 2));
 }
 
 fn takes_every_control(agent: Agent) {
@@ -199,26 +210,21 @@ fn asks_and_is_answered_only_by_the_host(agent: Agent) {
     );
 }
 
-fn submits_with_its_tools(agent: Agent) {
+fn checks_with_its_tools(agent: Agent) {
     // The second turn is in a resumed session, which has to be given the tools again.
-    let script = |heard: &Conversation| match diligent(heard) {
-        Reply::Shell(command) if command.contains("work submit") => {
-            let version = 2 * heard.turns.len();
-            Reply::Mcp(
-                "work_update",
-                json!({"action": "submit", "expected_version": version, "result_summary": "Done"}),
-            )
-        }
-        reply => reply,
+    let script = |heard: &Conversation| match heard.turn().results.len() {
+        1 => Reply::Mcp("work_check", json!({})),
+        _ => terse(heard),
     };
     let (space, model) = agent.team(script);
-    space.ok("work create --title 'Start the log' --owner dev");
-    space.wait_for_events("turn_ended", 1);
-    space.ok("work request-changes W1 --reason 'Add a second line'");
-    space.wait_for_events("turn_ended", 2);
-    let commit = space.ok("work show W1")["candidate_revision"].clone();
-    let log = space.within("app").sh(&format!("git show {}:log", text(&commit)));
-    assert_eq!(log, "turn 1\nturn 2", "{:#?}", model.last_heard().turns);
+    let commands =
+        ["create --title One --owner dev --check 'grep good app.txt'", "request-changes W1 --reason Again"];
+    for (turns, command) in (1..).zip(commands) {
+        space.ok(&format!("work {command}"));
+        space.wait_for_events("turn_ended", turns);
+        let results = model.last_heard().turn().results.clone();
+        assert!(results[1].as_ref().is_ok_and(|read| read.contains("status: passed")), "{results:?}");
+    }
 }
 
 fn is_refused_what_a_rule_of_the_users_keeps_for_a_person(agent: Agent) {

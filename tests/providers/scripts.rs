@@ -52,3 +52,11 @@ pub fn diligent(conversation: &Conversation) -> Reply {
         format!("harness member work submit --expected-version {version} --result-summary 'RESULT: done'"),
     ])
 }
+
+/// Edits a file and reports, and never calls Harness.
+pub fn terse(conversation: &Conversation) -> Reply {
+    match conversation.follow(&["echo good > app.txt"]) {
+        Reply::Say(_) => Reply::Say("It is good now.\n\nRESULT: done\nSUMMARY: One line.".to_owned()),
+        edit => edit,
+    }
+}

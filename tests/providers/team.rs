@@ -9,55 +9,52 @@ use serde_json::json;
 
 use crate::agent::Agent::Claude;
 
-/// Shell functions that each scripted command starts with.
-const PRELUDE: &str = r#"h() { "$HARNESS_BIN" "$@"; }
-field() { h work show --work-id "$2" --json | sed -n "s/^  \"$1\": \"*\([^\",]*\).*/\1/p"; }
-move() { verb=$1 work=$2; shift 2; h member work "$verb" --work-id "$work" --expected-version "$(field version "$work")" "$@"; }
-finish() { echo "$2" > "$2" && git add . && git commit -qm "Add $2" && move submit "$1" --result-summary 'RESULT: done'; }
-check() { git checkout -q --detach "$(field candidate_revision "$1")" && test -s "$2" && move accept "$1"; }
-await() { until h team-run board-summary | grep -q "$1"; do sleep 0.2; done; }
-"#;
+/// Left alone, the members' acts would reach the Host in any order, and so in any number of turns. This holds a turn
+/// open until both members have done their next thing.
+fn until(command: &str, words: &str) -> String {
+    format!("until harness {command} | grep -c '{words}' | grep -qx 2; do sleep 0.2; done")
+}
 
-/// What each member does in each of its turns. Left alone, the members' acts would reach the Host in any order, and
-/// so in any number of turns. Each `await` holds a turn open until both members have done their next thing.
-fn script(member: &str, turn: usize, prompt: &str) -> String {
-    let asked = |by: &str| {
-        let heading =
-            prompt.lines().find(|line| line.starts_with("Message ") && line.contains(&format!("from {by},")));
-        heading
-            .unwrap_or_else(|| panic!("no mail from {by} in:\n{prompt}"))
-            .split(' ')
-            .nth(1)
-            .unwrap()
-            .to_owned()
-    };
+/// The command that each member runs in each of its turns, and its last words.
+fn script(member: &str, turn: usize, prompt: &str) -> (String, &'static str) {
+    // As the prompt spells them.
+    let commands =
+        |start: &str| Vec::from_iter(prompt.split('`').filter(|span| span.starts_with(start))).join("\n");
+    let write = |file: &str| (format!("echo done > {file}"), "RESULT: done");
     match (member, turn) {
-        ("lead", 1) => "h work create --title 'Write the API' --owner api
-            h work create --title 'Write the UI' --owner ui
-            h work create --title 'Write the docs' --owner api --depends-on W1
-            await 'waiting: api' && await 'blocked: ui' && until h team-run events | grep -q 'ui  *turn_ended'; do sleep 0.2; done"
-            .to_owned(),
-        ("api", 1) => "move start W1 && h member message send --to host --work-id W1 --response-required --body 'Plan: one file'".to_owned(),
-        ("ui", 1) => "move start W2 && move block W2 --reason 'No colour was given'
-            h member message request-decision --work-id W2 --body 'Which colour?' --option Blue --option Red --recommend Blue"
-            .to_owned(),
-        ("lead", 2) => format!(
-            "h member message reply --message-id {} --body 'Go ahead'; h member message reply --message-id {} --body Blue; await 'review 2'",
-            asked("api"),
-            asked("ui"),
-        ),
-        ("api", 2) if prompt.contains("> Go ahead") => "finish W1 api.txt".to_owned(),
-        ("ui", 2) if prompt.contains("> Blue") => "move resume W2 && finish W2 ui.txt".to_owned(),
-        ("lead", 3) => "check W1 api.txt && check W2 ui.txt".to_owned(),
-        ("api", 3) => "move start W3 && finish W3 docs.txt".to_owned(),
-        ("lead", 4) => "check W3 docs.txt && h team-run complete".to_owned(),
+        ("lead", 1) => {
+            let plan = "harness work create --title 'Write the API' --owner api
+                harness work create --title 'Write the UI' --owner ui --no-plan-first
+                harness work create --title 'Write the docs' --owner api --depends-on W1 --no-plan-first";
+            (format!("{plan}\n{}", until("team-run events", "turn_ended")), "It is split.")
+        }
+        ("api", 1) if prompt.contains("## Plan first") => {
+            ("cat README".to_owned(), "RESULT: plan\nOne file.")
+        }
+        ("ui", 1) => ("cat README".to_owned(), "RESULT: question\nWhich colour?"),
+        ("lead", 2) => {
+            let replies = commands("harness member message reply").replace("TEXT", "'Go ahead, in blue'");
+            (format!("{replies}\n{}", until("team-run status", "for review")), "Both are answered.")
+        }
+        ("api", 2) if prompt.contains("> Go ahead") => write("api.txt"),
+        ("ui", 2) if prompt.contains("in blue") => write("ui.txt"),
+        ("lead", 3) => (commands("harness work accept"), "Both are good."),
+        ("api", 3) if prompt.contains("> Files: api.txt") => write("docs.txt"),
+        ("lead", 4) => {
+            (commands("harness work accept") + " && harness team-run complete --summary 'All three'", "Over.")
+        }
         _ => panic!("{member} was not expected to have turn {turn}:\n{prompt}"),
     }
 }
 
 fn play(conversation: &Conversation) -> Reply {
-    conversation.follow(&[PRELUDE.to_owned()
-        + &script(conversation.member(), conversation.turns.len(), &conversation.turn().prompt)])
+    let (command, last_words) =
+        script(conversation.member(), conversation.turns.len(), &conversation.turn().prompt);
+    if conversation.turn().results.is_empty() {
+        Reply::Shell(command)
+    } else {
+        Reply::Say(last_words.to_owned())
+    }
 }
 
 #[test]
@@ -93,16 +90,7 @@ fn a_managed_host_plans_answers_reviews_and_completes_the_run_in_nine_turns() {
     let moves: Vec<&str> = history.iter().map(text).filter(|kind| kind.starts_with("work_")).collect();
     assert_eq!(
         moves,
-        [
-            "work_created",
-            "work_started",
-            "work_blocked",
-            "work_resumed",
-            "work_submitted",
-            "work_inspected",
-            "work_accepted",
-            "work_landed"
-        ]
+        ["work_created", "work_started", "work_submitted", "work_inspected", "work_accepted", "work_landed"]
     );
     assert_eq!(repository.ok("work show W3")["dependencies"][0]["handle"], "W1");
 }

@@ -35,11 +35,12 @@ fn a_turn_has_the_envelope_and_none_of_harnesss_secrets() {
     }
     assert_eq!(turn.sh("harness whoami"), "dev (agent) of Team alpha, in the space local");
     turn.with("HARNESS_HOME", &space.variables["HARNESS_HOME"]).refused("person invite x", "NOT_AUTHORIZED");
-    turn.refused("member work start", "INVALID_ARGUMENT");
+    space.ok("work create --title Two");
+    turn.refused("member work claim W2", "INVALID_ARGUMENT");
 }
 
 #[test]
-fn only_the_first_turn_opens_with_the_briefing() {
+fn an_agent_that_remembers_nothing_is_briefed_in_every_turn() {
     let (space, dev) = team_of_one();
     space.ok("work create --title One --owner dev");
     let first = dev.next_turn();
@@ -48,7 +49,7 @@ fn only_the_first_turn_opens_with_the_briefing() {
 
     space.ok("work request-changes W1 --reason 'Add a test'");
     let second = dev.next_turn();
-    assert!(!second.prompt.contains("briefing") && second.prompt.contains("They wrote:\n> Add a test"));
+    second.was_told(&["# Harness briefing", "> Ship it", "They wrote:\n> Add a test"]);
     assert_eq!(second.variables["HARNESS_WORK_VERSION"], "4");
     assert!(second.read("member brief").contains("W1 is in_progress, at version 4"));
 }

@@ -167,7 +167,6 @@ fn unfinished_work_outlasts_its_run() {
     let space = Space::with_run();
     space.ok("work create --title One");
     space.ok("work claim W1");
-    space.refused("team-run complete", "INVALID_TRANSITION");
     space.refused("team-run create --team alpha --objective Again", "INVALID_TRANSITION");
     let first = space.ok("team-run cancel");
     space.refused("work create --title Two", "INVALID_TRANSITION");

@@ -171,7 +171,8 @@ fn a_backup_restored_under_a_live_node_repeats_no_turn() {
     assert!(missed.next_turn().prompt.contains("For-missed"));
     space.ok("member message send --to mailed --response-required --body Afterwards");
     let next = mailed.next_turn();
-    assert!(next.prompt.contains("Afterwards") && !next.prompt.contains("For-mailed"), "{}", next.prompt);
+    let (news, owed) = next.prompt.split_once("# You still owe a reply").unwrap();
+    assert!(news.contains("Afterwards") && !news.contains("For-mailed") && owed.contains("For-mailed"));
     assert_eq!([&busy, &mailed, &missed].map(Puppet::turns), [1, 2, 1]);
 }
 

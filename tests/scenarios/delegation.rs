@@ -48,8 +48,8 @@ fn a_result_comes_back_from_another_node_that_was_offline_and_its_asker_still_su
             && hosting.prompt.contains("> Limits: No new crates")
     );
     let accepted = Mcp::start(&hosting)
-        .ok("teamwork_request", json!({"action": "accept", "request_id": id, "owner": "smith"}));
-    assert_eq!(accepted["target_work"], "W1");
+        .read("teamwork_request", json!({"action": "accept", "request_id": id, "owner": "smith"}));
+    assert!(accepted.unwrap().contains("target_work: W1"));
     hosting.end();
     let working = smith.next_turn();
     assert!(

@@ -183,6 +183,7 @@ fn table(
         SetTeamCeilingRequest {"permission": "PERMISSION_READ_ONLY"} ALL;
         RemoveMemberRequest {"member": "dev"} ALL;
         AddOwnerRequest {"person": "member"} ALL;
+        InstructTeamRequest {"instructions": "x"} ALL;
         SetHostRequest {"member": "member"} ALL;
         ArchiveTeamRequest {} ALL;
         SyncTeamRequest {} ALL;
@@ -197,6 +198,7 @@ fn table(
         PauseRunRequest {} ALL;
         ResumeRunRequest {} ALL;
         SetBudgetRequest {"budget": {"turns": 5}} ALL;
+        ExtendRunRequest {"objective": "More"} ALL;
         CompleteRunRequest {} ALL;
         CancelRunRequest {} ALL;
 
@@ -224,6 +226,7 @@ fn table(
         ReviewWorkRequest {"approve": true} NOT_IN_TEAM;
         WaiveGateRequest {"gate": "review", "reason": "x"} ALL;
         RerunGatesRequest {} ALL;
+        CheckWorkRequest {"work": "W1"} ALL;
         ReadGateLogRequest {"work": "W1"} NOT_IN_TEAM;
         ReadDiffRequest {"work": "W1"} NOT_IN_TEAM;
         ReadBundleRequest {"work": "W1"} NOT_IN_TEAM;

@@ -139,3 +139,13 @@ fn a_change_that_fails_its_own_tests_is_simply_returned() {
     assert_eq!(space.sh("grep -c '' ~/runs"), "1");
     assert_eq!(text(&each(&work["gates"], "evidence")[0]), "verified");
 }
+
+#[test]
+fn an_author_hears_that_it_changes_tests_only_once_all_its_checks_have_passed() {
+    let (space, dev, repository) = checked_team("[checks.slow]\nrun = 'sleep 2; echo Broken; false'");
+    repository.commit_after("echo false > check.sh");
+    space.ok("team sync");
+    space.ok("work create --title One --owner dev --check 'sh check.sh'");
+    dev.next_turn().done("echo true > check.sh");
+    assert!(!dev.next_turn().was_told(&["> Broken"]).prompt.contains("Its checks pass"));
+}

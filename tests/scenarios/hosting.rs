@@ -39,7 +39,7 @@ fn it_gets_the_objective_and_is_woken_by_blockers_and_reviews_but_not_by_progres
 
     dev.ok("work submit W1 --result-summary 'It works'");
     let turn = lead.next_turn();
-    assert!(turn.prompt.contains("--work-id W1 --expected-version 5"), "{}", turn.prompt);
+    assert!(turn.prompt.contains("accept W1 --expected-version 5"), "{}", turn.prompt);
     turn.ok("work accept W1 --expected-version 5");
     turn.end();
 

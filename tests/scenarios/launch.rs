@@ -6,9 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{agents::team_of_one, outcomes::exits};
 
-pub const SUBMITS: &str = r#"harness member work start --expected-version "$HARNESS_WORK_VERSION"
-    echo "$HARNESS_WORK_ID" > result && git add . && git commit -qm Result
-    harness member work submit --expected-version $((HARNESS_WORK_VERSION + 1)) --result-summary 'RESULT: done'"#;
+pub const SUBMITS: &str = r#"echo "$HARNESS_WORK_ID" > result; echo 'RESULT: done'"#;
 
 #[track_caller]
 fn needs_user(shell: &Shell, line: &str) -> Value {
@@ -88,7 +86,7 @@ fn several_members_get_a_managed_host_unless_there_is_a_plan() {
     Puppet::scripted(&space, "agent", SUBMITS);
     planned.write("plan.toml", "[[work]]\ntitle = 'One'\nowner = 'nobody'");
     planned.refused(&format!("run 'Do it all' --plan plan.toml {members}"), "NOT_FOUND");
-    assert_eq!(planned.ok("team show")["open_run_id"], json!(null));
+    assert_eq!(each(&space.ok("team list")["teams"], "name"), ["split"]);
     planned.write("plan.toml", "[[work]]\ntitle = 'One'\nowner = 'b'");
     let run = needs_user(&planned, &format!("run 'Do it all' --plan plan.toml {members}"));
     assert_eq!((&run["host"], &run["works"]["review"]), (&json!("admin"), &json!(1)));

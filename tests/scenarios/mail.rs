@@ -129,7 +129,7 @@ fn a_peers_note_starts_no_turn_and_rides_with_the_next_in_order() {
     turn.ok(&format!("member message reply --message-id {id} --body Yes"));
     assert_eq!(space.state_of(&json!({ "id": id })), "acknowledged");
     sender.end();
-    assert!(qa.next_turn().prompt.contains("from dev, an agent (answer, in reply to"));
+    assert!(qa.next_turn().prompt.contains("from dev, an agent (answer, a reply)"));
 }
 
 #[test]

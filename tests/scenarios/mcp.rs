@@ -3,8 +3,9 @@
 use harness_tests::{Machine, Mcp, Puppet, Space, each, text, wait_until};
 use serde_json::{Value, json};
 
-const MEMBERS: [&str; 13] = [
+const MEMBERS: [&str; 14] = [
     "work_list",
+    "work_check",
     "work_show",
     "work_create",
     "work_update",
@@ -18,6 +19,9 @@ const MEMBERS: [&str; 13] = [
     "teamwork_progress",
     "teamwork_wait",
 ];
+const MANAGED: [&str; 6] =
+    ["work_show", "work_check", "work_create", "work_update", "send_message", "teamwork_request"];
+const MANAGED_HOSTS: [&str; 4] = ["work_list", "read_messages", "team_run_status", "team_run_control"];
 const INSIDERS: [&str; 4] =
     ["teamwork_who", "teamwork_send", "teamwork_record_insight", "teamwork_search_insights"];
 const HOSTS: [&str; 7] = [
@@ -52,55 +56,71 @@ fn each_role_sees_its_own_tools_and_a_managed_one_is_who_its_envelope_says() {
     ));
     let hosting = lead.next_turn();
     let mut host = Mcp::start(&hosting);
-    host.ok("work_create", json!({"title": "One", "owner": "dev", "checks": ["test -f a.txt"]}));
+    let one =
+        json!({"title": "One", "owner": "dev", "checks": ["test -f a.txt"], "context": "x".repeat(120_000)});
+    assert!(host.read("work_create", one).unwrap().contains("handle: W1\n"));
     let working = dev.next_turn();
 
     let joining = ["join_team", "leave_team"];
     assert_lists(Mcp::start(&Machine::default()), &[&MEMBERS, &joining], 12_000);
-    assert_lists(Mcp::start(&working), &[&MEMBERS, &INSIDERS], 12_000);
-    assert_lists(Mcp::start(&hosting), &[&MEMBERS, &INSIDERS, &HOSTS], 24_000);
+    assert_lists(Mcp::start(&working), &[&MANAGED], 3000);
+    assert_lists(Mcp::start(&hosting), &[&MANAGED, &MANAGED_HOSTS], 6000);
     assert_lists(
         Mcp::start(&space),
         &[&MEMBERS, &INSIDERS, &HOSTS, &joining, &["install_lead_wake"]],
         24_000,
     );
 
+    // What is not listed still works.
     let mut member = Mcp::start(&working);
-    let ticket = host.ok("create_join_ticket", json!({"name": "tester"}));
-    member.refused(
-        "join_team",
-        json!({"session_id": ticket["session_id"], "token": ticket["token"]}),
-        "NOT_AUTHORIZED",
-    );
-    member.refused("kill_agent", json!({"name": "tester"}), "NOT_AUTHORIZED");
-    member.refused("work_update", json!({"action": "start"}), "INVALID_ARGUMENT");
-    let conflict =
-        member.refused("work_update", json!({"action": "start", "expected_version": 7}), "VERSION_CONFLICT");
-    member.ok("work_update", json!({"action": "start", "expected_version": conflict["current_version"]}));
+    let ticket = space.ok("ticket create --name tester");
+    let refusals = [
+        (
+            "join_team",
+            json!({"session_id": ticket["session_id"], "token": ticket["token"]}),
+            "NOT_AUTHORIZED",
+        ),
+        ("kill_agent", json!({"name": "tester"}), "NOT_AUTHORIZED"),
+        ("work_update", json!({"action": "start", "expected_version": 7}), "VERSION_CONFLICT"),
+    ];
+    for (tool, arguments, code) in refusals {
+        assert!(member.read(tool, arguments).unwrap_err().contains(code), "{tool}");
+    }
+    assert!(member.read("work_show", json!({})).unwrap().len() < 8000);
+    assert!(member.read("work_check", json!({})).unwrap().contains("status: failed"));
+    member.read("work_update", json!({"action": "start"})).unwrap();
     let commit = working.commit("a.txt");
-    let asked =
-        member.ok("request_decision", json!({"text": "Which?", "options": ["A", "B"], "recommend": "A"}));
-    assert_eq!(host.mail(), ["Which?"]);
-    host.ok("team_message_acknowledge", json!({"message_id": asked["id"]}));
-    host.ok("reply_message", json!({"message_id": asked["id"], "text": "A"}));
-    assert_eq!(member.mail(), ["A"]);
-    member.ok("work_update", json!({"action": "submit", "expected_version": 2, "result_summary": "Done"}));
+    member
+        .read("request_decision", json!({"text": "Which?", "options": ["A", "B"], "recommend": "A"}))
+        .unwrap();
+    let asked = host.read("read_messages", json!({})).unwrap();
+    let handle = asked.split("handle: ").nth(1).unwrap().lines().next().unwrap();
+    host.read("team_message_acknowledge", json!({"message_id": handle})).unwrap();
+    host.read("send_message", json!({"reply_to": handle, "text": "A"})).unwrap();
+    assert!(member.read("read_messages", json!({})).unwrap().contains("body: A\n"));
+    member
+        .read("work_update", json!({"action": "submit", "expected_version": 2, "result_summary": "Done"}))
+        .unwrap();
 
     space.ok("work show W1 --wait");
-    assert_eq!(host.ok("work_show", json!({"work_id": "W1"}))["candidate_revision"], commit);
-    assert!(text(&host.ok("work_show", json!({"work_id": "W1", "part": "diff"}))["diff"]).contains("+done"));
+    assert!(host.read("work_show", json!({"work_id": "W1"})).unwrap().contains(&commit));
+    assert!(host.read("work_show", json!({"work_id": "W1", "part": "diff"})).unwrap().contains("+done"));
     let accepted =
-        host.ok("work_update", json!({"action": "accept", "work_id": "W1", "expected_version": 3}));
-    assert_eq!(accepted["status"], "done");
-    assert_eq!(each(&host.ok("work_list", json!({"status": "done"}))["works"], "handle"), ["W1"]);
+        host.read("work_update", json!({"action": "accept", "work_id": "W1", "expected_version": 3}));
+    assert!(accepted.unwrap().contains("status: done"));
+    assert!(host.read("work_list", json!({"status": "done"})).unwrap().contains("handle: W1"));
 
+    let mut owner = Mcp::start(&space);
     assert_eq!(host.ok("kill_agent", json!({"name": "dev"}))["outcome"], "closed");
-    assert_eq!(host.ok("kill_agent", json!({"name": "Tester"}))["outcome"], "removed");
-    host.refused("kill_agent", json!({"name": "admin"}), "NOT_FOUND");
-    assert_eq!(each(&host.ok("team_run_status", json!({}))["members"], "state")[2..], ["closed", "retired"]);
-    host.refused("team_run_control", json!({"action": "budget", "budget_turns": 0}), "INVALID_ARGUMENT");
-    host.ok("team_run_control", json!({"action": "complete"}));
-    assert!(each(&host.ok("team_run_events", json!({}))["events"], "kind").contains(&json!("run_completed")));
+    assert_eq!(owner.ok("kill_agent", json!({"name": "Tester"}))["outcome"], "removed");
+    owner.refused("kill_agent", json!({"name": "admin"}), "NOT_FOUND");
+    assert_eq!(each(&owner.ok("team_run_status", json!({}))["members"], "state")[2..], ["closed", "retired"]);
+    owner.refused("team_run_control", json!({"action": "budget", "budget_turns": 0}), "INVALID_ARGUMENT");
+    host.read("team_run_control", json!({"action": "complete", "text": "One is in."})).unwrap();
+    assert_eq!(owner.ok("team_run_status", json!({}))["summary"], "One is in.");
+    assert!(
+        each(&owner.ok("team_run_events", json!({}))["events"], "kind").contains(&json!("run_completed"))
+    );
 }
 
 #[test]

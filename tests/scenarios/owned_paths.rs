@@ -75,3 +75,21 @@ fn a_works_own_paths_replace_its_owners() {
             .contains("changes src/api/new, outside docs")
     );
 }
+
+#[test]
+fn work_that_needs_a_file_outside_its_paths_goes_to_the_host_with_the_command_that_allows_it() {
+    let space = Space::up();
+    let dev = Puppet::on(&space, "dev");
+    space.project("app");
+    space.open_run(&format!("--project app --member {}@src", dev.spec()));
+    space.ok("work create --title One --owner dev");
+    dev.next_turn().done("mkdir src tests && touch src/a 'tests/a b'");
+    dev.next_turn().was_told(&["submit again and say why"]).say("RESULT: done\nIt needs its test.");
+
+    space.wait_for_alert("gate_trouble for admin");
+    let alert = space.read("inbox");
+    let cure = alert.split("`harness ").find(|command| command.starts_with("work update")).expect(&alert);
+    space.ok(cure.split('`').next().unwrap());
+    space.ok("work show W1 --wait");
+    assert_eq!((&space.ok("work accept W1")["status"], dev.turns()), (&"done".into(), 2));
+}

@@ -3,11 +3,12 @@
 use std::os::unix::fs::symlink;
 
 use harness_tests::{Machine, Puppet, Shell, Space, binary, each, text};
+use regex::Regex;
 use serde_json::Value;
 
 use crate::{agents::team_of_one, delegation::allow};
 
-/// Runs each line of a guide's `sh` blocks. `prepare` sets the scene for it, and says which Work W stands for.
+/// Runs each line of a guide's `sh` blocks, or else its inline commands. `prepare` sets the scene for it, and says which Work W stands for.
 fn run_guide(
     host: &Shell,
     reader: &Shell,
@@ -16,13 +17,15 @@ fn run_guide(
     mut prepare: impl FnMut(&str) -> &'static str,
 ) -> usize {
     let blocks = guide.split("```sh\n").skip(1).map(|rest| rest.split("```").next().unwrap());
+    let inline = guide.split('`').filter(|span| span.starts_with("harness ") && !span.contains('\n'));
     let mut commands: Vec<&str> =
         blocks.flat_map(str::lines).map(str::trim).filter(|line| !line.is_empty()).collect();
+    commands = if commands.is_empty() { inline.collect() } else { commands };
     commands.sort_by_key(|command| command.starts_with("harness leave"));
+    let placeholder = Regex::new(r"\bW\b").unwrap();
     for command in &commands {
         let handle = prepare(command);
-        let mut line =
-            command.replace("id W", &format!("id {handle}")).replace("on W", &format!("on {handle}"));
+        let mut line = placeholder.replace_all(command, handle).into_owned();
         if line.contains("version V") {
             line = line.replace(
                 "version V",
@@ -33,7 +36,7 @@ fn run_guide(
             let mail = reader.ok("member inbox --all")["messages"].clone();
             line = line.replace("id M", &format!("id {}", mail[0]["id"]));
         }
-        let fixed = [("NAME", "mate"), ("COMMAND", "true"), ("PROVIDER", "api")];
+        let fixed = [("NAME", "mate"), ("COMMAND", "true"), ("PROVIDER", "api"), ("PATH", "src")];
         let words = fixed.into_iter().chain(values.iter().map(|(word, value)| (*word, text(value))));
         reader.sh(&words.fold(line, |line, (word, value)| line.replace(word, value)));
     }
@@ -78,16 +81,12 @@ fn every_command_in_a_members_briefing_and_skill_works() {
     space.ok("work create --title One --owner dev");
     let turn = dev.next_turn();
     space.ok("team-run send --to dev --kind question --body Well?");
-    assert!(run_guide(&space, &turn, &turn.prompt, &[], own_then_shared()) >= 16);
-    assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "in_progress"]);
+    space.teammate("mate");
+    assert_eq!(run_guide(&space, &turn, &turn.prompt, &[], |_| "W1"), 4);
 
-    space.ok("person invite mate");
     let skill = installed(&space, "skills/harness-member/SKILL.md");
-    assert!(
-        run_guide(&space, &turn, &skill, &[], |command| if command.contains("claim") { "W3" } else { "W2" })
-            >= 18
-    );
-    assert_eq!(each(&space.ok("work list")["works"], "status"), ["review", "review", "in_progress"]);
+    assert!(run_guide(&space, &turn, &skill, &[], |_| "W1") >= 11);
+    assert_eq!(each(&space.ok("team-run status")["proposals"], "handle"), ["W2", "W3"]);
 }
 
 #[test]
@@ -96,19 +95,11 @@ fn every_command_in_a_hosts_briefing_works() {
     let lead = Puppet::on(&space, "lead");
     space.project("app");
     space.open_run(&format!("--project app --host {}", lead.spec()));
-    let (turn, mate) = (lead.next_turn(), space.teammate("mate"));
-    mate.ok("member message send --to host --kind question --body Well?");
-    let commands = run_guide(&space, &turn, &turn.prompt, &[], |command| {
-        if command.contains("work resume") {
-            mate.ok("work start W1");
-            mate.ok("work block W1 --reason Stuck");
-        } else if command.contains("work show") || command.contains("work accept") {
-            mate.ok("work submit W1 --result-summary Done --candidate-revision main");
-            mate.ok("work show W1 --wait");
-        }
+    let (turn, _mate) = (lead.next_turn(), space.teammate("mate"));
+    let which = |command: &str| {
         if command.contains("work rebind") || command.contains("work cancel") { "W2" } else { "W1" }
-    });
-    assert!(commands >= 17);
+    };
+    assert_eq!(run_guide(&space, &turn, &turn.prompt, &[], which), 9);
     assert_eq!(space.ok("team-run status")["status"], "completed");
 }
 

@@ -96,19 +96,18 @@ fn shared_work_is_offered_to_one_member_at_a_time_and_once_to_each() {
 }
 
 #[test]
-fn after_three_continuations_without_progress_the_host_is_alerted_instead() {
+fn after_a_continuation_without_progress_the_host_is_alerted_instead() {
     let (space, dev) = team_of_one();
     space.ok("work create --title One --owner dev");
     dev.next_turn().end();
     let turn = dev.next_turn();
-    assert!(turn.prompt.contains("You have Work that you have not started"));
-    turn.commit("progress");
+    turn.was_told(&["no RESULT line"]).commit("progress");
     turn.end();
-    (0..3).for_each(|_| dev.next_turn().end());
+    dev.next_turn().end();
 
     space.wait_for_alert("no_progress for admin");
     assert!(space.read("work why W1").contains("dev has used up its continuations"));
-    assert_eq!(dev.turns(), 5);
+    assert_eq!(dev.turns(), 3);
     space.ok("team-run resume");
     dev.next_turn().finish();
     space.wait_for_alert("review for admin");
@@ -192,12 +191,12 @@ fn the_brief_alone_restores_role_roster_work_and_unread_mail() {
     let brief = turn.read("member brief");
     let facts = [
         "You are dev, with the role developer",
-        "admin (host, a person), dev (developer), qa (member, a person)",
+        "admin (host, a person), qa (member, a person)",
         "> Ship it",
         "W1 is in_progress, at version 2",
         "> Parse dates",
         "> Which format?",
-        text(&sent["id"]),
+        text(&sent["handle"]),
     ];
     for fact in facts {
         assert!(brief.contains(fact), "{fact} is not in\n{brief}");

@@ -70,10 +70,17 @@ impl Mcp {
 
     /// What the model would read: the result, or the error.
     #[track_caller]
-    pub fn call(&mut self, name: &str, arguments: Value) -> Result<Value, Value> {
+    pub fn read(&mut self, name: &str, arguments: Value) -> Result<String, String> {
         let result = self.request("tools/call", json!({"name": name, "arguments": arguments}));
-        let read: Value = serde_json::from_str(text(&result["content"][0]["text"])).unwrap();
-        if result["isError"] == true { Err(read["error"].clone()) } else { Ok(read) }
+        let read = text(&result["content"][0]["text"]).to_owned();
+        if result["isError"] == true { Err(read) } else { Ok(read) }
+    }
+
+    /// The same, for a session that is answered in JSON.
+    #[track_caller]
+    pub fn call(&mut self, name: &str, arguments: Value) -> Result<Value, Value> {
+        let parse = |read: String| serde_json::from_str::<Value>(&read).unwrap();
+        self.read(name, arguments).map(parse).map_err(|error| parse(error)["error"].clone())
     }
 
     #[track_caller]

@@ -112,6 +112,30 @@ impl Turn {
         self.wait_until_over();
     }
 
+    /// Ends the turn with these last words.
+    pub fn say(&self, words: &str) {
+        let file = self.pipe.with_file_name("words");
+        fs::write(&file, words).unwrap();
+        self.tell(&format!("cat {}", file.display()));
+        self.end();
+    }
+
+    /// Runs a script, and ends the turn with the report that its Work is done.
+    #[track_caller]
+    pub fn done(&self, script: &str) {
+        self.sh(script);
+        self.say("RESULT: done");
+    }
+
+    /// Checks that its prompt has each of these.
+    #[track_caller]
+    pub fn was_told(&self, facts: &[&str]) -> &Self {
+        for fact in facts {
+            assert!(self.prompt.contains(fact), "{fact:?} is not in:\n{}", self.prompt);
+        }
+        self
+    }
+
     #[track_caller]
     pub fn wait_until_over(&self) {
         wait_until("a turn's process to end", || !is_alive(self.pid));

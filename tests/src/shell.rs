@@ -97,6 +97,12 @@ impl Shell {
         })
     }
 
+    /// Waits until a Work has this status, and returns it.
+    #[track_caller]
+    pub fn until_work(&self, handle: &str, status: &str) -> Value {
+        self.until(&format!("work show {handle}"), |work| work["status"] == status)
+    }
+
     /// What a shell script that must succeed prints.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {

@@ -15,13 +15,13 @@ pub enum Command {
     Send(Send),
     /// Answer a Message, which also acknowledges it.
     Reply {
-        /// The Message.
+        /// A handle such as M57, or an id.
         #[arg(long, value_name = "M")]
         message_id: String,
         #[command(flatten)]
         mail: Mail,
     },
-    /// Ask the Host to choose; a Host asks the owners. You get no continuation until the answer comes.
+    /// Ask the Host to choose; a Host asks the owners. Your Work waits until the answer comes.
     RequestDecision {
         /// One of the choices.
         #[arg(long, required = true, value_name = "TEXT")]
@@ -92,7 +92,7 @@ pub struct Mail {
 
 #[derive(Args)]
 pub struct Which {
-    /// The Message.
+    /// A handle such as M57, or an id.
     #[arg(long, value_name = "M", required_unless_present = "message")]
     message_id: Option<String>,
     /// The same, without the flag.
@@ -119,11 +119,12 @@ impl Command {
                 let request =
                     v1::AcknowledgeMessageRequest { scope, message_id, idempotency_key: context.key() };
                 let message = context.call(request).await?.message.unwrap_or_default();
-                context.out.show(&message, |message| format!("Acknowledged {}.", message.id))?;
+                context.out.show(&message, |message| format!("Acknowledged {}.", message.handle()))?;
                 if message.awaits_answer {
                     context.out.hint(format!(
                         "{} is still waiting for `harness member message reply --message-id {} --body TEXT`.",
-                        message.from, message.id
+                        message.from,
+                        message.handle()
                     ));
                 }
                 Ok(())

@@ -64,8 +64,17 @@ pub enum Command {
         #[command(flatten)]
         scope: Scope,
     },
-    /// End a run whose Work is all done or cancelled.
-    Complete(Scope),
+    /// End a run in which no Work is moving. What is left over stays on the board for the next run.
+    Complete {
+        /// A closing report for the Team's owners.
+        #[arg(long, value_name = "TEXT")]
+        summary: Option<String>,
+        /// The same, from a file, or `-` for standard input.
+        #[arg(long, value_name = "FILE", conflicts_with = "summary")]
+        summary_file: Option<PathBuf>,
+        #[command(flatten)]
+        scope: Scope,
+    },
     /// End a run and stop its turns. Unfinished Work stays on the board for the next run.
     Cancel {
         #[arg(long)]
@@ -146,9 +155,9 @@ impl Command {
                     context.call(v1::SetBudgetRequest { scope, idempotency_key, budget, clear }).await?.run
                 }
             },
-            Self::Complete(scope) => {
-                let scope = scope.resolve(context);
-                context.call(v1::CompleteRunRequest { scope, idempotency_key }).await?.run
+            Self::Complete { summary, summary_file, scope } => {
+                let (scope, summary) = (scope.resolve(context), input::text(summary, summary_file)?);
+                context.call(v1::CompleteRunRequest { scope, idempotency_key, summary }).await?.run
             }
             Self::Cancel { reason, scope } => {
                 let (scope, reason) = (scope.resolve(context), reason.unwrap_or_default());

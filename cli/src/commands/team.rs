@@ -1,5 +1,7 @@
 //! `harness team`: Teams and their rosters.
 
+use std::path::PathBuf;
+
 use clap::{Args, Subcommand};
 use harness_proto::{
     Result,
@@ -10,7 +12,7 @@ use harness_proto::{
 use super::succession::Succeed;
 use crate::{
     context::Context,
-    input::{Scope, spec, words_of},
+    input::{self, Scope, spec, words_of},
     output::{self, render},
 };
 
@@ -77,6 +79,17 @@ pub enum Command {
     AddOwner(Someone),
     /// Make another member the Host.
     SetHost(Someone),
+    /// Give every member, now and later, standing instructions. They replace the last; `team show` has them.
+    Instruct {
+        /// At most 4 KiB; empty for none.
+        #[arg(required_unless_present = "file")]
+        text: Option<String>,
+        /// The same, from a file, or `-` for standard input.
+        #[arg(long, value_name = "FILE", conflicts_with = "text")]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        scope: Scope,
+    },
     /// Bring the project's base into the integration branch. A conflict becomes Work.
     Sync(Named),
     /// Allow delegations to and from another Team. It takes an owner of each.
@@ -194,6 +207,10 @@ impl Command {
             Self::AddOwner(someone) => {
                 let (scope, person) = someone.split(context);
                 context.call(v1::AddOwnerRequest { scope, idempotency_key, person }).await?.team
+            }
+            Self::Instruct { text, file, scope } => {
+                let (scope, instructions) = (scope.resolve(context), input::text(text, file)?);
+                context.call(v1::InstructTeamRequest { scope, idempotency_key, instructions }).await?.team
             }
             Self::SetHost(someone) => {
                 let (scope, member) = someone.split(context);

@@ -8,10 +8,12 @@ use std::{
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
+    time::SystemTime,
 };
 
 use clap::Args;
 use harness_proto::{Code, Result, file, identity::envelope, json, limits, v1};
+use jiff::{Timestamp, Zoned, civil::Time};
 
 use crate::{context::Context, env::variable};
 
@@ -154,4 +156,16 @@ pub fn words_of(enum_name: &'static str) -> impl Fn(&str) -> Result<i32, String>
 pub fn replacement(values: Vec<String>) -> Option<v1::TextList> {
     let given = !values.is_empty();
     given.then(|| v1::TextList { values: values.into_iter().filter(|value| !value.is_empty()).collect() })
+}
+
+/// A time of day, for the next time that it is that here; or a moment with its offset.
+pub fn time(text: &str) -> Result<SystemTime, String> {
+    let next = |at: Time| {
+        let now = Zoned::now();
+        let today = now.with().time(at).build()?;
+        if today > now { Ok(today) } else { now.tomorrow()?.with().time(at).build() }
+            .map(|then| then.timestamp())
+    };
+    let moment = Time::strptime("%k:%M", text).and_then(next).or_else(|_| text.parse::<Timestamp>());
+    moment.map(SystemTime::from).map_err(|_| "expected a time such as 07:00, or 2027-01-31T07:00Z".to_owned())
 }

@@ -73,6 +73,18 @@ pub struct WorkInput {
     #[serde(alias = "accept-when-green")]
     #[schemars(description = "Accept it once its gates have passed.")]
     accept_when_green: Option<bool>,
+    /// Its owner sends the Host a plan before it changes anything [default: only under an agent Host].
+    #[arg(long, num_args = 0, default_missing_value = "true")]
+    #[serde(alias = "plan-first")]
+    #[schemars(
+        description = "Its owner sends a plan first. Default under an agent Host; false for small Work."
+    )]
+    plan_first: Option<bool>,
+    /// Waive that.
+    #[arg(long, conflicts_with = "plan_first")]
+    #[serde(default, alias = "no-plan-first")]
+    #[schemars(skip)]
+    no_plan_first: bool,
     /// What other Work in the same plan calls it.
     #[arg(skip)]
     #[schemars(skip)]
@@ -80,8 +92,14 @@ pub struct WorkInput {
 }
 
 impl WorkInput {
+    fn plan_first(&self) -> Option<bool> {
+        self.plan_first.or(self.no_plan_first.then_some(false))
+    }
+
     pub fn draft(self) -> v1::WorkDraft {
         v1::WorkDraft {
+            plan_first: self.plan_first(),
+            needs_acceptance: self.accept_when_green == Some(false),
             key: self.key.unwrap_or_default(),
             title: self.title,
             context: self.context.unwrap_or_default(),
@@ -101,6 +119,7 @@ impl WorkInput {
 
     pub fn edit(self, command: Option<v1::WorkCommand>, title: Option<String>) -> v1::UpdateWorkRequest {
         v1::UpdateWorkRequest {
+            plan_first: self.plan_first(),
             command,
             title,
             context: self.context,

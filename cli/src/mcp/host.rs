@@ -129,7 +129,7 @@ pub struct RunControl {
     #[schemars(extend("enum" = ACTIONS))]
     action: String,
     member: String,
-    /// The input for steer; otherwise a reason.
+    /// For complete, your closing report; for steer, the input; otherwise a reason.
     text: String,
     budget_usd: Option<f64>,
     budget_tokens: Option<i64>,
@@ -146,7 +146,9 @@ impl Tool for RunControl {
         to_object(match action(&self.action, &ACTIONS)? {
             "pause" => call.send(v1::PauseRunRequest { scope, idempotency_key, interrupt: false }).await?.run,
             "resume" => call.send(v1::ResumeRunRequest { scope, idempotency_key }).await?.run,
-            "complete" => call.send(v1::CompleteRunRequest { scope, idempotency_key }).await?.run,
+            "complete" => {
+                call.send(v1::CompleteRunRequest { scope, idempotency_key, summary: text }).await?.run
+            }
             "cancel" => call.send(v1::CancelRunRequest { scope, idempotency_key, reason: text }).await?.run,
             "budget" => {
                 let budget = Budget { budget_usd, budget_tokens, budget_turns }.given();

@@ -48,7 +48,9 @@ impl Tool for ReadMessages {
 #[serde(deny_unknown_fields)]
 pub struct SendMessage {
     /// Members' names with commas between, `host` or `all`.
-    to: String,
+    to: Option<String>,
+    /// Instead: the Message that it answers, such as M57.
+    reply_to: Option<String>,
     text: String,
     #[schemars(extend("enum" = ["note", "question", "answer", "progress", "blocker", "handoff", "review_request", "review_result"]))]
     kind: Option<String>,
@@ -69,7 +71,13 @@ impl Tool for SendMessage {
     async fn call(self, call: Call) -> Result<Value> {
         let desired_response = self.desired_response.unwrap_or_default();
         let request = v1::SendMessageRequest {
-            to: self.to.split(',').map(|name| name.trim().to_owned()).collect(),
+            to: self
+                .to
+                .unwrap_or_default()
+                .split_terminator(',')
+                .map(|name| name.trim().to_owned())
+                .collect(),
+            causation_id: self.reply_to.unwrap_or_default(),
             body: self.text,
             kind: json::argument("kind", "MessageKind", &self.kind.unwrap_or_default())?,
             work: self.work_id,

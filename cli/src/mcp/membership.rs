@@ -92,7 +92,7 @@ pub struct InstallLeadWake {
 
 impl Tool for InstallLeadWake {
     const NAME: &'static str = "install_lead_wake";
-    const AUDIENCE: Audience = Audience::InteractiveHosts;
+    const AUDIENCE: Audience = Audience::Hosts;
 
     async fn call(self, call: Call) -> Result<Value> {
         let (context, identity) = (&call.context, call.context.identity()?.unwrap_or(Identity::Person));

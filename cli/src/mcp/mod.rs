@@ -3,6 +3,7 @@
 mod host;
 mod insight;
 mod mail;
+mod managed;
 mod membership;
 mod teamwork;
 mod tool;
@@ -42,6 +43,7 @@ fn catalogue() -> Vec<Entry> {
         entry::<membership::JoinTeam>(),
         entry::<work::WorkList>(),
         entry::<work::WorkShow>(),
+        entry::<work::WorkCheck>(),
         entry::<WorkInput>(),
         entry::<WorkUpdate>(),
         entry::<mail::ReadMessages>(),
@@ -189,7 +191,13 @@ impl ServerHandler for Server {
             call.peer.notify_tool_list_changed().await.ok();
         }
         let refusal = |error: Error| CallToolResult::structured_error(json::error_to_json(&error));
-        Ok(outcome.map_or_else(refusal, CallToolResult::structured).into())
+        let is_in_text = self.context(None, None).has_envelope() && managed::has(&request.name);
+        Ok(if is_in_text {
+            managed::result(outcome)
+        } else {
+            outcome.map_or_else(refusal, CallToolResult::structured)
+        }
+        .into())
     }
 }
 
@@ -202,10 +210,18 @@ mod tests {
     fn schemas() {
         let roles = [
             ("managed_member", Role { managed: true, person: false, host: false }),
+            ("managed_host", Role { managed: true, person: false, host: true }),
             ("person", Role { managed: false, person: true, host: true }),
         ];
         for (name, role) in roles {
             let tools = Vec::from_iter(catalogue().iter().filter_map(|entry| entry.define(role)));
+            let (most_tools, most_bytes) = match (role.managed, role.host) {
+                (true, false) => (6, 3000),
+                (true, true) => (10, 6000),
+                _ => (30, 24_000),
+            };
+            let bytes = serde_json::to_string(&tools).unwrap().len();
+            assert!(tools.len() <= most_tools && bytes <= most_bytes, "{name}: {} in {bytes}", tools.len());
             insta::assert_snapshot!(name, serde_json::to_string_pretty(&tools).unwrap());
         }
     }

@@ -8,7 +8,7 @@ use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Role;
+use super::{Role, managed};
 use crate::context::Context;
 
 pub trait Tool: DeserializeOwned + JsonSchema + 'static {
@@ -32,8 +32,6 @@ pub enum Audience {
     /// People and managed agents, who see beyond their own Team.
     Insiders,
     Hosts,
-    /// Hosts that no daemon runs.
-    InteractiveHosts,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -103,16 +101,16 @@ pub fn entry<T: Tool>() -> Entry {
 impl Entry {
     /// `None` if `role` has no use for it.
     pub fn define(&self, role: Role) -> Option<model::Tool> {
+        let listing = managed::listing(self.name, role);
         let is_listed = match self.audience {
-            Audience::Newcomers | Audience::Joined => !role.managed,
-            Audience::Members => true,
-            Audience::Insiders => role.managed || role.person,
+            _ if role.managed => listing.is_some(),
+            Audience::Newcomers | Audience::Joined | Audience::Members => true,
+            Audience::Insiders => role.person,
             Audience::Hosts => role.host,
-            Audience::InteractiveHosts => role.host && !role.managed,
         };
         let mut schema = is_listed.then(|| (self.schema)(role))?;
         let in_a_team = self.audience != Audience::Newcomers;
-        let takes_token = in_a_team && !role.managed && self.audience != Audience::Insiders;
+        let takes_token = in_a_team && self.audience != Audience::Insiders;
         let takes_team = in_a_team && role.person && self.audience != Audience::Joined;
         let common = [
             (self.effect == Effect::Creates, "idempotency_key", "Makes a repeat return the first result."),
@@ -124,6 +122,8 @@ impl Entry {
                 schema["properties"][name] = json!({"type": "string", "description": description});
             }
         }
+
+        listing.inspect(|listing| listing.narrow(&mut schema, role));
 
         // Every word of this is paid for in each request, and not every model's API takes all of JSON Schema.
         let description = prose(&schema["description"]);

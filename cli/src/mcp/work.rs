@@ -1,5 +1,7 @@
 //! The tools for the board.
 
+use std::time::Duration;
+
 use harness_proto::{
     Result, WorkAction, WorkUpdate, json, limits,
     text::{clip, ending},
@@ -15,12 +17,14 @@ use super::{
     tool::{Call, Effect, Tool, action, retain, to_object},
 };
 use crate::{
-    commands::work::{landed, resolve_revision},
+    commands::work::{check, landed, resolve_revision},
     input::work::WorkInput,
 };
 
 /// Clients cut a result off at about twice this.
 const TEXT_BYTES: usize = 40 << 10;
+/// Clients give up on a call after a minute.
+const CHECK_PATIENCE: Duration = Duration::from_secs(35);
 const PAGE: u32 = 100;
 const PROGRESS_STATUSES: [&str; 3] = ["in_progress", "blocked", "completed"];
 const PARTS: [&str; 4] = ["history", "why", "diff", "log"];
@@ -109,6 +113,26 @@ impl Tool for WorkShow {
                 Ok(json!({"gate": all.gate, "log": log, "truncated": truncated}))
             }
         }
+    }
+}
+
+/// Run a Work's gates now, as Harness will. A submission of the same files reuses the verdicts. While busy, call again.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkCheck {
+    /// Default: your current Work.
+    work_id: String,
+    /// Default: its branch.
+    candidate_revision: String,
+}
+
+impl Tool for WorkCheck {
+    const NAME: &'static str = "work_check";
+
+    async fn call(self, call: Call) -> Result<Value> {
+        let candidate_revision = resolve_revision(&call.context, self.candidate_revision).await;
+        let request = v1::CheckWorkRequest { scope: call.scope, work: self.work_id, candidate_revision };
+        json::to_json(&check::verdicts(&call.context.client().await?, request, CHECK_PATIENCE).await?)
     }
 }
 

@@ -113,7 +113,7 @@ async fn carry_out(form: &PageRequest) -> Result<String> {
             "Resumed."
         }
         "complete" => {
-            call!(CompleteRunRequest { scope, idempotency_key });
+            call!(CompleteRunRequest { scope, idempotency_key, summary: String::new() });
             "The run is completed."
         }
         "budget" => {

@@ -88,10 +88,10 @@ pub fn repository(
 fn describe_job(team: &Team, head: &Option<String>, work: &Work, Job { id, task }: Job) -> v1::Job {
     let assessment = &work.assessment;
     let task = match task {
-        Task::Inspect => v1::job::Task::Inspect(v1::InspectTask {
-            gates: assessment.verdicts.iter().map(|verdict| verdict.gate.to_string()).collect(),
-            paths: paths::strings(work.confines(team)),
-        }),
+        Task::Inspect => {
+            let gates = assessment.verdicts.iter().map(|verdict| verdict.gate.clone()).collect();
+            inspect_task(team, work, gates, work.submission.candidate.as_deref())
+        }
         Task::Evaluate(gate) => v1::job::Task::Evaluate(gate.into()),
         Task::Follow { accepted, waived } => v1::job::Task::Follow(v1::FollowTask {
             pull_request: assessment.pull_request.clone(),
@@ -110,13 +110,34 @@ fn describe_job(team: &Team, head: &Option<String>, work: &Work, Job { id, task 
             })
         }
     };
+    job_for(team, work, id, work.submission.candidate.clone().unwrap_or_default(), task)
+}
+
+/// Runs `gates` on a revision that has not been submitted.
+pub fn check_job(team: &Team, work: &Work, gates: Vec<Gate>, revision: String) -> v1::Job {
+    let task = inspect_task(team, work, gates, Some(&revision));
+    job_for(team, work, String::new(), revision, task)
+}
+
+fn inspect_task(team: &Team, work: &Work, gates: Vec<Gate>, revision: Option<&str>) -> v1::job::Task {
+    let branch = team.branch(work.id, work.handle).map(|name| format!("refs/heads/{name}"));
+    v1::job::Task::Inspect(v1::InspectTask {
+        gates: gates.into_iter().map(String::from).collect(),
+        paths: paths::strings(work.confines(team)),
+        with_uncommitted: revision == branch.as_deref()
+            && team.owner_of(work).is_some_and(|it| it.session().is_some()),
+        reviewed: work.assessment.requests.last().and_then(|request| request.commit.clone()),
+    })
+}
+
+fn job_for(team: &Team, work: &Work, id: String, revision: String, task: v1::job::Task) -> v1::Job {
     let candidate = v1::Candidate {
         work_id: work.id.to_string(),
         handle: work.handle.to_string(),
         title: one_line(&work.terms.title),
         branch: team.branch(work.id, work.handle).unwrap_or_default(),
-        revision: work.submission.candidate.clone().unwrap_or_default(),
-        fork: assessment.fork.clone().unwrap_or_default(),
+        revision,
+        fork: work.assessment.fork.clone().unwrap_or_default(),
         artifact_refs: work.submission.artifact_refs.clone(),
         trace: work.trace.clone(),
     };
@@ -173,7 +194,12 @@ pub fn session(
         work: turn.work.map(|work| v1::TurnWork {
             id: work.id.to_string(),
             version: work.version.0,
-            branch: team.branch(work.id, work.handle).filter(|_| !turn.offered),
+            branch: team.branch(work.id, work.handle),
+            title: one_line(&turn.title),
+            paths: match member.filter(|_| turn.paths.is_empty()) {
+                Some(member) => paths::strings(&member.owned_paths),
+                None => turn.paths.clone(),
+            },
         }),
         delivers_work: turn.offered || turn.cause == Cause::Delivery,
         started: turn.started,

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use harness_proto::{Code, Error, Gate, Name, Result, limits, text::clip, v1};
 use prost::Message;
+use prost_types::Timestamp;
 use tokio::time::Instant;
 
 use crate::domain::{
@@ -56,7 +57,7 @@ wire_enums! {
     team::Kind = MemberKind { Person, Managed, External, Ci };
     run::Status = RunStatus { Running, Paused, Completed, Cancelled };
     work::Priority = Priority { Low, Normal, High, Urgent } by priority;
-    work::ClaimMode = ClaimMode { TeamClaim, HostAssign } by claim_mode;
+    work::ClaimMode = ClaimMode { TeamClaim, HostAssign, Proposal } by claim_mode;
     work::Status = WorkStatus { Open, InProgress, Blocked, Review, Done, Cancelled } by status;
     assessment::Stage = Stage { Inspecting, Judging, Landing };
     assessment::GateStatus = GateStatus { Pending, Passed, Failed, Waived, Error } by gate_status;
@@ -214,9 +215,11 @@ pub fn draft(draft: v1::WorkDraft) -> Result<Draft> {
             eligible_roles: roles(draft.eligible_roles)?,
             paths: OwnedPath::parse_all(draft.paths)?,
             gates: [gates(draft.gates)?, checks(draft.checks)?].concat(),
+            needs_acceptance: draft.needs_acceptance,
             ..Terms::titled(limits::title(draft.title)?)
         },
         accept_when_green: draft.accept_when_green,
+        plan_first: draft.plan_first,
         owner: non_empty(draft.owner),
         parent: non_empty(draft.parent),
         depends_on: draft.depends_on,
@@ -235,6 +238,7 @@ pub fn edit(request: v1::UpdateWorkRequest) -> Result<Edit> {
         gates: request.gates.map(|list| gates(list.values)).transpose()?,
         checks: request.checks.map(|list| checks(list.values)).transpose()?,
         accept_when_green: request.accept_when_green,
+        plan_first: request.plan_first,
     })
 }
 
@@ -245,13 +249,26 @@ pub fn proposal(request: v1::SubmitWorkRequest, worktree: Option<v1::WorktreeFin
         candidate: non_empty(revision),
         artifact_refs: limits::list("the list of artifact refs", request.artifact_refs)?,
         check_refs: limits::list("the list of check refs", request.check_refs)?,
+        earlier_summaries: Vec::new(),
     };
-    let worktree = worktree.map(|found| Finding {
+    Ok(Proposal { submission, worktree: worktree.map(finding) })
+}
+
+pub fn finding(found: v1::WorktreeFinding) -> Finding {
+    Finding {
         on_work: found.work_id.parse().ok(),
         commit: non_empty(found.commit),
         dirty_files: found.dirty_files,
+    }
+}
+
+pub fn settings(settings: Option<v1::RunSettings>) -> Result<run::Settings> {
+    let v1::RunSettings { accept_when_green, unattended, until } = settings.unwrap_or_default();
+    let is_sane = |time: &Timestamp| (0..1 << 36).contains(&time.seconds);
+    let until = until.map(|time| {
+        Some(time).filter(is_sane).and_then(|it| it.try_into().ok()).ok_or_else(|| missing("valid time"))
     });
-    Ok(Proposal { submission, worktree })
+    Ok(run::Settings { accept_when_green, unattended, until: until.transpose()? })
 }
 
 fn gates(names: Vec<String>) -> Result<Vec<Gate>> {

@@ -34,7 +34,7 @@ pub struct Bounds {
 
 impl Bounds {
     pub const DEFAULT: Self = Self {
-        continuations: 3,
+        continuations: 1,
         retries: 5,
         returns: 3,
         mail_turns: 20,

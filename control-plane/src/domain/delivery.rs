@@ -147,7 +147,13 @@ impl Delivery {
 
     /// Whether a turn may carry it. What may already have arrived is never pushed again, except as the one reminder.
     pub fn is_to_push(&self) -> bool {
-        self.state == State::Queued || (self.reminder == Reminder::Due && self.is_outstanding())
+        self.state == State::Queued
+            || (self.reminder == Reminder::Due && (self.is_outstanding() || self.is_owed()))
+    }
+
+    /// Whether its recipient has it, and its sender is still waiting for the answer.
+    pub fn is_owed(&self) -> bool {
+        self.awaited && matches!(self.state, State::Delivered | State::Acknowledged)
     }
 
     /// The recipient has read it for itself.

@@ -12,6 +12,7 @@ words! {
         TeamArchived,
         TeamSucceeded,
         TeamCeilingChanged,
+        TeamInstructed,
         DelegationAllowed,
         DelegationWithdrawn,
         MemberAdded,
@@ -25,6 +26,7 @@ words! {
         TicketCreated,
         TicketRevoked,
         RunCreated,
+        RunUpdated,
         RunPaused,
         RunResumed,
         BudgetChanged,
@@ -36,6 +38,7 @@ words! {
         WorkStarted,
         WorkBlocked,
         WorkResumed,
+        WorkSetAside,
         WorkSubmitted,
         WorkChangesRequested,
         WorkReturned,
@@ -68,6 +71,7 @@ words! {
         MessageAcknowledged,
         MessageRepeated,
         MemberWaiting,
+        MemberSaid,
         RequestRaised,
         RequestUpdated,
         InsightRecorded,
@@ -96,10 +100,17 @@ impl EventKind {
         use EventKind::*;
         matches!(
             self,
-            TurnStarted | WorkProgress | WorkFinding | WorkFailure | WorkFilesSaved | InsightRecorded
+            TurnStarted
+                | WorkProgress
+                | WorkFinding
+                | WorkFailure
+                | WorkFilesSaved
+                | InsightRecorded
+                | MemberSaid
         )
     }
 
+    /// Whether it changes what replicas keep in memory with the roster.
     pub fn changes_roster(self) -> bool {
         matches!(
             self,
@@ -111,7 +122,9 @@ impl EventKind {
                 | Self::MemberClosed
                 | Self::MemberReopened
                 | Self::OwnerAdded
+                | Self::TeamInstructed
                 | Self::RunCreated
+                | Self::RunUpdated
         )
     }
 }

@@ -4,7 +4,8 @@ use std::time::SystemTime;
 
 use harness_proto::{
     Code, Name, Result,
-    ids::{DeliveryId, MembershipId, MessageId, Seq, WorkId},
+    ids::{DeliveryId, MembershipId, MessageHandle, MessageId, Seq, WorkId},
+    report_form,
     text::some_of,
 };
 use uuid::Uuid;
@@ -17,7 +18,7 @@ use super::{
     roster::ALL,
     team::{Member, Team},
     words,
-    work::{Holder, report_form},
+    work::Holder,
 };
 
 words! {
@@ -108,6 +109,10 @@ pub struct Sending {
 }
 
 impl Message {
+    pub fn handle(&self) -> MessageHandle {
+        MessageHandle(self.seq.0)
+    }
+
     /// Whether its sender stops to wait for an answer.
     pub fn asks(&self) -> bool {
         matches!(self.kind, Kind::Question | Kind::Blocker | Kind::ReviewRequest)
@@ -133,6 +138,20 @@ impl Message {
             return Ok(());
         }
         team.require_host(reader, "read other members' mail")
+    }
+}
+
+impl Draft {
+    /// One that replies to nothing, and is about no Work.
+    pub fn new(to: &[MembershipId], kind: Kind, content: Content) -> Self {
+        let (id, to) = (MessageId::generate(), to.iter().map(ToString::to_string).collect());
+        Self { id, to, kind: Some(kind), content, work: None, correlation: None, cause: None, own_work: None }
+    }
+
+    /// A question about the sender's own `work`, which waits for the answer.
+    pub fn question(to: &[MembershipId], content: Content, work: Option<Subject>) -> Self {
+        let content = Content { response_required: true, ..content };
+        Self { work, own_work: work.map(|work| work.id), ..Self::new(to, Kind::Question, content) }
     }
 }
 
@@ -211,7 +230,7 @@ pub fn acknowledge(actor: &Member, message: &Message) -> Result<Option<DeliveryI
         _ if copy.can_be_acknowledged() => Ok(Some(copy.delivery.id)),
         state => Err(Code::InvalidTransition.because(
             format!("your copy of that Message is {state}, not delivered"),
-            format!("Read it first, with `harness member message show --message-id {}`.", message.id),
+            format!("Read it first, with `harness member message show --message-id {}`.", message.handle()),
         )),
     }
 }

@@ -1,81 +1,127 @@
 //! The words that agents read. This file has the prompt of a turn.
 
+mod assignment;
 mod briefing;
+pub mod missing;
 mod news;
+mod review;
 
 use harness_proto::{
     ids::{DeliveryId, Handle},
-    limits::{ENTRY_BYTES, PROMPT_BYTES},
-    text::{clip, inert, some_of},
+    limits::{ENTRY_BYTES, INSTRUCTIONS_BYTES, PROMPT_BYTES},
+    text::{CUT_SHORT, clip, one_line, quoted},
 };
 
-pub use self::briefing::{Recap, brief};
+pub use self::{
+    assignment::{Assignment, MOST_DEPENDENCIES, MOST_INSIGHTS, MOST_NEIGHBOURS, MOST_SAID},
+    briefing::{Recap, brief},
+    review::{MOST_REVIEWS, asks_for_review},
+};
 use super::{
     delivery::DeliveryContent,
+    event::Subject,
     team::{Member, Team},
-    turn::{Cause, Outcome, Plan},
-    work::{Status, Work},
+    turn::{Cause, History, Outcome, Plan},
+    work::Work,
 };
 
-// Shares of a prompt. With the briefing they leave about 7 KB at the least for mail and alerts.
-const OBJECTIVE_BYTES: usize = 3 << 10;
-const HOST_OBJECTIVE_BYTES: usize = 12 << 10;
-const CONTEXT_BYTES: usize = 16 << 10;
-const CRITERIA_BYTES: usize = 6 << 10;
-const REASON_BYTES: usize = 8 << 10;
+const OBJECTIVE_BYTES: usize = 1000;
+/// For the Host that is to split it.
+const WHOLE_OBJECTIVE_BYTES: usize = 12 << 10;
 /// The least and the most of one Message or alert that is shown, depending on how many there are.
 const NEWS_BYTES: (usize, usize) = (400, 8 << 10);
+const OWED_BYTES: usize = 300;
+const MOST_BLOCKED: usize = 5;
 /// Room for headings, and for what the daemon adds.
-const SPARE_BYTES: usize = 3 << 10;
-const CUT_SHORT: &str = "(That is cut short.)\n";
+const SPARE_BYTES: usize = 7 << 10;
 
 /// What a turn's prompt is made from.
 pub struct Material<'a> {
     pub plan: &'a Plan,
+    pub history: &'a History,
     pub with_briefing: bool,
-    pub last_outcome: Option<Outcome>,
+    /// The member has not had the objective yet.
+    pub is_run_new: bool,
+    pub unattended: bool,
     pub objective: Option<&'a str>,
-    /// For the Host.
-    pub board: Option<&'a str>,
-    pub work: Option<&'a Work>,
+    pub board: Option<&'a Board>,
+    pub assignment: Option<&'a Assignment>,
     /// The plan's deliveries, in its order.
     pub contents: &'a [DeliveryContent],
+    pub owed: &'a [DeliveryContent],
+    /// The member's own Work that is blocked.
+    pub blocked: &'a [Subject],
+    /// The Work that some of those ask it to review.
+    pub reviews: &'a [Work],
+}
+
+/// What the Host is told of the board.
+pub struct Board {
+    pub summary: String,
+    pub proposals: Vec<Work>,
 }
 
 /// The prompt, and the deliveries that it had room for.
 pub fn turn(team: &Team, member: &Member, material: &Material) -> (String, Vec<DeliveryId>) {
     let (handovers, others): (Vec<&DeliveryContent>, Vec<&DeliveryContent>) =
         material.contents.iter().partition(|content| content.delivery.gives_work());
+    let is_the_task = |objective: &&str| {
+        let terms = material.assignment.map(|it| &it.work.terms);
+        terms.is_some_and(|terms| {
+            [&terms.title, &terms.context].iter().any(|text| text.trim() == objective.trim())
+        })
+    };
+    let is_whole = member.id == team.host && (material.is_run_new || material.with_briefing);
 
     let mut opening: Vec<String> = Vec::new();
     opening.extend(material.with_briefing.then(|| briefing::briefing(team, member)));
-    opening.extend(material.objective.map(|objective| objective_section(team, member, objective)));
-    opening.extend(occasion(material).map(|occasion| format!("{occasion}\n")));
+    opening.extend(
+        material
+            .objective
+            .filter(|it| !is_the_task(it))
+            .map(|objective| objective_section(objective, is_whole)),
+    );
+    opening.extend(instructions(team));
+    opening.extend(occasion(material));
     let mut closing: Vec<String> = Vec::new();
-    closing.extend(material.board.map(|board| format!("# The board\n\n{board}\n")));
-    closing.extend(material.work.map(|work| work_section(team, material, work, &handovers)));
+    closing.extend((!material.owed.is_empty()).then(|| "# You still owe a reply\n".to_owned()));
+    closing.extend(material.owed.iter().map(|owed| news::tell(team, owed, OWED_BYTES)));
+    let blocked = material.blocked.iter().filter(|_| material.assignment.is_none()).take(MOST_BLOCKED);
+    closing.extend(blocked.map(|Subject { handle, version, .. }| {
+        format!(
+            "Your {handle} is blocked. If it can now go on, first run `harness work resume {handle} --expected-version {version}`, \
+             which puts your folder on it, and end with its report.\n"
+        )
+    }));
+    closing.extend(material.board.map(|board| board_section(team, board, material.unattended)));
+    closing
+        .extend(material.assignment.map(|own| assignment::section(team, member, material, own, &handovers)));
 
     let taken: usize = opening.iter().chain(&closing).map(String::len).sum();
     let mut room = PROMPT_BYTES.saturating_sub(taken + SPARE_BYTES);
     let share = (room / 2 / others.len().max(1)).clamp(NEWS_BYTES.0, NEWS_BYTES.1);
-    let told = others.iter().map(|content| (*content, news::tell(team, content, share)));
-    let mut told: Vec<(&DeliveryContent, String)> = told
-        .take_while(|(_, text)| room.checked_sub(text.len() + 1).map(|left| room = left).is_some())
-        .collect();
+    let mut told: Vec<(&DeliveryContent, String)> = Vec::new();
+    for content in &others {
+        let reviewed = material
+            .reviews
+            .iter()
+            .find(|work| asks_for_review(content) && work.id.0 == content.delivery.topic);
+        let in_full = reviewed.map(|work| news::tell_with(team, content, share, &review::tell(member, work)));
+        let text =
+            in_full.filter(|text| text.len() < room).unwrap_or_else(|| news::tell(team, content, share));
+        let Some(left) = room.checked_sub(text.len() + 1) else { break };
+        told.push((content, text));
+        room = left;
+    }
     told.sort_by_key(|(content, _)| content.delivery.seq);
 
     let carried =
-        handovers.iter().chain(told.iter().map(|(content, _)| content)).map(|l| l.delivery.id).collect();
+        handovers.iter().chain(told.iter().map(|(content, _)| content)).map(|it| it.delivery.id).collect();
     let more = (told.len() < others.len() || material.plan.has_more)
-        .then(|| "More is waiting in `member inbox`.\n".to_owned());
+        .then(|| "More is waiting in `harness member inbox`.\n".to_owned());
     opening.extend((!told.is_empty()).then(|| "# Since your last turn\n".to_owned()));
-    let parts: Vec<String> = opening
-        .into_iter()
-        .chain(told.into_iter().map(|(_, text)| text))
-        .chain(more)
-        .chain(closing)
-        .collect();
-    (parts.join("\n"), carried)
+    let news = told.into_iter().map(|(_, text)| text);
+    (opening.into_iter().chain(news).chain(more).chain(closing).collect::<Vec<String>>().join("\n"), carried)
 }
 
 /// What a Host hands on with a ticket's token.
@@ -111,117 +157,176 @@ pub fn steer(team: &Team, actor: &Member, body: &str) -> String {
 
 /// What a provider's own loop is to pursue.
 pub fn goal(work: Handle) -> String {
-    format!("Finish and submit Harness Work {work}. If you cannot go on, block it, or ask and wait.")
+    format!(
+        "Finish Harness Work {work}, and end with its report. If you cannot go on, report that it is blocked, or ask."
+    )
 }
 
 /// Why the turn is given, where nothing else in the prompt says so.
-fn occasion(material: &Material) -> Option<&'static str> {
-    Some(match (material.last_outcome, material.plan.cause) {
+fn occasion(Material { plan, history, .. }: &Material) -> Option<String> {
+    let text = match (history.last_outcome, plan.cause) {
+        (_, Cause::Cleared) if plan.brings_back => {
+            "This Work was set aside, and no longer waits. Carry on with it."
+        }
         (Some(Outcome::Failed), Cause::Cleared) => {
             "What made your last turn fail has passed. Look at your workspace, and carry on."
         }
         (Some(Outcome::Failed), _) => {
-            "Your last turn failed. Look at your workspace and `member inbox --all` before you repeat anything."
+            "Your last turn failed. Look at your workspace and `harness member inbox --all` before you repeat anything."
         }
         (Some(Outcome::Lost), _) => {
-            "Your last turn was cut short by a crash. Look at your workspace, the Work's history and \
-             `member inbox --all` before you repeat anything."
+            "Your last turn was cut short by a crash. Look at your workspace, `harness work history` and \
+             `harness member inbox --all` before you repeat anything."
         }
         (None, Cause::Cleared) => "A new run has opened, and your Work is still yours.",
-        (_, Cause::Cleared) => {
-            "The way is clear again. Carry on where you stopped; `member inbox` has what is waiting."
+        (_, Cause::Cleared) => "The way is clear again. Carry on where you stopped.",
+        (Some(Outcome::Completed), Cause::Continuation) if history.missing.is_some() => {
+            return history.missing.clone();
         }
-        (_, Cause::Continuation) if material.work.is_some_and(|work| work.status() == Status::Open) => {
-            "You have Work that you have not started."
-        }
-        (_, Cause::Continuation) => {
-            "Your last turn ended with your Work unfinished. Carry on, or block it and say why."
-        }
+        (_, Cause::Continuation) => "Your last turn ended with your Work unfinished. Carry on.",
         _ => return None,
-    })
+    };
+    Some(format!("{text}\n"))
 }
 
-fn work_section(team: &Team, material: &Material, work: &Work, handovers: &[&DeliveryContent]) -> String {
-    let (handle, version, plan) = (work.handle, work.version, material.plan);
-    let target = format!("--work-id {handle} --expected-version {version}");
-    let read = format!("Read all of it with `\"$HARNESS_BIN\" team-run work show --work-id {handle}`");
-    let position = format!("It is {}, at version {version}. Its id is {}.\n", work.status(), work.id);
-    if plan.offered {
-        return format!(
-            "# SHARED WORK AVAILABLE: {handle}\n\n{position}\n{}\n{read}. It is not yours until you claim it with\n\
-             `\"$HARNESS_BIN\" member work claim {target}`.\nIf it is not for you, end your turn.\n",
-            terms(work)
-        );
-    }
-    let mut parts = vec![format!("# Your Work: {handle}\n")];
-    parts.extend(handovers.iter().map(|handover| news::tell(team, handover, REASON_BYTES)));
-    parts.push(position);
-    if plan.unanswered && handovers.is_empty() {
-        return parts.join("\n") + "You are still waiting for an answer about it.\n";
-    }
-    // Once it has started, the session holds the terms, and every repeat of them is paid for.
-    let is_new = work.status() == Status::Open;
-    if material.with_briefing
-        || is_new
-        || !matches!(plan.cause, Cause::News | Cause::Mail | Cause::Continuation)
-    {
-        parts.push(terms(work));
-        parts.extend(
-            team.branch(work.id, handle).map(|branch| format!("Your worktree is on its branch, {branch}.\n")),
-        );
-    }
-    parts.push(format!(
-        "{read}, and take it up with\n`\"$HARNESS_BIN\" member work start {target}`.\n\
-         When it is finished and committed, submit it with `member work submit`. If you cannot go on, block it.\n"
-    ));
-    parts.join("\n")
-}
-
-fn objective_section(team: &Team, member: &Member, objective: &str) -> String {
-    let quote =
-        quoted(objective, if member.id == team.host { HOST_OBJECTIVE_BYTES } else { OBJECTIVE_BYTES });
-    let rest = if quote.ends_with(CUT_SHORT) { "`team-run status --json` has all of it.\n" } else { "" };
+fn objective_section(objective: &str, is_whole: bool) -> String {
+    let quote = quoted(objective, if is_whole { WHOLE_OBJECTIVE_BYTES } else { OBJECTIVE_BYTES });
+    let rest = if is_cut(&quote) { "`harness team-run status --json` has all of it.\n" } else { "" };
     format!("## The run's objective, from whoever opened it\n\n{quote}{rest}")
 }
 
-fn terms(work: &Work) -> String {
-    let terms = &work.terms;
-    let mut text = format!("{} created it. Its title:\n{}", work.creator.name, quoted(&terms.title, 2100));
-    let sections = [
-        ("context", &terms.context, CONTEXT_BYTES),
-        ("criteria", &terms.completion_criteria, CRITERIA_BYTES),
-    ];
-    for (name, body, most_bytes) in sections.into_iter().filter(|(_, body, _)| !body.is_empty()) {
-        text += &format!("\nIts {name}:\n{}", quoted(body, most_bytes));
-    }
-    if !terms.paths.is_empty() {
-        text += &format!("\nThe paths that it may change:\n{}", quoted(&some_of(&terms.paths, 30), 1000));
-    }
-    if !terms.gates.is_empty() {
-        let gates: Vec<String> = terms.gates.iter().map(ToString::to_string).collect();
-        text += &format!("\nThe gates that it must pass:\n{}", quoted(&gates.join("\n"), 1000));
-    }
-    text
+fn instructions(team: &Team) -> Option<String> {
+    let text = Some(&team.instructions).filter(|text| !text.is_empty())?;
+    Some(format!(
+        "## Standing instructions, from those in charge of the Team\n\n{}",
+        quoted(text, 3 * INSTRUCTIONS_BYTES)
+    ))
 }
 
-/// Sets another party's text off line by line, so that none of it can pass for Harness's own.
-fn quoted(text: &str, most_bytes: usize) -> String {
-    let lines: Vec<String> =
-        inert(&clip(text, most_bytes + 4)).lines().map(|line| format!("> {line}")).collect();
-    let whole = lines.join("\n");
-    let is_whole = text.len().max(whole.len()) <= most_bytes;
-    format!("{}\n{}", clip(&whole, most_bytes), if is_whole { "" } else { CUT_SHORT })
+fn board_section(team: &Team, board: &Board, unattended: bool) -> String {
+    let mut parts = vec![format!("# The board\n\n{}\n", board.summary)];
+    if !team.run_checks.is_empty() {
+        let commands: Vec<&str> = team.run_checks.iter().filter_map(|check| check.command()).collect();
+        parts
+            .push(format!("The run puts these checks on every Work:\n{}", quoted(&commands.join("\n"), 600)));
+    }
+    if !board.proposals.is_empty() {
+        let line = |work: &Work| {
+            let (handle, version, title) =
+                (work.handle, work.version, one_line(&clip(&work.terms.title, 100)));
+            format!("{handle} (version {version}), from {}: {title}\n", work.creator.name)
+        };
+        parts.push(format!(
+            "Members have proposed this Work. The run does not wait for it; take one up with \
+             `harness work assign W --expected-version V --owner NAME`, or leave it for the user:\n{}",
+            quoted(&board.proposals.iter().map(line).collect::<String>(), 2000)
+        ));
+    }
+    parts.extend(
+        unattended.then(|| {
+            "This run is unattended: no person will answer or approve anything tonight.\n".to_owned()
+        }),
+    );
+    parts.join("\n")
+}
+
+fn is_cut(quote: &str) -> bool {
+    quote.ends_with(CUT_SHORT)
 }
 
 #[cfg(test)]
 mod tests {
-    use harness_proto::ids::{Seq, TurnId};
+    use std::time::SystemTime;
+
+    use harness_proto::{
+        Gate,
+        ids::{InsightId, Seq, TurnId},
+    };
 
     use super::*;
     use crate::domain::{
+        cross_team::Address,
         delivery::{Kind, Notice},
-        examples, message,
+        examples,
+        insight::{self, Basis, Confidence, Insight, InsightContent},
+        message,
+        paths::OwnedPath,
     };
+
+    /// With as much around it as a prompt shows, and `text` wherever somebody else can write.
+    fn crowded(team: &Team, work: Work, text: &str) -> Assignment {
+        let mut other = work.clone();
+        (other.terms.title, other.submission.summary) = (text.to_owned(), text.to_owned());
+        other.assessment.changes.files = vec![text.to_owned(); 50];
+        let lesson = InsightContent {
+            claim: text.to_owned(),
+            basis: Basis::Observation,
+            confidence: Confidence::High,
+            limitations: String::new(),
+            evidence: vec![],
+            author: Address::member(team, &team.members[0]),
+            supersedes: None,
+            correction_reason: String::new(),
+        };
+        let insight = Insight {
+            id: InsightId::generate(),
+            status: insight::Status::Current,
+            version: work.version,
+            lesson,
+            decided_by: None,
+            superseded_by: None,
+            corrections: vec![],
+            created_at: SystemTime::UNIX_EPOCH,
+        };
+        let (dependencies, under_way) =
+            (vec![other.clone(); MOST_DEPENDENCIES], vec![other; MOST_NEIGHBOURS]);
+        Assignment {
+            work,
+            dependencies,
+            under_way,
+            insights: vec![insight; MOST_INSIGHTS as usize],
+            conversation: vec![],
+        }
+    }
+
+    #[test]
+    fn what_harness_adds_to_a_task_leaves_the_daemon_room_within_6_kb() {
+        let (mut team, text) = (examples::team(), "語\n".repeat(8 << 10));
+        let mut work = examples::work(&mut team, examples::draft("Title"));
+        work.terms.plan_first = false;
+        work.terms.paths = vec![OwnedPath::parse(&"p".repeat(400)).unwrap(); 30];
+        work.terms.gates = vec![Gate::inline(&"c".repeat(900)).unwrap()];
+        team.members[3].working_on = Some(work.handle);
+        let plan = Plan {
+            id: TurnId::generate(),
+            member: team.members[2].id,
+            cause: Cause::Offer,
+            work: Some((&work).into()),
+            offered: true,
+            sets_aside: None,
+            brings_back: false,
+            unanswered: false,
+            deliveries: vec![],
+            has_more: false,
+            owed: vec![],
+        };
+        let material = Material {
+            plan: &plan,
+            history: &History::default(),
+            with_briefing: false,
+            is_run_new: true,
+            unattended: true,
+            objective: Some(&text),
+            board: None,
+            assignment: Some(&crowded(&team, work, &text)),
+            contents: &[],
+            owed: &[],
+            blocked: &[],
+            reviews: &[],
+        };
+        let (prompt, _) = turn(&team, &team.members[2], &material);
+        assert!((4000..=5150).contains(&prompt.len()), "{}", prompt.len());
+    }
 
     /// The Host's first turn, with `text` in every place that somebody else can write to.
     fn prompt_with(text: &str, messages: usize) -> (String, Vec<DeliveryId>, Vec<DeliveryContent>) {
@@ -230,10 +335,13 @@ mod tests {
         (draft.terms.context, draft.terms.completion_criteria) = (text.to_owned(), text.to_owned());
         let work = Work { reason: text.to_owned(), ..examples::work(&mut team, draft) };
         let (lead, dev) = (&team.members[1], &team.members[2]);
-        let mail = (0..messages).map(|_| {
+        let mail = (0..messages).map(|number| {
             let mut draft = examples::mail("lead", message::Kind::Question);
             (draft.content.body, draft.content.options) = (text.to_owned(), vec![text.to_owned()]);
-            let sent = message::send(&team, dev, draft, &[]).unwrap().message;
+            let sent = message::Message {
+                seq: Seq(number as i64),
+                ..message::send(&team, dev, draft, &[]).unwrap().message
+            };
             let content = DeliveryContent::blank(sent.copies[0].delivery.clone(), "dev", None);
             DeliveryContent { message: Some(sent), ..content }
         });
@@ -248,15 +356,24 @@ mod tests {
             unanswered: false,
             deliveries: vec![],
             has_more: false,
+            sets_aside: None,
+            brings_back: false,
+            owed: vec![],
         };
+        let assignment = crowded(&team, work, text);
         let material = Material {
             plan: &plan,
+            history: &History::default(),
             with_briefing: true,
-            last_outcome: None,
+            is_run_new: true,
+            unattended: true,
             objective: Some(text),
             board: None,
-            work: Some(&work),
+            assignment: Some(&assignment),
             contents: &contents,
+            owed: &[],
+            blocked: &[],
+            reviews: &[],
         };
         let (prompt, carried) = turn(&team, lead, &material);
         (prompt, carried, contents)
@@ -276,13 +393,16 @@ mod tests {
         let (prompt, carried, contents) = prompt_with(&"語\n".repeat(64 << 10), 100);
         assert!(
             prompt.len() <= PROMPT_BYTES
-                && prompt.ends_with("block it.\n")
+                && prompt.ends_with("to land.\n")
                 && prompt.contains("More is waiting")
         );
         assert!((10..100).contains(&carried.len()), "{}", carried.len());
         for (place, content) in contents.iter().enumerate().skip(1) {
             assert_eq!(carried.contains(&content.delivery.id), place < carried.len());
-            assert_eq!(prompt.contains(&content.delivery.topic.to_string()), place < carried.len());
+            assert_eq!(
+                prompt.contains(&format!("Message {} ", content.message.as_ref().unwrap().handle())),
+                place < carried.len()
+            );
         }
     }
 }

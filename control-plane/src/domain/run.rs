@@ -11,6 +11,7 @@ use super::{
     alert::{self, Alert},
     budget::{Budget, Usage},
     team::{Member, Team},
+    turn::{self, Situation},
     words,
 };
 
@@ -27,7 +28,20 @@ pub struct Run {
     pub status: Status,
     pub pause_reason: Option<PauseReason>,
     pub budget: Budget,
+    pub unattended: bool,
+    /// No new Work starts after this.
+    pub until: Option<SystemTime>,
+    /// The Host's closing report.
+    pub summary: String,
     pub created_at: SystemTime,
+}
+
+/// How a run goes on without people. What is `None` stays as it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    pub accept_when_green: Option<bool>,
+    pub unattended: Option<bool>,
+    pub until: Option<SystemTime>,
 }
 
 /// A run's Work, by status.
@@ -51,7 +65,7 @@ pub fn open(team: &mut Team, actor: &Member) -> Result<RunId> {
         ));
     }
     let id = RunId::generate();
-    (team.latest_run, team.run_is_open) = (Some(id), true);
+    (team.latest_run, team.run_is_open, team.run_accepted_by) = (Some(id), true, None);
     for member in &mut team.members {
         (member.member_run, member.closed) = (Some(MemberRunId::generate()), false);
     }
@@ -121,16 +135,46 @@ pub fn pause_alert(team: &Team, why: &str) -> Alert {
     Alert::new(alert::Kind::Paused, alert::people_in_charge(team), team.id.0, text)
 }
 
-pub fn complete(team: &mut Team, actor: &Member, meant: Option<RunId>, counts: Counts) -> Result<RunId> {
+/// Takes in the part of `settings` that the Team holds.
+pub fn configure(team: &mut Team, actor: &Member, settings: Settings) -> Result<()> {
+    team.require_host(actor, "change a run's settings")?;
+    if actor.is_agent() {
+        team.require_owner(actor, "change a run's settings")?;
+    }
+    if let Some(accepts) = settings.accept_when_green {
+        team.run_accepted_by = accepts.then_some(actor.id);
+    }
+    Ok(())
+}
+
+/// Work that is left over stays on the board. Work that is moving would be cut off, and that takes a cancellation.
+pub fn complete(
+    team: &mut Team,
+    actor: &Member,
+    meant: Option<RunId>,
+    situation: &Situation,
+) -> Result<RunId> {
     team.require_host(actor, "complete a run")?;
     let id = team.require_open(meant)?;
-    let Counts { open, in_progress, blocked, review, .. } = counts;
-    if open + in_progress + blocked + review > 0 {
+    let in_turns = situation.members.iter().filter(|(_, state)| {
+        state.turn.is_some_and(|turn| !turn.asking && (turn.offered.is_some() || !state.works.is_empty()))
+    });
+    let due = turn::decide(team, situation, situation.node_online)
+        .turns
+        .into_iter()
+        .filter(|plan| plan.work.is_some());
+    let mut at_work = in_turns.map(|(id, _)| *id).chain(due.map(|plan| plan.member));
+    let moving = match at_work.find(|id| *id != actor.id) {
+        Some(member) => Some(format!("{} is at work", team.name_of(member))),
+        None if situation.runner_is_busy || (situation.has_jobs && situation.node_is_busy) => {
+            Some("Work is being checked or landed".to_owned())
+        }
+        None => None,
+    };
+    if let Some(moving) = moving.filter(|_| situation.has_unfinished_work) {
         return Err(Code::InvalidTransition.because(
-            format!(
-                "the run has unfinished Work: {open} open, {in_progress} in progress, {blocked} blocked, {review} in review"
-            ),
-            "Accept or cancel it, or end the run with `harness team-run cancel`, which keeps it for the next.",
+            format!("the run has unfinished Work, and {moving}"),
+            "Wait for that, or stop it with `harness team-run cancel`. Either way the next run takes up what is left.",
         ));
     }
     team.run_is_open = false;

@@ -45,8 +45,12 @@ pub struct Team {
     pub last_handle: Handle,
     pub latest_run: Option<RunId>,
     pub run_is_open: bool,
-    /// The inline checks that its latest run puts on every new Work.
+    /// The inline checks that its latest run puts on all Work.
     pub run_checks: Vec<Gate>,
+    /// The person who has accepted in advance, for that run, all Work that passes a check.
+    pub run_accepted_by: Option<MembershipId>,
+    /// What every member is told.
+    pub instructions: String,
     pub archived: bool,
     pub counters: LoopCounters,
     /// The replica's settings. They are not stored.
@@ -233,6 +237,8 @@ impl Team {
             latest_run: None,
             run_is_open: false,
             run_checks: Vec::new(),
+            run_accepted_by: None,
+            instructions: String::new(),
             archived: false,
             counters: LoopCounters::default(),
             bounds,
@@ -303,6 +309,11 @@ impl Team {
     /// Whether agents' mail has stopped waking anyone.
     pub fn is_looping(&self) -> bool {
         self.counters.mail_turns >= self.bounds.mail_turns
+    }
+
+    /// Whether Work that passes a check needs no more of the Host.
+    pub fn accepts_green_work(&self) -> bool {
+        self.run_accepted_by == Some(self.host)
     }
 
     pub fn host_is_agent(&self) -> bool {

@@ -42,7 +42,8 @@ words! {
         /// Mail from agents.
         Mail,
         Offer,
-        /// The way is clear again: the run has opened or resumed, the member is reopened, or its limit has reset.
+        /// The way is clear again: the run has opened or resumed, the member is reopened, its limit has reset, or Work
+        /// that was set aside has its answer.
         Cleared,
         Continuation,
         Retry,
@@ -57,14 +58,20 @@ pub struct Plan {
     pub member: MembershipId,
     pub cause: Cause,
     pub work: Option<Subject>,
-    /// `work` is unowned, and the member would have to claim it.
+    /// `work` is unowned, and becomes the member's if it begins on it.
     pub offered: bool,
+    /// The member's Work in progress, which waits for an answer and makes way for `work`.
+    pub sets_aside: Option<WorkId>,
+    /// `work` was set aside, and is now in progress again.
+    pub brings_back: bool,
     /// The member still needs an answer before it goes on with `work`.
     pub unanswered: bool,
     /// What the prompt is to carry. If not all of it fits, the end is left for later.
     pub deliveries: Vec<DeliveryId>,
     /// More is waiting than that.
     pub has_more: bool,
+    /// The mail that it has had before, and still owes a reply.
+    pub owed: Vec<DeliveryId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,6 +84,8 @@ pub struct Pause {
 #[derive(Clone, Debug, Default)]
 pub struct Decision {
     pub turns: Vec<Plan>,
+    /// The members whose turns wait for an answer while there is other Work for them.
+    pub interrupts: Vec<MembershipId>,
     pub histories: Vec<(MembershipId, History)>,
     pub alerts: Vec<Alert>,
     /// The alerts that no longer hold, by kind and topic.
@@ -118,12 +127,16 @@ impl Decision {
             situation.members.values().filter(|s| s.turn.is_some_and(|turn| !turn.started)).count() as i64;
 
         for member in &team.members {
-            let Some(state) =
-                situation.members.get(&member.id).filter(|s| s.turn.is_none() && s.hold.is_none())
-            else {
+            let Some(state) = situation.members.get(&member.id).filter(|state| state.hold.is_none()) else {
                 continue;
             };
             let offer = situation.offer_for(team, member, &on_offer);
+            if let Some(turn) = state.turn {
+                let can_move_on = turn.asking && cause::has_other_work(situation, member.id, state, offer);
+                self.interrupts.extend((can_move_on && may_start).then_some(member.id));
+                self.held_back |= can_move_on;
+                continue;
+            }
             let (verdict, muted) = cause::next(
                 team,
                 member,

@@ -2,14 +2,14 @@
 
 use harness_proto::{
     Gate,
-    ids::MembershipId,
+    ids::{MembershipId, MessageHandle},
     text::{clip, one_line, some_of, span},
 };
 
 use super::{
     alert,
     delivery::Delivery,
-    team::{Member, Team},
+    team::{InTurn, Member, Team},
     turn::Situation,
     work::{
         ClaimMode, State, Status, Work,
@@ -40,6 +40,7 @@ pub fn explain(team: &Team, situation: Option<&Situation>, work: &Work, needed: 
     match (&work.state, team.owner_of(work)) {
         (State::Done(_) | State::Cancelled(_), _) => return reasons,
         (State::Review(owner), _) => reasons.extend(of_submission(team, work, owner.id)),
+        (State::Blocked(_), _) if !work.is_ready() => {}
         (State::Blocked(owner), _) => reasons.push(reason(
             format!("It is blocked: {}", excerpt(&work.reason)),
             alert::judges(team, owner.id),
@@ -47,7 +48,7 @@ pub fn explain(team: &Team, situation: Option<&Situation>, work: &Work, needed: 
         )),
         _ if !work.is_ready() => {}
         (_, Some(owner)) => reasons.push(of_owner(team, situation, work, owner)),
-        (_, None) => reasons.push(of_nobody(team, work)),
+        (_, None) => reasons.push(of_nobody(team, situation, work)),
     }
     for link in work.waits_for().take(MOST_DEPENDENCIES) {
         let owner = needed.iter().find(|(found, _)| found.id == link.id).and_then(|(_, owner)| *owner);
@@ -145,19 +146,90 @@ fn of_submission(team: &Team, work: &Work, author: MembershipId) -> Vec<Reason> 
     [stage].into_iter().chain(gates).collect()
 }
 
-fn of_nobody(team: &Team, work: &Work) -> Reason {
+fn of_nobody(team: &Team, situation: Option<&Situation>, work: &Work) -> Reason {
     let (assign, roles) =
         (format!("`harness work assign {} --owner NAME`.", work.handle), &work.terms.eligible_roles);
     let may_claim = |member: &&Member| suits(roles, member) && !(member.is_ci() && roles.is_empty());
     let eligible: Vec<MembershipId> = team.members.iter().filter(may_claim).map(|member| member.id).collect();
-    if work.terms.claim_mode == ClaimMode::HostAssign {
+    let agents = situation
+        .into_iter()
+        .flat_map(|run| eligible.iter().filter_map(move |id| occupation(team, run, *id, work)));
+    let agents: Vec<String> = agents.collect();
+    let is_offered = |member: &&Member| member.turn == InTurn::About(work.handle);
+    if work.terms.claim_mode == ClaimMode::Proposal {
+        let awaits = format!("It is a proposal of {}'s, and no run waits for it.", work.creator.name);
+        reason(awaits, vec![team.host], format!("Cancel it, or {assign}"))
+    } else if work.terms.claim_mode == ClaimMode::HostAssign {
         reason("It is waiting to be assigned.", vec![team.host], assign)
     } else if eligible.is_empty() {
         let awaits = format!("No member has a role that may claim it ({}).", some_of(roles, 5));
         reason(awaits, vec![team.host], assign)
-    } else {
+    } else if let Some(member) = team.members.iter().find(is_offered) {
+        let next_step = "`harness team-run watch` shows what it is doing.";
+        reason(format!("It is on offer to {}, who is in a turn.", member.name), vec![member.id], next_step)
+    } else if situation.is_some_and(|run| run.closing) {
+        past_the_time(team)
+    } else if agents.is_empty() {
         reason("Nobody has claimed it.", eligible, format!("Claim it, or {assign}"))
+    } else {
+        reason(
+            format!("No agent is free for it: {}.", some_of(agents, 8)),
+            eligible,
+            format!("Wait, claim it, or {assign}"),
+        )
     }
+}
+
+/// Why a managed member has not been given `work`. `None` for anybody else, and if nothing of its own is in the way.
+fn occupation(team: &Team, situation: &Situation, id: MembershipId, work: &Work) -> Option<String> {
+    let (member, state) = (team.member(id)?, situation.members.get(&id)?);
+    let waits = state.works.iter().find(|own| own.in_progress && situation.is_waiting(id, own.work.id));
+    let what = match (member.working_on, member.turn) {
+        _ if id == team.host && work.terms.eligible_roles.is_empty() => return None,
+        _ if state.hold.is_some() => "is on hold".to_owned(),
+        (_, InTurn::No) if state.history.failing.is_some() => "has failed, or met a limit".to_owned(),
+        _ if let Some(own) = waits => format!("is waiting, on {}", own.work.handle),
+        (Some(other), _) | (_, InTurn::About(other)) => format!("is busy with {other}"),
+        (_, InTurn::WithoutWork) => "is in a turn".to_owned(),
+        _ if of_run(team, Some(situation)).is_some() => return None,
+        _ => "has passed it over".to_owned(),
+    };
+    Some(format!("{} {what}", member.name))
+}
+
+fn past_the_time(team: &Team) -> Reason {
+    let next_step = "`harness run --until TIME` moves that, and the next run takes up what is left.";
+    reason("The run's time for new Work is over.", alert::people_in_charge(team), next_step)
+}
+
+/// What has been asked about it, by its owner or by Harness, and has had no answer.
+fn of_question(team: &Team, situation: &Situation, work: &Work, owner: &Member) -> Option<Reason> {
+    let name = &owner.name;
+    if let Some(Delivery { to, seq, .. }) = situation.question_about(owner.id, work.id) {
+        let (question, asked) = (MessageHandle(seq.0), team.name_of(*to));
+        let next_step = format!("`harness member message reply --message-id {question} --body TEXT`.");
+        return Some(reason(
+            format!("{name} is waiting for {asked}'s answer to {question}."),
+            vec![*to],
+            next_step,
+        ));
+    }
+    if situation.is_given_up(work.id) {
+        let handle = work.handle;
+        let next_step = format!(
+            "If it is finished, `harness work submit {handle} --result-summary TEXT`. If not, `harness team-run resume`, \
+             or `harness work rebind {handle} --owner NAME`."
+        );
+        let awaits = format!("{name} has used up its continuations without progress.");
+        return Some(reason(awaits, alert::above(team, owner.id), next_step));
+    }
+    let wait = situation.linked_wait(owner.id, work.id)?;
+    let next_step = format!("`harness request show {}`.", wait.request);
+    Some(reason(
+        format!("{name} is waiting: {}", excerpt(&wait.reason)),
+        alert::above(team, owner.id),
+        next_step,
+    ))
 }
 
 fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Member) -> Reason {
@@ -166,6 +238,14 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
     let nudge = format!(
         "`harness team-run send --to {name} --body TEXT`, or `harness work rebind {handle} --owner NAME`."
     );
+    let question = situation.and_then(|run| of_question(team, run, work, owner));
+    if work.status() == Status::Open && owner.turn != InTurn::About(handle) {
+        let is_too_late =
+            situation.is_some_and(|run| run.closing) && work.binding.is_none() && owner.session().is_some();
+        if let Some(reason) = question.clone().or(is_too_late.then(|| past_the_time(team))) {
+            return reason;
+        }
+    }
     if let Some(other) = owner.working_on.filter(|other| *other != handle) {
         let next_step = format!("`harness work why {other}`.");
         return reason(format!("{name} is busy with {other}."), vec![owner.id], next_step);
@@ -200,18 +280,12 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
     } else if let Some(failing) = &history.failing {
         let next_step = "Put that right, then `harness team-run resume`.";
         reason(format!("{name}'s last turn failed: {}", excerpt(&failing.cause)), people, next_step)
-    } else if let Some(Delivery { to, topic, .. }) = situation.question_about(owner.id, work.id) {
-        let next_step = format!("`harness member message reply --message-id {topic} --body TEXT`.");
-        reason(format!("{name} is waiting for {}'s answer.", team.name_of(*to)), vec![*to], next_step)
-    } else if let Some(wait) = situation.linked_wait(owner.id, work.id) {
-        let next_step = format!("`harness request show {}`.", wait.request);
-        reason(format!("{name} is waiting: {}", excerpt(&wait.reason)), above, next_step)
+    } else if let Some(question) = question {
+        question
     } else if let Some(wait) = &history.wait {
         reason(format!("{name} is waiting: {}", excerpt(wait)), above, nudge)
     } else if history.held.is_some() {
         reason(format!("{name} was interrupted."), above, nudge)
-    } else if history.has_given_up_on(work.into(), team.bounds) {
-        reason(format!("{name} has used up its continuations without progress."), above, nudge)
     } else {
         its_move
     }

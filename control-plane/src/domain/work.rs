@@ -11,8 +11,8 @@ pub mod lease;
 mod model;
 #[cfg(test)]
 mod properties;
-pub mod report_form;
 pub mod terms;
+pub mod waiting;
 
 use harness_proto::{
     Code, Error, Gate, Result,
@@ -20,7 +20,7 @@ use harness_proto::{
     text::some_of,
 };
 
-use self::assessment::{Assessment, Stage};
+use self::assessment::Stage;
 pub use self::model::{
     ClaimMode, Holder, Priority, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, suits,
 };
@@ -96,27 +96,25 @@ pub fn apply(
     Ok(Some(match (verb, work.state.clone()) {
         (Verb::Assign { owner }, Open(_)) => step.hand_to(&owner, Event::WorkAssigned, Kind::Assigned)?,
         (Verb::Claim, Open(None)) => step.begin(actor, Event::WorkClaimed)?,
-        (Verb::Start, Open(Some(_))) => step.begin(actor, Event::WorkStarted)?,
-        (Verb::Start, InProgress(_)) => return Ok(None),
+        (Verb::Start | Verb::Claim, Open(Some(_))) => step.begin(actor, Event::WorkStarted)?,
+        (Verb::Start | Verb::Claim, InProgress(_)) => return Ok(None),
         (Verb::Block { reason }, InProgress(owner)) => {
             step.to(Blocked(owner), Event::WorkBlocked, reason, Some(Kind::Blocked))
         }
         (Verb::Resume { reason }, Blocked(owner)) => {
             step.send_back(owner, Event::WorkResumed, reason, Kind::Resumed)
         }
-        (Verb::Submit(proposal), InProgress(owner)) => {
-            let mut change = step.to(Review(owner), Event::WorkSubmitted, String::new(), None);
-            change.work.submission = proposal.into_submission(team, actor, work)?;
-            change.detail.clone_from(&change.work.submission.summary);
-            let Assessment { round, returns, told_of_tests, .. } = work.assessment;
-            change.work.assessment = Assessment { round, returns, told_of_tests, ..Assessment::default() };
-            change.work.reassess(team);
-            change
+        (Verb::Submit(proposal), InProgress(owner)) => step.submit(actor, owner, proposal)?,
+        (Verb::Submit(proposal), Open(Some(owner)) | Blocked(owner))
+            if owner.id != actor.id && work.is_ready() =>
+        {
+            step.submit(actor, owner, proposal)?
         }
         (Verb::RequestChanges { reason }, Review(owner)) => {
             let mut change =
                 step.send_back(owner, Event::WorkChangesRequested, reason, Kind::ChangesRequested);
             change.work.assessment.returns = 0;
+            change.work.note_request(actor.id, &change.detail);
             change
         }
         (Verb::Accept { .. }, Review(_)) if work.assessment.stage == Stage::Landing => return Ok(None),
@@ -139,6 +137,18 @@ fn authorize(team: &Team, actor: &Member, work: &Work, verb: &Verb) -> Result<()
     match verb {
         Verb::Claim => check_claim(actor, work),
         Verb::Start | Verb::Submit(_) if owns => Ok(()),
+        Verb::Submit(_)
+            if team.governed_by(actor)
+                && let Some(agent) = team.owner_of(work).filter(|it| it.session().is_some()) =>
+        {
+            match agent.turn == InTurn::About(handle) {
+                true => Err(Code::NotAuthorized.because(
+                    format!("you cannot submit {handle}: {} is in a turn on it", agent.name),
+                    format!("Wait, or end that with `harness team-run interrupt --member {}`.", agent.name),
+                )),
+                false => Ok(()),
+            }
+        }
         Verb::Block { .. } | Verb::Resume { .. } | Verb::Release { .. }
             if owns || team.governed_by(actor) =>
         {
@@ -167,10 +177,7 @@ fn authorize(team: &Team, actor: &Member, work: &Work, verb: &Verb) -> Result<()
 fn check_claim(actor: &Member, work: &Work) -> Result<()> {
     let (handle, roles) = (work.handle, &work.terms.eligible_roles);
     Err(match work.owner() {
-        Some(owner) if owner.id == actor.id => Code::ClaimLost.because(
-            format!("{handle} is already yours"),
-            "Use `harness member work start` on your own Work.",
-        ),
+        Some(owner) if owner.id == actor.id => return Ok(()),
         Some(owner) => Code::ClaimLost.because(
             format!("{handle} belongs to {}", owner.name),
             "Leave it alone; `harness work list --ready` shows what else there is.",
@@ -234,7 +241,12 @@ impl Step<'_> {
         let own_act = owner == self.actor.id();
         let mut work = Work { version: self.before.version.next(), state, reason, ..self.before.clone() };
         if work.status().is_final() || work.owner().map(|owner| owner.id) != owner {
-            (work.binding, work.assessment.returns, work.assessment.told_of_tests) = (None, 0, false);
+            let assessment = &mut work.assessment;
+            (work.binding, assessment.returns, assessment.told_of_tests, assessment.told_of_paths) =
+                (None, 0, false, false);
+        }
+        if work.status() != Status::Review {
+            work.assessment.changes.diff.clear();
         }
         (work.assessment.stage, work.assessment.trouble) = (Stage::Judging, None);
         let told = owner.filter(|owner| !own_act && self.team.member(*owner).is_some());
@@ -263,6 +275,17 @@ impl Step<'_> {
         let mut change = self.to(State::InProgress(actor.into()), event, self.before.reason.clone(), None);
         change.detail.clear();
         change.work.binding = actor.session().map(|session| session.id);
+        change.work.terms.adopt(ClaimMode::TeamClaim, self.team.governed_by(actor));
+        Ok(change)
+    }
+
+    fn submit(&self, actor: &Member, owner: Holder, proposal: candidate::Proposal) -> Result<Change> {
+        let binding = self.team.member(owner.id).and_then(Member::session).map(|session| session.id);
+        let mut change = self.to(State::Review(owner), EventKind::WorkSubmitted, String::new(), None);
+        change.work.submission = proposal.into_submission(self.team, actor, self.before)?;
+        change.detail.clone_from(&change.work.submission.summary);
+        (change.work.binding, change.work.assessment) = (binding, self.before.assessment.carried_over());
+        change.work.reassess(self.team);
         Ok(change)
     }
 
@@ -298,6 +321,7 @@ impl Step<'_> {
         let mut change =
             self.take_away(State::Open(Some(owner.into())), event, String::new(), Kind::Reassigned);
         change.detail = owner.name.to_string();
+        change.work.terms.adopt(ClaimMode::TeamClaim, true);
         change.notices.retain(|notice| notice.to != owner.id);
         change.notices.extend(offer(owner, self.actor, &change.work, kind));
         Ok(change)

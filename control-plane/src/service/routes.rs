@@ -67,16 +67,17 @@ fn all() -> HashMap<&'static str, Route> {
         requests::request: raise_request, list_requests, get_request, move_request, respond_to_request;
         teams::ceiling: update_member, set_team_ceiling;
         teams::insight: record_insight, search_insights, get_insight, decide_insight;
-        teams::run: create_run, list_runs, get_run, get_board_summary, list_events, complete_run, cancel_run;
+        teams::run: create_run, extend_run, list_runs, get_run, get_board_summary, list_events, complete_run, cancel_run;
         teams::succession: succeed_team, read_inherited_bundle;
         teams::team: create_team, list_teams, get_team, add_member, remove_member, add_owner, set_host,
-            archive_team;
+            instruct_team, archive_team;
         turns::control: control_member, get_control;
         turns::session: list_sessions, stop_session, start_session, reset_session, resolve_session;
         turns::pause: pause_run, resume_run, set_budget;
         views::overview: get_member_workbench, get_team_workspace, get_host_console, get_operator_view,
             get_global_work, get_work_view;
         work::board: create_work, import_works, list_works, get_work, get_work_history, explain_work;
+        work::check: check_work;
         work::lease: take_lease, renew_lease, settle_lease;
         work::lifecycle: submit_work, accept_work, update_work, depend_work, report_work, assign_work,
             claim_work, start_work, block_work, resume_work, request_changes, release_work, rebind_work,

@@ -67,12 +67,12 @@ fn class(row: &Row) -> Result<Class> {
     }
 }
 
-/// What the turn rules must know of, oldest first. That leaves out what is only waiting for a person to read it.
+/// What the turn rules must know of, oldest first. That leaves out what only waits for a person to read it.
 pub async fn live(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
     const TEXT: &str = concat!(
         "SELECT ",
         delivery_columns!(),
-        " FROM delivery d WHERE d.team_id = $1 AND d.outstanding AND ((d.lasts AND d.class = 'mail')
+        " FROM delivery d WHERE d.team_id = $1 AND d.outstanding AND ((d.lasts AND d.class = 'mail') OR d.kind = 'no_progress'
               OR d.member_id IN (SELECT member_id FROM agent_session WHERE team_id = $1 AND ended_at IS NULL))
           UNION ALL SELECT ",
         delivery_columns!(),
@@ -243,7 +243,7 @@ pub fn withdraw(team: TeamId, alert: &alert::Alert) -> Statement {
     )
 }
 
-/// The alerts and the questions that end with a run. Unread mail stays.
+/// The alerts and the questions that end with a run. Unread mail stays, and so does what unfinished Work waits for.
 pub fn end_run(team: TeamId) -> [Statement; 2] {
     [
         sql!(
@@ -251,7 +251,11 @@ pub fn end_run(team: TeamId) -> [Statement; 2] {
             team,
             alert::Kind::OUTLIVING_RUNS.to_vec(),
         ),
-        sql!("UPDATE delivery SET awaited = false WHERE team_id = $1 AND awaited", team),
+        sql!(
+            "UPDATE delivery d SET awaited = false WHERE team_id = $1 AND awaited
+             AND NOT EXISTS (SELECT FROM work WHERE id = d.holds_id AND status NOT IN ('done', 'cancelled'))",
+            team,
+        ),
     ]
 }
 

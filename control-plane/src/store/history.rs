@@ -10,7 +10,7 @@ use crate::domain::turn::{Continued, Failing, Fault, History};
 
 rows! {
     History {
-        held: held_seq, last_outcome, cleared, owes_news, wait, continued: [continued_work_id],
+        held: held_seq, last_outcome, cleared, owes_news, wait, missing, continued: [continued_work_id],
         rested: (|row| row.duration("rested").map(Option::unwrap_or_default)),
         failing: (|row| row.get::<Option<Seq>>("failed_seq")?.map(|_| row.read()).transpose()),
     }
@@ -27,7 +27,7 @@ pub fn save(team: TeamId, run: RunId, member: MembershipId, history: History) ->
         "UPDATE member_run SET last_outcome = $4, cleared = $5, owes_news = $6, held_seq = $7, wait = $8,
                 continued_work_id = $9, continued_version = $10, continuations = $11,
                 failures = $12, failure = $13, failed_seq = $14, given_up = $15,
-                last_ended_at = now() - make_interval(secs => $16), fault = $17, resets_in = $18
+                last_ended_at = now() - make_interval(secs => $16), fault = $17, resets_in = $18, missing = $19
          WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
         team,
         run,
@@ -47,6 +47,7 @@ pub fn save(team: TeamId, run: RunId, member: MembershipId, history: History) ->
         history.rested.as_secs_f64(),
         failing.map(|failing| failing.fault),
         failing.and_then(|failing| failing.resets_in).map(|delay| delay.as_secs_f64()),
+        history.missing.clone(),
     )
 }
 

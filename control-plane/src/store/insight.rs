@@ -59,6 +59,20 @@ pub async fn search(tx: &Tx, asked: &str, statuses: &[Status], offset: u32) -> R
     tx.page(statement, PAGE).await
 }
 
+/// The current Insights that share the most words with `text`, and at least two. Only the latest are looked at, so that
+/// this needs no index.
+pub async fn matching(tx: &Tx, text: &str, most: i64) -> Result<Vec<Insight>> {
+    const TEXT: &str = concat!(
+        select_insight!(),
+        "JOIN (SELECT id, length(words) - length(ts_delete(words, stems)) AS shared
+               FROM (SELECT id, words FROM insight WHERE status = 'current' ORDER BY id DESC LIMIT 2000) latest,
+                    (SELECT tsvector_to_array(to_tsvector('english', $1)) AS stems OFFSET 0) asked
+               ORDER BY shared DESC, id DESC LIMIT $2) best USING (id)
+         WHERE shared >= 2 ORDER BY shared DESC, i.id DESC"
+    );
+    tx.all(sql!(TEXT, search::words(text), most)).await
+}
+
 /// The version that a record is at, if it exists. A Message has only one.
 pub async fn version_of(tx: &Tx, kind: RecordType, id: Uuid) -> Result<Option<Version>> {
     let statement = match kind {

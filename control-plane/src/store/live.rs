@@ -47,13 +47,13 @@ rows! {
         has_jobs, has_waits,
     }
     Situation {
-        paused, budget: _, warned: budget_warned, node_online, draining, node_is_busy, runner_is_busy, opening: is_opening,
+        paused, unattended, closing, has_jobs, budget: _, warned: budget_warned, node_online, draining, node_is_busy, runner_is_busy, opening: is_opening,
         quiet_for: (|row| row.duration("quiet_for").map(Option::unwrap_or_default)), has_unfinished_work, has_finished_work,
         members: (), shared: (), deliveries: (), linked_waits: (),
     }
     Managed { session: _, has_ended, state: [run_id] }
-    MemberState { history: _, hold, turn: (), works: (), usage: _ }
-    Candidate { work: _, in_progress, priority, occupied }
+    MemberState { history: _, hold, turn: (), works: (), blocked: (), usage: _ }
+    Candidate { work: _, in_progress, begun, priority, occupied }
     Shared { work: _, priority, roles: eligible_roles, declined_by }
 }
 
@@ -79,15 +79,20 @@ pub async fn load(tx: &Tx, team: TeamId) -> Result<Live> {
             let turn = turns.iter().find(|turn| turn.member == session.member).map(|turn| OpenTurn {
                 started: turn.started,
                 standing_still: turn.stalled || !turn.questions.is_empty(),
+                asking: !turn.questions.is_empty() && !turn.interrupt,
                 offered: turn.work.filter(|_| turn.offered && turn.charged.is_none()).map(|work| work.id),
             });
             situation.members.insert(session.member, MemberState { turn, ..state });
         }
         live.sessions.extend((!has_ended).then_some(session));
     }
-    for (owner, candidate) in owned {
+    for (owner, is_blocked, candidate) in owned {
         let state = live.situation.as_mut().and_then(|situation| situation.members.get_mut(&owner));
-        state.into_iter().for_each(|state| state.works.push(candidate));
+        match state {
+            Some(state) if is_blocked => state.blocked.push(candidate.work),
+            Some(state) => state.works.push(candidate),
+            None => {}
+        }
     }
     Ok(Live { turns, ..live })
 }
@@ -97,11 +102,13 @@ async fn summary(tx: &Tx, team: TeamId) -> Result<Live> {
         "SELECT n.link_id, coalesce(n.online_until > now(), false) AS node_online, n.draining, ",
         integration_columns!(),
         ", r.id AS run_id, r.status = 'paused' AS paused, r.budget_turns, r.budget_tokens, r.budget_microdollars,
+           r.unattended, coalesce(r.until <= clock_timestamp(), false) AS closing,
            r.budget_warned, extract(epoch FROM clock_timestamp() - t.moved_at)::float8 AS quiet_for,
            r.done_count + r.cancelled_count > 0 AS has_finished_work, coalesce(i.opening, false) AS is_opening,
            i.sync_seq IS NOT NULL OR coalesce(jobs.any_running, false) AS node_is_busy, jobs.any_running IS NOT NULL AS has_jobs,
            EXISTS (SELECT FROM lease WHERE team_id = $1 AND expires_at > now()) AS runner_is_busy,
-           EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled')) AS has_unfinished_work,
+           EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND claim_mode <> 'proposal')
+               AS has_unfinished_work,
            EXISTS (SELECT FROM control WHERE team_id = $1 AND state IN ('pending', 'recovery_required')) AS has_controls,
            EXISTS (SELECT FROM errand WHERE team_id = $1) AS has_queries,
            EXISTS (SELECT FROM linked_wait WHERE team_id = $1) AS has_waits
@@ -129,17 +136,17 @@ async fn managed(tx: &Tx, team: TeamId) -> Result<Vec<Managed>> {
     tx.all(sql!(TEXT, team)).await
 }
 
-async fn owned_work(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Candidate)>> {
-    const TEXT: &str = "SELECT w.owner_id, w.id AS work_id, w.handle AS work_handle, w.version, w.priority,
-                w.status = 'in_progress' AS in_progress,
+async fn owned_work(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, bool, Candidate)>> {
+    const TEXT: &str = "SELECT w.owner_id, w.status = 'blocked', w.id AS work_id, w.handle AS work_handle, w.version, w.priority,
+                w.status = 'in_progress' AS in_progress, w.session_id IS NOT NULL AS begun,
                 w.id IN (SELECT charged_id FROM turn WHERE team_id = $1 AND outcome IS NULL AND interrupt
                                                        AND charged_id IS NOT NULL) AS occupied
          FROM agent_session s JOIN work w ON w.team_id = $1 AND w.owner_id = s.member_id
-         WHERE s.team_id = $1 AND s.ended_at IS NULL AND w.status IN ('open', 'in_progress') AND w.ready";
+         WHERE s.team_id = $1 AND s.ended_at IS NULL AND w.status IN ('open', 'in_progress', 'blocked') AND w.ready";
     tx.all(sql!(TEXT, team)).await
 }
 
-/// For each managed member that is free, and each set of roles that Work asks for, the best eight that are not on offer.
+/// For each managed member that may be free, and each set of roles that Work asks for, the best eight that are not on offer.
 /// If other members take all of those, their turns bring another look. `asked` hops along the index `work_to_offer` from
 /// one set of roles to the next, so this does not grow with the board.
 async fn shared_work(tx: &Tx, team: TeamId) -> Result<Vec<Shared>> {
@@ -159,7 +166,7 @@ async fn shared_work(tx: &Tx, team: TeamId) -> Result<Vec<Shared>> {
                                    WHERE team_id = $1 AND outcome IS NULL AND offered AND charged_id IS NULL))
              ORDER BY array_position('{urgent,high,normal,low}', priority::text), handle LIMIT 8) best
          WHERE s.team_id = $1 AND s.ended_at IS NULL AND roles IS NOT NULL
-           AND NOT EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = s.member_id AND outcome IS NULL)
-           AND NOT EXISTS (SELECT FROM work WHERE team_id = $1 AND owner_id = s.member_id AND status = 'in_progress')";
+           AND NOT EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = s.member_id AND outcome IS NULL
+                                              AND question_ids = '{}')";
     tx.all(sql!(TEXT, team)).await
 }

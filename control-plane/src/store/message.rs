@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use harness_proto::{
     Result,
-    ids::{MembershipId, MessageId, Seq, TeamId},
+    ids::{DeliveryId, MembershipId, MessageHandle, MessageId, Seq, TeamId},
     limits::{PAGE_BYTES, PAGE_ROWS},
 };
 use uuid::Uuid;
@@ -63,6 +63,30 @@ async fn get_all(tx: &Tx, team: TeamId, ids: Vec<Uuid>) -> Result<Vec<Message>> 
 
 pub async fn find(tx: &Tx, team: TeamId, id: MessageId) -> Result<Option<Message>> {
     Ok(get_all(tx, team, vec![id.0]).await?.pop())
+}
+
+pub async fn with_handle(tx: &Tx, team: TeamId, handle: MessageHandle) -> Result<Option<MessageId>> {
+    let found: Option<Uuid> =
+        tx.optional(sql!("SELECT id FROM message WHERE team_id = $1 AND seq = $2", team, handle)).await?;
+    Ok(found.map(MessageId))
+}
+
+/// Who sent the mail among these deliveries, each with whether the recipient has written to them since.
+pub async fn senders(
+    tx: &Tx,
+    team: TeamId,
+    deliveries: Vec<DeliveryId>,
+) -> Result<Vec<(Option<MembershipId>, bool)>> {
+    let is_needed = !deliveries.is_empty();
+    let statement = sql!(
+        "SELECT d.sender_id, EXISTS (SELECT FROM message m JOIN delivery back ON back.team_id = $1 AND back.topic = m.id
+                                     WHERE m.team_id = $1 AND m.seq > d.seq AND m.sender_id = d.member_id
+                                       AND back.class = 'mail' AND back.member_id = d.sender_id)
+         FROM delivery d WHERE d.team_id = $1 AND d.id = ANY($2) AND d.class = 'mail'",
+        team,
+        deliveries,
+    );
+    read_if(is_needed, tx.all(statement)).await
 }
 
 pub async fn team_of(tx: &Tx, id: MessageId) -> Result<Option<TeamId>> {

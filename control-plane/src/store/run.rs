@@ -8,7 +8,7 @@ use harness_proto::{
 use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, insert, rows, sql};
 use crate::domain::{
     budget::Budget,
-    run::{Counts, PauseReason, Run, Status},
+    run::{Counts, PauseReason, Run, Settings, Status},
     summary::{MemberRun, OpenTurn},
     team::{Member, Team},
     turn::History,
@@ -16,7 +16,7 @@ use crate::domain::{
 };
 
 rows! {
-    Run { id, number, objective, status, pause_reason, budget: _, created_at }
+    Run { id, number, objective, status, pause_reason, budget: _, unattended, until, summary, created_at }
     Budget { turns: budget_turns, tokens: budget_tokens, microdollars: budget_microdollars }
     Counts { open, in_progress, blocked, review, done: done_count, cancelled: cancelled_count }
     MemberRun {
@@ -47,7 +47,7 @@ pub async fn team_of_member(tx: &Tx, id: MemberRunId) -> Result<Option<TeamId>> 
 /// Newest first, each with only the start of its objective.
 pub async fn list(tx: &Tx, team: TeamId, before: Option<i64>) -> Result<Page<Run>> {
     let statement = sql!(
-        "SELECT id, number, left(objective, 200) AS objective, status, pause_reason, created_at,
+        "SELECT id, number, left(objective, 200) AS objective, status, pause_reason, created_at, unattended, until, '' AS summary,
                 budget_turns, budget_tokens, budget_microdollars FROM team_run
          WHERE team_id = $1 AND number < $2 ORDER BY number DESC LIMIT $3",
         team,
@@ -139,7 +139,7 @@ pub fn open(team: &Team, id: RunId, objective: String) -> Vec<Statement> {
             team.id,
             id
         ),
-        sql!("UPDATE team SET run_checks = $2 WHERE id = $1", team.id, super::work::names(&team.run_checks)),
+        sql!("UPDATE team SET run_checks = $2, run_accepted_by = NULL WHERE id = $1", team.id, super::work::names(&team.run_checks)),
     ];
     opened.into_iter().chain(team.members.iter().filter_map(|member| join(team, member))).collect()
 }
@@ -163,6 +163,22 @@ pub fn set_member_status(team: TeamId, run: RunId, member: MembershipId, status:
 
 pub fn end(id: RunId, status: Status, seq: Seq) -> Statement {
     sql!("UPDATE team_run SET status = $2, ended_seq = $3 WHERE id = $1", id, status, seq)
+}
+
+pub fn set_summary(id: RunId, summary: String) -> Statement {
+    sql!("UPDATE team_run SET summary = $2 WHERE id = $1", id, summary)
+}
+
+pub fn configure(team: &Team, id: RunId, settings: Settings) -> Statement {
+    sql!(
+        "WITH own AS (UPDATE team SET run_accepted_by = $2 WHERE id = $1)
+         UPDATE team_run SET unattended = coalesce($4, unattended), until = coalesce($5, until) WHERE id = $3",
+        team.id,
+        team.run_accepted_by,
+        id,
+        settings.unattended,
+        settings.until,
+    )
 }
 
 /// `None` ends the pause.

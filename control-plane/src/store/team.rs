@@ -26,7 +26,7 @@ rows! {
     Team {
         id, name, node: node_id, node_name: node, project: [project_id], permission, fresh_sessions, host: host_id, seq,
         last_handle, latest_run: latest_run_id, run_is_open, run_checks: (|row| row.parse_all("run_checks")), archived,
-        counters: _, bounds: (|_| Ok(Bounds::DEFAULT)), members: (),
+        run_accepted_by, instructions, counters: _, bounds: (|_| Ok(Bounds::DEFAULT)), members: (),
     }
     LoopCounters { mail_turns, loop_reported, fruitless_turns, stall_told, finish_told }
     Member {
@@ -122,7 +122,7 @@ pub fn insert(team: &Team) -> Statement {
     insert! { team {
         id: team.id, name: team.name.clone(), name_key: team.name.key(), node_id: team.node,
         project_id: team.project.as_ref().map(|project| project.id), permission as text: team.permission,
-        host_id: team.host, fresh_sessions: team.fresh_sessions,
+        host_id: team.host, fresh_sessions: team.fresh_sessions, instructions: team.instructions.clone(),
     } }
 }
 
@@ -147,6 +147,10 @@ pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
 
 pub fn set_permission(team: TeamId, permission: Permission) -> Statement {
     sql!("UPDATE team SET permission = $2::text WHERE id = $1", team, permission)
+}
+
+pub fn set_instructions(team: &Team) -> Statement {
+    sql!("UPDATE team SET instructions = $2 WHERE id = $1", team.id, team.instructions.clone())
 }
 
 pub fn remove_member(team: TeamId, member: MembershipId) -> Statement {

@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Result,
-    ids::{DeliveryId, MemberRunId, MembershipId, MessageId, RunId, TeamId, TurnId, WorkId},
+    ids::{DeliveryId, MemberRunId, MembershipId, MessageId, RunId, TeamId, TurnId, Version, WorkId},
 };
 
 use super::{Statement, Tx, insert, rows, sql};
@@ -39,12 +39,24 @@ pub struct Turn {
     pub interrupt: bool,
     /// Its Work's.
     pub trace: Option<String>,
+    pub title: String,
+    pub paths: Vec<String>,
+    /// The version that its member has seen of the Work that it is now about.
+    pub seen: Option<Version>,
+}
+
+impl Turn {
+    /// The Work that its member last took up in it; failing that, the one that it offers.
+    pub fn current_work(&self) -> Option<WorkId> {
+        self.charged.or(self.work.map(|work| work.id))
+    }
 }
 
 rows! {
     Turn {
         id, run: run_id, member: member_id, member_run: member_run_id, cause, work: [work_id], offered, charged: charged_id,
         deliveries: delivery_ids, prompt, started, priced, stalled, flagged, questions: question_ids, interrupt, trace,
+        title, paths, seen,
         spent: (|row| Ok(Usage { tokens: row.get("tokens")?, microdollars: row.get("microdollars")?, ..Usage::default() })),
     }
 }
@@ -55,8 +67,10 @@ macro_rules! select_open {
         "SELECT EXISTS (SELECT FROM control WHERE team_id = $1 AND member_id = t.member_id
                                               AND state IN ('pending', 'recovery_required')),
                 t.*, t.work_version AS version, t.started_at IS NOT NULL AS started, r.id AS member_run_id,
-                (SELECT trace FROM work WHERE id = t.work_id) AS trace, r.*, 0::float8 AS rested
-         FROM turn t JOIN member_run r USING (team_id, run_id, member_id) WHERE t.team_id = $1 AND t.outcome IS NULL"
+                coalesce(t.seen_version, t.work_version) AS seen, w.trace, coalesce(w.title, '') AS title,
+                coalesce(w.paths, '{}') AS paths, r.*, 0::float8 AS rested
+         FROM turn t JOIN member_run r USING (team_id, run_id, member_id) LEFT JOIN work w ON w.id = t.work_id
+         WHERE t.team_id = $1 AND t.outcome IS NULL"
     };
 }
 
@@ -67,6 +81,19 @@ pub async fn open(tx: &Tx, team: TeamId) -> Result<Vec<Turn>> {
 /// Whether its member has any unsettled control, the turn, and its member's history. `None` once it has ended.
 pub async fn find(tx: &Tx, team: TeamId, id: TurnId) -> Result<Option<(bool, Turn, History)>> {
     tx.optional(sql!(concat!(select_open!(), " AND t.id = $2"), team, id)).await
+}
+
+pub async fn of_member(tx: &Tx, team: TeamId, member: MembershipId) -> Result<Option<Turn>> {
+    tx.optional(sql!(concat!(select_open!(), " AND t.member_id = $2"), team, member)).await
+}
+
+pub fn set_seen(team: TeamId, member: MembershipId, version: Option<Version>) -> Statement {
+    sql!(
+        "UPDATE turn SET seen_version = $3 WHERE team_id = $1 AND member_id = $2 AND outcome IS NULL",
+        team,
+        member,
+        version
+    )
 }
 
 pub async fn any_open(tx: &Tx, team: TeamId, run: RunId) -> Result<bool> {

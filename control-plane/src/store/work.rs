@@ -25,12 +25,13 @@ macro_rules! select_work {
             "SELECT w.seq, w.id, w.handle, w.run_id, w.version, w.status, w.owner_id, w.session_id, w.candidate_revision,
                     w.artifact_refs, w.check_refs, w.title, w.priority, w.claim_mode, w.eligible_roles, w.paths,
                     w.parent_handle, w.creator_id, w.creator, needs.*, w.assessment, w.gates, w.confined,
-                    w.pre_accepted_by, w.request_id, w.source_id, w.trace,
+                    w.pre_accepted_by, w.request_id, w.source_id, w.trace, w.plan_first, w.needs_acceptance,
                     w.turns, w.unpriced_turns, w.tokens, w.microdollars,
                     (SELECT name FROM membership WHERE team_id = w.team_id AND id = w.owner_id) AS owner,
                     CASE WHEN ", $brief, " THEN '' ELSE w.context END AS context,
                     CASE WHEN ", $brief, " THEN '' ELSE w.completion_criteria END AS completion_criteria,
                     CASE WHEN ", $brief, " THEN '' ELSE w.result_summary END AS result_summary,
+                    CASE WHEN ", $brief, " THEN '{}' ELSE w.earlier_summaries END AS earlier_summaries,
                     CASE WHEN ", $brief, " THEN '' ELSE w.reason END AS reason
              FROM work w, LATERAL (
                  SELECT coalesce(array_agg(d.id), '{}') AS needed_ids,
@@ -49,9 +50,10 @@ rows! {
         assessment: (|row| row.get("assessment").map(Option::unwrap_or_default)), parent: parent_handle, creator: _,
         dependencies: (dependencies), request: request_id, source: source_id,
     }
-    Submission { summary: result_summary, candidate: candidate_revision, artifact_refs, check_refs }
+    Submission { summary: result_summary, candidate: candidate_revision, artifact_refs, check_refs, earlier_summaries }
     Terms {
-        title, context, completion_criteria, priority, claim_mode, eligible_roles, confined, pre_accepted_by,
+        title, context, completion_criteria, priority, claim_mode, eligible_roles, confined, pre_accepted_by, plan_first,
+        needs_acceptance,
         paths: (|row| OwnedPath::parse_all(row.get("paths")?)), gates: (|row| row.parse_all("gates")),
     }
     Holder { id: creator_id, name: creator }
@@ -128,18 +130,20 @@ pub async fn owned_by(tx: &Tx, team: TeamId, member: MembershipId, limit: Option
 
 pub async fn any_unfinished(tx: &Tx, team: TeamId, besides: WorkId) -> Result<bool> {
     let statement = sql!(
-        "SELECT EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND id <> $2)",
+        "SELECT EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND id <> $2
+                                          AND claim_mode <> 'proposal')",
         team,
         besides,
     );
     tx.one(statement).await
 }
 
-/// Unfinished Work, without its long texts. What waits for no other Work comes first.
+/// Unfinished Work but for proposals, without its long texts. What waits for no other Work comes first.
 pub async fn unfinished(tx: &Tx, team: TeamId, limit: i64) -> Result<Page<Work>> {
     const TEXT: &str = concat!(
         select_work!("w.status <> 'blocked'"),
-        "w.status NOT IN ('done', 'cancelled') ORDER BY w.ready DESC, w.status = 'open', w.handle LIMIT $2"
+        "w.status NOT IN ('done', 'cancelled') AND w.claim_mode <> 'proposal'
+         ORDER BY w.ready DESC, w.status = 'open' AND w.session_id IS NULL, w.handle LIMIT $2"
     );
     tx.page(sql!(TEXT, team, limit + 1), limit).await
 }
@@ -152,7 +156,42 @@ pub async fn all_unfinished(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
 }
 
 pub async fn get_all(tx: &Tx, team: TeamId, ids: Vec<WorkId>) -> Result<Vec<Work>> {
-    tx.all(sql!(concat!(select_work!("false"), "w.id = ANY($2) ORDER BY w.handle"), team, ids)).await
+    let is_needed = !ids.is_empty();
+    read_if(
+        is_needed,
+        tx.all(sql!(concat!(select_work!("false"), "w.id = ANY($2) ORDER BY w.handle"), team, ids)),
+    )
+    .await
+}
+
+/// Without their long texts.
+pub async fn with_handles(tx: &Tx, team: TeamId, handles: Vec<Handle>) -> Result<Vec<Work>> {
+    let is_needed = !handles.is_empty();
+    read_if(
+        is_needed,
+        tx.all(sql!(concat!(select_work!("true"), "w.handle = ANY($2) ORDER BY w.handle"), team, handles)),
+    )
+    .await
+}
+
+/// The oldest, without their long texts.
+pub async fn proposals(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
+    const TEXT: &str = concat!(
+        select_work!("true"),
+        "w.claim_mode = 'proposal' AND w.status = 'open' ORDER BY w.handle LIMIT 20"
+    );
+    tx.all(sql!(TEXT, team)).await
+}
+
+/// Whether somebody has asked something about it, and is waiting for the answer.
+pub async fn awaits_answer(tx: &Tx, team: TeamId, work: WorkId) -> Result<bool> {
+    let statement = sql!(
+        "SELECT EXISTS (SELECT FROM delivery WHERE team_id = $1 AND awaited AND holds_id = $2)
+             OR EXISTS (SELECT FROM linked_wait WHERE team_id = $1 AND work_id = $2)",
+        team,
+        work,
+    );
+    tx.one(statement).await
 }
 
 /// The Work that is in review or blocked.
@@ -199,10 +238,11 @@ pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, 
     let statuses: Vec<Status> = Status::ALL.into_iter().filter(is_wanted).collect();
     let sizes = sql!(
         "SELECT id, seq,
-                    octet_length(concat(title, artifact_refs, check_refs, paths, eligible_roles, gates, assessment))
+                    octet_length(concat(title, artifact_refs, check_refs, paths, eligible_roles, gates))
+                    + coalesce(octet_length((assessment - 'changes' - 'requests')::text), 0)
                     + 64 * (SELECT count(*) FROM work_dependency WHERE team_id = $1 AND work_id = w.id)
                     + CASE WHEN $7 THEN 0 ELSE octet_length(context) + octet_length(completion_criteria)
-                                               + octet_length(result_summary) + octet_length(reason) END AS bytes
+                                               + octet_length(concat(result_summary, earlier_summaries)) + octet_length(reason) END AS bytes
              FROM (SELECT first.* FROM unnest($4::text[]) wanted, LATERAL (
                        SELECT * FROM work w WHERE team_id = $1 AND run_id = $2 AND status = wanted AND seq > $3
                          AND ($5::uuid IS NULL OR owner_id = $5) AND (ready OR NOT $6)
@@ -278,14 +318,14 @@ pub async fn reachable(tx: &Tx, team: TeamId, starts: Vec<WorkId>) -> Result<Vec
     tx.all(statement).await
 }
 
-/// The unfinished Work that depends on `work`, each with whether it waits for nothing else.
-pub async fn dependents(tx: &Tx, team: TeamId, work: WorkId) -> Result<Vec<(Subject, bool)>> {
+/// The unfinished Work that depends on `work`, each with whether it waits for nothing else, and whether it is blocked.
+pub async fn dependents(tx: &Tx, team: TeamId, work: WorkId) -> Result<Vec<(Subject, bool, bool)>> {
     let statement = sql!(
         "SELECT w.id AS work_id,
                 NOT EXISTS (SELECT FROM work_dependency other JOIN work needed ON needed.id = other.depends_on_id
                             WHERE other.team_id = $1 AND other.work_id = w.id AND needed.id <> $2
                               AND needed.status <> 'done'),
-                w.handle AS work_handle, w.version
+                w.status = 'blocked', w.handle AS work_handle, w.version
          FROM work_dependency edge JOIN work w ON w.id = edge.work_id
          WHERE edge.team_id = $1 AND edge.depends_on_id = $2 AND w.status NOT IN ('done', 'cancelled')
          ORDER BY w.handle",
@@ -308,6 +348,7 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         title: terms.title, context: terms.context, completion_criteria: terms.completion_criteria,
         priority as text: terms.priority, claim_mode: terms.claim_mode, eligible_roles: terms.eligible_roles,
         paths: paths::strings(&terms.paths), gates: names(&terms.gates), confined: terms.confined,
+        plan_first: terms.plan_first, needs_acceptance: terms.needs_acceptance,
         pre_accepted_by: terms.pre_accepted_by, request_id: work.request, source_id: work.source,
         reason: work.reason.clone(), trace: harness_proto::trace::current(), ready: work.is_ready(),
     } }
@@ -320,7 +361,7 @@ pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
     sql!(
         "UPDATE work SET version = $2, seq = $3, status = $4::text, owner_id = $5, session_id = $6, reason = $7,
                          result_summary = $8, candidate_revision = $9, artifact_refs = $10, check_refs = $11,
-                         assessment = $12, node_task = $13, by_runner = $14
+                         assessment = $12, node_task = $13, by_runner = $14, earlier_summaries = $15
          WHERE id = $1",
         work.id,
         work.version,
@@ -336,6 +377,16 @@ pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
         (work.assessment != Assessment::default()).then(|| work.assessment.clone()),
         (!jobs.is_empty()).then_some(node_task),
         by_runner,
+        submission.earlier_summaries,
+    )
+}
+
+/// For Work that is left over from a run which accepted nothing in advance.
+pub fn keep_for_the_host(team: TeamId) -> Statement {
+    sql!(
+        "UPDATE work SET needs_acceptance = true
+         WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND NOT needs_acceptance AND pre_accepted_by IS NULL",
+        team
     )
 }
 
@@ -343,7 +394,8 @@ pub fn save_terms(work: &Work) -> Statement {
     let terms = work.terms.clone();
     sql!(
         "UPDATE work SET title = $2, context = $3, completion_criteria = $4, priority = $5::text, claim_mode = $6,
-                         eligible_roles = $7, paths = $8, gates = $9, confined = $10, pre_accepted_by = $11
+                         eligible_roles = $7, paths = $8, gates = $9, confined = $10, pre_accepted_by = $11,
+                         plan_first = $12, needs_acceptance = $13
          WHERE id = $1",
         work.id,
         terms.title,
@@ -356,6 +408,8 @@ pub fn save_terms(work: &Work) -> Statement {
         names(&terms.gates),
         terms.confined,
         terms.pre_accepted_by,
+        terms.plan_first,
+        terms.needs_acceptance,
     )
 }
 

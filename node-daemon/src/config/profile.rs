@@ -73,6 +73,13 @@ impl Profile {
     /// Variables that it gets unless they are set.
     pub fn environment(self) -> &'static [(&'static str, &'static str)] {
         match self {
+            // A command in the background would outlast the turn. In the foreground, a build needs more than two minutes.
+            Self::Claude => &[
+                ("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1"),
+                ("CLAUDE_CODE_DISABLE_CRON", "1"),
+                ("BASH_DEFAULT_TIMEOUT_MS", "600000"),
+                ("BASH_MAX_TIMEOUT_MS", "3600000"),
+            ],
             // A worktree is a new folder, which nobody can have marked as trusted. Its project was added by the owner.
             Self::Gemini => &[("GEMINI_CLI_NO_RELAUNCH", "true"), ("GEMINI_CLI_TRUST_WORKSPACE", "true")],
             _ => &[],

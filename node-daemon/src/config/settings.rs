@@ -30,6 +30,9 @@ pub struct Settings {
     shared_paths: Option<Vec<String>>,
     /// Globs of more tests, their configuration and check scripts; or with `!`, of files that are none.
     tests: Option<Vec<String>>,
+    /// For every member's prompts.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub instructions: Option<String>,
     /// For the set-up, and for any check that has none of its own.
     timeout_seconds: Option<NonZeroU32>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -79,6 +82,7 @@ impl Settings {
             caches: over.caches.or(self.caches),
             shared_paths: over.shared_paths.or(self.shared_paths),
             tests: over.tests.or(self.tests),
+            instructions: over.instructions.or(self.instructions).filter(|text| !text.trim().is_empty()),
             timeout_seconds: over.timeout_seconds.or(self.timeout_seconds),
             checks: self.checks,
         };
@@ -110,6 +114,8 @@ impl Settings {
             );
         }
         limits::at_most("the project", self.tests().len(), limits::LIST_ENTRIES, "globs of tests")?;
+        let instructions = self.instructions.as_ref().map_or(0, String::len);
+        limits::at_most("the text of `instructions`", instructions, limits::INSTRUCTIONS_BYTES, "bytes")?;
         let gates = self.gates()?;
         limits::at_most("the project", gates.len(), limits::GATES, "default gates")?;
         gates.iter().filter(|gate| gate.is_check()).try_for_each(|gate| self.check(gate).map(drop))
@@ -120,6 +126,11 @@ impl Settings {
             Some(gates) => gates.iter().map(|gate| Gate::parse_wanted(&gate.to_string())).collect(),
             None => self.checks.keys().map(|name| format!("check-pass:{name}").parse()).collect(),
         }
+    }
+
+    /// The default checks.
+    pub fn default_checks(&self) -> Result<Vec<Check>> {
+        self.gates()?.iter().filter(|gate| gate.is_check()).map(|gate| self.check(gate)).collect()
     }
 
     /// What a gate runs.

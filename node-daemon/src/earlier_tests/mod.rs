@@ -107,8 +107,11 @@ impl Change<'_> {
         remembered.insert(end, own.listing.clone());
 
         if let Some(earlier) = earlier {
-            let with = if earlier.passed() { "passes" } else { "does not pass" };
-            own.detail += &format!(", and {with} with the earlier tests");
+            own.detail += match earlier.passed() {
+                true => ", and passes with the earlier tests",
+                false if earlier.listing.found_none() => ", and selects none of the earlier tests",
+                false => ", and does not pass with the earlier tests",
+            };
             own.log = if changed.is_empty() { own.log } else { earlier.log };
         }
         own.ran_tests = own.listing.names_tests() || command::is_about_tests(command);

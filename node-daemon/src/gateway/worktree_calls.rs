@@ -1,10 +1,11 @@
-//! The four calls that involve a worktree. Claim, start and resume answer only once it is on the Work's branch;
-//! submit goes with what is in it.
+//! The calls that involve a worktree. Claim, start and resume answer only once it is on the Work's branch; submit goes
+//! with what is in it; and a member with no Work that is shown a landing has it in its worktree.
 
 use harness_proto::{Error, Result, Rpc, v1};
 use http::{Request, Response};
 use tonic::{Status, body::Body, server::Grpc};
 use tonic_prost::ProstCodec;
+use tracing::warn;
 
 use super::Grant;
 use crate::uplink::Connection;
@@ -15,7 +16,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// Answers the request, or hands it back if it is not one of the four.
+    /// Answers the request, or hands it back if it is not one of those.
     pub async fn intercept(self, request: Request<Body>) -> Result<Response<Body>, Box<Request<Body>>> {
         use v1::{ClaimWorkRequest as Claim, ResumeWorkRequest as Resume, StartWorkRequest as Start};
         Ok(match request.uri().path() {
@@ -24,6 +25,9 @@ impl Caller {
             Start::PATH => unary(request, |start: Start| self.then_switch(start, |it| &it.work)).await,
             Resume::PATH => unary(request, |resume: Resume| self.then_switch(resume, |it| &it.work)).await,
             v1::SubmitWorkRequest::PATH => unary(request, |submission| self.submit(submission)).await,
+            v1::GetWorkRequest::PATH if self.grant.workspace.work() == Ok(None) => {
+                unary(request, |asked| self.show(asked)).await
+            }
             _ => return Err(Box::new(request)),
         })
     }
@@ -70,6 +74,19 @@ impl Caller {
             ),
             ..error
         })
+    }
+
+    async fn show(&self, request: v1::GetWorkRequest) -> Result<v1::GetWorkResponse> {
+        let (reply, workspace) = (self.connection.call(request).await?, self.grant.workspace.clone());
+        let head = reply.integration.as_ref().and_then(|it| it.head.clone());
+        let follow = tokio::spawn(async move {
+            workspace.catch_up(head).await?;
+            workspace.follow_landing().await
+        });
+        if let Ok(Err(error)) = follow.await {
+            warn!(%error, "a worktree has not followed a landing");
+        }
+        Ok(reply)
     }
 
     /// It only reports. The control plane refuses, so that a repeat of an accepted submission gets its first reply.

@@ -73,8 +73,9 @@ impl Source {
 
     /// Changes with anything that could change a verdict, or the way that Work lands.
     pub fn digest(&self) -> Result<String> {
-        let settings =
-            serde_json::to_vec(&(self.project.landing, &self.settings)).map_err(Error::internal)?;
+        let mut settings = self.settings.clone();
+        settings.instructions = None;
+        let settings = serde_json::to_vec(&(self.project.landing, settings)).map_err(Error::internal)?;
         Ok(hex::encode(sha256(&settings)))
     }
 

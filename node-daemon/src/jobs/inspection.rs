@@ -1,7 +1,7 @@
 //! The first look at a candidate: which commit it is, where its own changes start, what must never land, and the gates
 //! that need only git.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use harness_proto::{
     Error, Gate, Result,
@@ -9,21 +9,40 @@ use harness_proto::{
     v1::{self, GateStatus},
 };
 
-use super::{Job, Outcome, copies, obstructed, rewriting::Dropped, vacuous, verdict};
+use super::{Job, Outcome, changes, copies, obstructed, rewriting::Dropped, vacuous, verdict};
 use crate::{
-    git::{Blob, Git, Source, pathspecs, refs::keep_submitted},
+    git::{Blob, Git, Source, Words, pathspecs, refs::keep_submitted},
     pattern::Globs,
 };
 
 /// Of the files that are outside a Work's paths.
 const MOST_FILES_LOGGED: usize = 1000;
+/// Of those that the command which allows them names. Past that, it names the folders at the top.
+const MOST_FILES_ALLOWED: usize = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Submission,
+    /// Nothing is kept of it.
+    Preview,
+}
 
 impl Job {
-    pub(super) async fn inspect(&self, source: &Source, task: &v1::InspectTask) -> Result<Outcome> {
+    pub(super) async fn inspect(
+        &self,
+        source: &Source,
+        task: &v1::InspectTask,
+        purpose: Purpose,
+    ) -> Result<Outcome> {
         let (git, revision) = (source.git(), &self.candidate.revision);
         let refuse = |detail: String| Ok(obstructed("", detail));
-        self.repository.jobs.workspaces.publish_branch(&source.project, revision).await?;
-        let Some(mut commit) = git.commit(revision).await? else {
+        let workspaces = &self.repository.jobs.workspaces;
+        workspaces.publish_branch(&source.project, revision).await?;
+        let uncommitted = match task.with_uncommitted {
+            true => workspaces.uncommitted(&source.project, &self.candidate).await?,
+            false => None,
+        };
+        let Some(mut commit) = git.commit(uncommitted.as_ref().unwrap_or(revision)).await? else {
             // Its author named no commit, and the Work turns out to have no branch either.
             if revision.strip_prefix("refs/heads/") == Some(&self.candidate.branch) {
                 return Ok(Outcome::Inspected(v1::Inspection::default()));
@@ -55,7 +74,7 @@ impl Job {
         let Some(fork) = git.ask([&"merge-base", &head, &commit]).await? else {
             return refuse(format!("{commit:.12} shares no history with {}.", source.base));
         };
-        let objects = git.new_objects(&commit, &[head, source.commit.clone()]).await?;
+        let objects = git.new_objects(&commit, &[head.clone(), source.commit.clone()]).await?;
         if let Some(copy) = copies::find(source, &objects).await? {
             return refuse(format!(
                 "One of its commits has {copy}, which is copied from the user's checkout and must never be shared. \
@@ -68,15 +87,32 @@ impl Job {
                  on it and move it away, or make it a submodule; then commit, and submit again."
             ));
         }
-        git.make_durable(&objects).await?;
-        keep_submitted(git, &commit).await?;
+        if let marked @ [_, ..] = &left_in_conflict(git, &fork, &commit).await?[..] {
+            let files = some_of(marked, 20);
+            return refuse(format!(
+                "A merge has left conflict markers in {files}. Resolve them, and submit again."
+            ));
+        }
+        let mut changes = None;
+        if purpose == Purpose::Submission {
+            git.make_durable(&objects).await?;
+            keep_submitted(git, &commit).await?;
+            changes = Some(changes::describe(git, &fork, &commit, task.reviewed.as_deref()).await?);
+        }
+        if fork != head
+            && let Some(conflict) = self.conflict(source, &commit).await?
+        {
+            return Ok(conflict);
+        }
 
         let defaults = source.settings.gates()?;
         let own = task.gates.iter().map(|gate| gate.parse()).collect::<Result<Vec<Gate>>>()?;
         let mut verdicts: Vec<v1::Verdict> = Vec::new();
         for gate in own.iter().chain(&defaults) {
             verdicts.push(match gate {
-                Gate::OwnedPaths => owned_paths(source, &task.paths, &fork, &commit).await?,
+                Gate::OwnedPaths => {
+                    owned_paths(source, &self.candidate.handle, &task.paths, &fork, &commit).await?
+                }
                 Gate::ArtifactExists(Some(path)) => {
                     let wanted = format!(":(literal){path}");
                     match git.list([&"ls-tree", &"-z", &commit, &"--", &wanted], &[]).await?[..] {
@@ -101,6 +137,7 @@ impl Job {
             fork,
             default_gates,
             verdicts,
+            changes,
             settings: source.digest()?,
         }))
     }
@@ -120,8 +157,28 @@ async fn undeclared_repository(git: Git<'_>, fork: &str, commit: &str) -> Result
     Ok(new.into_iter().map(|it| it.path).find(|path| !declared.contains(&format!("\n{path}\0"))))
 }
 
+/// The files that have gained both of git's conflict markers, if the Work has made a merge.
+async fn left_in_conflict(git: Git<'_>, fork: &str, commit: &str) -> Result<Vec<String>> {
+    if git.run([&Words("rev-list --merges --max-count=1"), &commit, &"--not", &fork]).await?.is_empty() {
+        return Ok(Vec::new());
+    }
+    let marked = async |commit: &str| {
+        let search = Words("grep -z -l -I --all-match -E -e ^<{7}[[:blank:]] -e ^>{7}[[:blank:]]");
+        let found = git.ask([&search, &commit, &"--"]).await?.unwrap_or_default();
+        let names = found.split('\0').filter_map(|entry| Some(entry.split_once(':')?.1.to_owned()));
+        Ok::<BTreeSet<String>, Error>(names.collect())
+    };
+    Ok(marked(commit).await?.difference(&marked(fork).await?).cloned().collect())
+}
+
 /// What the Work merged in from the integration branch is before `fork`, and so is not among its changes.
-async fn owned_paths(source: &Source, paths: &[String], fork: &str, commit: &str) -> Result<v1::Verdict> {
+async fn owned_paths(
+    source: &Source,
+    handle: &str,
+    paths: &[String],
+    fork: &str,
+    commit: &str,
+) -> Result<v1::Verdict> {
     let (git, gate) = (source.git(), Gate::OwnedPaths);
     if paths.is_empty() || paths.iter().any(|path| path == ".") {
         return Ok(vacuous(&gate, commit, "it may change anything"));
@@ -140,12 +197,24 @@ async fn owned_paths(source: &Source, paths: &[String], fork: &str, commit: &str
         let altered: HashSet<String> = git.changes(&taken, commit, &allowed).await?.into_iter().collect();
         strays.retain(|file| !theirs.contains(file) || altered.contains(file));
     }
-    let paths = some_of(paths, 10);
+    let (cure, paths) = (widening(handle, paths, &strays), some_of(paths, 10));
     if strays.is_empty() {
         return Ok(verdict(&gate, GateStatus::Passed, commit, format!("its changes are inside {paths}")));
     }
-    let detail = format!("it changes {}, outside {paths}", some_of(&strays, 5));
+    let detail = format!(
+        "it changes {}, outside {paths}. If the task needs that, the Host can allow it: `{cure}`",
+        some_of(&strays, 5)
+    );
     strays.truncate(MOST_FILES_LOGGED);
     let log = if strays.len() > 5 { strays.join("\n") } else { String::new() };
     Ok(v1::Verdict { log, ..verdict(&gate, GateStatus::Failed, commit, detail) })
+}
+
+/// The command that lets a Work change `strays` too.
+fn widening(handle: &str, paths: &[String], strays: &[String]) -> String {
+    let is_few = strays.len() <= MOST_FILES_ALLOWED;
+    let more: BTreeSet<&str> =
+        strays.iter().map(|file| file.split('/').next().filter(|_| !is_few).unwrap_or(file)).collect();
+    let all = paths.iter().map(String::as_str).chain(more).filter_map(|path| shlex::try_quote(path).ok());
+    all.fold(format!("harness work update {handle}"), |command, path| format!("{command} --path={path}"))
 }

@@ -12,12 +12,13 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{Span, info_span, warn};
 
-use super::{Repository, github};
+use super::{Repository, github, inspection::Purpose};
 use crate::git::Source;
 
 /// A job that is still listed this long after its outcome was taken is wanted again.
 const REPEAT_AFTER: Duration = Duration::from_secs(30);
 
+#[derive(Clone)]
 pub struct Job {
     pub repository: Repository,
     pub wanted: v1::Job,
@@ -88,13 +89,10 @@ impl Job {
             return Ok(Outcome::Inherited(self.inherit(task).await));
         }
         let source = Source::read(&self.repository.project()?).await?;
-        let v1::Candidate { fork, revision, .. } = &self.candidate;
         match &self.wanted.task {
-            Some(Task::Inspect(task)) => self.inspect(&source, task).await,
+            Some(Task::Inspect(task)) => self.inspect(&source, task, Purpose::Submission).await,
             Some(Task::Evaluate(gate)) => match gate.parse::<Gate>()? {
-                gate if gate.is_check() => {
-                    self.check(&source, &gate, fork, revision, false).await.map(Outcome::Judged)
-                }
+                gate if gate.is_check() => self.evaluate(&source, &gate).await,
                 gate => github::watch(self, &source, gate, None).await,
             },
             Some(Task::Follow(task)) => github::watch(self, &source, Gate::PullRequest, Some(task)).await,
@@ -105,6 +103,20 @@ impl Job {
                     .because("this Node's Harness is too old for that", "Upgrade it."))
             }
         }
+    }
+
+    async fn evaluate(&self, source: &Source, gate: &Gate) -> Result<Outcome> {
+        let v1::Candidate { fork, revision, .. } = &self.candidate;
+        let verdict = match self.previewed(source, gate).await? {
+            Some(verdict) => verdict,
+            None => self.check(source, gate, fork, revision, false).await?,
+        };
+        // Other Work may have landed meanwhile, and a pass is what wakes a reviewer.
+        let conflict = match verdict.status() {
+            GateStatus::Passed => self.conflict(source, revision).await?,
+            _ => None,
+        };
+        Ok(conflict.unwrap_or(Outcome::Judged(verdict)))
     }
 
     /// What could not be done is never held against the author.

@@ -19,7 +19,22 @@ enum Merged {
     Failed(v1::Verdict),
 }
 
+fn remedy(head: &str) -> String {
+    format!("Commit what you have, run `git merge {head:.12}`, put that right, and submit again.")
+}
+
 impl Job {
+    /// What a landing of `commit` would come to now, if that is a conflict.
+    pub(super) async fn conflict(&self, source: &Source, commit: &str) -> Result<Option<Outcome>> {
+        let Some(head) = self.repository.head() else { return Ok(None) };
+        Ok(source.git().merge_tree(&head, commit).await?.err().map(|files| self.conflicting(&head, files)))
+    }
+
+    fn conflicting(&self, head: &str, files: Vec<String>) -> Outcome {
+        let (branch, files) = (self.repository.branch(), some_of(files, 20));
+        obstructed(head, format!("It conflicts with {branch} in {files}. {}", remedy(head)))
+    }
+
     pub(super) async fn land(&self, source: &Source, task: &v1::LandTask) -> Result<Outcome> {
         let (onto, candidate) = (task.onto.as_ref().unwrap_or(&source.commit), &self.candidate);
         let dropped = Dropped::of(&self.repository.jobs.home, source).await?;
@@ -35,15 +50,13 @@ impl Job {
         let gates = task.gates.iter().map(|gate| gate.parse()).collect::<Result<Vec<Gate>>>()?;
         let message =
             format!("Land {}: {}\n\nHarness-Work: {}", candidate.handle, candidate.title, candidate.work_id);
-        let remedy = format!("Run `git merge {onto:.12}`, put that right, commit, and submit again.");
+        let remedy = remedy(onto);
         Ok(match self.merge(source, onto, &candidate.revision, &message, &gates, task.ruled).await? {
             Merged::Passed(commit, checked) => {
                 let checks = if checked { ", whose checks passed" } else { "" };
                 merged(&commit, format!("on {branch} as {commit:.12}{checks}"))
             }
-            Merged::Conflicted(files) => {
-                obstructed(onto, format!("It conflicts with {branch} in {}. {remedy}", some_of(files, 20)))
-            }
+            Merged::Conflicted(files) => self.conflicting(onto, files),
             Merged::Failed(verdict) => {
                 let remedy = if verdict.status() == GateStatus::Failed { &remedy } else { "" };
                 let detail = format!("once it was merged with {branch}, {}. {remedy}", verdict.detail);

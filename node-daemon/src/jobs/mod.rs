@@ -2,6 +2,7 @@
 //! stops those that no longer are, and keeps the integration branch where the board says that it is.
 
 mod branch;
+mod changes;
 mod check;
 mod copies;
 pub mod github;
@@ -9,6 +10,7 @@ mod inheritance;
 mod inspection;
 mod job;
 mod landing;
+mod preview;
 mod rewriting;
 
 use std::{
@@ -34,6 +36,7 @@ pub use self::check::try_checks;
 use self::{
     branch::BranchWatcher,
     job::{Job, Outcome, merged, obstructed, vacuous, verdict},
+    preview::Previews,
 };
 use crate::{
     branches::Branches,
@@ -62,6 +65,7 @@ pub struct Jobs {
     permits: Semaphore,
     in_use: Mutex<HashSet<PathBuf>>,
     listings: Listings,
+    previews: Previews,
 }
 
 /// One Team's repository.
@@ -81,8 +85,20 @@ impl Jobs {
     ) -> Result<Self> {
         let (runner, branches) = (workspaces.runner.clone(), workspaces.branches.clone());
         let permits = Semaphore::new(Config::load(&runner.home)?.checks_at_once.get().min(1024));
-        let (home, (tasks, in_use, listings)) = (runner.home.clone(), Default::default());
-        Ok(Self { home, runner, branches, workspaces, uplink, stopping, tasks, permits, in_use, listings })
+        let (home, (tasks, in_use, listings, previews)) = (runner.home.clone(), Default::default());
+        Ok(Self {
+            home,
+            runner,
+            branches,
+            workspaces,
+            uplink,
+            stopping,
+            tasks,
+            permits,
+            in_use,
+            listings,
+            previews,
+        })
     }
 
     /// It never waits, so whatever follows on the Node's stream finds this already known.

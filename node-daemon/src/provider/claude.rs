@@ -28,7 +28,9 @@ const ARGUMENTS: [&str; 7] = [
     "--replay-user-messages",
     // The daemon answers tool prompts. Bypassing them is refused as root, and would skip the user's own rules.
     "--permission-prompt-tool=stdio",
-    "--disallowed-tools=EnterPlanMode,ExitPlanMode",
+    // Harness gives the worktree and starts the turns. Nobody is there to approve a plan.
+    "--disallowed-tools=EnterPlanMode,ExitPlanMode,EnterWorktree,ExitWorktree,ScheduleWakeup,Monitor,CronCreate,CronDelete,\
+     CronList,RemoteTrigger",
 ];
 const EDITING_TOOLS: [&str; 4] = ["Edit", "MultiEdit", "NotebookEdit", "Write"];
 /// What an agent is told when a rule of its user's wants a person to approve a tool call.
@@ -133,7 +135,7 @@ impl Claude {
                 self.questions.insert(id, frame);
                 return Some(question);
             }
-            "AskUserQuestion" => deny("Nobody is here. Ask with `harness member message send`."),
+            "AskUserQuestion" => deny("Nobody is here."),
             tool if self.ceiling == Ceiling::ReadOnly && EDITING_TOOLS.contains(&tool) => {
                 deny("Your permission ceiling is read_only.")
             }
@@ -202,7 +204,10 @@ impl Claude {
                 .until(self.limit_resets_at),
             // A steer that came during the last reply gets a reply of its own.
             false if !self.inputs.is_empty() => return None,
-            false => Ending::new(TurnOutcome::Completed, ""),
+            false => Ending {
+                last_words: result["result"].as_str().unwrap_or_default().to_owned(),
+                ..Ending::new(TurnOutcome::Completed, "")
+            },
         };
         self.inputs.clear();
         self.questions.clear();

@@ -4,7 +4,11 @@ mod goal;
 
 use std::collections::{HashMap, HashSet};
 
-use harness_proto::{Result, v1::TurnOutcome};
+use harness_proto::{
+    Result,
+    report_form::{self, Reported},
+    v1::TurnOutcome,
+};
 use serde_json::{Value, json};
 
 use self::goal::Goal;
@@ -45,6 +49,9 @@ struct Turn {
     used: Usage,
     action: String,
     goal: Goal,
+    last_words: String,
+    /// A round under a goal has ended with a report, which a further round must not replace.
+    has_reported: bool,
 }
 
 impl Codex {
@@ -170,7 +177,11 @@ impl Codex {
                 return Some(if id == turn.prompt_id { Event::Accepted } else { Event::Steered(id.into()) });
             }
             Some("item/completed") if item["type"] == "agentMessage" => {
-                self.log.entry("says", item["text"].as_str()?)
+                let text = item["text"].as_str()?;
+                self.log.entry("says", text);
+                if is_ours && !turn.has_reported {
+                    text.clone_into(&mut turn.last_words);
+                }
             }
             Some("item/started") => {
                 turn.action = action(item)?;
@@ -204,7 +215,9 @@ impl Codex {
             Some("interrupted") => self.end(Ending::interrupted()),
             Some("failed") => self.end(failure(&completed["error"]).until(self.limit_resets_at)),
             _ if turn.goal.goes_on() => {
-                if turn.goal.count_round() {
+                turn.has_reported =
+                    report_form::result(&turn.last_words).is_some_and(|it| it != Reported::Partial);
+                if turn.goal.count_round() || turn.has_reported {
                     self.set_goal(None);
                 }
                 None
@@ -220,7 +233,8 @@ impl Codex {
 
     fn end(&mut self, ending: Ending) -> Option<Event> {
         self.questions.clear();
-        Some(Event::Ended(Ending { used: self.turn.take()?.used, ..ending }))
+        let Turn { used, last_words, .. } = self.turn.take()?;
+        Some(Event::Ended(Ending { used, last_words, ..ending }))
     }
 }
 

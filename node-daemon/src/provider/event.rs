@@ -97,6 +97,8 @@ pub struct Ending {
     pub resets_in: Option<Duration>,
     /// All that the turn used, if the provider says so at its end.
     pub used: Usage,
+    /// The agent's final text.
+    pub last_words: String,
 }
 
 impl Ending {

@@ -1,4 +1,5 @@
-//! Any command as a provider: one process for each turn, the prompt on its standard input, exit 0 for success.
+//! Any command as a provider: one process for each turn, the prompt on its standard input, the report on its
+//! standard output, exit 0 for success.
 
 use harness_proto::{Result, v1::TurnOutcome};
 use tokio::io::AsyncWriteExt;
@@ -36,7 +37,10 @@ impl Provider for Exec {
         let code = self.process.child.wait().await.ok().and_then(|status| status.code());
         let exit_cause = self.process.exit_cause().await;
         match code {
-            Some(0) => Event::Ended(Ending::new(TurnOutcome::Completed, "")),
+            Some(0) => {
+                let last_words = String::from_utf8_lossy(&self.process.printed.lock()).into_owned();
+                Event::Ended(Ending { last_words, ..Ending::new(TurnOutcome::Completed, "") })
+            }
             Some(_) => Event::Ended(Ending::new(TurnOutcome::Failed, exit_cause)),
             None => Event::Died(exit_cause),
         }

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use harness_proto::{Code, Result, text::one_line};
+use harness_proto::{Code, Result, limits::LAST_WORDS_BYTES, text::one_line};
 use parking_lot::Mutex;
 use tokio::{
     io::{AsyncRead, AsyncReadExt},
@@ -27,7 +27,7 @@ use crate::{
 /// Long enough for its reaper to end whatever it left behind.
 const EXIT_DEADLINE: Duration = Duration::from_secs(3);
 const VERSION_DEADLINE: Duration = Duration::from_secs(30);
-const LAST_WORDS_BYTES: usize = 1000;
+const TAIL_BYTES: usize = 1000;
 const CORRECT_IT: &str = "Correct the provider with `harness provider add`, on the Team's Node.";
 
 /// Everything that a provider process is started with.
@@ -52,6 +52,8 @@ pub struct Launch {
 pub(super) struct Process {
     pub child: Child,
     pub output_log: OutputLog,
+    /// The start and the end of its standard output, unless that is the protocol.
+    pub printed: Arc<Mutex<Vec<u8>>>,
     pumps: JoinSet<()>,
 }
 
@@ -104,13 +106,13 @@ impl Launch {
 
         let output_log =
             OutputLog { log: self.log.clone(), tail: Arc::default(), launcher: self.launcher.clone().into() };
-        let mut pumps = JoinSet::new();
-        child.stderr.take().map(|errors| pumps.spawn(output_log.clone().pump(errors)));
+        let (mut pumps, printed) = (JoinSet::new(), Arc::<Mutex<Vec<u8>>>::default());
+        child.stderr.take().map(|errors| pumps.spawn(output_log.clone().pump(errors, Arc::default())));
         child
             .stdout
             .take_if(|_| !speaks_on_stdout)
-            .map(|output| pumps.spawn(output_log.clone().pump(output)));
-        Ok(Process { child, output_log, pumps })
+            .map(|output| pumps.spawn(output_log.clone().pump(output, printed.clone())));
+        Ok(Process { child, output_log, printed, pumps })
     }
 }
 
@@ -118,15 +120,16 @@ impl OutputLog {
     pub fn note(&self, bytes: &[u8]) {
         self.log.write(bytes);
         let mut tail = self.tail.lock();
-        tail.extend(&bytes[bytes.len().saturating_sub(LAST_WORDS_BYTES)..]);
-        let excess = tail.len().saturating_sub(LAST_WORDS_BYTES);
+        tail.extend(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
+        let excess = tail.len().saturating_sub(TAIL_BYTES);
         tail.drain(..excess);
     }
 
-    async fn pump(self, mut output: impl AsyncRead + Unpin) {
+    async fn pump(self, mut output: impl AsyncRead + Unpin, kept: Arc<Mutex<Vec<u8>>>) {
         let mut buffer = vec![0; 16 << 10];
         while let Ok(length @ 1..) = output.read(&mut buffer).await {
             self.note(&buffer[..length]);
+            keep_both_ends(&mut kept.lock(), &buffer[..length]);
             if let Some(advice) = self.launcher.explain(&String::from_utf8_lossy(&buffer[..length])) {
                 self.note(format!("{advice}\n").as_bytes());
             }
@@ -155,6 +158,13 @@ impl Process {
             "" => how,
             said => format!("{how}: {said}"),
         }
+    }
+}
+
+fn keep_both_ends(kept: &mut Vec<u8>, more: &[u8]) {
+    kept.extend(more);
+    if kept.len() > 2 * LAST_WORDS_BYTES {
+        kept.drain(LAST_WORDS_BYTES..kept.len() - LAST_WORDS_BYTES);
     }
 }
 

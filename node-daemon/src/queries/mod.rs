@@ -15,6 +15,7 @@ use tracing::debug;
 use crate::{
     config::{Config, home::NodeHome},
     git::Source,
+    jobs::Jobs,
     log::Log,
     uplink::Connection,
     workspace::Workspaces,
@@ -25,13 +26,14 @@ const LOG_PATIENCE: Duration = Duration::from_secs(5);
 const LOG_POLL: Duration = Duration::from_millis(200);
 
 /// If the answer is lost, the caller asks again.
-pub async fn run(workspaces: Arc<Workspaces>, connection: Connection, query: v1::Errand) {
+pub async fn run(workspaces: Arc<Workspaces>, jobs: Arc<Jobs>, connection: Connection, query: v1::Errand) {
     let home = &workspaces.runner.home;
     let outcome = match query.task {
         Some(Task::Log(log)) => read_log(home, log).await.map(Answer::Log),
         Some(Task::Diff(diff)) => sharing::diff(&workspaces, &query.team_id, diff).await.map(Answer::Diff),
         Some(Task::Bundle(bundle)) => sharing::bundle(&workspaces, bundle).await.map(Answer::Bundle),
         Some(Task::Survey(project)) => survey(home, &project).await.map(Answer::Survey),
+        Some(Task::Check(job)) => jobs.preview(&query.team_id, job).await.map(Answer::Checked),
         None => {
             Err(Code::CapabilityUnsupported.because("this Node's Harness is too old for that", "Upgrade it."))
         }

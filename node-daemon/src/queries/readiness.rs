@@ -35,5 +35,7 @@ pub async fn survey(source: &Source) -> Result<v1::ProjectSurvey> {
                 Some(format!("{base} in the Node's repository has no {}{why}", settings::FILE))
             }
         };
-    Ok(v1::ProjectSurvey { unchecked, warnings })
+    let checks = source.settings.default_checks()?.into_iter().map(|check| check.run).collect();
+    let instructions = source.settings.instructions.clone().unwrap_or_default();
+    Ok(v1::ProjectSurvey { unchecked, warnings, checks, instructions })
 }

@@ -29,8 +29,9 @@ static COUNT: LazyRegex = regex(
 static FAILURES: LazyRegex = regex(r"[1-9][0-9]* (failed|failing|errors?)");
 static BEGINS: LazyRegex = regex(r"^(running [0-9]+ tests?|=+ test session starts =+)$");
 static ENDS: LazyRegex = regex(r"^test result: |^=+ .* in [0-9.]+s.* =+$");
-static FOUND_NONE: LazyRegex =
-    regex(r"^(=+ )?no tests ran in|^No test(s| files) found|^Error: No test files found|^Ran 0 tests");
+static FOUND_NONE: LazyRegex = regex(
+    r"^(=+ )?(no tests ran|[0-9]+ deselected)(, [0-9]+ warnings?)? in|^No test(s| files) found|^Error: No test files found|^Ran 0 tests",
+);
 static LOW_COVERAGE: LazyRegex = regex(
     r"^(ERROR: )?Coverage failure: |^FAIL Required test coverage of |[Cc]overage .*(threshold .* not met|does not meet .*threshold)",
 );
@@ -215,6 +216,12 @@ mod tests {
         );
         assert!(!listing(&format!("{low}1 passed, 1 error in 0.1s\n")).lacks_only_coverage());
         assert!(!listing("✔ zero\n1) adds\n1 failing\n").lacks_only_coverage());
+    }
+
+    #[test]
+    fn a_filter_may_match_none_of_the_tests() {
+        assert!(listing("517 deselected in 0.58s\n").found_none());
+        assert!(!listing("1 failed, 517 deselected in 0.58s\n").found_none());
     }
 
     #[test]

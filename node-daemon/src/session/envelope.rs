@@ -59,11 +59,8 @@ impl Envelope<'_> {
         for (name, value) in profile.environment() {
             launcher.environment.entry(name.into()).or_insert(value.into());
         }
-        if workspace.lacks_git_identity().await? {
-            for who in ["AUTHOR", "COMMITTER"] {
-                launcher.set(&format!("GIT_{who}_NAME"), &session.member);
-                launcher.set(&format!("GIT_{who}_EMAIL"), format!("{}@harness.invalid", session.member));
-            }
+        for (name, value) in workspace.lent_identity(&session.member).await? {
+            launcher.set(&name, value);
         }
         for (name, value) in &provider.env {
             launcher.set(name, value);

@@ -2,6 +2,7 @@
 
 mod attach;
 mod envelope;
+mod finishing;
 mod launching;
 mod ledger;
 mod settling;

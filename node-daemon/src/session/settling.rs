@@ -14,7 +14,7 @@ use harness_proto::{
 use tokio::time::timeout;
 use tracing::{info, warn};
 
-use super::task::Session;
+use super::{finishing::Leavings, task::Session};
 use crate::{
     config::Kind,
     gateway::SessionToken,
@@ -25,7 +25,7 @@ use crate::{
 impl Session {
     /// Ends a turn of which this daemon has seen no receipt and no commit.
     pub(super) async fn abandon_turn(&mut self, session: &v1::DesiredSession, ending: Ending) -> Result<()> {
-        self.end_turn(session, ending, HashSet::new(), false).await
+        self.end_turn(session, ending, HashSet::new(), Leavings::default()).await
     }
 
     /// `confirmed` is what the provider acknowledged. A crash or a failure may have lost it since.
@@ -34,7 +34,7 @@ impl Session {
         session: &v1::DesiredSession,
         ending: Ending,
         confirmed: HashSet<String>,
-        committed: bool,
+        left: Leavings,
     ) -> Result<()> {
         let (turn_id, given) = (self.record.last_turn_id.clone(), self.record.given.clone());
         let all_confirmed =
@@ -81,7 +81,10 @@ impl Session {
             turn_id: turn_id.clone(),
             outcome: ending.outcome.into(),
             detail: clip(&ending.detail, ENTRY_BYTES).into_owned(),
-            committed,
+            committed: left.has_changed,
+            last_words: ending.last_words,
+            worktree: left.finding,
+            commit_failure: left.commit_failure,
             arrival: arrival.into(),
             fault: ending.fault.into(),
             resets_in_seconds: ending.resets_in.map(|delay| delay.as_secs().try_into().unwrap_or(u32::MAX)),

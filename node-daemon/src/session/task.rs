@@ -18,6 +18,7 @@ use tracing::{Instrument, info_span, warn};
 use super::{
     Sessions,
     attach::AttachCall,
+    finishing,
     launching::{Running, SessionConfig},
     ledger::Ledger,
     turn::TurnDriver,
@@ -27,7 +28,7 @@ use crate::{
     journal::{Record, Subject},
     log::Log,
     provider::{self, Ending, Event, Logins},
-    workspace::Workspace,
+    workspace::Contents,
 };
 
 pub async fn run(
@@ -48,7 +49,7 @@ pub async fn run(
         stop_at: Instant::now(),
         halted: HashSet::new(),
         recalled: Vec::new(),
-        head: None,
+        contents: None,
         node,
     };
     // Stopping leaves the journal as a crash would, so the next start takes the one path that there is.
@@ -74,8 +75,8 @@ pub(super) struct Session {
     halted: HashSet<String>,
     /// The last recall that it answered.
     recalled: Vec<String>,
-    /// Its worktree's commit when the last turn ended, or this one began. Asking git would double a prompt's delay.
-    head: Option<String>,
+    /// What its worktree held when the last turn ended, or this one began. Asking git would double a prompt's delay.
+    pub contents: Option<Contents>,
 }
 
 impl Session {
@@ -205,22 +206,22 @@ impl Session {
             config.workspace.tidy().await?;
         }
         let (workspace, mut prompt) = (&config.workspace, turn.prompt.clone());
-        let has_moved = if let Some(v1::TurnWork { id, branch: Some(branch), .. }) = &turn.work {
-            let has_moved = workspace.switch(id.parse()?, branch).await?;
-            // A process that has stayed on the Work has heard them.
-            if has_moved || turn.delivers_work || self.running.is_none() {
-                if !has_moved && let Err(error) = workspace.refresh_refs(branch).await {
-                    warn!(%error, "a worktree keeps its old copies of the repository's refs");
-                }
-                let remarks = workspace.remarks(branch, turn.delivers_work).await?;
-                prompt.extend(remarks.iter().map(|remark| format!("\n{remark}\n")));
-            }
-            has_moved
-        } else {
-            workspace.park(&turn.team_run_id).await?
+        let work = turn.work.as_ref().filter(|work| work.branch.is_some());
+        let mut has_moved = match work {
+            Some(work) => workspace.switch(work.id.parse()?, work.branch()).await?,
+            None => workspace.park(&turn.team_run_id).await?,
         };
+        let is_new = turn.delivers_work || self.running.is_none();
+        if let Some(work) = work.filter(|_| is_new && !has_moved) {
+            let refreshed = workspace.refresh(work.branch()).await;
+            has_moved = refreshed.inspect_err(|error| warn!(%error, "a worktree is not up to date")).is_ok();
+        }
+        // A process that has no Work has heard all this.
+        if work.is_some() || is_new {
+            prompt += &workspace.describe(work).await?;
+        }
         if has_moved || self.running.is_none() {
-            self.head = publish(workspace).await;
+            self.contents = finishing::contents(workspace).await;
         }
         let started = async {
             if let Some(failure) = workspace.set_up().await? {
@@ -252,7 +253,7 @@ impl Session {
         let Some(mut running) = self.running.take() else { return Ok(()) };
         let (workspace, is_exec, can) =
             (&config.workspace, config.provider.kind == Kind::Exec, config.profile.capabilities());
-        let occupancy = workspace.occupy();
+        let (occupancy, began_on) = (workspace.occupy(), workspace.work().unwrap_or_default());
         self.record.native_session_id = running.provider.native_session_id().map(str::to_owned);
         (self.record.given, self.record.deliveries) = (vec![turn.id.clone()], turn.delivery_ids.clone());
         self.save(None).await?;
@@ -266,18 +267,15 @@ impl Session {
         let driver = TurnDriver::new(self, turn, ledger, price, priced);
         let driven = driver.run(&mut *running.provider, prompt, &occupancy).await;
         self.running = Some(running);
-        let (ending, confirmed) = driven?;
+        let (mut ending, confirmed) = driven?;
 
         // Only after a clean end is nothing of the turn still running.
         if ending.outcome != TurnOutcome::Completed || is_exec {
             self.stop_process().await;
         }
-        drop(occupancy);
+        let left = self.finish(workspace, turn, began_on, &mut ending, occupancy).await;
         self.stop_at = Instant::now() + Duration::from_secs(config.node.idle_seconds.into());
-        let head = publish(workspace).await;
-        let began_at = std::mem::replace(&mut self.head, head);
-        let committed = began_at.zip(self.head.as_ref()).is_some_and(|(before, now)| before != *now);
-        self.end_turn(desired, ending, confirmed, committed).await
+        self.end_turn(desired, ending, confirmed, left).await
     }
 
     async fn retire(&mut self, desired: &v1::DesiredSession) -> Result<()> {
@@ -289,9 +287,4 @@ impl Session {
         }
         self.node.journal.forget(self.subject, Report::SessionRetired(v1::SessionRetired {})).await
     }
-}
-
-/// Returns the worktree's commit. What cannot be published now stays where it is, for the next try.
-async fn publish(workspace: &Workspace) -> Option<String> {
-    workspace.publish().await.inspect_err(|error| warn!(%error, "cannot publish a Work's branch")).ok()?
 }

@@ -124,7 +124,7 @@ impl<'a> TurnDriver<'a> {
                 if !std::mem::replace(&mut session.record.acted, true) {
                     session.save(None).await?;
                 }
-                self.send(v1::TurnProgress { action, ..self.progress.clone() }).await?;
+                self.send(v1::TurnProgress { action, acted: true, ..self.progress.clone() }).await?;
             }
             Event::Progress { used, action } => self.report(used, action).await?,
             Event::Question { id, text, options } => {

@@ -2,11 +2,13 @@
 //!
 //! The user's own checkout and branches are never touched, and uncommitted files are never discarded.
 
+mod description;
 mod git_folder;
 mod locks;
 mod migration;
 mod populate;
 mod saving;
+mod uncommitted;
 mod worktree;
 
 use std::{
@@ -16,22 +18,23 @@ use std::{
 };
 
 use harness_proto::{
-    Gate, Name, Result, file,
+    Name, Result, file,
     ids::WorkId,
-    text::{ending, some_of},
+    text::ending,
     v1::{self, report_request::Report},
 };
 
 use self::{git_folder::GitFolder, worktree::Note};
 pub use self::{
     locks::{Occupancy, Workspaces},
+    uncommitted::Contents,
     worktree::Worktree,
 };
 use crate::{
-    config::{Ceiling, Config, Project, settings},
+    config::{Ceiling, Config, Project},
     git::{
         Git, Source, Words,
-        refs::{self, keep_submitted},
+        refs::{keep_submitted, set_aside},
     },
     journal::Subject,
     runner::{CacheUser, Site},
@@ -135,21 +138,26 @@ impl Workspace {
         let (own, name) = (self.git_folder(project).await?, format!("refs/heads/{branch}"));
         self.vacate(&self.worktree, &own).await?;
         let git = source.git();
-        let tip = match git.commit(&name).await? {
-            Some(tip) => tip,
-            None => git
+        let (old, left) = (git.commit(&name).await?, self.worktree.left_uncommitted(work, git, &name).await?);
+        let tip = match old {
+            // A branch that has nothing of its own begins again from what has landed since.
+            Some(tip) if left.is_some() || !git.contains(&head, &tip).await? => tip,
+            Some(tip) if git.checked_out_in(&name).await?.is_some() => tip,
+            _ => git
                 .run_retrying([&"update-ref", &"-m", &"harness: begin", &name, &head])
                 .await
-                .map(|_| head)?,
+                .map(|_| head.clone())?,
         };
         let note = Note {
             work: Some(work),
             branch: branch.to_owned(),
             published: Some(tip),
+            restored: left.clone(),
             arrived: true,
             ..Note::default()
         };
         let moved = self.worktree.check_out(&own, &source, &format!("ref: {name}"), note).await?;
+        self.worktree.restore(&own, work, left, &head).await?;
         self.report_saved(None, moved).await.map(|()| true)
     }
 
@@ -177,19 +185,24 @@ impl Workspace {
             .map(|ran| format!("the project's set-up {}:\n{}", ran.how, ending(&ran.log, SET_UP_LOG_BYTES))))
     }
 
-    /// For a turn that has no branch. A worktree that is on no Work is brought to where new Work would start: in each
-    /// run, and whenever that has moved and there are no files to disturb. Returns whether the worktree moved.
+    /// For a turn that has no branch. A worktree that is on no Work, or has nothing that has not landed, is brought to
+    /// where new Work would start: in each run, and whenever that has moved and there are no files to disturb.
+    /// Returns whether the worktree moved.
     pub async fn park(&self, run: &str) -> Result<bool> {
         let Some(project) = self.repository() else { return Ok(false) };
         let note = self.worktree.note()?.unwrap_or_default();
-        let has_moved =
-            self.all.branches.head(self.subject.team).is_some_and(|head| note.parked_at != Some(head));
-        let is_parked = note.parked_for.as_deref() == Some(run);
-        if note.work.is_some() || (is_parked && !has_moved) {
+        let (head, is_parked) =
+            (self.all.branches.head(self.subject.team), note.parked_for.as_deref() == Some(run));
+        let stays = match (note.work, &head, &note.published) {
+            (Some(_), Some(head), Some(tip)) => !Git::at(&project.path).contains(head, tip).await?,
+            (Some(_), ..) => true,
+            (None, ..) => is_parked && (head.is_none() || head == note.parked_at),
+        };
+        if stays {
             return Ok(false);
         }
         let own = self.git_folder(project).await?;
-        if is_parked && !own.git().dirty_files(&note.expected).await?.is_empty() {
+        if (is_parked || note.work.is_some()) && !own.git().dirty_files(&note.expected).await?.is_empty() {
             return Ok(false);
         }
         let _alone = self.all.lock(&project.path).await;
@@ -199,6 +212,22 @@ impl Workspace {
             Note { parked_for: Some(run.to_owned()), parked_at: Some(start.clone()), ..Note::default() };
         let moved = self.worktree.check_out(&own, &source, &start, note).await?;
         self.report_saved(None, moved).await.map(|()| true)
+    }
+
+    /// Within a turn: moves a worktree that is on no Work to what has landed, unless it has files that this would
+    /// disturb. Commits of its own are saved first.
+    pub async fn follow_landing(&self) -> Result<()> {
+        let (Some(project), Some(note)) = (self.repository(), self.worktree.note()?) else { return Ok(()) };
+        let head = self.all.branches.head(self.subject.team);
+        let Some(head) = head.filter(|head| note.parked_at.as_ref().is_some_and(|at| at != head)) else {
+            return Ok(());
+        };
+        self.publish().await?;
+        let own = self.git_folder(project).await?;
+        if own.git().ask([&Words("checkout --quiet --detach"), &head]).await?.is_some() {
+            self.worktree.write_note(Note { parked_at: Some(head), ..note })?;
+        }
+        Ok(())
     }
 
     /// For when the session has no process: removes what the last one left behind, or in the way.
@@ -237,13 +266,15 @@ impl Workspace {
         places: impl IntoIterator<Item = String>,
     ) -> Result<()> {
         for git_ref in Vec::from_iter(places) {
-            let saved = v1::FilesSaved { work_id: work.map(|work| work.to_string()), git_ref };
+            let saved =
+                v1::FilesSaved { work_id: work.map(|work| work.to_string()), git_ref, has_commits: false };
             self.all.journal.report(self.subject, Report::FilesSaved(saved)).await?;
         }
         Ok(())
     }
 
     /// Brings the Work's branch in the user's repository up to date, and returns the commit that is checked out.
+    /// Commits that belong to no Work are set aside there.
     pub async fn publish(&self) -> Result<Option<String>> {
         let (Some(project), Some(note)) = (self.repository(), self.worktree.note()?) else {
             return Ok(None);
@@ -253,6 +284,13 @@ impl Workspace {
         if note.work.is_some() && head != note.published {
             let _alone = self.all.lock(&project.path).await;
             self.report_saved(note.work, self.worktree.publish(&own).await?).await?;
+        } else if let Some(head) = head.as_ref().filter(|_| note.work.is_none() && head != note.parked_at)
+            && own.checkout().commit(head).await?.is_none()
+        {
+            own.export(head).await?;
+            let git_ref = set_aside(own.checkout(), &note.branch, head).await?;
+            let saved = v1::FilesSaved { work_id: None, git_ref, has_commits: true };
+            self.all.journal.report(self.subject, Report::FilesSaved(saved)).await?;
         }
         Ok(head)
     }
@@ -287,50 +325,15 @@ impl Workspace {
         Ok(v1::WorktreeFinding { work_id, commit: commit.unwrap_or_default(), dirty_files })
     }
 
-    /// What only this Node can tell the owner of the Work on `branch`.
-    pub async fn remarks(&self, branch: &str, is_handover: bool) -> Result<Vec<String>> {
-        let Some(project) = self.repository() else { return Ok(Vec::new()) };
-        let (git, latest) =
-            (Git::at(&project.path), "for-each-ref --count=2 --sort=-creatordate --format=%(refname)");
-        let saved = git.run([&Words(latest), &refs::saved_refs(branch)]).await?;
-        let remark = |saved| format!("Files left uncommitted on this Work earlier are saved in {saved}.");
-        let mut remarks: Vec<String> = saved.lines().map(remark).collect();
-        if !is_handover {
-            return Ok(remarks);
-        }
-        if let Some(head) = self.all.branches.head(self.subject.team)
-            && !git.contains(branch, &head).await?
-        {
-            remarks.push(format!(
-                "Work has landed that your branch lacks; `git merge {head:.12}` brings it in."
-            ));
-        }
-        let gates = Source::read(project).await?.settings.gates()?;
-        let names: Vec<&str> = gates
-            .iter()
-            .filter_map(|gate| if let Gate::CheckPass(name) = gate { name.as_deref() } else { None })
-            .collect();
-        if !names.is_empty() {
-            remarks.push(format!(
-                "Harness will run these checks of {} on what you submit: {}.",
-                settings::FILE,
-                some_of(names, 5)
-            ));
-        }
-        Ok(remarks)
-    }
-
-    /// For a worktree that has stayed on `branch` while the user's repository may have moved on.
-    pub async fn refresh_refs(&self, branch: &str) -> Result<()> {
+    /// For a worktree that has stayed on `branch` while the user's repository may have moved on. If the branch has no
+    /// commit of its own, it follows what has landed.
+    pub async fn refresh(&self, branch: &str) -> Result<()> {
         let Some(project) = self.repository() else { return Ok(()) };
-        self.git_folder(project).await?.refresh_refs(branch).await
-    }
-
-    /// Whether an agent needs to be lent a name to commit under.
-    pub async fn lacks_git_identity(&self) -> Result<bool> {
-        let Some(project) = self.repository() else { return Ok(false) };
-        let author = Words("-c user.useConfigOnly=true var GIT_AUTHOR_IDENT");
-        Ok(Git::at(&project.path).ask([&author]).await?.is_none())
+        let own = self.git_folder(project).await?;
+        if let Some(head) = self.all.branches.head(self.subject.team) {
+            own.git().ask([&Words("merge --quiet --ff-only"), &head]).await?;
+        }
+        own.refresh_refs(branch).await
     }
 }
 

@@ -46,10 +46,12 @@ impl Worktree {
         let mut places: Vec<String> = self.publish(own).await?.into_iter().collect();
         let submodules = own.added_submodules().await?;
         for inner in &submodules {
-            let saved = save(inner, &note).await?;
+            let (saved, _) = save(inner, &note).await?;
             places.extend(saved.iter().map(|git_ref| format!("{git_ref} of {}", inner.checkout.display())));
         }
-        places.extend(save(own, &note).await?);
+        let (saved, uncommitted) = save(own, &note).await?;
+        places.extend(saved);
+        note.work.zip(uncommitted).map_or(Ok(()), |(work, commit)| self.note_uncommitted(work, &commit))?;
         for inner in submodules {
             places.extend(self.move_repositories_out(&inner).await?);
             file::remove(&inner.worktree)
@@ -85,22 +87,23 @@ impl Worktree {
 }
 
 /// The untracked ones, of which git would save no more than a commit's id.
-async fn repositories_in(own: &GitFolder) -> Result<Vec<String>> {
+pub(super) async fn repositories_in(own: &GitFolder) -> Result<Vec<String>> {
     let mut names = own.git().list([&Words("ls-files -z --others --exclude-standard")], &[]).await?;
     names.retain(|name| name.ends_with('/'));
     Ok(names)
 }
 
-async fn save(own: &GitFolder, note: &Note) -> Result<Vec<String>> {
+/// Returns the refs, and among their commits the one that has the uncommitted files.
+async fn save(own: &GitFolder, note: &Note) -> Result<(Vec<String>, Option<String>)> {
     let (git, checkout, repositories) = (own.git(), own.checkout(), repositories_in(own).await?);
     let mut commits = own.only_here().await?;
-    let head = git.commit("HEAD").await?;
+    let (head, mut uncommitted) = (git.commit("HEAD").await?, None);
     if git.dirty_files(&note.expected).await?.iter().any(|name| !repositories.contains(name)) {
         git.run_with([&Words("add --all -- .")], &pathspecs("exclude,literal", &repositories)).await?;
         let (tree, parents) = (git.run([&"write-tree"]).await?, Vec::from_iter(head.as_deref()));
         commits.retain(|tip| Some(tip) != head.as_ref());
         let message = "Files that were uncommitted when the worktree moved on";
-        commits.push(git.commit_tree(&tree, &parents, message).await?);
+        commits.push(uncommitted.insert(git.commit_tree(&tree, &parents, message).await?).clone());
     } else if let Some(head) = head.filter(|head| !commits.contains(head))
         && checkout.commit(&head).await?.is_none()
     {
@@ -111,5 +114,5 @@ async fn save(own: &GitFolder, note: &Note) -> Result<Vec<String>> {
         own.export(&commit).await?;
         refs.push(set_aside(checkout, &note.branch, &commit).await?);
     }
-    Ok(refs)
+    Ok((refs, uncommitted))
 }

@@ -28,6 +28,8 @@ pub struct Note {
     pub branch: String,
     /// The commit that the user's repository was last given for that branch.
     pub published: Option<String>,
+    /// The saved commit whose files were put back with that branch.
+    pub restored: Option<String>,
     /// False while the branch is being checked out.
     pub arrived: bool,
     /// Whether the project's set-up has run since then.

@@ -19,7 +19,7 @@ pub enum WorkAction {
     #[strum(props(flags = ""))]
     Start,
     /// Say that Work cannot go on, and why.
-    #[strum(props(flags = "reason"))]
+    #[strum(props(flags = "reason on"))]
     Block,
     /// Let blocked Work go on.
     #[strum(props(flags = "reason"))]
@@ -87,6 +87,14 @@ pub struct WorkUpdate {
     pub context: Option<String>,
     /// For edit.
     pub completion_criteria: Option<String>,
+    /// For edit: all that it may change.
+    pub paths: Option<Vec<String>>,
+    /// For edit.
+    pub checks: Option<Vec<String>>,
+    /// For edit.
+    pub plan_first: Option<bool>,
+    /// For block: Work that it needs. It resumes when that is done.
+    pub depends_on: Vec<String>,
     /// For assign and rebind.
     pub owner: String,
     /// For waive and rerun.
@@ -122,7 +130,10 @@ impl WorkUpdate {
         Ok(match action {
             Claim => send!(ClaimWorkRequest {}),
             Start => send!(StartWorkRequest {}),
-            Block => send!(BlockWorkRequest { reason }),
+            Block => {
+                let depends_on = self.depends_on;
+                send!(BlockWorkRequest { reason, depends_on })
+            }
             Resume => send!(ResumeWorkRequest { reason }),
             Report => {
                 let kind =
@@ -143,8 +154,18 @@ impl WorkUpdate {
             Release => send!(ReleaseWorkRequest { reason }),
             Approve | Reject => send!(ReviewWorkRequest { approve: action == Approve, reason }),
             Edit => {
-                let Self { title, context, completion_criteria, .. } = self;
-                send!(UpdateWorkRequest { title, context, completion_criteria, ..Default::default() })
+                let Self { title, context, completion_criteria, plan_first, .. } = self;
+                let [paths, checks] =
+                    [self.paths, self.checks].map(|list| list.map(|values| v1::TextList { values }));
+                send!(UpdateWorkRequest {
+                    title,
+                    context,
+                    completion_criteria,
+                    paths,
+                    checks,
+                    plan_first,
+                    ..Default::default()
+                })
             }
             Assign => send!(AssignWorkRequest { owner }),
             Rebind => send!(RebindWorkRequest { owner }),

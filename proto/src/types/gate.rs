@@ -41,6 +41,11 @@ impl Gate {
         matches!(self, Self::CheckPass(Some(_)) | Self::Check(_))
     }
 
+    /// Of an inline check.
+    pub fn command(&self) -> Option<&str> {
+        if let Self::Check(command) = self { Some(command) } else { None }
+    }
+
     /// Whether its verdict comes from running the candidate, anywhere.
     pub fn runs_code(&self) -> bool {
         self.is_check() || matches!(self, Self::Ci(_)) || self.is_githubs()

@@ -85,6 +85,8 @@ macro_rules! counters {
 counters! {
     /// A Work's short name within its Team.
     Handle: "W",
+    /// A Message's short name within its Team: the number of the event that sent it.
+    MessageHandle: "M",
     /// Rises with each start of a Node's daemon.
     NodeGeneration: "",
     /// Rises with every write to a Team, whether or not it has an event.
@@ -99,7 +101,16 @@ counters! {
 
 impl Handle {
     pub fn parse(text: &str) -> Option<Self> {
-        let digits = text.strip_prefix(['W', 'w']).filter(|rest| rest.bytes().all(|b| b.is_ascii_digit()))?;
-        digits.parse().ok().map(Self)
+        number_after(['W', 'w'], text).map(Self)
     }
+}
+
+impl MessageHandle {
+    pub fn parse(text: &str) -> Option<Self> {
+        number_after(['M', 'm'], text).map(Self)
+    }
+}
+
+fn number_after(prefix: [char; 2], text: &str) -> Option<i64> {
+    text.strip_prefix(prefix).filter(|rest| rest.bytes().all(|b| b.is_ascii_digit()))?.parse().ok()
 }

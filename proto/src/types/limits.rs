@@ -31,6 +31,10 @@ pub const WAIT_MS: u32 = 30_000;
 pub const IMPORT_WORKS: usize = 10_000;
 pub const IMPORT_BYTES: usize = 16 << 20;
 pub const BRIEFING_BYTES: usize = 6000;
+pub const MEMBER_BRIEFING_BYTES: usize = 1500;
+pub const INSTRUCTIONS_BYTES: usize = 4 << 10;
+/// Of a turn's final text. If it is longer, its start and its end are kept.
+pub const LAST_WORDS_BYTES: usize = 64 << 10;
 pub const PROMPT_BYTES: usize = 64 << 10;
 pub const BOARD_SUMMARY_CHARS: usize = 500;
 pub const PAGE_ROWS: usize = 500;

@@ -7,4 +7,5 @@ pub mod identity;
 pub mod ids;
 pub mod limits;
 pub mod name;
+pub mod report_form;
 pub mod text;

@@ -35,6 +35,26 @@ pub fn clip(text: &str, most_bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}…", &text[..end]))
 }
 
+/// Ends a quotation that is not whole.
+pub const CUT_SHORT: &str = "(That is cut short.)\n";
+
+/// Sets another party's text off line by line, so that none of it can pass for Harness's own in a prompt.
+pub fn quoted(text: &str, most_bytes: usize) -> String {
+    let lines: Vec<String> =
+        inert(&clip(text, most_bytes + 4)).lines().map(|line| format!("> {line}")).collect();
+    let whole = lines.join("\n");
+    let is_whole = text.len().max(whole.len()) <= most_bytes;
+    format!("{}\n{}", clip(&whole, most_bytes), if is_whole { "" } else { CUT_SHORT })
+}
+
+/// At most `most_bytes` of `text`, less its middle if it is longer.
+pub fn both_ends(text: &str, most_bytes: usize) -> Cow<'_, str> {
+    if text.len() <= most_bytes {
+        return text.into();
+    }
+    format!("{}\n{}", clip(text, most_bytes / 2 - 1), ending(text, most_bytes / 2)).into()
+}
+
 /// The last lines of a log, in at most `most_bytes`.
 pub fn ending(log: &str, most_bytes: usize) -> &str {
     const MOST_LINES: usize = 60;

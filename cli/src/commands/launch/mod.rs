@@ -4,10 +4,15 @@ mod outcome;
 mod setup;
 mod team;
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::SystemTime};
 
 use clap::Args;
-use harness_proto::{Gate, Result, limits::WAIT_MS, text::some_of, v1};
+use harness_proto::{
+    Gate, Result,
+    limits::WAIT_MS,
+    text::{clip, one_line, some_of},
+    v1,
+};
 
 use self::{outcome::Objective, setup::Setup};
 use super::{follow::Follower, inbox, project, team::Placement, work};
@@ -37,12 +42,18 @@ pub struct Launch {
     /// Put this plan's Work on the board, instead of having the objective split.
     #[arg(long, value_name = "FILE")]
     plan: Option<PathBuf>,
-    /// A shell command that each Work must pass. If you are the Host, Work that does is accepted for you.
+    /// A shell command that each Work must pass, besides the project's checks.
     #[arg(long, value_name = "COMMAND")]
     check: Vec<String>,
-    /// Accept Work yourself, even though it passes --check.
+    /// Accept Work yourself. Otherwise, if you are the Host, Work that passes its checks is accepted for you.
     #[arg(long)]
     ask_me: bool,
+    /// Tell the agents that nobody will answer, and follow the run until nothing more can happen without you.
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    unattended: Option<bool>,
+    /// Start no new Work after this time: 07:00 for the next time that it is that here, or 2027-01-31T07:00Z.
+    #[arg(long, value_name = "TIME", value_parser = input::time)]
+    until: Option<SystemTime>,
     /// Do it anew, though the latest run was given the same.
     #[arg(long)]
     again: bool,
@@ -83,7 +94,12 @@ impl Launch {
             budget: self.budget.limits.given(),
             no_budget: self.budget.no_budget,
             again: self.again,
-            accepts: !self.check.is_empty() && !self.ask_me,
+            ask_me: self.ask_me,
+            settings: v1::RunSettings {
+                unattended: self.unattended,
+                until: self.until.map(Into::into),
+                accept_when_green: None,
+            },
             checks: self.check,
         };
         let (run, since, objective) = setup.carry_out(self.team, self.placement).await?;
@@ -94,6 +110,7 @@ impl Launch {
         let roster = run.members.iter().filter(|member| member.provider.is_some()).map(|member| &member.name);
         let (team, roster, host) = (&run.team, some_of(roster, 10), &run.host);
         context.out.hint(format!("Team {team} is on it: {roster}, with {host} as Host. Ctrl-C detaches."));
+        context.out.hint(terms(&run, &me, since == 0));
 
         let (mut follower, detached) = (Follower::new(&client, &run, since), service::termination()?);
         tokio::select! {
@@ -107,6 +124,27 @@ fn is_open(run: &v1::Run) -> bool {
     matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused)
 }
 
+/// What will be checked, and who accepts. Only the call that opens a run knows the project's checks.
+fn terms(run: &v1::Run, me: &str, is_new: bool) -> String {
+    let commands = some_of(run.checks.iter().map(|command| format!("`{}`", one_line(&clip(command, 80)))), 5);
+    let checked = match (run.checks.is_empty(), is_new) {
+        (false, true) => format!("Each Work must pass {commands}."),
+        (false, false) => format!("Each Work must pass {commands}, and the project's checks."),
+        (true, true) => "A Work is checked only if it has a check of its own.".to_owned(),
+        (true, false) => "Each Work must pass the project's checks.".to_owned(),
+    };
+    let (host, accepts) = (
+        if run.host == me { "you" } else { &run.host },
+        run.settings.unwrap_or_default().accept_when_green(),
+    );
+    match accepts {
+        true => format!(
+            "{checked} Work that passes a check lands by itself; any other waits for {host} to accept it."
+        ),
+        false => format!("{checked} It then waits for {host} to accept it."),
+    }
+}
+
 async fn detach(context: &Context, client: &Client, run: v1::Run) -> Result<()> {
     context.exit.set(Exit::Detached);
     output::note(format!("Detached. Team {} goes on; `harness run` picks it up again.", run.team));
@@ -115,7 +153,8 @@ async fn detach(context: &Context, client: &Client, run: v1::Run) -> Result<()> 
     context.out.show(&now.unwrap_or(run), |_| String::new())
 }
 
-/// Prints the events until the run is over or needs `me`, and returns the run as it then is.
+/// Prints the events until the run is over or needs `me`, and returns the run as it then is. An unattended one needs
+/// nobody until nothing more can happen.
 async fn follow(
     context: &Context,
     client: &Client,
@@ -127,15 +166,19 @@ async fn follow(
         let (events, over) = follower.events(wait_ms).await?;
         events.iter().for_each(|event| context.out.say(render::event_line(event)));
         let run = follower.run().await?;
-        let mut mine = run.alerts.iter().filter(|alert| alert.to == me && alert.kind != "budget_warning");
+        let mine = || run.alerts.iter().filter(|alert| alert.to == me).map(|alert| &*alert.kind);
         let is_asked = run.members.iter().any(|member| member.name == me && member.unacked > 0);
+        let is_finished = mine().any(|kind| kind == "board_finished");
+        let needs_me = match run.settings.unwrap_or_default().unattended() {
+            true => is_finished || mine().any(|kind| kind == "stall"),
+            false => is_asked || mine().any(|kind| kind != "budget_warning"),
+        };
         // What needs the user is shown only once the events that led to it have been.
         let caught_up = follower.cursor >= run.cursor;
-        let needs_me = is_asked || run.pause_reason.is_some() || mine.clone().next().is_some();
-        if run.host == me && !is_asked && mine.any(|alert| alert.kind == "board_finished") {
-            let request = v1::CompleteRunRequest { scope: run_scope(&run), idempotency_key: context.key() };
-            client.call(request).await?;
-        } else if over || (is_open(&run) && caught_up && needs_me) {
+        if run.host == me && !is_asked && is_finished {
+            let (scope, idempotency_key) = (run_scope(&run), context.key());
+            client.call(v1::CompleteRunRequest { scope, idempotency_key, summary: String::new() }).await?;
+        } else if over || (is_open(&run) && caught_up && (needs_me || run.pause_reason.is_some())) {
             return Ok(run);
         }
         wait_ms = WAIT_MS;
@@ -158,17 +201,15 @@ async fn conclude(
         return Ok(());
     }
     let scope = run_scope(&run);
-    if matches!(run.status(), v1::RunStatus::Completed | v1::RunStatus::Cancelled) {
-        let statuses = vec![v1::WorkStatus::Done.into()];
-        let done = v1::ListWorksRequest { scope, statuses, brief: true, ..Default::default() };
-        let done = client.read_all(done).await?.works;
-        output::print(render::results(&done));
-        if let Some(landed) = done.iter().find(|work| work.landed_revision.is_some())
-            && let Some(integration) = work::settled(client, landed, 1).await?.integration
-        {
-            context.out.hint(render::next_merge(&integration));
-        }
-        if exit != Exit::Success && run.status() == v1::RunStatus::Completed {
+    if !is_open(&run) || run.settings.unwrap_or_default().unattended() {
+        show_results(context, client, &run).await?;
+    }
+    if !is_open(&run) {
+        if has_unfinished_work(&run) {
+            context.out.hint(
+                "Work is left on the board: `harness work list` shows it, and the next run takes it up.",
+            );
+        } else if exit != Exit::Success && run.status() == v1::RunStatus::Completed {
             context.out.hint(
                 "The objective's Work was cancelled, or none was done. `harness work list` shows the board.",
             );
@@ -188,7 +229,31 @@ async fn conclude(
     }
     context.out.hint(match run.pause_reason {
         Some(_) => "Once it is resumed, `harness run` follows it again.",
+        None if outcome::is_out_of_time(&run, me) => {
+            "Its time for new Work is over. `harness run --until TIME` moves that."
+        }
         None => "The Team goes on meanwhile. Afterwards, `harness run` follows it again.",
     });
     Ok(())
+}
+
+async fn show_results(context: &Context, client: &Client, run: &v1::Run) -> Result<()> {
+    let (scope, statuses) = (run_scope(run), vec![v1::WorkStatus::Done.into()]);
+    let done = client
+        .read_all(v1::ListWorksRequest { scope, statuses, brief: true, ..Default::default() })
+        .await?
+        .works;
+    output::print(render::results(&done));
+    if let Some(landed) = done.iter().find(|work| work.landed_revision.is_some())
+        && let Some(integration) = work::settled(client, landed, 1).await?.integration
+    {
+        context.out.hint(render::next_merge(&integration));
+    }
+    Ok(())
+}
+
+/// Proposals do not count.
+fn has_unfinished_work(run: &v1::Run) -> bool {
+    let v1::WorkCounts { open, in_progress, blocked, review, .. } = run.works.unwrap_or_default();
+    open + in_progress + blocked + review > run.proposals.len() as i64
 }

@@ -1,12 +1,16 @@
 //! What became of the objective, as the status that `harness run` exits with.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    time::SystemTime,
+};
 
 use harness_proto::{
     Result,
     v1::{self, RunStatus, WorkStatus},
 };
 
+use super::has_unfinished_work;
 use crate::{client::Client, commands::run::host_is_managed, exit::Exit, input::run_scope};
 
 /// What the command answers for. A run may have been given other objectives, before this one or after it.
@@ -42,33 +46,48 @@ fn of_open_run(run: &v1::Run, me: &str) -> Exit {
         Some("budget" | "no_progress") => Exit::AtLimit,
         None if is_alerted("failure") => Exit::FailedOrCancelled,
         None if is_alerted("no_progress") || is_alerted("mail_loop") => Exit::AtLimit,
+        None if is_out_of_time(run, me) => Exit::AtLimit,
         _ => Exit::NeedsYou,
     }
 }
 
-/// `run` is completed, so each of its Works is done or cancelled.
+/// Whether its time for new Work is over, and nothing else waits for `me`.
+pub fn is_out_of_time(run: &v1::Run, me: &str) -> bool {
+    let until = run.settings.and_then(|settings| SystemTime::try_from(settings.until?).ok());
+    until.is_some_and(|until| until <= SystemTime::now())
+        && run.requests.is_empty()
+        && run
+            .alerts
+            .iter()
+            .all(|alert| alert.to != me || ["stall", "budget_warning"].contains(&&*alert.kind))
+        && run.members.iter().all(|member| member.name != me || member.unacked == 0)
+}
+
+/// `run` is completed.
 async fn is_met(client: &Client, run: &v1::Run, me: &str, objective: &Objective) -> Result<bool> {
     let counts = run.works.unwrap_or_default();
     if counts.done == 0 {
         return Ok(false);
     }
-    let history = History { client, run, me };
+    let (history, has_leftovers) = (History { client, run, me }, has_unfinished_work(run));
     let measure = match objective {
-        Objective::Works(_) if counts.cancelled == 0 => return Ok(true),
+        Objective::Works(_) if counts.cancelled == 0 && !has_leftovers => return Ok(true),
         Objective::Works(drafts) => match history.works_like(drafts).await? {
             Some(ids) => Measure::All(ids),
             // Somebody has edited it since.
             None => history.latest().await?,
         },
+        Objective::ForHost(_) if has_leftovers => return Ok(false),
         Objective::ForHost(text) if *text == run.objective => return Ok(true),
         Objective::ForHost(text) => Measure::AnyAfter(history.last_mail(|mail| mail.body == *text).await?),
         Objective::Latest => history.latest().await?,
     };
     Ok(match measure {
         Measure::All(ids) => {
-            !history.works(WorkStatus::Cancelled, 0).await?.iter().any(|work| ids.contains(&work.id))
+            let done = history.works(WorkStatus::Done, 0).await?;
+            done.iter().filter(|work| ids.contains(&work.id)).count() == ids.len()
         }
-        Measure::AnyAfter(seq) => !history.works(WorkStatus::Done, seq).await?.is_empty(),
+        Measure::AnyAfter(seq) => !has_leftovers && !history.works(WorkStatus::Done, seq).await?.is_empty(),
     })
 }
 

@@ -8,8 +8,13 @@ use harness_proto::{
     v1::{self, RunStatus},
 };
 
-use super::outcome::Objective;
-use crate::{client::Client, commands::team::Placement, context::Context, input::team_scope};
+use super::{has_unfinished_work, outcome::Objective, team::Roster};
+use crate::{
+    client::Client,
+    commands::team::Placement,
+    context::Context,
+    input::{run_scope, team_scope},
+};
 
 /// How much of an objective's first line becomes the title of its Work.
 const TITLE_BYTES: usize = 120;
@@ -28,12 +33,14 @@ pub struct Setup<'a> {
     /// Do it even if the last run has.
     pub again: bool,
     pub checks: Vec<String>,
-    /// Work that passes them needs no more of a Host who is the user.
-    pub accepts: bool,
+    /// Work that passes its checks still waits for a Host who is the user.
+    pub ask_me: bool,
+    pub settings: v1::RunSettings,
 }
 
 impl Setup<'_> {
-    /// Returns the run to follow, the event to follow it from, and what to judge it by.
+    /// Returns the run to follow, the event to follow it from, and what to judge it by. All that it changes, it changes
+    /// in one command.
     pub async fn carry_out(
         mut self,
         named: Option<String>,
@@ -67,47 +74,49 @@ impl Setup<'_> {
         };
         let (since, status) =
             last.as_ref().map_or((0, RunStatus::Unspecified), |run| (run.cursor, run.status()));
-        let only_looks =
-            status == RunStatus::Completed || (status == RunStatus::Cancelled && self.objective.is_none());
-        if let Some((team, run)) = found.as_ref().zip(last.clone()).filter(|_| is_repeat && only_looks) {
+        // What a run has left unfinished is taken over, and must not be on the board twice.
+        let carries_on = is_repeat && last.as_ref().is_some_and(has_unfinished_work);
+        let only_looks = match status {
+            RunStatus::Completed => !carries_on || self.objective.is_none(),
+            RunStatus::Cancelled => self.objective.is_none(),
+            _ => false,
+        };
+        let open = last.as_ref().filter(|_| found.as_ref().is_some_and(|team| team.open_run_id.is_some()));
+        let goes_on = open.filter(|run| is_repeat || !self.is_finished(run));
+        if !is_repeat {
+            self.fill_in_roster(found.as_ref(), node.as_ref(), goes_on.is_some())?;
+        }
+        let roster = self.roster(found.as_ref(), placement.permission)?;
+        let wanted = self.objective_to_judge(&roster, &objective);
+        if let Some(run) = last.clone().filter(|_| is_repeat && only_looks) {
             self.context.out.hint("That run is over. `harness run --again` does it anew.");
-            return Ok((run, since, self.objective_to_judge(team, &objective)));
+            return Ok((run, since, wanted));
+        }
+        if let Some(run) = goes_on {
+            let more = Some(objective).filter(|_| !is_repeat);
+            return Ok((self.extend(run, roster, more).await?, since, wanted));
         }
 
-        if !is_repeat {
-            self.fill_in_roster(found.as_ref(), node.as_ref())?;
-        }
-        let team = match found {
-            Some(team) => self.extend(team, placement.permission).await?,
-            None => self.create(placement).await?,
-        };
-        let wanted = self.objective_to_judge(&team, &objective);
-        let open = last.as_ref().filter(|_| team.open_run_id.is_some());
-        if let Some(run) = open.filter(|run| is_repeat || !self.is_finished(run)) {
-            self.set_budget(run).await?;
-            if !is_repeat {
-                self.add_to_run(&team, objective).await?;
-            }
-            return Ok((self.status(&team.id).await?, since, wanted));
-        }
-        if open.is_some() {
-            let (scope, idempotency_key) = (team_scope(&team.id), self.key("complete"));
-            self.client.call(v1::CompleteRunRequest { scope, idempotency_key }).await?;
-            self.context.out.hint("The last run's Work was all final, so that run is now completed.");
-        }
-        // What a cancelled run left unfinished is taken over, and must not be on the board twice.
-        let carries_on = is_repeat && last.as_ref().is_some_and(has_unfinished_work);
+        let accept_when_green = Some(!self.ask_me && roster.host == self.me);
         let request = v1::CreateRunRequest {
-            scope: team_scope(&team.id),
-            idempotency_key: self.key("run"),
-            works: if carries_on { Vec::new() } else { self.works(&team, &objective) },
+            works: if carries_on { Vec::new() } else { self.works(&roster, &objective) },
             objective,
-            members: Vec::new(),
-            checks: if host_is_managed(&team) { self.checks.clone() } else { Vec::new() },
+            checks: self.checks.clone(),
             budget: self.budget,
             no_budget: self.no_budget,
+            settings: Some(v1::RunSettings { accept_when_green, ..self.settings }),
+            complete_last: open.is_some(),
+            ..Default::default()
         };
-        Ok((self.client.call(request).await?.run.unwrap_or_default(), 0, wanted))
+        let Some(team) = found else { return Ok((self.create(placement, request).await?, 0, wanted)) };
+        let Roster { newcomers: members, new_host: host, permission, .. } = roster;
+        let (scope, idempotency_key) = (team_scope(&team.id), self.key());
+        let request = v1::CreateRunRequest { scope, idempotency_key, members, host, permission, ..request };
+        let run = self.client.call(request).await?.run.unwrap_or_default();
+        if open.is_some() {
+            self.context.out.hint("The last run's Work was all final, so that run is now completed.");
+        }
+        Ok((run, 0, wanted))
     }
 
     async fn last_run(&self, team: &v1::Team) -> Result<Option<v1::Run>> {
@@ -121,7 +130,7 @@ impl Setup<'_> {
         if self.plan.is_none() && run.objective == objective {
             return Ok(true);
         }
-        let (drafts, scope) = (self.works(team, objective), team_scope(&team.id));
+        let (drafts, scope) = (self.works(&Roster::of(team), objective), team_scope(&team.id));
         if drafts.is_empty() {
             let mail = self.client.read_all(v1::ListMessagesRequest { scope, ..Default::default() }).await?;
             let opened = run.created_at.unwrap_or_default().seconds;
@@ -137,8 +146,8 @@ impl Setup<'_> {
     }
 
     /// What the exit status is to answer for.
-    fn objective_to_judge(&self, team: &v1::Team, objective: &str) -> Objective {
-        match self.works(team, objective) {
+    fn objective_to_judge(&self, roster: &Roster, objective: &str) -> Objective {
+        match self.works(roster, objective) {
             _ if self.objective.is_none() && self.plan.is_none() => Objective::Latest,
             drafts if drafts.is_empty() => Objective::ForHost(objective.to_owned()),
             drafts => Objective::Works(drafts),
@@ -151,73 +160,86 @@ impl Setup<'_> {
             && run.alerts.iter().any(|alert| alert.kind == "board_finished" && alert.to == self.me)
     }
 
-    /// The plan; or nothing, for a managed Host to fill in; or else the objective as the one agent's Work.
-    fn works(&self, team: &v1::Team, objective: &str) -> Vec<v1::WorkDraft> {
-        let agent =
-            team.members.iter().find(|member| member.provider.is_some()).filter(|_| !host_is_managed(team));
-        let whole = agent.map(|agent| {
-            let title = clip(&one_line(objective.trim().lines().next().unwrap_or_default()), TITLE_BYTES)
-                .into_owned();
-            let context = if title == objective.trim() { String::new() } else { objective.to_owned() };
-            v1::WorkDraft { title, context, owner: agent.name.clone(), ..Default::default() }
+    /// The plan; or nothing, for a managed Host to fill in; or else the objective as one Work, which is the only
+    /// agent's, or the first free one's.
+    fn works(&self, roster: &Roster, objective: &str) -> Vec<v1::WorkDraft> {
+        let title =
+            clip(&one_line(objective.trim().lines().next().unwrap_or_default()), TITLE_BYTES).into_owned();
+        let context = if title == objective.trim() { String::new() } else { objective.to_owned() };
+        let owner = if let [only] = &roster.agents[..] { only.clone() } else { String::new() };
+        let whole = (!roster.host_is_managed()).then(|| v1::WorkDraft {
+            title,
+            context,
+            owner,
+            ..Default::default()
         });
-        let mut works = self.plan.clone().unwrap_or(whole.into_iter().collect());
+        self.plan.clone().unwrap_or(whole.into_iter().collect())
+    }
+
+    /// Gives a run that is under way whatever is new in the command, such as a further objective.
+    async fn extend(&self, run: &v1::Run, roster: Roster, more: Option<String>) -> Result<v1::Run> {
+        let mut works = more.as_ref().map(|objective| self.works(&roster, objective)).unwrap_or_default();
         for work in &mut works {
             work.checks.extend(self.checks.clone());
-            work.accept_when_green |= self.accepts && team.host == self.me;
+            work.accept_when_green |= !self.checks.is_empty() && !self.ask_me && roster.host == self.me;
+            work.needs_acceptance |= self.ask_me;
         }
-        works
-    }
-
-    /// A further objective for a run that is under way.
-    async fn add_to_run(&self, team: &v1::Team, objective: String) -> Result<()> {
-        let (scope, idempotency_key, works) =
-            (team_scope(&team.id), self.key("more"), self.works(team, &objective));
-        if !works.is_empty() {
-            let request = v1::ImportWorksRequest { scope, idempotency_key, works };
-            return self.client.call(request).await.map(drop);
-        }
-        if !self.checks.is_empty() {
+        let objective = more.filter(|_| works.is_empty()).unwrap_or_default();
+        if works.is_empty() && self.has_new_check(run).await? {
             return Err(Code::InvalidTransition.because(
-                "a run is under way, and the checks for its Host's Work were set when it opened",
-                "Leave out --check, or end that run first with `harness team-run cancel`.",
+                "a run is under way, and its checks were set when it opened",
+                "Give one Work a check with `harness work update W --check COMMAND`. Or run `harness team-run cancel`, \
+                 and then this command: the next run takes up what is left.",
             ));
         }
-        let request = v1::SendMessageRequest {
-            scope,
-            idempotency_key,
-            to: vec![team.host.clone()],
-            body: objective,
-            desired_response: v1::DesiredResponse::Action.into(),
+        let accepts = run.settings.unwrap_or_default().accept_when_green();
+        let accept_when_green = (accepts && self.ask_me && works.is_empty()).then_some(false);
+        let unattended = self
+            .settings
+            .unattended
+            .filter(|wanted| *wanted != run.settings.unwrap_or_default().unattended());
+        let settings = v1::RunSettings { accept_when_green, unattended, ..self.settings };
+        let change = v1::ExtendRunRequest {
+            permission: if roster.newcomers.is_empty() { 0 } else { roster.permission },
+            members: roster.newcomers,
+            host: roster.new_host,
+            budget: self.budget,
+            no_budget: self.no_budget,
+            works,
+            objective,
+            settings: Some(settings).filter(|settings| *settings != v1::RunSettings::default()),
             ..Default::default()
         };
-        self.client.call(request).await.map(drop)
+        if change == v1::ExtendRunRequest::default() {
+            return Ok(run.clone());
+        }
+        let (scope, idempotency_key) = (run_scope(run), self.key());
+        Ok(self
+            .client
+            .call(v1::ExtendRunRequest { scope, idempotency_key, ..change })
+            .await?
+            .run
+            .unwrap_or_default())
     }
 
-    async fn set_budget(&self, run: &v1::Run) -> Result<()> {
-        let (budget, clear) = (self.budget, self.no_budget);
-        if budget.is_some() || clear {
-            let (scope, idempotency_key) = (team_scope(&run.team_id), self.key("budget"));
-            self.client.call(v1::SetBudgetRequest { scope, idempotency_key, budget, clear }).await?;
+    /// Whether the command has a check that neither the run nor any of its Work has.
+    async fn has_new_check(&self, run: &v1::Run) -> Result<bool> {
+        let mut new: Vec<&String> = self.checks.iter().filter(|check| !run.checks.contains(check)).collect();
+        if !new.is_empty() {
+            let all = v1::ListWorksRequest { scope: run_scope(run), brief: true, ..Default::default() };
+            for gate in self.client.read_all(all).await?.works.into_iter().flat_map(|work| work.gates) {
+                new.retain(|check| gate.name.strip_prefix("check:") != Some(check));
+            }
         }
-        Ok(())
+        Ok(!new.is_empty())
+    }
+
+    /// Following the run takes commands too.
+    fn key(&self) -> String {
+        format!("{} setup", self.context.key())
     }
 
     async fn status(&self, team: &str) -> Result<v1::Run> {
         Ok(self.client.read(v1::GetRunRequest { scope: team_scope(team) }).await?.run.unwrap_or_default())
     }
-
-    /// Each step is a command of its own, so each needs a key of its own.
-    pub(super) fn key(&self, step: &str) -> String {
-        format!("{} {step}", self.context.key())
-    }
-}
-
-pub(super) fn host_is_managed(team: &v1::Team) -> bool {
-    team.members.iter().any(|member| member.name == team.host && member.provider.is_some())
-}
-
-fn has_unfinished_work(run: &v1::Run) -> bool {
-    let v1::WorkCounts { open, in_progress, blocked, review, .. } = run.works.unwrap_or_default();
-    open + in_progress + blocked + review > 0
 }

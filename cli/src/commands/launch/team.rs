@@ -1,19 +1,46 @@
 //! The Team that `harness run` uses: finding or making it, and filling its roster.
 
-use harness_proto::{
-    Code, Name, Result,
-    text::some_of,
-    v1::{self, add_member_request::Member},
+use harness_proto::{Code, Name, Result, text::some_of, v1};
+
+use super::setup::Setup;
+use crate::commands::{
+    project,
+    team::{Placement, note_other_ceilings, warn_of_full_access},
 };
 
-use super::setup::{Setup, host_is_managed};
-use crate::{
-    commands::{
-        project,
-        team::{Placement, note_other_ceilings, warn_of_full_access},
-    },
-    input::team_scope,
-};
+/// A Team's roster as the command would leave it.
+pub struct Roster {
+    pub host: String,
+    /// The managed members.
+    pub agents: Vec<String>,
+    /// Those of them who are not on it yet, and their ceiling.
+    pub newcomers: Vec<v1::MemberSpec>,
+    pub permission: i32,
+    /// Empty if the Host stays.
+    pub new_host: String,
+}
+
+impl Roster {
+    pub fn of(team: &v1::Team) -> Self {
+        let agents =
+            team.members.iter().filter(|member| member.provider.is_some()).map(|member| member.name.clone());
+        Self {
+            host: team.host.clone(),
+            agents: agents.collect(),
+            newcomers: Vec::new(),
+            permission: 0,
+            new_host: String::new(),
+        }
+    }
+
+    pub fn host_is_managed(&self) -> bool {
+        self.agents.iter().any(|agent| is_same(agent, &self.host))
+    }
+}
+
+fn is_same(one: &str, other: &str) -> bool {
+    one.to_lowercase() == other.to_lowercase()
+}
 
 impl Setup<'_> {
     /// The Node, and its project for this repository. Another machine's is found by the folder's name.
@@ -66,8 +93,13 @@ impl Setup<'_> {
         Ok(teams.pop())
     }
 
-    /// A Team needs one agent; and several, with no plan, need a Host to split the objective.
-    pub(super) fn fill_in_roster(&mut self, team: Option<&v1::Team>, node: Option<&v1::Node>) -> Result<()> {
+    /// A Team needs one agent; and several, with no plan, need a Host to split the objective of a new run.
+    pub(super) fn fill_in_roster(
+        &mut self,
+        team: Option<&v1::Team>,
+        node: Option<&v1::Node>,
+        is_under_way: bool,
+    ) -> Result<()> {
         let roster: Vec<&v1::Membership> = team.iter().flat_map(|team| &team.members).collect();
         let known =
             roster.iter().filter_map(|member| Some((member.name.to_lowercase(), member.provider.clone()?)));
@@ -84,8 +116,10 @@ impl Setup<'_> {
             let name = Name::derive(stem, stem).first_free(taken).to_string();
             v1::MemberSpec { name, role: role.into(), provider: provider.into(), ..Default::default() }
         };
-        let needs_host =
-            self.host.is_none() && self.plan.is_none() && team.is_none_or(|team| !host_is_managed(team));
+        let needs_host = self.host.is_none()
+            && self.plan.is_none()
+            && !is_under_way
+            && team.is_none_or(|team| !Roster::of(team).host_is_managed());
         match &agents[..] {
             [] => {
                 let offered = node.and_then(|node| node.providers.first()).map(|provider| &provider.name);
@@ -103,45 +137,43 @@ impl Setup<'_> {
         Ok(())
     }
 
-    pub(super) async fn create(&self, placement: Placement) -> Result<v1::Team> {
-        let request = v1::CreateTeamRequest {
-            idempotency_key: self.key("team"),
-            host: self.host.clone(),
-            members: self.members.clone(),
-            ..placement.request(self.context, &[])?
-        };
-        let team = self.client.call(request).await?.team.unwrap_or_default();
-        warn_of_full_access(&team);
-        Ok(team)
+    /// Makes the Team, with `run` as its first.
+    pub(super) async fn create(&self, placement: Placement, run: v1::CreateRunRequest) -> Result<v1::Run> {
+        let (host, members) = (self.host.clone(), self.members.clone());
+        let request =
+            v1::CreateTeamRequest { host, members, run: Some(run), ..placement.request(self.context, &[])? };
+        let created = self.client.call(request).await?;
+        warn_of_full_access(&created.team.unwrap_or_default());
+        Ok(created.run.unwrap_or_default())
     }
 
-    /// Adds those who are not on the roster yet. Nobody is ever taken off it here.
-    pub(super) async fn extend(&self, mut team: v1::Team, permission: Option<i32>) -> Result<v1::Team> {
-        permission.inspect(|ceiling| note_other_ceilings(&team, *ceiling));
-        for (number, spec) in self.host.iter().chain(&self.members).enumerate() {
-            let is_same = |one: &str, other: &str| one.to_lowercase() == other.to_lowercase();
-            if let Some(member) = team.members.iter().find(|member| is_same(&member.name, &spec.name)) {
-                if is_same(member.provider(), &spec.provider) && member.model == spec.model {
-                    continue;
+    /// With those who are not on it yet. Nobody is ever taken off it here.
+    pub(super) fn roster(&self, team: Option<&v1::Team>, permission: Option<i32>) -> Result<Roster> {
+        let new = v1::Team { host: self.me.to_owned(), ..Default::default() };
+        let team = team.unwrap_or(&new);
+        permission.inspect(|ceiling| note_other_ceilings(team, *ceiling));
+        let mut roster = Roster { permission: permission.unwrap_or_default(), ..Roster::of(team) };
+        for spec in self.host.iter().chain(&self.members) {
+            match team.members.iter().find(|member| is_same(&member.name, &spec.name)) {
+                Some(member) if is_same(member.provider(), &spec.provider) && member.model == spec.model => {}
+                Some(v1::Membership { name, .. }) => {
+                    return Err(Code::AlreadyExists.because(
+                        format!(
+                            "Team {} already has a member {name}, with another provider or model",
+                            team.name
+                        ),
+                        format!("Choose another name, or run `harness team remove-member {name}` first."),
+                    ));
                 }
-                let (team, member) = (&team.name, &member.name);
-                return Err(Code::AlreadyExists.because(
-                    format!("Team {team} already has a member {member}, with another provider or model"),
-                    format!("Choose another name, or run `harness team remove-member {member}` first."),
-                ));
+                None => {
+                    roster.agents.push(spec.name.clone());
+                    roster.newcomers.push(spec.clone());
+                }
             }
-            let request = v1::AddMemberRequest {
-                scope: team_scope(&team.id),
-                idempotency_key: self.key(&format!("member {number}")),
-                member: Some(Member::Spec(spec.clone())),
-                permission: permission.unwrap_or_default(),
-                ..Default::default()
-            };
-            team = self.client.call(request).await?.team.unwrap_or_default();
         }
-        let Some(host) = &self.host else { return Ok(team) };
-        let (scope, member) = (team_scope(&team.id), host.name.clone());
-        let request = v1::SetHostRequest { scope, idempotency_key: self.key("host"), member };
-        Ok(self.client.call(request).await?.team.unwrap_or_default())
+        if let Some(host) = self.host.as_ref().filter(|host| !is_same(&host.name, &team.host)) {
+            (roster.host, roster.new_host) = (host.name.clone(), host.name.clone());
+        }
+        Ok(roster)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{ArgMatches, Args, FromArgMatches, Subcommand, arg, error::ErrorKind, value_parser};
+use clap::{ArgAction, ArgMatches, Args, FromArgMatches, Subcommand, arg, error::ErrorKind, value_parser};
 use harness_proto::{Result, WorkAction, WorkUpdate, v1};
 use strum::{EnumMessage, EnumProperty, IntoEnumIterator};
 
@@ -13,16 +13,21 @@ pub struct Command(String, ArgMatches, Target);
 
 fn all() -> impl Iterator<Item = clap::Command> {
     WorkAction::iter().filter_map(|action| {
-        let flags = match action.get_str("flags")? {
+        let flags = action.get_str("flags")?.split_whitespace().flat_map(|flag| match flag {
             "owner" => vec![arg!(--owner <NAME> "The member").required(true)],
-            "reason" => vec![
+            "on" => vec![
+                arg!(--on <W> "Work that it needs. It resumes by itself when that is done")
+                    .alias("depends-on")
+                    .value_delimiter(',')
+                    .action(ArgAction::Append),
+            ],
+            _ => vec![
                 arg!(--reason <TEXT> "Why. Blocking and requesting changes need one"),
                 arg!(--"reason-file" <FILE> "The same, from a file, or `-` for standard input")
                     .value_parser(value_parser!(PathBuf))
                     .conflicts_with("reason"),
             ],
-            _ => Vec::new(),
-        };
+        });
         let command =
             Target::augment_args(clap::Command::new(action.to_string().replace('_', "-")).args(flags));
         Some(command.about(action.get_documentation()?.trim_end_matches('.')))
@@ -64,7 +69,10 @@ impl Command {
         let v1::WorkCommand { scope, work: work_id, expected_version, idempotency_key } =
             target.command(context).unwrap_or_default();
         let owner = text("owner").unwrap_or_default();
-        let update = WorkUpdate { action, work_id, expected_version, reason, owner, ..Default::default() };
+        let depends_on =
+            given.try_get_many::<String>("on").ok().flatten().into_iter().flatten().cloned().collect();
+        let update =
+            WorkUpdate { action, work_id, expected_version, reason, owner, depends_on, ..Default::default() };
         let work = update.send(&context.client().await?, scope, idempotency_key).await?;
         context.out.show(&work, render::work_line)
     }

@@ -94,13 +94,17 @@ impl Command {
                 let request = v1::CreateWorkRequest { scope: scope.resolve(context), idempotency_key, work };
                 let work = context.call(request).await?.work.unwrap_or_default();
                 context.out.show(&work, render::work_line)?;
-                context.out.hint(match work.owner {
+                let hint = match work.owner {
                     Some(_) => "Next: `harness team-run status` shows how it is going.".to_owned(),
                     None => format!(
                         "Next: claim it, or `harness work assign --work-id {} --owner NAME`.",
                         work.handle
                     ),
-                });
+                };
+                // An agent is woken, and must not poll.
+                if !context.has_envelope() {
+                    context.out.hint(hint);
+                }
                 return Ok(());
             }
             Self::Import { file, scope } => {

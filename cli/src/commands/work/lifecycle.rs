@@ -28,7 +28,7 @@ pub enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Hand your Work in for review.
+    /// Hand your Work in for review. The Host can hand in what a managed member has left.
     Submit(Submit),
 }
 
@@ -55,7 +55,7 @@ pub struct Submit {
 
 #[derive(Args)]
 pub struct Target {
-    /// Refuse if the Work is not at this version. An agent must give it.
+    /// Refuse if the Work is not at this version. An agent must give it, unless its turn is about that Work.
     #[arg(long, value_name = "V")]
     expected_version: Option<i64>,
     #[command(flatten)]

@@ -2,6 +2,7 @@
 
 mod action;
 mod author;
+pub mod check;
 mod checkout;
 mod lifecycle;
 mod read;

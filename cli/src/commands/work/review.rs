@@ -10,6 +10,7 @@ use harness_proto::{
 };
 
 use super::{
+    check::Check,
     checkout::Checkout,
     lifecycle::Target,
     read::{Which, settled},
@@ -34,6 +35,8 @@ pub enum Command {
         #[command(flatten)]
         which: Which,
     },
+    /// Run a Work's gates now, as Harness will. A submission of the same files reuses the verdicts.
+    Check(Check),
     /// Check a Work's candidate out, fetching it from the Team's Node if need be.
     Checkout(Checkout),
     /// Print the log of a gate's verdict.
@@ -96,6 +99,7 @@ impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         let client = context.client().await?;
         let work = match self {
+            Self::Check(check) => return check.run(context, &client).await,
             Self::Checkout(checkout) => return checkout.run(context, &client).await,
             Self::Diff { stat, which } => {
                 let (scope, work) = which.split(context);
@@ -165,7 +169,9 @@ pub async fn landed(client: &Client, accepted: &v1::Work, most_waits: u32) -> Re
 
 async fn wait_for_landing(context: &Context, client: &Client, accepted: &v1::Work) -> Result<()> {
     let handle = &accepted.handle;
-    context.out.hint(format!("{handle} is accepted, and is landing. Ctrl-C stops only the waiting."));
+    if !context.has_envelope() {
+        context.out.hint(format!("{handle} is accepted, and is landing. Ctrl-C stops only the waiting."));
+    }
     let reply =
         landed(client, accepted, if context.has_envelope() { AGENTS_WAITS } else { u32::MAX }).await?;
     let work = reply.work.unwrap_or_default();

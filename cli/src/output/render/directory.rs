@@ -30,7 +30,8 @@ pub fn team(team: &v1::Team) -> String {
             member.owned_paths.join(", "),
         ]
     });
-    format!("{facts}\n{}", table(["MEMBER", "ROLE", "PROVIDER", "MODEL", "PERMISSION", "PATHS"], rows))
+    let members = table(["MEMBER", "ROLE", "PROVIDER", "MODEL", "PERMISSION", "PATHS"], rows);
+    format!("{facts}\n{members}{}", super::section("Standing instructions", &team.instructions))
 }
 
 pub fn teams(teams: &[v1::Team]) -> String {

@@ -61,20 +61,28 @@ fn work_delivery(delivery: &v1::WorkDelivery) -> String {
     )
 }
 
+/// What a command in its Team can call it.
+fn name(message: &v1::Message) -> &str {
+    message.handle.as_ref().unwrap_or(&message.id)
+}
+
 pub fn message(message: &v1::Message) -> String {
-    let (id, kind) = (&message.id, word!(MessageKind, message.kind()));
+    let (id, kind) = (name(message), word!(MessageKind, message.kind()));
     let about = message.work.as_ref().map(|work| format!(" about {work}")).unwrap_or_default();
     let options = message.options.iter().map(|option| {
         let mark = if message.recommended.as_ref() == Some(option) { " (recommended)" } else { "" };
         quoted(&format!("Option{mark}: {option}"))
     });
     let unacknowledged = message.deliveries.iter().any(|copy| copy.state() == v1::DeliveryState::Delivered);
+    let team = if message.team.is_empty() { String::new() } else { format!(" --team {}", message.team) };
     let request = match (message.awaits_answer, message.needs_acknowledgement && unacknowledged) {
         _ if message.notice.is_some() => format!("{}\n", message.notice()),
         (true, _) => {
-            format!("{DIM}It awaits `harness member message reply --message-id {id} --body TEXT`.{DIM:#}\n")
+            format!(
+                "{DIM}It awaits `harness member message reply --message-id {id}{team} --body TEXT`.{DIM:#}\n"
+            )
         }
-        (_, true) => format!("{DIM}It awaits `harness member message ack --message-id {id}`.{DIM:#}\n"),
+        (_, true) => format!("{DIM}It awaits `harness member message ack --message-id {id}{team}`.{DIM:#}\n"),
         _ => String::new(),
     };
     let (from, to) = (&message.from, recipients(message));
@@ -85,7 +93,7 @@ pub fn message(message: &v1::Message) -> String {
 pub fn messages(messages: &[v1::Message]) -> String {
     let rows = messages.iter().map(|message| {
         [
-            message.id.clone(),
+            name(message).to_owned(),
             time(message.created_at),
             message.from.clone(),
             recipients(message),
@@ -104,7 +112,12 @@ pub fn sent(message: &v1::Message) -> String {
             message.deliveries.iter().filter(|copy| copy.route() == way).map(|c| &c.to).collect();
         (!names.is_empty()).then(|| format!("It is queued for {}: {}.\n", some_of(names, 10), route(way)))
     });
-    format!("Sent the {} {}.\n{}", word!(MessageKind, message.kind()), message.id, lines.collect::<String>())
+    format!(
+        "Sent the {} {}.\n{}",
+        word!(MessageKind, message.kind()),
+        name(message),
+        lines.collect::<String>()
+    )
 }
 
 pub fn route(route: v1::Route) -> &'static str {

@@ -5,7 +5,7 @@ use harness_proto::{
     v1,
 };
 
-use super::{ago, cost, indented, integration, requests, time, usage, word};
+use super::{ago, cost, indented, integration, requests, section, time, usage, word};
 use crate::output::{ALARM, BOLD, DIM, fields, table};
 
 pub fn run(run: &v1::Run) -> String {
@@ -20,6 +20,7 @@ pub fn run(run: &v1::Run) -> String {
         ("branch", run.integration.as_ref().map(integration).unwrap_or_default()),
         ("usage", usage(run.usage.unwrap_or_default())),
         ("budget", budget(run.budget.unwrap_or_default())),
+        ("attendance", attendance(run.settings.unwrap_or_default())),
         ("dashboard_url", run.dashboard_url().to_owned()),
     ]);
     let rows = run.members.iter().map(|member| {
@@ -45,7 +46,18 @@ pub fn run(run: &v1::Run) -> String {
     let asked =
         if run.requests.is_empty() { String::new() } else { format!("\n{}", requests(&run.requests)) };
     let troubles: String = failures.chain(warnings).collect();
-    format!("{facts}\n{}{asked}{}{troubles}", table(headings, rows), alerts(&run.alerts))
+    let (proposals, summary) = (proposals(&run.proposals), section("The Host's summary", &run.summary));
+    format!("{facts}\n{}{asked}{proposals}{}{troubles}{summary}", table(headings, rows), alerts(&run.alerts))
+}
+
+fn attendance(settings: v1::RunSettings) -> String {
+    let until = settings.until.map(|until| format!("no new Work after {}", time(Some(until))));
+    Vec::from_iter(settings.unattended().then(|| "unattended".to_owned()).into_iter().chain(until)).join(", ")
+}
+
+fn proposals(all: &[v1::ProposedWork]) -> String {
+    let rows = all.iter().map(|work| [work.handle.clone(), work.by.clone(), clip(&work.title, 100).into()]);
+    if all.is_empty() { String::new() } else { format!("\n{}", table(["PROPOSED", "BY", "TITLE"], rows)) }
 }
 
 fn counts(v1::WorkCounts { open, in_progress, blocked, review, done, cancelled }: v1::WorkCounts) -> String {

@@ -33,6 +33,17 @@ fn warnings(work: &v1::Work) -> String {
     section(&heading, &work.changed_tests.join("\n")) + unchecked
 }
 
+pub fn checked(checked: &v1::CheckWorkResponse) -> String {
+    let table = match gates(&checked.gates) {
+        none if none.is_empty() => format!("{} has no gates.\n", checked.work),
+        table => table,
+    };
+    let heading = "Changed tests (it will come back once for these, and then somebody else rules on them)";
+    table
+        + &section(heading, &checked.changed_tests.join("\n"))
+        + &section("The end of the log", &checked.log)
+}
+
 fn gates(gates: &[v1::Gate]) -> String {
     let rows = gates.iter().map(|gate| {
         let evidence = gate.evidence.map(|_| word!(Evidence, gate.evidence())).unwrap_or_default();
@@ -53,7 +64,10 @@ fn status(work: &v1::Work) -> String {
     if work.stage() == v1::Stage::Landing {
         return format!("{status}, accepted and landing");
     }
-    if work.ready || work.status() != v1::WorkStatus::Open {
+    if work.claim_mode() == v1::ClaimMode::Proposal && work.status() == v1::WorkStatus::Open {
+        return format!("{status}, proposed");
+    }
+    if work.ready || !matches!(work.status(), v1::WorkStatus::Open | v1::WorkStatus::Blocked) {
         return status;
     }
     format!("{status}, waiting for {}", some_of(unmet.map(|needed| &needed.handle), 3))
@@ -77,6 +91,7 @@ pub fn work(work: &v1::Work) -> String {
         ("pull request", work.pull_request().to_owned()),
         ("landed as", work.landed_revision().to_owned()),
         ("acceptance", if work.accept_when_green { "when green" } else { "" }.to_owned()),
+        ("plan", if work.plan_first { "first" } else { "" }.to_owned()),
         ("usage", work.usage.filter(|used| used.turns > 0).map(usage).unwrap_or_default()),
         ("delegated in", work.request_id().to_owned()),
         ("copy of", work.source_work_id().to_owned()),
@@ -92,7 +107,11 @@ pub fn work(work: &v1::Work) -> String {
         ("Artifacts (claimed)", &work.artifact_refs.join("\n")),
         ("Checks (claimed)", &work.check_refs.join("\n")),
     ];
-    let sections: String = sections.iter().map(|(heading, body)| section(heading, body)).collect();
+    let earlier = (1..)
+        .zip(&work.earlier_summaries)
+        .map(|(number, text): (u32, _)| section(&format!("Earlier attempt {number}"), text));
+    let sections: String =
+        sections.iter().map(|(heading, body)| section(heading, body)).chain(earlier).collect();
     let gates = if work.gates.is_empty() { String::new() } else { format!("\n{}", gates(&work.gates)) };
     let (handle, title, warnings) = (&work.handle, one_line(&work.title), warnings(work));
     format!("{BOLD}{handle}  {title}{BOLD:#}\n{facts}{gates}{warnings}{sections}")

@@ -79,6 +79,9 @@ fn report(work: &v1::Work) -> Markup {
             (prose(&work.result_summary))
             (list("Artifacts", &work.artifact_refs))
             (list("Checks that it says it ran", &work.check_refs))
+            @for (number, summary) in (1..).zip(&work.earlier_summaries) {
+                details { summary { "Earlier attempt " (number) } (prose(summary)) }
+            }
         }
     }
 }

@@ -28,6 +28,7 @@ pub fn message(team: &Team, message: Message) -> v1::Message {
     let origin = message.origin.as_ref();
     v1::Message {
         id: message.id.to_string(),
+        handle: Some(message.handle().to_string()),
         from: origin.map_or_else(|| message.sender.name.to_string(), |origin| origin.from.to_string()),
         request_id: origin.and_then(|origin| origin.request).map(|id| id.to_string()),
         notice: origin.map(|origin| origin.notice.clone()),

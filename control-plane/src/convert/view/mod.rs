@@ -11,7 +11,7 @@ pub use self::{
     across::{insight, notifier, party, personal_message, request, request_briefly},
     mail::{alert, inbox, message},
     run::{counts, dashboard_url, run, run_summary},
-    work::{integration, work},
+    work::{gate, integration, work},
 };
 use crate::{
     domain::{
@@ -82,6 +82,7 @@ pub fn team(team: &Team) -> v1::Team {
         permission: v1::Permission::from(team.permission).into(),
         archived: team.archived,
         fresh_sessions: team.fresh_sessions,
+        instructions: team.instructions.clone(),
         delegation_allowed_with: Vec::new(),
         open_run_id: team.open_run().map(|run| run.to_string()),
     }

@@ -1,6 +1,6 @@
 //! A run, and each member's part in it.
 
-use harness_proto::{ids::RunId, text::some_of, v1};
+use harness_proto::{Gate, ids::RunId, text::some_of, v1};
 
 use super::usage;
 use crate::domain::{
@@ -15,11 +15,25 @@ use crate::domain::{
 /// Without its alerts and its integration branch.
 pub fn run(team: &Team, node: &Node, run: Run, works: Counts, members: &[MemberRun]) -> v1::Run {
     let pause_reason = run.pause_reason.filter(|_| run.status == run::Status::Paused);
+    let is_latest = team.latest_run == Some(run.id);
     v1::Run {
         id: run.id.to_string(),
         team: team.name.to_string(),
         team_id: team.id.to_string(),
         objective: run.objective,
+        summary: run.summary,
+        settings: Some(v1::RunSettings {
+            accept_when_green: Some(is_latest && team.accepts_green_work()),
+            unattended: Some(run.unattended),
+            until: run.until.map(Into::into),
+        }),
+        checks: team
+            .run_checks
+            .iter()
+            .filter(|_| is_latest)
+            .filter_map(Gate::command)
+            .map(str::to_owned)
+            .collect(),
         status: v1::RunStatus::from(run.status).into(),
         members: members.iter().map(|member| member_run(team, member, node)).collect(),
         usage: Some(usage(members.iter().map(|member| member.usage).sum())),

@@ -1,6 +1,6 @@
 //! A Work with its gates, and the branch that it lands on.
 
-use harness_proto::v1;
+use harness_proto::{report_form, v1};
 
 use super::usage;
 use crate::domain::{
@@ -10,7 +10,6 @@ use crate::domain::{
     work::{
         Status, Work,
         assessment::{Assessment, Verdict},
-        report_form,
     },
 };
 
@@ -20,6 +19,8 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
         handle: link.handle.to_string(),
         status: v1::WorkStatus::from(link.status).into(),
     });
+    let is_accepted_by_run =
+        team.accepts_green_work() && !work.terms.needs_acceptance && team.latest_run == Some(work.run);
     v1::Work {
         id: work.id.to_string(),
         handle: work.handle.to_string(),
@@ -32,7 +33,9 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
         changed_tests: work.assessment.changed_tests(),
         tests_ruled_by: work.assessment.tests_ruled_by.clone(),
         unchecked: work.is_submitted() && work.has_commit(team) && work.assessment.is_unchecked(),
-        accept_when_green: work.terms.pre_accepted_by.is_some(),
+        accept_when_green: work.terms.pre_accepted_by.is_some() || is_accepted_by_run,
+        plan_first: work.terms.plan_first,
+        earlier_summaries: work.submission.earlier_summaries.clone(),
         stage: (work.status() == Status::Review).then(|| v1::Stage::from(work.assessment.stage).into()),
         priority: v1::Priority::from(work.terms.priority).into(),
         claim_mode: v1::ClaimMode::from(work.terms.claim_mode).into(),
@@ -71,7 +74,7 @@ fn gates(team: &Team, work: &Work) -> Vec<v1::Gate> {
     work.gates(team, team.landing().is_some()).into_iter().map(last_verdict).map(gate).collect()
 }
 
-fn gate(assessment: &Assessment, verdict: Verdict) -> v1::Gate {
+pub fn gate(assessment: &Assessment, verdict: Verdict) -> v1::Gate {
     let status = if verdict.is_skipped() { v1::GateStatus::Skipped } else { verdict.status.into() };
     let evidence =
         if assessment.is_verified(&verdict) { v1::Evidence::Verified } else { v1::Evidence::Claimed };

@@ -15,7 +15,8 @@ use crate::domain::{
 /// The alerts that hold while `work` is as it is, one for each recipient.
 pub fn of_work(team: &Team, work: &Work) -> Vec<Alert> {
     let mut alert = match &work.state {
-        State::Blocked(owner) => {
+        // What is blocked on other Work resumes by itself.
+        State::Blocked(owner) if work.is_ready() => {
             let text = format!("{}'s {} is blocked.", owner.name, work.handle);
             Alert::new(Kind::Blocked, judges(team, owner.id), work.id.0, text)
                 .quoting("the board", &work.reason)
@@ -36,6 +37,17 @@ fn of_submission(team: &Team, work: &Work, owner: &Holder) -> Option<Alert> {
         assessment.unclear().filter(|verdict| verdict.status != GateStatus::Pending).map(Verdict::line);
     let stuck: Vec<String> = assessment.trouble.clone().into_iter().chain(stuck).collect();
     if !stuck.is_empty() {
+        let has_strayed = assessment.with(GateStatus::Failed).all(|verdict| verdict.gate == Gate::OwnedPaths)
+            && assessment.with(GateStatus::Failed).next().is_some();
+        if has_strayed {
+            let text =
+                format!("{name}'s {handle} changes files outside its paths. Allow that, or request changes.");
+            let quote = format!("{}\n\n{summary}", stuck.join("\n"));
+            return Some(
+                alert(Kind::GateTrouble, judges(team, owner.id), text)
+                    .quoting(format!("its gates, and {name}"), quote),
+            );
+        }
         let text = match assessment.returns {
             returns if returns >= team.bounds.returns => {
                 format!("{name}'s {handle} cannot go on, and has been returned {returns} times already.")

@@ -1,6 +1,7 @@
 //! How one delivery reads in a prompt.
 
-use super::quoted;
+use harness_proto::text::quoted;
+
 use crate::domain::{
     alert,
     delivery::{Class, DeliveryContent, Kind, Reminder},
@@ -10,6 +11,11 @@ use crate::domain::{
 
 /// Other parties' words in it are cut to `most_bytes`.
 pub fn tell(team: &Team, item: &DeliveryContent, most_bytes: usize) -> String {
+    tell_with(team, item, most_bytes, "")
+}
+
+/// The same, with `more` between an alert and what to do about it.
+pub fn tell_with(team: &Team, item: &DeliveryContent, most_bytes: usize, more: &str) -> String {
     let quote = |attribution: &str| match &*item.quote {
         "" => "\n".to_owned(),
         words => format!(" {attribution}:\n{}", quoted(words, most_bytes)),
@@ -19,7 +25,7 @@ pub fn tell(team: &Team, item: &DeliveryContent, most_bytes: usize) -> String {
         Class::Work(kind) => change(item, kind) + &quote("They wrote"),
         Class::Alert(kind) => {
             let (quote, advice) = (quote(&format!("From {}", item.sender)), advice(item, kind));
-            format!("Alert: {}{quote}{}", item.text, advice.unwrap_or_default())
+            format!("Alert: {}{quote}{more}{}", item.text, advice.unwrap_or_default())
         }
         Class::Mail(_) => item.message.iter().map(|message| mail(team, item, message, most_bytes)).collect(),
     }
@@ -31,14 +37,10 @@ fn change(item: &DeliveryContent, kind: Kind) -> String {
         Kind::Assigned => format!("{from} assigned {handle} to you."),
         Kind::Resumed => format!("{from} resumed {handle}."),
         Kind::ChangesRequested => format!("{from} requested changes to {handle}."),
-        Kind::Returned => {
-            format!(
-                "Harness returned {handle} to you: it did not pass its gates, changes tests, or could not land."
-            )
-        }
+        Kind::Returned => format!("Harness returned {handle} to you."),
         Kind::Rebound => format!("{from} moved {handle} to you, with whatever is already on its branch."),
         Kind::Blocked => format!("{from} blocked {handle}."),
-        Kind::Updated => format!("{from} edited {handle}; reread it."),
+        Kind::Updated => format!("{from} edited {handle}."),
         Kind::Accepted => format!("{from} accepted {handle}."),
         Kind::Reassigned => format!("{from} gave {handle} to another member; it is no longer yours."),
         Kind::Released => format!("{from} released {handle}; it is no longer yours."),
@@ -46,26 +48,40 @@ fn change(item: &DeliveryContent, kind: Kind) -> String {
     }
 }
 
+/// What to do about an alert, in whole commands.
 fn advice(item: &DeliveryContent, kind: alert::Kind) -> Option<String> {
+    if kind == alert::Kind::BoardFinished {
+        return Some("To complete it: `harness team-run complete --summary TEXT`.\n".to_owned());
+    }
     let work = item.work?;
+    let (handle, it) = (work.handle, format!("{} --expected-version {}", work.handle, work.version));
+    let changes = format!("`harness work request-changes {it} --reason TEXT`");
+    let give_up = format!("`harness work rebind {it} --owner NAME`, or `harness work cancel {it}`");
     let choices = match kind {
-        alert::Kind::Review => "Read `work diff`, then accept it or request changes",
+        alert::Kind::Review => format!("`harness work accept {it}`, or {changes}"),
         alert::Kind::ReviewRequested => {
-            "Read `work diff`, or run it from `work checkout`. Then `work review --approve`, or `--reject --reason R`"
+            format!(
+                "`harness work review {it} --approve`, or `harness work review {it} --reject --reason TEXT`"
+            )
         }
-        alert::Kind::GateTrouble => {
-            "Read `work log`. Then `work rerun`, request changes, rebind it, or `work waive --gate G --reason R`"
-        }
+        alert::Kind::GateTrouble => format!(
+            "`harness work log {handle}` has more. Then {changes}, `harness work rerun {it}`, \
+             `harness work waive {it} --gate GATE --reason TEXT`, {give_up}"
+        ),
         alert::Kind::Merge => return None,
-        alert::Kind::Blocked => "Answer with `work resume --reason`, or rebind or cancel it",
-        alert::Kind::DependencyCancelled => "Drop the dependency with `work depend --remove`, or cancel it",
-        _ => "Send its owner what it lacks, or rebind or cancel it",
+        alert::Kind::Blocked => format!("`harness work resume {it} --reason ANSWER`, {give_up}"),
+        alert::Kind::DependencyCancelled => {
+            format!("`harness work depend {handle} --remove W`, or `harness work cancel {it}`")
+        }
+        _ => format!(
+            "If its files are finished, `harness work submit {it} --result-summary TEXT`. If not, write to its owner, {give_up}"
+        ),
     };
-    Some(format!("{choices}: `--work-id {} --expected-version {}`.\n", work.handle, work.version))
+    Some(format!("Next: {choices}.\n"))
 }
 
 fn mail(team: &Team, item: &DeliveryContent, message: &Message, most_bytes: usize) -> String {
-    let (id, content) = (message.id, &message.content);
+    let (id, content) = (message.handle(), &message.content);
     if let Some(mark) = &message.origin {
         let position = if mark.from.person.is_some() { "a person" } else { "an agent" };
         let about = message.work.map(|work| format!(", about {}", work.handle)).unwrap_or_default();
@@ -85,7 +101,7 @@ fn mail(team: &Team, item: &DeliveryContent, message: &Message, most_bytes: usiz
     let mut facts = vec![message.kind.to_string()];
     facts.extend(message.work.map(|work| format!("about {}", work.handle)));
     facts.extend(content.desired_response.map(|desired| format!("wants {desired}")));
-    facts.extend(message.causation.map(|cause| format!("in reply to {cause}")));
+    facts.extend(message.causation.map(|_| "a reply".to_owned()));
     let heading = if item.delivery.reminder == Reminder::Due { "Reminder of message" } else { "Message" };
 
     let options = content.options.iter().map(|option| {
@@ -96,12 +112,15 @@ fn mail(team: &Team, item: &DeliveryContent, message: &Message, most_bytes: usiz
     });
     let words = content.body.trim_end().to_owned() + &options.collect::<String>();
     let quote = quoted(&words, most_bytes);
-    let rest = quote
-        .ends_with(super::CUT_SHORT)
-        .then(|| format!("`member message show --message-id {id}` has all of it.\n"));
+    let rest = super::is_cut(&quote)
+        .then(|| format!("`harness member message show --message-id {id}` has all of it.\n"));
     let request = match (item.delivery.awaited, item.delivery.lasts) {
-        (true, _) => format!("They are waiting for `member message reply --message-id {id} --body …`.\n"),
-        (_, true) => format!("Acknowledge it with `member message ack --message-id {id}`.\n"),
+        (true, _) => {
+            format!(
+                "They are waiting for `harness member message reply --message-id {id} --body TEXT`. Your final text is no reply.\n"
+            )
+        }
+        (_, true) => format!("Acknowledge it with `harness member message ack --message-id {id}`.\n"),
         _ => String::new(),
     };
     let (sender, facts) = (&message.sender.name, facts.join(", "));

@@ -19,6 +19,7 @@ use crate::domain::{
 
 /// What one turn is asked to carry. The rest waits for the next, or for the inbox.
 const MOST_DELIVERIES: usize = 400;
+const MOST_OWED: usize = 10;
 
 pub enum Verdict {
     Rest,
@@ -36,8 +37,10 @@ struct Own<'a> {
     work: Subject,
     /// The delivery that is yet to hand it over.
     handover: Option<&'a Delivery>,
-    /// It is in progress, or has been handed over. Otherwise the member gave it to itself, and has not started.
+    /// It has been begun or handed over. Otherwise the member gave it to itself, and has not started.
     pursued: bool,
+    /// It made way for other Work while it waited for an answer.
+    set_aside: bool,
     /// The member has asked something about it, and needs the answer.
     unanswered: bool,
 }
@@ -52,11 +55,11 @@ pub fn next(
     looping: bool,
 ) -> (Verdict, bool) {
     let history = &state.history;
-    let own = choose(situation, member.id, state).filter(|own| own.pursued || history.cleared);
+    let (own, offer) = choose(situation, member.id, state, offer);
     let handover = own.and_then(|own| own.handover);
-    let offer = offer.filter(|_| own.is_none() && state.works.iter().all(|work| !work.in_progress));
-    let news: Vec<&Delivery> =
-        situation.inbox(member.id).filter(|d| d.is_to_push() && !d.gives_work()).collect();
+    let for_it = || situation.deliveries.iter().filter(|delivery| delivery.to == member.id);
+    let news: Vec<&Delivery> = for_it().filter(|d| d.is_to_push() && !d.gives_work()).collect();
+    let brings_back = own.is_some_and(|own| own.set_aside && !own.unanswered);
     let wakes = |d: &Delivery| d.wakes == Wakes::Always || (d.wakes == Wakes::UnlessLooping && !looping);
     let loudest = news.iter().map(|delivery| delivery.wakes).max().unwrap_or(Wakes::Never);
     let muted = looping && loudest == Wakes::UnlessLooping;
@@ -69,7 +72,7 @@ pub fn next(
         _ if loudest == Wakes::Always => Cause::News,
         _ if loudest == Wakes::UnlessLooping && !looping => Cause::Mail,
         _ if offer.is_some() => Cause::Offer,
-        _ if unfinished && (history.cleared || fault == Some(Fault::Limit)) => Cause::Cleared,
+        _ if unfinished && (history.cleared || brings_back || fault == Some(Fault::Limit)) => Cause::Cleared,
         Some(Outcome::Failed) if unfinished => Cause::Retry,
         Some(Outcome::Lost) if unfinished => Cause::Recovery,
         _ if has_work && member.driver() == Driver::HostDriven => Cause::Continuation,
@@ -125,46 +128,77 @@ pub fn next(
         cause,
         work,
         offered: offer.is_some(),
+        sets_aside: in_progress(state).filter(|id| work.is_some_and(|work| work.id != *id)),
+        brings_back,
         unanswered,
         deliveries,
         has_more,
+        owed: for_it().filter(|d| d.is_owed() && !d.is_to_push()).take(MOST_OWED).map(|d| d.id).collect(),
     };
     (Verdict::Start(plan, after), muted)
 }
 
-/// Work is handed over only when it is ready and its owner is free, or already on it.
-fn choose<'a>(situation: &'a Situation, member: MembershipId, state: &MemberState) -> Option<Own<'a>> {
+fn in_progress(state: &MemberState) -> Option<WorkId> {
+    state.works.iter().find(|candidate| candidate.in_progress).map(|candidate| candidate.work.id)
+}
+
+/// For a member whose turn waits for an answer: whether its next would be about other Work.
+pub fn has_other_work(
+    situation: &Situation,
+    member: MembershipId,
+    state: &MemberState,
+    offer: Option<Subject>,
+) -> bool {
+    let is_held_up = in_progress(state).is_some_and(|work| situation.awaits_answer(member, work));
+    let (own, offer) = choose(situation, member, state, offer);
+    is_held_up && (offer.is_some() || own.is_some_and(|own| own.pursued && !own.unanswered))
+}
+
+/// The member's own Work that a turn would be about, or else the offer. Work in progress comes first, unless it waits
+/// for an answer.
+fn choose<'a>(
+    situation: &'a Situation,
+    member: MembershipId,
+    state: &MemberState,
+    offer: Option<Subject>,
+) -> (Option<Own<'a>>, Option<Subject>) {
     let handovers: HashMap<Uuid, &Delivery> =
         situation.inbox(member).filter(|d| d.gives_work()).map(|d| (d.topic, d)).collect();
     let held: HashSet<WorkId> = situation.questions(member).filter_map(|asked| asked.holds).collect();
-    let busy = state.works.iter().any(|candidate| candidate.in_progress);
+    let busy = in_progress(state).is_some_and(|work| !situation.awaits_answer(member, work));
     let open_to_it =
-        state.works.iter().filter(|candidate| candidate.in_progress == busy && !candidate.occupied);
-    let ranked = open_to_it.map(|candidate| {
+        state.works.iter().filter(|candidate| (candidate.in_progress || !busy) && !candidate.occupied);
+    let ranked = open_to_it.filter_map(|candidate| {
         let handed = handovers.get(&candidate.work.id.0).copied();
         let own = Own {
             work: candidate.work,
             handover: handed.filter(|delivery| delivery.state == State::Queued),
-            pursued: busy || handed.is_some(),
+            pursued: candidate.in_progress || candidate.begun || handed.is_some(),
+            set_aside: candidate.begun && !candidate.in_progress && handed.is_none(),
             unanswered: held.contains(&candidate.work.id)
                 || situation.linked_wait(member, candidate.work.id).is_some(),
         };
-        let sent_back = handed.is_some_and(|d| {
-            matches!(d.class, Class::Work(Kind::Resumed | Kind::ChangesRequested | Kind::Returned))
-        });
-        (
-            (
-                own.handover.is_some(),
-                own.pursued,
-                !own.unanswered,
-                sent_back,
-                candidate.priority,
-                Reverse(own.work.handle),
-            ),
-            own,
-        )
+        let is_new =
+            !candidate.in_progress && !candidate.begun && handed.is_none_or(|_| own.handover.is_some());
+        let comes_back = own.set_aside
+            || handed.is_some_and(|d| {
+                matches!(d.class, Class::Work(Kind::Resumed | Kind::ChangesRequested | Kind::Returned))
+            });
+        let waits = own.unanswered || situation.is_given_up(own.work.id);
+        let is_due = own.handover.is_some() || (own.set_aside && !waits);
+        let rank = (is_due, own.pursued, !waits, candidate.in_progress, comes_back, candidate.priority);
+        (!(is_new && situation.closing)).then_some(((rank, Reverse(own.work.handle)), own))
     });
-    ranked.max_by_key(|(rank, _)| *rank).map(|(_, own)| own)
+    let own = ranked
+        .max_by_key(|(rank, _)| *rank)
+        .map(|(_, own)| own)
+        .filter(|own| own.pursued || state.history.cleared);
+    let is_free =
+        !busy && own.is_none_or(|own| own.handover.is_none() && situation.awaits_answer(member, own.work.id));
+    match offer.filter(|_| is_free) {
+        Some(offer) => (None, Some(offer)),
+        None => (own, None),
+    }
 }
 
 /// Alerts, then whatever comes from those who have something urgent, then the rest. Each sender's order is kept.
@@ -205,8 +239,8 @@ fn give_up_retrying(team: &Team, member: &Member, history: &History, failing: &F
 
 fn no_progress(team: &Team, member: &Member, work: Subject) -> Alert {
     let text = format!(
-        "{} has had {} more turns on {} without changing it or committing, and gets no more.",
-        member.name, team.bounds.continuations, work.handle
+        "{} has neither finished {} nor got any further with it when asked, and gets no more turns for it.",
+        member.name, work.handle
     );
     Alert {
         work: Some(work),

@@ -37,11 +37,13 @@ pub struct History {
     pub wait: Option<String>,
     /// The event with which the Host interrupted it. Only what comes after that wakes it.
     pub held: Option<Seq>,
+    /// Why its last turn did not finish its Work, as its next prompt says it.
+    pub missing: Option<String>,
     pub continued: Option<Continued>,
     pub failing: Option<Failing>,
 }
 
-/// How often a continuation has been due for a Work at one version, without a commit. The time after the last one
+/// How often a continuation has been due for a Work at one version, with no file changed. The time after the last one
 /// that is allowed, the Host is alerted instead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Continued {

@@ -145,7 +145,13 @@ impl World {
             match work.owner() {
                 _ if !work.is_ready() || !matches!(work.status(), Status::Open | Status::InProgress) => {}
                 Some(owner) => {
-                    let candidate = Candidate { work: subject, in_progress, priority, occupied: false };
+                    let candidate = Candidate {
+                        work: subject,
+                        in_progress,
+                        begun: work.binding.is_some(),
+                        priority,
+                        occupied: false,
+                    };
                     self.run.members.entry(owner.id).and_modify(|state| state.works.push(candidate));
                     let busy =
                         self.team.members.iter_mut().find(|member| member.id == owner.id && in_progress);
@@ -186,11 +192,22 @@ impl World {
             self.post(alert.deliveries(self.team.seq).collect());
         }
         for plan in decision.turns {
+            for work in &mut self.works {
+                let change = match plan.work {
+                    _ if plan.sets_aside == Some(work.id) => work::waiting::set_aside(&self.team, work),
+                    Some(own) if plan.brings_back && own.id == work.id => {
+                        work::waiting::bring_back(&self.team, work)
+                    }
+                    _ => continue,
+                };
+                *work = change.expect("a plan that does not fit its Work").work;
+            }
             let state = self.state(plan.member);
             assert!(state.turn.is_none(), "a second turn at once");
             state.turn = Some(OpenTurn {
                 started: true,
                 standing_still: false,
+                asking: false,
                 offered: plan.work.filter(|_| plan.offered).map(|work| work.id),
             });
             state.usage.turns += 1;

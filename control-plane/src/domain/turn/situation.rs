@@ -9,8 +9,9 @@ use harness_proto::{
 
 use super::History;
 use crate::domain::{
+    alert::Kind,
     budget::{Budget, Usage},
-    delivery::Delivery,
+    delivery::{Class, Delivery},
     event::Subject,
     session::Hold,
     team::{Member, Team},
@@ -20,6 +21,10 @@ use crate::domain::{
 #[derive(Clone, Debug, Default)]
 pub struct Situation {
     pub paused: bool,
+    /// No person will answer.
+    pub unattended: bool,
+    /// The time has come after which no new Work starts.
+    pub closing: bool,
     pub budget: Budget,
     /// The Host and the owners have heard that the budget is nearly used up.
     pub warned: bool,
@@ -27,12 +32,15 @@ pub struct Situation {
     pub draining: bool,
     /// The Node is checking or landing Work, or bringing the base in.
     pub node_is_busy: bool,
+    /// It has a job for some Work, if only to watch GitHub.
+    pub has_jobs: bool,
     /// A CI runner holds a lease.
     pub runner_is_busy: bool,
     /// The base has yet to be brought in for this run, so Work would start without it.
     pub opening: bool,
     /// Since the Team's last event.
     pub quiet_for: Duration,
+    /// Proposals do not count.
     pub has_unfinished_work: bool,
     pub has_finished_work: bool,
     /// The managed members, those that have left included.
@@ -61,6 +69,8 @@ pub struct MemberState {
     pub turn: Option<OpenTurn>,
     /// Its Work that is in progress, or open and ready.
     pub works: Vec<Candidate>,
+    /// Its Work that is blocked, and not on other Work.
+    pub blocked: Vec<Subject>,
     pub usage: Usage,
 }
 
@@ -69,6 +79,8 @@ pub struct OpenTurn {
     pub started: bool,
     /// Its provider has gone silent, or is waiting for an answer.
     pub standing_still: bool,
+    /// It is waiting for an answer, and has not been asked to stop.
+    pub asking: bool,
     /// The Work that it offers, until its member claims something.
     pub offered: Option<WorkId>,
 }
@@ -77,6 +89,8 @@ pub struct OpenTurn {
 pub struct Candidate {
     pub work: Subject,
     pub in_progress: bool,
+    /// This member has started it, now or before.
+    pub begun: bool,
     pub priority: Priority,
     /// Another member's turn is still being stopped on it.
     pub occupied: bool,
@@ -114,6 +128,21 @@ impl Situation {
         self.members.get(&member).is_some_and(|state| state.history.wait.is_some())
             || self.question_about(member, work).is_some()
             || self.linked_wait(member, work).is_some()
+            || self.is_given_up(work)
+    }
+
+    /// Whether `work` itself waits for somebody's word, so that its member can get on with other Work.
+    pub fn awaits_answer(&self, member: MembershipId, work: WorkId) -> bool {
+        self.question_about(member, work).is_some()
+            || self.is_given_up(work)
+            || self.linked_waits.iter().any(|wait| wait.member == member && wait.work == Some(work))
+    }
+
+    /// Whether its continuations are used up, and somebody has been asked what is to become of it.
+    pub fn is_given_up(&self, work: WorkId) -> bool {
+        let is_about_it =
+            |alert: &&Delivery| alert.class == Class::Alert(Kind::NoProgress) && alert.topic == work.0;
+        self.deliveries.iter().filter(is_about_it).any(Delivery::is_outstanding)
     }
 
     pub fn linked_wait(&self, member: MembershipId, work: WorkId) -> Option<&LinkedWait> {
@@ -130,7 +159,10 @@ impl Situation {
         let open_to_it = self.shared.iter().filter(|shared| {
             let is_for_it =
                 if shared.roles.is_empty() { !stands_aside } else { suits(&shared.roles, member) };
-            is_for_it && !shared.declined_by.contains(&member.id) && !on_offer.contains(&shared.work.id)
+            is_for_it
+                && !self.closing
+                && !shared.declined_by.contains(&member.id)
+                && !on_offer.contains(&shared.work.id)
         });
         let best = open_to_it.max_by_key(|shared| (shared.priority, std::cmp::Reverse(shared.work.handle)));
         best.map(|shared| shared.work)

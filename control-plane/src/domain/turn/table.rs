@@ -60,8 +60,13 @@ impl Given {
     }
 
     fn owns(&mut self, number: i64, in_progress: bool) -> &mut Self {
-        let candidate =
-            Candidate { work: work(number), in_progress, priority: Priority::Normal, occupied: false };
+        let candidate = Candidate {
+            work: work(number),
+            in_progress,
+            begun: in_progress,
+            priority: Priority::Normal,
+            occupied: false,
+        };
         self.state("dev").works.push(candidate);
         self
     }
@@ -114,8 +119,31 @@ impl Given {
         self.state(name).turn = Some(OpenTurn {
             started: true,
             standing_still: false,
+            asking: false,
             offered: offered.map(|number| work(number).id),
         });
+        self
+    }
+
+    /// dev has asked the owner about its Work.
+    fn asked_about(&mut self, number: i64) -> &mut Self {
+        self.mail("dev", "owner", message::Kind::Question).holds = Some(work(number).id);
+        self
+    }
+
+    fn set_aside(&mut self, number: i64) -> &mut Self {
+        self.owns(number, false).state("dev").works.last_mut().unwrap().begun = true;
+        self
+    }
+
+    fn asking(&mut self) -> &mut Self {
+        let turn = self.owns(1, true).asked_about(1).in_turn("dev", None).state("dev").turn.as_mut().unwrap();
+        (turn.standing_still, turn.asking) = (true, true);
+        self
+    }
+
+    fn unattended(&mut self) -> &mut Self {
+        self.run.unattended = true;
         self
     }
 
@@ -167,7 +195,13 @@ impl Given {
             } else {
                 format!(" +{}", plan.deliveries.len())
             };
-            format!("{}: {}{work}{carried}", name(&plan.member), plan.cause)
+            let notes = [
+                (plan.sets_aside.is_some(), ", setting aside"),
+                (plan.brings_back, ", back"),
+                (!plan.owed.is_empty(), ", owing"),
+            ];
+            let notes: String = notes.iter().filter(|(holds, _)| *holds).map(|(_, note)| *note).collect();
+            format!("{}: {}{work}{carried}{notes}", name(&plan.member), plan.cause)
         });
         let retry = decision.retry_in.map(|delay| format!("retry in {}s", delay.as_secs()));
         let reminded = decision.reminded.iter().map(|delivery| format!("reminder {}", delivery.reminder));
@@ -179,6 +213,7 @@ impl Given {
         });
         let lapsed = decision.lapsed.iter().map(|(kind, _)| format!("{kind} is over"));
         turns
+            .chain(decision.interrupts.iter().map(|id| format!("interrupt {}", name(id))))
             .chain(retry)
             .chain(lapsed)
             .chain(reminded)
@@ -228,7 +263,7 @@ fn everything_that_is_waiting_goes_into_one_turn() {
         "a person's note": g.mail("owner", "dev", Note) => "dev: news +1",
         "progress, for the Host": g.mail("dev", "lead", Progress) => "",
         "an alert": g.post("lead", Class::Alert(alert::Kind::Review), Wakes::Always, true) => "lead: news +1",
-        "mail that it has pulled": g.mail("qa", "dev", Question).state = State::Delivered => "",
+        "mail that it has pulled": g.mail("qa", "dev", Handoff).state = State::Delivered => "",
         "mail that may have arrived": g.mail("qa", "dev", Question).state = State::Uncertain => "",
         "all at once": {
             g.mail("qa", "dev", Note);
@@ -254,14 +289,13 @@ fn shared_work_is_offered_to_one_member_at_a_time_and_once_to_each() {
 }
 
 #[test]
-fn a_member_is_asked_to_carry_on_three_times_unless_it_is_waiting() {
+fn a_member_is_asked_to_carry_on_once_unless_it_is_waiting() {
     table! { g;
         "Work in progress": g.owns(1, true) => "dev: continuation W1",
         "handed over and not started": g.owns(1, false).told(Kind::Assigned, 1).state = State::Delivered => "dev: continuation W1",
-        "the third time": g.continued(2, 1) => "dev: continuation W1",
-        "the fourth": g.continued(3, 1) => "no_progress to lead",
-        "after that": g.continued(4, 1) => "",
-        "the Work has changed since": g.continued(4, 0) => "dev: continuation W1",
+        "the second time": g.continued(1, 1) => "no_progress to lead",
+        "after that": g.continued(2, 1) => "",
+        "the Work has changed since": g.continued(2, 0) => "dev: continuation W1",
         "a wait": g.owns(1, true).history().wait = Some("CI".to_owned()) => "",
         "a plan that is not answered": g.owns(1, true).mail("dev", "owner", message::Kind::Question).holds = Some(work(1).id) => "",
         "a question about other Work": g.owns(1, true).mail("dev", "owner", message::Kind::Question).holds = Some(work(2).id) => "dev: continuation W1",
@@ -269,6 +303,67 @@ fn a_member_is_asked_to_carry_on_three_times_unless_it_is_waiting() {
             g.assigned(1).assigned(2).run.deliveries.iter_mut().for_each(|handed| handed.state = State::Delivered);
             g.mail("dev", "owner", message::Kind::Question).holds = Some(work(1).id);
         } => "dev: continuation W2",
+    }
+}
+
+#[test]
+fn work_that_waits_for_an_answer_makes_way_and_comes_back_with_it() {
+    table! { g;
+        "there is nothing else": g.owns(1, true).asked_about(1) => "",
+        "its own next Work": g.owns(1, true).asked_about(1).assigned(2) => "dev: delivery W2 +1, setting aside",
+        "shared Work": g.owns(1, true).asked_about(1).shares(2) => "dev: offer W2, setting aside",
+        "a wait for nobody's word": { g.owns(1, true).history().wait = Some("CI".to_owned()); g.assigned(2); } => "",
+        "it has no answer yet": g.set_aside(1).asked_about(1) => "",
+        "another Work meanwhile": g.set_aside(1).asked_about(1).shares(2) => "dev: offer W2",
+        "the answer has come": g.set_aside(1).assigned(2) => "dev: cleared W1, back",
+        "while it is busy": g.set_aside(1).owns(2, true) => "dev: continuation W2",
+        "its provider waits in the turn": g.asking() => "",
+        "and there is other Work": g.asking().assigned(2) => "interrupt dev",
+    }
+}
+
+#[test]
+fn no_new_work_starts_after_the_runs_time() {
+    table! { g;
+        "shared Work": { g.shares(1); g.run.closing = true; } => "stall to lead",
+        "an assignment": g.assigned(1).run.closing = true => "stall to lead",
+        "Work in progress": g.owns(1, true).run.closing = true => "dev: continuation W1",
+        "Work that comes back": { g.set_aside(1).told(Kind::Returned, 1); g.run.closing = true; } => "dev: delivery W1 +1",
+    }
+}
+
+#[test]
+fn an_unattended_run_says_at_once_that_nothing_more_can_happen() {
+    table! { g;
+        "to a managed Host first": g.unattended().owns(1, true).asked_about(1) => "stall to lead",
+        "then to the owner": g.unattended().quiet(0, Told::Host).asking() => "stall to owner",
+        "somebody is in a turn": g.unattended().in_turn("dev", None) => "",
+        "a turn is due": g.unattended().assigned(1).may_start = false => "",
+        "a check is running": g.unattended().run.node_is_busy = true => "",
+        "GitHub is watched": g.unattended().run.has_jobs = true => "",
+        "a limit will reset": g.unattended().quiet(60, Told::Nobody).faulted(Fault::Limit, None, 0) => "retry in 60s",
+    }
+}
+
+#[test]
+fn a_turn_that_ends_owing_a_reply_is_followed_by_another_at_once() {
+    use message::Kind::Question;
+    table! { g;
+        "it has read the question": g.mail("owner", "dev", Question).state = State::Delivered => "reminder due",
+        "it has only acknowledged it": g.mail("owner", "dev", Question).state = State::Acknowledged => "reminder due",
+        "the reminder": {
+            let question = g.mail("owner", "dev", Question);
+            (question.state, question.reminder) = (State::Acknowledged, Reminder::Due);
+        } => "dev: news +1",
+        "that is done once": {
+            let question = g.mail("owner", "dev", Question);
+            (question.state, question.reminder) = (State::Acknowledged, Reminder::Repeated);
+        } => "",
+        "it has a turn anyway": g.assigned(1).mail("owner", "dev", Question).state = State::Delivered => "dev: delivery W1 +1, owing",
+        "it has asked somebody else first": {
+            g.mail("dev", "lead", Question).state = State::Delivered;
+            g.mail("lead", "owner", Question);
+        } => "",
     }
 }
 

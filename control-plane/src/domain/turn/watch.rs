@@ -2,15 +2,15 @@
 
 use std::time::Duration;
 
-use harness_proto::ids::MembershipId;
+use harness_proto::ids::{MembershipId, MessageHandle};
 
-use super::{Decision, MemberState, Situation};
+use super::{Decision, MemberState, Outcome, Situation};
 use crate::domain::{
     alert::{self, Alert, Kind},
     delivery::{Class, Delivery, Reminder},
     loop_counters::Told,
     session::Hold,
-    team::Team,
+    team::{Member, Team},
 };
 
 impl Decision {
@@ -44,13 +44,31 @@ impl Decision {
             };
             let at_work =
                 !self.turns.is_empty() || situation.node_is_busy || situation.members.values().any(at_work);
+            // Nobody would hear that a member is waiting for its limit to reset.
+            let at_work = at_work || (situation.unattended && self.retry_in.is_some());
             let moving =
                 (at_work && situation.node_online) || situation.runner_is_busy || !self.alerts.is_empty();
             let quiet_for = if moving { Duration::ZERO } else { situation.quiet_for };
-            if self.is_over(quiet_for, team.bounds.stall) {
-                self.report_stall(team, situation, team.bounds.stall);
+            if !moving && self.is_at_rest(team, situation) {
+                self.report_stall(team, situation, "Nothing more can happen without you.".to_owned());
+            } else if self.is_over(quiet_for, team.bounds.stall) {
+                let span = harness_proto::text::span(team.bounds.stall);
+                self.report_stall(team, situation, format!("Nothing has moved for {span}."));
             }
         }
+    }
+
+    /// For a run that is meant to come to rest by itself: whether it is certain that it has. That is never so while
+    /// others than the Team's Node could move it on.
+    fn is_at_rest(&self, team: &Team, situation: &Situation) -> bool {
+        let has_others = situation.has_jobs || team.members.iter().any(Member::is_ticketed);
+        let is_still = situation.members.values().all(|state| state.turn.is_none_or(|turn| turn.asking));
+        (situation.unattended || situation.closing)
+            && situation.node_online
+            && is_still
+            && !has_others
+            && !self.held_back
+            && self.reminded.is_empty()
     }
 
     /// A stall is over once a member is at its Work again. A managed Host that has had its turn to deal with this one
@@ -79,7 +97,11 @@ impl Decision {
 
     fn remind(&mut self, team: &Team, situation: &Situation, delivery: &Delivery, patience: Duration) {
         let Class::Mail(kind) = delivery.class else { return };
-        if !delivery.lasts || !delivery.is_outstanding() || delivery.reminder == Reminder::Escalated {
+        let is_due_now = delivery.reminder == Reminder::None && has_left_unanswered(situation, delivery);
+        let patience = if is_due_now { Duration::ZERO } else { patience };
+        if !(is_due_now || (delivery.lasts && delivery.is_outstanding()))
+            || delivery.reminder == Reminder::Escalated
+        {
             return;
         }
         let waited = match situation.members.get(&delivery.to) {
@@ -101,7 +123,7 @@ impl Decision {
                 (team.name_of(delivery.to), delivery.from.map_or("an outsider", |id| team.name_of(id)));
             let text = format!(
                 "{recipient} was reminded, and has still not acknowledged {sender}'s {kind} {}.",
-                delivery.topic
+                MessageHandle(delivery.seq.0)
             );
             self.alerts.push(Alert::new(Kind::Unacknowledged, to, delivery.id.0, text));
         }
@@ -128,18 +150,23 @@ impl Decision {
         self.alerts.push(Alert::new(Kind::BoardFinished, to, team.id.0, text));
     }
 
-    fn report_stall(&mut self, team: &Team, situation: &Situation, patience: Duration) {
+    fn report_stall(&mut self, team: &Team, situation: &Situation, text: String) {
         let host_first = self.counters.stall_told == Told::Nobody && situation.has_unfinished_work;
         let to = if host_first { vec![team.host] } else { alert::above(team, team.host) };
         self.counters.stall_told = if host_first { Told::Host } else { Told::Owners };
-        let span = harness_proto::text::span(patience);
         if !to.is_empty() {
-            self.alerts.push(Alert::new(
-                Kind::Stall,
-                to,
-                team.id.0,
-                format!("Nothing has moved for {span}."),
-            ));
+            self.alerts.push(Alert::new(Kind::Stall, to, team.id.0, text));
         }
     }
+}
+
+/// Whether a managed member has ended its turn owing this a reply, and is not itself waiting for anything.
+fn has_left_unanswered(situation: &Situation, delivery: &Delivery) -> bool {
+    let history = situation.members.get(&delivery.to).map(|state| &state.history);
+    delivery.is_owed()
+        && history.is_some_and(|it| {
+            it.last_outcome == Some(Outcome::Completed) && it.wait.is_none() && it.held.is_none()
+        })
+        && situation.questions(delivery.to).all(|asked| asked.seq < delivery.seq)
+        && situation.linked_waits.iter().all(|wait| wait.member != delivery.to)
 }

@@ -2,12 +2,15 @@
 
 use harness_proto::{
     Code, Gate, Result,
+    ids::MembershipId,
     text::{clip, some_of},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{Status, Work, terms};
 use crate::domain::{node::Landing, paths::OwnedPath, team::Team, words};
+
+const REQUEST_BYTES: usize = 2 << 10;
 
 words! {
     pub enum GateStatus { Pending, Passed, Failed, Waived, Error }
@@ -50,8 +53,32 @@ pub struct Assessment {
     pub told_of_tests: bool,
     /// Whoever accepted it with those changes.
     pub tests_ruled_by: Option<String>,
+    /// Its owner has been told once that it goes outside its paths.
+    pub told_of_paths: bool,
+    pub changes: Changes,
+    /// The last of each reviewer's, oldest first.
+    pub requests: Vec<ChangeRequest>,
     pub pull_request: Option<String>,
     pub landed: Option<String>,
+}
+
+/// What the candidate changes, in no more than a prompt can show.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Changes {
+    pub files: Vec<String>,
+    pub stat: String,
+    /// Empty unless it is small.
+    pub diff: String,
+    /// `diff` has only what has changed since the last request.
+    pub is_since_review: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChangeRequest {
+    pub by: MembershipId,
+    pub words: String,
+    /// The candidate that it was about.
+    pub commit: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,6 +140,19 @@ impl Verdict {
 }
 
 impl Assessment {
+    /// What the next submission starts from.
+    pub(super) fn carried_over(&self) -> Self {
+        let Self { round, returns, told_of_tests, told_of_paths, .. } = *self;
+        Self {
+            round,
+            returns,
+            told_of_tests,
+            told_of_paths,
+            requests: self.requests.clone(),
+            ..Self::default()
+        }
+    }
+
     pub fn of(&self, gate: &Gate) -> Option<&Verdict> {
         self.verdicts.iter().find(|verdict| verdict.gate == *gate)
     }
@@ -195,6 +235,13 @@ impl Assessment {
 }
 
 impl Work {
+    /// For the prompt in which `reviewer` sees it again.
+    pub(super) fn note_request(&mut self, reviewer: MembershipId, words: &str) {
+        let (words, commit) = (clip(words, REQUEST_BYTES).into_owned(), self.submission.candidate.clone());
+        self.assessment.requests.retain(|request| request.by != reviewer);
+        self.assessment.requests.push(ChangeRequest { by: reviewer, words, commit });
+    }
+
     pub fn is_submitted(&self) -> bool {
         matches!(self.status(), Status::Review | Status::Done)
     }
@@ -215,7 +262,13 @@ impl Work {
     pub fn gates(&self, team: &Team, has_commit: bool) -> Vec<Gate> {
         let by_pull_request = has_commit && team.landing() == Some(Landing::Pr);
         let paths = (!self.confines(team).is_empty()).then_some(Gate::OwnedPaths);
-        let implied = paths.into_iter().chain(self.assessment.defaults.clone()).filter(|_| has_commit);
+        let implied = team
+            .run_checks
+            .iter()
+            .cloned()
+            .chain(paths)
+            .chain(self.assessment.defaults.clone())
+            .filter(|_| has_commit);
         let mut gates: Vec<Gate> = Vec::new();
         for gate in self.terms.gates.iter().cloned().chain(implied) {
             // Its landing waits for the merge, which cannot come before it is accepted.

@@ -3,6 +3,7 @@
 use harness_proto::{
     Code, Result,
     ids::WorkId,
+    limits::ENTRY_BYTES,
     text::{clip, some_of},
 };
 
@@ -25,15 +26,30 @@ pub struct Finding {
     pub dirty_files: Vec<String>,
 }
 
+const EARLIER_SUMMARIES: usize = 10;
+
+impl Submission {
+    /// What a later submission keeps of this one and those before it.
+    fn summaries(&self) -> Vec<String> {
+        let own = (!self.summary.is_empty()).then(|| clip(&self.summary, ENTRY_BYTES).into_owned());
+        let all = self.earlier_summaries.iter().cloned().chain(own).collect::<Vec<String>>();
+        all[all.len().saturating_sub(EARLIER_SUMMARIES)..].to_vec()
+    }
+}
+
 impl Proposal {
     pub(super) fn into_submission(self, team: &Team, author: &Member, work: &Work) -> Result<Submission> {
-        let Some(found) = self.worktree else {
+        let earlier_summaries = work.submission.summaries();
+        let submission = Submission { earlier_summaries, ..self.submission };
+        // A Host that submits for a member does not mean its own worktree.
+        let is_meant = work.is_owned_by(author) || submission.candidate.is_some();
+        let Some(found) = self.worktree.filter(|_| is_meant) else {
             // Only the Node knows whether there is such a branch. A runner makes no commits.
             let branch = team.branch(work.id, work.handle).filter(|_| !author.is_ci());
-            let candidate = self.submission.candidate.or(branch.map(|name| format!("refs/heads/{name}")));
-            return Ok(Submission { candidate, ..self.submission });
+            let candidate = submission.candidate.or(branch.map(|name| format!("refs/heads/{name}")));
+            return Ok(Submission { candidate, ..submission });
         };
-        let revision = self.submission.candidate.as_deref();
+        let revision = submission.candidate.as_deref();
         if revision.is_none() && found.on_work != Some(work.id) {
             return Err(Code::InvalidTransition.because(
                 format!("your worktree is not on the branch of {}", work.handle),
@@ -52,6 +68,6 @@ impl Proposal {
                 "Name a commit with --candidate-revision, or leave that out to submit HEAD.",
             ));
         }
-        Ok(Submission { candidate: found.commit, ..self.submission })
+        Ok(Submission { candidate: found.commit, ..submission })
     }
 }

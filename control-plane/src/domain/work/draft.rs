@@ -10,8 +10,8 @@ use harness_proto::{
 };
 
 use super::{
-    Change, Holder, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, assessment::Assessment,
-    graph, offer, terms,
+    Change, ClaimMode, Holder, State, Status, Submission, Terms, Work, WorkRef, WorkSummary,
+    assessment::Assessment, graph, offer, terms,
 };
 use crate::domain::{
     budget::Usage,
@@ -27,6 +27,8 @@ pub struct Draft {
     pub key: String,
     pub terms: Terms,
     pub accept_when_green: bool,
+    /// `None` for the Team's default.
+    pub plan_first: Option<bool>,
     pub owner: Option<String>,
     /// Keys of drafts, or ids or handles of existing Work.
     pub parent: Option<String>,
@@ -133,6 +135,14 @@ impl<'a> Plan<'a> {
         let run_checks = team.run_checks.iter().filter(|check| !draft.terms.gates.contains(check));
         terms.gates.extend(run_checks.cloned());
         terms.pre_accepted_by = draft.accept_when_green.then_some(actor.id);
+        let is_hosts = owner.is_some_and(|owner| owner.id == team.host);
+        terms.plan_first = draft.plan_first.unwrap_or(team.host_is_agent() && !is_hosts);
+        if !team.governed_by(actor) {
+            terms.needs_acceptance = true;
+            if actor.session().is_some() && owner.is_none() && parent.is_none() {
+                terms.claim_mode = ClaimMode::Proposal;
+            }
+        }
         terms::admit(team, actor, holder.as_ref(), None, &mut terms)?;
         let mut change = created(self.links[index], self.run, terms, actor.into());
         let work = &mut change.work;

@@ -34,6 +34,7 @@ pub struct Edit {
     pub gates: Option<Vec<Gate>>,
     pub checks: Option<Vec<Gate>>,
     pub accept_when_green: Option<bool>,
+    pub plan_first: Option<bool>,
 }
 
 /// `None` means that the Work already reads that way.
@@ -58,6 +59,12 @@ pub fn update(
         .then(|| [edit.gates.unwrap_or(others), edit.checks.unwrap_or(checks)].concat());
     let pre_accepted_by =
         edit.accept_when_green.map(|yes| yes.then(|| terms.pre_accepted_by.unwrap_or(actor.id)));
+    let is_adopted =
+        terms.claim_mode == ClaimMode::Proposal && edit.claim_mode.is_some_and(|it| it != terms.claim_mode);
+    if is_adopted {
+        team.require_host(actor, "take up a proposal")?;
+    }
+    let needs_acceptance = edit.accept_when_green.or(is_adopted.then_some(true)).map(|yes| !yes);
     let changed = [
         set("title", &mut terms.title, edit.title),
         set("context", &mut terms.context, edit.context),
@@ -67,7 +74,13 @@ pub fn update(
         set("eligible_roles", &mut terms.eligible_roles, edit.eligible_roles),
         set("paths", &mut terms.paths, edit.paths),
         set("gates", &mut terms.gates, gates),
-        set("accept_when_green", &mut terms.pre_accepted_by, pre_accepted_by),
+        set("plan_first", &mut terms.plan_first, edit.plan_first),
+        set("accept_when_green", &mut terms.pre_accepted_by, pre_accepted_by).or(set(
+            "accept_when_green",
+            &mut terms.needs_acceptance,
+            needs_acceptance,
+        )
+        .filter(|_| !is_adopted)),
     ];
     terms::admit(team, actor, work.owner(), Some(&work.terms), terms)?;
     let moves_paths = terms.paths != work.terms.paths;
@@ -94,20 +107,10 @@ pub fn depend(
     actor: &Member,
     work: &Work,
     expected: Option<Version>,
-    DependencyEdit { add, remove, reachable }: DependencyEdit,
+    edit: DependencyEdit,
 ) -> Result<Option<Change>> {
     check_editable(team, actor, work, expected)?;
-    let kept = work.dependencies.iter().filter(|link| !remove.contains(link)).copied().collect();
-    let edited = Work { dependencies: with_added(kept, &add)?, ..work.clone() };
-
-    let mut edges: HashMap<Handle, Vec<Handle>> = HashMap::new();
-    for (from, to) in reachable {
-        edges.entry(from).or_default().push(to);
-    }
-    edges.insert(work.handle, edited.dependency_handles());
-    if let Some(cycle) = graph::cycle([work.handle], &edges) {
-        return Err(cycle_error(cycle.into_iter(), "depends on"));
-    }
+    let edited = with_dependencies(work, edit)?;
     if !edited.is_ready() && matches!(work.status(), Status::InProgress | Status::Review) {
         return Err(Code::InvalidTransition.because(
             format!("{} is {}, so it cannot begin to wait for unfinished Work", work.handle, work.status()),
@@ -116,6 +119,23 @@ pub fn depend(
     }
     let detail = format!("depends on {}", some_of(edited.dependency_handles(), 20));
     Ok((edited != *work).then(|| change(actor, edited, EventKind::WorkDependenciesChanged, detail)))
+}
+
+pub fn with_dependencies(
+    work: &Work,
+    DependencyEdit { add, remove, reachable }: DependencyEdit,
+) -> Result<Work> {
+    let kept = work.dependencies.iter().filter(|link| !remove.contains(link)).copied().collect();
+    let edited = Work { dependencies: with_added(kept, &add)?, ..work.clone() };
+    let mut edges: HashMap<Handle, Vec<Handle>> = HashMap::new();
+    for (from, to) in reachable {
+        edges.entry(from).or_default().push(to);
+    }
+    edges.insert(work.handle, edited.dependency_handles());
+    match graph::cycle([work.handle], &edges) {
+        Some(cycle) => Err(cycle_error(cycle.into_iter(), "depends on")),
+        None => Ok(edited),
+    }
 }
 
 fn check_editable(team: &Team, actor: &Member, work: &Work, expected: Option<Version>) -> Result<()> {

@@ -7,7 +7,7 @@ use harness_proto::{Gate, text::some_of};
 
 use super::{
     Change, State, Status, Step, Work,
-    assessment::{GateStatus, Stage, Verdict},
+    assessment::{Changes, GateStatus, Stage, Verdict},
 };
 use crate::domain::{
     event::EventKind,
@@ -67,6 +67,7 @@ pub struct Inspection {
     pub empty: bool,
     pub tests: Vec<String>,
     pub findings: Vec<Finding>,
+    pub changes: Changes,
 }
 
 impl Task {
@@ -162,7 +163,7 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
 }
 
 fn inspected(team: &Team, work: &Work, inspection: Inspection) -> Change {
-    let (Inspection { commit, fork, settings, defaults, empty, tests, findings }, mut after) =
+    let (Inspection { commit, fork, settings, defaults, empty, tests, findings, changes }, mut after) =
         (inspection, work.clone());
     if commit.is_empty() {
         after.submission.candidate = None;
@@ -175,7 +176,7 @@ fn inspected(team: &Team, work: &Work, inspection: Inspection) -> Change {
         after.assessment.void_findings();
     }
     (after.assessment.settings, after.assessment.empty, after.assessment.tests) = (settings, empty, tests);
-    after.submission.candidate = Some(commit);
+    (after.submission.candidate, after.assessment.changes) = (Some(commit), changes);
     (after.assessment.stage, after.assessment.fork, after.assessment.defaults) =
         (Stage::Judging, Some(fork), defaults);
     after.lay_out_verdicts(team);

@@ -3,13 +3,13 @@
 use harness_proto::{
     Code, Gate, Result,
     ids::{MembershipId, Version},
+    report_form::{self, Reported},
     text::{clip, ending, one_line, some_of},
 };
 
 use super::{
     Change, Holder, State, Step, Work,
     assessment::{GateStatus, Stage, Verdict},
-    report_form::{self, Reported},
     require_version,
 };
 use crate::domain::{
@@ -85,6 +85,9 @@ pub fn rule(
                 change.detail = verdict.line();
                 change.logs.push((verdict.gate.clone(), reason.clone()));
                 change.work.assessment.set(verdict);
+            }
+            if !approve {
+                change.work.note_request(actor.id, &reason);
             }
             change
         }
@@ -169,8 +172,8 @@ pub(super) fn record(work: &Work, verdict: Verdict, log: String) -> Change {
     change
 }
 
-/// What follows from `change` without anybody's asking: a failed gate returns the Work, and so once do changed
-/// tests. Green ones may accept it.
+/// What follows from `change` without anybody's asking: a failed gate returns the Work. Changed tests, and files outside
+/// its paths, do so once; after that they are for somebody else to allow. Green gates may accept it.
 pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
     let (work, assessment) = (&change.work, &change.work.assessment);
     let State::Review(owner) = &work.state else { return None };
@@ -178,10 +181,22 @@ pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
     let log_of = |is_it: &dyn Fn(&Gate) -> bool| {
         change.logs.iter().find(|(gate, _)| is_it(gate)).map_or("", |(_, log)| log)
     };
-    if let Some(failed) = assessment.with(GateStatus::Failed).next() {
-        return step.return_to_owner(owner, failure_reason(work, log_of(&|gate| *gate == failed.gate)));
+    let is_news = |failed: &&Verdict| failed.gate != Gate::OwnedPaths || !assessment.told_of_paths;
+    if let Some(failed) = assessment.with(GateStatus::Failed).find(is_news) {
+        let mut returned =
+            step.return_to_owner(owner, failure_reason(work, log_of(&|gate| *gate == failed.gate)))?;
+        returned.work.assessment.told_of_paths |= has_strayed(work);
+        return Some(returned);
     }
-    if !assessment.told_of_tests && !assessment.changed_tests().is_empty() && team.owner_of(work).is_some() {
+    if has_strayed(work) {
+        return None;
+    }
+    let is_checked = !assessment.with(GateStatus::Pending).any(|verdict| verdict.gate.is_check());
+    if is_checked
+        && !assessment.told_of_tests
+        && !assessment.changed_tests().is_empty()
+        && team.owner_of(work).is_some()
+    {
         let log = log_of(&|gate| assessment.of(gate).is_some_and(|it| !it.changed_tests.is_empty()));
         let reason = tell_of_tests(work, log);
         let mut returned = step.send_back(owner.clone(), EventKind::WorkReturned, reason, Kind::Returned);
@@ -193,10 +208,14 @@ pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
     is_accepted.then(|| step.accept(owner.clone(), String::new()).ok())?
 }
 
+fn has_strayed(work: &Work) -> bool {
+    work.assessment.with(GateStatus::Failed).any(|verdict| verdict.gate == Gate::OwnedPaths)
+}
+
 fn tell_of_tests(work: &Work, log: &str) -> String {
     let changes = clip(&some_of(work.assessment.changed_tests(), 20), DETAIL_BYTES).into_owned();
     let log = match ending(log, LOG_ENDING_BYTES) {
-        "" => String::new(),
+        "" => format!("\n`harness work log {}` has the run with the earlier tests.", work.handle),
         end => format!("\nThe end of the log with the earlier tests:\n{end}"),
     };
     format!(
@@ -208,7 +227,10 @@ fn tell_of_tests(work: &Work, log: &str) -> String {
 
 fn failure_reason(work: &Work, log: &str) -> String {
     let failures: Vec<String> = work.assessment.with(GateStatus::Failed).map(Verdict::line).collect();
-    let failures = clip(&failures.join("\n"), 2 * DETAIL_BYTES).into_owned();
+    let mut failures = clip(&failures.join("\n"), 2 * DETAIL_BYTES).into_owned();
+    if has_strayed(work) {
+        failures += "\nTake back what is outside its paths. Or submit again and say why it is needed: the Host is then asked.";
+    }
     let (end, handle) = (ending(log, LOG_ENDING_BYTES), work.handle);
     // A short review is both the detail and the log.
     if end.is_empty() || work.assessment.with(GateStatus::Failed).any(|it| it.detail == end) {
@@ -219,7 +241,9 @@ fn failure_reason(work: &Work, log: &str) -> String {
 
 /// `None` if nobody has accepted it in advance. An error says why that does not apply to this submission.
 pub fn is_pre_accepted(team: &Team, work: &Work) -> Option<Result<(), &'static str>> {
-    let by = work.terms.pre_accepted_by?;
+    // A run accepts only what a check has passed on.
+    let by_run = team.accepts_green_work() && !work.terms.needs_acceptance && !work.assessment.is_unchecked();
+    let by = work.terms.pre_accepted_by.or(by_run.then_some(team.host))?;
     let vouches =
         |verdict: &Verdict| work.assessment.is_verified(verdict) && verdict.gate != Gate::PullRequest;
     Some(if team.member(by).is_some_and(|by| by.is_agent() && work.is_owned_by(by)) {

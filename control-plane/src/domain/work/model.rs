@@ -29,7 +29,13 @@ words! {
     pub enum Priority { Low, #[default] Normal, High, Urgent }
 
     #[derive(Default)]
-    pub enum ClaimMode { #[default] TeamClaim, HostAssign }
+    pub enum ClaimMode {
+        #[default]
+        TeamClaim,
+        HostAssign,
+        /// A managed member has filed it. It is offered to nobody, and no run waits for it.
+        Proposal,
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -90,11 +96,22 @@ pub struct Terms {
     pub confined: bool,
     /// Who has accepted it in advance, for when its gates have passed.
     pub pre_accepted_by: Option<MembershipId>,
+    /// A run's acceptance in advance does not cover it.
+    pub needs_acceptance: bool,
+    /// Its owner is told to send the Host a plan before it changes anything.
+    pub plan_first: bool,
 }
 
 impl Terms {
     pub fn titled(title: impl Into<String>) -> Self {
         Self { title: title.into(), ..Self::default() }
+    }
+
+    /// Makes a proposal ordinary Work. If the Host does that, it is as good as the Host's own.
+    pub(super) fn adopt(&mut self, mode: ClaimMode, by_host: bool) {
+        if self.claim_mode == ClaimMode::Proposal {
+            (self.claim_mode, self.needs_acceptance) = (mode, !by_host);
+        }
     }
 }
 
@@ -104,6 +121,8 @@ pub struct Submission {
     pub candidate: Option<String>,
     pub artifact_refs: Vec<String>,
     pub check_refs: Vec<String>,
+    /// The starts of the summaries before this one, oldest first.
+    pub earlier_summaries: Vec<String>,
 }
 
 /// Another Work, seen from one that refers to it.

@@ -177,13 +177,14 @@ fn check_change(team: &Team, actor: &Member, before: &Work, change: &Change) {
         WorkClaimed => {
             let roles = &before.terms.eligible_roles;
             let eligible =
-                before.terms.claim_mode == ClaimMode::TeamClaim && roles.iter().all(|r| *r == actor.role);
+                before.terms.claim_mode != ClaimMode::HostAssign && roles.iter().all(|r| *r == actor.role);
             eligible && before.owner().is_none() && moved == (Open, InProgress) && after.is_owned_by(actor)
         }
         WorkStarted => owner && moved == (Open, InProgress),
         WorkBlocked => (owner || host) && moved == (InProgress, Blocked),
         WorkResumed => (owner || host) && matches!(moved, (Blocked, InProgress | Open)),
-        WorkSubmitted => owner && moved == (InProgress, Review),
+        WorkSubmitted if owner => moved == (InProgress, Review),
+        WorkSubmitted => host && team.owner_of(before).is_some_and(Member::is_agent) && moved.1 == Review,
         WorkChangesRequested => host && matches!(moved, (Review, InProgress | Open)),
         WorkAccepted => host && !(owner && actor.is_agent()) && moved == (Review, Done),
         WorkReleased => {
@@ -234,7 +235,7 @@ fn play(commands: Vec<Command>) -> Vec<String> {
         let expected = stale_by.map(|behind| Version(before.version.0 - behind));
 
         let outcome = board.decide(&actor, &before, expected, action);
-        if claims && before.owner().is_some() {
+        if claims && before.owner().is_some() && !before.is_owned_by(&actor) {
             assert_eq!(outcome.as_ref().unwrap_err().code, Code::ClaimLost);
         }
         match outcome {

@@ -49,6 +49,8 @@ pub(super) fn admit(
         (is_pre_accepted, "accept Work in advance"),
         (drops_a_gate, "drop a gate"),
         (widens, "widen the paths"),
+        (old.is_some_and(|old| old.needs_acceptance && !new.needs_acceptance), "accept Work in advance"),
+        (old.is_some_and(|old| old.plan_first && !new.plan_first), "waive the plan"),
     ];
     let Some((_, act)) = weakenings.into_iter().find(|(does, _)| *does) else { return Ok(()) };
     team.require_host(actor, act)?;

@@ -12,7 +12,7 @@ use crate::{
         integration::Integration,
         team::{Actor, Team},
         work::{
-            assessment::{GateStatus, Verdict},
+            assessment::{Changes, GateStatus, Verdict},
             job::{self, Finding, Inspection, Job, Outcome, Task},
             judging::DETAIL_BYTES,
         },
@@ -71,6 +71,7 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
                 tests: limits::list("the globs of tests", found.tests)?,
                 defaults: defaults.collect::<Result<_>>()?,
                 findings: findings.collect::<Result<_>>()?,
+                changes: found.changes.map(changes).unwrap_or_default(),
             })
         }
         Reported::Judged(verdict) => Outcome::Judged {
@@ -92,7 +93,12 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
     })
 }
 
-fn finding(team: &Team, verdict: &v1::Verdict) -> Result<Finding> {
+fn changes(v1::Changes { files, stat, diff, is_since_review }: v1::Changes) -> Changes {
+    let [stat, diff] = [stat, diff].map(|text| parse::storable(&text, 2 * limits::ENTRY_BYTES));
+    Changes { files: changed_tests(&files), stat, diff, is_since_review }
+}
+
+pub(crate) fn finding(team: &Team, verdict: &v1::Verdict) -> Result<Finding> {
     let status = parse::gate_status(verdict.status)?.filter(|status| *status != GateStatus::Waived);
     let found = Verdict {
         status: status.ok_or_else(|| parse::missing("status that a Node can give"))?,

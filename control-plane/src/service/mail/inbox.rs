@@ -16,9 +16,10 @@ use crate::{
     },
     service::{
         call::{About, Call, TeamTx, not_a_member},
+        nodes::queries::survey_project,
         requests::{cross_team::pull_personal, request::parse_id},
     },
-    store::{self, Page},
+    store::{self, Page, read_if},
 };
 
 const INBOX_PAGE: usize = 40;
@@ -97,14 +98,20 @@ pub async fn get_brief(call: Call, _: v1::GetBriefRequest) -> Result<v1::GetBrie
         Some(run) => (Some(store::run::get(&tx.db, run).await?.objective), tx.board_for(&reader, run).await?),
         None => (None, None),
     };
+    let team = tx.team.clone();
+    drop(tx);
+    // The daemon adds these to a managed member's prompts. Whoever else cannot have them now can read the file.
+    let survey =
+        read_if(reader.is_ticketed(), survey_project(&call.service, team.id)).await.unwrap_or_default();
     let recap = Recap {
+        project_instructions: &survey.instructions,
         objective: objective.as_deref(),
-        board: board.as_deref(),
+        board: board.as_ref(),
         works: &works,
         inbox: &inbox.items,
         inbox_has_more: inbox.has_more,
     };
-    Ok(v1::GetBriefResponse { brief: prompt::brief(team, &reader, &recap) })
+    Ok(v1::GetBriefResponse { brief: prompt::brief(&team, &reader, &recap) })
 }
 
 pub async fn wait(call: Call, request: v1::WaitRequest) -> Result<v1::WaitResponse> {

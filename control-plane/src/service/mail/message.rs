@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Code, Result,
-    ids::{MembershipId, MessageId, Seq},
+    ids::{MembershipId, MessageHandle, MessageId, Seq},
     limits,
     text::{clip, some_of},
     v1,
@@ -21,14 +21,17 @@ use crate::{
     },
     identity::Credential,
     service::call::{About, Call, TeamTx, locate},
-    store,
+    store::{self, read_if},
 };
 
 pub async fn send_message(
     call: Call,
     mut request: v1::SendMessageRequest,
 ) -> Result<v1::SendMessageResponse> {
-    let cause = (!request.causation_id.is_empty()).then(|| message_id(&request.causation_id)).transpose()?;
+    let cause = read_if(!request.causation_id.is_empty(), async {
+        message_id(&call, &request.causation_id).await.map(Some)
+    })
+    .await?;
     let work = request.work.as_deref().map(str::parse::<WorkRef>).transpose()?;
     let named_work = work.filter(|named| *named != WorkRef::Current).map(About::Work);
     let call = call.about(cause.map(About::Message).or(named_work).unwrap_or(About::Team));
@@ -46,6 +49,9 @@ pub async fn send_message(
         questions.retain(|question| question.to == sender.id);
         let own_work =
             work.as_ref().filter(|work| work.is_owned_by(sender)).or(current.as_ref()).map(|work| work.id);
+        // What an agent asks is about its Work, and is shown again with that.
+        let asks = content.response_required || kind == Some(message::Kind::Question);
+        let work = work.or(current.filter(|_| asks && cause.is_none()));
         let (id, work) = (MessageId::generate(), work.as_ref().map(Into::into));
         let draft = Draft { id, to: request.to, kind, content, work, correlation, cause, own_work };
         let sending = message::send(&tx.team, sender, draft, &questions)?;
@@ -62,13 +68,18 @@ pub async fn acknowledge_message(
     call: Call,
     request: v1::AcknowledgeMessageRequest,
 ) -> Result<v1::AcknowledgeMessageResponse> {
-    let id = message_id(&request.message_id)?;
+    let id = message_id(&call, &request.message_id).await?;
     let call = call.about(About::Message(id));
     call.command(async |tx, actor: &Member| {
         let mut message = tx.message(id).await?;
         if let Some(copy) = message::acknowledge(actor, &message)? {
             tx.db.write_all(store::delivery::acknowledge(tx.team.id, copy));
-            tx.record(&actor.name, EventKind::MessageAcknowledged, message.work, id.to_string());
+            tx.record(
+                &actor.name,
+                EventKind::MessageAcknowledged,
+                message.work,
+                message.handle().to_string(),
+            );
             message.mark(actor.id, |delivery| delivery.state = State::Acknowledged);
         }
         Ok(v1::AcknowledgeMessageResponse { message: Some(view::message(&tx.team, message)) })
@@ -77,7 +88,7 @@ pub async fn acknowledge_message(
 }
 
 pub async fn get_message(call: Call, request: v1::GetMessageRequest) -> Result<v1::GetMessageResponse> {
-    let id = message_id(&request.message_id)?;
+    let id = message_id(&call, &request.message_id).await?;
     let call = call.about(About::Message(id));
     let (tx, reader) = call.query().await?;
     let message = tx.message(id).await?;
@@ -206,6 +217,10 @@ impl TeamTx {
     }
 }
 
-fn message_id(text: &str) -> Result<MessageId> {
-    text.parse().map_err(|_| locate::no_message(text))
+async fn message_id(call: &Call, text: &str) -> Result<MessageId> {
+    let Some(handle) = MessageHandle::parse(text) else {
+        return text.parse().map_err(|_| locate::no_message(text));
+    };
+    let (tx, _) = call.query().await?;
+    store::message::with_handle(&tx.db, tx.team.id, handle).await?.ok_or_else(|| locate::no_message(text))
 }

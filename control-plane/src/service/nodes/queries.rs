@@ -80,33 +80,34 @@ pub async fn bundle_from(
     Ok(part)
 }
 
-/// For a run that has just opened: adds what its Node finds amiss in how its Work would be checked.
+/// For a run that has just opened: adds how its Work is checked, and what its Node finds amiss in that.
 /// `is_checked` says that all that Work has a check of its own.
 pub async fn survey(service: &Service, run: &mut v1::Run, is_checked: bool) {
+    let found = async { survey_project(service, run.team_id.parse()?).await }.await.unwrap_or_else(|error| {
+        let warnings = vec![format!("It is not known whether anything is checked: {}.", error.message)];
+        v1::ProjectSurvey { warnings, ..Default::default() }
+    });
+    let unchecked = found.unchecked.filter(|_| !is_checked && run.checks.is_empty()).map(|why| {
+        format!("Nothing is checked: {why}. Work with no --check of its own lands on its reviewer's word.")
+    });
+    run.warnings.extend(unchecked.into_iter().chain(found.warnings));
+    run.checks.extend(found.checks);
+}
+
+/// Empty for a Team with no git project.
+pub async fn survey_project(service: &Service, team: TeamId) -> Result<v1::ProjectSurvey> {
     let asked = async {
-        let sent = service.own_command(run.team_id.parse()?, async |tx| {
+        let sent = service.own_command(team, async |tx| {
             let Some(project) = tx.team.git_project() else { return Ok(None) };
-            let is_checked = is_checked || !tx.team.run_checks.is_empty();
-            Ok(Some((tx.ask_node(Task::Survey(project.id.to_string())).await?, is_checked)))
+            tx.ask_node(Task::Survey(project.id.to_string())).await.map(Some)
         });
-        let Some((query, is_checked)) = sent.await? else { return Ok(Vec::new()) };
-        let Answer::Survey(found) = await_answer(service, query).await? else {
-            return Err(another_answer());
-        };
-        let unchecked = found.unchecked.filter(|_| !is_checked).map(|why| {
-            format!(
-                "Nothing is checked: {why}. Work with no --check of its own lands on its reviewer's word."
-            )
-        });
-        Ok(unchecked.into_iter().chain(found.warnings).collect::<Vec<String>>())
+        let Some(query) = sent.await? else { return Ok(v1::ProjectSurvey::default()) };
+        let Answer::Survey(found) = await_answer(service, query).await? else { return Err(another_answer()) };
+        Ok(found)
     };
-    let found = timeout(SURVEY_PATIENCE, asked).await;
-    match found.unwrap_or_else(|_| Err(Error::unavailable("the Team's Node did not answer"))) {
-        Ok(warnings) => run.warnings.extend(warnings),
-        Err(error) => {
-            run.warnings.push(format!("It is not known whether anything is checked: {}.", error.message))
-        }
-    }
+    timeout(SURVEY_PATIENCE, asked)
+        .await
+        .unwrap_or_else(|_| Err(Error::unavailable("the Team's Node did not answer")))
 }
 
 async fn await_answer(service: &Service, query: v1::Errand) -> Result<Answer> {

@@ -95,7 +95,13 @@ async fn take_in(tx: &mut TeamTx, request: v1::ReportRequest) -> Result<()> {
         Report::FilesSaved(saved) => {
             // A restored database may never have heard of the Work.
             let work = tx.find_work(saved.work_id.map(|id| id.parse()).transpose()?).await?;
-            let detail = format!("uncommitted files are in {}", saved.git_ref);
+            let detail = match saved.has_commits {
+                true => format!(
+                    "{} made commits that belong to no Work; they are in {}",
+                    session.member_name, saved.git_ref
+                ),
+                false => format!("uncommitted files are in {}", saved.git_ref),
+            };
             tx.record(HARNESS, EventKind::WorkFilesSaved, work.as_ref().map(Into::into), detail);
         }
         Report::Recalled(answer) => tx.recalled(&session, &answer),

@@ -18,7 +18,7 @@ use crate::{
         message::{DesiredResponse, Urgency},
         not_found,
         request::{self, Asked, Change, Grounds, Kind, Request, RequestActor, Status},
-        team::{Member, Team},
+        team::{InTurn, Member, Team},
         turn::LinkedWait,
         work::{Work, WorkRef},
     },
@@ -185,7 +185,9 @@ impl CallerTx<'_> {
         let request =
             Request::new(from, to, asked, work.map(|work| (work.id, work.handle)), self.db().now().await?)?;
         if let At::Team(tx, asker) = &mut self.at
-            && let Some(work) = work.filter(|work| work.is_owned_by(asker) && asker.session().is_some())
+            && let Some(work) =
+                work.filter(|work| work.is_owned_by(asker) || asker.turn == InTurn::About(work.handle))
+            && asker.session().is_some()
         {
             let reason = format!("for {} to answer its {}", request.to, request.kind());
             let wait = LinkedWait { request: request.id, member: asker.id, work: Some(work.id), reason };
@@ -216,7 +218,13 @@ impl TeamTx {
                 format!("Read it with `harness request show {id}`."),
             ));
         }
-        Ok(LinkedWait { request: id, member: member.id, work: None, reason: reason.to_owned() })
+        let turn = store::turn::of_member(&self.db, self.team.id, member.id).await?;
+        Ok(LinkedWait {
+            request: id,
+            member: member.id,
+            work: turn.and_then(|turn| turn.current_work()),
+            reason: reason.to_owned(),
+        })
     }
 }
 

@@ -7,6 +7,7 @@ use harness_proto::{
     text::clip,
     v1,
 };
+use prost_types::Timestamp;
 
 use crate::{
     convert::{parse, view},
@@ -14,43 +15,64 @@ use crate::{
         alert,
         budget::{Budget, Usage},
         event::EventKind,
-        run::{self, Run, Status},
+        message::{self, Content, DesiredResponse},
+        prompt::Board,
+        run::{self, Run, Settings, Status},
         summary,
         team::Member,
-        work::terms,
+        work::{Work, draft::Draft, terms},
     },
     service::{
         call::{About, Call, TeamTx},
         nodes::queries::survey,
     },
-    store::{self, Page},
+    store::{self, Page, read_if},
 };
 
 pub async fn create_run(call: Call, request: v1::CreateRunRequest) -> Result<v1::CreateRunResponse> {
-    let (objective, specs) = (parse::objective(request.objective)?, parse::specs(request.members)?);
-    let budget = parse::budget(request.budget)?;
-    let checks = parse::checks(request.checks)?;
-    let has_check = |work: &v1::WorkDraft| {
-        !work.checks.is_empty()
-            || work.gates.iter().any(|gate| gate.parse().is_ok_and(|gate: Gate| gate.runs_code()))
-    };
-    let is_checked = !request.works.is_empty() && request.works.iter().all(has_check);
-    let drafts = if request.works.is_empty() { Vec::new() } else { parse::plan(request.works)? };
+    let is_checked = is_checked(&request);
     let opened = call.command(async |tx, actor: &Member| {
-        tx.team.require_host(actor, "open a run")?;
-        let node = tx.node().await?;
-        tx.admit_agents(actor, specs, tx.team.permission, &node)?;
-        let last = tx.last_run().await?;
-        let (budget, notice) = run::inherit(&tx.team, actor, budget, request.no_budget, last)?;
-        let id = tx.open_run(actor, objective, budget, checks).await?;
-        tx.create(actor, drafts).await?;
-        let mut run = tx.show_run(id).await?;
-        run.warnings.extend(notice);
-        Ok(v1::CreateRunResponse { run: Some(run) })
+        Ok(v1::CreateRunResponse { run: Some(tx.create_run(actor, request).await?) })
     });
     let mut run = opened.await?.run.unwrap_or_default();
     survey(&call.service, &mut run, is_checked).await;
     Ok(v1::CreateRunResponse { run: Some(run) })
+}
+
+/// Whether it has Work, all of which has a check of its own.
+pub(super) fn is_checked(request: &v1::CreateRunRequest) -> bool {
+    let has_check = |work: &v1::WorkDraft| {
+        !work.checks.is_empty()
+            || work.gates.iter().any(|gate| gate.parse().is_ok_and(|gate: Gate| gate.runs_code()))
+    };
+    !request.works.is_empty() && request.works.iter().all(has_check)
+}
+
+pub async fn extend_run(call: Call, request: v1::ExtendRunRequest) -> Result<v1::ExtendRunResponse> {
+    let (call, budget) = (call.about(About::Run), parse::budget(request.budget)?);
+    let (drafts, objective) = (drafts(request.works)?, limits::text("the objective", request.objective)?);
+    let extended = call.command(async |tx, actor: &Member| {
+        tx.team.require_host(actor, "add to a run")?;
+        let id = tx.team.require_open(tx.run)?;
+        let (run, used) = tx.run_and_usage(id).await?;
+        tx.fill_roster(actor, request.members, request.permission, &request.host).await?;
+        tx.set_budget(actor, &run, used, budget, request.no_budget)?;
+        tx.configure(actor, id, parse::settings(request.settings)?)?;
+        tx.create(actor, drafts).await?;
+        if !objective.is_empty() {
+            let content =
+                Content { desired_response: Some(DesiredResponse::Action), ..Content::plain(objective) };
+            let mail = message::Draft::new(&[tx.team.host], message::Kind::Note, content);
+            tx.send(actor, &message::send(&tx.team, actor, mail, &[])?).await?;
+        }
+        tx.supervise_now().await?;
+        tx.show_run(id).await
+    });
+    Ok(v1::ExtendRunResponse { run: Some(extended.await?) })
+}
+
+fn drafts(works: Vec<v1::WorkDraft>) -> Result<Vec<Draft>> {
+    if works.is_empty() { Ok(Vec::new()) } else { parse::plan(works) }
 }
 
 pub async fn list_runs(call: Call, request: v1::ListRunsRequest) -> Result<v1::ListRunsResponse> {
@@ -81,15 +103,10 @@ pub async fn list_events(call: Call, request: v1::ListEventsRequest) -> Result<v
     .await
 }
 
-pub async fn complete_run(call: Call, _: v1::CompleteRunRequest) -> Result<v1::CompleteRunResponse> {
-    let call = call.about(About::Run);
+pub async fn complete_run(call: Call, request: v1::CompleteRunRequest) -> Result<v1::CompleteRunResponse> {
+    let (call, summary) = (call.about(About::Run), limits::text("the summary", request.summary)?);
     call.command(async |tx, actor: &Member| {
-        let counts = store::run::counts(&tx.db, &tx.team, tx.run()?).await?;
-        let id = run::complete(&mut tx.team, actor, tx.run, counts)?;
-        let seq = tx.record(&actor.name, EventKind::RunCompleted, None, "");
-        tx.db.write(store::run::end(id, Status::Completed, seq));
-        tx.db.write_all(store::delivery::end_run(tx.team.id));
-        tx.db.write(store::turn::interrupt_unanswerable(tx.team.id));
+        let id = tx.complete(actor, summary).await?;
         Ok(v1::CompleteRunResponse { run: Some(tx.show_run(id).await?) })
     })
     .await
@@ -107,6 +124,72 @@ pub async fn cancel_run(call: Call, request: v1::CancelRunRequest) -> Result<v1:
 }
 
 impl TeamTx {
+    pub(super) async fn create_run(
+        &mut self,
+        actor: &Member,
+        request: v1::CreateRunRequest,
+    ) -> Result<v1::Run> {
+        let (objective, budget) = (parse::objective(request.objective)?, parse::budget(request.budget)?);
+        let (checks, drafts) = (parse::checks(request.checks)?, drafts(request.works)?);
+        self.team.require_host(actor, "open a run")?;
+        if request.complete_last && self.team.run_is_open {
+            self.complete(actor, String::new()).await?;
+            self.db.flush().await?;
+        }
+        self.fill_roster(actor, request.members, request.permission, &request.host).await?;
+        let (budget, notice) =
+            run::inherit(&self.team, actor, budget, request.no_budget, self.last_run().await?)?;
+        let id = self.open_run(actor, objective, budget, checks).await?;
+        let settings = parse::settings(request.settings)?;
+        if settings != Settings::default() {
+            run::configure(&mut self.team, actor, settings)?;
+            self.db.write(store::run::configure(&self.team, id, settings));
+        }
+        self.create(actor, drafts).await?;
+        let mut run = self.show_run(id).await?;
+        run.warnings.extend(notice);
+        Ok(run)
+    }
+
+    async fn fill_roster(
+        &mut self,
+        actor: &Member,
+        members: Vec<v1::MemberSpec>,
+        permission: i32,
+        host: &str,
+    ) -> Result<()> {
+        let (ceiling, node) =
+            (parse::permission(permission)?.unwrap_or(self.team.permission), self.node().await?);
+        self.admit_agents(actor, parse::specs(members)?, ceiling, &node)?;
+        if host.is_empty() { Ok(()) } else { self.set_host(actor, host).await }
+    }
+
+    fn configure(&mut self, actor: &Member, id: RunId, settings: Settings) -> Result<()> {
+        let Settings { accept_when_green, unattended, until } = settings;
+        let flags = [("accept_when_green", accept_when_green), ("unattended", unattended)];
+        let flags = flags.into_iter().filter_map(|(name, value)| Some(format!("{name} {}", value?)));
+        let changed: Vec<String> =
+            flags.chain(until.map(|at| format!("until {}", Timestamp::from(at)))).collect();
+        if !changed.is_empty() {
+            run::configure(&mut self.team, actor, settings)?;
+            self.db.write(store::run::configure(&self.team, id, settings));
+            self.record(&actor.name, EventKind::RunUpdated, None, changed.join(", "));
+        }
+        Ok(())
+    }
+
+    async fn complete(&mut self, actor: &Member, summary: String) -> Result<RunId> {
+        let situation = self.live().await?.situation.unwrap_or_default();
+        let id = run::complete(&mut self.team, actor, self.run, &situation)?;
+        let seq =
+            self.record(&actor.name, EventKind::RunCompleted, None, clip(&summary, limits::ENTRY_BYTES));
+        self.db.write(store::run::end(id, Status::Completed, seq));
+        self.db.write(store::run::set_summary(id, summary));
+        self.db.write_all(store::delivery::end_run(self.team.id));
+        self.db.write(store::turn::interrupt_unanswerable(self.team.id));
+        Ok(id)
+    }
+
     pub(crate) fn end_by_cancelling(&mut self, actor: &Member, id: RunId, reason: String) {
         let seq = self.record(&actor.name, EventKind::RunCancelled, None, reason);
         self.db.write(store::run::end(id, Status::Cancelled, seq));
@@ -138,13 +221,18 @@ impl TeamTx {
         checks: Vec<Gate>,
     ) -> Result<RunId> {
         if !checks.is_empty() {
-            self.team.require_owner(actor, "give a whole run a check")?;
+            if actor.is_agent() {
+                self.team.require_owner(actor, "give a whole run a check")?;
+            }
             self.admit_checks(actor, checks.iter().collect()).await?;
             checks.iter().try_for_each(|check| terms::check_possible(&self.team, None, check))?;
         }
         // An agent cannot shed the last run's checks by opening another.
         if !actor.is_agent() {
             self.team.run_checks = checks;
+        }
+        if self.team.run_accepted_by.is_none() {
+            self.db.write(store::work::keep_for_the_host(self.team.id));
         }
         let id = run::open(&mut self.team, actor)?;
         self.run = Some(id);
@@ -159,7 +247,7 @@ impl TeamTx {
     /// The run, with this transaction's own writes in it.
     pub(crate) async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
         self.db.flush().await?;
-        let (integration, run, counts, members, node, mut alerts, mut requests, console) = futures::try_join!(
+        let (integration, run, counts, members, node, mut alerts, mut requests, console, proposals) = futures::try_join!(
             self.integration(),
             store::run::get(&self.db, id),
             store::run::counts(&self.db, &self.team, id),
@@ -168,10 +256,17 @@ impl TeamTx {
             store::delivery::alerts(&self.db, self.team.id),
             store::request::list(&self.db, vec![self.team.id.0], false, None),
             store::space::console_url(&self.db),
+            read_if(self.team.latest_run == Some(id), store::work::proposals(&self.db, self.team.id)),
         )?;
         alerts.retain(|_| self.team.open_run() == Some(id));
         requests.items.retain(|_| self.team.open_run() == Some(id));
+        let proposal = |work: Work| v1::ProposedWork {
+            handle: work.handle.to_string(),
+            title: work.terms.title,
+            by: work.creator.name.to_string(),
+        };
         Ok(v1::Run {
+            proposals: proposals.into_iter().map(proposal).collect(),
             requests: requests.map(view::request_briefly).items,
             alerts: alerts.into_iter().rev().map(|alert| view::alert(&self.team, alert)).collect(),
             integration: integration.map(|integration| view::integration(&self.team, integration)),
@@ -180,12 +275,14 @@ impl TeamTx {
         })
     }
 
-    /// The board's summary, if `member` is the Host.
-    pub(crate) async fn board_for(&self, member: &Member, run: RunId) -> Result<Option<String>> {
+    /// `None` unless `member` is the Host.
+    pub(crate) async fn board_for(&self, member: &Member, run: RunId) -> Result<Option<Board>> {
         if member.id != self.team.host {
             return Ok(None);
         }
-        Ok(Some(self.board(run).await?.summary))
+        let (board, proposals) =
+            futures::try_join!(self.board(run), store::work::proposals(&self.db, self.team.id))?;
+        Ok(Some(Board { summary: board.summary, proposals }))
     }
 
     pub(crate) async fn board(&self, run: RunId) -> Result<v1::GetBoardSummaryResponse> {

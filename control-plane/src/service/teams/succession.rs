@@ -179,6 +179,7 @@ impl TeamTx {
             project: project.map(|project| node.project(&project).cloned()).transpose()?,
             fresh_sessions: old.fresh_sessions,
             run_checks: old.run_checks.clone(),
+            instructions: old.instructions.clone(),
             ..Team::new(name, node, host, old.permission, old.bounds)
         };
         if old.landing().is_some() && team.landing().is_none() {

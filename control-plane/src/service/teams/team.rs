@@ -2,7 +2,8 @@
 
 use harness_proto::{
     Code, Name, Result,
-    ids::Handle,
+    ids::{Handle, MembershipId},
+    limits,
     text::some_of,
     v1::{self, add_member_request::Member as Newcomer},
 };
@@ -10,9 +11,10 @@ use harness_proto::{
 use crate::{
     convert::{parse, view},
     domain::{
-        alert,
+        alert::{self, Alert},
         cross_team::Address,
         event::EventKind,
+        message::{self, Content, Draft},
         node::Node,
         roster::{self, Spec},
         team::{Actor, Driver, Member, Party, Permission, Team},
@@ -22,6 +24,7 @@ use crate::{
         call::{Call, Dirty, Person, TeamTx},
         nodes::queries::survey,
         requests::cross_team,
+        teams::run::is_checked,
     },
     store::{self, Tx},
 };
@@ -29,8 +32,13 @@ use crate::{
 pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v1::CreateTeamResponse> {
     let (host, specs) = (request.host.map(parse::spec).transpose()?, parse::specs(request.members)?);
     let permission = parse::permission(request.permission)?.unwrap_or(Permission::WorkspaceWrite);
-    let objective = request.objective.map(parse::objective).transpose()?;
-    let budget = parse::budget(request.budget)?;
+    let plain = request.objective.map(|objective| v1::CreateRunRequest {
+        objective,
+        budget: request.budget,
+        ..Default::default()
+    });
+    let first_run = request.run.or(plain);
+    let is_checked = first_run.as_ref().is_some_and(is_checked);
     // It goes when this is dropped, after the commit.
     let mut hint = None;
 
@@ -53,11 +61,8 @@ pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v
             tx.admit(&owner, member)?;
         }
         tx.admit_agents(&owner, specs, permission, &node)?;
-        let run = match objective {
-            Some(objective) => {
-                let id = tx.open_run(&owner, objective, budget, Vec::new()).await?;
-                Some(tx.show_run(id).await?)
-            }
+        let run = match first_run {
+            Some(first) => Some(tx.create_run(&owner, first).await?),
             None => None,
         };
         let team = Some(view::team(&tx.team));
@@ -67,7 +72,7 @@ pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v
     let mut created = created.await?;
     drop(hint);
     if let Some(run) = &mut created.run {
-        survey(&call.service, run, false).await;
+        survey(&call.service, run, is_checked).await;
     }
     Ok(created)
 }
@@ -136,25 +141,39 @@ pub async fn add_owner(call: Call, request: v1::AddOwnerRequest) -> Result<v1::A
 }
 
 pub async fn set_host(call: Call, request: v1::SetHostRequest) -> Result<v1::SetHostResponse> {
+    let team = change_team(&call, async |tx, actor| tx.set_host(actor, &request.member).await);
+    Ok(v1::SetHostResponse { team: team.await? })
+}
+
+pub async fn instruct_team(call: Call, request: v1::InstructTeamRequest) -> Result<v1::InstructTeamResponse> {
+    let text = limits::sized(
+        "the instructions",
+        request.instructions.trim().to_owned(),
+        limits::INSTRUCTIONS_BYTES,
+    )?;
     let team = change_team(&call, async |tx, actor| {
-        let (team, old) = (tx.team.id, tx.team.host);
-        roster::set_host(&mut tx.team, actor, &request.member)?;
-        let new = tx.team.host;
-        if new == old {
+        tx.team.require_host(actor, "give standing instructions")?;
+        if std::mem::replace(&mut tx.team.instructions, text.clone()) == text {
             return Ok(());
         }
-        tx.record(&actor.name, EventKind::HostChanged, None, tx.team.host_name().to_owned());
-        tx.db.write(store::session::unbrief(team, vec![old, new]));
-        tx.resolve(&[&alert::Kind::OF_WORK[..], &[alert::Kind::Objective]].concat(), None);
-        tx.db.write(store::delivery::hand_over(team, old, new));
-        let waiting = store::work::awaiting_host(&tx.db, team).await?;
-        let objective = alert::objective(&tx.team).filter(|_| tx.team.run_is_open);
-        let alerts: Vec<_> =
-            waiting.iter().flat_map(|work| alert::of_work(&tx.team, work)).chain(objective).collect();
-        alerts.iter().for_each(|alert| tx.alert(alert));
-        Ok(())
+        tx.db.write(store::team::set_instructions(&tx.team));
+        tx.record(&actor.name, EventKind::TeamInstructed, None, &*text);
+        // Managed members have them in every prompt, and later ones in their briefing.
+        let is_told = |member: &&Member| {
+            member.is_ticketed() && member.takes_mail() && !member.is_invited() && member.id != actor.id
+        };
+        let to: Vec<MembershipId> = tx.team.members.iter().filter(is_told).map(|member| member.id).collect();
+        if to.is_empty() {
+            return Ok(());
+        }
+        let body = format!(
+            "The Team's standing instructions are now:\n{}",
+            if text.is_empty() { "(none)" } else { &text }
+        );
+        let note = Draft::new(&to, message::Kind::Broadcast, Content::plain(body));
+        tx.send(actor, &message::send(&tx.team, actor, note, &[])?).await
     });
-    Ok(v1::SetHostResponse { team: team.await? })
+    Ok(v1::InstructTeamResponse { team: team.await? })
 }
 
 pub async fn archive_team(call: Call, _: v1::ArchiveTeamRequest) -> Result<v1::ArchiveTeamResponse> {
@@ -174,6 +193,25 @@ async fn change_team(
 }
 
 impl TeamTx {
+    pub(crate) async fn set_host(&mut self, actor: &Member, successor: &str) -> Result<()> {
+        let (team, old) = (self.team.id, self.team.host);
+        roster::set_host(&mut self.team, actor, successor)?;
+        let new = self.team.host;
+        if new == old {
+            return Ok(());
+        }
+        self.record(&actor.name, EventKind::HostChanged, None, self.team.host_name().to_owned());
+        self.db.write(store::session::unbrief(team, vec![old, new]));
+        self.resolve(&[&alert::Kind::OF_WORK[..], &[alert::Kind::Objective]].concat(), None);
+        self.db.write(store::delivery::hand_over(team, old, new));
+        let waiting = store::work::awaiting_host(&self.db, team).await?;
+        let objective = alert::objective(&self.team).filter(|_| self.team.run_is_open);
+        let alerts: Vec<Alert> =
+            waiting.iter().flat_map(|work| alert::of_work(&self.team, work)).chain(objective).collect();
+        alerts.iter().for_each(|alert| self.alert(alert));
+        Ok(())
+    }
+
     pub(crate) async fn archive(&mut self, actor: &Member) -> Result<()> {
         roster::archive(&mut self.team, actor)?;
         self.interrupt(None);

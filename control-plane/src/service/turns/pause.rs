@@ -43,20 +43,8 @@ pub async fn resume_run(call: Call, _: v1::ResumeRunRequest) -> Result<v1::Resum
 
 pub async fn set_budget(call: Call, request: v1::SetBudgetRequest) -> Result<v1::SetBudgetResponse> {
     let asked = parse::budget(request.budget)?;
-    let run = change_run(&call, |tx, actor, run, used| {
-        let budget = asked.or(if request.clear { Budget::default() } else { run.budget });
-        run::check_budget(&tx.team, actor, run.budget, budget)?;
-        if budget == run.budget {
-            return Ok(());
-        }
-        tx.record(&actor.name, EventKind::BudgetChanged, None, budget.to_string());
-        tx.db.write(store::run::set_budget(run.id, budget));
-        tx.resolve(&[Kind::BudgetWarning], None);
-        if run.pause_reason == Some(PauseReason::Budget) && budget.reached(used).is_none() {
-            tx.resume(actor, run.id);
-        }
-        Ok(())
-    });
+    let run =
+        change_run(&call, |tx, actor, run, used| tx.set_budget(actor, &run, used, asked, request.clear));
     Ok(v1::SetBudgetResponse { run: Some(run.await?) })
 }
 
@@ -77,6 +65,29 @@ async fn change_run(
 }
 
 impl TeamTx {
+    /// With `clear`, the limits that are not `asked` for are dropped.
+    pub(crate) fn set_budget(
+        &mut self,
+        actor: &Member,
+        run: &Run,
+        used: Usage,
+        asked: Budget,
+        clear: bool,
+    ) -> Result<()> {
+        let budget = asked.or(if clear { Budget::default() } else { run.budget });
+        run::check_budget(&self.team, actor, run.budget, budget)?;
+        if budget == run.budget {
+            return Ok(());
+        }
+        self.record(&actor.name, EventKind::BudgetChanged, None, budget.to_string());
+        self.db.write(store::run::set_budget(run.id, budget));
+        self.resolve(&[Kind::BudgetWarning], None);
+        if run.pause_reason == Some(PauseReason::Budget) && budget.reached(used).is_none() {
+            self.resume(actor, run.id);
+        }
+        Ok(())
+    }
+
     fn resume(&mut self, actor: &Member, run: RunId) {
         self.record(&actor.name, EventKind::RunResumed, None, "");
         self.db.write(store::run::set_pause(run, None));

@@ -68,13 +68,16 @@ impl TeamTx {
         Ok(())
     }
 
-    /// It is no event. The turn rules hear of it only if the run has a limit that it could reach.
+    /// It is no event, unless it shows that the member has begun on its Work. The turn rules hear of it only if the run has a limit that it could reach.
     pub(crate) async fn turn_progressed(
         &mut self,
         session: &LiveSession,
         progress: v1::TurnProgress,
     ) -> Result<()> {
-        let Some(turn) = self.open_turn(session, &progress.turn_id).await? else { return Ok(()) };
+        let Some(mut turn) = self.open_turn(session, &progress.turn_id).await? else { return Ok(()) };
+        if progress.acted {
+            self.note_beginning(&mut turn).await?;
+        }
         let (team, action) = (self.team.id, storable(&progress.action, ACTION_BYTES));
         let total = progress.spent.unwrap_or_default();
         let since = |total: i64, counted: i64| (total.clamp(0, MOST_SPENT) - counted).max(0);
@@ -119,22 +122,18 @@ impl TeamTx {
             self.mark(Dirty::Node);
             return Ok(());
         }
+        let work = self.note_beginning(&mut turn).await?;
         let options = asked.options.iter().take(limits::LIST_ENTRIES);
         let content = Content {
             urgency: Urgency::High,
-            response_required: true,
             options: options.map(|option| storable(option, limits::ENTRY_BYTES)).collect(),
             ..Content::plain(storable(&asked.text, limits::TEXT_BYTES))
         };
+        let work = work.or(turn.work.filter(|work| Some(work.id) == turn.charged));
         let draft = Draft {
             id: asked.question_id.parse()?,
-            to: to.iter().map(ToString::to_string).collect(),
-            kind: Some(message::Kind::Question),
-            content,
-            work: turn.work.filter(|work| Some(work.id) == turn.charged),
-            correlation: None,
-            cause: None,
             own_work: turn.charged,
+            ..Draft::question(&to, content, work)
         };
         turn.questions.push(draft.id);
         self.db.write(store::turn::set_questions(self.team.id, turn.id, turn.questions));
@@ -144,7 +143,8 @@ impl TeamTx {
 
     pub(crate) async fn turn_ended(&mut self, mut session: LiveSession, ended: v1::TurnEnded) -> Result<()> {
         let found = store::turn::find(&self.db, self.team.id, ended.turn_id.parse()?).await?;
-        let Some((has_controls, turn, history)) = found.filter(|(_, turn, _)| turn.member == session.member)
+        let Some((has_controls, mut turn, mut history)) =
+            found.filter(|(_, turn, _)| turn.member == session.member)
         else {
             return Ok(());
         };
@@ -156,6 +156,9 @@ impl TeamTx {
             TurnOutcome::Unspecified => return Err(parse::missing("outcome")),
         };
         let (team, before) = (self.team.id, session.clone());
+        if outcome == Outcome::Completed {
+            history.missing = self.take_last_words(&mut turn, &ended).await?;
+        }
         self.end_turn(&turn, outcome);
         health::count_turn(outcome);
         self.remember(&session, &turn, history, outcome, &ended);
@@ -209,7 +212,8 @@ impl TeamTx {
         if ended.committed {
             self.team.counters.stall_told = Told::Nobody;
             self.resolve(&[alert::Kind::Stall], None);
-            history.continued.inspect(|so_far| self.resolve(&[alert::Kind::NoProgress], Some(so_far.work.0)));
+            let continued = history.continued.filter(|so_far| turn.current_work() == Some(so_far.work));
+            continued.inspect(|so_far| self.resolve(&[alert::Kind::NoProgress], Some(so_far.work.0)));
         }
         history.end_turn(outcome, ended.committed, failure);
         if had_given_up && !given_up(&history.failing) {

@@ -1,20 +1,17 @@
 //! Works out what a Team's Node should be doing, starting the turns that the rules call for.
 
-use harness_proto::{Error, Result, ids::RunId, v1};
+use harness_proto::{Result, v1};
 use prost::Message;
 
 use crate::{
     convert::desired::{self, Desired},
     domain::{
-        alert,
-        delivery::{Class, DeliveryContent},
-        prompt::{self, Material},
         team::InTurn,
-        turn::{Cause, Plan, Situation},
+        turn::{Cause, Plan},
     },
     identity::Caller,
     service::call::{Call, Dirty, TeamTx},
-    store::{self, Isolation, live::Live, read_if, session::LiveSession, turn::Turn},
+    store::{self, Isolation, live::Live, read_if, session::LiveSession},
     wakeups::Planned,
 };
 
@@ -50,10 +47,13 @@ impl TeamTx {
         if let Some((run, situation)) = self.team.open_run().zip(situation.as_ref()) {
             let decision = self.supervise(situation, is_connected || situation.node_online).await?;
             self.refresh_sessions(&mut sessions, &decision.turns);
-            let drafts = decision.turns.iter().map(|plan| self.draft_turn(run, situation, &sessions, plan));
-            for turn in futures::future::try_join_all(drafts).await? {
+            // First, so that each prompt can say what the others are about to begin.
+            for plan in &decision.turns {
+                self.team.set_turn(plan.member, InTurn::about(plan.work.map(|work| work.handle)));
+            }
+            for plan in &decision.turns {
+                let turn = self.draft_turn(run, situation, &sessions, plan).await?;
                 self.db.write(store::turn::insert(team, &turn));
-                self.team.set_turn(turn.member, InTurn::about(turn.work.map(|work| work.handle)));
                 turns.push(turn);
             }
             let interrupts = decision.pause.is_some_and(|pause| pause.interrupt);
@@ -82,69 +82,5 @@ impl TeamTx {
                 self.db.write(store::session::save(session));
             }
         }
-    }
-
-    /// Reads what the plan refers to, and writes the prompt.
-    async fn draft_turn(
-        &self,
-        run: RunId,
-        situation: &Situation,
-        sessions: &[LiveSession],
-        plan: &Plan,
-    ) -> Result<Turn> {
-        let (tx, team) = (&self.db, &self.team);
-        let unknown = || Error::internal("a turn was planned for a member that is not in the run");
-        let member = team.member(plan.member).ok_or_else(unknown)?;
-        let last_outcome = situation.members.get(&member.id).ok_or_else(unknown)?.history.last_outcome;
-        let with_briefing = !sessions.iter().any(|session| session.member == member.id && session.briefed);
-        let is_told_to_host =
-            situation.inbox(member.id).any(|d| d.class == Class::Alert(alert::Kind::Objective));
-
-        let work = async {
-            let Some(work) = plan.work else { return Ok(None) };
-            store::work::get(tx, team.id, work.id).await.map(Some)
-        };
-        let needs_objective = with_briefing || last_outcome.is_none() || is_told_to_host;
-        let objective =
-            read_if(needs_objective, async { Ok(Some(store::run::get(tx, run).await?.objective)) });
-        let planned = situation.deliveries.iter().filter(|delivery| plan.deliveries.contains(&delivery.id));
-        let (work, objective, mut contents, messages, board) = futures::try_join!(
-            work,
-            objective,
-            store::delivery::contents(tx, team.id, plan.deliveries.clone()),
-            store::message::delivered_by(tx, team.id, planned),
-            self.board_for(member, run),
-        )?;
-        DeliveryContent::enclose(&mut contents, messages);
-        let material = Material {
-            plan,
-            with_briefing,
-            last_outcome,
-            objective: objective.as_deref(),
-            board: board.as_deref(),
-            work: work.as_ref(),
-            contents: &contents,
-        };
-        let (prompt, deliveries) = prompt::turn(team, member, &material);
-        Ok(Turn {
-            id: plan.id,
-            run,
-            member: member.id,
-            member_run: member.member_run.ok_or_else(unknown)?,
-            cause: plan.cause,
-            work: plan.work,
-            offered: plan.offered,
-            charged: plan.work.filter(|_| !plan.offered).map(|work| work.id),
-            spent: Default::default(),
-            deliveries,
-            prompt,
-            started: false,
-            priced: false,
-            stalled: false,
-            flagged: false,
-            questions: Vec::new(),
-            interrupt: false,
-            trace: work.and_then(|work| work.trace),
-        })
     }
 }

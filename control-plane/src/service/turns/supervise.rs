@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc, time::Duration};
 use futures::FutureExt;
 use harness_proto::{
     Result,
-    ids::{RunId, TeamId},
+    ids::{MessageHandle, RunId, TeamId},
     text::some_of,
 };
 use tokio::time::sleep;
@@ -90,9 +90,14 @@ impl TeamTx {
             self.db.write(store::delivery::save_reminder(team, delivery));
             self.mark(Dirty::Node);
             if delivery.reminder == Reminder::Due {
-                let detail = format!("{} to {}", delivery.topic, self.team.name_of(delivery.to));
+                let detail =
+                    format!("{} to {}", MessageHandle(delivery.seq.0), self.team.name_of(delivery.to));
                 self.record(HARNESS, EventKind::MessageRepeated, None, detail);
             }
+        }
+        for member in &decision.interrupts {
+            self.interrupt(Some(*member));
+            self.mark(Dirty::Node);
         }
         if let Some(pause) = decision.pause {
             self.pause(HARNESS, run, pause.reason, pause.interrupt);

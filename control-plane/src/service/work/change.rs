@@ -8,7 +8,7 @@ use crate::{
         delivery::Notice,
         event::EventKind,
         team::{Actor, InTurn, Member},
-        work::{Change, Status, Work, judging},
+        work::{Change, Status, Work, judging, waiting},
     },
     service::call::{Dirty, TeamTx},
     store,
@@ -70,6 +70,11 @@ impl TeamTx {
             self.db.write(store::usage::charge_to(team, actor.id, work.id));
             self.team.set_turn(actor.id, InTurn::About(work.handle));
         }
+        if let Some(actor) = actor.id().and_then(|id| self.team.member(id))
+            && actor.turn == InTurn::About(work.handle)
+        {
+            self.db.write(store::turn::set_seen(team, actor.id, Some(work.version)));
+        }
         let is_ci = |id| self.team.member(id).is_some_and(Member::is_ci);
         let tx = &mut self.db;
         tx.write(if before.is_some() {
@@ -110,6 +115,13 @@ impl TeamTx {
         }
     }
 
+    /// Resumes Work that is blocked on other Work, now that that is done.
+    pub(crate) async fn unblock(&mut self, blocked: Work) -> Result<Work> {
+        let Some(change) = waiting::unblock(&self.team, &blocked) else { return Ok(blocked) };
+        self.save(Actor::Harness, Some(&blocked), &change);
+        self.follow_delegation(&change.work).await.map(|()| change.work)
+    }
+
     /// Counts final Work, and records what it means for the Work that depends on it. True if any other is left.
     async fn finish(&mut self, actor: Actor<'_>, work: &Work) -> Result<bool> {
         self.team.counters.note_outcome(work.status());
@@ -118,7 +130,7 @@ impl TeamTx {
             store::work::dependents(&self.db, self.team.id, work.id),
             store::work::any_unfinished(&self.db, self.team.id, work.id),
         )?;
-        for (dependent, otherwise_ready) in dependents {
+        for (dependent, otherwise_ready, is_blocked) in dependents {
             let kind = match work.status() {
                 Status::Cancelled => EventKind::WorkDependencyCancelled,
                 _ if otherwise_ready => EventKind::WorkReady,
@@ -129,6 +141,9 @@ impl TeamTx {
             self.db.write(store::work::set_ready(dependent.id, kind == EventKind::WorkReady, seq));
             if kind == EventKind::WorkDependencyCancelled {
                 self.alert(&alert::dependency_cancelled(&self.team, actor, dependent, work.summary()));
+            } else if is_blocked {
+                self.db.flush().await?;
+                self.unblock(store::work::get(&self.db, self.team.id, dependent.id).await?).await?;
             }
         }
         Ok(any_left)

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use harness_proto::{Code, Gate, Result, limits, v1};
+use harness_proto::{Code, Gate, Result, ids::Version, limits, v1};
 use tokio::time::Instant;
 
 use crate::{
     convert::{parse, view},
     domain::{
         event::EventKind,
-        team::Member,
+        team::{InTurn, Member},
         work::{
             self, Change, Verb, Work, WorkRef, WorkSummary,
             assessment::Stage,
@@ -18,7 +18,7 @@ use crate::{
     },
     identity::Claim,
     service::call::{About, Call, TeamTx},
-    store,
+    store::{self, read_if},
 };
 
 /// How long an acceptance waits for the inspection of a candidate that has only just been submitted.
@@ -37,13 +37,23 @@ verbs! {
     assign_work(request: AssignWorkRequest) -> AssignWorkResponse = Verb::Assign { owner: request.owner };
     claim_work(_request: ClaimWorkRequest) -> ClaimWorkResponse = Verb::Claim;
     start_work(_request: StartWorkRequest) -> StartWorkResponse = Verb::Start;
-    block_work(request: BlockWorkRequest) -> BlockWorkResponse = Verb::Block { reason: required(request.reason)? };
     resume_work(request: ResumeWorkRequest) -> ResumeWorkResponse = Verb::Resume { reason: optional(request.reason)? };
     request_changes(request: RequestChangesRequest) -> RequestChangesResponse =
         Verb::RequestChanges { reason: required(request.reason)? };
     release_work(request: ReleaseWorkRequest) -> ReleaseWorkResponse = Verb::Release { reason: optional(request.reason)? };
     rebind_work(request: RebindWorkRequest) -> RebindWorkResponse = Verb::Rebind { owner: request.owner };
     cancel_work(request: CancelWorkRequest) -> CancelWorkResponse = Verb::Cancel { reason: optional(request.reason)? };
+}
+
+pub async fn block_work(call: Call, request: v1::BlockWorkRequest) -> Result<v1::BlockWorkResponse> {
+    let reason = required(request.reason)?;
+    limits::at_most("the request", request.depends_on.len(), limits::DEPENDENCIES, "dependencies")?;
+    let blocked = call.command(async |tx, actor: &Member| {
+        let (actor, work, expected) = tx.acting_on(actor, call.expected, true).await?;
+        let work = tx.block(&actor, &work, expected, reason, &request.depends_on).await?;
+        Ok(view::work(&tx.team, work))
+    });
+    Ok(v1::BlockWorkResponse { work: Some(blocked.await?) })
 }
 
 pub async fn submit_work(call: Call, mut request: v1::SubmitWorkRequest) -> Result<v1::SubmitWorkResponse> {
@@ -78,11 +88,11 @@ pub async fn accept_work(call: Call, request: v1::AcceptWorkRequest) -> Result<v
 
 pub async fn update_work(call: Call, request: v1::UpdateWorkRequest) -> Result<v1::UpdateWorkResponse> {
     let edit = parse::edit(request)?;
-    let work = change_work(&call, async |tx, actor, work| {
+    let work = change_work(&call, async |tx, actor, work, expected| {
         let asked = edit.gates.iter().chain(&edit.checks).flatten();
         let added: Vec<&Gate> = asked.filter(|gate| !work.terms.gates.contains(gate)).collect();
         tx.admit_checks(actor, added).await?;
-        edit::update(&tx.team, actor, work, call.expected, edit)
+        edit::update(&tx.team, actor, work, expected, edit)
     });
     Ok(v1::UpdateWorkResponse { work: work.await? })
 }
@@ -90,11 +100,9 @@ pub async fn update_work(call: Call, request: v1::UpdateWorkRequest) -> Result<v
 pub async fn depend_work(call: Call, request: v1::DependWorkRequest) -> Result<v1::DependWorkResponse> {
     let most = request.add.len().max(request.remove.len());
     limits::at_most("the request", most, limits::DEPENDENCIES, "dependencies")?;
-    let work = change_work(&call, async |tx, actor, work| {
-        let (add, remove) = futures::try_join!(tx.summaries(&request.add), tx.summaries(&request.remove))?;
-        let reachable =
-            store::work::reachable(&tx.db, tx.team.id, add.iter().map(|link| link.id).collect()).await?;
-        edit::depend(&tx.team, actor, work, call.expected, DependencyEdit { add, remove, reachable })
+    let work = change_work(&call, async |tx, actor, work, expected| {
+        let edit = tx.dependency_edit(&request.add, &request.remove).await?;
+        edit::depend(&tx.team, actor, work, expected, edit)
     });
     Ok(v1::DependWorkResponse { work: work.await? })
 }
@@ -107,8 +115,8 @@ pub async fn report_work(call: Call, request: v1::ReportWorkRequest) -> Result<v
         v1::ReportKind::Unspecified => return Err(parse::missing("kind")),
     };
     let body = limits::required_text("the body", "--body", request.body)?;
-    let work = change_work(&call, async |tx, actor, work| {
-        work.check_version(call.expected)?;
+    let work = change_work(&call, async |tx, actor, work, expected| {
+        work.check_version(expected)?;
         tx.record(&actor.name, kind, Some(work.into()), body);
         Ok(None)
     });
@@ -116,23 +124,26 @@ pub async fn report_work(call: Call, request: v1::ReportWorkRequest) -> Result<v
 }
 
 async fn apply(call: &Call, verb: Verb) -> Result<Option<v1::Work>> {
-    change_work(call, async |tx, actor, work| work::apply(&tx.team, actor, work, call.expected, verb)).await
+    let changed = call.command(async |tx, actor: &Member| {
+        let (actor, mut work, expected) =
+            tx.acting_on(actor, call.expected, matches!(verb, Verb::Submit(_))).await?;
+        if let Some(change) = work::apply(&tx.team, &actor, &work, expected, verb)? {
+            work = tx.carry_out((&actor).into(), &work, change).await?;
+        }
+        Ok(view::work(&tx.team, work))
+    });
+    changed.await.map(Some)
 }
 
 pub async fn change_work(
     call: &Call,
-    decide: impl AsyncFnOnce(&mut TeamTx, &Member, &Work) -> Result<Option<Change>>,
+    decide: impl AsyncFnOnce(&mut TeamTx, &Member, &Work, Option<Version>) -> Result<Option<Change>>,
 ) -> Result<Option<v1::Work>> {
     let changed = call.command(async |tx, actor: &Member| {
-        let before = tx.work()?;
-        // People may tidy the board between runs. An agent's part ends with its run.
-        if actor.is_agent() {
-            tx.team.require_open(tx.run)?;
+        let (actor, mut work, expected) = tx.acting_on(actor, call.expected, false).await?;
+        if let Some(change) = decide(tx, &actor, &work, expected.filter(|_| call.expected.is_some())).await? {
+            work = tx.carry_out((&actor).into(), &work, change).await?;
         }
-        let work = match decide(tx, actor, &before).await? {
-            Some(change) => tx.carry_out(actor.into(), &before, change).await?,
-            None => before,
-        };
         Ok(view::work(&tx.team, work))
     });
     changed.await.map(Some)
@@ -147,6 +158,67 @@ fn optional(reason: String) -> Result<String> {
 }
 
 impl TeamTx {
+    /// The actor, the call's Work, and the version that the actor means. In its turn's own Work, a managed member need
+    /// not keep count of its own acts, and if the command `needs_start`, need not have started.
+    pub(crate) async fn acting_on(
+        &mut self,
+        actor: &Member,
+        given: Option<Version>,
+        needs_start: bool,
+    ) -> Result<(Member, Work, Option<Version>)> {
+        let mut work = self.work()?;
+        // People may tidy the board between runs. An agent's part ends with its run.
+        if actor.is_agent() {
+            self.team.require_open(self.run)?;
+        }
+        let turn = read_if(
+            actor.turn == InTurn::About(work.handle),
+            store::turn::of_member(&self.db, self.team.id, actor.id),
+        );
+        let Some(mut turn) = turn.await? else { return Ok((actor.clone(), work, given)) };
+        if given == Some(work.version) && turn.seen != given {
+            turn.seen = given;
+            self.db.write(store::turn::set_seen(self.team.id, actor.id, given));
+        }
+        let prompted = turn.work.filter(|it| it.id == work.id).map(|it| it.version);
+        let has_seen = given.is_none() || (prompted.or(turn.seen) <= given && given <= turn.seen);
+        if needs_start && has_seen {
+            work = self.take_up(&mut turn, work).await?;
+        }
+        let actor = self.team.member(actor.id).unwrap_or(actor).clone();
+        Ok((actor, work, if has_seen { turn.seen } else { given }))
+    }
+
+    /// With `on`, it resumes by itself once that Work is done.
+    pub(crate) async fn block(
+        &mut self,
+        actor: &Member,
+        work: &Work,
+        expected: Option<Version>,
+        reason: String,
+        on: &[String],
+    ) -> Result<Work> {
+        let Some(mut change) = work::apply(&self.team, actor, work, expected, Verb::Block { reason })? else {
+            return Ok(work.clone());
+        };
+        if !on.is_empty() {
+            change.work = edit::with_dependencies(&change.work, self.dependency_edit(on, &[]).await?)?;
+        }
+        // What it names may have landed during its turn.
+        if change.work.dependencies != work.dependencies && change.work.is_ready() {
+            self.save(actor.into(), Some(work), &change);
+            return self.unblock(change.work).await;
+        }
+        self.carry_out(actor.into(), work, change).await
+    }
+
+    async fn dependency_edit(&self, add: &[String], remove: &[String]) -> Result<DependencyEdit> {
+        let (add, remove) = futures::try_join!(self.summaries(add), self.summaries(remove))?;
+        let reachable =
+            store::work::reachable(&self.db, self.team.id, add.iter().map(|link| link.id).collect()).await?;
+        Ok(DependencyEdit { add, remove, reachable })
+    }
+
     async fn summaries(&self, texts: &[String]) -> Result<Vec<WorkSummary>> {
         let references = texts.iter().map(|text| text.parse()).collect::<Result<Vec<WorkRef>>>()?;
         let found = store::work::summaries(&self.db, self.team.id, &references).await?;

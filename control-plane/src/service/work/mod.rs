@@ -2,6 +2,7 @@
 
 pub mod board;
 pub mod change;
+pub mod check;
 pub mod lease;
 pub mod lifecycle;
 pub mod review;

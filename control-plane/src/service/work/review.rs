@@ -36,8 +36,8 @@ pub async fn rerun_gates(call: Call, request: v1::RerunGatesRequest) -> Result<v
 }
 
 async fn rule(call: &Call, ruling: Ruling) -> Result<Option<v1::Work>> {
-    change_work(call, async |tx, actor, work| {
-        judging::rule(&tx.team, actor, work, call.expected, ruling).map(Some)
+    change_work(call, async |tx, actor, work, expected| {
+        judging::rule(&tx.team, actor, work, expected, ruling).map(Some)
     })
     .await
 }

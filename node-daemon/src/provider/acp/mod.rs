@@ -65,6 +65,8 @@ struct Turn {
     reported: (Usage, String),
     /// What it has said since the last entry in the log.
     speech: String,
+    /// The last such entry.
+    last_words: String,
     /// The prompt's reply, and when it came.
     reply: Option<(Reply, Instant)>,
 }
@@ -190,7 +192,8 @@ impl Acp {
         if let Some(cost) = self.meter.cost_so_far().filter(|cost| *cost > 0) {
             std::fs::write(&self.cost_note, format!("{} {cost}", self.session.id)).ok();
         }
-        self.events.push_back(Event::Ended(Ending { used: turn.reported.0, ..ending }));
+        let (used, last_words) = (turn.reported.0, std::mem::take(&mut turn.last_words));
+        self.events.push_back(Event::Ended(Ending { used, last_words, ..ending }));
         self.turn = None;
         self.questions.drain().for_each(|(_, (responder, _))| choose(responder, None));
     }
@@ -199,7 +202,8 @@ impl Acp {
 impl Turn {
     fn log_speech(&mut self, log: &Log) {
         if !self.speech.is_empty() {
-            log.entry("says", &std::mem::take(&mut self.speech));
+            self.last_words = std::mem::take(&mut self.speech);
+            log.entry("says", &self.last_words);
         }
     }
 }

@@ -1,5 +1,6 @@
 # A member, which records what it is told and what it does. As `plain` it is an exec provider, with no history that
 # Harness can read. As `native` it passes for Claude Code, whose transcript is its record.
+# A fault may kill any command in it. If that leaves a prompt unrecorded, it must fail, and not pass for having read it.
 name=$1
 echo "$name $HARNESS_SOCKET $HARNESS_CAPABILITY" >> "$HOME/starts"
 
@@ -37,20 +38,21 @@ turn() {
 }
 
 if [ "$name" = plain ]; then
-  prompt=$(tr '\n' ' ')
+  prompt=$(tr '\n' ' ') || exit
   printf '%s\n' "$prompt" >> "$HOME/told"
   turn
   exit
 fi
 
-mkdir -p "$CLAUDE_CONFIG_DIR/projects/all"
-transcript=$CLAUDE_CONFIG_DIR/projects/all/$(printf '%s\n' "$@" | sed -n -E 's/^--(session-id|resume)=//p').jsonl
-touch "$transcript"
+for argument; do
+  case $argument in --session-id=* | --resume=*) transcript=$CLAUDE_CONFIG_DIR/projects/all/${argument#*=}.jsonl ;; esac
+done
+mkdir -p "${transcript%/*}" && touch "$transcript" || exit
 read -r _
 echo '{"type": "control_response", "response": {}}'
 while read -r prompt; do
   case $prompt in *'"type":"user"'*)
-    printf '%s\n' "$prompt" >> "$transcript"
+    printf '%s\n' "$prompt" >> "$transcript" || exit
     id=${prompt#*'"uuid":"'}
     echo "{\"type\": \"command_lifecycle\", \"state\": \"started\", \"command_uuid\": \"${id%%\"*}\"}"
     turn < /dev/null >&2 && failed=false || failed=true

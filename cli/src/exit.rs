@@ -15,6 +15,8 @@ pub enum Exit {
     FailedOrCancelled = 6,
     /// What a shell reports for a program that Ctrl-C ended.
     Detached = 130,
+    /// The same for SIGTERM. It is the daemon's and the watcher's.
+    Terminated = 143,
 }
 
 impl From<Exit> for ExitCode {

@@ -1,6 +1,6 @@
 //! The socket on which the machine's owner talks to the daemon. A member runs as the same user, so it takes a secret too.
 
-use std::sync::Arc;
+use std::{ffi::OsString, sync::Arc};
 
 use harness_proto::{
     Code, Error, Result, file,
@@ -18,6 +18,7 @@ use tonic::{Request, Response, Status, transport::Server};
 use crate::{
     config::home::{self, NodeHome},
     exec,
+    machine::Activity,
     session::Attachments,
     uplink::Uplink,
 };
@@ -26,6 +27,7 @@ pub struct AdminSocket {
     pub home: NodeHome,
     pub uplink: Arc<Uplink>,
     pub attachments: Arc<Attachments>,
+    pub activity: Activity,
 }
 
 pub async fn serve(admin: AdminSocket) -> Result<()> {
@@ -65,6 +67,10 @@ impl DaemonService for AdminSocket {
             Err(error) if error.retryable() => false,
             Err(error) => return Err(error.into()),
         };
-        Ok(Response::new(v1::RefreshResponse { offer, published, version: version::OWN.to_owned() }))
+        let text = |text: OsString| text.into_string().ok();
+        let environment =
+            std::env::vars_os().filter_map(|(name, value)| text(name).zip(text(value))).collect();
+        let (version, busy) = (version::OWN.to_owned(), self.activity.is_busy());
+        Ok(Response::new(v1::RefreshResponse { offer, published, version, environment, busy }))
     }
 }

@@ -72,6 +72,9 @@ pub struct Record {
     /// The agent has called a tool in that turn.
     #[prost(bool, tag = "9")]
     pub acted: bool,
+    /// The daemon was asked to stop in that turn, and saw its processes end.
+    #[prost(bool, tag = "10")]
+    pub was_stopped: bool,
 }
 
 /// A report that the control plane has yet to confirm.

@@ -16,6 +16,7 @@ mod jobs;
 mod journal;
 mod link;
 mod log;
+mod machine;
 mod outbox;
 mod pattern;
 mod provider;
@@ -49,9 +50,10 @@ pub use crate::{
         github::{check as check_github, parse_root as parse_github_api},
         try_checks,
     },
+    machine::{LEAST_FREE_BYTES, require_room},
     provider::version as provider_version,
     queries::readiness::survey as survey_project,
-    runner::{CommandRunner, Site, run_alone, withheld_variables},
+    runner::{CommandRunner, Site, is_a_secret, matters_to_agents, run_alone, withheld_variables},
 };
 
 /// Runs the Node until `stop` completes, or until it is fenced or revoked. The caller makes sure that no other
@@ -64,11 +66,13 @@ pub async fn run(runner: CommandRunner, stop: impl Future<Output = ()>) -> Resul
             "Get an invitation with `harness node invite`, and run `harness node join TOKEN` here.",
         )
     })?;
+    home.avoid_spaces()?;
     home.link_program(&runner.program)?;
     file::private_folder(&home.logs())?;
     let (runner, journal) = (Arc::new(runner), Arc::new(Journal::open(&home.journal())?));
     let (uplink, stopping) = (Arc::<Uplink>::default(), CancellationToken::new());
     let workspaces = Arc::new(Workspaces::new(runner.clone(), journal.clone()));
+    let activity = workspaces.activity.clone();
     let jobs = Arc::new(Jobs::new(workspaces.clone(), uplink.clone(), stopping.clone())?);
     let gateway = Arc::new(Gateway { tokens: Default::default(), uplink: uplink.clone() });
     let sessions = Arc::new(Sessions {
@@ -81,8 +85,12 @@ pub async fn run(runner: CommandRunner, stop: impl Future<Output = ()>) -> Resul
         attachments: Arc::default(),
         stopping: stopping.clone(),
     });
-    let admin =
-        AdminSocket { home: home.clone(), uplink: uplink.clone(), attachments: sessions.attachments.clone() };
+    let admin = AdminSocket {
+        home: home.clone(),
+        uplink: uplink.clone(),
+        attachments: sessions.attachments.clone(),
+        activity: activity.clone(),
+    };
     std::fs::remove_dir_all(home.bundles()).ok();
     tokio::join!(session::recover(&journal), runner.recover()).0?;
 
@@ -95,6 +103,7 @@ pub async fn run(runner: CommandRunner, stop: impl Future<Output = ()>) -> Resul
             end = gateway::serve(&home, gateway) => end,
             end = admin_socket::serve(admin) => end,
             never = desktop::serve(&home, &uplink) => match never {},
+            never = activity.keep_awake() => match never {},
             () = stop => Ok(()),
             () = stopping.cancelled() => Ok(()),
         };

@@ -55,6 +55,21 @@ impl Globs {
     }
 }
 
+/// A line of a `.gitignore` in `folder`, as one at the root would put it.
+pub fn under(folder: &str, line: &str) -> String {
+    let (not, glob) = line.strip_prefix('!').map_or(("", line), |rest| ("!", rest));
+    let is_anchored = glob.trim_end_matches('/').contains('/') || matches!(glob, "." | "/");
+    let glob = if glob == "." { "" } else { glob.trim_start_matches("./").trim_start_matches('/') };
+    format!("{not}{}/{}{glob}", literal(folder), if is_anchored { "" } else { "**/" })
+}
+
+/// The line that matches just this path.
+pub fn literal(path: &str) -> String {
+    path.chars().fold("/".to_owned(), |line, letter| {
+        format!("{line}{}{letter}", if r"\*?[{} ".contains(letter) { r"\" } else { "" })
+    })
+}
+
 /// Those that match none of `files`.
 pub fn unmatched_globs<'a>(globs: &'a [String], files: &[String]) -> Result<Vec<&'a String>> {
     let mut idle: Vec<&String> = Vec::new();

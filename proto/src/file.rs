@@ -77,7 +77,7 @@ pub fn read_toml<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<Option
 
 /// Parses TOML that a person may have written, naming the line of a mistake.
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T> {
-    let text = text.replace("\r\n", "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
     toml::from_str(&text).map_err(|error| {
         let offset = error.span().map_or(0, |span| span.start);
         let line = 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
@@ -103,16 +103,21 @@ pub fn socket_folder(preferred: &Path, owner: u32) -> Result<PathBuf> {
     let fits = bytes.len() <= 80 && !bytes.iter().any(|byte| b",\"".contains(byte));
     let stand_in = || format!("/tmp/harness-{}", URL_SAFE_NO_PAD.encode(&sha256(bytes)[..12]));
     let folder = if fits { preferred.to_owned() } else { stand_in().into() };
-    if fs::symlink_metadata(&folder).is_err() {
-        private_folder(&folder)?;
-        std::os::unix::fs::chown(&folder, Some(owner), None).map_err(at(&folder))?;
+    own_folder(&folder, owner).map(|()| folder)
+}
+
+/// Makes a private folder for the user `owner`, in a place where another could have made it first.
+pub fn own_folder(folder: &Path, owner: u32) -> Result<()> {
+    if fs::symlink_metadata(folder).is_err() {
+        private_folder(folder)?;
+        std::os::unix::fs::chown(folder, Some(owner), None).map_err(at(folder))?;
     }
-    let found = fs::symlink_metadata(&folder).map_err(at(&folder))?;
+    let found = fs::symlink_metadata(folder).map_err(at(folder))?;
     if !found.is_dir() || found.uid() != owner || found.mode() & 0o077 != 0 {
         return Err(Code::NotAuthorized
             .because(format!("{} is not a private folder", folder.display()), "Remove it, and try again."));
     }
-    Ok(folder)
+    Ok(())
 }
 
 /// Whatever is at `path`, without following a link.

@@ -5,6 +5,7 @@
 
 mod checker;
 mod fault;
+mod full_disk;
 mod host;
 mod story;
 mod world;

@@ -76,7 +76,7 @@ impl World {
 impl Node {
     fn new(space: &Space, number: usize, line: Proxy) -> Self {
         let (name, mut machine) = (format!("node{number}"), Machine::default());
-        let disk = Disk::mount(machine.directory.join("disk"));
+        let disk = Disk::mount(machine.directory.join("disk"), 96);
         machine.set("HARNESS_HOME", &disk.0.join("harness").display().to_string());
         machine.install("setsid");
         machine.ok(&format!(
@@ -121,10 +121,14 @@ pub fn processes_with(machine: &Shell, variable: &str) -> Vec<i32> {
 pub struct Disk(PathBuf);
 
 impl Disk {
-    fn mount(folder: PathBuf) -> Self {
+    pub fn mount(folder: PathBuf, megabytes: u32) -> Self {
         fs::create_dir(&folder).unwrap();
-        Outcome::of(Command::new("mount").args(["-t", "tmpfs", "-o", "size=96m", "disk"]).arg(&folder))
-            .expect("mount");
+        Outcome::of(
+            Command::new("mount")
+                .args(["-t", "tmpfs", "-o", &format!("size={megabytes}m"), "disk"])
+                .arg(&folder),
+        )
+        .expect("mount");
         Self(folder)
     }
 

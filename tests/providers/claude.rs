@@ -133,6 +133,22 @@ fn a_prompt_that_it_acted_on_and_had_yet_to_store_is_uncertain_and_not_given_aga
 }
 
 #[test]
+fn a_native_session_that_has_gone_is_begun_afresh_if_no_work_is_in_hand() {
+    let (space, model) = Claude.team(diligent);
+    space.ok("work create --title 'Start the log' --owner dev");
+    space.wait_for_events("turn_ended", 1);
+    space.ok("work accept W1");
+    space.ok("down");
+    space.sh(&format!("rm -r harness/{CLAUDE_TRANSCRIPTS}"));
+    space.ok("up");
+
+    space.ok("work create --title 'Go on' --owner dev");
+    space.until_work("W2", "review");
+    assert!(text(&space.events("session_reset")[0]["detail"]).contains("no longer has its session"));
+    assert_eq!(model.last_heard().times_told("# Harness briefing"), 1);
+}
+
+#[test]
 fn a_native_session_that_has_gone_is_never_replaced_in_silence() {
     let (space, model) = Claude.team(diligent);
     space.ok("work create --title 'Start the log' --owner dev");

@@ -43,14 +43,53 @@ fn a_migration_that_is_killed_midway_leaves_nothing_and_two_at_once_take_turns()
     database.unchanged_by(|| (0..2).for_each(|number| replicas.restart(number)));
 }
 
+fn authority(name: &str) -> CertifiedIssuer<'static, KeyPair> {
+    let mut parameters = CertificateParams::default();
+    parameters.distinguished_name.push(DnType::CommonName, name);
+    parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
+}
+
+#[test]
+fn verify_ca_needs_no_name_and_a_client_certificate_logs_in() {
+    let (own, server) = (authority("Own"), Machine::default());
+    let issue = |name: &str| {
+        let (mut parameters, key) = (CertificateParams::default(), KeyPair::generate().unwrap());
+        parameters.distinguished_name.push(DnType::CommonName, name);
+        (parameters.signed_by(&key, &own).unwrap().pem(), key.serialize_pem())
+    };
+    let (theirs, ours) = (issue("nameless"), issue("harness"));
+    let cluster = Cluster::new(|cluster| {
+        cluster.write("data/server.crt", &theirs.0);
+        cluster.write("data/server.key", &theirs.1);
+        cluster.write("data/own.pem", &own.pem());
+        cluster.write("data/postgresql.auto.conf", "ssl = on\nssl_ca_file = 'own.pem'");
+        cluster.write("data/pg_hba.conf", "hostssl all all all cert\nhostnossl all all all trust");
+    });
+    for (name, pem) in [
+        ("own.pem", own.pem()),
+        ("other.pem", authority("Other").pem()),
+        ("me.crt", ours.0),
+        ("me.key", ours.1),
+    ] {
+        server.write(name, pem);
+    }
+    let migrate =
+        |query: &str| server.run(&format!("server migrate --database-url '{}?{query}'", cluster.url()));
+    let me = "sslcert=me.crt&sslkey=me.key";
+    for (query, cause) in [
+        (format!("sslmode=verify-ca&sslrootcert=other.pem&{me}"), "UnknownIssuer"),
+        (format!("sslmode=verify-full&sslrootcert=own.pem&{me}"), "not valid for name"),
+        ("sslmode=verify-ca&sslrootcert=own.pem".to_owned(), "client certificate"),
+    ] {
+        let refusal = migrate(&query).stderr;
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+    migrate(&format!("sslmode=verify-ca&sslrootcert=own.pem&{me}")).expect("migrating");
+}
+
 #[test]
 fn postgresqls_certificate_is_verified() {
-    let authority = |name: &str| {
-        let mut parameters = CertificateParams::default();
-        parameters.distinguished_name.push(DnType::CommonName, name);
-        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-        CertifiedIssuer::self_signed(parameters, KeyPair::generate().unwrap()).unwrap()
-    };
     let (own, key) = (authority("Own"), KeyPair::generate().unwrap());
     let certificate =
         CertificateParams::new(["localhost".to_owned()]).unwrap().signed_by(&key, &own).unwrap();

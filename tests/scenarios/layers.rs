@@ -18,7 +18,7 @@ const NODE_DAEMON: &str = "lib
     workspace
     runner branches
     git journal uplink
-    exec log
+    exec log machine
     config
     pattern";
 const CLI: &str = "main reaper retired

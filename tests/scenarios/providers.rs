@@ -75,6 +75,8 @@ fn the_doctor_finds_each_thing_that_is_wrong() {
     space.sh("printf '#!/bin/sh\\necho 9.9.9\\n' > bin/codex && chmod +x bin/codex");
     assert_eq!(space.ok("provider list")["providers"][0]["version"], "9.9.9");
     let checks = [
+        "environment",
+        "disk",
         "postgresql",
         "git",
         "login",

@@ -23,13 +23,13 @@ fn hosted_team(landing: &str, variables: &[(&str, &str)]) -> (Space, Puppet, She
     (space, dev, repository, github)
 }
 
-fn pr_team() -> (Space, Puppet, Shell, Github) {
+pub fn pr_team() -> (Space, Puppet, Shell, Github) {
     hosted_team("pr", &[("GH_ENTERPRISE_TOKEN", TOKEN)])
 }
 
 /// Waits until one of W1's gates has this to say.
 #[track_caller]
-fn until_it_says(space: &Space, words: &str) -> Value {
+pub fn until_it_says(space: &Space, words: &str) -> Value {
     let says = |gate: &Value| text(&gate["detail"]).contains(words);
     space.until("work show W1", |work| work["gates"].as_array().unwrap().iter().any(says))
 }

@@ -51,6 +51,8 @@ impl Default for Machine {
         let folders = [("PATH", "bin"), ("HOME", "user"), ("HARNESS_HOME", "harness")];
         let mut variables: BTreeMap<String, String> =
             folders.map(|(name, path)| (name.to_owned(), root.join(path).display().to_string())).into();
+        // What a test kills stays dead, unless the test asks for the watcher.
+        variables.insert("HARNESS_RESTART_SECONDS".to_owned(), "0".to_owned());
         variables.insert("USER".to_owned(), "admin".to_owned());
         variables.insert("GIT_CONFIG_NOSYSTEM".to_owned(), "1".to_owned());
         variables.insert("HARNESS_POSTGRES_BIN".to_owned(), postgres_programs().display().to_string());

@@ -103,6 +103,13 @@ impl Shell {
         self.until(&format!("work show {handle}"), |work| work["status"] == status)
     }
 
+    /// Waits until a Work has passed its gates, and its Host has been told.
+    #[track_caller]
+    pub fn until_reviewable(&self, handle: &str) {
+        let is_it = |alert: &Value| alert["kind"] == "review" && alert["work"] == handle;
+        self.until("team-run status", |run| run["alerts"].as_array().unwrap().iter().any(is_it));
+    }
+
     /// What a shell script that must succeed prints.
     #[track_caller]
     pub fn sh(&self, script: &str) -> String {

@@ -10,7 +10,7 @@ use crate::{
     context::{Context, Identity},
     home::Home,
     input::{Scope, team_scope},
-    output::render,
+    output::{self, render},
 };
 
 #[derive(Args)]
@@ -99,7 +99,9 @@ impl Everywhere {
         // An agent has one Team, which needs no naming.
         let (mut teams, mut inbox) = (vec![String::new()], v1::ReadInboxResponse::default());
         if context.is_person()? {
-            teams = client.read(v1::ListInboxesRequest { all }).await?.team_ids;
+            let listed = client.read(v1::ListInboxesRequest { all }).await?;
+            listed.offline_nodes.iter().for_each(|node| output::note(offline(node)));
+            teams = listed.team_ids;
             inbox = read_personal(context, all).await?;
         }
         for team in teams {
@@ -114,6 +116,12 @@ impl Everywhere {
         }
         show(context, &inbox, true)
     }
+}
+
+pub fn offline(node: &str) -> String {
+    format!(
+        "Node {node} is offline, so nothing can happen in its runs. `harness doctor` on that machine says why."
+    )
 }
 
 pub fn show(context: &Context, inbox: &v1::ReadInboxResponse, name_teams: bool) -> Result<()> {

@@ -8,7 +8,7 @@ use harness_proto::{Code, Gate, Result, file, limits, text::one_line};
 use serde_json::{Value, json};
 
 use super::project;
-use crate::{context::Context, input};
+use crate::{context::Context, input, output};
 
 #[derive(Args)]
 pub struct Init {
@@ -19,6 +19,9 @@ pub struct Init {
     #[arg(long)]
     force: bool,
 }
+
+const MANIFESTS: [&str; 6] =
+    ["Cargo.toml", "go.mod", "package.json", "pyproject.toml", "requirements.txt", "setup.py"];
 
 /// How one kind of project is tested.
 #[derive(Default)]
@@ -35,14 +38,37 @@ impl Init {
             Code::InvalidArgument
                 .because("the current folder is not in a git repository", "Run this in your repository.")
         })?;
+        // In a monorepo with nothing to test at its root, it is the part that the user is in.
+        let here = std::env::current_dir().map_err(file::at(&root))?;
+        let is_project = |folder: &&Path| MANIFESTS.iter().any(|name| folder.join(name).exists());
+        let outermost =
+            here.ancestors().take_while(|folder| folder.starts_with(&root)).filter(is_project).last();
+        let root = outermost.unwrap_or(&root).to_owned();
         let path = root.join(settings::FILE);
         if path.exists() && !self.force {
             let cause = format!("{} already exists", path.display());
             return Err(Code::AlreadyExists.because(cause, "Edit it, or replace it with --force."));
         }
         let has = |name: &str| root.join(name).exists();
-        let recipes: Vec<Recipe> =
+        let mut recipes: Vec<Recipe> =
             [cargo(has), npm(&root, has)?, python(has), go(has)].into_iter().flatten().collect();
+        for recipe in &mut recipes {
+            let Some(tool) = recipe.setup.as_deref().and_then(|setup| setup.split(' ').next()) else {
+                continue;
+            };
+            match (which::which(tool).is_ok(), &self.check) {
+                (true, _) => {}
+                (false, None) => {
+                    output::note(format!("Warning: the set-up needs {tool}, which is not on your PATH."))
+                }
+                (false, Some(_)) => {
+                    output::note(format!(
+                        "{tool} is not on your PATH, so the set-up that needs it is left out."
+                    ));
+                    recipe.setup = None;
+                }
+            }
+        }
         let mut checks: Vec<(String, String)> = Vec::new();
         for Recipe { kind, checks: own, .. } in &recipes {
             let name =

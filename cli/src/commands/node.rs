@@ -3,7 +3,7 @@
 use clap::Subcommand;
 use harness_node_daemon::config::{Ceiling, Config};
 use harness_proto::{
-    Result, file,
+    Code, Result, file,
     login::Login,
     v1::{self, InvitationKind},
 };
@@ -122,8 +122,16 @@ async fn set_ceiling(context: &Context, level: Ceiling) -> Result<()> {
 }
 
 async fn run_daemon(context: &Context) -> Result<()> {
-    let (stop, home) = (service::termination()?, context.home()?);
+    let (stop, home) = (service::stop_signal()?, context.home()?);
+    service::detach("work-daemon");
     file::private_folder(&home.node().0)?;
     let _running = service::hold(&home.daemon_pid(), "this Node's daemon").await?;
-    harness_node_daemon::run(home.runner()?, stop).await
+    let outcome =
+        harness_node_daemon::run(home.runner()?, async { context.exit.set(stop.await.exit()) }).await;
+    // So that the watcher does not start it again.
+    if outcome.as_ref().is_err_and(|error| matches!(error.code, Code::GenerationFenced | Code::NotAuthorized))
+    {
+        std::fs::remove_file(home.daemon_pid()).ok();
+    }
+    outcome
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use harness_node_daemon::{
-    Grants, Source,
+    Git, Grants, Source,
     config::{Config, Landing, Project},
     inspect_project, parse_github_api,
 };
@@ -12,7 +12,12 @@ use harness_proto::{Code, Error, Name, Result, json::to_json, text::one_line, v1
 use serde_json::json;
 
 use super::grants;
-use crate::{context::Context, input, output::table, stack};
+use crate::{
+    context::Context,
+    input,
+    output::{self, table},
+    stack,
+};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -104,10 +109,16 @@ fn describe_added(project: &v1::Project) -> String {
 pub async fn add(context: &Context, path: &Path, options: Options) -> Result<v1::Project> {
     let home = context.home()?;
     let asked = options.name.as_deref().map(|name| Name::parse("project name", name)).transpose()?;
-    let (path, base) = inspect_project(path, options.base.clone().filter(|base| !base.is_empty())).await?;
-    let known = Config::load(&home.node())?.projects.into_values().find(|project| project.path == path);
-    let mut project = known.unwrap_or_else(|| Project::new(path.clone(), None));
-    project.base = project.base.or(base);
+    let found = inspect_project(path, options.base.clone().filter(|base| !base.is_empty())).await?;
+    let path = found.place();
+    let known = Config::load(&home.node())?.projects.into_values().find(|project| project.place() == path);
+    let mut project = known.unwrap_or_else(|| found.clone());
+    // The branch that it was added on may have been deleted since.
+    if project.base != found.base
+        && (project.base.is_none() || inspect_project(&path, project.base.clone()).await.is_err())
+    {
+        project.base = found.base;
+    }
     options.apply(&mut project)?;
     project.github_api.as_deref().map(parse_github_api).transpose()?;
     // Outside git, this refuses the options that need it.
@@ -115,7 +126,7 @@ pub async fn add(context: &Context, path: &Path, options: Options) -> Result<v1:
     let base = if needs_git { Some(Source::read(&project).await?.base) } else { None };
     let mut id = project.id;
     let offer = stack::configure_node(context, |config| {
-        let known = config.projects.extract_if(.., |_, project| project.path == path).next();
+        let known = config.projects.extract_if(.., |_, project| project.place() == path).next();
         let taken = |name: &Name| config.projects.keys().any(|other| other.matches(name));
         if let Some(name) = asked.as_ref().filter(|name| taken(name)) {
             let cause = format!("another folder is already the project {name}");
@@ -129,6 +140,42 @@ pub async fn add(context: &Context, path: &Path, options: Options) -> Result<v1:
     });
     let added = offer.await?.projects.into_iter().find(|project| project.id == id.to_string());
     Ok(v1::Project { base, ..added.unwrap_or_default() })
+}
+
+/// One of this machine's git projects, as it is now.
+pub async fn source(context: &Context, id: &str) -> Result<Option<Source>> {
+    let mut projects = Config::load(&context.home()?.node())?.projects.into_values();
+    match projects.find(|project| project.id.to_string() == id && project.base.is_some()) {
+        Some(project) => Source::read(&project).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+/// Unless it has been given a base, a project follows the branch that is checked out, whenever it `is_free` of Work.
+pub async fn follow_checkout(context: &Context, id: &str, is_free: bool) -> Result<()> {
+    let Some(Source { project, base: old, settings, .. }) = source(context, id).await? else { return Ok(()) };
+    let branch = Git::at(&project.path).ask([&"symbolic-ref", &"--quiet", &"--short", &"HEAD"]).await?;
+    let follows = settings.base.is_none() && project.landing == Landing::Branch;
+    let Some(new) = branch.filter(|new| follows && *new != old && !new.starts_with("harness/")) else {
+        return Ok(());
+    };
+    if !is_free {
+        output::note(format!(
+            "{new} is checked out, but the Team has unfinished Work, and goes on building on {old}."
+        ));
+        return Ok(());
+    }
+    let change = |config: &mut Config| {
+        config
+            .projects
+            .values_mut()
+            .filter(|it| it.id == project.id)
+            .for_each(|it| it.base = Some(new.clone()));
+        Ok(())
+    };
+    stack::configure_node(context, change).await?;
+    output::note(format!("Work now starts from {new}, which is checked out, and no longer from {old}."));
+    Ok(())
 }
 
 pub fn default_name(folder: &Path) -> Name {

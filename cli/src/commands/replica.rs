@@ -146,6 +146,7 @@ impl Run {
 
     pub async fn serve(self, context: &Context) -> Result<()> {
         let (stop, egress) = (service::termination()?, self.egress()?);
+        service::detach("work-server");
         // Each Node is a socket, and the usual soft limit is 1,024.
         getrlimit(RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(RLIMIT_NOFILE, most, most)).ok();
         let _running = match &self.pid_file {

@@ -140,7 +140,7 @@ impl Context {
     /// The innermost of this Node's projects that the current folder is in.
     pub fn current_project(&self) -> Option<ProjectId> {
         let (config, here) = (Config::load(&self.home().ok()?.node()).ok()?, std::env::current_dir().ok()?);
-        let around = config.projects.into_values().filter(|project| here.starts_with(&project.path));
-        around.max_by_key(|project| project.path.as_os_str().len()).map(|project| project.id)
+        let around = config.projects.into_values().filter(|project| here.starts_with(project.place()));
+        around.max_by_key(|project| project.place().as_os_str().len()).map(|project| project.id)
     }
 }

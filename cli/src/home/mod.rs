@@ -4,7 +4,7 @@ pub mod console;
 pub mod stack;
 
 use std::{
-    fs,
+    fs::{self, File},
     os::unix::fs::symlink,
     path::{self, Path, PathBuf},
 };
@@ -119,6 +119,19 @@ impl Home {
         self.node().0.join("daemon.pid")
     }
 
+    pub fn watcher_pid(&self) -> PathBuf {
+        self.node().0.join("watcher.pid")
+    }
+
+    pub fn watcher_log(&self) -> PathBuf {
+        self.node().0.join("watcher.log")
+    }
+
+    /// Waits until no other `harness run` from this home is opening, extending or completing a run.
+    pub fn lock_runs(&self) -> Result<File> {
+        lock(&self.0)
+    }
+
     /// The control plane's secret and, for the local stack, its settings and log.
     pub fn server(&self) -> PathBuf {
         self.0.join("server")
@@ -127,4 +140,8 @@ impl Home {
     pub fn postgres(&self) -> PathBuf {
         self.0.join("postgres")
     }
+}
+
+fn lock(folder: &Path) -> Result<File> {
+    File::open(folder).and_then(|held| held.lock().map(|()| held)).map_err(file::at(folder))
 }

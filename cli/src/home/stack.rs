@@ -55,9 +55,14 @@ pub fn server_pid(home: &Home) -> PathBuf {
 
 /// Waits for any other `up` or `down` in this home. The lock goes with the returned file, or with the process.
 pub fn lock(home: &Home) -> Result<File> {
-    let folder = home.server();
-    file::private_folder(&folder)?;
-    File::open(&folder).and_then(|held| held.lock().map(|()| held)).map_err(file::at(&folder))
+    file::private_folder(&home.server())?;
+    super::lock(&home.server())
+}
+
+/// The same, or `None` if another has it.
+pub fn try_lock(home: &Home) -> Result<Option<File>> {
+    let held = File::open(home.server()).map_err(file::at(&home.server()))?;
+    Ok(held.try_lock().is_ok().then_some(held))
 }
 
 /// Whether `harness down` had the last word, so that waiting for the control plane is pointless.

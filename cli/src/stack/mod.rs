@@ -6,7 +6,10 @@ mod download;
 pub mod install;
 mod postgres;
 pub mod service;
+pub mod staleness;
+mod start;
 mod up;
+mod watch;
 
 use std::path::Path;
 
@@ -32,21 +35,30 @@ use crate::{
 
 pub async fn down(context: &Context) -> Result<()> {
     let home = context.home()?;
+    let running = [
+        ("daemon", service::holder(&home.daemon_pid()).is_some()),
+        ("control plane", service::holder(&stack::server_pid(&home)).is_some()),
+        ("PostgreSQL", Cluster::is_running(&home)),
+    ];
+    let stopped: Vec<&str> = running.into_iter().filter_map(|(part, runs)| runs.then_some(part)).collect();
+    // It may hold the lock for long, and an `up` that holds it may start another.
+    service::stop(&home.watcher_pid()).await?;
     let _alone = home.server().exists().then(|| stack::lock(&home)).transpose()?;
-    let settings = Settings::load(&home)?;
-    let mut stopped: Vec<&str> = Vec::new();
-    stopped.extend(service::stop(&home.daemon_pid()).await?.then_some("daemon"));
-    stopped.extend(service::stop(&stack::server_pid(&home)).await?.then_some("control plane"));
-    stopped.extend(Cluster::stop(&home).await?.then_some("PostgreSQL"));
-    if let Some(settings) = settings {
-        Settings { stopped: true, ..settings }.save(&home)?;
-    }
+    service::stop(&home.watcher_pid()).await?;
+    stop_parts(&home).await?;
     let text = match stopped.is_empty() {
         true => "Nothing was running.".to_owned(),
         false => format!("Stopped: {}. `harness up` carries on from here.", stopped.join(", ")),
     };
     context.out.report(&json!({ "stopped": stopped }), text);
     Ok(())
+}
+
+async fn stop_parts(home: &Home) -> Result<()> {
+    service::stop(&home.daemon_pid()).await?;
+    service::stop(&stack::server_pid(home)).await?;
+    Cluster::stop(home).await?;
+    Settings::load(home)?.map_or(Ok(()), |settings| Settings { stopped: true, ..settings }.save(home))
 }
 
 /// How the private PostgreSQL stands, or `None` if this home does not use one.

@@ -161,6 +161,7 @@ impl Cluster {
         }
         let mut postgres = self.postgres()?;
         postgres.arg("-D").arg(&data).arg("-k").arg(&self.sockets).args(["-p", "5432", "-h", ""]);
+        postgres.args(durability(std::env::consts::OS)).process_group(0);
         Started::spawn("PostgreSQL", &mut postgres, self.log.clone()).map(Some)
     }
 
@@ -195,12 +196,14 @@ impl Cluster {
         Ok(format!("version {version}, running as process {pid}"))
     }
 
-    /// False if it was not running.
-    pub async fn stop(home: &Home) -> Result<bool> {
-        let Ok(data) = home.postgres().join("data").canonicalize() else { return Ok(false) };
-        let Some(pid) = postmaster(&data) else { return Ok(false) };
-        service::end(pid, [Signal::SIGINT, Signal::SIGQUIT], || postmaster(&data).is_none()).await?;
-        Ok(true)
+    pub fn is_running(home: &Home) -> bool {
+        home.postgres().join("data").canonicalize().is_ok_and(|data| postmaster(&data).is_some())
+    }
+
+    pub async fn stop(home: &Home) -> Result<()> {
+        let Ok(data) = home.postgres().join("data").canonicalize() else { return Ok(()) };
+        let Some(pid) = postmaster(&data) else { return Ok(()) };
+        service::end(pid, [Signal::SIGINT, Signal::SIGQUIT], || postmaster(&data).is_none()).await
     }
 
     fn command(&self, program: &Path) -> Command {
@@ -211,6 +214,11 @@ impl Cluster {
         }
         command
     }
+}
+
+/// A Mac's `fsync` stops at the drive's cache.
+fn durability(system: &str) -> &'static [&'static str] {
+    if system == "macos" { &["-c", "wal_sync_method=fsync_writethrough"] } else { &[] }
 }
 
 pub fn running_open() -> Error {
@@ -277,4 +285,17 @@ fn postmaster(data: &Path) -> Option<Pid> {
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&[wanted]), true, arguments);
     let process = system.process(wanted).filter(|process| process.status() != ProcessStatus::Zombie)?;
     process.cmd().iter().any(|argument| argument == data).then_some(Pid::from_raw(pid.try_into().ok()?))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_mac_is_told_to_write_through_its_drives_cache() {
+        assert!(
+            durability("macos").contains(&"wal_sync_method=fsync_writethrough")
+                && durability("linux").is_empty()
+        );
+    }
 }

@@ -156,7 +156,7 @@ pub fn spec(spec: v1::MemberSpec) -> Result<Spec> {
         provider: Name::parse("provider name", &spec.provider)?,
         model: model.map(|model| limits::sized("the model", model, 256)).transpose()?,
         driver: Driver::HostDriven,
-        owned_paths: OwnedPath::parse_all(spec.owned_paths)?,
+        owned_paths: OwnedPath::parse_new(spec.owned_paths)?,
     })
 }
 
@@ -213,7 +213,7 @@ pub fn draft(draft: v1::WorkDraft) -> Result<Draft> {
             priority: priority(draft.priority)?.unwrap_or_default(),
             claim_mode: claim_mode(draft.claim_mode)?.unwrap_or_default(),
             eligible_roles: roles(draft.eligible_roles)?,
-            paths: OwnedPath::parse_all(draft.paths)?,
+            paths: OwnedPath::parse_new(draft.paths)?,
             gates: [gates(draft.gates)?, checks(draft.checks)?].concat(),
             needs_acceptance: draft.needs_acceptance,
             ..Terms::titled(limits::title(draft.title)?)
@@ -234,7 +234,7 @@ pub fn edit(request: v1::UpdateWorkRequest) -> Result<Edit> {
         priority: priority(request.priority)?,
         claim_mode: claim_mode(request.claim_mode)?,
         eligible_roles: request.eligible_roles.map(|list| roles(list.values)).transpose()?,
-        paths: request.paths.map(|list| OwnedPath::parse_all(list.values)).transpose()?,
+        paths: request.paths.map(|list| OwnedPath::parse_new(list.values)).transpose()?,
         gates: request.gates.map(|list| gates(list.values)).transpose()?,
         checks: request.checks.map(|list| checks(list.values)).transpose()?,
         accept_when_green: request.accept_when_green,

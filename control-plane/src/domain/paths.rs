@@ -13,6 +13,17 @@ impl OwnedPath {
         limits::list("the list of paths", paths)?.iter().map(|path| Self::parse(path)).collect()
     }
 
+    /// For what somebody has just typed. git has no file whose folders are parted by backslashes.
+    pub fn parse_new(paths: Vec<String>) -> Result<Vec<Self>> {
+        match paths.iter().find(|path| path.contains('\\')) {
+            Some(path) => Err(Code::InvalidArgument.because(
+                format!("the path {} has a backslash", clip(path, 200)),
+                "Part its folders with `/`, such as `src/api`.",
+            )),
+            None => Self::parse_all(paths),
+        }
+    }
+
     pub fn parse(text: &str) -> Result<Self> {
         let components: Vec<&str> = text.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
         let fault = if text.is_empty() {

@@ -171,3 +171,13 @@ pub fn hang_up(link: Link) -> Statement {
         link.id
     )
 }
+
+/// The names of those that are offline while a Team of this person's has a run open there.
+pub async fn offline_under(tx: &Tx, person: PersonId) -> Result<Vec<String>> {
+    let statement = sql!(
+        "SELECT DISTINCT n.name FROM membership m JOIN team t ON t.id = m.team_id JOIN node n ON n.id = t.node_id
+         WHERE m.person_id = $1 AND m.removed_at IS NULL AND t.run_is_open AND NOT coalesce(n.online_until > now(), false)",
+        person,
+    );
+    tx.all(statement).await
+}

@@ -1,12 +1,14 @@
 //! Reads a database URL: which hosts to try, and how to be sure of them.
 
+mod chain;
+
 use std::{error::Error as _, fmt::Display, net::IpAddr, time::Duration};
 
 use harness_proto::{Code, Error, Result, tls};
 use percent_encoding::percent_decode_str;
 use rustls::{
     ClientConfig, RootCertStore,
-    pki_types::{CertificateDer, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
 };
 use tokio_postgres::{
     Config,
@@ -21,13 +23,16 @@ const SILENCE: Duration = Duration::from_secs(10);
 
 /// TLS is always verified. It is used for every host beyond this machine, unless the URL says `sslmode=disable`.
 pub fn parse(url: &str) -> Result<(Config, MakeRustlsConnect)> {
-    // tokio-postgres knows neither `sslrootcert` nor the modes that verify.
+    // tokio-postgres knows neither the files nor the modes that verify.
     let (start, query) = url.split_once('?').unwrap_or((url, ""));
-    let (mut mode, mut root, mut rest) = (None, None, Vec::new());
+    let (mut mode, mut root, mut certificate, mut key, mut rest) = (None, None, None, None, Vec::new());
+    let decoded = |path: &str| Some(percent_decode_str(path).decode_utf8_lossy().into_owned());
     for parameter in query.split('&').filter(|parameter| !parameter.is_empty()) {
         match parameter.split_once('=') {
             Some(("sslmode", value)) => mode = Some(value),
-            Some(("sslrootcert", path)) => root = Some(percent_decode_str(path).decode_utf8_lossy()),
+            Some(("sslrootcert", path)) => root = decoded(path),
+            Some(("sslcert", path)) => certificate = decoded(path),
+            Some(("sslkey", path)) => key = decoded(path),
             _ => rest.push(parameter),
         }
     }
@@ -38,7 +43,7 @@ pub fn parse(url: &str) -> Result<(Config, MakeRustlsConnect)> {
         Some("require" | "verify-ca" | "verify-full") => true,
         Some("disable") => false,
         None | Some("allow" | "prefer") => match config.get_ssl_mode() {
-            SslMode::Prefer => root.is_some() || !is_local(&config),
+            SslMode::Prefer => root.is_some() || certificate.is_some() || !is_local(&config),
             mode => mode == SslMode::Require,
         },
         Some(other) => return Err(invalid(format!("there is no sslmode {other:?}"))),
@@ -54,19 +59,37 @@ pub fn parse(url: &str) -> Result<(Config, MakeRustlsConnect)> {
         config.connect_timeout(CONNECT_TIMEOUT);
     }
 
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(match root.as_deref() {
+    let own_root = root.as_deref().filter(|root| *root != "system");
+    let authorities = match own_root {
         _ if !is_encrypted => Vec::new(),
-        None | Some("system") => rustls_native_certs::load_native_certs().certs,
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .map_err(|error| invalid(format!("cannot read its sslrootcert, {path}: {error}")))?,
-    });
-    let verifying = ClientConfig::builder_with_provider(tls::crypto())
-        .with_safe_default_protocol_versions()
-        .map_err(Error::internal)?
-        .with_root_certificates(roots);
-    Ok((config, MakeRustlsConnect::new(verifying.with_no_client_auth())))
+        None => rustls_native_certs::load_native_certs().certs,
+        Some(path) => certificates("sslrootcert", path)?,
+    };
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(authorities.clone());
+    let builder = ClientConfig::builder_with_provider(tls::crypto()).with_safe_default_protocol_versions();
+    let verifying = match (builder.map_err(Error::internal)?, mode) {
+        // Anybody can get a certificate from a public authority, so with those the name is always checked.
+        (builder, Some("verify-ca")) if own_root.is_some() => {
+            builder.dangerous().with_custom_certificate_verifier(chain::verifier(roots, authorities))
+        }
+        (builder, _) => builder.with_root_certificates(roots),
+    };
+    let tls = match certificate.filter(|_| is_encrypted) {
+        None => verifying.with_no_client_auth(),
+        Some(path) => {
+            let key = key.as_ref().unwrap_or(&path);
+            let secret = PrivateKeyDer::from_pem_file(key)
+                .map_err(|error| invalid(format!("cannot read its sslkey, {key}: {error}")))?;
+            verifying.with_client_auth_cert(certificates("sslcert", &path)?, secret).map_err(invalid)?
+        }
+    };
+    Ok((config, MakeRustlsConnect::new(tls)))
+}
+
+fn certificates(parameter: &str, path: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let read = CertificateDer::pem_file_iter(path).and_then(Iterator::collect);
+    read.map_err(|error| invalid(format!("cannot read its {parameter}, {path}: {error}")))
 }
 
 fn is_local(config: &Config) -> bool {

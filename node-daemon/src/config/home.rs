@@ -43,7 +43,26 @@ impl NodeHome {
     }
 
     pub(crate) fn workspaces(&self) -> PathBuf {
-        self.0.join("workspaces")
+        self.builds().join("workspaces")
+    }
+
+    /// What holds the worktrees and the package caches: the home, unless [`Self::avoid_spaces`] has linked another.
+    pub fn builds(&self) -> PathBuf {
+        fs::read_link(self.0.join("builds")).unwrap_or_else(|_| self.0.clone())
+    }
+
+    /// Many build tools break on a space in a path, and a Mac's data folder has one. Worktrees that exist stay where
+    /// they are, because providers know their sessions by folder.
+    pub(crate) fn avoid_spaces(&self) -> Result<()> {
+        let has_space = |path: &Path| path.to_string_lossy().contains(char::is_whitespace);
+        if !has_space(&self.builds()) || self.workspaces().exists() {
+            return Ok(());
+        }
+        let (user, name) =
+            (std::env::home_dir().filter(|it| !has_space(it)), format!(".harness-{}", hash(&self.0, 4)));
+        let folder = user.unwrap_or_else(|| "/var/tmp".into()).join(name);
+        file::own_folder(&folder, geteuid().as_raw())?;
+        std::os::unix::fs::symlink(&folder, self.0.join("builds")).map_err(file::at(&self.0))
     }
 
     pub(crate) fn team_folder(&self, name: &Name, id: TeamId) -> PathBuf {
@@ -86,7 +105,7 @@ impl NodeHome {
 
     /// The package caches of sandboxes.
     pub(crate) fn caches(&self, project: Option<ProjectId>) -> PathBuf {
-        self.0.join("caches").join(project.map_or("no-project".to_owned(), |id| id.to_string()))
+        self.builds().join("caches").join(project.map_or("no-project".to_owned(), |id| id.to_string()))
     }
 
     /// Copies of providers' logins, which confined members share.

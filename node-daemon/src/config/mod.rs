@@ -147,6 +147,8 @@ pub struct Provider {
 pub struct Project {
     pub id: ProjectId,
     pub path: PathBuf,
+    /// The part of that repository which has the settings, and where agents and checks run, unless that is its root.
+    pub folder: Option<String>,
     /// The revision that Work starts from, unless the settings name another. `None` outside git.
     pub base: Option<String>,
     #[serde(default)]
@@ -182,6 +184,7 @@ impl Project {
         Self {
             id: ProjectId::generate(),
             path,
+            folder: None,
             base,
             landing,
             github_api,
@@ -190,6 +193,23 @@ impl Project {
             variables,
             settings,
         }
+    }
+
+    /// Its folder in the user's checkout.
+    pub fn place(&self) -> PathBuf {
+        self.path.iter().chain(self.folder.iter().map(AsRef::as_ref)).collect()
+    }
+
+    /// One of its own paths, from the repository's root.
+    pub fn within(&self, path: &str) -> String {
+        self.folder.as_ref().map_or_else(|| path.to_owned(), |folder| format!("{folder}/{path}"))
+    }
+
+    /// One of its own commands, for a shell at the repository's root.
+    pub fn script(&self, command: &str) -> String {
+        let folder = self.folder.as_ref().map(|folder| format!("./{folder}"));
+        let quoted = folder.as_deref().and_then(|folder| shlex::try_quote(folder).ok());
+        quoted.map_or_else(|| command.to_owned(), |folder| format!("cd {folder}; {command}"))
     }
 
     pub fn grants(&self) -> Grants {
@@ -335,7 +355,7 @@ impl Config {
         let projects = self.projects.iter().map(|(name, project)| v1::Project {
             id: project.id.to_string(),
             name: name.to_string(),
-            path: project.path.display().to_string(),
+            path: project.place().display().to_string(),
             base: project.settings.base.clone().or(project.base.clone()),
             landing: (if project.landing == Landing::Pr { v1::Landing::Pr } else { v1::Landing::Branch })
                 .into(),

@@ -2,10 +2,11 @@
 
 use std::{collections::BTreeMap, num::NonZeroU32, path::Path, time::Duration};
 
-use harness_proto::{Code, Gate, Name, Result, file, limits, text::some_of};
+use harness_proto::{Code, Gate, Name, Result, file, limits};
 use serde::{Deserialize, Serialize};
 
-use crate::pattern::Globs;
+use super::Project;
+use crate::pattern::{self, Globs};
 
 pub const FILE: &str = "harness.toml";
 pub const MOST_BYTES: usize = 256 << 10;
@@ -68,12 +69,13 @@ impl Settings {
         *self == Self::default()
     }
 
-    /// These settings, with whatever `over` has in their place. It refuses a result that does not hold together.
-    pub fn under(mut self, over: &Self) -> Result<Self> {
-        let over = over.clone();
+    /// These settings, with the project's overrides in their place, and with globs from the repository's root. It
+    /// refuses a result that does not hold together.
+    pub fn of(mut self, project: &Project) -> Result<Self> {
+        let over = project.settings.clone();
         self.checks.retain(|name, _| !over.checks.keys().any(|other| other.matches(name)));
         self.checks.extend(over.checks);
-        let settings = Self {
+        let mut settings = Self {
             version: None,
             base: over.base.or(self.base),
             gates: over.gates.or(self.gates),
@@ -87,6 +89,17 @@ impl Settings {
             checks: self.checks,
         };
         settings.validate().map_err(|error| error.within(FILE))?;
+        if let Some(folder) = &project.folder {
+            let lists =
+                [&mut settings.copy, &mut settings.caches, &mut settings.shared_paths, &mut settings.tests];
+            let paths = settings.checks.values_mut().map(|check| &mut check.paths);
+            lists
+                .into_iter()
+                .flatten()
+                .chain(paths)
+                .flatten()
+                .for_each(|glob| *glob = pattern::under(folder, glob));
+        }
         Ok(settings)
     }
 
@@ -144,15 +157,7 @@ impl Settings {
             }
             _ => None,
         };
-        found.ok_or_else(|| {
-            Code::NotFound.because(
-                format!(
-                    "the gate {gate} names none of the project's checks ({})",
-                    some_of(self.checks.keys(), 20)
-                ),
-                format!("Define it in {FILE}, and commit that on the base."),
-            )
-        })
+        found.ok_or_else(|| gate.unknown_among(self.checks.keys()))
     }
 
     /// Of a check, or of the set-up.

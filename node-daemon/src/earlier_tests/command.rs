@@ -40,6 +40,8 @@ pub struct Named {
     pub files: HashSet<String>,
     /// All the command's arguments, as paths from the root.
     pub words: HashSet<String>,
+    /// Those that it changes into.
+    pub folders: HashSet<String>,
     pub uses_make: bool,
     /// Whether any script or target that it leads to exists.
     pub is_defined: bool,
@@ -110,6 +112,7 @@ impl Named {
                 words.iter().skip_while(is_prefix).map(|word| word.trim_end_matches(')')).collect();
             if let ["cd", into] = words[..] {
                 folder = join(&folder, into);
+                self.folders.insert(folder.clone());
                 continue;
             }
             let is_sourced = matches!(words.first(), Some(&("." | "source")));

@@ -74,9 +74,12 @@ impl TestFiles {
         let name = path.rsplit('/').next().unwrap_or(path);
         let is_makefile = matches!(name, "Makefile" | "makefile" | "GNUmakefile") || name.ends_with(".mk");
         let is_workflow = self.counts_workflows && WORKFLOWS.iter().any(|folder| path.starts_with(folder));
+        let inner =
+            self.named.folders.iter().filter_map(|folder| path.strip_prefix(folder)?.strip_prefix('/'));
+        let is_configuration = inner.chain([path]).any(|path| self.configuration.matches(path));
         match self.corrections.says(path) {
             Some(false) => Kind::Excepted,
-            _ if self.configuration.matches(path) || (is_makefile && self.named.uses_make) || is_workflow => {
+            _ if is_configuration || (is_makefile && self.named.uses_make) || is_workflow => {
                 Kind::Configuration
             }
             Some(true) => Kind::Test,

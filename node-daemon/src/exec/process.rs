@@ -54,9 +54,10 @@ impl Mark {
     }
 }
 
-/// Returns once this process has no living descendant.
+/// Returns once this process has no living descendant, and nobody else is in a session that it leads.
 pub fn end_descendants() {
-    end(GRACE, None, |process| process.parent() == Some(Pid::from_u32(std::process::id())));
+    let own = HashSet::from([Pid::from_u32(std::process::id())]);
+    end(GRACE, None, |process| !own.contains(&process.pid()) && comes_from(process, &own));
 }
 
 /// Ends the processes that `is_root` picks, and their descendants. It sees the environments of those that were
@@ -68,9 +69,7 @@ fn end(grace: Duration, since: Option<u64>, is_root: impl Fn(&Process) -> bool) 
     loop {
         let (warned, living) = (ours.clone(), look(&mut system, since));
         ours.retain(|pid| living.contains(pid));
-        let belongs = |process: &Process, ours: &HashSet<Pid>| {
-            is_root(process) || process.parent().is_some_and(|parent| ours.contains(&parent))
-        };
+        let belongs = |process: &Process, ours: &HashSet<Pid>| is_root(process) || comes_from(process, ours);
         let mut found = usize::MAX;
         while std::mem::replace(&mut found, ours.len()) != ours.len() {
             for process in living.iter().filter_map(|pid| system.process(*pid)) {
@@ -96,6 +95,11 @@ fn end(grace: Duration, since: Option<u64>, is_root: impl Fn(&Process) -> bool) 
     }
 }
 
+/// Where nobody adopts orphans and their environments are hidden, as on macOS, only its session gives one away.
+fn comes_from(process: &Process, others: &HashSet<Pid>) -> bool {
+    [process.parent(), process.session_id()].into_iter().flatten().any(|pid| others.contains(&pid))
+}
+
 fn look(system: &mut System, since: Option<u64>) -> Vec<Pid> {
     let basics = ProcessRefreshKind::nothing().without_tasks();
     system.refresh_processes_specifics(ProcessesToUpdate::All, true, basics);
@@ -112,4 +116,30 @@ fn look(system: &mut System, since: Option<u64>) -> Vec<Pid> {
         );
     }
     living
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::{
+        io::{BufRead, BufReader},
+        process::{Command, Stdio},
+    };
+
+    use super::*;
+
+    #[tokio::test]
+    async fn an_orphan_with_no_mark_and_no_reaper_is_found_by_its_session() {
+        let (mark, script) = (Mark::generate(), "(env -i /bin/sleep 600 & echo $!); exec sleep 600");
+        let mut leader = Command::new("setsid");
+        leader.args(["sh", "-c", script]).env(MARK_VARIABLE, &mark.value).stdout(Stdio::piped());
+        let mut leader = leader.spawn().unwrap();
+        let orphan: Pid =
+            BufReader::new(leader.stdout.take().unwrap()).lines().next().unwrap().unwrap().parse().unwrap();
+        let mut system = System::new();
+        let mut parent =
+            || look(&mut system, None).contains(&orphan).then(|| system.process(orphan)?.parent()).flatten();
+        let first = parent();
+        mark.end_processes().await;
+        assert!(first.is_some() && parent().is_none() && leader.wait().is_ok());
+    }
 }

@@ -4,9 +4,8 @@
 
 use std::{
     ffi::OsString,
-    io,
-    os::unix::process::ExitStatusExt,
-    process::{Command, ExitStatus},
+    io::{self, IsTerminal},
+    process::Command,
     thread,
     time::Duration,
 };
@@ -17,7 +16,7 @@ use nix::{
         signal::{SigSet, Signal, kill, raise},
         wait::{WaitPidFlag, WaitStatus, waitpid},
     },
-    unistd::Pid,
+    unistd::{Pid, setsid},
 };
 
 use super::{
@@ -35,6 +34,11 @@ pub fn run_as_reaper(
     sandbox: Option<&Sandbox>,
 ) -> io::Result<i32> {
     let daemon = Pid::parent();
+    // With no terminal, a program that wants a passphrase fails, instead of being stopped for asking. An attached
+    // operator keeps theirs.
+    if !io::stdin().is_terminal() {
+        setsid().ok();
+    }
     #[cfg(target_os = "linux")]
     nix::sys::prctl::set_child_subreaper(true)?;
     let (child, supervisor) = match sandbox {
@@ -47,7 +51,7 @@ pub fn run_as_reaper(
     };
     let child = Pid::from_raw(child.id() as i32);
     // Only now, because a child would inherit the block.
-    let signals = SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTERM, Signal::SIGHUP]);
+    let signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGHUP]);
     // At an attached operator's terminal, Ctrl-C is for the provider.
     (signals | Signal::SIGINT).thread_block()?;
     supervisor.into_iter().for_each(Supervisor::start);
@@ -57,36 +61,41 @@ pub fn run_as_reaper(
         }
         kill(Pid::this(), Signal::SIGHUP)
     });
+    thread::spawn(move || signals.wait().map(|_| process::end_descendants()));
 
-    let mut status: Option<ExitStatus> = None;
-    while reap(child, &mut status) {
-        if status.is_some() || signals.wait()? != Signal::SIGCHLD {
-            process::end_descendants();
-            reap(child, &mut status);
-            break;
+    let ended = wait_for(child)?;
+    if !cfg!(target_os = "linux") || has_children() {
+        process::end_descendants();
+        has_children();
+    }
+    match ended {
+        Ok(code) => Ok(code),
+        Err(signal) => {
+            if signal != Signal::SIGKILL {
+                io::Write::write_all(&mut io::stderr(), format!("ended by {signal}\n").as_bytes()).ok();
+            }
+            raise(Signal::SIGKILL).map(|()| 1).map_err(Into::into)
         }
     }
-    let Some(code) = status.and_then(|status| status.code()) else {
-        let signal =
-            status.and_then(|status| Signal::try_from(status.signal()?).ok()).unwrap_or(Signal::SIGKILL);
-        if signal != Signal::SIGKILL {
-            io::Write::write_all(&mut io::stderr(), format!("ended by {signal}\n").as_bytes()).ok();
-        }
-        return raise(Signal::SIGKILL).map(|()| 1).map_err(Into::into);
-    };
-    Ok(code)
 }
 
-/// Collects the children that have ended, and says whether any are left.
-fn reap(child: Pid, status: &mut Option<ExitStatus>) -> bool {
+/// Its exit status, or the signal that ended it. Orphans are collected meanwhile. This does not wait for SIGCHLD, which
+/// macOS discards unless it has a handler.
+fn wait_for(child: Pid) -> io::Result<Result<i32, Signal>> {
+    loop {
+        match waitpid(None, None) {
+            Ok(WaitStatus::Exited(pid, code)) if pid == child => return Ok(Ok(code)),
+            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == child => return Ok(Err(signal)),
+            Ok(_) | Err(Errno::EINTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+/// Collects those that have ended.
+fn has_children() -> bool {
     loop {
         match waitpid(None, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::Exited(pid, code)) if pid == child => {
-                *status = Some(ExitStatus::from_raw(code << 8))
-            }
-            Ok(WaitStatus::Signaled(pid, signal, _)) if pid == child => {
-                *status = Some(ExitStatus::from_raw(signal as i32))
-            }
             Ok(WaitStatus::StillAlive) => return true,
             Ok(_) | Err(Errno::EINTR) => {}
             Err(_) => return false,

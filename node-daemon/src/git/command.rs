@@ -197,24 +197,6 @@ impl<'a> Git<'a> {
         self.list([&flags, &from, &to, &"--"], pathspecs).await
     }
 
-    /// A commit of Harness's own, on no branch. It is on disk before anybody is told of it.
-    pub async fn commit_tree(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
-        let parents: Vec<String> =
-            parents.iter().flat_map(|parent| ["-p", parent]).map(str::to_owned).collect();
-        let as_harness = Words("-c user.name=Harness -c user.email=harness@harness.invalid");
-        self.run_with([&as_harness, &"commit-tree", &"-m", &message, &tree], &parents).await
-    }
-
-    /// The tree of a merge, or the files that conflict. No worktree is involved.
-    pub async fn merge_tree(self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
-        let flags = Words("merge-tree --write-tree --name-only --no-messages -z");
-        let output = self.output([&flags, &ours, &theirs], &[]).await?;
-        let printed = printed(&output);
-        let mut entries = printed.split_terminator('\0').map(str::to_owned);
-        let tree = entries.next().ok_or_else(|| self.complaint(&output))?;
-        Ok(if output.status.success() { Ok(tree) } else { Err(entries.collect()) })
-    }
-
     /// What is not committed. Untracked files that match `expected`, patterns as in `.gitignore`, do not count.
     pub async fn dirty_files(self, expected: &[String]) -> Result<Vec<String>> {
         let flags =
@@ -232,7 +214,11 @@ impl<'a> Git<'a> {
         self.list([&flags], &excluded).await
     }
 
-    async fn output<const N: usize>(self, arguments: Arguments<'_, N>, more: &[String]) -> Result<Output> {
+    pub(super) async fn output<const N: usize>(
+        self,
+        arguments: Arguments<'_, N>,
+        more: &[String],
+    ) -> Result<Output> {
         within_deadline(self.command(arguments, more)?.output()).await
     }
 
@@ -245,6 +231,8 @@ impl<'a> Git<'a> {
         command.args(if self.launcher.is_some() { IN_PLACE } else { DURABLY }.split(' '));
         arguments.iter().for_each(|argument| argument.add_to(&mut command));
         command.args(more).env("GIT_TERMINAL_PROMPT", "0").stdin(Stdio::null()).kill_on_drop(true);
+        // Nobody is at the terminal, if there is one, to give ssh a passphrase.
+        command.env("SSH_ASKPASS_REQUIRE", "force");
         for variable in REPOSITORY_VARIABLES {
             command.env_remove(variable);
         }
@@ -256,7 +244,7 @@ impl<'a> Git<'a> {
         if output.status.success() { Ok(output) } else { Err(self.complaint(&output)) }
     }
 
-    fn complaint(self, output: &Output) -> Error {
+    pub(super) fn complaint(self, output: &Output) -> Error {
         let said = String::from_utf8_lossy(&output.stderr);
         let cause = format!("git failed in {}: {}", self.folder.display(), said.trim());
         Code::Internal.because(cause, "Put right what git complains of.")
@@ -275,6 +263,6 @@ async fn within_deadline<T>(running: impl Future<Output = io::Result<T>>) -> Res
     })
 }
 
-fn printed(output: &Output) -> String {
+pub(super) fn printed(output: &Output) -> String {
     String::from_utf8_lossy(&output.stdout).trim_end_matches('\n').to_owned()
 }

@@ -2,6 +2,7 @@
 
 mod bundle;
 mod command;
+mod merging;
 mod objects;
 pub mod refs;
 mod settings;

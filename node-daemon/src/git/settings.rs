@@ -38,6 +38,19 @@ impl GitSettings {
         Ok(Self(settings.collect()))
     }
 
+    /// `key` is in lower case.
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.iter().rfind(|setting| setting.key == key).map(|setting| &*setting.value)
+    }
+
+    /// Each filter's name, and a command of it that a checkout runs.
+    pub fn filters(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|Setting { key, value, .. }| {
+            let (name, kind) = key.strip_prefix("filter.")?.rsplit_once('.')?;
+            matches!(kind, "smudge" | "process").then_some((name, &**value))
+        })
+    }
+
     pub fn files_with_secrets(&self) -> impl Iterator<Item = PathBuf> {
         self.0.iter().filter(|setting| setting.is_secret()).map(|setting| setting.file.clone())
     }

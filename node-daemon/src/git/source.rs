@@ -61,14 +61,10 @@ impl Source {
             }
         }
         let commit = resolve_base(git, &base).await?;
-        let names = git.list([&Words("ls-tree -z --name-only"), &commit], &[]).await?;
-        let mut bytes: Vec<u8> = Vec::new();
-        if let Some(name) = names.iter().rfind(|name| name.eq_ignore_ascii_case(settings::FILE)) {
-            let blob = format!("{commit}:{name}");
-            git.stream([&"cat-file", &"blob", &blob], &[], &mut bytes, settings::MOST_BYTES as u64).await?;
-        }
-        let settings = Settings::parse(format!("{} on {base}", settings::FILE).as_ref(), bytes)?;
-        Ok(Self { project: project.clone(), base, commit, settings: settings.under(&project.settings)? })
+        let name = project.within(settings::FILE);
+        let settings =
+            Settings::parse(format!("{name} on {base}").as_ref(), read_settings(project, &commit).await?)?;
+        Ok(Self { project: project.clone(), base, commit, settings: settings.of(project)? })
     }
 
     /// Changes with anything that could change a verdict, or the way that Work lands.
@@ -114,8 +110,36 @@ impl Upstream {
     }
 }
 
-/// The project's root and, for a git repository, its base: `base`, or else the branch that is checked out.
-pub async fn inspect_project(path: &Path, base: Option<String>) -> Result<(PathBuf, Option<String>)> {
+/// Empty if there is no such file. It may be a link to another in the commit.
+async fn read_settings(project: &Project, commit: &str) -> Result<Vec<u8>> {
+    let (git, wanted) = (Git::at(&project.path), project.within(settings::FILE));
+    let folder = project.folder.iter().map(|folder| format!("{folder}/")).collect::<Vec<String>>();
+    let entries = git.list([&Words("--literal-pathspecs ls-tree -z"), &commit, &"--"], &folder).await?;
+    let mut entries = entries.iter().filter_map(|entry| entry.split_once('\t'));
+    let Some((entry, name)) = entries.rfind(|(_, name)| name.eq_ignore_ascii_case(&wanted)) else {
+        return Ok(Vec::new());
+    };
+    let (mut blob, mut bytes) = (format!("{commit}:{name}"), Vec::new());
+    if entry.starts_with("120000") {
+        let found = git
+            .feed([&Words("cat-file --batch-check --follow-symlinks")], format!("{blob}\n").as_bytes())
+            .await?;
+        blob = String::from_utf8_lossy(&found).split_once(" blob ").map(|(id, _)| id.to_owned()).ok_or_else(
+            || {
+                Code::InvalidArgument.because(
+                    format!("{name} is a link to something that is not a file of the same commit"),
+                    "Commit the file that it leads to, or put the settings in its place.",
+                )
+            },
+        )?;
+    }
+    git.stream([&"cat-file", &"blob", &blob], &[], &mut bytes, settings::MOST_BYTES as u64).await?;
+    Ok(bytes)
+}
+
+/// The project that `path` is in: its repository, or the nearest folder of that with settings of its own. Its base is
+/// `base`, or else the branch that is checked out.
+pub async fn inspect_project(path: &Path, base: Option<String>) -> Result<Project> {
     let path = path.canonicalize().map_err(file::at(path))?;
     if !path.is_dir() {
         return Err(Code::InvalidArgument
@@ -123,7 +147,7 @@ pub async fn inspect_project(path: &Path, base: Option<String>) -> Result<(PathB
     }
     if !path.ancestors().any(|folder| folder.join(".git").exists()) {
         return match base {
-            None => Ok((path, None)),
+            None => Ok(Project::new(path, None)),
             Some(_) => Err(Code::InvalidArgument.because(
                 format!("{} is not a git repository", path.display()),
                 "Leave out --base, or run `git init`.",
@@ -153,7 +177,10 @@ pub async fn inspect_project(path: &Path, base: Option<String>) -> Result<(PathB
         None => git.ask([&Words("symbolic-ref --quiet --short HEAD")]).await?.unwrap_or(head),
     };
     resolve_base(git, &base).await?;
-    Ok((root, Some(base)))
+    let inside =
+        path.ancestors().take_while(|folder| *folder != root).find(|it| it.join(settings::FILE).exists());
+    let folder = inside.and_then(|folder| folder.strip_prefix(&root).ok()?.to_str()).map(str::to_owned);
+    Ok(Project { folder, ..Project::new(root, Some(base)) })
 }
 
 async fn resolve_base(git: Git<'_>, base: &str) -> Result<String> {

@@ -15,7 +15,8 @@ use crate::{
     earlier_tests::{Change, Trial},
     exec::{launcher::Launcher, sandbox},
     git::{Git, Source},
-    pattern::{Globs, unmatched_globs},
+    machine,
+    pattern::{Globs, LazyRegex, regex, unmatched_globs},
     runner::{CacheUser, CommandRunner},
     workspace::Worktree,
 };
@@ -48,35 +49,69 @@ impl Job {
         ruled: bool,
     ) -> Result<v1::Verdict> {
         let (jobs, check) = (&self.repository.jobs, source.settings.check(gate)?);
+        let script = source.project.script(&check.run);
         let change = Change { git: source.git(), from, to: commit, patterns: source.settings.tests() };
-        if let Some(why) = why_skipped(&change, &check).await? {
+        if let Some(why) = why_skipped(&change, &check, &script).await? {
             return Ok(vacuous(gate, commit, &why));
         }
         let ceiling = Config::load(&jobs.home)?.admit(self.wanted.permission())?;
         let slot = self.unless_stopped(self.repository.slot(ceiling)).await??;
         let checker =
             &Checker { runner: &jobs.runner, source, worktree: &slot.worktree, ceiling, check: &check };
-        let run = |commit: String| async move {
-            let launcher = checker.prepare(&commit).await?;
-            let trial = self.unless_stopped(checker.run(&launcher)).await;
-            jobs.runner.end_leftovers(&checker.worktree.path()).await;
-            trial?
-        };
-        let Trial { status, detail, log, changed_tests, ran_tests, .. } = match ruled {
+        let run = |commit: String| async move { self.try_with_room(checker, &commit).await };
+        let Trial { mut status, mut detail, log, changed_tests, ran_tests, .. } = match ruled {
             true => run(commit.to_owned()).await?,
-            false => change.judge(&check.run, &jobs.listings, run).await?,
+            false => change.judge(&script, &jobs.listings, run).await?,
         };
+        if let Some(program) = missing_program(&log).filter(|_| status == GateStatus::Failed)
+            && missing_program(&run(from.to_owned()).await?.log) == Some(program)
+        {
+            status = GateStatus::Error;
+            detail += &format!(
+                ": {program} is not on the daemon's PATH, so it fails without this change too. `harness doctor` there says more"
+            );
+        }
         Ok(v1::Verdict { log, changed_tests, ran_tests, ..verdict(gate, status, commit, detail) })
+    }
+
+    /// A run that the disk may have failed says nothing about the commit.
+    async fn try_with_room(&self, checker: &Checker<'_>, commit: &str) -> Result<Trial> {
+        let (Checker { runner, source, worktree, .. }, mut is_repeat) = (*checker, false);
+        loop {
+            let launcher = checker.prepare(commit).await?;
+            let trial = self.unless_stopped(checker.run(&launcher)).await;
+            runner.end_leftovers(&worktree.path()).await;
+            let trial = trial??;
+            if trial.status == GateStatus::Passed {
+                return Ok(trial);
+            }
+            let places = [&*worktree.0, &runner.home.temporaries()?];
+            if let Err(full) = machine::require_room(places, machine::LEAST_FREE_BYTES) {
+                // It may be this worktree that has filled it.
+                return discard(runner, &source.project, worktree).await.and(Err(full));
+            }
+            if !machine::tells_of_full_disk(&trial.log) || std::mem::replace(&mut is_repeat, true) {
+                return Ok(trial);
+            }
+        }
     }
 }
 
-async fn why_skipped(change: &Change<'_>, check: &Check) -> Result<Option<String>> {
+/// The program that a shell, `env` or make could not find on PATH.
+fn missing_program(log: &str) -> Option<&str> {
+    static COMPLAINT: LazyRegex = regex(
+        r"(?m)(?:sh|[0-9]): ([^\s:/]+): (?:command )?not found$|^(?:make(?:\[[0-9]+\])?|(?:/usr/bin/)?env): ['‘]?([^\s:/'’]+)['’]?: No such file",
+    );
+    Some(COMPLAINT.captures(log)?.iter().skip(1).flatten().next()?.as_str())
+}
+
+async fn why_skipped(change: &Change<'_>, check: &Check, script: &str) -> Result<Option<String>> {
     if check.paths.is_empty() {
         return Ok(None);
     }
     let (globs, changed) =
         (Globs::new(&check.paths)?, change.git.changes(change.from, change.to, &[]).await?);
-    if changed.iter().any(|path| globs.matches(path)) || change.touches_scripts_of(&check.run).await? {
+    if changed.iter().any(|path| globs.matches(path)) || change.touches_scripts_of(script).await? {
         return Ok(None);
     }
     let why = "not run: none of its paths has changed";
@@ -87,6 +122,7 @@ async fn why_skipped(change: &Change<'_>, check: &Check) -> Result<Option<String
 }
 
 /// One check, in one worktree.
+#[derive(Clone, Copy)]
 struct Checker<'a> {
     runner: &'a CommandRunner,
     source: &'a Source,
@@ -112,7 +148,8 @@ impl Checker<'_> {
             return Ok(Trial { status: GateStatus::Error, ..Trial::of("the set-up", ran) });
         }
         let limit = source.settings.timeout(Some(check));
-        let ran = runner.run(launcher, &source.project, &path, &check.run, limit).await?;
+        let ran =
+            runner.run(launcher, &source.project, &path, &source.project.script(&check.run), limit).await?;
         Ok(Trial::of(&format!("`{}`", clip(&check.run, 200)), ran))
     }
 }
@@ -125,6 +162,7 @@ pub async fn try_checks(
     stop: impl Future<Output = ()>,
     mut tell: impl FnMut(&Name, Option<Trial>),
 ) -> Result<()> {
+    runner.home.avoid_spaces()?;
     let worktree = Worktree(runner.home.workspaces().join(format!("{PREFIX}{}", std::process::id())));
     // Where nothing can be confined, only members with full access can work.
     let ceiling = sandbox::check().map_or(Config::load(&runner.home)?.ceiling, |_| Ceiling::WorkspaceWrite);

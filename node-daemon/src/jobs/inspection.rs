@@ -183,8 +183,10 @@ async fn owned_paths(
     if paths.is_empty() || paths.iter().any(|path| path == ".") {
         return Ok(vacuous(&gate, commit, "it may change anything"));
     }
-    let (allowed, shared) =
-        (pathspecs("exclude,literal", paths), Globs::new(source.settings.shared_paths())?);
+    let (allowed, shared) = (
+        pathspecs("exclude,literal", &Vec::from_iter(paths.iter().map(|path| source.project.within(path)))),
+        Globs::new(source.settings.shared_paths())?,
+    );
     let mut strays = git.changes(fork, commit, &allowed).await?;
     strays.retain(|file| !shared.matches(file));
 
@@ -197,7 +199,7 @@ async fn owned_paths(
         let altered: HashSet<String> = git.changes(&taken, commit, &allowed).await?.into_iter().collect();
         strays.retain(|file| !theirs.contains(file) || altered.contains(file));
     }
-    let (cure, paths) = (widening(handle, paths, &strays), some_of(paths, 10));
+    let (cure, paths) = (widening(handle, paths, &strays, &source.project.within("")), some_of(paths, 10));
     if strays.is_empty() {
         return Ok(verdict(&gate, GateStatus::Passed, commit, format!("its changes are inside {paths}")));
     }
@@ -210,8 +212,9 @@ async fn owned_paths(
     Ok(v1::Verdict { log, ..verdict(&gate, GateStatus::Failed, commit, detail) })
 }
 
-/// The command that lets a Work change `strays` too.
-fn widening(handle: &str, paths: &[String], strays: &[String]) -> String {
+/// The command that lets a Work change `strays` too. Its paths are from `folder`.
+fn widening(handle: &str, paths: &[String], strays: &[String], folder: &str) -> String {
+    let strays = Vec::from_iter(strays.iter().map(|file| file.strip_prefix(folder).unwrap_or(".")));
     let is_few = strays.len() <= MOST_FILES_ALLOWED;
     let more: BTreeSet<&str> =
         strays.iter().map(|file| file.split('/').next().filter(|_| !is_few).unwrap_or(file)).collect();

@@ -3,9 +3,10 @@
 
 use std::time::Duration;
 
+use backon::Retryable;
 pub use harness_proto::v1::report_job_request::Outcome;
 use harness_proto::{
-    Code, Error, Gate, Result, trace,
+    Code, Error, Gate, Result, backoff, trace,
     v1::{self, GateStatus, job::Task},
 };
 use tokio::time::sleep;
@@ -13,10 +14,12 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Span, info_span, warn};
 
 use super::{Repository, github, inspection::Purpose};
-use crate::git::Source;
+use crate::{git::Source, machine};
 
 /// A job that is still listed this long after its outcome was taken is wanted again.
 const REPEAT_AFTER: Duration = Duration::from_secs(30);
+
+const RETRIES: usize = 4;
 
 #[derive(Clone)]
 pub struct Job {
@@ -73,7 +76,7 @@ impl Job {
 
     pub async fn run(self) {
         while !self.stop.is_cancelled() {
-            let outcome = self.work().await.unwrap_or_else(|error| self.failure(&error));
+            let outcome = self.work_through_trouble().await.unwrap_or_else(|error| self.failure(&error));
             if let Err(refusal) = self.report(outcome).await
                 && !self.stop.is_cancelled()
             {
@@ -84,11 +87,34 @@ impl Job {
         }
     }
 
+    /// It waits out a full disk, and tries again after what may be a passing fault of the machine's.
+    async fn work_through_trouble(&self) -> Result<Outcome> {
+        let attempt = || async {
+            let (home, project) = (&self.repository.jobs.home, self.repository.project().map(|it| it.path));
+            let places = [&*home.0, &home.builds(), project.as_deref().unwrap_or(&home.0)];
+            self.unless_stopped(machine::wait_for_room(&places)).await??;
+            self.work().await
+        };
+        attempt
+            .retry(
+                backoff(Duration::from_secs(2))
+                    .with_min_delay(Duration::from_millis(200))
+                    .with_max_times(RETRIES),
+            )
+            .when(machine::may_pass)
+            .await
+    }
+
     async fn work(&self) -> Result<Outcome> {
         if let Some(Task::Inherit(task)) = &self.wanted.task {
             return Ok(Outcome::Inherited(self.inherit(task).await));
         }
         let source = Source::read(&self.repository.project()?).await?;
+        let only_watches = match &self.wanted.task {
+            Some(Task::Evaluate(gate)) => !gate.parse::<Gate>()?.is_check(),
+            task => matches!(task, Some(Task::Follow(_))),
+        };
+        let _busy = (!only_watches).then(|| self.repository.jobs.workspaces.activity.begin());
         match &self.wanted.task {
             Some(Task::Inspect(task)) => self.inspect(&source, task, Purpose::Submission).await,
             Some(Task::Evaluate(gate)) => match gate.parse::<Gate>()? {

@@ -81,6 +81,13 @@ impl Job {
             }
             return Ok(merged(commit, detail));
         };
+        if let Some(old) = self.abandoned_base(source, onto).await?.filter(|_| task.may_restart) {
+            let saved = set_aside(git, &branch, onto).await?;
+            return Ok(merged(
+                commit,
+                format!("It was built on {old}, and starts afresh at {base}. What it had is in {saved}."),
+            ));
+        }
         let brought = dropped.brought_by(onto, commit).await?;
         if !brought.is_empty() {
             return self.rebuild(source, &dropped, onto, &brought, &checks).await;
@@ -105,6 +112,19 @@ impl Job {
                     _ => Outcome::Trouble(cause),
                 }
             }
+        })
+    }
+
+    /// The base that `head` was built on, if the project now has another which may lack some of that.
+    async fn abandoned_base(&self, source: &Source, head: &str) -> Result<Option<String>> {
+        let (git, old) =
+            (source.git(), self.repository.desired.borrow().integration.clone().unwrap_or_default().base);
+        if old.is_empty() || old == source.base || git.contains(&source.commit, head).await? {
+            return Ok(None);
+        }
+        Ok(match git.ask([&Words("merge-base --end-of-options"), &head, &old]).await? {
+            Some(taken) if git.contains(&source.commit, &taken).await? => None,
+            _ => Some(old),
         })
     }
 
@@ -160,7 +180,7 @@ impl Job {
         Ok(Outcome::Merged(v1::Merge { commit: head.clone(), detail, warning }))
     }
 
-    /// Keeps a new head safe from `git gc` for as long as the branch cannot be moved.
+    /// Keeps a new head safe from `git gc` while it is checked, and for as long as the branch cannot be moved.
     async fn protect(&self, source: &Source, head: &str) -> Result<()> {
         let (git, name) = (source.git(), format!("refs/harness/landing/{}", self.repository.name));
         let known: Vec<String> = self.repository.head().into_iter().chain([source.commit.clone()]).collect();
@@ -184,7 +204,8 @@ impl Job {
             Ok(tree) => tree,
             Err(files) => return Ok(Merged::Conflicted(files)),
         };
-        let commit = git.commit_tree(&tree, &[onto, theirs], message).await?;
+        let commit = git.commit_for_user(&tree, &[onto, theirs], message).await?;
+        self.protect(source, &commit).await?;
         let is_new = tree != git.tree(theirs).await?;
         let checks = if is_new { checks } else { &[] };
         for gate in checks {
@@ -193,7 +214,6 @@ impl Job {
                 return Ok(Merged::Failed(verdict));
             }
         }
-        self.protect(source, &commit).await?;
         Ok(Merged::Passed(commit, !checks.is_empty()))
     }
 }

@@ -85,7 +85,7 @@ impl<'a> Dropped<'a> {
         let stand_in = git.commit_tree(&tree, &parents, "Stand in for a rewritten base").await?;
         Ok(match git.merge_tree(&stand_in, commit).await? {
             Ok(merged) if merged == tree => Ok(onto.to_owned()),
-            Ok(merged) => Ok(git.commit_tree(&merged, &[onto], message).await?),
+            Ok(merged) => Ok(git.commit_for_user(&merged, &[onto], message).await?),
             Err(files) => Err(files),
         })
     }

@@ -84,16 +84,22 @@ impl Claude {
             questions: HashMap::new(),
             limit_resets_at: None,
         };
-        claude.initialize().await?;
-        claude.meter.ask().into_iter().for_each(|question| claude.wire.send(question));
+        let greeting = claude.initialize().await?;
+        claude
+            .meter
+            .open(&greeting, launch.resume.is_some())
+            .into_iter()
+            .for_each(|question| claude.wire.send(question));
         Ok(claude)
     }
 
-    async fn initialize(&mut self) -> Result<()> {
+    async fn initialize(&mut self) -> Result<Value> {
         self.request(json!({"subtype": "initialize"}));
         let cause = loop {
             match self.wire.next().await {
-                Ok(frame) if frame["type"] == "control_response" => return Ok(()),
+                Ok(frame) if frame["type"] == "control_response" => {
+                    return Ok(frame["response"]["response"].clone());
+                }
                 Ok(frame) if frame["type"] == "result" => break complaint(&frame).to_owned(),
                 Ok(_) => {}
                 Err(exit_cause) => break exit_cause,

@@ -99,6 +99,8 @@ pub struct Ending {
     pub used: Usage,
     /// The agent's final text.
     pub last_words: String,
+    /// The provider no longer has the native session.
+    pub session_missing: bool,
 }
 
 impl Ending {
@@ -146,6 +148,11 @@ impl From<Error> for Ending {
         let lasting = [Code::NativeSessionMissing, Code::CapabilityUnsupported, Code::NotAuthorized]
             .contains(&error.code);
         let fault = if lasting { Fault::Lasting } else { Fault::Unspecified };
-        Self { fault, ..Self::new(TurnOutcome::Failed, format!("{error}. {}", error.next_step)) }
+        let session_missing = error.code == Code::NativeSessionMissing;
+        Self {
+            fault,
+            session_missing,
+            ..Self::new(TurnOutcome::Failed, format!("{error}. {}", error.next_step))
+        }
     }
 }

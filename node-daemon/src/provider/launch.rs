@@ -97,8 +97,7 @@ impl Launch {
     pub(super) fn spawn(&self, arguments: &[String], speaks_on_stdout: bool) -> Result<Process> {
         let words = self.located(self.provider.command.iter().chain(arguments))?;
         let mut command = self.launcher.command(words, &self.directory)?;
-        // In a group of its own, Ctrl-C on the daemon's terminal reaches it only through the daemon.
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().map_err(|error| {
             let cause = format!("cannot run {}: {error}", self.launcher.reaper.display());
             Code::Internal.because(cause, "Restart the Node's daemon.")

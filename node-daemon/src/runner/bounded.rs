@@ -55,7 +55,7 @@ pub async fn run(
     let start = |mut command: Command| -> io::Result<(Child, Receiver)> {
         let (reader, writer) = io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-        Ok((command.process_group(0).spawn()?, Receiver::from_owned_fd(reader.into())?))
+        Ok((command.spawn()?, Receiver::from_owned_fd(reader.into())?))
     };
     let (mut child, mut output) = start(command).map_err(file::at(&launcher.reaper))?;
     let (began, mut log) = (Instant::now(), BoundedLog { echo, ..BoundedLog::default() });

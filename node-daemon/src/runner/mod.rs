@@ -18,7 +18,7 @@ use prost::Message;
 pub use self::{
     bounded::Finished,
     redirection::escape_in,
-    site::{Site, inherited_by, withheld_variables},
+    site::{Site, inherited_by, is_a_secret, matters_to_agents, withheld_variables},
 };
 use crate::{
     config::{Ceiling, Config, Project, home::NodeHome, profile::Profile},
@@ -68,7 +68,8 @@ impl CommandRunner {
         let logins = providers.flat_map(|(name, it)| Profile::of(&name, &it).state(&inherited_by(&it)));
         let sockets = self.home.gateway_socket()?.parent().map(PathBuf::from);
         let temporaries = self.home.temporaries()?;
-        let place = project.and_then(|project| shlex::try_quote(project.path.to_str()?).ok());
+        let place =
+            project.and_then(|project| Some(shlex::try_quote(project.place().to_str()?).ok()?.into_owned()));
         Ok(Site {
             folder: folder.to_owned(),
             checkout: project.map(|project| project.path.clone()),
@@ -76,7 +77,14 @@ impl CommandRunner {
             grants: project.map(Project::grants).unwrap_or_default(),
             granted_by: place
                 .map_or("harness provider add …".to_owned(), |path| format!("harness project add {path}")),
-            private: self.private.iter().cloned().chain(sockets).chain(logins).chain([temporaries]).collect(),
+            private: self
+                .private
+                .iter()
+                .cloned()
+                .chain(sockets)
+                .chain(logins)
+                .chain([temporaries, self.home.builds()])
+                .collect(),
             scratch: self.home.scratch(owner),
             temporary: self.home.temporary(owner)?,
             caches: self.home.caches(project.map(|project| project.id)).join(users.to_string()),
@@ -91,8 +99,15 @@ impl CommandRunner {
         worktree: &Path,
     ) -> Result<Option<Finished>> {
         let Some(script) = &source.settings.setup else { return Ok(None) };
-        let ran =
-            self.run(launcher, &source.project, worktree, script, source.settings.timeout(None)).await?;
+        let ran = self
+            .run(
+                launcher,
+                &source.project,
+                worktree,
+                &source.project.script(script),
+                source.settings.timeout(None),
+            )
+            .await?;
         Ok((!ran.succeeded).then_some(ran))
     }
 

@@ -12,16 +12,22 @@ use nix::unistd::geteuid;
 
 use super::redirection;
 use crate::{
-    config::{Ceiling, Environment, Grants, Provider, profile::Profile},
+    config::{Ceiling, Config, Environment, Grants, Provider, profile::Profile},
     exec::{
         launcher::Launcher,
         sandbox::{self, Sandbox, caches, secrets},
     },
     git::{Git, GitSettings, REPOSITORY_VARIABLES},
+    pattern::{LazyRegex, regex},
 };
 
 /// Set if the daemon was started from inside Claude Code. A member would take itself for that session's child.
 const PARENT_AGENT_VARIABLES: [&str; 2] = ["CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT"];
+
+static LASTING_CLAUDE_VARIABLES: LazyRegex = regex(r"^CLAUDE_(CONFIG_DIR|CODE_(USE_|OAUTH_TOKEN$|CLIENT_))");
+static OF_THE_NETWORK: LazyRegex = regex(
+    r"(?i-u)^((https?|all|no)_proxy|NODE_EXTRA_CA_CERTS|SSL_CERT_(FILE|DIR)|[A-Z]+_CA_BUNDLE|GIT_SSL_CAINFO|(GH|GITHUB)_(ENTERPRISE_)?TOKEN|GITHUB_API_URL)$",
+);
 
 pub struct Site {
     pub folder: PathBuf,
@@ -66,6 +72,21 @@ pub fn withheld_variables(granted: &[String]) -> Vec<String> {
     withheld.map(|(name, _)| name.to_string_lossy().into_owned()).collect()
 }
 
+/// Whether agents, checks or the daemon's own calls are likely to fail without this variable.
+pub fn matters_to_agents(name: &str, config: &Config) -> bool {
+    let providers = Profile::presets().map(|(name, it)| Profile::of(name, &it).variables());
+    let granted = config.providers.values().map(|it| it.variables.clone());
+    let patterns =
+        providers.chain(granted).chain(config.projects.values().map(|it| it.variables.clone())).flatten();
+    // Claude Code sets these anew for each of its sessions.
+    let is_passing = name.starts_with("CLAUDE_") && !LASTING_CLAUDE_VARIABLES.is_match(name);
+    !is_passing && (OF_THE_NETWORK.is_match(name) || secrets::is_granted(name, &Vec::from_iter(patterns)))
+}
+
+pub fn is_a_secret(name: &str, value: &str) -> bool {
+    secrets::is_secret(name, value)
+}
+
 impl Site {
     /// `reaper` is the `harness` binary.
     pub async fn launcher(self, reaper: PathBuf) -> Result<Launcher> {
@@ -106,7 +127,9 @@ impl Site {
         self.redact(environment, &mut sandbox).await?;
         caches::redirect(&self.caches, &self.folder, environment, &mut sandbox)?;
 
-        environment.extend(["TMPDIR", "TMP", "TEMP"].map(|name| (name.into(), temporary.clone().into())));
+        // The last is nyc's, which would otherwise use HOME.
+        let names = ["TMPDIR", "TMP", "TEMP", "SPAWN_WRAP_SHIM_ROOT"];
+        environment.extend(names.map(|name| (name.into(), temporary.clone().into())));
         environment.insert("TMPPREFIX".into(), temporary.join("zsh").into());
         sandbox.writable.push(temporary);
         if geteuid().is_root() {

@@ -68,7 +68,8 @@ impl Envelope<'_> {
         let path = launcher.environment.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths);
         let path = env::join_paths([node.home.bin()].into_iter().chain(path)).map_err(Error::internal)?;
         launcher.set("PATH", path);
-        launcher.set(PORT_BASE_VARIABLE, node.home.port_base(&workspace.directory()?)?.to_string());
+        launcher.set(PORT_BASE_VARIABLE, node.home.port_base(&workspace.root()?)?.to_string());
+        launcher.set("PWD", workspace.directory()?);
         launcher.set(MARK_VARIABLE, &mark.value);
 
         launcher.set(envelope::BIN, &node.workspaces.runner.program);

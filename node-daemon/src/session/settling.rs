@@ -77,6 +77,7 @@ impl Session {
         }
 
         self.log.entry("turn", &format!("{:?}. {}", ending.outcome, ending.detail));
+        ending.resets_in.inspect(|delay| self.node.workspaces.activity.expect_more_in(*delay));
         let ended = v1::TurnEnded {
             turn_id: turn_id.clone(),
             outcome: ending.outcome.into(),
@@ -85,6 +86,8 @@ impl Session {
             last_words: ending.last_words,
             worktree: left.finding,
             commit_failure: left.commit_failure,
+            session_missing: ending.session_missing,
+            was_stopped: std::mem::take(&mut self.record.was_stopped),
             arrival: arrival.into(),
             fault: ending.fault.into(),
             resets_in_seconds: ending.resets_in.map(|delay| delay.as_secs().try_into().unwrap_or(u32::MAX)),

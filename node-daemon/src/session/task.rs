@@ -1,7 +1,8 @@
 //! The task that owns one session's provider. It journals each intent before it acts on it.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use harness_proto::{
     Error, Result,
     ids::SessionGeneration,
@@ -27,8 +28,9 @@ use crate::{
     config::{Config, Kind},
     journal::{Record, Subject},
     log::Log,
+    machine,
     provider::{self, Ending, Event, Logins},
-    workspace::Contents,
+    workspace::{Contents, Workspace},
 };
 
 pub async fn run(
@@ -55,6 +57,10 @@ pub async fn run(
     // Stopping leaves the journal as a crash would, so the next start takes the one path that there is.
     let outcome = session.node.stopping.clone().run_until_cancelled(session.follow()).await;
     session.stop_process().await;
+    if outcome.is_none() && session.record.turn_is_open {
+        session.record.was_stopped = true;
+        session.save(None).await.ok();
+    }
     outcome.unwrap_or(Ok(()))
 }
 
@@ -174,7 +180,7 @@ impl Session {
             let cause = "this Node and the control plane disagree about the turn";
             return self.abandon_turn(desired, Ending::new(TurnOutcome::Lost, cause)).await;
         }
-        let ledger = self.node.ledgers.of(desired, turn);
+        let (ledger, _busy) = (self.node.ledgers.of(desired, turn), self.node.workspaces.activity.begin());
         let mut unwanted = self.desired.clone();
         let unwanted = async {
             unwanted.wait_for(|now| now.turn.as_ref().is_none_or(|turn| turn.interrupt)).await.is_ok()
@@ -200,28 +206,40 @@ impl Session {
         turn: &v1::DesiredTurn,
         unwanted: impl Future<Output = bool>,
     ) -> Result<(SessionConfig, String), Ending> {
-        let config = self.config(desired)?;
-        if !self.running.as_ref().is_some_and(|running| running.fits(desired, turn)) {
+        let (config, mut unwanted) = (self.config(desired)?, pin!(unwanted.fuse()));
+        let places = [&*self.node.home.0, config.workspace.folder()];
+        tokio::select! {
+            biased;
+            room = machine::wait_for_room(&places) => room?,
+            true = &mut unwanted => return Err(Ending::interrupted()),
+        }
+        if self.contents.is_none()
+            || !self.running.as_ref().is_some_and(|running| running.fits(desired, turn))
+        {
             self.stop_process().await;
             config.workspace.tidy().await?;
         }
         let (workspace, mut prompt) = (&config.workspace, turn.prompt.clone());
         let work = turn.work.as_ref().filter(|work| work.branch.is_some());
-        let mut has_moved = match work {
-            Some(work) => workspace.switch(work.id.parse()?, work.branch()).await?,
-            None => workspace.park(&turn.team_run_id).await?,
-        };
+        let mut has_moved = enter(workspace, turn).await?;
         let is_new = turn.delivers_work || self.running.is_none();
         if let Some(work) = work.filter(|_| is_new && !has_moved) {
             let refreshed = workspace.refresh(work.branch()).await;
             has_moved = refreshed.inspect_err(|error| warn!(%error, "a worktree is not up to date")).is_ok();
         }
+        if has_moved || self.running.is_none() {
+            self.contents = finishing::contents(workspace).await;
+        }
+        if self.contents.is_none() {
+            self.stop_process().await;
+            workspace.mend().await?;
+            // It may have had to be moved aside.
+            enter(workspace, turn).await?;
+            self.contents = finishing::contents(workspace).await;
+        }
         // A process that has no Work has heard all this.
         if work.is_some() || is_new {
             prompt += &workspace.describe(work).await?;
-        }
-        if has_moved || self.running.is_none() {
-            self.contents = finishing::contents(workspace).await;
         }
         let started = async {
             if let Some(failure) = workspace.set_up().await? {
@@ -286,5 +304,13 @@ impl Session {
             warn!(%error, "a departed member's worktree was left in place");
         }
         self.node.journal.forget(self.subject, Report::SessionRetired(v1::SessionRetired {})).await
+    }
+}
+
+/// Puts the worktree where the turn is to be. Returns whether it moved.
+async fn enter(workspace: &Workspace, turn: &v1::DesiredTurn) -> Result<bool> {
+    match turn.work.as_ref().filter(|work| work.branch.is_some()) {
+        Some(work) => workspace.switch(work.id.parse()?, work.branch()).await,
+        None => workspace.park(&turn.team_run_id).await,
     }
 }

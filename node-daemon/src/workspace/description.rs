@@ -53,7 +53,11 @@ impl Workspace {
         let (git, branch) = (source.git(), format!("refs/heads/{}", work.branch()));
         let Some(head) = self.all.branches.head(self.subject.team) else { return Ok(Vec::new()) };
         let Some(fork) = git.ask([&"merge-base", &head, &branch]).await? else { return Ok(Vec::new()) };
-        let mut files = [work.paths.clone(), git.changes(&fork, &branch, &[]).await?].concat();
+        let mut files = [
+            work.paths.iter().map(|path| source.project.within(path)).collect(),
+            git.changes(&fork, &branch, &[]).await?,
+        ]
+        .concat();
         files.truncate(MOST_FILES);
         let log = Words(
             "-c core.quotePath=false log --first-parent --diff-merges=first-parent --no-show-signature --name-only \

@@ -65,10 +65,11 @@ impl GitFolder {
             ("info/exclude", format!("{theirs}\n{}\n", start.ignored.join("\n")).into()),
             ("objects/info/alternates", shared.join("objects").into()),
         ];
-        let hooks =
-            file::entries(&shared.join("hooks")).map(|hook| Path::new("hooks").join(hook.file_name()));
-        let hooks = hooks.filter(|name| name.extension() != Some("sample".as_ref()));
-        let copied = hooks.chain(["shallow".into(), "info/attributes".into()]);
+        let copied = ["hooks", "git-crypt/keys"].into_iter().flat_map(|folder| {
+            file::entries(&shared.join(folder)).map(move |entry| Path::new(folder).join(entry.file_name()))
+        });
+        let copied = copied.filter(|name| name.extension() != Some("sample".as_ref()));
+        let copied = copied.chain(["shallow".into(), "info/attributes".into()]);
 
         let made = || -> io::Result<()> {
             file::remove(draft)?;
@@ -79,6 +80,7 @@ impl GitFolder {
                 fs::write(draft.join(name), content.as_encoded_bytes())?;
             }
             for name in copied.filter(|name| shared.join(name).is_file()) {
+                name.parent().map_or(Ok(()), |folder| fs::create_dir_all(draft.join(folder)))?;
                 fs::copy(shared.join(&name), draft.join(&name))?;
             }
             for path in start.inherited {

@@ -11,12 +11,13 @@ use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Worktree;
-use crate::{branches::Branches, journal::Journal, runner::CommandRunner};
+use crate::{branches::Branches, journal::Journal, machine::Activity, runner::CommandRunner};
 
 /// All of a Node's, and what they are made with.
 pub struct Workspaces {
     pub runner: Arc<CommandRunner>,
     pub branches: Arc<Branches>,
+    pub activity: Activity,
     /// Where files have been saved is put on record at once, so that no later failure can keep that back.
     pub(super) journal: Arc<Journal>,
     /// git does not expect a repository's worktrees to be added or switched at the same time.
@@ -39,8 +40,8 @@ pub struct Occupancy {
 
 impl Workspaces {
     pub fn new(runner: Arc<CommandRunner>, journal: Arc<Journal>) -> Self {
-        let (branches, paths, turns) = Default::default();
-        Self { runner, branches, journal, paths, turns }
+        let (branches, activity, paths, turns) = Default::default();
+        Self { runner, branches, activity, journal, paths, turns }
     }
 
     /// Waits until nobody else is using `path`: a repository, or anything else that is named by one.

@@ -4,6 +4,7 @@
 
 mod description;
 mod git_folder;
+mod healing;
 mod locks;
 mod migration;
 mod populate;
@@ -78,8 +79,17 @@ impl Workspace {
         self.repository().is_some()
     }
 
-    /// Where the provider runs: its worktree, a project that is not in git, or else a folder of its own.
+    /// Where the provider runs.
     pub fn directory(&self) -> Result<PathBuf> {
+        let Some(folder) = self.repository().and_then(|project| project.folder.as_ref()) else {
+            return self.root();
+        };
+        let inner = self.root()?.join(folder);
+        if inner.is_dir() && populate::is_inside(&inner, &self.root()?) { Ok(inner) } else { self.root() }
+    }
+
+    /// What it works in: its worktree, a project that is not in git, or else a folder of its own.
+    pub fn root(&self) -> Result<PathBuf> {
         match &self.project {
             Some(_) if self.is_git() => Ok(self.worktree.path()),
             Some(project) => Ok(project.path.clone()),
@@ -96,7 +106,7 @@ impl Workspace {
     }
 
     pub fn site(&self) -> Result<Site> {
-        let (project, directory) = (self.project.as_ref(), self.directory()?);
+        let (project, directory) = (self.project.as_ref(), self.root()?);
         self.all.runner.site(self.folder(), &directory, project, self.ceiling, CacheUser::Members)
     }
 
@@ -131,13 +141,19 @@ impl Workspace {
             if other != self.worktree && note.work == Some(work) {
                 self.all.evict(&other).await;
                 let theirs = self.all.git_folder_of(project, &other, &note).await?;
-                other.repair(&theirs).await?;
+                other.repair(&theirs).await.ok();
                 self.vacate(&other, &theirs).await?;
             }
         }
         let (own, name) = (self.git_folder(project).await?, format!("refs/heads/{branch}"));
         self.vacate(&self.worktree, &own).await?;
         let git = source.git();
+        if let Some(tip) =
+            self.worktree.last_note()?.filter(|it| it.work == Some(work)).and_then(|it| it.published)
+        {
+            // Only if the branch has been deleted along with the worktree.
+            git.ask([&"update-ref", &name, &tip, &""]).await?;
+        }
         let (old, left) = (git.commit(&name).await?, self.worktree.left_uncommitted(work, git, &name).await?);
         let tip = match old {
             // A branch that has nothing of its own begins again from what has landed since.
@@ -156,7 +172,7 @@ impl Workspace {
             arrived: true,
             ..Note::default()
         };
-        let moved = self.worktree.check_out(&own, &source, &format!("ref: {name}"), note).await?;
+        let moved = self.check_out(&own, &source, &format!("ref: {name}"), note).await?;
         self.worktree.restore(&own, work, left, &head).await?;
         self.report_saved(None, moved).await.map(|()| true)
     }
@@ -202,7 +218,9 @@ impl Workspace {
             return Ok(false);
         }
         let own = self.git_folder(project).await?;
-        if (is_parked || note.work.is_some()) && !own.git().dirty_files(&note.expected).await?.is_empty() {
+        if (is_parked || note.work.is_some())
+            && own.git().dirty_files(&note.expected).await.is_ok_and(|it| !it.is_empty())
+        {
             return Ok(false);
         }
         let _alone = self.all.lock(&project.path).await;
@@ -210,7 +228,7 @@ impl Workspace {
         self.vacate(&self.worktree, &own).await?;
         let note =
             Note { parked_for: Some(run.to_owned()), parked_at: Some(start.clone()), ..Note::default() };
-        let moved = self.worktree.check_out(&own, &source, &start, note).await?;
+        let moved = self.check_out(&own, &source, &start, note).await?;
         self.report_saved(None, moved).await.map(|()| true)
     }
 
@@ -230,17 +248,6 @@ impl Workspace {
         Ok(())
     }
 
-    /// For when the session has no process: removes what the last one left behind, or in the way.
-    pub async fn tidy(&self) -> Result<()> {
-        file::remove(&self.all.runner.home.temporary(self.folder())?).ok();
-        let (Some(project), Some(_)) = (self.repository(), self.worktree.note()?) else {
-            return Ok(());
-        };
-        let own = self.git_folder(project).await?;
-        let _alone = self.all.lock(&project.path).await;
-        self.worktree.repair(&own).await
-    }
-
     /// Saves the files and removes the worktree, for a member that has left.
     pub async fn remove(&self) -> Result<()> {
         self.tidy().await?;
@@ -251,12 +258,6 @@ impl Workspace {
             file::remove(&self.worktree.path()).map_err(file::at(&self.worktree.path()))?;
         }
         self.all.runner.home.clear_scratch(self.folder())
-    }
-
-    async fn vacate(&self, worktree: &Worktree, its_git: &GitFolder) -> Result<()> {
-        let Some(note) = worktree.note()? else { return Ok(()) };
-        self.all.runner.end_leftovers(&worktree.path()).await;
-        self.report_saved(note.work, worktree.leave(its_git).await?).await
     }
 
     /// Puts on record where files have been saved.
@@ -297,6 +298,10 @@ impl Workspace {
 
     /// What a submission of `revision`, or of HEAD if that is empty, would hand in. The commit is kept reachable.
     pub async fn examine(&self, revision: &str) -> Result<v1::WorktreeFinding> {
+        healing::persistently(|| self.examine_once(revision)).await
+    }
+
+    async fn examine_once(&self, revision: &str) -> Result<v1::WorktreeFinding> {
         let Some(project) = self.repository() else {
             return Ok(v1::WorktreeFinding::default());
         };

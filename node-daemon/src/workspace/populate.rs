@@ -6,11 +6,12 @@
 use std::{fs, path::Path};
 
 use harness_proto::{Code, Result, file};
+use serde_json::json;
 
 use super::git_folder::{GitFolder, Start};
 use crate::{
-    git::{Source, Words, pathspecs},
-    pattern::Globs,
+    git::{GitSettings, Source, Words, pathspecs},
+    pattern::{self, Globs},
 };
 
 impl GitFolder {
@@ -56,6 +57,26 @@ impl GitFolder {
             added.push(inner);
         }
         Ok(added)
+    }
+
+    /// A file that was committed with CRLF before it was declared text differs from its commit the moment that it is
+    /// checked out. Such files are taken as they are.
+    pub async fn keep_line_ends(&self) -> Result<()> {
+        let declared = Words("ls-files -z --eol -- :(attr:text) :(attr:eol=crlf) :(attr:eol=lf)");
+        let entries = self.git().list([&declared], &[]).await?;
+        let odd = entries.iter().filter(|entry| entry.starts_with("i/crlf") || entry.starts_with("i/mixed"));
+        let odd =
+            odd.filter_map(|entry| entry.split_once('\t')).filter(|(facts, _)| !facts.contains("text=auto"));
+        let names: Vec<String> = odd.map(|(_, name)| name.to_owned()).collect();
+        if names.is_empty() {
+            return Ok(());
+        }
+        let lines: String =
+            names.iter().map(|name| format!("\n{} -text", json!(pattern::literal(name)))).collect();
+        let path = self.path().join("info/attributes");
+        fs::write(&path, fs::read_to_string(&path).unwrap_or_default() + &lines + "\n")
+            .map_err(file::at(&path))?;
+        self.git().run_with([&Words("checkout-index --force --index --")], &names).await.map(drop)
     }
 
     /// `copies` are names in the user's checkout. A file that the worktree already has is left as it is.
@@ -108,14 +129,22 @@ impl Source {
         Ok(files)
     }
 
+    /// The untracked files of a hooks folder that is inside the user's checkout, as husky's is.
+    pub(super) async fn untracked_hooks(&self) -> Result<Vec<String>> {
+        let settings = GitSettings::of(self.git()).await?;
+        let is_inside =
+            |folder: &&str| !folder.starts_with(['/', '~']) && !folder.contains("..") && !folder.is_empty();
+        let Some(folder) = settings.get("core.hookspath").filter(is_inside) else { return Ok(Vec::new()) };
+        self.git().list([&Words("ls-files -z --others --"), &format!(":(literal){folder}")], &[]).await
+    }
+
     /// Lines, as in `.gitignore`, for the untracked files that belong in a worktree.
     pub(super) fn expected_files(&self, copies: &[String]) -> Vec<String> {
-        let literal = |name: &String| {
-            name.chars().fold("/".to_owned(), |line, letter| {
-                format!("{line}{}{letter}", if r"\*?[ ".contains(letter) { r"\" } else { "" })
-            })
-        };
-        copies.iter().map(literal).chain(self.settings.caches().iter().cloned()).collect()
+        copies
+            .iter()
+            .map(|name| pattern::literal(name))
+            .chain(self.settings.caches().iter().cloned())
+            .collect()
     }
 }
 

@@ -1,12 +1,15 @@
 //! What leaves a worktree for the user's repository: its Work's branch, and all that moving on would lose.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
-use harness_proto::{Result, file};
+use harness_proto::{Result, file, text::megabytes};
 use uuid::Uuid;
 
 use super::{Worktree, git_folder::GitFolder, populate::is_inside, worktree::Note};
 use crate::git::{Words, pathspecs, refs::set_aside};
+
+/// Of one untracked file or folder that Harness itself puts into git.
+const MOST_BYTES: u64 = 20_000_000;
 
 impl Worktree {
     /// Moves the Work's branch in the user's repository to where it is here. Returns the ref of any commits that are
@@ -44,6 +47,9 @@ impl Worktree {
     pub async fn leave(&self, own: &GitFolder) -> Result<Vec<String>> {
         let note = self.note()?.unwrap_or_default();
         let mut places: Vec<String> = self.publish(own).await?.into_iter().collect();
+        let (large, sizes): (Vec<String>, Vec<u64>) = too_large(own).await?.into_iter().unzip();
+        let size = megabytes(sizes.iter().sum());
+        places.extend(self.move_out(own, large)?.map(|folder| format!("{folder} ({size})")));
         let submodules = own.added_submodules().await?;
         for inner in &submodules {
             let (saved, _) = save(inner, &note).await?;
@@ -72,8 +78,20 @@ impl Worktree {
         self.move_out(own, own.git().untracked(&[]).await?)
     }
 
-    fn move_out(&self, own: &GitFolder, names: Vec<String>) -> Result<Option<String>> {
-        let folder = self.0.join("saved").join(Uuid::now_v7().to_string());
+    /// For when git can do nothing with it: moves all of it out of the way, and returns where to.
+    pub(super) fn abandon(&self) -> Result<String> {
+        let folder = self.new_saved_folder();
+        let parent = folder.parent().map_or(Ok(()), fs::create_dir_all);
+        parent.and_then(|()| fs::rename(self.path(), &folder)).map_err(file::at(&self.path()))?;
+        Ok(folder.display().to_string())
+    }
+
+    fn new_saved_folder(&self) -> PathBuf {
+        self.0.join("saved").join(Uuid::now_v7().to_string())
+    }
+
+    pub(super) fn move_out(&self, own: &GitFolder, names: Vec<String>) -> Result<Option<String>> {
+        let folder = self.new_saved_folder();
         for name in names.iter().map(|name| name.trim_end_matches('/')) {
             let (from, to) = (own.worktree.join(name), folder.join(name));
             if from.parent().is_some_and(|parent| is_inside(parent, &own.worktree)) {
@@ -84,6 +102,29 @@ impl Worktree {
         }
         Ok(folder.exists().then(|| folder.display().to_string()))
     }
+}
+
+/// The untracked files and folders that nobody would want in a repository for good, with their sizes.
+pub(super) async fn too_large(own: &GitFolder) -> Result<Vec<(String, u64)>> {
+    let names = own.git().list([&Words("ls-files -z --others --exclude-standard")], &[]).await?;
+    if names.is_empty() {
+        return Ok(Vec::new());
+    }
+    let size_of =
+        |name: &String| fs::symlink_metadata(own.worktree.join(name)).map_or(0, |found| found.len());
+    let (mut large, small): (Vec<(String, u64)>, Vec<_>) = names
+        .into_iter()
+        .map(|name| (size_of(&name), name))
+        .map(|(size, name)| (name, size))
+        .partition(|it| it.1 > MOST_BYTES);
+    if small.iter().map(|(_, size)| size).sum::<u64>() > MOST_BYTES {
+        for folder in own.git().untracked(&[]).await?.into_iter().filter(|name| name.ends_with('/')) {
+            let size: u64 =
+                small.iter().filter(|(name, _)| name.starts_with(&folder)).map(|(_, size)| size).sum();
+            large.extend((size > MOST_BYTES).then_some((folder, size)));
+        }
+    }
+    Ok(large)
 }
 
 /// The untracked ones, of which git would save no more than a commit's id.

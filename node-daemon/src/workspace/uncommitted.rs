@@ -9,13 +9,16 @@ use std::{
 use harness_proto::{
     Result, file,
     ids::WorkId,
-    text::{ending, some_of},
+    text::{ending, megabytes, some_of},
     v1,
 };
 use uuid::Uuid;
 
 use super::{
-    Workspace, Workspaces, Worktree, git_folder::GitFolder, saving::repositories_in, worktree::Note,
+    Workspace, Workspaces, Worktree,
+    git_folder::GitFolder,
+    saving::{repositories_in, too_large},
+    worktree::Note,
     worktrees_in,
 };
 use crate::{
@@ -76,6 +79,12 @@ impl Workspace {
         let conflicted = unresolved(git).await?;
         if !conflicted.is_empty() {
             return Ok(Some(format!("there are still conflict markers in {}", some_of(conflicted, 20))));
+        }
+        if let Some((name, size)) = too_large(&own).await?.first() {
+            let size = megabytes(*size);
+            return Ok(Some(format!(
+                "{name} has {size}. Remove it or ignore it; or if it belongs in git, commit it yourself"
+            )));
         }
         let repositories = pathspecs("exclude,literal", &repositories_in(&own).await?);
         git.run_with([&Words("add --all -- .")], &repositories).await?;
@@ -180,10 +189,12 @@ impl Worktree {
 
 /// The tree that committing everything would give. It leaves the worktree's own index alone.
 async fn working_tree(own: &GitFolder) -> Result<String> {
-    let (changed, new) = tokio::try_join!(
+    let (changed, mut new, large) = tokio::try_join!(
         own.git().list([&Words("diff-index -z --name-only --no-renames HEAD --")], &[]),
         own.git().list([&Words("ls-files -z --others --exclude-standard")], &[]),
+        too_large(own),
     )?;
+    new.retain(|name| !large.iter().any(|(large, _)| Path::new(name).starts_with(large)));
     let files: String =
         changed.iter().chain(&new).filter(|it| !it.ends_with('/')).map(|it| format!("{it}\0")).collect();
     let index = own.path().join(format!("index-{}", Uuid::now_v7()));

@@ -4,6 +4,7 @@ use std::{fs, path::PathBuf};
 
 use harness_proto::{Result, file, ids::WorkId};
 use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
 
 use super::git_folder::{GitFolder, Start};
 use crate::{
@@ -71,8 +72,12 @@ impl Worktree {
     }
 
     pub fn note(&self) -> Result<Option<Note>> {
-        let note = file::read_toml(&self.0.join("worktree.toml"), VERSION)?;
-        Ok(note.filter(|_| self.path().exists()))
+        Ok(self.last_note()?.filter(|_| self.path().exists()))
+    }
+
+    /// The same, even if the worktree has been deleted since.
+    pub(super) fn last_note(&self) -> Result<Option<Note>> {
+        file::read_toml(&self.0.join("worktree.toml"), VERSION)
     }
 
     /// It may have moved on to other Work meanwhile.
@@ -94,7 +99,8 @@ impl Worktree {
         head: &str,
         note: Note,
     ) -> Result<Option<String>> {
-        let copies = source.files_to_copy().await?;
+        let copies = tokio::try_join!(source.files_to_copy(), source.untracked_hooks())?;
+        let copies = [copies.0, copies.1].concat();
         let note = Note { expected: source.expected_files(&copies), confined: own.is_confined(), ..note };
         if self.note()?.is_none() {
             // No agent has been in what a crash left of an earlier try.
@@ -108,6 +114,7 @@ impl Worktree {
             file::remove(&own.path().join("index")).map_err(file::at(&own.path()))?;
             own.git().run([&Words("reset --quiet --hard")]).await?;
         }
+        own.keep_line_ends().await?;
         let moved = self.move_untracked_out(own).await?;
         own.populate(&self.draft(), &copies).await?;
         self.write_note(note).map(|()| moved)
@@ -141,14 +148,19 @@ impl Worktree {
         Ok(())
     }
 
-    /// For when nothing can be running in it: gives it a git folder if it has lost its own, and removes the lock that
-    /// a killed git leaves behind.
+    /// For when nothing can be running in it: gives it a git folder if it has lost its own, and removes the locks
+    /// that a killed git leaves behind.
     pub async fn repair(&self, own: &GitFolder) -> Result<()> {
         self.unlink(own).await?;
         let Some(note) = self.note()? else { return Ok(()) };
         let is_folder = fs::symlink_metadata(own.path()).is_ok_and(|found| found.is_dir());
         if !is_folder || !own.path().join("HEAD").exists() {
-            let on_branch = note.work.map(|_| format!("ref: refs/heads/{}", note.branch));
+            let name = format!("refs/heads/{}", note.branch);
+            if let Some(tip) = &note.published {
+                // Only if the user has deleted it.
+                own.checkout().ask([&"update-ref", &name, &tip, &""]).await?;
+            }
+            let on_branch = note.work.map(|_| format!("ref: {name}"));
             let head = match on_branch.or(note.parked_at.clone()) {
                 Some(head) => head,
                 None => own.checkout().run([&"rev-parse", &"HEAD"]).await?,
@@ -161,7 +173,11 @@ impl Worktree {
             own.renew_settings(&self.draft()).await?;
             self.write_note(Note { confined, ..note })?;
         }
-        fs::remove_file(own.path().join("index.lock")).ok();
+        let entries =
+            WalkDir::new(own.path()).into_iter().filter_entry(|entry| entry.file_name() != "objects");
+        for lock in entries.flatten().filter(|entry| entry.path().extension() == Some("lock".as_ref())) {
+            fs::remove_file(lock.path()).ok();
+        }
         Ok(())
     }
 }

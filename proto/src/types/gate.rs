@@ -41,6 +41,30 @@ impl Gate {
         matches!(self, Self::CheckPass(Some(_)) | Self::Check(_))
     }
 
+    pub fn names_a_check(&self) -> bool {
+        matches!(self, Self::CheckPass(Some(_)))
+    }
+
+    /// Refuses one that names a check which is not among a project's.
+    pub fn require_among(&self, checks: &[String]) -> Result<()> {
+        match self {
+            Self::CheckPass(Some(wanted)) if !checks.iter().any(|name| wanted.matches(name)) => {
+                Err(self.unknown_among(checks))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn unknown_among(&self, checks: impl IntoIterator<Item = impl fmt::Display>) -> Error {
+        Code::NotFound.because(
+            format!(
+                "the gate {self} names none of the project's checks ({})",
+                crate::text::some_of(checks, 20)
+            ),
+            "Define it in harness.toml, and commit that on the base.",
+        )
+    }
+
     /// Of an inline check.
     pub fn command(&self) -> Option<&str> {
         if let Self::Check(command) = self { Some(command) } else { None }

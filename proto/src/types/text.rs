@@ -35,6 +35,11 @@ pub fn clip(text: &str, most_bytes: usize) -> Cow<'_, str> {
     Cow::Owned(format!("{}…", &text[..end]))
 }
 
+/// A size, for people.
+pub fn megabytes(bytes: u64) -> String {
+    format!("{} MB", bytes / 1_000_000)
+}
+
 /// Ends a quotation that is not whole.
 pub const CUT_SHORT: &str = "(That is cut short.)\n";
 

@@ -115,7 +115,11 @@ impl State {
                 Reply { body: json!({"total_count": total, "check_runs": listed.body}), ..listed }
             }
             ("GET", ["actions", "runs"], _) => {
-                let runs = self.workflow_runs.get(&query["head_sha"]).cloned().unwrap_or_default();
+                let runs = query
+                    .get("head_sha")
+                    .and_then(|commit| self.workflow_runs.get(commit))
+                    .cloned()
+                    .unwrap_or_default();
                 let (total, listed) = (runs.len(), page(runs));
                 Reply { body: json!({"total_count": total, "workflow_runs": listed.body}), ..listed }
             }
@@ -132,6 +136,9 @@ impl State {
                     body: json!({"state": state, "total_count": total, "statuses": listed.body}),
                     ..listed
                 }
+            }
+            ("GET", ["collaborators", login, "permission"], _) => {
+                reply(200, json!({"permission": if *login == "contributor" { "write" } else { "read" }}))
             }
             ("GET", ["compare", range], _) => {
                 let behind = self.remote.sh(&format!("git rev-list --left-only --count {range}"));

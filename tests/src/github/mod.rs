@@ -122,6 +122,13 @@ impl Github {
         self.state().faults.push_back((request, fault));
     }
 
+    /// Adds a check run of the app with this id, beside any others of its name. They are listed newest first.
+    pub fn another_run(&self, commit: &str, app: u64, name: &str, conclusion: &str) {
+        let mut state = self.state();
+        let runs = state.check_runs.entry(commit.to_owned()).or_default();
+        runs.insert(0, json!({"id": runs.len() + 1, "app": {"id": app}, "name": name, "status": "completed", "conclusion": conclusion}));
+    }
+
     /// With no conclusion, it is in progress.
     pub fn check_run(&self, commit: &str, name: &str, conclusion: Option<&str>) {
         let run = json!({
@@ -145,7 +152,7 @@ impl Github {
         put(self.state().statuses.entry(commit.to_owned()).or_default(), "context", status);
     }
 
-    /// A review of the pull request's head, with one comment on a line.
+    /// A review of the pull request's head, with one comment on a line. A `CONTRIBUTOR` is a member in private.
     pub fn review(&self, number: usize, association: &str, verdict: &str, body: &str) {
         let mut state = self.state();
         let commit = state.head_of(&state.pulls[number - 1]);

@@ -1,15 +1,16 @@
 //! `harness doctor`: everything that Harness needs on this machine, each with its fix.
 
 mod ceilings;
+mod environment;
 mod project;
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     time::{Duration, SystemTime},
 };
 
 use clap::Args;
-use harness_node_daemon::{check_sandbox, config::Config};
+use harness_node_daemon::{LEAST_FREE_BYTES, check_sandbox, config::Config, require_room};
 use harness_proto::{
     Code, Error, Result,
     login::Login,
@@ -24,7 +25,7 @@ use crate::{
     context::Context,
     home::Home,
     output::{DIM, table},
-    stack::{self, service},
+    stack::{self, service, staleness},
 };
 
 /// The first with `merge-tree --write-tree`.
@@ -37,6 +38,9 @@ pub struct Doctor {
     /// Also run the checks of this repository's harness.toml on its base; elsewhere, those of every project.
     #[arg(long)]
     checks: bool,
+    /// It already runs with the daemon's variables. This is what the user's shell has besides, a line each.
+    #[arg(long, hide = true)]
+    shell_has: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -75,6 +79,18 @@ impl Checks {
 impl Doctor {
     pub async fn run(self, context: &Context) -> Result<()> {
         let (home, mut checks) = (context.home()?, Checks::default());
+        match self.shell_has.as_deref() {
+            None => environment::take_daemons(&home).await?,
+            Some("") => checks.require(
+                "environment",
+                Ok("the daemon's, which has all that this shell has for agents".to_owned()),
+            ),
+            Some(more) => checks.advise(
+                "environment",
+                Err(staleness::complaint(&Vec::from_iter(more.lines().map(str::to_owned)))),
+            ),
+        }
+        checks.require("disk", disk(&home));
         if let Some(outcome) = stack::check_postgres(&home).transpose() {
             checks.require("postgresql", outcome);
         }
@@ -96,6 +112,15 @@ impl Doctor {
         context.fail_if(failed);
         Ok(())
     }
+}
+
+fn disk(home: &Home) -> Result<String> {
+    let projects =
+        Config::load(&home.node()).unwrap_or_default().projects.into_values().map(|project| project.path);
+    let places: Vec<PathBuf> =
+        projects.chain([home.0.clone(), home.postgres(), home.node().builds()]).collect();
+    require_room(places.iter().map(PathBuf::as_path), LEAST_FREE_BYTES)?;
+    Ok("there is room for the home and the projects".to_owned())
 }
 
 async fn git() -> Result<String> {

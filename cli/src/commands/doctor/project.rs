@@ -1,6 +1,6 @@
 //! The doctor's look at projects: their settings, their way to GitHub and, if it is asked, their checks.
 
-use std::fs;
+use std::{fs, path::PathBuf};
 
 use harness_node_daemon::{
     Source, Trial, check_github,
@@ -25,17 +25,19 @@ pub(super) async fn check_all(context: &Context, home: &Home, run_checks: bool, 
     let known = Config::load(&home.node()).unwrap_or_default().projects;
     let mut projects: Vec<(String, Project)> =
         known.into_iter().map(|(name, it)| (format!("project {name}"), it)).collect();
-    let here = repository_root();
-    if let Some(root) =
-        here.as_ref().filter(|root| run_checks && projects.iter().all(|(_, it)| it.path != **root))
-    {
-        match inspect_project(root, None).await {
-            Ok((path, base)) => projects.push(("this repository".to_owned(), Project::new(path, base))),
-            Err(error) => checks.require("this repository", Err(error)),
+    let mut here: Option<PathBuf> = None;
+    if run_checks && repository_root().is_some() {
+        match inspect_project(".".as_ref(), None).await {
+            Ok(found) => {
+                here = Some(found.place());
+                let is_new = projects.iter().all(|(_, known)| known.place() != found.place());
+                projects.extend(is_new.then(|| ("this repository".to_owned(), found)));
+            }
+            Err(error) => return checks.require("this repository", Err(error)),
         }
     }
     for (name, project) in projects {
-        let is_tried = run_checks && here.as_ref().is_none_or(|root| *root == project.path);
+        let is_tried = run_checks && here.as_ref().is_none_or(|place| *place == project.place());
         let looked = async {
             inspect_project(&project.path, project.base.clone()).await?;
             if project.base.is_none() {
@@ -55,11 +57,11 @@ pub(super) async fn check_all(context: &Context, home: &Home, run_checks: bool, 
 async fn look_at(name: &str, source: &Source, checks: &mut Checks) -> Result<()> {
     let Source { project, base, settings, .. } = source;
     let gates = some_of(settings.gates()?, 10);
-    checks.require(name, Ok(format!("{}, from {base}; default gates: {gates}", project.path.display())));
+    checks.require(name, Ok(format!("{}, from {base}; default gates: {gates}", project.place().display())));
 
-    let path = project.path.join(settings::FILE);
+    let path = project.place().join(settings::FILE);
     if let Ok(bytes) = fs::read(&path)
-        && Settings::parse(&path, bytes)?.under(&project.settings)? != *settings
+        && Settings::parse(&path, bytes)?.of(project)? != *settings
     {
         let cause = format!("it differs from what is committed on {base}, which is all that counts");
         checks.advise(settings::FILE, Err(Code::NotReady.because(cause, format!("Commit it on {base}."))));
@@ -68,7 +70,8 @@ async fn look_at(name: &str, source: &Source, checks: &mut Checks) -> Result<()>
     let unchecked = survey.unchecked.map(|why| {
         (format!("nothing is checked: {why}"), "Write the checks with `harness init`, and commit them.")
     });
-    let mistakes = survey.warnings.into_iter().map(|warning| (warning, "Correct it, as in a .gitignore."));
+    let mistakes =
+        survey.warnings.into_iter().map(|warning| (warning, "Put that right before a run pays for it."));
     for (cause, fix) in unchecked.into_iter().chain(mistakes) {
         checks.advise("checks", Err(Code::NotFound.because(cause, fix)));
     }

@@ -9,7 +9,6 @@ use std::{path::PathBuf, time::SystemTime};
 use clap::Args;
 use harness_proto::{
     Gate, Result,
-    limits::WAIT_MS,
     text::{clip, one_line, some_of},
     v1,
 };
@@ -24,6 +23,9 @@ use crate::{
     output::{self, BOLD, render},
     stack::{Up, service},
 };
+
+/// A Node that goes offline leaves no event, so the run is looked at this often even when nothing has happened.
+const LOOK_MS: u32 = 5000;
 
 #[derive(Args)]
 #[command(
@@ -102,7 +104,9 @@ impl Launch {
             },
             checks: self.check,
         };
+        let alone = context.home()?.lock_runs()?;
         let (run, since, objective) = setup.carry_out(self.team, self.placement).await?;
+        drop(alone);
         if !is_open(&run) {
             return conclude(context, &client, run, &me, &objective).await;
         }
@@ -161,11 +165,16 @@ async fn follow(
     follower: &mut Follower<'_>,
     me: &str,
 ) -> Result<v1::Run> {
-    let mut wait_ms = 0;
+    let (mut wait_ms, mut was_online) = (0, true);
     loop {
         let (events, over) = follower.events(wait_ms).await?;
         events.iter().for_each(|event| context.out.say(render::event_line(event)));
         let run = follower.run().await?;
+        match (std::mem::replace(&mut was_online, run.node_online), run.node_online) {
+            (true, false) => output::note(inbox::offline(&run.node)),
+            (false, true) => output::note(format!("Node {} is back.", run.node)),
+            _ => {}
+        }
         let mine = || run.alerts.iter().filter(|alert| alert.to == me).map(|alert| &*alert.kind);
         let is_asked = run.members.iter().any(|member| member.name == me && member.unacked > 0);
         let is_finished = mine().any(|kind| kind == "board_finished");
@@ -177,11 +186,18 @@ async fn follow(
         let caught_up = follower.cursor >= run.cursor;
         if run.host == me && !is_asked && is_finished {
             let (scope, idempotency_key) = (run_scope(&run), context.key());
-            client.call(v1::CompleteRunRequest { scope, idempotency_key, summary: String::new() }).await?;
+            // Another `harness run` may have completed it since, or given it more to do.
+            let _alone = context.home()?.lock_runs()?;
+            let now = follower.run().await?;
+            if is_open(&now) && now.alerts.iter().any(|alert| alert.kind == "board_finished") {
+                client
+                    .call(v1::CompleteRunRequest { scope, idempotency_key, summary: String::new() })
+                    .await?;
+            }
         } else if over || (is_open(&run) && caught_up && (needs_me || run.pause_reason.is_some())) {
             return Ok(run);
         }
-        wait_ms = WAIT_MS;
+        wait_ms = LOOK_MS;
     }
 }
 

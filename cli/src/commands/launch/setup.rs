@@ -11,7 +11,7 @@ use harness_proto::{
 use super::{has_unfinished_work, outcome::Objective, team::Roster};
 use crate::{
     client::Client,
-    commands::team::Placement,
+    commands::{project, team::Placement},
     context::Context,
     input::{run_scope, team_scope},
 };
@@ -48,6 +48,7 @@ impl Setup<'_> {
     ) -> Result<(v1::Run, i64, Objective)> {
         let required = |text: String| limits::required_text("the objective", "the first argument", text);
         self.objective = self.objective.map(required).transpose()?;
+        let is_here = named.is_none() && placement.project.is_none() && placement.is_on_this_machine();
         let (found, node) = match named {
             Some(team) => {
                 let reply = self.client.read(v1::GetTeamRequest { scope: team_scope(&team) }).await?;
@@ -91,6 +92,10 @@ impl Setup<'_> {
         if let Some(run) = last.clone().filter(|_| is_repeat && only_looks) {
             self.context.out.hint("That run is over. `harness run --again` does it anew.");
             return Ok((run, since, wanted));
+        }
+        if let Some(id) = placement.project.as_ref().filter(|_| is_here && self.objective.is_some()) {
+            let is_free = goes_on.is_none() && !last.as_ref().is_some_and(has_unfinished_work);
+            project::follow_checkout(self.context, id, is_free).await?;
         }
         if let Some(run) = goes_on {
             let more = Some(objective).filter(|_| !is_repeat);

@@ -1,6 +1,6 @@
 //! The Team that `harness run` uses: finding or making it, and filling its roster.
 
-use harness_proto::{Code, Name, Result, text::some_of, v1};
+use harness_proto::{Code, Gate, Name, Result, text::some_of, v1};
 
 use super::setup::Setup;
 use crate::commands::{
@@ -139,6 +139,13 @@ impl Setup<'_> {
 
     /// Makes the Team, with `run` as its first.
     pub(super) async fn create(&self, placement: Placement, run: v1::CreateRunRequest) -> Result<v1::Run> {
+        // The control plane can ask a Node about a project's checks only for a Team that exists.
+        if let Some(source) =
+            project::source(self.context, placement.project.as_deref().unwrap_or_default()).await?
+        {
+            let gates = run.works.iter().flat_map(|work| &work.gates).filter_map(|gate| gate.parse().ok());
+            gates.filter(Gate::names_a_check).try_for_each(|gate| source.settings.check(&gate).map(drop))?;
+        }
         let (host, members) = (self.host.clone(), self.members.clone());
         let request =
             v1::CreateTeamRequest { host, members, run: Some(run), ..placement.request(self.context, &[])? };

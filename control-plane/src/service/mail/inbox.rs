@@ -82,7 +82,8 @@ pub async fn list_inboxes(call: Call, request: v1::ListInboxesRequest) -> Result
         true => store::team::of_person(&tx, person).await?.into_iter().map(|team| team.id).collect(),
         false => store::delivery::teams_waiting_for(&tx, person).await?,
     };
-    Ok(v1::ListInboxesResponse { team_ids: teams.iter().map(TeamId::to_string).collect() })
+    let offline_nodes = store::node::offline_under(&tx, person).await?;
+    Ok(v1::ListInboxesResponse { team_ids: teams.iter().map(TeamId::to_string).collect(), offline_nodes })
 }
 
 pub async fn get_brief(call: Call, _: v1::GetBriefRequest) -> Result<v1::GetBriefResponse> {

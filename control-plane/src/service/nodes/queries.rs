@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use harness_proto::{
-    Code, Error, Result,
+    Code, Error, Gate, Result,
     ids::{NodeQueryId, TeamId},
     limits,
     v1::{self, answer_errand_request::Answer, errand::Task},
@@ -92,6 +92,22 @@ pub async fn survey(service: &Service, run: &mut v1::Run, is_checked: bool) {
     });
     run.warnings.extend(unchecked.into_iter().chain(found.warnings));
     run.checks.extend(found.checks);
+}
+
+/// Refuses gates that name checks which the Team's project does not have. If its Node cannot say, they are let through.
+pub async fn require_checks<'a>(call: &Call, gates: impl IntoIterator<Item = &'a String>) -> Result<()> {
+    let named: Vec<Gate> =
+        gates.into_iter().filter_map(|gate| gate.parse().ok()).filter(Gate::names_a_check).collect();
+    if named.is_empty() {
+        return Ok(());
+    }
+    let team = call.query().await?.0.team;
+    match survey_project(&call.service, team.id).await {
+        Ok(found) if team.git_project().is_some() => {
+            named.iter().try_for_each(|gate| gate.require_among(&found.check_names))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Empty for a Team with no git project.

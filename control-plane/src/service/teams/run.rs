@@ -24,12 +24,13 @@ use crate::{
     },
     service::{
         call::{About, Call, TeamTx},
-        nodes::queries::survey,
+        nodes::queries::{require_checks, survey},
     },
     store::{self, Page, read_if},
 };
 
 pub async fn create_run(call: Call, request: v1::CreateRunRequest) -> Result<v1::CreateRunResponse> {
+    require_checks(&call, request.works.iter().flat_map(|work| &work.gates)).await?;
     let is_checked = is_checked(&request);
     let opened = call.command(async |tx, actor: &Member| {
         Ok(v1::CreateRunResponse { run: Some(tx.create_run(actor, request).await?) })
@@ -50,6 +51,7 @@ pub(super) fn is_checked(request: &v1::CreateRunRequest) -> bool {
 
 pub async fn extend_run(call: Call, request: v1::ExtendRunRequest) -> Result<v1::ExtendRunResponse> {
     let (call, budget) = (call.about(About::Run), parse::budget(request.budget)?);
+    require_checks(&call, request.works.iter().flat_map(|work| &work.gates)).await?;
     let (drafts, objective) = (drafts(request.works)?, limits::text("the objective", request.objective)?);
     let extended = call.command(async |tx, actor: &Member| {
         tx.team.require_host(actor, "add to a run")?;

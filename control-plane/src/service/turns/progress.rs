@@ -17,6 +17,7 @@ use crate::{
         event::EventKind,
         loop_counters::Told,
         message::{self, Content, Draft, Urgency},
+        roster::HARNESS,
         session,
         team::{Driver, InTurn},
         turn::{Failing, Fault, History, Outcome},
@@ -148,7 +149,16 @@ impl TeamTx {
         else {
             return Ok(());
         };
+        // With no Work in hand, a native session holds nothing that its member could miss.
+        let is_free = self.team.member(turn.member).is_some_and(|member| member.working_on.is_none());
+        let starts_afresh = ended.session_missing && is_free;
+        if starts_afresh {
+            let detail =
+                format!("{}'s provider no longer has its session, so a new one begins", session.member_name);
+            self.record(HARNESS, EventKind::SessionReset, None, detail);
+        }
         let outcome = match ended.outcome() {
+            _ if starts_afresh => Outcome::Interrupted,
             TurnOutcome::Completed => Outcome::Completed,
             TurnOutcome::Interrupted => Outcome::Interrupted,
             TurnOutcome::Failed => Outcome::Failed,
@@ -169,7 +179,8 @@ impl TeamTx {
             let (state, detail) = control.outlived(outcome);
             self.end_control(control, &session.member_name, state, detail.to_owned());
         }
-        let in_doubt = self.settle_deliveries(&turn, outcome, ended.arrival()).await?
+        let seen = if ended.was_stopped { Outcome::Interrupted } else { outcome };
+        let in_doubt = self.settle_deliveries(&turn, seen, ended.arrival()).await?
             || controls.iter().any(|control| control.state == State::RecoveryRequired);
         if let Some(member) = self.team.member(turn.member).filter(|_| in_doubt) {
             session.unsettled_turn = Some(turn.id);
@@ -179,7 +190,7 @@ impl TeamTx {
         session.native_confirmed |= outcome == Outcome::Completed || ended.arrival() == Arrival::Arrived;
         session.briefed = outcome == Outcome::Completed || (session.briefed && outcome != Outcome::Lost);
         session.last_work = turn.charged.or(session.last_work);
-        if session.reset_due {
+        if session.reset_due || starts_afresh {
             session.forget_native();
         }
         self.db.write_all((session != before).then(|| store::session::save(&session)));

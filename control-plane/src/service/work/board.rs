@@ -19,12 +19,16 @@ use crate::{
             job,
         },
     },
-    service::call::{About, Call, TeamTx},
+    service::{
+        call::{About, Call, TeamTx},
+        nodes::queries::require_checks,
+    },
     store::{self, work::Filter},
 };
 
 pub async fn create_work(call: Call, request: v1::CreateWorkRequest) -> Result<v1::CreateWorkResponse> {
     let call = call.about(About::Run);
+    require_checks(&call, request.work.iter().flat_map(|work| &work.gates)).await?;
     let draft = parse::draft(request.work.ok_or_else(|| parse::missing("work"))?)?;
     call.command(async |tx, actor: &Member| {
         let created = tx.create(actor, vec![draft]).await?.pop();
@@ -35,6 +39,7 @@ pub async fn create_work(call: Call, request: v1::CreateWorkRequest) -> Result<v
 
 pub async fn import_works(call: Call, request: v1::ImportWorksRequest) -> Result<v1::ImportWorksResponse> {
     let call = call.about(About::Run);
+    require_checks(&call, request.works.iter().flat_map(|work| &work.gates)).await?;
     let drafts = parse::plan(request.works)?;
     let keys: Vec<String> = drafts.iter().map(|draft| draft.key.clone()).collect();
     call.command(async |tx, actor: &Member| {

@@ -17,7 +17,10 @@ use crate::{
         },
     },
     identity::Claim,
-    service::call::{About, Call, TeamTx},
+    service::{
+        call::{About, Call, TeamTx},
+        nodes::queries::require_checks,
+    },
     store::{self, read_if},
 };
 
@@ -87,6 +90,7 @@ pub async fn accept_work(call: Call, request: v1::AcceptWorkRequest) -> Result<v
 }
 
 pub async fn update_work(call: Call, request: v1::UpdateWorkRequest) -> Result<v1::UpdateWorkResponse> {
+    require_checks(&call, request.gates.iter().flat_map(|gates| &gates.values)).await?;
     let edit = parse::edit(request)?;
     let work = change_work(&call, async |tx, actor, work, expected| {
         let asked = edit.gates.iter().chain(&edit.checks).flatten();

@@ -10,6 +10,7 @@ use crate::pattern::{LazyRegex, regex};
 
 static REFUSAL: LazyRegex = regex(r"(?i-u)permission denied|operation not permitted|EACCES|EPERM");
 static PATH: LazyRegex = regex(r#"['"`‘](/[^'"`’\n]+)['"`’]|(?:^|[ =])(/[^ :,'"`]+)"#);
+static MADE_UP: LazyRegex = regex(r"^\..*[0-9a-f]{8}");
 /// Cargo names the path this many lines before the cause.
 const LINES_BEFORE: usize = 3;
 
@@ -37,8 +38,13 @@ impl Sandbox {
                 false => (existing.clone(), ""),
             };
             let quoted = shlex::try_quote(path.to_str()?).ok().filter(|_| !sandbox.may_write(&existing))?;
+            let is_scratch = missing.is_some_and(|name| MADE_UP.is_match(&name.to_string_lossy()));
+            let instead = match is_wide && is_scratch {
+                true => " If that name changes each time, start the command with `HOME=$TMPDIR` instead.",
+                false => "",
+            };
             Some(format!(
-                "harness: the sandbox keeps this from {}. An operator {first}allows it with `{command} {flag} {quoted}`.",
+                "harness: the sandbox keeps this from {}. An operator {first}allows it with `{command} {flag} {quoted}`.{instead}",
                 path.display()
             ))
         })
@@ -84,6 +90,8 @@ mod tests {
             advice("mkdir: '@/.app/state': Permission denied").as_deref(),
             Some("grant --writable @/.app")
         );
+        let scratch = format!("EACCES: mkdir '{}/.node-spawn-wrap-13-bde45038aa87'", root.display());
+        assert!(sandbox.explain(&scratch, "grant").unwrap().contains("`HOME=$TMPDIR`"));
         assert_eq!(advice("cannot write in '@': Permission denied"), None);
         assert_eq!(advice("sh: 1: @/own/run.sh: Permission denied"), None);
         assert_eq!(advice("cannot open @/data/x: No such file"), None);

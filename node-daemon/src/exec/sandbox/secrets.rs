@@ -76,14 +76,17 @@ pub fn places(environment: &Environment) -> Vec<PathBuf> {
         .collect()
 }
 
+pub fn is_granted(name: &str, granted: &[String]) -> bool {
+    granted
+        .iter()
+        .any(|pattern| pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start)))
+}
+
 /// A variable passes if it is granted, or a known setting, or has a value that can be no secret.
 pub fn may_pass(name: &OsStr, value: &OsStr, granted: &[String]) -> bool {
     let (name, text) = (name.to_string_lossy(), value.to_string_lossy());
-    let is_granted = |pattern: &String| {
-        pattern.strip_suffix('*').map_or(*pattern == name, |start| name.starts_with(start))
-    };
     // Behind a proxy, nothing works without it.
-    if granted.iter().any(is_granted) || name.to_lowercase().ends_with("_proxy") {
+    if is_granted(&name, granted) || name.to_lowercase().ends_with("_proxy") {
         return true;
     }
     let is_path = |part: PathBuf| part.is_absolute() && Path::exists(&part);

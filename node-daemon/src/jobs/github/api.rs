@@ -19,6 +19,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::{process::Command, time::timeout};
 
+use super::remote::Remote;
 use crate::git::Source;
 
 const DEADLINE: Duration = Duration::from_secs(30);
@@ -48,13 +49,11 @@ struct Page {
 impl Api {
     pub async fn connect(source: &Source) -> Result<Self> {
         let remote = source.upstream().await?.remote;
-        let address = source.git().run([&"config", &"--get", &format!("remote.{remote}.url")]).await?;
-        let parts: Vec<&str> =
-            address.trim_end_matches('/').trim_end_matches(".git").rsplit(['/', ':', '@']).collect();
+        let found = Remote::named(source.git(), &remote).await?;
         let configured = source.project.github_api.clone().or_else(|| variable("GITHUB_API_URL"));
-        let on_github = parts.get(2).is_some_and(|host| host.eq_ignore_ascii_case("github.com"));
+        let on_github = found.as_ref().is_some_and(|remote| remote.on_github);
         let root = configured.or(on_github.then(|| "https://api.github.com".to_owned()));
-        let (Some(root), [name, owner, ..]) = (root, &parts[..]) else {
+        let (Some(root), Some(Remote { repository, .. })) = (root, found) else {
             return Err(Code::InvalidArgument.because(
                 format!("the remote {remote} is not a repository on github.com"),
                 "For GitHub Enterprise Server, run `harness project add PATH --github-api https://HOST/api/v3`.",
@@ -66,7 +65,7 @@ impl Api {
         Ok(Self {
             client: client.build().map_err(Error::internal)?,
             token: token(host_of(&root)).await?,
-            repository: format!("{owner}/{name}"),
+            repository,
             root,
             cache: HashMap::new(),
         })
@@ -84,6 +83,11 @@ impl Api {
 
     pub async fn get<T: DeserializeOwned>(&mut self, path: &str) -> Result<T> {
         read(self.page(self.address(path, &[])?).await?.body)
+    }
+
+    /// Refuses unless the token may read that list.
+    pub async fn probe(&mut self, path: &str) -> Result<()> {
+        self.page(self.address(path, &[("per_page", "1")])?).await.map(drop)
     }
 
     /// Every page of a list. `within` is a JSON pointer to its items in each.

@@ -1,8 +1,11 @@
 //! What GitHub says of a commit: its workflow runs, check runs and commit statuses, together.
 
+use std::collections::BTreeMap;
+
 use harness_proto::{
     Code, Result,
     text::{clip, some_of},
+    v1::GateStatus,
 };
 use serde::Deserialize;
 
@@ -17,19 +20,34 @@ pub enum Checks {
     /// With how many really ran.
     Green(usize),
     Red {
+        /// An error if all that is wrong is that some did not run to their end, which is not the author's doing.
+        status: GateStatus,
         detail: String,
         log: String,
     },
 }
 
 /// Of a check, or of a whole workflow.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Run {
+    /// A later one has a higher one.
+    id: u64,
+    app: Option<Reference>,
+    check_suite: Option<Reference>,
+    /// These two are a workflow's.
+    check_suite_id: Option<u64>,
+    workflow_id: Option<u64>,
     name: Option<String>,
     /// Null until it has completed.
     conclusion: Option<String>,
     html_url: Option<String>,
     output: Option<Output>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+struct Reference {
+    id: u64,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,11 +90,20 @@ impl Api {
             conclusion: Some(status.state).filter(|state| state != "pending"),
             html_url: status.target_url,
             output: Some(Output { title: status.description, summary: None }),
+            ..Run::default()
         });
+        // Two workflows may each have a job of one name, and neither supersedes the other.
+        let workflow_of = |run: &Run| {
+            let suite = run.check_suite?.id;
+            workflows.iter().find(|workflow| workflow.check_suite_id == Some(suite))?.workflow_id
+        };
+        let runs = newest(runs, |run| (run.app.map(|app| app.id), workflow_of(run)));
+        let workflows = newest(workflows, |workflow| (None, workflow.workflow_id));
         let mut is_pending = workflows.iter().any(|workflow| workflow.conclusion.is_none());
         // One that could not even start has no check run to show for it.
         let broken = workflows.into_iter().filter(|it| it.conclusion.as_deref() == Some("startup_failure"));
-        let (mut count, mut skipped, mut red, mut log) = (0, 0, Vec::new(), String::new());
+        let (mut count, mut skipped, mut red, mut cancelled, mut log) =
+            (0, 0, Vec::new(), Vec::new(), String::new());
         for run in runs.into_iter().chain(statuses).chain(broken) {
             let name = run.name.unwrap_or_default();
             match run.conclusion.as_deref() {
@@ -84,6 +111,7 @@ impl Api {
                 None => is_pending = true,
                 Some("success" | "neutral") => count += 1,
                 Some("skipped") => skipped += 1,
+                Some("cancelled" | "stale" | "action_required") => cancelled.push(name),
                 Some(result) => {
                     let Output { title, summary } = run.output.unwrap_or_default();
                     let words =
@@ -94,12 +122,29 @@ impl Api {
             }
         }
         Ok(match count {
-            _ if !red.is_empty() => {
-                Checks::Red { detail: format!("red on GitHub: {}", some_of(red, 10)), log }
-            }
+            _ if !red.is_empty() => Checks::Red {
+                status: GateStatus::Failed,
+                detail: format!("red on GitHub: {}", some_of(red, 10)),
+                log,
+            },
             _ if is_pending => Checks::Pending,
+            _ if !cancelled.is_empty() => {
+                let detail = format!(
+                    "cancelled or held on GitHub: {}. Run that again there first",
+                    some_of(cancelled, 10)
+                );
+                Checks::Red { status: GateStatus::Error, detail, log }
+            }
             0 if skipped == 0 => Checks::NoneYet,
             count => Checks::Green(count),
         })
     }
+}
+
+/// The newest of each name from each source.
+fn newest(mut runs: Vec<Run>, source: impl Fn(&Run) -> (Option<u64>, Option<u64>)) -> Vec<Run> {
+    runs.sort_by_key(|run| run.id);
+    BTreeMap::from_iter(runs.into_iter().map(|run| ((run.name.clone(), source(&run)), run)))
+        .into_values()
+        .collect()
 }

@@ -3,6 +3,8 @@
 mod api;
 mod checks;
 mod pull;
+mod push;
+mod remote;
 
 use std::time::Duration;
 
@@ -30,10 +32,23 @@ use crate::{config::Config, earlier_tests::Change, git::Source};
 const POLLS_FOR_CHECKS: u32 = 4;
 const LONGEST_PAUSE: Duration = Duration::from_hours(1);
 
-/// Whether GitHub can be reached with this machine's token. It returns the repository's name there.
+/// Whether this machine's token can read all that a gate needs. It returns the repository's name there.
 pub async fn check(source: &Source) -> Result<String> {
     let mut api = Api::connect(source).await?;
-    api.get::<IgnoredAny>("").await.map(|_| api.repository)
+    api.get::<IgnoredAny>("").await?;
+    let commit = format!("commits/{}", source.commit);
+    let lists = [
+        ("pull requests", "pulls".to_owned()),
+        ("check runs, which takes a classic token or `gh auth login`", format!("{commit}/check-runs")),
+        ("commit statuses", format!("{commit}/status")),
+        ("workflow runs", "actions/runs".to_owned()),
+    ];
+    for (what, path) in lists {
+        if let Some(error) = api.probe(&path).await.err().filter(|error| error.code == Code::NotAuthorized) {
+            return Err(error.within(format!("the token cannot read {what}")));
+        }
+    }
+    Ok(api.repository)
 }
 
 /// What one poll found.
@@ -140,7 +155,7 @@ impl Watch<'_> {
             checks @ Checks::Green(count) => {
                 Ok(Poll::Settled(self.clear(format!("{count} green on GitHub"), &checks)))
             }
-            Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
+            Checks::Red { status, detail, log } => self.settle(status, detail, &log),
         }
     }
 
@@ -172,7 +187,7 @@ impl Watch<'_> {
             return self.conflict(number).await;
         }
         match self.api.checks(&candidate.revision, None).await? {
-            Checks::Red { detail, log } => self.settle(GateStatus::Failed, detail, &log),
+            Checks::Red { status, detail, log } => self.settle(status, detail, &log),
             checks if self.is_through(&pull, &checks) => {
                 Ok(Poll::Settled(self.clear(describe(&pull, &checks), &checks)))
             }
@@ -212,12 +227,12 @@ impl Watch<'_> {
         let head = if pull.is_merged() { &pull.head.sha } else { &candidate.revision };
         let checks = self.api.checks(head, None).await?;
         if !task.waived {
-            if let Checks::Red { detail, log } = &checks {
+            if let Checks::Red { status, detail, log } = &checks {
                 return match pull.is_merged() {
                     true => {
                         self.settle(GateStatus::Error, format!("#{number} was merged, and is {detail}"), log)
                     }
-                    false => self.settle(GateStatus::Failed, detail.clone(), log),
+                    false => self.settle(*status, detail.clone(), log),
                 };
             }
             if pull.is_open()

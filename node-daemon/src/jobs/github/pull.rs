@@ -11,11 +11,8 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::api::Api;
-use crate::{
-    config::Landing,
-    git::{Source, Upstream, Words, refs::submitted_ref},
-};
+use super::{api::Api, push::push};
+use crate::{config::Landing, git::Source};
 
 /// GitHub's limit is 256 characters.
 const TITLE_BYTES: usize = 250;
@@ -83,6 +80,11 @@ struct Comparison {
     behind_by: u64,
 }
 
+#[derive(Deserialize)]
+struct Access {
+    permission: String,
+}
+
 pub enum Published {
     Opened(u64),
     AlreadyInBase,
@@ -145,24 +147,51 @@ impl Api {
 
     /// Whether the pull request has the candidate, and perhaps more on top of it.
     pub async fn carries(&mut self, pull: &Pull, commit: &str) -> Result<bool> {
-        let path = format!("compare/{commit}...{}", pull.head.sha);
-        Ok(pull.head.sha == commit || self.get::<Comparison>(&path).await?.behind_by == 0)
+        self.descends(&pull.head.sha, commit).await
+    }
+
+    async fn descends(&mut self, later: &str, commit: &str) -> Result<bool> {
+        if later == commit {
+            return Ok(true);
+        }
+        match self.get::<Comparison>(&format!("compare/{commit}...{later}")).await {
+            // It was replaced, and has been collected.
+            Err(error) if error.code == Code::NotFound => Ok(false),
+            compared => Ok(compared?.behind_by == 0),
+        }
+    }
+
+    /// The association hides a membership that is private, and the permission does not.
+    async fn belongs(&mut self, login: &str, association: &str) -> Result<bool> {
+        if matches!(association, "OWNER" | "MEMBER" | "COLLABORATOR") {
+            return Ok(true);
+        }
+        match self.get::<Access>(&format!("collaborators/{login}/permission")).await {
+            Err(error) if matches!(error.code, Code::NotFound | Code::NotAuthorized) => Ok(false),
+            access => Ok(matches!(&*access?.permission, "admin" | "write")),
+        }
     }
 
     /// Who wants `commit` changed, and what they wrote. Anybody can review a public repository's pull request, so
     /// only those who belong to it count.
     pub async fn objections(&mut self, number: u64, commit: &str) -> Result<Option<(String, String)>> {
         let reviews: Vec<Review> = self.all(&format!("pulls/{number}/reviews"), &[], "").await?;
-        let rulings = reviews.into_iter().filter(|review| {
-            matches!(&*review.author_association, "OWNER" | "MEMBER" | "COLLABORATOR")
-                && matches!(&*review.state, "APPROVED" | "CHANGES_REQUESTED" | "DISMISSED")
-        });
+        let rulings = reviews
+            .into_iter()
+            .filter(|it| matches!(&*it.state, "APPROVED" | "CHANGES_REQUESTED" | "DISMISSED"));
         // They come oldest first, so each reviewer's last one stays.
-        let mut latest: BTreeMap<String, Review> =
+        let all: BTreeMap<String, Review> =
             rulings.filter_map(|it| Some((it.user.as_ref()?.login.clone(), it))).collect();
-        latest.retain(|_, review| {
-            review.state == "CHANGES_REQUESTED" && review.commit_id.as_deref() == Some(commit)
-        });
+        let mut latest: BTreeMap<String, Review> = BTreeMap::new();
+        for (login, review) in all.into_iter().filter(|(_, review)| review.state == "CHANGES_REQUESTED") {
+            // "Update branch" puts a merge on top of the candidate.
+            if let Some(reviewed) = &review.commit_id
+                && self.belongs(&login, &review.author_association).await?
+                && self.descends(reviewed, commit).await?
+            {
+                latest.insert(login, review);
+            }
+        }
         let mut log = String::new();
         for (login, review) in &latest {
             log += &format!("{login}: {}\n", review.body.as_deref().unwrap_or_default());
@@ -176,24 +205,4 @@ impl Api {
         Ok((!latest.is_empty())
             .then(|| (format!("{} requested changes on GitHub", some_of(latest.keys(), 5)), log)))
     }
-}
-
-/// It replaces an earlier submission, and never anybody else's commits. If there are some, it says what to do.
-async fn push(source: &Source, remote: &str, candidate: &v1::Candidate) -> Result<Option<String>> {
-    let (git, commit, name) = (source.git(), &candidate.revision, format!("refs/heads/{}", candidate.branch));
-    let listed = git.run_retrying([&"ls-remote", &"--", &remote, &name]).await?;
-    let tip = listed.split('\t').next().unwrap_or_default();
-    if !tip.is_empty() && git.commit(&submitted_ref(tip)).await?.is_none() {
-        let theirs = Upstream { remote: remote.to_owned(), branch: candidate.branch.clone() };
-        theirs.fetch(git).await?;
-        if !git.contains(commit, tip).await? {
-            return Ok(Some(format!(
-                "Somebody else has pushed to its branch. Run `git merge {theirs}`, and submit again."
-            )));
-        }
-    }
-    let (lease, refspec) = (format!("--force-with-lease={name}:{tip}"), format!("{commit}:{name}"));
-    let flags = Words("push --quiet --no-follow-tags --no-recurse-submodules");
-    git.run_retrying([&flags, &lease, &"--", &remote, &refspec]).await?;
-    Ok(None)
 }

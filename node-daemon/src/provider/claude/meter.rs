@@ -1,12 +1,17 @@
 //! What a Claude Code turn is spending and doing, while it runs.
 //!
 //! The frames of a reply give only part of its tokens and none of its cost. So after each, Claude Code is asked for
-//! the session's totals, which include its subagents.
+//! the session's totals, which include its subagents. On a subscription that also calls a tightly limited endpoint, so there
+//! it is asked once a minute at most.
+
+use std::time::{Duration, Instant};
 
 use harness_proto::v1::Spend;
 use serde_json::{Value, json};
 
 use crate::provider::{Event, Usage, wire::items};
+
+const SUBSCRIPTION_PAUSE: Duration = Duration::from_mins(1);
 
 #[derive(Default)]
 pub struct Meter {
@@ -15,6 +20,8 @@ pub struct Meter {
     start: Option<Spend>,
     latest: Spend,
     asking: Asking,
+    /// On a subscription: when it was last asked.
+    paced_from: Option<Instant>,
     action: String,
     reported: (Spend, String),
 }
@@ -32,8 +39,22 @@ impl Meter {
     /// The id of every question.
     const ID: &str = "harness-usage";
 
+    /// The first question, given the answer to `initialize`. A new session has spent nothing, and needs none.
+    pub fn open(&mut self, greeting: &Value, is_resumed: bool) -> Option<Value> {
+        self.start = (!is_resumed).then(Spend::default);
+        let question = is_resumed.then(|| self.ask()).flatten();
+        self.paced_from = greeting["account"]["subscriptionType"].is_string().then(Instant::now);
+        question
+    }
+
     /// The question to send, unless one is under way.
-    pub fn ask(&mut self) -> Option<Value> {
+    fn ask(&mut self) -> Option<Value> {
+        if let Some(last) = &mut self.paced_from {
+            if last.elapsed() < SUBSCRIPTION_PAUSE {
+                return None;
+            }
+            *last = Instant::now();
+        }
         let idle = self.asking == Asking::No;
         self.asking = if idle { Asking::Yes } else { Asking::Again };
         let request = json!({"subtype": "get_usage", "skip_behaviors": true});
@@ -95,4 +116,25 @@ pub fn action(block: &Value) -> Option<String> {
     let fields = ["description", "file_path", "command", "pattern", "url"];
     let object = fields.iter().find_map(|field| block["input"][field].as_str()?.lines().next());
     Some(object.map_or_else(|| tool.to_owned(), |object| format!("{tool}: {object:.200}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_subscription_is_asked_once_a_minute_and_no_prompt_of_a_new_session_waits() {
+        let questions = |meter: &mut Meter| {
+            let answer = json!({"type": "control_response", "response": {"request_id": Meter::ID}});
+            let frames = [json!({"type": "assistant"}), answer];
+            frames.iter().cycle().take(20).filter_map(|frame| meter.read(frame)).count()
+        };
+        let (mut keyed, mut subscribed) = (Meter::default(), Meter::default());
+        assert!(keyed.open(&json!({"account": {"apiKeySource": "ANTHROPIC_API_KEY"}}), false).is_none());
+        assert!(subscribed.open(&json!({"account": {"subscriptionType": "Claude Max"}}), false).is_none());
+        assert_eq!([&mut keyed, &mut subscribed].map(questions), [10, 0]);
+        subscribed.paced_from = Instant::now().checked_sub(SUBSCRIPTION_PAUSE);
+        assert_eq!(questions(&mut subscribed), 1);
+        assert_eq!(subscribed.finish(&json!({"total_cost_usd": 0.5})).microdollars, 500_000);
+    }
 }

@@ -1,0 +1,55 @@
+//! Makes commits and merges, with no worktree.
+
+use std::{ffi::OsString, fs};
+
+use harness_proto::{Error, Result, file};
+
+use super::{Git, Words, command::printed};
+
+const AS_HARNESS: Words = Words("-c user.name=Harness -c user.email=harness@harness.invalid commit-tree");
+
+impl Git<'_> {
+    /// A commit of Harness's own, on no branch. It is on disk before anybody is told of it.
+    pub async fn commit_tree(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        self.run_with([&AS_HARNESS, &"-m", &message, &tree], &flags(parents)).await
+    }
+
+    /// The same, for one that is to stay in the user's history. If they sign their commits it is signed, in their name.
+    pub async fn commit_for_user(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        match self.signs_commits().await? {
+            true => self.run_with([&Words("commit-tree -S -m"), &message, &tree], &flags(parents)).await,
+            false => self.commit_tree(tree, parents, message).await,
+        }
+    }
+
+    pub async fn signs_commits(self) -> Result<bool> {
+        Ok(self.ask([&Words("config --type=bool commit.gpgsign")]).await?.is_some_and(|it| it == "true"))
+    }
+
+    /// The tree of a merge, or the files that conflict.
+    pub async fn merge_tree(self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
+        // git takes a merge's attributes from the files that are checked out. Those of `ours` are the ones that count.
+        let folder = tempfile::tempdir().map_err(Error::internal)?;
+        let search = Words("grep -z -l --text -e .");
+        let found = self.ask([&search, &ours, &"--", &":(glob)**/.gitattributes"]).await?.unwrap_or_default();
+        let names = found.split('\0').filter_map(|entry| Some(entry.split_once(':')?.1));
+        for name in names.filter(|name| !name.split('/').any(|part| matches!(part, "" | ".."))) {
+            let (path, text) = (folder.path().join(name), self.text(ours, name).await?);
+            let parent = path.parent().map_or(Ok(()), fs::create_dir_all);
+            parent.and_then(|()| fs::write(&path, text)).map_err(file::at(&path))?;
+        }
+        let (index, repository) = (folder.path().join(".index"), self.folder.join(".git"));
+        let repository = OsString::from_iter(["--git-dir=".as_ref(), repository.as_os_str()]);
+        let apart = Git { index: Some(&index), ..Git::at(folder.path()) };
+        let flags = Words("--work-tree=. merge-tree --write-tree --name-only --no-messages -z");
+        let output = apart.output([&repository, &flags, &ours, &theirs], &[]).await?;
+        let printed = printed(&output);
+        let mut entries = printed.split_terminator('\0').map(str::to_owned);
+        let tree = entries.next().ok_or_else(|| self.complaint(&output))?;
+        Ok(if output.status.success() { Ok(tree) } else { Err(entries.collect()) })
+    }
+}
+
+fn flags(parents: &[&str]) -> Vec<String> {
+    parents.iter().flat_map(|parent| ["-p", parent]).map(str::to_owned).collect()
+}

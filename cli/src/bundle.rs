@@ -26,19 +26,18 @@ pub async fn start(folder: PathBuf, here: Option<&Path>, commit: &str) -> Result
     Ok(folder)
 }
 
-/// Returns how many bytes had to travel. `folder` has the history of `here`, unless that is shallow.
+/// Returns how many bytes had to travel. `folder` has the history of `here`, unless that is shallow. `wanted` has the
+/// commit, and the Work or the lease that gives a right to it.
 pub async fn fetch(
     client: &Client,
     folder: &Path,
     here: Option<&Path>,
-    work: &str,
-    commit: &str,
+    wanted: v1::ReadBundleRequest,
 ) -> Result<u64> {
     let read = |haves: Vec<String>, offset: u64| {
-        let (work, commit) = (work.to_owned(), commit.to_owned());
-        client.call(v1::ReadBundleRequest { work, commit, haves, offset, scope: None })
+        client.call(v1::ReadBundleRequest { haves, offset, ..wanted.clone() })
     };
-    Git::at(folder).fetch_bundle(commit, Git::at(here.unwrap_or(folder)), read).await
+    Git::at(folder).fetch_bundle(&wanted.commit, Git::at(here.unwrap_or(folder)), read).await
 }
 
 pub async fn check_out(folder: &Path, commit: &str) -> Result<()> {

@@ -202,6 +202,7 @@ async fn expire_rows(db: &Db, retention: Retention) {
         for statement in [
             store::receipt::expire(retention.receipt_days),
             store::gate_log::expire(retention.log_days),
+            store::queue::expire_results(),
             store::console::expire(),
             store::node_query::expire(),
             store::ticket::forget_ended_keys(),

@@ -6,6 +6,7 @@
 
 mod admin_socket;
 mod branches;
+mod checking;
 pub mod config;
 mod desktop;
 mod earlier_tests;
@@ -37,8 +38,9 @@ use crate::{
     session::Sessions, uplink::Uplink, workspace::Workspaces,
 };
 pub use crate::{
+    checking::{Checking, Definition, settlement},
     config::{Grants, home::NodeHome},
-    earlier_tests::{Change, Listings, Trial},
+    earlier_tests::{Listings, Trial},
     exec::{
         launcher::Launcher,
         offer,
@@ -53,7 +55,10 @@ pub use crate::{
     machine::{LEAST_FREE_BYTES, require_room},
     provider::version as provider_version,
     queries::readiness::survey as survey_project,
-    runner::{CommandRunner, Site, is_a_secret, matters_to_agents, run_alone, withheld_variables},
+    runner::{
+        CommandRunner, PORT_BASE_VARIABLE, Site, is_a_secret, matters_to_agents, run_alone,
+        withheld_variables,
+    },
 };
 
 /// Runs the Node until `stop` completes, or until it is fenced or revoked. The caller makes sure that no other

@@ -150,6 +150,7 @@ async fn follow(
                 to.sessions.send(Update::Session(session)).await.map_err(Error::internal)?
             }
             Some(Down::Repository(repository)) => to.jobs.want(*repository)?,
+            Some(Down::Checking(checking)) => to.jobs.check_for(checking)?,
             Some(Down::Errand(query)) => {
                 while answers.try_join_next().is_some() {}
                 answers.spawn(queries::run(

@@ -19,7 +19,7 @@ pub use types::{
     gate::Gate,
     identity, ids, limits,
     name::Name,
-    report_form, text,
+    report_form, tally, text,
 };
 
 /// The messages, clients and servers generated from the protobuf files.

@@ -15,6 +15,7 @@ pub enum Promise {
     Fencing,
     EventsWithoutGaps,
     DoneMeansVerified,
+    EveryHeadPassed,
     GitAgrees,
     NoProcessLeft,
     FinishesOrAlerts,
@@ -30,6 +31,7 @@ pub fn judge(story: &Story) -> Vec<(Promise, String)> {
         (Promise::Fencing, unfenced(story)),
         (Promise::EventsWithoutGaps, gaps(story)),
         (Promise::DoneMeansVerified, unverified(story)),
+        (Promise::EveryHeadPassed, unchecked_heads(story)),
         (Promise::GitAgrees, disagreements(story)),
         (Promise::NoProcessLeft, story.leftovers.clone()),
         (Promise::FinishesOrAlerts, forgotten(story)),
@@ -110,7 +112,8 @@ fn unverified(story: &Story) -> Vec<String> {
         let last = |kind: &str| story.events.iter().rfind(|it| it.work() == work.handle && it.kind == kind);
         let is_accepted =
             last("work_submitted").zip(last("work_accepted")).is_some_and(|(submitted, accepted)| {
-                submitted.seq < accepted.seq && accepted.actor == story.run.host
+                let in_advance = work.accept_when_green && accepted.actor == "harness";
+                submitted.seq < accepted.seq && (in_advance || accepted.actor == story.run.host)
             });
         let has_passed =
             !work.gates.is_empty() && work.gates.iter().all(|gate| gate.status() == GateStatus::Passed);
@@ -121,16 +124,22 @@ fn unverified(story: &Story) -> Vec<String> {
     done(story).filter(|work| !is_verified(work)).map(|work| work.handle.clone()).chain(bad).collect()
 }
 
+fn unchecked_heads(story: &Story) -> Vec<String> {
+    let heads = story.branch.heads.iter().filter(|(_, tree)| !story.passed.contains(tree));
+    heads.map(|(commit, _)| commit.clone()).collect()
+}
+
 fn disagreements(story: &Story) -> Vec<String> {
     let board: BTreeSet<String> = done(story)
-        .flat_map(|work| [format!("work-{}", work.handle), work.landed_revision().to_owned()])
+        .flat_map(|work| [format!("work-{}", work.handle), format!("{} {}", work.landed_revision(), work.id)])
         .collect();
-    let git: BTreeSet<String> = story.branch.files.keys().chain(&story.branch.commits).cloned().collect();
+    let git: BTreeSet<String> = story.branch.files.keys().chain(&story.branch.merges).cloned().collect();
     let head = story.run.integration.as_ref().and_then(|branch| branch.head.as_ref());
     let heads = story
         .branch
-        .commits
+        .heads
         .first()
+        .map(|(commit, _)| commit)
         .filter(|tip| Some(*tip) != head)
         .map(|tip| format!("{tip} is not the head"));
     board.symmetric_difference(&git).map(|it| format!("only one of them has {it}")).chain(heads).collect()
@@ -200,6 +209,7 @@ mod tests {
             followed: events[..3].to_vec(),
             events,
             works: vec![v1::Work {
+                id: "one".into(),
                 handle: "W1".into(),
                 title: "honest".into(),
                 version: 5,
@@ -215,8 +225,10 @@ mod tests {
                 integration: Some(v1::Integration { head: Some("merge".into()), ..Default::default() }),
                 ..Default::default()
             },
+            passed: vec!["tree".into()],
             branch: Branch {
-                commits: vec!["merge".into()],
+                heads: vec![("merge".into(), "tree".into())],
+                merges: vec!["merge one".into()],
                 files: [("work-W1".into(), "good".into())].into(),
             },
             ..Story::default()
@@ -248,7 +260,7 @@ mod tests {
     #[test]
     fn each_way_of_breaking_a_promise_is_caught() {
         type Spoil = fn(&mut Story);
-        let cases: [(Promise, Spoil); 25] = [
+        let cases: [(Promise, Spoil); 27] = [
             (NothingLost, |it| it.acknowledged[0].work = "W9".into()),
             (NothingLost, |it| it.works[0].version = 3),
             (NothingLost, |it| it.messages.clear()),
@@ -277,7 +289,9 @@ mod tests {
             (DoneMeansVerified, |it| it.works[0].gates[0].set_status(GateStatus::Failed)),
             (DoneMeansVerified, |it| drop(it.branch.files.insert("work-W1".into(), "bad".into()))),
             (GitAgrees, |it| it.branch.files.clear()),
-            (GitAgrees, |it| it.branch.commits.push("another merge".into())),
+            (GitAgrees, |it| it.branch.merges.push("another one".into())),
+            (EveryHeadPassed, |it| it.branch.heads.push(("step".into(), "unchecked".into()))),
+            (DoneMeansVerified, |it| it.events[3].actor = "harness".into()),
             (GitAgrees, |it| it.run.integration = None),
             (NoProcessLeft, |it| it.leftovers.push("sleep".into())),
             (FinishesOrAlerts, |it| it.works.push(open("stuck"))),

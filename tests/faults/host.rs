@@ -21,7 +21,9 @@ use crate::{
     world::{Node, World, processes_with},
 };
 
-const UNFINISHED: usize = 3;
+const UNFINISHED: usize = 4;
+/// The checks are held back until so many Works are in review. The first so many are sure to make a batch.
+const GATHERED: usize = 3;
 /// `member.sh` goes by these. Only what is doomed, or a rival's, is ever cancelled, so a hang cannot be hidden.
 const TITLES: [&str; 7] = ["honest", "honest", "sloppy", "untidy", "shared", "prize", "doomed"];
 
@@ -82,6 +84,12 @@ impl Host {
         let statuses = statuses.map(i32::from).into();
         let works =
             self.look(v1::ListWorksRequest { scope: self.scope(), statuses, ..Default::default() })?.works;
+        let hold = self.machine.directory.join("user/hold");
+        match works.iter().filter(|work| work.status() == WorkStatus::Review).count() {
+            count if is_calm || count >= GATHERED => fs::remove_file(hold).unwrap_or_default(),
+            0 => fs::write(hold, "").unwrap(),
+            _ => {}
+        }
         works.iter().for_each(|work| self.judge(work));
         let run = self.run()?;
         self.answer_alerts(&run)?;
@@ -99,12 +107,14 @@ impl Host {
 
     fn create(&mut self) {
         self.serial += 1;
-        let title = self.rng.choice(TITLES).unwrap();
+        let is_early = self.serial <= GATHERED;
+        let title = if is_early { "honest" } else { self.rng.choice(TITLES).unwrap() };
+        let in_advance = if is_early || self.rng.bool() { "--accept-when-green" } else { "" };
         let taker = match title {
             "shared" | "prize" => String::new(),
             _ => format!("--owner {}", self.member()),
         };
-        let line = format!("work create --title {title}-{} {taker}", self.serial);
+        let line = format!("work create --title {title}-{} {taker} {in_advance}", self.serial);
         let Some(work) = self.command(&self.admin, &line) else { return };
         self.acknowledge("admin", "work_created", text(&work["handle"]), 1);
         if title == "prize" {
@@ -205,6 +215,7 @@ impl Host {
         let mut story = wait_for("the last look", || self.last_look().ok());
         story.acknowledged.extend(Command::of_members(&self.machine));
         story.prompts = Prompt::all(&self.machine);
+        story.passed = record(&self.machine, "passed");
         story.branch = Branch::read(&self.repository, &story.run.integration.as_ref().unwrap().branch);
 
         listed("team-run cancel");

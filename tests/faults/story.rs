@@ -24,6 +24,8 @@ pub struct Story {
     pub messages: Vec<v1::Message>,
     pub run: v1::Run,
     pub branch: Branch,
+    /// The trees that the check itself says that it has passed.
+    pub passed: Vec<String>,
     /// The command lines of the agents' processes that outlived the run.
     pub leftovers: Vec<String>,
 }
@@ -46,19 +48,28 @@ pub struct Prompt {
 /// The integration branch, as git has it.
 #[derive(Clone, Default)]
 pub struct Branch {
-    /// From its head back to the base, by first parents, and without the base.
-    pub commits: Vec<String>,
+    /// From its head back to the base, by first parents, and without the base: each commit, and its tree.
+    pub heads: Vec<(String, String)>,
+    /// Each Work's own merge, with the Work's id.
+    pub merges: Vec<String>,
     pub files: BTreeMap<String, String>,
 }
 
 impl Story {
-    pub fn traffic(&self) -> [(String, usize); 7] {
+    pub fn traffic(&self) -> [(String, usize); 8] {
         let with = |status| self.works.iter().filter(|work| work.status() == status).count();
         let done = with(v1::WorkStatus::Done);
         [
             ("commands acknowledged", self.acknowledged.len() + self.sent.len()),
             ("Works done", done),
             ("Works left with an alert", self.works.len() - done - with(v1::WorkStatus::Cancelled)),
+            (
+                "Works landed in batches",
+                self.events
+                    .iter()
+                    .filter(|it| it.kind == "work_landed" && it.detail.contains("together with"))
+                    .count(),
+            ),
             ("claims won", self.acknowledged.iter().filter(|it| it.kind == "work_claimed").count()),
             ("prompts", self.prompts.len()),
             ("mail given", self.sent.iter().filter(|body| self.times_told(body) > 0).count()),
@@ -107,10 +118,16 @@ impl Branch {
             let (file, content) = line.strip_prefix(name).unwrap()[1..].split_once(':').unwrap();
             (file.to_owned(), content.to_owned())
         };
-        let commits =
-            repository.sh(&format!("git fsck --no-dangling >&2; git rev-list --first-parent main..{name}"));
+        let heads = repository
+            .sh(&format!("git fsck --no-dangling >&2; git log --first-parent --format='%H %T' main..{name}"));
+        let head =
+            |line: &str| line.split_once(' ').map(|(commit, tree)| (commit.to_owned(), tree.to_owned()));
+        let format = "%H %(trailers:key=Harness-Work,valueonly,separator=%x20)";
+        let merges =
+            repository.sh(&format!("git log --grep=^Harness-Work: --format='{format}' main..{name}"));
         Self {
-            commits: commits.lines().map(str::to_owned).collect(),
+            heads: heads.lines().filter_map(head).collect(),
+            merges: merges.lines().map(str::to_owned).collect(),
             files: files.lines().map(file).collect(),
         }
     }

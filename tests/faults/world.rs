@@ -9,8 +9,14 @@ use std::{
 
 use harness_tests::{Cluster, Machine, Outcome, Process, Proxy, Replicas, Shell, Space};
 
-/// A Work's file must not say `bad`. The checker does not take the gate's word for that.
-const SETTINGS: &str = "[checks.good]\nrun = '! grep -l bad /dev/null $(ls | grep ^work-)'";
+/// A Work's file must not say `bad`. The checker does not take the gate's word for that, so the check notes each tree
+/// that passes. The Host holds it back now and then, for batches to form.
+const SETTINGS: &str = r#"[checks.good]
+run = """
+while [ -e ~/hold ]; do sleep 0.2; done
+if grep -l bad /dev/null $(ls | grep ^work-); then exit 1; fi
+git rev-parse HEAD^{tree} >> ~/passed
+""""#;
 
 pub struct World {
     pub nodes: Vec<Node>,
@@ -92,7 +98,10 @@ impl Node {
                 script.display()
             ));
         }
-        let (repository, daemon) = (machine.project("disk/app"), machine.start_daemon());
+        let repository = machine.project("disk/app");
+        repository.ok("project add . --writable ../../user");
+        machine.configure("checks_at_once = 1");
+        let daemon = machine.start_daemon();
         repository.write("harness.toml", SETTINGS);
         repository.commit_after("true");
         let members = "--member plain:developer:plain --member native:developer:native";

@@ -15,7 +15,7 @@ impl Network {
         let network = Self(machine.start(holder));
         let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/net")).unwrap();
         let pid = network.0.pid().to_string();
-        wait_until("a namespace", || namespace(&pid) != namespace("self"));
+        wait_until("a namespace", || namespace(&pid) != namespace("thread-self"));
         let wiring = format!(
             "ip link add name {cable} type veth peer name uplink netns {pid}
              ip address add {subnet}.1/24 dev {cable}; ip link set {cable} up
@@ -40,6 +40,10 @@ impl Network {
 
 #[test]
 fn nodes_enrol_and_work_over_real_addresses_with_no_inbound_port() {
+    // This thread and its children leave the other tests' namespace, which must have nothing but loopback.
+    #[cfg(target_os = "linux")]
+    nix::sched::unshare(nix::sched::CloneFlags::CLONE_NEWNET).unwrap();
+    Outcome::of(Command::new("ip").args(["link", "set", "lo", "up"])).expect("loopback");
     let (server, listen) = (Machine::default(), free_address().replace("127.0.0.1", "0.0.0.0"));
     let subnets = ["192.0.2", "198.51.100"];
     let networks = [0, 1].map(|number| Network::new(&server, &format!("cable{number}"), subnets[number]));

@@ -19,7 +19,8 @@ fn noted(space: &Space, count: usize) -> Vec<i32> {
 
 #[test]
 fn a_check_that_hangs_is_stopped_at_its_timeout_with_all_that_it_started() {
-    let run = format!("trap '' TERM; echo waiting; {ORPHAN}; echo $$ >> ~/pids; sleep 1000");
+    let run =
+        format!("[ -e one ] || exit 0; trap '' TERM; echo waiting; {ORPHAN}; echo $$ >> ~/pids; sleep 1000");
     let (space, dev, _) = checked_team(&format!("[checks.test]\nrun = \"{run}\"\ntimeout_seconds = 2"));
     space.install("setsid");
     space.ok("work create --title One --owner dev");
@@ -41,7 +42,7 @@ fn a_check_that_leaves_a_child_holding_its_output_is_over_when_it_exits() {
 
 #[test]
 fn a_flood_of_output_is_cut_to_its_two_ends_and_stays_text() {
-    let run = r"echo first; head -c 200000000 /dev/zero; printf '\n\033[2J\377 last\n' >&2; exit 3";
+    let run = r"[ -e one ] || exit 0; echo first; head -c 200000000 /dev/zero; printf '\n\033[2J\377 last\n' >&2; exit 3";
     let (space, dev, _) = checked_team(&format!("[checks.test]\nrun = '''{run}'''"));
     space.ok("work create --title One --owner dev");
     dev.next_turn().submit("touch one");
@@ -135,7 +136,7 @@ fn a_set_up_that_fails_is_the_hosts_trouble_and_not_the_authors() {
 
 #[test]
 fn a_check_with_paths_runs_only_for_a_change_that_touches_them() {
-    let (space, dev, _) = checked_team("[checks.web]\nrun = 'exit 1'\npaths = ['web/**']");
+    let (space, dev, _) = checked_team("[checks.web]\nrun = '[ ! -e web ]'\npaths = ['web/**']");
     space.ok("work create --title One --owner dev");
     dev.next_turn().submit("touch website");
     let work = space.ok("work show W1 --wait");

@@ -187,6 +187,7 @@ fn table(
         SetHostRequest {"member": "member"} ALL;
         ArchiveTeamRequest {} ALL;
         SyncTeamRequest {} ALL;
+        SetCheckerRequest {"name": "other"} ALL;
         AllowDelegationRequest {"with": "beta"} ALL;
         SucceedTeamRequest {"node": "other"} ALL;
 

@@ -136,7 +136,8 @@ fn a_change_that_fails_its_own_tests_is_simply_returned() {
         (verdicts(&work), &work["changed_tests"]),
         (vec!["check-pass:test failed".to_owned()], &json!([]))
     );
-    assert_eq!(space.sh("grep -c '' ~/runs"), "1");
+    // Twice on the candidate, and once on the base.
+    assert_eq!(space.sh("grep -c '' ~/runs"), "3");
     assert_eq!(text(&each(&work["gates"], "evidence")[0]), "verified");
 }
 

@@ -28,8 +28,8 @@ fn an_empty_change_is_never_accepted_in_advance_and_lands_as_no_commit() {
 #[test]
 fn a_checks_paths_are_read_as_in_a_gitignore_and_one_that_does_not_run_is_skipped() {
     let (space, dev, _) = checked_team(
-        "[checks.python]\nrun = 'exit 1'\npaths = ['*.py']
-         [checks.web]\nrun = 'exit 1'\npaths = ['src/**/*.{ts,tsx}']",
+        "[checks.python]\nrun = '[ ! -e src ]'\npaths = ['*.py']
+         [checks.web]\nrun = '[ ! -e src ]'\npaths = ['src/**/*.{ts,tsx}']",
     );
     space.ok("team-run complete");
     let opened = space.read("team-run create --team alpha --objective Again");

@@ -1,8 +1,6 @@
 //! Work that comes back while its owner is in a turn for something else.
 
-use std::path::PathBuf;
-
-use harness_tests::{Puppet, Space, Turn, text, wait_for};
+use harness_tests::{Puppet, Space, Turn, text};
 use serde_json::{Value, json};
 
 use crate::{agents::team_of_one, gates::checked_team};
@@ -33,19 +31,14 @@ fn is_done(work: &Value) -> bool {
 
 #[test]
 fn a_check_that_fails_before_the_next_work_is_started_does_not_take_over_its_turn() {
-    // The check holds its verdict until the test puts `go` into the folder that it runs in.
     let (space, dev, repository) = checked_team(
-        "[checks.test]\nrun = 'if grep -sH broken *.txt; then touch waiting; until [ -e go ]; do sleep 0.1; done; exit 1; fi'\n",
+        "[checks.test]\nrun = 'if grep -sH broken *.txt; then until [ -e ~/go ]; do sleep 0.1; done; exit 1; fi'\n",
     );
-    space.install("find");
     space.ok("work create --title One --owner dev --accept-when-green");
     space.ok("work create --title Two --owner dev --accept-when-green");
     dev.next_turn().submit("echo broken > one.txt");
     let second = dev.next_turn();
-    let waiting = wait_for("the check to begin", || {
-        space.sh("find harness -name waiting 2> /dev/null || true").lines().next().map(PathBuf::from)
-    });
-    space.write(waiting.with_file_name("go").to_str().unwrap(), "");
+    space.write("user/go", "");
     assert_waits(&space, &second);
 
     second.act("start");

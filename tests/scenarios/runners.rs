@@ -188,7 +188,7 @@ fn a_runner_holds_a_candidate_to_the_earlier_tests_and_is_confined() {
 
     let outcome = clone.run("--json runner --once -- sh run.sh");
     assert_eq!(outcome.json()["jobs"][0]["changed_tests"], json!(["run.sh is edited"]));
-    assert_eq!(outcome.stderr.matches("Permission denied").count(), 3, "{outcome:#?}");
+    assert_eq!(outcome.stderr.matches("Permission denied").count(), 2 * 3, "{outcome:#?}");
     assert_eq!(clone.sh("git status --short; ls ~"), "");
     let turn = dev.next_turn();
     assert!(turn.prompt.contains("run.sh is edited"), "{}", turn.prompt);

@@ -38,7 +38,9 @@ fn it_judges_uncommitted_files_and_a_submission_of_the_same_tree_reuses_the_verd
 
 #[test]
 fn a_pass_does_not_count_for_other_files_or_for_a_rerun() {
-    let (space, dev, _) = checked_team(COUNTED);
+    let (space, dev, repository) = checked_team(COUNTED);
+    repository.commit_after("echo good enough > one");
+    space.ok("team sync");
     space.ok("work create --title One --owner dev");
     let turn = dev.next_turn();
     turn.sh("echo good > one");
@@ -50,10 +52,11 @@ fn a_pass_does_not_count_for_other_files_or_for_a_rerun() {
     turn.ok("work check");
     turn.say("RESULT: done");
     space.wait_for_alert("review for admin");
-    assert_eq!(runs(&space), 3);
+    // The failure took three: itself, its repeat, and the base.
+    assert_eq!(runs(&space), 5);
     space.ok("work rerun W1");
     space.ok("work show W1 --wait");
-    assert_eq!(runs(&space), 4);
+    assert_eq!(runs(&space), 6);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Every process that it starts gets a HOME and a PATH made for the test, so none can find the machine's own
 //! agents, settings or credentials.
 
+mod backlog;
 mod binary;
 mod browser;
 mod bystander;
@@ -31,6 +32,7 @@ use std::{
 use tokio::runtime::Runtime;
 
 pub use crate::{
+    backlog::{Backlog, SOUND},
     binary::binary,
     browser::Browser,
     bystander::Bystander,
@@ -73,7 +75,7 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         sleep(
             (began.elapsed() / 10)
                 .max(asked.elapsed() * 2)
-                .clamp(Duration::from_millis(10), Duration::from_millis(250)),
+                .clamp(Duration::from_millis(10), Duration::from_millis(600)),
         );
     }
 }

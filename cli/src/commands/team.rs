@@ -92,6 +92,16 @@ pub enum Command {
     },
     /// Bring the project's base into the integration branch. A conflict becomes Work.
     Sync(Named),
+    /// Let another Node, or the runners of a ci member, take the Team's checks.
+    CheckOn {
+        /// A Node that you operate and that has the project, or a ci member.
+        name: String,
+        /// Take that back.
+        #[arg(long)]
+        undo: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
     /// Allow delegations to and from another Team. It takes an owner of each.
     AllowDelegation {
         /// The other Team.
@@ -215,6 +225,19 @@ impl Command {
             Self::SetHost(someone) => {
                 let (scope, member) = someone.split(context);
                 context.call(v1::SetHostRequest { scope, idempotency_key, member }).await?.team
+            }
+            Self::CheckOn { name, undo: remove, scope } => {
+                let request =
+                    v1::SetCheckerRequest { scope: scope.resolve(context), idempotency_key, name, remove };
+                let reply = context.call(request).await?;
+                if reply.team.is_none() {
+                    context.out.report(&serde_json::json!({}), "It takes no more of that Team's checks.");
+                    return Ok(());
+                }
+                if reply.is_runner && !remove {
+                    context.out.hint("Next: start `harness runner --checks` with its ticket, once for each check at a time.");
+                }
+                reply.team
             }
             Self::AllowDelegation { with, undo: withdraw, scope } => {
                 let scope = scope.resolve(context);

@@ -1,27 +1,31 @@
 //! What a Node is told that it should be doing for a Team.
 
-use std::time::Duration;
+mod queued;
+
+use std::{collections::BTreeMap, time::Duration};
 
 use harness_proto::{
     Gate,
-    ids::{LinkId, Seq},
+    ids::{Handle, LinkId},
     text::{clip, one_line},
     v1,
 };
 
+pub use self::queued::leased_check;
 use super::view;
 use crate::{
     domain::{
         control::{Control, Kind, State},
         integration::Integration,
+        lease::Lease,
         node::Landing,
         paths, prompt,
+        queue::Queue,
         succession::Succession,
         team::{Driver, Team},
         turn::{Cause, Situation},
         work::{
             Work,
-            assessment::GateStatus,
             job::{self, Job, Task},
         },
     },
@@ -38,32 +42,32 @@ pub struct Desired {
     pub sessions: Vec<v1::DesiredSession>,
     pub repository: Option<v1::DesiredRepository>,
     pub queries: Vec<v1::Errand>,
-    /// Set when a turn is waiting only for time to pass.
+    /// For another Node than the Team's, which is told nothing else.
+    pub checking: Option<v1::DesiredChecking>,
+    /// Set when a turn or the queue is waiting only for time to pass.
     pub ask_again_in: Option<Duration>,
 }
 
-/// `works` are those with jobs, oldest first.
+/// `works` are those with jobs.
 pub fn repository(
     team: &Team,
-    integration: Integration,
-    works: &[(Seq, Work)],
+    integration: &Integration,
+    (queue, leases): (&Queue, &[Lease]),
+    works: &BTreeMap<Handle, Work>,
     succession: Option<Succession>,
 ) -> Option<v1::DesiredRepository> {
     let head = &integration.head;
-    let jobs = works.iter().flat_map(|(seq, work)| {
-        let wanted = job::wanted(work, head.as_deref());
-        wanted.into_iter().map(move |job| (*seq, describe_job(team, head, work, job)))
-    });
-    let sync = integration.sync.zip(integration.sync_job()).map(|(seq, id)| {
+    // The head moves for one thing at a time.
+    let sync = integration.sync_job().filter(|_| queue.landing().is_none()).map(|id| {
         let may_restart = (integration.opening || !team.run_is_open) && integration.seen.tip == *head;
         let task = Some(v1::job::Task::Sync(v1::SyncTask { onto: head.clone(), may_restart }));
-        (seq, v1::Job { id, candidate: None, permission: v1::Permission::from(team.permission).into(), task })
+        v1::Job { id, candidate: None, permission: v1::Permission::from(team.permission).into(), task }
     });
-    let is_merge = |job: &v1::Job| matches!(job.task, Some(v1::job::Task::Land(_) | v1::job::Task::Sync(_)));
-    let (merges, others): (Vec<(Seq, v1::Job)>, _) = jobs.chain(sync).partition(|(_, job)| is_merge(job));
-    // One at a time, because each builds on the last.
-    let first_merge = merges.into_iter().min_by_key(|(seq, _)| *seq);
-    let mut jobs: Vec<v1::Job> = first_merge.into_iter().chain(others).map(|(_, job)| job).collect();
+    let own = works
+        .values()
+        .flat_map(|work| job::wanted(work).into_iter().map(|job| describe_job(team, work, job)));
+    let mut jobs: Vec<v1::Job> =
+        sync.into_iter().chain(queued::jobs(team, queue, leases, works)).chain(own).collect();
     if let Some(Succession { head, branches, landed, .. }) = succession.filter(|it| it.pending) {
         let branches =
             branches.into_iter().map(|(revision, branch)| v1::InheritedBranch { revision, branch }).collect();
@@ -80,12 +84,13 @@ pub fn repository(
         in_run: team.run_is_open,
         retired: team.archived,
         jobs,
+        batches: queue.batches.iter().map(|batch| batch.id).collect(),
         integration: (team.landing() == Some(Landing::Branch))
             .then(|| view::integration(team, integration.clone())),
     })
 }
 
-fn describe_job(team: &Team, head: &Option<String>, work: &Work, Job { id, task }: Job) -> v1::Job {
+fn describe_job(team: &Team, work: &Work, Job { id, task }: Job) -> v1::Job {
     let assessment = &work.assessment;
     let task = match task {
         Task::Inspect => {
@@ -99,16 +104,6 @@ fn describe_job(team: &Team, head: &Option<String>, work: &Work, Job { id, task 
             accepted,
             waived,
         }),
-        Task::Land => {
-            let passed = assessment.with(GateStatus::Passed).map(|verdict| &verdict.gate);
-            let gates = passed.filter(|gate| gate.is_check()).map(Gate::to_string).collect();
-            v1::job::Task::Land(v1::LandTask {
-                onto: head.clone(),
-                gates,
-                settings: assessment.settings.clone(),
-                ruled: assessment.tests_ruled_by.is_some(),
-            })
-        }
     };
     job_for(team, work, id, work.submission.candidate.clone().unwrap_or_default(), task)
 }
@@ -130,8 +125,8 @@ fn inspect_task(team: &Team, work: &Work, gates: Vec<Gate>, revision: Option<&st
     })
 }
 
-fn job_for(team: &Team, work: &Work, id: String, revision: String, task: v1::job::Task) -> v1::Job {
-    let candidate = v1::Candidate {
+fn candidate(team: &Team, work: &Work, revision: String) -> v1::Candidate {
+    v1::Candidate {
         work_id: work.id.to_string(),
         handle: work.handle.to_string(),
         title: one_line(&work.terms.title),
@@ -140,9 +135,12 @@ fn job_for(team: &Team, work: &Work, id: String, revision: String, task: v1::job
         fork: work.assessment.fork.clone().unwrap_or_default(),
         artifact_refs: work.submission.artifact_refs.clone(),
         trace: work.trace.clone(),
-    };
+    }
+}
+
+fn job_for(team: &Team, work: &Work, id: String, revision: String, task: v1::job::Task) -> v1::Job {
     let permission = v1::Permission::from(job::permission(team, work)).into();
-    v1::Job { id, candidate: Some(candidate), permission, task: Some(task) }
+    v1::Job { id, candidate: Some(candidate(team, work, revision)), permission, task: Some(task) }
 }
 
 fn allowance(situation: &Situation) -> Option<v1::Allowance> {

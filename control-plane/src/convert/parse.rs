@@ -161,7 +161,7 @@ pub fn spec(spec: v1::MemberSpec) -> Result<Spec> {
 }
 
 pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
-    let v1::Offer { providers, projects } = offer.unwrap_or_default();
+    let v1::Offer { providers, projects, checks_at_once } = offer.unwrap_or_default();
     limits::at_most("the offer", providers.len() + projects.len(), 1000, "providers and projects")?;
     let providers = providers.into_iter().map(|provider| {
         let v1::Provider { name, kind, permissions, capabilities, priced_models } = provider;
@@ -184,7 +184,11 @@ pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
             landing: landing(project.landing)?.unwrap_or(Landing::Branch),
         })
     });
-    Ok(Offer { providers: providers.collect::<Result<_>>()?, projects: projects.collect::<Result<_>>()? })
+    Ok(Offer {
+        providers: providers.collect::<Result<_>>()?,
+        projects: projects.collect::<Result<_>>()?,
+        checks_at_once: checks_at_once.clamp(1, 1024).into(),
+    })
 }
 
 pub fn plan(works: Vec<v1::WorkDraft>) -> Result<Vec<Draft>> {

@@ -8,7 +8,10 @@ use harness_proto::{
     text::{clip, some_of},
 };
 
-use super::{team::Permission, words};
+use super::{
+    team::{Permission, Team},
+    words,
+};
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -27,6 +30,7 @@ pub struct Node {
 pub struct Offer {
     pub providers: Vec<Provider>,
     pub projects: Vec<Project>,
+    pub checks_at_once: i64,
 }
 
 #[derive(Clone, Debug)]
@@ -86,6 +90,17 @@ impl Node {
             _ => return Ok(()),
         };
         Err(Code::InvalidTransition.because(format!("Node {} is {state}", self.name), next_step))
+    }
+
+    /// Whether `person` may have it take the checks of another Node's Team.
+    pub fn admit_checks(&self, team: &Team, person: PersonId) -> Result<()> {
+        self.require_operator(person, "let it take a Team's checks")?;
+        let refuse = |cause: String| Err(Code::InvalidArgument.because(cause, "There is nothing to allow."));
+        match team.git_project() {
+            _ if self.id == team.node => refuse(format!("{} is the Team's own Node", self.name)),
+            None => refuse(format!("Team {} has no git project, so it has no checks", team.name)),
+            Some(project) => self.project(&project.name).map(drop),
+        }
     }
 
     /// The project with this id, name or path.

@@ -179,7 +179,8 @@ impl Decision {
     fn admit(&mut self, team: &Team, situation: &Situation, used: Usage) -> bool {
         if let Some(gauge) = situation.budget.reached(used) {
             self.pause(team, PauseReason::Budget, false, &format!("it has used {gauge}"));
-        } else if self.counters.fruitless_turns >= team.bounds.fruitless_turns {
+        // A turn whose Work waits for a checker may yet bear fruit.
+        } else if self.counters.fruitless_turns - situation.queued >= team.bounds.fruitless_turns {
             let why = format!(
                 "{} turns have passed with no Work done and no person acting",
                 self.counters.fruitless_turns

@@ -9,6 +9,7 @@ use harness_proto::{
 use super::{
     alert,
     delivery::Delivery,
+    queue::outlook::{Place, Standing},
     team::{InTurn, Member, Team},
     turn::Situation,
     work::{
@@ -33,13 +34,23 @@ fn reason(awaits: impl Into<String>, who: Vec<MembershipId>, next_step: impl Int
     Reason { awaits: awaits.into(), who, next_step: next_step.into() }
 }
 
-/// `situation` is that of the open run, and `needed` has the Work's dependencies with their owners.
-pub fn explain(team: &Team, situation: Option<&Situation>, work: &Work, needed: &[Existing]) -> Vec<Reason> {
+/// `situation` is that of the open run, `needed` has the Work's dependencies with their owners, and `queue` its place.
+pub fn explain(
+    team: &Team,
+    situation: Option<&Situation>,
+    work: &Work,
+    needed: &[Existing],
+    queue: &[Place],
+) -> Vec<Reason> {
     let handle = work.handle;
     let mut reasons: Vec<Reason> = Vec::new();
     match (&work.state, team.owner_of(work)) {
         (State::Done(_) | State::Cancelled(_), _) => return reasons,
-        (State::Review(owner), _) => reasons.extend(of_submission(team, work, owner.id)),
+        (State::Review(owner), _) => {
+            let place = queue.iter().find(|place| place.work == handle);
+            reasons.extend(place.map(|place| of_place(team, work, owner.id, place, queue.len())));
+            reasons.extend(of_submission(team, work, owner.id));
+        }
         (State::Blocked(_), _) if !work.is_ready() => {}
         (State::Blocked(owner), _) => reasons.push(reason(
             format!("It is blocked: {}", excerpt(&work.reason)),
@@ -85,6 +96,25 @@ pub fn of_run(team: &Team, situation: Option<&Situation>) -> Option<Reason> {
     Some(reason(awaits, people, next_step))
 }
 
+fn of_place(team: &Team, work: &Work, author: MembershipId, place: &Place, length: usize) -> Reason {
+    let (Place { number, standing, wait, .. }, handle) = (place, work.handle);
+    let accepted = if work.assessment.stage == Stage::Landing { "accepted, and " } else { "" };
+    let wait = wait.map(|wait| format!(" That should take about {}.", span(wait))).unwrap_or_default();
+    let cause =
+        work.assessment.wait.as_ref().map(|wait| format!(" {}", wait.describe(team))).unwrap_or_default();
+    let next_step = match standing {
+        Standing::Runner(name) => format!("Start `harness runner` with {name}'s ticket, if none is running."),
+        Standing::Behind(first) => format!("`harness work why {first}`."),
+        Standing::Red(_) => "`harness team-run status` names the Work that is to mend it.".to_owned(),
+        _ => format!("`harness work show {handle} --wait`."),
+    };
+    let awaits = format!(
+        "It is {accepted}number {number} of {length} in the queue, where it {standing}.{wait}{cause}"
+    );
+    let who = if standing.is_moving() { alert::judges(team, author) } else { alert::people_in_charge(team) };
+    reason(awaits, who, next_step)
+}
+
 fn of_submission(team: &Team, work: &Work, author: MembershipId) -> Vec<Reason> {
     let (handle, assessment, node) = (work.handle, &work.assessment, &team.node_name);
     let (judges, people) = (|| alert::judges(team, author), || alert::people_in_charge(team));
@@ -124,9 +154,8 @@ fn of_submission(team: &Team, work: &Work, author: MembershipId) -> Vec<Reason> 
             people(),
             "Merge that on GitHub.",
         ),
-        (_, Stage::Landing, None) => {
-            reason(format!("It is accepted, and Node {node} is landing it."), people(), &wait)
-        }
+        (_, Stage::Landing, None) => return Vec::new(),
+        _ if assessment.wait.is_some() => return Vec::new(),
         (_, Stage::Judging, _) if assessment.unclear().next().is_some() => return gates.collect(),
         (_, Stage::Judging, _) if changes.is_empty() => {
             reason("It is waiting to be reviewed.", judges(), decide)

@@ -7,10 +7,11 @@ pub mod edit;
 mod graph;
 pub mod job;
 pub mod judging;
-pub mod lease;
 mod model;
+pub mod performing;
 #[cfg(test)]
 mod properties;
+pub mod queued;
 pub mod terms;
 pub mod waiting;
 
@@ -248,7 +249,7 @@ impl Step<'_> {
         if work.status() != Status::Review {
             work.assessment.changes.diff.clear();
         }
-        (work.assessment.stage, work.assessment.trouble) = (Stage::Judging, None);
+        (work.assessment.stage, work.assessment.trouble, work.assessment.wait) = (Stage::Judging, None, None);
         let told = owner.filter(|owner| !own_act && self.team.member(*owner).is_some());
         let notices = Vec::from_iter(told.zip(tell).map(|(to, kind)| Notice { to, kind }));
         let settled = if own_act { delivery::State::Acknowledged } else { delivery::State::Expired };
@@ -285,6 +286,9 @@ impl Step<'_> {
         change.work.submission = proposal.into_submission(self.team, actor, self.before)?;
         change.detail.clone_from(&change.work.submission.summary);
         (change.work.binding, change.work.assessment) = (binding, self.before.assessment.carried_over());
+        if change.work.assessment.place == 0 {
+            change.work.assessment.place = self.team.seq.next().0;
+        }
         change.work.reassess(self.team);
         Ok(change)
     }

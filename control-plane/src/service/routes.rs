@@ -53,8 +53,10 @@ fn all() -> HashMap<&'static str, Route> {
         access::login: create_console_link;
         access::person: who_am_i, invite_person, list_people, update_person, revoke_person;
         access::ticket: create_ticket, list_tickets, revoke_ticket, leave_team;
+        landing::checker: set_checker;
         landing::integration: sync_team, report_repository;
         landing::job: report_job;
+        landing::lease: take_lease, renew_lease, settle_lease;
         mail::inbox: read_inbox, peek_inbox, list_inboxes, get_brief, wait;
         mail::message: send_message, acknowledge_message, get_message, list_messages;
         mail::notification: add_notifier, list_notifiers, remove_notifier, resend_notifications,
@@ -78,7 +80,6 @@ fn all() -> HashMap<&'static str, Route> {
             get_global_work, get_work_view;
         work::board: create_work, import_works, list_works, get_work, get_work_history, explain_work;
         work::check: check_work;
-        work::lease: take_lease, renew_lease, settle_lease;
         work::lifecycle: submit_work, accept_work, update_work, depend_work, report_work, assign_work,
             claim_work, start_work, block_work, resume_work, request_changes, release_work, rebind_work,
             cancel_work;

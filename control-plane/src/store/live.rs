@@ -30,6 +30,7 @@ pub struct Live {
     pub turns: Vec<Turn>,
     pub has_controls: bool,
     pub has_queries: bool,
+    /// For its Node or its queue.
     pub has_jobs: bool,
     has_waits: bool,
 }
@@ -44,10 +45,10 @@ struct Managed {
 rows! {
     Live {
         link: link_id, situation: [run_id], integration: [integration_id], sessions: (), turns: (), has_controls, has_queries,
-        has_jobs, has_waits,
+        has_jobs: has_queue, has_waits,
     }
     Situation {
-        paused, unattended, closing, has_jobs, budget: _, warned: budget_warned, node_online, draining, node_is_busy, runner_is_busy, opening: is_opening,
+        paused, unattended, closing, has_jobs, queued, budget: _, warned: budget_warned, node_online, draining, node_is_busy, runner_is_busy, opening: is_opening,
         quiet_for: (|row| row.duration("quiet_for").map(Option::unwrap_or_default)), has_unfinished_work, has_finished_work,
         members: (), shared: (), deliveries: (), linked_waits: (),
     }
@@ -105,7 +106,8 @@ async fn summary(tx: &Tx, team: TeamId) -> Result<Live> {
            r.unattended, coalesce(r.until <= clock_timestamp(), false) AS closing,
            r.budget_warned, extract(epoch FROM clock_timestamp() - t.moved_at)::float8 AS quiet_for,
            r.done_count + r.cancelled_count > 0 AS has_finished_work, coalesce(i.opening, false) AS is_opening,
-           i.sync_seq IS NOT NULL OR coalesce(jobs.any_running, false) AS node_is_busy, jobs.any_running IS NOT NULL AS has_jobs,
+           i.sync_seq IS NOT NULL OR jobs.running > 0 OR (jobs.queued > 0 AND q.is_stuck IS NOT true) AS node_is_busy,
+           jobs.total > jobs.waiting AS has_jobs, jobs.running + jobs.queued AS queued, jobs.total > 0 OR q.is_active IS true AS has_queue,
            EXISTS (SELECT FROM lease WHERE team_id = $1 AND expires_at > now()) AS runner_is_busy,
            EXISTS (SELECT FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND claim_mode <> 'proposal')
                AS has_unfinished_work,
@@ -114,8 +116,11 @@ async fn summary(tx: &Tx, team: TeamId) -> Result<Live> {
            EXISTS (SELECT FROM linked_wait WHERE team_id = $1) AS has_waits
          FROM team t JOIN node n ON n.id = t.node_id
          LEFT JOIN team_run r ON r.team_id = $1 AND r.ended_seq IS NULL
-         LEFT JOIN integration i ON i.team_id = $1 AND NOT i.retired,
-         (SELECT bool_or(node_task = 'running') AS any_running FROM work WHERE team_id = $1 AND node_task IS NOT NULL) jobs
+         LEFT JOIN integration i ON i.team_id = $1 AND NOT i.retired
+         LEFT JOIN queue q ON q.team_id = $1,
+         (SELECT count(*) AS total, count(*) FILTER (WHERE node_task = 'running') AS running,
+                 count(*) FILTER (WHERE node_task = 'queued') AS queued, count(*) FILTER (WHERE node_task = 'waiting') AS waiting
+          FROM work WHERE team_id = $1 AND node_task IS NOT NULL) jobs
          WHERE t.id = $1"
     );
     tx.one(sql!(TEXT, team)).await

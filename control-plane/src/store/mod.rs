@@ -24,6 +24,7 @@ pub mod node;
 pub mod node_query;
 pub mod notification;
 pub mod person;
+pub mod queue;
 pub mod receipt;
 pub mod request;
 pub mod restore;

@@ -38,7 +38,11 @@ pub async fn get(tx: &Tx, id: NodeId) -> Result<Node> {
     );
     let (node, operators, providers, projects) =
         futures::try_join!(tx.one(node), tx.all(operators), tx.all(providers), tx.all(projects))?;
-    Ok(Node { operators, offer: Offer { providers, projects }, ..node })
+    Ok(Node { operators, offer: Offer { providers, projects, ..Offer::default() }, ..node })
+}
+
+pub async fn checks_at_once(tx: &Tx, id: NodeId) -> Result<i64> {
+    tx.one(sql!("SELECT checks_at_once FROM node WHERE id = $1", id)).await
 }
 
 /// By id or name.
@@ -93,6 +97,11 @@ pub fn lock(id: NodeId) -> Statement {
 /// Needs the Node's lock.
 pub fn replace_offer(id: NodeId, offer: Offer) -> Vec<Statement> {
     let cleared = [
+        sql!(
+            "UPDATE node SET checks_at_once = $2 WHERE id = $1 AND checks_at_once <> $2",
+            id,
+            offer.checks_at_once
+        ),
         sql!("DELETE FROM provider WHERE node_id = $1", id),
         sql!("UPDATE project SET offered = false WHERE node_id = $1 AND offered", id),
     ];

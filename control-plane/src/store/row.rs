@@ -13,7 +13,7 @@ use tokio_postgres::types::{
 use uuid::Uuid;
 
 use crate::domain::{
-    alert, control, cross_team, delivery, event, insight, loop_counters, message, node, request, run,
+    alert, control, cross_team, delivery, event, insight, loop_counters, message, node, queue, request, run,
     session, succession, team, turn, work,
 };
 
@@ -90,7 +90,7 @@ macro_rules! values {
 values! {
     bool, i64, f32, String, Vec<u8>, Vec<ids::DeliveryId>, Option<String>, Option<ids::Seq>, Option<ids::MembershipId>,
     Name, SystemTime, Uuid, ids::DeliveryId, ids::Handle, ids::LinkId, ids::MembershipId, ids::NodeId, ids::PersonId,
-    ids::Seq, ids::TeamId, ids::TicketId, ids::Version, ids::WorkId, cross_team::CrossTeamMessage, request::Request,
+    ids::Seq, ids::TeamId, ids::TicketId, ids::Version, ids::WorkId, cross_team::CrossTeamMessage, queue::Found, request::Request,
     succession::Succession
 }
 
@@ -149,5 +149,5 @@ stored_as! {
 stored_as! {
     Json<Self>, Json, |json| Ok(json.0);
     cross_team::CrossTeamMessage, cross_team::Origin, insight::InsightContent, request::Request, succession::Succession,
-    work::assessment::Assessment
+    queue::Found, queue::Queue, work::assessment::Assessment
 }

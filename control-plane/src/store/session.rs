@@ -152,13 +152,14 @@ pub struct TeamVersion {
     draining: bool,
 }
 
-/// The Teams with live sessions on these Nodes.
+/// The Teams with live sessions or a repository on these Nodes, and those whose checks they may take.
 pub async fn team_versions(tx: &Tx, nodes: Vec<NodeId>) -> Result<Vec<TeamVersion>> {
     let statement = sql!(
-        "SELECT t.node_id, t.id, t.revision, t.seq, n.draining FROM unnest($1::uuid[]) wanted,
+        "SELECT wanted AS node_id, t.id, t.revision, t.seq, n.draining FROM unnest($1::uuid[]) wanted,
              LATERAL (SELECT draining FROM node WHERE id = wanted OFFSET 0) n,
              LATERAL (SELECT team_id FROM agent_session WHERE node_id = wanted AND ended_at IS NULL
-                      UNION SELECT team_id FROM integration WHERE node_id = wanted AND NOT retired) live,
+                      UNION SELECT team_id FROM integration WHERE node_id = wanted AND NOT retired
+                      UNION SELECT team_id FROM checker WHERE id = wanted) live,
              LATERAL (SELECT node_id, id, revision, seq FROM team WHERE id = live.team_id OFFSET 0) t",
         nodes,
     );

@@ -11,10 +11,13 @@ use super::{FromRow, Page, Row, Statement, Tx, insert, read_if, rows, sql};
 use crate::domain::{
     event::Subject,
     paths::{self, OwnedPath},
+    queue,
     team::Member,
     work::{
-        Holder, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, assessment::Assessment,
-        draft::Existing, job,
+        Holder, State, Status, Submission, Terms, Work, WorkRef, WorkSummary,
+        assessment::{Assessment, Wait},
+        draft::Existing,
+        job,
     },
 };
 
@@ -200,12 +203,12 @@ pub async fn awaiting_host(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
         .await
 }
 
-/// All that could be a job for a ci member, without its long texts: the most urgent first, and then the oldest.
+/// All that a ci member could carry out, without its long texts: the most urgent first, and then the oldest.
 pub async fn for_runner(tx: &Tx, team: TeamId, member: &Member) -> Result<Vec<Work>> {
     const TEXT: &str = concat!(
         select_work!("true"),
         "w.status NOT IN ('done', 'cancelled')
-         AND (w.status = 'review' OR w.owner_id = $2 OR (w.owner_id IS NULL AND w.eligible_roles <> '{}'))
+         AND (w.owner_id = $2 OR (w.owner_id IS NULL AND w.eligible_roles <> '{}'))
          ORDER BY w.handle"
     );
     let mut works: Vec<Work> = tx.all(sql!(TEXT, team, member.id)).await?;
@@ -213,9 +216,16 @@ pub async fn for_runner(tx: &Tx, team: TeamId, member: &Member) -> Result<Vec<Wo
     Ok(works)
 }
 
-/// The Work that has jobs for the Node, with the event that last changed it, oldest first.
-pub async fn with_jobs(tx: &Tx, team: TeamId) -> Result<Vec<(Seq, Work)>> {
-    tx.all(sql!(concat!(select_work!("false"), "w.node_task IS NOT NULL ORDER BY w.seq"), team)).await
+/// The Work that has jobs for the Node, or is in the queue.
+pub async fn with_jobs(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
+    tx.all(sql!(concat!(select_work!("false"), "w.node_task IS NOT NULL"), team)).await
+}
+
+/// With their long texts, so that they can be changed.
+pub async fn whole(tx: &Tx, team: TeamId, handles: Vec<Handle>) -> Result<Vec<Work>> {
+    let is_needed = !handles.is_empty();
+    read_if(is_needed, tx.all(sql!(concat!(select_work!("false"), "w.handle = ANY($2)"), team, handles)))
+        .await
 }
 
 pub struct Filter {
@@ -356,8 +366,13 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
 
 /// Stores where the Work stands. Its terms, which may be long, are left as they are.
 pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
-    let (submission, jobs) = (work.submission.clone(), job::wanted(work, None));
-    let node_task = if jobs.iter().any(|job| job.task.is_local()) { "running" } else { "watching" };
+    let (submission, jobs) = (work.submission.clone(), job::wanted(work));
+    let node_task = match (queue::has_entry(work), &work.assessment.wait) {
+        _ if jobs.iter().any(|job| job.task == job::Task::Inspect) => Some("running"),
+        (true, Some(Wait::RedBase { .. })) => Some("waiting"),
+        (true, _) => Some("queued"),
+        (false, _) => (!jobs.is_empty()).then_some("watching"),
+    };
     sql!(
         "UPDATE work SET version = $2, seq = $3, status = $4::text, owner_id = $5, session_id = $6, reason = $7,
                          result_summary = $8, candidate_revision = $9, artifact_refs = $10, check_refs = $11,
@@ -375,7 +390,7 @@ pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
         submission.artifact_refs,
         submission.check_refs,
         (work.assessment != Assessment::default()).then(|| work.assessment.clone()),
-        (!jobs.is_empty()).then_some(node_task),
+        node_task,
         by_runner,
         submission.earlier_summaries,
     )

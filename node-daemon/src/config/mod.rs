@@ -348,7 +348,11 @@ impl Config {
                 priced_models: self.prices.keys().filter(|_| counts_tokens).cloned().collect(),
             }
         });
-        v1::Offer { providers: providers.collect(), projects: self.offered_projects() }
+        v1::Offer {
+            providers: providers.collect(),
+            projects: self.offered_projects(),
+            checks_at_once: self.checks_at_once.get().try_into().unwrap_or(u32::MAX),
+        }
     }
 
     pub fn offered_projects(&self) -> Vec<v1::Project> {

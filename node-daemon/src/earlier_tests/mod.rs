@@ -60,6 +60,13 @@ impl Trial {
 #[derive(Default)]
 pub struct Listings(Mutex<HashMap<(String, String), Listing>>);
 
+impl Listings {
+    /// Whether `command` has lately passed here, on any tree.
+    pub fn has_passed(&self, command: &str) -> bool {
+        self.0.lock().keys().any(|(_, known)| known == command)
+    }
+}
+
 pub struct Change<'a> {
     pub git: Git<'a>,
     pub from: &'a str,

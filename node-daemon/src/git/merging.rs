@@ -28,6 +28,11 @@ impl Git<'_> {
 
     /// The tree of a merge, or the files that conflict.
     pub async fn merge_tree(self, ours: &str, theirs: &str) -> Result<Result<String, Vec<String>>> {
+        self.merge(ours, theirs).await.map(|(tree, conflicts)| conflicts.map_or(Ok(tree), Err))
+    }
+
+    /// The same, with a tree either way. It has markers in the files that conflict.
+    pub async fn merge(self, ours: &str, theirs: &str) -> Result<(String, Option<Vec<String>>)> {
         // git takes a merge's attributes from the files that are checked out. Those of `ours` are the ones that count.
         let folder = tempfile::tempdir().map_err(Error::internal)?;
         let search = Words("grep -z -l --text -e .");
@@ -46,7 +51,7 @@ impl Git<'_> {
         let printed = printed(&output);
         let mut entries = printed.split_terminator('\0').map(str::to_owned);
         let tree = entries.next().ok_or_else(|| self.complaint(&output))?;
-        Ok(if output.status.success() { Ok(tree) } else { Err(entries.collect()) })
+        Ok((tree, (!output.status.success()).then(|| entries.collect())))
     }
 }
 

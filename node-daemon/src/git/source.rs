@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use harness_proto::{Code, Error, Result, file, identity::sha256};
+use harness_proto::{Code, Error, Result, file, identity::sha256, v1};
 
 use super::{Git, Words};
 use crate::config::{
@@ -71,8 +71,17 @@ impl Source {
     pub fn digest(&self) -> Result<String> {
         let mut settings = self.settings.clone();
         settings.instructions = None;
-        let settings = serde_json::to_vec(&(self.project.landing, settings)).map_err(Error::internal)?;
-        Ok(hex::encode(sha256(&settings)))
+        let Project { landing, writable, readable, variables, .. } = &self.project;
+        let whole = serde_json::to_vec(&(landing, writable, readable, variables, settings));
+        Ok(hex::encode(sha256(&whole.map_err(Error::internal)?)))
+    }
+
+    /// For checkers on other machines.
+    pub fn shared_settings(&self) -> Result<v1::ProjectSettings> {
+        let mut settings = self.settings.clone();
+        settings.instructions = None;
+        let json = serde_json::to_string(&settings).map_err(Error::internal)?;
+        Ok(v1::ProjectSettings { digest: self.digest()?, json, folder: self.project.folder.clone() })
     }
 
     pub fn git(&self) -> Git<'_> {

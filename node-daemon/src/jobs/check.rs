@@ -4,19 +4,19 @@ use std::{fs, path::PathBuf};
 
 use harness_proto::{
     Error, Gate, Name, Result, file,
-    text::{clip, some_of},
     v1::{self, GateStatus},
 };
 use tokio::sync::SemaphorePermit;
+use tokio_util::sync::CancellationToken;
 
-use super::{Job, Jobs, Repository, vacuous, verdict};
+use super::{Job, Jobs, Repository, job::unless_stopped};
 use crate::{
-    config::{Ceiling, Config, Project, settings::Check},
-    earlier_tests::{Change, Trial},
+    checking::{Checking, Definition},
+    config::{Ceiling, Config, Project},
+    earlier_tests::Trial,
     exec::{launcher::Launcher, sandbox},
     git::{Git, Source},
     machine,
-    pattern::{Globs, LazyRegex, regex, unmatched_globs},
     runner::{CacheUser, CommandRunner},
     workspace::Worktree,
 };
@@ -37,41 +37,48 @@ impl Drop for Slot<'_> {
     }
 }
 
+/// Where one Team's checks run on this Node, and under what.
+pub(super) struct Site<'a> {
+    pub jobs: &'a Jobs,
+    /// The Team's.
+    pub folder: PathBuf,
+    pub source: &'a Source,
+    pub ceiling: Ceiling,
+    /// The Team is on another Node.
+    pub is_guest: bool,
+    pub stop: &'a CancellationToken,
+}
+
 impl Job {
-    /// `from` is what `commit` is compared with: to see whether the check applies, and for the earlier tests, unless
-    /// somebody has `ruled` that those may change.
-    pub(super) async fn check(
-        &self,
-        source: &Source,
-        gate: &Gate,
-        from: &str,
-        commit: &str,
-        ruled: bool,
-    ) -> Result<v1::Verdict> {
-        let (jobs, check) = (&self.repository.jobs, source.settings.check(gate)?);
-        let script = source.project.script(&check.run);
-        let change = Change { git: source.git(), from, to: commit, patterns: source.settings.tests() };
-        if let Some(why) = why_skipped(&change, &check, &script).await? {
-            return Ok(vacuous(gate, commit, &why));
-        }
+    pub(super) fn site<'a>(&'a self, source: &'a Source) -> Result<Site<'a>> {
+        let (jobs, folder) = (&*self.repository.jobs, self.repository.folder());
         let ceiling = Config::load(&jobs.home)?.admit(self.wanted.permission())?;
-        let slot = self.unless_stopped(self.repository.slot(ceiling)).await??;
+        Ok(Site { jobs, folder, source, ceiling, is_guest: false, stop: &self.stop })
+    }
+}
+
+impl Site<'_> {
+    pub async fn check(&self, task: &v1::CheckTask) -> Result<v1::Verdict> {
+        let Self { jobs, source, ceiling, is_guest, .. } = *self;
+        let definition = &Definition::of(&source.project, &source.settings, &task.gate.parse()?)?;
+        let slot = unless_stopped(self.stop, self.slot()).await??;
         let checker =
-            &Checker { runner: &jobs.runner, source, worktree: &slot.worktree, ceiling, check: &check };
-        let run = |commit: String| async move { self.try_with_room(checker, &commit).await };
-        let Trial { mut status, mut detail, log, changed_tests, ran_tests, .. } = match ruled {
-            true => run(commit.to_owned()).await?,
-            false => change.judge(&script, &jobs.listings, run).await?,
-        };
-        if let Some(program) = missing_program(&log).filter(|_| status == GateStatus::Failed)
-            && missing_program(&run(from.to_owned()).await?.log) == Some(program)
-        {
-            status = GateStatus::Error;
-            detail += &format!(
-                ": {program} is not on the daemon's PATH, so it fails without this change too. `harness doctor` there says more"
-            );
+            &Checker { runner: &jobs.runner, source, worktree: &slot.worktree, ceiling, definition };
+        let checking = Checking { git: source.git(), task, definition, listings: &jobs.listings, is_guest };
+        checking.carry_out(|commit: String| async move { self.try_with_room(checker, &commit).await }).await
+    }
+
+    /// Sandboxed checks have worktrees of their own, so that none can leave something in a cache for a free one to run.
+    async fn slot(&self) -> Result<Slot<'_>> {
+        let permit = self.jobs.permits.acquire().await.map_err(Error::internal)?;
+        let (mut in_use, mut number) = (self.jobs.in_use.lock(), 1);
+        loop {
+            let folder = self.folder.join(format!("{PREFIX}{}-{number}", self.ceiling));
+            if in_use.insert(folder.clone()) {
+                return Ok(Slot { jobs: self.jobs, worktree: Worktree(folder), _permit: permit });
+            }
+            number += 1;
         }
-        Ok(v1::Verdict { log, changed_tests, ran_tests, ..verdict(gate, status, commit, detail) })
     }
 
     /// A run that the disk may have failed says nothing about the commit.
@@ -79,7 +86,7 @@ impl Job {
         let (Checker { runner, source, worktree, .. }, mut is_repeat) = (*checker, false);
         loop {
             let launcher = checker.prepare(commit).await?;
-            let trial = self.unless_stopped(checker.run(&launcher)).await;
+            let trial = unless_stopped(self.stop, checker.run(&launcher)).await;
             runner.end_leftovers(&worktree.path()).await;
             let trial = trial??;
             if trial.status == GateStatus::Passed {
@@ -97,30 +104,6 @@ impl Job {
     }
 }
 
-/// The program that a shell, `env` or make could not find on PATH.
-fn missing_program(log: &str) -> Option<&str> {
-    static COMPLAINT: LazyRegex = regex(
-        r"(?m)(?:sh|[0-9]): ([^\s:/]+): (?:command )?not found$|^(?:make(?:\[[0-9]+\])?|(?:/usr/bin/)?env): ['‘]?([^\s:/'’]+)['’]?: No such file",
-    );
-    Some(COMPLAINT.captures(log)?.iter().skip(1).flatten().next()?.as_str())
-}
-
-async fn why_skipped(change: &Change<'_>, check: &Check, script: &str) -> Result<Option<String>> {
-    if check.paths.is_empty() {
-        return Ok(None);
-    }
-    let (globs, changed) =
-        (Globs::new(&check.paths)?, change.git.changes(change.from, change.to, &[]).await?);
-    if changed.iter().any(|path| globs.matches(path)) || change.touches_scripts_of(script).await? {
-        return Ok(None);
-    }
-    let why = "not run: none of its paths has changed";
-    Ok(Some(match &unmatched_globs(&check.paths, &change.git.files(change.to).await?)?[..] {
-        [] => why.to_owned(),
-        unmatched => format!("{why}, and no tracked file matches {}", some_of(unmatched, 5)),
-    }))
-}
-
 /// One check, in one worktree.
 #[derive(Clone, Copy)]
 struct Checker<'a> {
@@ -128,7 +111,7 @@ struct Checker<'a> {
     source: &'a Source,
     worktree: &'a Worktree,
     ceiling: Ceiling,
-    check: &'a Check,
+    definition: &'a Definition,
 }
 
 impl Checker<'_> {
@@ -142,15 +125,14 @@ impl Checker<'_> {
     }
 
     async fn run(&self, launcher: &Launcher) -> Result<Trial> {
-        let Self { runner, source, check, .. } = *self;
+        let Self { runner, source, definition, .. } = *self;
         let path = self.worktree.path();
         if let Some(ran) = runner.set_up(launcher, source, &path).await? {
             return Ok(Trial { status: GateStatus::Error, ..Trial::of("the set-up", ran) });
         }
-        let limit = source.settings.timeout(Some(check));
         let ran =
-            runner.run(launcher, &source.project, &path, &source.project.script(&check.run), limit).await?;
-        Ok(Trial::of(&format!("`{}`", clip(&check.run, 200)), ran))
+            runner.run(launcher, &source.project, &path, &definition.script, definition.timeout).await?;
+        Ok(Trial::of(&definition.command, ran))
     }
 }
 
@@ -167,9 +149,11 @@ pub async fn try_checks(
     // Where nothing can be confined, only members with full access can work.
     let ceiling = sandbox::check().map_or(Config::load(&runner.home)?.ceiling, |_| Ceiling::WorkspaceWrite);
     let all = async {
-        for (name, check) in &source.settings.checks {
+        for name in source.settings.checks.keys() {
+            let definition =
+                &Definition::of(&source.project, &source.settings, &Gate::CheckPass(Some(name.clone())))?;
             tell(name, None);
-            let checker = Checker { runner, source, worktree: &worktree, ceiling, check };
+            let checker = Checker { runner, source, worktree: &worktree, ceiling, definition };
             tell(name, Some(checker.run(&checker.prepare(&source.commit).await?).await?));
         }
         Ok(())
@@ -194,20 +178,6 @@ async fn discard(runner: &CommandRunner, project: &Project, worktree: &Worktree)
 impl Repository {
     fn folder(&self) -> PathBuf {
         self.jobs.home.team_folder(&self.name, self.team)
-    }
-
-    /// Sandboxed checks have worktrees of their own, so that none can leave something in a cache for a free one to run.
-    async fn slot(&self, ceiling: Ceiling) -> Result<Slot<'_>> {
-        let jobs = &*self.jobs;
-        let permit = jobs.permits.acquire().await.map_err(Error::internal)?;
-        let (mut in_use, mut number) = (jobs.in_use.lock(), 1);
-        loop {
-            let folder = self.folder().join(format!("{PREFIX}{ceiling}-{number}"));
-            if in_use.insert(folder.clone()) {
-                return Ok(Slot { jobs, worktree: Worktree(folder), _permit: permit });
-            }
-            number += 1;
-        }
     }
 
     pub(super) async fn remove_check_worktrees(&self) -> Result<()> {

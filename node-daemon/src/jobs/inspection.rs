@@ -1,7 +1,7 @@
 //! The first look at a candidate: which commit it is, where its own changes start, what must never land, and the gates
 //! that need only git.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use harness_proto::{
     Error, Gate, Result,
@@ -11,6 +11,8 @@ use harness_proto::{
 
 use super::{Job, Outcome, changes, copies, obstructed, rewriting::Dropped, vacuous, verdict};
 use crate::{
+    checking::Definition,
+    earlier_tests::Change,
     git::{Blob, Git, Source, Words, pathspecs, refs::keep_submitted},
     pattern::Globs,
 };
@@ -99,15 +101,19 @@ impl Job {
             keep_submitted(git, &commit).await?;
             changes = Some(changes::describe(git, &fork, &commit, task.reviewed.as_deref()).await?);
         }
-        if fork != head
-            && let Some(conflict) = self.conflict(source, &commit).await?
-        {
-            return Ok(conflict);
+        let conflicts = if fork == head { Vec::new() } else { self.conflicts(source, &commit).await? };
+        if purpose == Purpose::Preview && !conflicts.is_empty() {
+            return refuse(format!(
+                "It conflicts with {} in {}. Commit what you have, and run `git merge {head:.12}`.",
+                self.repository.branch(),
+                some_of(conflicts, 20)
+            ));
         }
 
         let defaults = source.settings.gates()?;
         let own = task.gates.iter().map(|gate| gate.parse()).collect::<Result<Vec<Gate>>>()?;
         let mut verdicts: Vec<v1::Verdict> = Vec::new();
+        let mut definitions: HashMap<String, String> = HashMap::new();
         for gate in own.iter().chain(&defaults) {
             verdicts.push(match gate {
                 Gate::OwnedPaths => {
@@ -120,6 +126,16 @@ impl Job {
                         _ => verdict(gate, GateStatus::Passed, &commit, "the candidate has it"),
                     }
                 }
+                // If it names no check, running it says so.
+                gate if let Ok(definition) = Definition::of(&source.project, &source.settings, gate) => {
+                    definitions
+                        .insert(gate.to_string(), definition.digest(&source.project, &source.settings));
+                    let change = Change { git, from: &fork, to: &commit, patterns: source.settings.tests() };
+                    match definition.why_skipped(&change).await? {
+                        Some(why) if purpose == Purpose::Submission => vacuous(gate, &commit, &why),
+                        _ => continue,
+                    }
+                }
                 _ => continue,
             });
         }
@@ -130,8 +146,9 @@ impl Job {
         let is_base = async |taken: &str| {
             Ok::<bool, Error>(git.contains(taken, &fork).await? && git.tree(taken).await? == tree)
         };
+        let fork_tree = git.tree(&fork).await?;
         Ok(Outcome::Inspected(v1::Inspection {
-            empty: git.tree(&fork).await? == tree || is_base(taken.as_ref().unwrap_or(&fork)).await?,
+            empty: fork_tree == tree || is_base(taken.as_ref().unwrap_or(&fork)).await?,
             tests: source.settings.tests().to_vec(),
             commit,
             fork,
@@ -139,6 +156,11 @@ impl Job {
             verdicts,
             changes,
             settings: source.digest()?,
+            project_settings: Some(source.shared_settings()?),
+            tree,
+            fork_tree,
+            conflicts,
+            definitions,
         }))
     }
 }

@@ -25,7 +25,7 @@ const RETRIES: usize = 4;
 pub struct Job {
     pub repository: Repository,
     pub wanted: v1::Job,
-    /// Empty for a sync.
+    /// Empty for a sync, a build and a landing.
     pub candidate: v1::Candidate,
     /// Its commands and its waits give way to this. git is never stopped halfway.
     pub stop: CancellationToken,
@@ -63,7 +63,8 @@ impl Job {
     pub fn span(&self) -> Span {
         let task = match self.wanted.task {
             Some(Task::Inspect(_)) => "inspect",
-            Some(Task::Evaluate(_)) => "evaluate",
+            Some(Task::Evaluate(_) | Task::Check(_)) => "evaluate",
+            Some(Task::Build(_)) => "build",
             Some(Task::Follow(_)) => "follow",
             Some(Task::Land(_)) => "land",
             Some(Task::Sync(_)) => "sync",
@@ -110,17 +111,13 @@ impl Job {
             return Ok(Outcome::Inherited(self.inherit(task).await));
         }
         let source = Source::read(&self.repository.project()?).await?;
-        let only_watches = match &self.wanted.task {
-            Some(Task::Evaluate(gate)) => !gate.parse::<Gate>()?.is_check(),
-            task => matches!(task, Some(Task::Follow(_))),
-        };
+        let only_watches = matches!(self.wanted.task, Some(Task::Evaluate(_) | Task::Follow(_)));
         let _busy = (!only_watches).then(|| self.repository.jobs.workspaces.activity.begin());
         match &self.wanted.task {
             Some(Task::Inspect(task)) => self.inspect(&source, task, Purpose::Submission).await,
-            Some(Task::Evaluate(gate)) => match gate.parse::<Gate>()? {
-                gate if gate.is_check() => self.evaluate(&source, &gate).await,
-                gate => github::watch(self, &source, gate, None).await,
-            },
+            Some(Task::Evaluate(gate)) => github::watch(self, &source, gate.parse()?, None).await,
+            Some(Task::Check(task)) => self.evaluate(&source, task).await,
+            Some(Task::Build(task)) => self.build(&source, task).await,
             Some(Task::Follow(task)) => github::watch(self, &source, Gate::PullRequest, Some(task)).await,
             Some(Task::Land(task)) => self.land(&source, task).await,
             Some(Task::Sync(task)) => self.sync(&source, task).await,
@@ -131,25 +128,33 @@ impl Job {
         }
     }
 
-    async fn evaluate(&self, source: &Source, gate: &Gate) -> Result<Outcome> {
-        let v1::Candidate { fork, revision, .. } = &self.candidate;
-        let verdict = match self.previewed(source, gate).await? {
+    async fn evaluate(&self, source: &Source, task: &v1::CheckTask) -> Result<Outcome> {
+        if task.settings.as_ref().map(|settings| &settings.digest) != Some(&source.digest()?) {
+            return Ok(Outcome::Outdated(v1::Outdated {}));
+        }
+        let mut task = task.clone();
+        let mut verdict = match self.previewed(source, &mut task).await? {
             Some(verdict) => verdict,
-            None => self.check(source, gate, fork, revision, false).await?,
+            None => self.site(source)?.check(&task).await?,
         };
         // Other Work may have landed meanwhile, and a pass is what wakes a reviewer.
-        let conflict = match verdict.status() {
-            GateStatus::Passed => self.conflict(source, revision).await?,
-            _ => None,
-        };
-        Ok(conflict.unwrap_or(Outcome::Judged(verdict)))
+        if task.is_candidate && verdict.status() == GateStatus::Passed {
+            verdict.conflicts = self.conflicts(source, &task.commit).await?;
+        }
+        Ok(Outcome::Judged(verdict))
+    }
+
+    /// The files in which `commit` conflicts with the integration branch as it is now.
+    pub(super) async fn conflicts(&self, source: &Source, commit: &str) -> Result<Vec<String>> {
+        let Some(head) = self.repository.head() else { return Ok(Vec::new()) };
+        Ok(source.git().merge_tree(&head, commit).await?.err().unwrap_or_default())
     }
 
     /// What could not be done is never held against the author.
     fn failure(&self, error: &Error) -> Outcome {
         let cause = format!("{}. {}", error.message, error.next_step);
         let gate = match &self.wanted.task {
-            Some(Task::Evaluate(gate)) => gate.parse().ok(),
+            Some(Task::Evaluate(gate) | Task::Check(v1::CheckTask { gate, .. })) => gate.parse().ok(),
             Some(Task::Follow(_)) => Some(Gate::PullRequest),
             _ => None,
         };
@@ -161,17 +166,22 @@ impl Job {
 
     /// Keeps trying until the control plane has it, refuses it, or no longer wants the job.
     pub async fn report(&self, outcome: Outcome) -> Result<()> {
+        let is_check = matches!(self.wanted.task, Some(Task::Check(_)));
         let request = v1::ReportJobRequest {
             team_id: self.repository.team.to_string(),
             job_id: self.wanted.id.clone(),
-            work_id: Some(self.candidate.work_id.clone()).filter(|id| !id.is_empty()),
+            work_id: Some(self.candidate.work_id.clone()).filter(|id| !id.is_empty() && !is_check),
             outcome: Some(outcome),
         };
         self.unless_stopped(self.repository.jobs.uplink.call_until_answered(request)).await?.map(drop)
     }
 
     pub async fn unless_stopped<T>(&self, future: impl Future<Output = T>) -> Result<T> {
-        let outcome = self.stop.run_until_cancelled(future).await;
-        outcome.ok_or_else(|| Code::NotReady.because("the job is no longer wanted", "Nothing."))
+        unless_stopped(&self.stop, future).await
     }
+}
+
+pub async fn unless_stopped<T>(stop: &CancellationToken, future: impl Future<Output = T>) -> Result<T> {
+    let outcome = stop.run_until_cancelled(future).await;
+    outcome.ok_or_else(|| Code::NotReady.because("the job is no longer wanted", "Nothing."))
 }

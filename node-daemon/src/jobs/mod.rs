@@ -1,20 +1,23 @@
 //! What the control plane wants of each Team's repository: one task for each, which runs the jobs that are listed,
 //! stops those that no longer are, and keeps the integration branch where the board says that it is.
 
+mod batch;
 mod branch;
 mod changes;
 mod check;
 mod copies;
 pub mod github;
+mod guest;
 mod inheritance;
 mod inspection;
 mod job;
-mod landing;
 mod preview;
 mod rewriting;
+mod sync;
 
 use std::{
     collections::{HashMap, HashSet},
+    mem::replace,
     path::PathBuf,
     sync::Arc,
     time::Duration,
@@ -63,9 +66,12 @@ pub struct Jobs {
     tasks: TaskTracker,
     /// One for each check that may run at once, and the worktrees that those are in.
     permits: Semaphore,
+    checks_at_once: usize,
     in_use: Mutex<HashSet<PathBuf>>,
     listings: Listings,
     previews: Previews,
+    /// The other Nodes' Teams whose checks this one takes.
+    guests: Mutex<HashMap<TeamId, DropGuard>>,
 }
 
 /// One Team's repository.
@@ -84,8 +90,8 @@ impl Jobs {
         stopping: CancellationToken,
     ) -> Result<Self> {
         let (runner, branches) = (workspaces.runner.clone(), workspaces.branches.clone());
-        let permits = Semaphore::new(Config::load(&runner.home)?.checks_at_once.get().min(1024));
-        let (home, (tasks, in_use, listings, previews)) = (runner.home.clone(), Default::default());
+        let checks_at_once = Config::load(&runner.home)?.checks_at_once.get().min(1024);
+        let (home, (tasks, in_use, listings, previews, guests)) = (runner.home.clone(), Default::default());
         Ok(Self {
             home,
             runner,
@@ -94,7 +100,9 @@ impl Jobs {
             uplink,
             stopping,
             tasks,
-            permits,
+            permits: Semaphore::new(checks_at_once),
+            checks_at_once,
+            guests,
             in_use,
             listings,
             previews,
@@ -135,6 +143,7 @@ impl Repository {
     async fn follow(mut self) {
         let (shared, mut watcher) = (self.jobs.clone(), BranchWatcher::default());
         let mut jobs: HashMap<String, DropGuard> = HashMap::new();
+        let mut batches: Vec<u64> = Vec::new();
         while !shared.stopping.is_cancelled() {
             let desired = self.desired.borrow_and_update().clone();
             jobs.retain(|id, _| desired.jobs.iter().any(|job| job.id == *id));
@@ -146,6 +155,11 @@ impl Repository {
                     shared.tasks.spawn(job.run().instrument(span));
                     guard
                 });
+            }
+            if replace(&mut batches, desired.batches.clone()).iter().any(|old| !desired.batches.contains(old))
+            {
+                // What is left is removed with the next.
+                self.forget_batches_but(&desired.batches).await.ok();
             }
             let looked = match desired.retired {
                 true => self.retire().await,

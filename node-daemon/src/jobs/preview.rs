@@ -33,13 +33,18 @@ struct Preview {
     began: Instant,
     /// A caller has had it. If it is no pass, the next one wants another try.
     is_shown: bool,
+    /// An earlier try on the same files did not pass.
+    has_failed: bool,
     _stop: DropGuard,
 }
 
 impl Preview {
+    fn status(&self) -> Option<GateStatus> {
+        self.verdict.borrow().as_ref().map(v1::Verdict::status)
+    }
+
     fn serves(&self, inputs: &str) -> bool {
-        let has_passed = self.verdict.borrow().as_ref().is_some_and(|it| it.status() == GateStatus::Passed);
-        self.inputs == inputs && (has_passed || !self.is_shown)
+        self.inputs == inputs && (self.status() == Some(GateStatus::Passed) || !self.is_shown)
     }
 }
 
@@ -75,7 +80,7 @@ impl Jobs {
             ..job.candidate.clone()
         };
         let job = Job { candidate, ..job };
-        let inputs = job.inputs(&source).await?;
+        let inputs = job.inputs(&source, &found.commit, &found.fork).await?;
         let mut checks: Vec<Gate> = Vec::new();
         for gate in task.gates.iter().chain(&found.default_gates) {
             let gate: Gate = gate.parse()?;
@@ -97,9 +102,9 @@ impl Jobs {
 }
 
 impl Job {
-    async fn inputs(&self, source: &Source) -> Result<String> {
-        let tree = source.git().tree(&self.candidate.revision).await?;
-        Ok(format!("{tree} {} {} {}", self.candidate.fork, source.digest()?, self.wanted.permission))
+    async fn inputs(&self, source: &Source, commit: &str, base: &str) -> Result<String> {
+        let tree = source.git().tree(commit).await?;
+        Ok(format!("{tree} {base} {} {}", source.digest()?, self.wanted.permission))
     }
 
     fn begin_preview(
@@ -115,6 +120,9 @@ impl Job {
         if let Some(known) = previews.get(&key).filter(|known| known.serves(inputs)) {
             return known.verdict.clone();
         }
+        let last = previews.get(&key).filter(|last| last.inputs == inputs);
+        let has_failed =
+            last.is_some_and(|last| last.has_failed || last.status() == Some(GateStatus::Failed));
         let (tell, outcome) = watch::channel(None);
         let (source, gate, stop) = (source.clone(), gate.clone(), jobs.stopping.child_token());
         let preview = Preview {
@@ -122,13 +130,23 @@ impl Job {
             verdict: outcome.clone(),
             began: Instant::now(),
             is_shown: false,
+            has_failed,
             _stop: stop.clone().drop_guard(),
         };
         previews.insert(key, preview);
         let job = Job { stop, ..self.clone() };
         jobs.tasks.spawn(async move {
             let v1::Candidate { fork, revision, .. } = &job.candidate;
-            let checked = job.check(&source, &gate, fork, revision, false).await;
+            // Whoever asks is waiting, and can ask again.
+            let rules = Some(v1::Rules { scrutiny: v1::Scrutiny::Once.into(), ..Default::default() });
+            let task = v1::CheckTask {
+                gate: gate.to_string(),
+                commit: revision.clone(),
+                base: fork.clone(),
+                rules,
+                ..Default::default()
+            };
+            let checked = async { job.site(&source)?.check(&task).await }.await;
             tell.send_replace(Some(
                 checked.unwrap_or_else(|it| verdict(&gate, GateStatus::Error, revision, it.message)),
             ))
@@ -136,11 +154,21 @@ impl Job {
         outcome
     }
 
-    /// The verdict that `work check` got on the same files. It serves once, so that a rerun is one.
-    pub(super) async fn previewed(&self, source: &Source, gate: &Gate) -> Result<Option<v1::Verdict>> {
-        let key = (self.candidate.work_id.clone(), gate.to_string());
+    /// The pass that `work check` got on the same files. A failure there counts as the first of `task`'s own.
+    pub(super) async fn previewed(
+        &self,
+        source: &Source,
+        task: &mut v1::CheckTask,
+    ) -> Result<Option<v1::Verdict>> {
+        let key = (self.candidate.work_id.clone(), task.gate.clone());
         let Some(mut preview) = self.repository.jobs.previews.0.lock().remove(&key) else { return Ok(None) };
-        if preview.began.elapsed() > LIFETIME || preview.inputs != self.inputs(source).await? {
+        let Some(rules) = task.rules.as_mut().filter(|rules| rules.scrutiny() == v1::Scrutiny::Usual) else {
+            return Ok(None);
+        };
+        if task.is_rerun
+            || preview.began.elapsed() > LIFETIME
+            || preview.inputs != self.inputs(source, &task.commit, &task.base).await?
+        {
             return Ok(None);
         }
         let found = self
@@ -148,10 +176,14 @@ impl Job {
             .await?
             .ok()
             .and_then(|it| it.clone());
-        Ok(found.filter(|verdict| verdict.status() != GateStatus::Error).map(|verdict| v1::Verdict {
-            commit: self.candidate.revision.clone(),
-            detail: format!("{} (in `work check`, on the same files)", verdict.detail),
-            ..verdict
-        }))
+        let Some(verdict) = found.filter(|verdict| verdict.status() != GateStatus::Error) else {
+            return Ok(None);
+        };
+        if preview.has_failed || verdict.status() == GateStatus::Failed || !verdict.changed_tests.is_empty() {
+            rules.set_scrutiny(v1::Scrutiny::Again);
+            return Ok(None);
+        }
+        let detail = format!("{} (in `work check`, on the same files)", verdict.detail);
+        Ok(Some(v1::Verdict { commit: task.commit.clone(), detail, ..verdict }))
     }
 }

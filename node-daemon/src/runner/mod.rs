@@ -54,6 +54,11 @@ pub async fn run_alone(
     bounded::run(launcher, words, folder, Mark::generate(), limit, true).await
 }
 
+/// The command that runs a set-up's or a check's script.
+pub fn shell(script: &str) -> Vec<OsString> {
+    ["/bin/sh", "-ec", &redirection::keeping_the_hook(script)].map(Into::into).into()
+}
+
 impl CommandRunner {
     /// For what runs in `folder`. `owner` is the member's or the checks' own folder, which is usually around it.
     pub(crate) fn site(
@@ -125,8 +130,7 @@ impl CommandRunner {
         launcher.set(PORT_BASE_VARIABLE, self.home.port_base(worktree)?.to_string());
         file::private_folder(&self.home.marks())?;
         fs::write(&record, mark.encode_to_vec()).map_err(file::at(&record))?;
-        let words = ["/bin/sh", "-ec", &redirection::keeping_the_hook(script)].map(Into::into).into();
-        let ran = bounded::run(&launcher, words, worktree, mark, limit, false).await;
+        let ran = bounded::run(&launcher, shell(script), worktree, mark, limit, false).await;
         fs::remove_file(record).ok();
         ran
     }

@@ -6,6 +6,7 @@ pub mod json;
 mod report;
 pub mod rpc;
 pub mod spend;
+mod tally;
 pub mod trace;
 pub mod version;
 pub mod work_action;

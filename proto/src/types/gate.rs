@@ -36,9 +36,14 @@ impl Gate {
         self.parts().0
     }
 
-    /// Whether it is a command that the Node runs.
+    /// Whether it is a command of the project's or the Work's.
     pub fn is_check(&self) -> bool {
         matches!(self, Self::CheckPass(Some(_)) | Self::Check(_))
+    }
+
+    /// Whether it is a command of a runner's own.
+    pub fn is_ci(&self) -> bool {
+        matches!(self, Self::Ci(_))
     }
 
     pub fn names_a_check(&self) -> bool {
@@ -72,7 +77,7 @@ impl Gate {
 
     /// Whether its verdict comes from running the candidate, anywhere.
     pub fn runs_code(&self) -> bool {
-        self.is_check() || matches!(self, Self::Ci(_)) || self.is_githubs()
+        self.is_check() || self.is_ci() || self.is_githubs()
     }
 
     pub fn is_githubs(&self) -> bool {

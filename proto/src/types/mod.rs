@@ -8,4 +8,5 @@ pub mod ids;
 pub mod limits;
 pub mod name;
 pub mod report_form;
+pub mod tally;
 pub mod text;

@@ -148,7 +148,7 @@ impl Daemon {
             permissions,
             ..Default::default()
         };
-        let offer = Some(v1::Offer { providers: vec![provider], projects: Vec::new() });
+        let offer = Some(v1::Offer { providers: vec![provider], ..Default::default() });
         let (outbound, frames) = mpsc::channel(4);
         outbound
             .try_send(Up::Hello(v1::Hello { generation: 1, instance_id: self.instance.to_string(), offer }))

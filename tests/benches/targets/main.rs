@@ -9,6 +9,7 @@ mod figure;
 mod fleet;
 mod floor;
 mod mail;
+mod queue;
 mod scale;
 mod usage;
 
@@ -18,13 +19,14 @@ use crate::figure::Figure;
 
 type Part = fn() -> Vec<Figure>;
 
-const PARTS: [(&str, Part); 6] = [
+const PARTS: [(&str, Part); 7] = [
     ("commands", commands::measure),
     ("mail", mail::measure),
     ("daemon", daemon::measure),
     ("boards", scale::boards),
     ("import", scale::import),
     ("fleet", fleet::measure),
+    ("queue", queue::measure),
 ];
 
 /// The rate limits are counted as ever, but are out of reach.

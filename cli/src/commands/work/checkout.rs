@@ -54,7 +54,9 @@ impl Checkout {
                 start(into.unwrap_or_else(|| work.handle.clone().into()), here.as_deref(), commit).await?
             }
         };
-        let bundle_bytes = bundle::fetch(client, &folder, here.as_deref(), &work.id, commit).await?;
+        let wanted =
+            v1::ReadBundleRequest { work: work.id.clone(), commit: commit.to_owned(), ..Default::default() };
+        let bundle_bytes = bundle::fetch(client, &folder, here.as_deref(), wanted).await?;
         let switched = bundle::check_out(&folder, commit).await;
         switched.map_err(|error| Code::WorkspaceDirty.because(error.message, "Use --into FOLDER."))?;
         context.out.report(

@@ -16,6 +16,7 @@ pub fn team(team: &v1::Team) -> String {
         ("host", team.host.clone()),
         ("owners", team.owners.join(", ")),
         ("ceiling", word!(Permission, team.permission())),
+        ("also checks on", team.checkers.join(", ")),
         ("delegation with", team.delegation_allowed_with.join(", ")),
         ("open run", team.open_run_id().to_owned()),
         ("id", team.id.clone()),

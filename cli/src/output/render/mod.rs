@@ -3,6 +3,7 @@
 mod directory;
 mod insight;
 mod mail;
+mod queue;
 mod request;
 mod run;
 mod work;

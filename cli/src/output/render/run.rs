@@ -5,7 +5,7 @@ use harness_proto::{
     v1,
 };
 
-use super::{ago, cost, indented, integration, requests, section, time, usage, word};
+use super::{ago, cost, indented, integration, queue::queue, requests, section, time, usage, word};
 use crate::output::{ALARM, BOLD, DIM, fields, table};
 
 pub fn run(run: &v1::Run) -> String {
@@ -47,7 +47,12 @@ pub fn run(run: &v1::Run) -> String {
         if run.requests.is_empty() { String::new() } else { format!("\n{}", requests(&run.requests)) };
     let troubles: String = failures.chain(warnings).collect();
     let (proposals, summary) = (proposals(&run.proposals), section("The Host's summary", &run.summary));
-    format!("{facts}\n{}{asked}{proposals}{}{troubles}{summary}", table(headings, rows), alerts(&run.alerts))
+    let queue = run.queue.as_ref().map(queue).unwrap_or_default();
+    format!(
+        "{facts}\n{}{queue}{asked}{proposals}{}{troubles}{summary}",
+        table(headings, rows),
+        alerts(&run.alerts)
+    )
 }
 
 fn attendance(settings: v1::RunSettings) -> String {

@@ -17,7 +17,7 @@ pub fn work_line(work: &v1::Work) -> String {
     let is_news = work.status() == v1::WorkStatus::Review
         || work.gates.iter().any(|gate| gate.status() == v1::GateStatus::Failed);
     let line = if is_news { line + &gates(&work.gates) } else { line };
-    line + &warnings(work)
+    line + &section("Waiting", work.waits_for()) + &warnings(work)
 }
 
 /// What whoever accepts it, or has, must know.
@@ -49,7 +49,7 @@ fn gates(gates: &[v1::Gate]) -> String {
         let evidence = gate.evidence.map(|_| word!(Evidence, gate.evidence())).unwrap_or_default();
         [
             clip(&gate.name, 60).into(),
-            word!(GateStatus, gate.status()),
+            word!(GateStatus, gate.status()) + if gate.flaky { ", flaky" } else { "" },
             evidence,
             gate.evaluator().to_owned(),
             gate.detail.clone(),
@@ -102,6 +102,7 @@ pub fn work(work: &v1::Work) -> String {
         ("Context", &work.context),
         ("Completion criteria", &work.completion_criteria),
         ("Held up by", &work.trouble().to_owned()),
+        ("Waiting", &work.waits_for().to_owned()),
         ("Latest reason", &work.reason),
         ("Result summary", &work.result_summary),
         ("Artifacts (claimed)", &work.artifact_refs.join("\n")),

@@ -2,6 +2,7 @@
 
 mod across;
 mod mail;
+mod queue;
 mod run;
 mod work;
 
@@ -10,6 +11,7 @@ use harness_proto::{ids::TeamId, v1};
 pub use self::{
     across::{insight, notifier, party, personal_message, request, request_briefly},
     mail::{alert, inbox, message},
+    queue::queue,
     run::{counts, dashboard_url, run, run_summary},
     work::{gate, integration, work},
 };
@@ -84,6 +86,7 @@ pub fn team(team: &Team) -> v1::Team {
         fresh_sessions: team.fresh_sessions,
         instructions: team.instructions.clone(),
         delegation_allowed_with: Vec::new(),
+        checkers: Vec::new(),
         open_run_id: team.open_run().map(|run| run.to_string()),
     }
 }

@@ -34,6 +34,7 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
         tests_ruled_by: work.assessment.tests_ruled_by.clone(),
         unchecked: work.is_submitted() && work.has_commit(team) && work.assessment.is_unchecked(),
         accept_when_green: work.terms.pre_accepted_by.is_some() || is_accepted_by_run,
+        waits_for: work.assessment.wait.as_ref().map(|wait| wait.describe(team)),
         plan_first: work.terms.plan_first,
         earlier_summaries: work.submission.earlier_summaries.clone(),
         stage: (work.status() == Status::Review).then(|| v1::Stage::from(work.assessment.stage).into()),
@@ -86,6 +87,7 @@ pub fn gate(assessment: &Assessment, verdict: Verdict) -> v1::Gate {
         commit: verdict.commit,
         detail: verdict.detail,
         has_log: verdict.has_log,
+        flaky: verdict.flaky,
     }
 }
 

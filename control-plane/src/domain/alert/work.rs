@@ -62,6 +62,7 @@ fn of_submission(team: &Team, work: &Work, owner: &Holder) -> Option<Alert> {
     let pending = || assessment.with(GateStatus::Pending).map(|verdict| &verdict.gate);
     match assessment.stage {
         Stage::Inspecting => None,
+        _ if assessment.wait.is_some() => None,
         Stage::Landing => {
             let text = format!("{handle} is accepted, and is done once its pull request is merged.");
             let address = assessment.pull_request.as_ref()?;

@@ -34,6 +34,8 @@ pub struct Situation {
     pub node_is_busy: bool,
     /// It has a job for some Work, if only to watch GitHub.
     pub has_jobs: bool,
+    /// How many Works wait for a checker, or are with one.
+    pub queued: i64,
     /// A CI runner holds a lease.
     pub runner_is_busy: bool,
     /// The base has yet to be brought in for this run, so Work would start without it.

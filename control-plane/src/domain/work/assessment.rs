@@ -1,5 +1,7 @@
 //! What is known of a submission: its gates, their verdicts, and how far it has come.
 
+use std::collections::BTreeMap;
+
 use harness_proto::{
     Code, Gate, Result,
     ids::MembershipId,
@@ -37,8 +39,19 @@ pub struct Assessment {
     pub verdicts: Vec<Verdict>,
     /// The commit that the candidate's own changes start from. It is known once the candidate has been inspected.
     pub fork: Option<String>,
-    /// A digest of the project's settings, when it was last inspected.
+    /// The trees of the candidate and of its fork.
+    pub tree: String,
+    pub fork_tree: String,
+    /// A digest of the project's settings, when it was last inspected; and one of each check, by its gate's name.
     pub settings: String,
+    pub definitions: BTreeMap<String, String>,
+    /// The number of the event that first submitted it, which is its place in the queue from then on.
+    pub place: i64,
+    /// The round in which somebody last asked for a rerun.
+    pub rerun: i64,
+    pub wait: Option<Wait>,
+    /// The head that it last went back to be merged with.
+    pub conflicted_with: Option<String>,
     /// It was accepted, and is being judged again only because those have changed.
     pub stays_accepted: bool,
     /// What keeps it from being inspected or from landing.
@@ -60,6 +73,31 @@ pub struct Assessment {
     pub requests: Vec<ChangeRequest>,
     pub pull_request: Option<String>,
     pub landed: Option<String>,
+}
+
+/// What keeps it in review, and is no fault of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    /// It goes back for that when its turn comes.
+    Conflict {
+        files: Vec<String>,
+    },
+    RedBase {
+        gate: Gate,
+    },
+}
+
+impl Wait {
+    pub fn describe(&self, team: &Team) -> String {
+        let branch = team.integration_branch();
+        match self {
+            Self::Conflict { files } => format!("It conflicts with {branch} in {}.", some_of(files, 20)),
+            Self::RedBase { gate } => {
+                format!("{branch} fails {gate} without it, and it waits until that is mended.")
+            }
+        }
+    }
 }
 
 /// What the candidate changes, in no more than a prompt can show.
@@ -99,6 +137,12 @@ pub struct Verdict {
     /// It is a run of tests, and was held to the earlier ones.
     #[serde(default)]
     pub ran_tests: bool,
+    /// That of `commit`.
+    #[serde(default)]
+    pub tree: Option<String>,
+    /// It passed after a failure that did not repeat.
+    #[serde(default)]
+    pub flaky: bool,
 }
 
 impl Verdict {
@@ -115,6 +159,8 @@ impl Verdict {
             vacuous: false,
             changed_tests: Vec::new(),
             ran_tests: false,
+            tree: None,
+            flaky: false,
         }
     }
 
@@ -142,12 +188,14 @@ impl Verdict {
 impl Assessment {
     /// What the next submission starts from.
     pub(super) fn carried_over(&self) -> Self {
-        let Self { round, returns, told_of_tests, told_of_paths, .. } = *self;
+        let Self { round, returns, told_of_tests, told_of_paths, place, .. } = *self;
         Self {
             round,
             returns,
             told_of_tests,
             told_of_paths,
+            place,
+            conflicted_with: self.conflicted_with.clone(),
             requests: self.requests.clone(),
             ..Self::default()
         }
@@ -285,7 +333,7 @@ impl Work {
         let stage = if self.has_commit(team) { Stage::Inspecting } else { Stage::Judging };
         let assessment = &mut self.assessment;
         (assessment.round, assessment.stage, assessment.trouble) = (assessment.round + 1, stage, None);
-        assessment.stays_accepted = false;
+        (assessment.stays_accepted, assessment.wait) = (false, None);
         self.lay_out_verdicts(team);
     }
 

@@ -1,13 +1,16 @@
-//! What a submission needs of its Node, and what each outcome means for it.
+//! What a submission needs of its Node besides checks and a landing, which are the queue's, and what each outcome means.
 //!
 //! A job's id holds everything that its result depends on. A result counts only if its id is still among those wanted,
 //! which is what gives a landing one outcome whatever crashes or is cancelled meanwhile.
+
+use std::collections::BTreeMap;
 
 use harness_proto::{Gate, text::some_of};
 
 use super::{
     Change, State, Status, Step, Work,
-    assessment::{Changes, GateStatus, Stage, Verdict},
+    assessment::{Changes, GateStatus, Stage, Verdict, Wait},
+    queued,
 };
 use crate::domain::{
     event::EventKind,
@@ -23,13 +26,13 @@ pub struct Job {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Task {
     Inspect,
+    /// A gate that GitHub judges.
     Evaluate(Gate),
     /// Its pull request.
     Follow {
         accepted: bool,
         waived: bool,
     },
-    Land,
 }
 
 /// A verdict as the Node gives it, with its log.
@@ -37,7 +40,7 @@ pub type Finding = (Verdict, String);
 
 #[derive(Clone, Debug)]
 pub enum Outcome {
-    Inspected(Inspection),
+    Inspected(Box<Inspection>),
     Judged {
         finding: Finding,
         pull_request: Option<String>,
@@ -61,8 +64,13 @@ pub enum Outcome {
 #[derive(Clone, Debug)]
 pub struct Inspection {
     pub commit: String,
+    pub tree: String,
     pub fork: String,
+    pub fork_tree: String,
     pub settings: String,
+    pub definitions: BTreeMap<String, String>,
+    /// With the integration branch.
+    pub conflicts: Vec<String>,
     pub defaults: Vec<Gate>,
     pub empty: bool,
     pub tests: Vec<String>,
@@ -70,19 +78,7 @@ pub struct Inspection {
     pub changes: Changes,
 }
 
-impl Task {
-    /// Whether it is the Node that takes the time, and not somebody on GitHub.
-    pub fn is_local(&self) -> bool {
-        match self {
-            Self::Inspect | Self::Land => true,
-            Self::Evaluate(gate) => gate.is_check(),
-            Self::Follow { .. } => false,
-        }
-    }
-}
-
-/// `head` is the integration branch's.
-pub fn wanted(work: &Work, head: Option<&str>) -> Vec<Job> {
+pub fn wanted(work: &Work) -> Vec<Job> {
     let assessment = &work.assessment;
     let mut jobs: Vec<Job> = Vec::new();
     if work.status() != Status::Review || assessment.trouble.is_some() {
@@ -94,13 +90,10 @@ pub fn wanted(work: &Work, head: Option<&str>) -> Vec<Job> {
     if assessment.stage == Stage::Inspecting {
         want(Task::Inspect, format!("inspect {}", assessment.round));
     }
-    if accepted && assessment.of(&Gate::PullRequest).is_none() {
-        want(Task::Land, format!("land {} {}", work.version, head.unwrap_or_default()));
-    }
     let verdicts = assessment.verdicts.iter().filter(|_| assessment.fork.is_some());
     for Verdict { gate, round, status, .. } in verdicts {
         let waived = *status == GateStatus::Waived;
-        let is_nodes = gate.is_check() || matches!(gate, Gate::GithubChecks(_) | Gate::PrMerged);
+        let is_nodes = matches!(gate, Gate::GithubChecks(_) | Gate::PrMerged);
         match status {
             GateStatus::Pending | GateStatus::Passed | GateStatus::Waived if *gate == Gate::PullRequest => {
                 want(Task::Follow { accepted, waived }, format!("follow {round} {accepted} {waived}"));
@@ -126,18 +119,11 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
     let State::Review(owner) = &work.state else { return None };
     let step = Step { team, actor: Actor::Harness, before: work };
     Some(match (task, outcome) {
-        (Task::Inspect, Outcome::Inspected(inspection)) => inspected(team, work, inspection),
-        (Task::Land, Outcome::Outdated) => {
-            let mut after = work.clone();
-            after.reassess(team);
-            after.assessment.stays_accepted = true;
-            let detail = "the project's settings or its base have changed".to_owned();
-            Change::of_record(after, EventKind::GateRerun, detail)
-        }
+        (Task::Inspect, Outcome::Inspected(inspection)) => inspected(team, work, *inspection),
         (Task::Evaluate(gate), Outcome::Judged { finding, .. }) if finding.0.gate == *gate => {
             judged(work, finding, None)?
         }
-        (Task::Land | Task::Follow { waived: false, .. }, Outcome::Judged { finding, pull_request }) => {
+        (Task::Follow { waived: false, .. }, Outcome::Judged { finding, pull_request }) => {
             judged(work, finding, pull_request)?
         }
         (Task::Follow { waived: true, .. }, Outcome::Judged { finding: (verdict, _), pull_request }) => {
@@ -148,11 +134,8 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
                 }
             }
         }
-        (Task::Land | Task::Follow { accepted: true, .. }, Outcome::Merged { commit, detail, .. }) => {
-            let mut change =
-                step.to(State::Done(owner.clone()), EventKind::WorkLanded, work.reason.clone(), None);
-            (change.work.assessment.landed, change.detail) = (commit, detail);
-            change
+        (Task::Follow { accepted: true, .. }, Outcome::Merged { commit, detail, .. }) => {
+            queued::land(team, work, commit, detail)?
         }
         (_, Outcome::Obstructed { detail, .. }) => {
             step.return_to_owner(owner, detail.clone()).unwrap_or_else(|| held_up(work, detail))
@@ -163,8 +146,9 @@ pub fn conclude(team: &Team, work: &Work, task: &Task, outcome: Outcome) -> Opti
 }
 
 fn inspected(team: &Team, work: &Work, inspection: Inspection) -> Change {
-    let (Inspection { commit, fork, settings, defaults, empty, tests, findings, changes }, mut after) =
-        (inspection, work.clone());
+    let Inspection { commit, tree, fork, settings, defaults, empty, tests, findings, changes, .. } =
+        inspection;
+    let mut after = work.clone();
     if commit.is_empty() {
         after.submission.candidate = None;
         after.assessment.void_findings();
@@ -179,12 +163,16 @@ fn inspected(team: &Team, work: &Work, inspection: Inspection) -> Change {
     (after.submission.candidate, after.assessment.changes) = (Some(commit), changes);
     (after.assessment.stage, after.assessment.fork, after.assessment.defaults) =
         (Stage::Judging, Some(fork), defaults);
+    (after.assessment.tree, after.assessment.fork_tree) = (tree.clone(), inspection.fork_tree);
+    after.assessment.definitions = inspection.definitions;
+    after.assessment.wait =
+        Some(inspection.conflicts).filter(|files| !files.is_empty()).map(|files| Wait::Conflict { files });
     after.lay_out_verdicts(team);
     let mut logs: Vec<(Gate, String)> = Vec::new();
     for (verdict, log) in findings {
         if after.assessment.of(&verdict.gate).is_some_and(|old| old.status == GateStatus::Pending) {
             logs.push((verdict.gate.clone(), log));
-            after.assessment.set(verdict);
+            after.assessment.set(Verdict { tree: Some(tree.clone()), ..verdict });
         }
     }
     let gates =
@@ -205,10 +193,10 @@ fn judged(work: &Work, (verdict, log): Finding, pull_request: Option<String>) ->
 }
 
 /// It stays in review, is no longer accepted, and waits for the Host.
-fn held_up(work: &Work, cause: String) -> Change {
+pub fn held_up(work: &Work, cause: String) -> Change {
     let mut after = work.clone();
     after.assessment.stage = after.assessment.stage.min(Stage::Judging);
     after.assessment.trouble = Some(cause.clone());
-    after.assessment.stays_accepted = false;
+    (after.assessment.stays_accepted, after.assessment.wait) = (false, None);
     Change::of_record(after, EventKind::WorkHeldUp, cause)
 }

@@ -16,6 +16,7 @@ use crate::domain::{
     alert,
     delivery::Kind,
     event::EventKind,
+    node::Landing,
     team::{Actor, Member, Team},
 };
 
@@ -108,6 +109,7 @@ pub fn rule(
                 after.assessment.pull_request = None;
             }
             after.reassess(team);
+            after.assessment.rerun = after.assessment.round;
             Change::of_record(after, EventKind::GateRerun, named.map(String::from).unwrap_or_default())
         }
     })
@@ -147,7 +149,11 @@ pub fn reviewers(team: &Team, author: MembershipId, gate: &Gate) -> Vec<Membersh
 /// if the member can be kept, to deal with it first.
 pub fn on_judge_leaving(member: &Member, work: &Work) -> Result<Option<Change>> {
     let names_it = |it: &&Verdict| matches!(&it.gate, Gate::Review(Some(name)) | Gate::Ci(name) if member.name.matches(name));
-    let awaited = work.assessment.with(GateStatus::Pending).find(names_it);
+    // A runner is asked again for the merge.
+    let is_awaited = |it: &&Verdict| {
+        it.status == GateStatus::Pending || (it.status == GateStatus::Passed && it.gate.is_ci())
+    };
+    let awaited = work.assessment.verdicts.iter().filter(is_awaited).find(names_it);
     let Some(awaited) = awaited.filter(|_| matches!(work.state, State::Review(_))) else { return Ok(None) };
     if !member.is_ticketed() {
         let (handle, gate) = (work.handle, &awaited.gate);
@@ -208,6 +214,19 @@ pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
     is_accepted.then(|| step.accept(owner.clone(), String::new()).ok())?
 }
 
+/// Whether it would be accepted, and land on the integration branch, if its pending checks were to pass.
+pub fn lacks_only_checks(team: &Team, work: &Work) -> bool {
+    let mut hoped = Change::of_record(work.clone(), EventKind::GateJudged, String::new());
+    for verdict in &mut hoped.work.assessment.verdicts {
+        if verdict.status == GateStatus::Pending && verdict.gate.is_check() {
+            (verdict.status, verdict.evaluator) = (GateStatus::Passed, Some(String::new()));
+        }
+    }
+    hoped.work.assessment.wait = None;
+    team.landing() == Some(Landing::Branch)
+        && consequence(team, &hoped).is_some_and(|next| next.event == EventKind::WorkAccepted)
+}
+
 fn has_strayed(work: &Work) -> bool {
     work.assessment.with(GateStatus::Failed).any(|verdict| verdict.gate == Gate::OwnedPaths)
 }
@@ -266,6 +285,15 @@ impl Step<'_> {
     pub(super) fn accept(&self, owner: Holder, feedback: String) -> Result<Change> {
         let (handle, assessment) = (self.before.handle, &self.before.assessment);
         let refuse = |cause: String, next_step: String| Err(Code::GateNotPassed.because(cause, next_step));
+        if let Some(wait) = &assessment.wait {
+            return refuse(
+                format!(
+                    "{handle} cannot be accepted yet. {}",
+                    wait.describe(self.team).trim_end_matches('.')
+                ),
+                format!("`harness work why {handle}` says what happens next."),
+            );
+        }
         if assessment.unclear().next().is_some() {
             let unclear = some_of(assessment.unclear().map(Verdict::line), 3);
             return refuse(

@@ -1,6 +1,10 @@
 //! What a caller must be for a handler to be given the call.
 
-use harness_proto::{Code, Error, Result, ids::PersonId};
+use harness_proto::{
+    Code, Error, Name, Result,
+    ids::{NodeId, PersonId},
+};
+use uuid::Uuid;
 
 use super::Call;
 use crate::{
@@ -42,6 +46,61 @@ impl Role for Member {
     }
 }
 
+/// Who holds leases.
+pub enum Checker {
+    Runner(Member),
+    Node { id: NodeId, name: Name },
+}
+
+impl Role for Checker {
+    fn identify(call: &Call, team: &Team, caller: Caller) -> Result<Self> {
+        match caller {
+            Caller::Node { name } => Ok(Self::Node { id: call.credential.daemon()?.0, name }),
+            caller => Some(Member::identify(call, team, caller)?)
+                .filter(Member::is_ci)
+                .map(Self::Runner)
+                .ok_or_else(|| {
+                    Code::NotAuthorized.because(
+                        "only a ci member holds leases",
+                        "Use a ticket from `harness ticket create --ci`.",
+                    )
+                }),
+        }
+    }
+
+    fn check_may_act(&self, team: &Team) -> Result<()> {
+        self.runner().map_or_else(|| team.require_active(), |runner| runner.check_may_act(team))
+    }
+}
+
+impl Checker {
+    pub fn runner(&self) -> Option<&Member> {
+        if let Self::Runner(runner) = self { Some(runner) } else { None }
+    }
+
+    pub fn node(&self) -> Option<NodeId> {
+        if let Self::Node { id, .. } = self { Some(*id) } else { None }
+    }
+
+    pub fn id(&self) -> Uuid {
+        match self {
+            Self::Runner(runner) => runner.id.0,
+            Self::Node { id, .. } => id.0,
+        }
+    }
+
+    pub fn name(&self) -> &Name {
+        match self {
+            Self::Runner(Member { name, .. }) | Self::Node { name, .. } => name,
+        }
+    }
+
+    /// Names one of its processes, which none of another's can pass for.
+    pub fn instance(&self, own_id: &str) -> String {
+        format!("{} {own_id:.64}", self.id())
+    }
+}
+
 pub(super) fn member<'a>(team: &'a Team, caller: &Caller) -> Option<&'a Member> {
     team.members.iter().find(|member| match caller {
         Caller::Person { id, .. } => member.person() == Some(*id),
@@ -61,7 +120,7 @@ pub fn not_a_member() -> Error {
 /// A person whose credential holds.
 pub struct Person {
     pub id: PersonId,
-    pub name: harness_proto::Name,
+    pub name: Name,
     pub admin: bool,
 }
 

@@ -121,13 +121,14 @@ impl Call {
         );
         // The credential first, so that a caller who is refused learns nothing else.
         let (caller, (team, row), receipts, work) = (caller?, team?, receipts?, work?);
-        if matches!(credential.claim, Claim::Node(node, _) if node != team.node) {
+        if matches!(credential.claim, Claim::Node(node, _) if node != team.node) && !self.is_for_checkers {
             let cause = "that Team is on another Node";
             return Err(Code::NotAuthorized.because(cause, "Act for this Node's own Teams."));
         }
         let run = locate::run(&db, credential, scope, &team).await?;
         let mut tx = TeamTx::new(db, team);
         (tx.run, tx.work, tx.revision, tx.now) = (run, work, row.revision, Some(row.now));
+        tx.is_locked = matches!(isolation, Isolation::Command);
         Ok((tx, row, caller, receipts))
     }
 }
@@ -143,6 +144,7 @@ impl Service {
         let locked = db.begin(Isolation::Command, store::team_cache::select(id, Isolation::Command)).await?;
         let (team, row) = self.team(&db, id, locked).await?;
         let mut tx = TeamTx::new(db, team);
+        tx.now = Some(row.now);
         let decided = decide(&mut tx).await?;
         self.commit(tx, row).await.map(|()| decided)
     }

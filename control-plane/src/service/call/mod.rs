@@ -16,7 +16,7 @@ use harness_proto::{
 };
 
 pub use self::{
-    caller::{Person, not_a_member},
+    caller::{Checker, Person, Role, not_a_member},
     team_tx::{Dirty, TeamTx},
 };
 use self::{idempotency::IdempotencyKey, replica::Service};
@@ -36,6 +36,8 @@ pub struct Call {
     pub(super) is_poll: bool,
     /// A query that the operators of the Team's Node may make too.
     pub(super) is_for_operators: bool,
+    /// Other Nodes than the Team's may make it. The handler says which.
+    pub(super) is_for_checkers: bool,
 }
 
 /// The object of a call. An idempotency key is scoped to it.
@@ -74,6 +76,7 @@ impl Call {
             key,
             is_poll: false,
             is_for_operators: false,
+            is_for_checkers: false,
         }
     }
 
@@ -93,6 +96,10 @@ impl Call {
 
     pub fn for_operators(self) -> Self {
         Self { is_for_operators: true, ..self }
+    }
+
+    pub fn for_checkers(self) -> Self {
+        Self { is_for_checkers: true, ..self }
     }
 
     /// See [`IdempotencyKey::about`].

@@ -51,6 +51,8 @@ pub struct TeamTx {
     pub(crate) work: Option<Result<Work>>,
     /// Whether the caller is a person.
     pub(crate) by_person: bool,
+    /// False for a snapshot, which cannot write.
+    pub(crate) is_locked: bool,
     pub(crate) dirty: Dirty,
     pub(crate) receipt: Option<(Key, Receipt)>,
     stored_counters: LoopCounters,
@@ -68,6 +70,7 @@ impl TeamTx {
             now: None,
             work: None,
             by_person: false,
+            is_locked: true,
             dirty: Dirty::Nothing,
             receipt: None,
             stored_counters,

@@ -1,4 +1,9 @@
-//! The integration branch, and the jobs in a Team's repository that lead to it.
+//! The integration branch, the merge queue that leads to it, and who runs that one's jobs.
 
+pub mod checker;
+mod expiry;
 pub mod integration;
 pub mod job;
+pub mod lease;
+mod performing;
+pub mod queue;

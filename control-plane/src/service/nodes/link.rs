@@ -193,7 +193,10 @@ impl Teams {
 
     async fn bring_up_to(&mut self, team: TeamId, plan: Planned, outbound: &Outbound) -> Result<()> {
         let (_, before) = self.sent.remove(&team).unwrap_or_default();
-        let Desired { repository, sessions, queries, ask_again_in, .. } = &plan.1;
+        let Desired { repository, sessions, queries, checking, ask_again_in, .. } = &plan.1;
+        for checking in checking.iter().filter(|it| before.checking.as_ref() != Some(it)) {
+            send(outbound, Down::Checking(checking.clone())).await?;
+        }
         for repository in repository.iter().filter(|it| before.repository.as_ref() != Some(it)) {
             send(outbound, Down::Repository(Box::new(repository.clone()))).await?;
         }

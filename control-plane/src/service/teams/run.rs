@@ -267,7 +267,9 @@ impl TeamTx {
             title: work.terms.title,
             by: work.creator.name.to_string(),
         };
+        let has_queue = self.team.latest_run == Some(id) && self.team.landing().is_some();
         Ok(v1::Run {
+            queue: read_if(has_queue, self.show_queue()).await?,
             proposals: proposals.into_iter().map(proposal).collect(),
             requests: requests.map(view::request_briefly).items,
             alerts: alerts.into_iter().rev().map(|alert| view::alert(&self.team, alert)).collect(),

@@ -224,7 +224,15 @@ impl TeamTx {
     /// The Team, with whom it allows delegation with.
     pub(crate) async fn show_team(&self) -> Result<v1::Team> {
         let allowed = store::team::allowed(&self.db, self.team.id).await?.into_iter().map(|(_, name)| name);
-        Ok(v1::Team { delegation_allowed_with: allowed.collect(), ..view::team(&self.team) })
+        let checkers = store::queue::checkers(&self.db, self.team.id)
+            .await?
+            .into_iter()
+            .map(|(_, name)| name.to_string());
+        Ok(v1::Team {
+            delegation_allowed_with: allowed.collect(),
+            checkers: checkers.collect(),
+            ..view::team(&self.team)
+        })
     }
 
     pub(crate) fn admit(&mut self, actor: &Member, member: Member) -> Result<()> {

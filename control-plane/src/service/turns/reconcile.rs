@@ -17,7 +17,17 @@ use crate::{
 
 /// For the Node's stream, which makes `call`. It takes the Team's lock only if there is something to write.
 pub async fn reconcile(call: Call) -> Result<Planned> {
-    let (mut tx, ..) = call.enter(Isolation::Snapshot).await?;
+    let (mut tx, ..) = call.clone().for_checkers().enter(Isolation::Snapshot).await?;
+    let (node, _) = call.credential.node()?;
+    if node != tx.team.node {
+        let is_allowed =
+            store::queue::checkers(&tx.db, tx.team.id).await?.iter().any(|(id, _)| *id == node.0);
+        let project =
+            tx.team.git_project().filter(|_| is_allowed && tx.team.run_is_open).map(|it| it.name.to_string());
+        let checking =
+            v1::DesiredChecking { team_id: tx.team.id.to_string(), team: tx.team.name.to_string(), project };
+        return Ok((tx.revision, Desired { checking: Some(checking), ..Desired::default() }));
+    }
     let mut planned = (tx.revision, tx.plan(true).await?);
     if tx.is_changed() {
         drop(tx);
@@ -37,10 +47,10 @@ impl TeamTx {
         let (team, live) = (self.team.id, self.live().await?);
         let Live { situation, integration, mut sessions, mut turns, .. } = live;
         let is_syncing = integration.as_ref().is_some_and(|it| it.sync.is_some());
-        let (controls, queries, jobs, succession) = futures::try_join!(
+        let (controls, queries, mut queue, succession) = futures::try_join!(
             read_if(live.has_controls, store::control::unsettled(&self.db, team, None)),
             read_if(live.has_queries, store::node_query::unanswered(&self.db, team)),
-            read_if(live.has_jobs, store::work::with_jobs(&self.db, team)),
+            read_if(live.has_jobs, self.live_queue()),
             read_if(is_syncing, store::succession::get(&self.db, team)),
         )?;
         let mut ask_again_in = None;
@@ -60,12 +70,18 @@ impl TeamTx {
             turns.iter_mut().for_each(|turn| turn.interrupt |= interrupts);
             ask_again_in = decision.retry_in;
         }
+        if live.has_jobs {
+            ask_again_in = ask_again_in.into_iter().chain(self.advance(&mut queue).await?).min();
+        }
         let (team, succession) = (&self.team, succession.map(|(_, succession)| succession));
         let desire =
             |session: LiveSession| desired::session(team, situation.as_ref(), session, &turns, &controls);
         Ok(Desired {
             link: live.link,
-            repository: integration.and_then(|it| desired::repository(team, it, &jobs, succession)),
+            repository: integration.and_then(|it| {
+                desired::repository(team, &it, (&queue.queue, &queue.leases), &queue.works, succession)
+            }),
+            checking: None,
             sessions: sessions.into_iter().map(desire).collect(),
             queries: queries.iter().filter_map(|bytes| v1::Errand::decode(&**bytes).ok()).collect(),
             ask_again_in,

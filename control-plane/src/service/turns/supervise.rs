@@ -17,6 +17,7 @@ use crate::{
         alert::{self, Alert},
         delivery::Reminder,
         event::EventKind,
+        queue,
         roster::HARNESS,
         run::PauseReason,
         turn::{self, Decision, Situation},
@@ -27,7 +28,7 @@ use crate::{
         Service,
         call::{Dirty, TeamTx},
     },
-    store::{self, live::Live},
+    store::{self, live::Live, read_if},
 };
 
 /// How late a reminder or a stall alert can be. Each tick is one query, on an index that an idle Team is not in.
@@ -149,7 +150,8 @@ impl TeamTx {
         let needed: Vec<WorkRef> =
             works.iter().flat_map(Work::waits_for).map(|link| WorkRef::Id(link.id)).collect();
         let needed = store::work::summaries(&self.db, self.team.id, &needed).await?;
-        Ok(works.iter().map(|work| why::explain(&self.team, situation, work, &needed)).collect())
+        let places = read_if(works.iter().any(queue::has_entry), self.places()).await?;
+        Ok(works.iter().map(|work| why::explain(&self.team, situation, work, &needed, &places)).collect())
     }
 
     async fn what_each_work_awaits(&self, situation: &Situation) -> Result<Option<(String, String)>> {

@@ -11,6 +11,7 @@ use crate::{
     convert::{parse, view},
     domain::{
         integration::Integration,
+        queue::Entry,
         team::Member,
         turn::Situation,
         work::{
@@ -84,7 +85,15 @@ pub async fn get_work(call: Call, request: v1::GetWorkRequest) -> Result<v1::Get
         let (work, integration) = (tx.work()?, tx.integration().await?);
         let is_landing =
             work.assessment.landed.is_some() && integration.as_ref().is_some_and(Integration::is_moving);
-        let has_job = is_landing || job::wanted(&work, None).iter().any(|job| job.task.is_local());
+        let has_job = match Entry::of(&tx.team, &work) {
+            // As for its other gates, the wait is for no runner's verdict on a candidate.
+            Some(entry)
+                if entry.lands || entry.duties.iter().any(|duty| duty.is_pending && !duty.gate.is_ci()) =>
+            {
+                store::queue::get(&tx.db, tx.team.id).await?.queue.standing(&entry, tx.seconds()).is_moving()
+            }
+            _ => is_landing || job::wanted(&work).iter().any(|job| job.task == job::Task::Inspect),
+        };
         let reply = v1::GetWorkResponse {
             busy: has_job && tx.node().await?.online,
             work: Some(view::work(&tx.team, work)),

@@ -3,6 +3,5 @@
 pub mod board;
 pub mod change;
 pub mod check;
-pub mod lease;
 pub mod lifecycle;
 pub mod review;

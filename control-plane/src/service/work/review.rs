@@ -10,10 +10,10 @@ use crate::{
     convert::parse,
     domain::work::judging::{self, Ruling},
     service::{
-        call::{About, Call},
-        nodes::queries::{another_answer, query_node},
+        call::{About, Call, Checker, Role},
+        nodes::queries::{another_answer, bundle_from, query_node},
     },
-    store,
+    store::{self, Isolation},
 };
 
 pub async fn review_work(call: Call, request: v1::ReviewWorkRequest) -> Result<v1::ReviewWorkResponse> {
@@ -86,13 +86,27 @@ pub async fn read_diff(call: Call, request: v1::ReadDiffRequest) -> Result<v1::R
 }
 
 pub async fn read_bundle(call: Call, request: v1::ReadBundleRequest) -> Result<v1::ReadBundleResponse> {
+    if !request.lease_id.is_empty() {
+        let (tx, _, caller, _) = call.clone().for_checkers().enter(Isolation::Snapshot).await?;
+        let checker = Checker::identify(&call, &tx.team, caller)?;
+        let commit = tx.held(&checker, &request.lease_id).await?.commit.unwrap_or_default();
+        let (team, haves, offset) = (tx.team.id, request.haves, request.offset);
+        drop(tx);
+        return bundle_from(
+            &call.service,
+            team,
+            v1::BundleErrand { commit, haves, offset, ..Default::default() },
+        )
+        .await;
+    }
     let call = call.about(About::Work(request.work.parse()?));
     let (commit, haves) = (request.commit, request.haves);
-    let answer = query_node(&call, async |tx, _| {
+    let answer = query_node(&call, async |tx, reader| {
         let work = tx.work()?;
         let leases = store::lease::list(&tx.db, tx.team.id).await?;
-        let is_leased =
-            leases.iter().any(|lease| lease.work == work.id && lease.commit.as_ref() == Some(&commit));
+        let is_leased = leases
+            .iter()
+            .any(|lease| lease.member == Some(reader.id) && lease.commit.as_ref() == Some(&commit));
         let is_candidate = work.has_commit(&tx.team) && work.submission.candidate.as_ref() == Some(&commit);
         if !(is_candidate || is_leased) {
             return Err(Code::NotFound.because(

@@ -1,5 +1,5 @@
-//! Builds the next head of the integration branch, off the branch: from a candidate, or from the base.
-//! It becomes the head only if the control plane records it.
+//! Brings the project's base into the integration branch, off the branch.
+//! The result becomes the head only if the control plane records it.
 
 use harness_proto::{
     Gate, Result,
@@ -13,58 +13,12 @@ use crate::git::{Source, Words, refs::set_aside};
 const LOG_ENDING_BYTES: usize = 4000;
 
 enum Merged {
-    /// The commit, and whether it had to be checked.
-    Passed(String, bool),
+    Passed(String),
     Conflicted(Vec<String>),
     Failed(v1::Verdict),
 }
 
-fn remedy(head: &str) -> String {
-    format!("Commit what you have, run `git merge {head:.12}`, put that right, and submit again.")
-}
-
 impl Job {
-    /// What a landing of `commit` would come to now, if that is a conflict.
-    pub(super) async fn conflict(&self, source: &Source, commit: &str) -> Result<Option<Outcome>> {
-        let Some(head) = self.repository.head() else { return Ok(None) };
-        Ok(source.git().merge_tree(&head, commit).await?.err().map(|files| self.conflicting(&head, files)))
-    }
-
-    fn conflicting(&self, head: &str, files: Vec<String>) -> Outcome {
-        let (branch, files) = (self.repository.branch(), some_of(files, 20));
-        obstructed(head, format!("It conflicts with {branch} in {files}. {}", remedy(head)))
-    }
-
-    pub(super) async fn land(&self, source: &Source, task: &v1::LandTask) -> Result<Outcome> {
-        let (onto, candidate) = (task.onto.as_ref().unwrap_or(&source.commit), &self.candidate);
-        let dropped = Dropped::of(&self.repository.jobs.home, source).await?;
-        if task.settings != source.digest()?
-            || !dropped.brought_by(&candidate.revision, onto).await?.is_empty()
-        {
-            return Ok(Outcome::Outdated(v1::Outdated {}));
-        }
-        let branch = self.repository.branch();
-        if source.git().contains(onto, &candidate.revision).await? {
-            return Ok(merged("", format!("there was nothing to land: {branch} already has all of it")));
-        }
-        let gates = task.gates.iter().map(|gate| gate.parse()).collect::<Result<Vec<Gate>>>()?;
-        let message =
-            format!("Land {}: {}\n\nHarness-Work: {}", candidate.handle, candidate.title, candidate.work_id);
-        let remedy = remedy(onto);
-        Ok(match self.merge(source, onto, &candidate.revision, &message, &gates, task.ruled).await? {
-            Merged::Passed(commit, checked) => {
-                let checks = if checked { ", whose checks passed" } else { "" };
-                merged(&commit, format!("on {branch} as {commit:.12}{checks}"))
-            }
-            Merged::Conflicted(files) => self.conflicting(onto, files),
-            Merged::Failed(verdict) => {
-                let remedy = if verdict.status() == GateStatus::Failed { &remedy } else { "" };
-                let detail = format!("once it was merged with {branch}, {}. {remedy}", verdict.detail);
-                Outcome::Judged(v1::Verdict { detail, ..verdict })
-            }
-        })
-    }
-
     pub(super) async fn sync(&self, source: &Source, task: &v1::SyncTask) -> Result<Outcome> {
         let Source { base, commit, .. } = source;
         let dropped = Dropped::of(&self.repository.jobs.home, source).await?;
@@ -98,9 +52,8 @@ impl Job {
         if git.contains(commit, onto).await? {
             return Ok(merged(commit, format!("It was fast-forwarded to {base}.")));
         }
-        // What the base has done to the tests is its owner's own ruling.
-        Ok(match self.merge(source, onto, commit, &format!("Bring in {base}"), &checks, true).await? {
-            Merged::Passed(commit, _) => merged(&commit, format!("{base} was merged into it.")),
+        Ok(match self.merge(source, onto, commit, &format!("Bring in {base}"), &checks).await? {
+            Merged::Passed(commit) => merged(&commit, format!("{base} was merged into it.")),
             Merged::Conflicted(files) => {
                 obstructed(commit, format!("{base} conflicts with it in {}.", some_of(files, 20)))
             }
@@ -149,7 +102,7 @@ impl Job {
             .map_err(|files| format!("conflicts with it in {}", some_of(files, 20)));
         for gate in checks {
             let Some(new) = carried.as_ref().ok().filter(|new| *new != commit) else { break };
-            match self.check(source, gate, commit, new, true).await? {
+            match self.check_base(source, gate, commit, new).await? {
                 verdict if verdict.status() == GateStatus::Passed => {}
                 verdict => carried = Err(format!("does not pass there: {}", verdict.detail)),
             }
@@ -181,15 +134,27 @@ impl Job {
     }
 
     /// Keeps a new head safe from `git gc` while it is checked, and for as long as the branch cannot be moved.
-    async fn protect(&self, source: &Source, head: &str) -> Result<()> {
+    pub(super) async fn protect(&self, source: &Source, head: &str) -> Result<()> {
         let (git, name) = (source.git(), format!("refs/harness/landing/{}", self.repository.name));
         let known: Vec<String> = self.repository.head().into_iter().chain([source.commit.clone()]).collect();
         git.make_durable(&git.new_objects(head, &known).await?).await?;
         git.run_retrying([&"update-ref", &name, &head]).await.map(drop)
     }
 
-    /// Always a merge commit, even where a fast-forward would do: along its first parents the branch then has only
-    /// trees that were checked, and none of the steps on the way to one.
+    /// What the base has done to the tests is its owner's own ruling.
+    async fn check_base(
+        &self,
+        source: &Source,
+        gate: &Gate,
+        before: &str,
+        commit: &str,
+    ) -> Result<v1::Verdict> {
+        let (gate, commit, base) = (gate.to_string(), commit.to_owned(), before.to_owned());
+        self.site(source)?
+            .check(&v1::CheckTask { gate, commit, base, ruled: true, ..Default::default() })
+            .await
+    }
+
     async fn merge(
         &self,
         source: &Source,
@@ -197,7 +162,6 @@ impl Job {
         theirs: &str,
         message: &str,
         checks: &[Gate],
-        ruled: bool,
     ) -> Result<Merged> {
         let git = source.git();
         let tree = match git.merge_tree(onto, theirs).await? {
@@ -209,11 +173,11 @@ impl Job {
         let is_new = tree != git.tree(theirs).await?;
         let checks = if is_new { checks } else { &[] };
         for gate in checks {
-            let verdict = self.check(source, gate, onto, &commit, ruled).await?;
-            if verdict.status() != GateStatus::Passed || !verdict.changed_tests.is_empty() {
+            let verdict = self.check_base(source, gate, onto, &commit).await?;
+            if verdict.status() != GateStatus::Passed {
                 return Ok(Merged::Failed(verdict));
             }
         }
-        Ok(Merged::Passed(commit, !checks.is_empty()))
+        Ok(Merged::Passed(commit))
     }
 }

@@ -27,7 +27,7 @@ use tracing::warn;
 pub use crate::{
     background::probes::Probes,
     console::{Console, ConsoleSettings},
-    domain::bounds::Bounds,
+    domain::{bounds::Bounds, work::graph::cycle},
     egress::{AddressRange, Egress},
     grpc::Rates,
     identity::Secret,

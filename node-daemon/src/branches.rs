@@ -9,18 +9,27 @@ use tokio::{sync::watch, time::timeout};
 use crate::{
     config::{Config, Project, home::NodeHome},
     git::{
-        Git,
+        Git, Source,
         refs::{saved_ref, set_aside},
     },
 };
 
 const CATCH_UP: Duration = Duration::from_secs(20);
 
+/// Where another Node's Team starts its Work. This Node has both commits.
+#[derive(Clone)]
+pub struct Start {
+    pub source: Source,
+    pub head: Option<String>,
+}
+
 #[derive(Default)]
 pub struct Branches {
     desired: Mutex<HashMap<TeamId, watch::Sender<v1::DesiredRepository>>>,
     /// The refs that hold what was found on a Team's branch, until the control plane has heard of them.
     pub rescued: Mutex<HashMap<TeamId, String>>,
+    /// For the Teams that this Node helps: where their Work starts, as last fetched.
+    starts: Mutex<HashMap<TeamId, Start>>,
 }
 
 impl Branches {
@@ -58,7 +67,15 @@ impl Branches {
 
     /// The head of a Team's integration branch, as the board has it.
     pub fn head(&self, team: TeamId) -> Option<String> {
-        self.integration(team)?.head
+        self.start(team).map_or_else(|| self.integration(team)?.head, |start| start.head)
+    }
+
+    pub fn start(&self, team: TeamId) -> Option<Start> {
+        self.starts.lock().get(&team).cloned()
+    }
+
+    pub fn set_start(&self, team: TeamId, start: Start) {
+        self.starts.lock().insert(team, start);
     }
 
     /// Returns once this Node has heard of `head`, or of a later one.

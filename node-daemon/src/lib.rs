@@ -49,7 +49,7 @@ pub use crate::{
     },
     git::{Git, Source, inspect_project},
     jobs::{
-        github::{check as check_github, parse_root as parse_github_api},
+        github::{Issue, check as check_github, labelled as github_issues, parse_root as parse_github_api},
         try_checks,
     },
     machine::{LEAST_FREE_BYTES, require_room},
@@ -76,7 +76,7 @@ pub async fn run(runner: CommandRunner, stop: impl Future<Output = ()>) -> Resul
     file::private_folder(&home.logs())?;
     let (runner, journal) = (Arc::new(runner), Arc::new(Journal::open(&home.journal())?));
     let (uplink, stopping) = (Arc::<Uplink>::default(), CancellationToken::new());
-    let workspaces = Arc::new(Workspaces::new(runner.clone(), journal.clone()));
+    let workspaces = Arc::new(Workspaces::new(runner.clone(), journal.clone(), uplink.clone()));
     let activity = workspaces.activity.clone();
     let jobs = Arc::new(Jobs::new(workspaces.clone(), uplink.clone(), stopping.clone())?);
     let gateway = Arc::new(Gateway { tokens: Default::default(), uplink: uplink.clone() });

@@ -25,7 +25,7 @@ const UNFINISHED: usize = 4;
 /// The checks are held back until so many Works are in review. The first so many are sure to make a batch.
 const GATHERED: usize = 3;
 /// `member.sh` goes by these. Only what is doomed, or a rival's, is ever cancelled, so a hang cannot be hidden.
-const TITLES: [&str; 7] = ["honest", "honest", "sloppy", "untidy", "shared", "prize", "doomed"];
+const TITLES: [&str; 9] = ["honest", "honest", "sloppy", "untidy", "shared", "prize", "doomed", "far", "far"];
 
 pub struct Host {
     story: Story,
@@ -35,6 +35,9 @@ pub struct Host {
     channel: Channel,
     rivals: Vec<Shell>,
     machine: Shell,
+    /// Any of them may take its checks.
+    machines: Vec<Shell>,
+    helper: String,
     as_node: Channel,
     repository: Shell,
     /// Makes each title and body unlike any other.
@@ -50,6 +53,8 @@ impl Host {
             channel: world.space.channel("login"),
             rivals: world.rivals.iter().map(|(machine, _)| Shell::clone(machine)).collect(),
             machine: Shell::clone(&node.machine),
+            machines: world.nodes.iter().map(|node| Shell::clone(&node.machine)).collect(),
+            helper: node.helper.clone(),
             as_node: node.machine.channel("node/login"),
             repository: node.repository.clone(),
             serial: 0,
@@ -108,10 +113,15 @@ impl Host {
     fn create(&mut self) {
         self.serial += 1;
         let is_early = self.serial <= GATHERED;
-        let title = if is_early { "honest" } else { self.rng.choice(TITLES).unwrap() };
+        let title = if is_early {
+            ["honest", "far"][usize::from(self.serial == GATHERED)]
+        } else {
+            self.rng.choice(TITLES).unwrap()
+        };
         let in_advance = if is_early || self.rng.bool() { "--accept-when-green" } else { "" };
         let taker = match title {
-            "shared" | "prize" => String::new(),
+            "shared" | "prize" => "--role developer,member".to_owned(),
+            "far" => format!("--owner {}", self.helper),
             _ => format!("--owner {}", self.member()),
         };
         let line = format!("work create --title {title}-{} {taker} {in_advance}", self.serial);
@@ -215,7 +225,7 @@ impl Host {
         let mut story = wait_for("the last look", || self.last_look().ok());
         story.acknowledged.extend(Command::of_members(&self.machine));
         story.prompts = Prompt::all(&self.machine);
-        story.passed = record(&self.machine, "passed");
+        story.passed = self.machines.iter().flat_map(|machine| record(machine, "passed")).collect();
         story.branch = Branch::read(&self.repository, &story.run.integration.as_ref().unwrap().branch);
 
         listed("team-run cancel");

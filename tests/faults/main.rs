@@ -46,7 +46,14 @@ fn faults_break_no_promise() {
     }
     totals.iter().for_each(|(name, number)| eprintln!("{number:6} {name}"));
     // A system that did nothing would break no promise either.
-    for name in ["Works done", "Works landed in batches", "mail given", "claims won", "stale calls fenced"] {
+    for name in [
+        "Works done",
+        "Works submitted by helpers",
+        "Works landed in batches",
+        "mail given",
+        "claims won",
+        "stale calls fenced",
+    ] {
         assert!(totals[name] >= faults / 15, "too few {name}");
     }
 }

@@ -1,7 +1,13 @@
 # A member, which records what it is told and what it does. As `plain` it is an exec provider, with no history that
 # Harness can read. As `native` it passes for Claude Code, whose transcript is its record.
 # A fault may kill any command in it. If that leaves a prompt unrecorded, it must fail, and not pass for having read it.
+# As `pooled` it only writes its file and reports, whichever Team's Node it is on.
 name=$1
+if [ "$name" = pooled ]; then
+  handle=$(sed -n 's/^# Your Work: //p') || exit
+  [ -z "$handle" ] || { sleep 1 && echo good > "work-$handle" && echo 'RESULT: done'; }
+  exit
+fi
 echo "$name $HARNESS_SOCKET $HARNESS_CAPABILITY" >> "$HOME/starts"
 
 field() { printf '%s\n' "$work" | sed -n "s/^  \"$1\": \"*\([^\",]*\).*/\1/p"; }

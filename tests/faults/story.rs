@@ -56,12 +56,20 @@ pub struct Branch {
 }
 
 impl Story {
-    pub fn traffic(&self) -> [(String, usize); 8] {
+    pub fn traffic(&self) -> [(String, usize); 10] {
         let with = |status| self.works.iter().filter(|work| work.status() == status).count();
         let done = with(v1::WorkStatus::Done);
         [
             ("commands acknowledged", self.acknowledged.len() + self.sent.len()),
             ("Works done", done),
+            (
+                "Works submitted by helpers",
+                self.events
+                    .iter()
+                    .filter(|it| it.kind == "work_submitted" && it.actor.starts_with("pool-node"))
+                    .count(),
+            ),
+            ("Works taken back", self.events.iter().filter(|it| it.kind == "work_taken_back").count()),
             ("Works left with an alert", self.works.len() - done - with(v1::WorkStatus::Cancelled)),
             (
                 "Works landed in batches",

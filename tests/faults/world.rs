@@ -30,9 +30,11 @@ pub struct World {
     pub steps: Arc<AtomicUsize>,
 }
 
-/// It has one Team, of the same name, with the members `plain` and `native`.
+/// It has one Team, of the same name, with the members `plain` and `native`, and a pool that is also on the next Node.
 pub struct Node {
     pub name: String,
+    /// The agent of its Team's helper.
+    pub helper: String,
     pub daemon: Process,
     pub line: Proxy,
     pub repository: Shell,
@@ -47,6 +49,7 @@ impl World {
         let database_line = Proxy::to(&cluster.address);
         let settings = [
             ("HARNESS_HEARTBEAT_MS", "400"),
+            ("HARNESS_ABSENCE_SECONDS", "1"),
             // A reminder would be the same mail in a second prompt.
             ("HARNESS_REMINDER_SECONDS", "86400"),
         ];
@@ -59,7 +62,18 @@ impl World {
             (machine, line)
         };
         let rivals = (0..2).map(rival).collect();
-        let nodes = (0..3).map(|number| Node::new(&space, number, replicas.preferring(number % 2))).collect();
+        let nodes: Vec<Node> =
+            (0..3).map(|number| Node::new(&space, number, replicas.preferring(number % 2))).collect();
+        for (Node { name, .. }, next) in nodes.iter().zip([1, 2, 0]) {
+            let pool = format!("--member pool:pooled:pooled --agents 1 --also-on node{next}");
+            space.ok(&format!("team create {name} --node {name} --project app {pool}"));
+            for member in
+                ["plain:developer:plain", "native:developer:native", "--person rival0", "--person rival1"]
+            {
+                space.ok(&format!("team add-member --team {name} {member}"));
+            }
+            space.ok(&format!("team-run create --team {name} --objective Endure"));
+        }
         Self { nodes, rivals, space, replicas, database_line, cluster, steps: Arc::default() }
     }
 
@@ -91,7 +105,7 @@ impl Node {
             line.address
         ));
         machine.write("member.sh", include_str!("member.sh"));
-        for (member, kind) in [("plain", "exec"), ("native", "claude")] {
+        for (member, kind) in [("plain", "exec"), ("pooled", "exec"), ("native", "claude")] {
             let script = machine.directory.join("member.sh");
             machine.ok(&format!(
                 "provider add {member} --kind {kind} --writable user -- sh {} {member}",
@@ -103,14 +117,17 @@ impl Node {
         machine.configure("checks_at_once = 1");
         let daemon = machine.start_daemon();
         repository.write("harness.toml", SETTINGS);
-        repository.commit_after("true");
-        let members = "--member plain:developer:plain --member native:developer:native";
-        space.ok(&format!("team create {name} --node {name} --project app {members}"));
-        (0..2).for_each(|rival| {
-            drop(space.ok(&format!("team add-member --team {name} --person rival{rival}")))
-        });
-        space.ok(&format!("team-run create --team {name} --objective Endure"));
-        Self { name, daemon, line, repository, disk, machine }
+        // No two Teams' trees are alike, and a helper's clone has none of its home's commits.
+        repository.commit_after(&format!("touch {name}"));
+        Self {
+            name,
+            helper: format!("pool-node{}-1", (number + 1) % 3),
+            daemon,
+            line,
+            repository,
+            disk,
+            machine,
+        }
     }
 }
 

@@ -59,7 +59,8 @@ fn host_and_join(space: &Space, lead: Session, tester: Session) {
         panic!()
     };
     assert_eq!([&inbox["messages"][0]["from"], &inbox["messages"][0]["body"]], ["tester", "pong-7f3a"]);
-    assert_eq!([&accepted["status"], &space.member("tester")["state"]], ["done", "retired"]);
+    assert_eq!(accepted["status"], "done");
+    assert_eq!(space.events("member_removed")[0]["detail"], "tester");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Three different agents in one Team, whose daemon is killed while all of them are at work.
+//! Different agents in one Team: side by side, and one after another on the same Work.
 
 use harness_tests::{
     Space, each, is_alive,
@@ -60,4 +60,39 @@ fn claude_codex_and_kimi_finish_a_run_whose_daemon_is_killed_in_the_middle_of_th
         assert_eq!((last.turns.len(), told), (2, [1, 1]), "{name}");
     }
     assert_eq!(space.ok("team-run complete")["status"], "completed");
+}
+
+#[test]
+fn a_quota_in_the_middle_of_work_moves_it_from_claude_to_codex_and_it_lands() {
+    let runs_out = Model::start(|conversation| match conversation.follow(&["echo begun > notes.txt"]) {
+        Reply::Say(_) => Reply::Refuse(429),
+        command => command,
+    });
+    let carries_on =
+        Model::start(|conversation| match conversation.follow(&["echo finished >> notes.txt"]) {
+            Reply::Say(_) => Reply::Say("RESULT: done".to_owned()),
+            command => command,
+        });
+    let space = Space::up();
+    Claude.add(&space, &runs_out);
+    Codex.add(&space, &carries_on);
+    let repository = space.repository("app");
+    space.write("plan.md", "- [ ] Write the notes\n");
+
+    let run = repository.ok(
+        "run --plan ../plan.md --member dev:developer:claude --agents 1 --fallback codex --check 'grep finished notes.txt'",
+    );
+    assert_eq!(
+        repository.sh(&format!("git show {}:notes.txt", text(&run["integration"]["head"]))),
+        "begun\nfinished"
+    );
+    assert!(
+        text(&repository.events("member_fell_back")[0]["detail"]).starts_with("dev-1: from claude to codex")
+    );
+    let told = carries_on.last_heard().turn().prompt.clone();
+    assert!(
+        told.contains("earlier session, on claude") && told.contains("Not committed: notes.txt"),
+        "{told}"
+    );
+    assert_eq!(run["usage"]["turns"], 2);
 }

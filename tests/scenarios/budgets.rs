@@ -106,14 +106,15 @@ fn a_teams_next_run_keeps_each_limit_that_is_not_given_anew_and_says_so() {
         space.ok("team-run cancel");
         space.read(&format!("team-run create --team alpha --objective Next {flags}"))
     };
-    let budget = || space.ok("team-run status")["budget"].clone();
+    let budget =
+        || ["usd", "tokens", "turns"].map(|unit| space.ok("team-run status")["budget"][unit].as_f64());
 
     assert!(next("").contains("keeps the last run's budget of $5.00, 10 turns,"));
-    assert_eq!(budget(), first["budget"]);
+    assert_eq!(budget(), [Some(5.0), None, Some(10.0)]);
     assert!(next("--budget-turns 20").contains("keeps the last run's budget of $5.00, counted"));
-    assert_eq!(budget(), json!({"usd": 5.0, "tokens": null, "turns": 20}));
+    assert_eq!(budget(), [Some(5.0), None, Some(20.0)]);
     assert!(!next("--no-budget --budget-tokens 900").contains("keeps"));
-    assert_eq!(budget(), json!({"usd": null, "tokens": 900, "turns": null}));
+    assert_eq!(budget(), [None, Some(900.0), None]);
 
     let mut session = Mcp::start(&space);
     space.ok("team-run cancel");
@@ -121,5 +122,5 @@ fn a_teams_next_run_keeps_each_limit_that_is_not_given_anew_and_says_so() {
     assert!(text(&kept["warnings"][0]).contains("budget of 900 tokens"), "{kept}");
     space.ok("team-run cancel");
     session.ok("team_run_create", json!({"team": "alpha", "objective": "Freely", "no_budget": true}));
-    assert_eq!(budget(), json!({"usd": null, "tokens": null, "turns": null}));
+    assert_eq!(budget(), [None; 3]);
 }

@@ -61,7 +61,7 @@ fn a_member_is_retired_only_once_it_owns_nothing() {
 
     space.ok("team-run retire --member dev");
     wait_until("its worktree to go", || !turn.directory.exists());
-    assert_eq!(space.member("dev")["state"], "retired");
+    assert_eq!(harness_tests::each(&space.ok("team-run status")["members"], "name"), ["admin"]);
     space.refused("team-run reopen --member dev", "NOT_FOUND");
 }
 

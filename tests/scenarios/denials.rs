@@ -151,6 +151,8 @@ fn table(
         ReportJobRequest {"team_id": team_id, "trouble": "x"} ALL;
         ReportRepositoryRequest {"team_id": team_id} ALL;
         ReadInheritedBundleRequest {"team_id": team_id} ALL;
+        ReadStartRequest {"team_id": team_id} ALL;
+        ReadHelperBundleRequest {"team_id": team_id} ALL;
         TakeNotificationsRequest {} NOT_A_DAEMON;
 
         ListSessionsRequest {} NOT_A_PERSON;
@@ -188,6 +190,8 @@ fn table(
         ArchiveTeamRequest {} ALL;
         SyncTeamRequest {} ALL;
         SetCheckerRequest {"name": "other"} ALL;
+        SetHelperRequest {"node": "other"} ALL;
+        ScalePoolRequest {"pool": "dev", "size": 2} ALL;
         AllowDelegationRequest {"with": "beta"} ALL;
         SucceedTeamRequest {"node": "other"} ALL;
 

@@ -25,8 +25,9 @@ priority = "High"
 fn a_plan_imports_the_same_however_it_was_saved() {
     let space = Space::with_run();
     let import = |content: String| -> Vec<Value> {
-        space.write("plan.toml", content);
-        let handles = each(&space.ok("work import plan.toml")["works"], "handle");
+        let name = format!("{}.toml", content.len());
+        space.write(&name, content);
+        let handles = each(&space.ok(&format!("work import {name}"))["works"], "handle");
         let works = handles.iter().map(|handle| space.ok(&format!("work show {handle}")));
         works.map(|work| json!([work["title"], work["context"], work["priority"], work["ready"]])).collect()
     };

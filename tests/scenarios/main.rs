@@ -1,6 +1,7 @@
 //! Black-box scenarios. They are one binary, because each further one costs a link.
 
 mod agents;
+mod backlogs;
 mod board;
 mod budgets;
 mod ceilings;
@@ -19,6 +20,7 @@ mod faults;
 mod frames;
 mod gates;
 mod healing;
+mod helpers;
 mod hooks;
 mod hosting;
 mod identity;
@@ -38,6 +40,7 @@ mod nights;
 mod notifications;
 mod outcomes;
 mod owned_paths;
+mod pools;
 mod projects;
 mod prompts;
 mod providers;

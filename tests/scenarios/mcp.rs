@@ -114,7 +114,7 @@ fn each_role_sees_its_own_tools_and_a_managed_one_is_who_its_envelope_says() {
     assert_eq!(host.ok("kill_agent", json!({"name": "dev"}))["outcome"], "closed");
     assert_eq!(owner.ok("kill_agent", json!({"name": "Tester"}))["outcome"], "removed");
     owner.refused("kill_agent", json!({"name": "admin"}), "NOT_FOUND");
-    assert_eq!(each(&owner.ok("team_run_status", json!({}))["members"], "state")[2..], ["closed", "retired"]);
+    assert_eq!(each(&owner.ok("team_run_status", json!({}))["members"], "state")[2..], ["closed"]);
     owner.refused("team_run_control", json!({"action": "budget", "budget_turns": 0}), "INVALID_ARGUMENT");
     host.read("team_run_control", json!({"action": "complete", "text": "One is in."})).unwrap();
     assert_eq!(owner.ok("team_run_status", json!({}))["summary"], "One is in.");

@@ -1,5 +1,6 @@
 //! The commands, a file for each noun.
 
+mod backlog;
 pub mod console;
 pub mod control;
 mod directory;
@@ -20,6 +21,7 @@ mod provider;
 mod reference;
 mod replica;
 pub mod request;
+mod roster;
 pub mod run;
 mod runner;
 mod server;

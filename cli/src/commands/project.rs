@@ -151,6 +151,15 @@ pub async fn source(context: &Context, id: &str) -> Result<Option<Source>> {
     }
 }
 
+/// The same for the current folder's, which need not have been added.
+pub async fn source_here(context: &Context) -> Result<Source> {
+    let id = context.current_project().map(|id| id.to_string()).unwrap_or_default();
+    match source(context, &id).await? {
+        Some(source) => Ok(source),
+        None => Source::read(&inspect_project(Path::new("."), None).await?).await,
+    }
+}
+
 /// Unless it has been given a base, a project follows the branch that is checked out, whenever it `is_free` of Work.
 pub async fn follow_checkout(context: &Context, id: &str, is_free: bool) -> Result<()> {
     let Some(Source { project, base: old, settings, .. }) = source(context, id).await? else { return Ok(()) };

@@ -107,6 +107,9 @@ struct Rules {
     /// Leases on one job that may expire, before the Host is alerted.
     #[arg(long, env = "HARNESS_EXPIRIES", default_value_t = Bounds::DEFAULT.expiries, value_parser = 1..1000, value_name = "N")]
     expiries: i64,
+    /// How long a helper's Node may be offline before its Work is given to others.
+    #[arg(long, env = "HARNESS_ABSENCE_SECONDS", default_value_t = Bounds::DEFAULT.absence.as_secs(), value_parser = value_parser!(u64).range(1..1 << 20), value_name = "S")]
+    absence_seconds: u64,
 }
 
 impl From<Rules> for Bounds {
@@ -123,6 +126,7 @@ impl From<Rules> for Bounds {
             park: Duration::from_secs(rules.park_seconds),
             lease: Duration::from_secs(rules.lease_seconds),
             expiries: rules.expiries,
+            absence: Duration::from_secs(rules.absence_seconds),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `harness team`: Teams and their rosters.
+//! `harness team`: Teams, and where they run.
 
 use std::path::PathBuf;
 
@@ -6,13 +6,17 @@ use clap::{Args, Subcommand};
 use harness_proto::{
     Result,
     text::{inert, some_of},
-    v1::{self, add_member_request::Member},
+    v1,
 };
 
-use super::succession::Succeed;
+use super::{roster, succession::Succeed};
 use crate::{
     context::Context,
-    input::{self, Scope, spec, words_of},
+    input::{
+        self, Scope,
+        spec::{self, Staffing},
+        words_of,
+    },
     output::{self, render},
 };
 
@@ -26,6 +30,11 @@ pub enum Command {
         /// A managed member: name:role:provider[:model][@path1,path2].
         #[arg(long, value_name = "SPEC")]
         member: Vec<String>,
+        #[command(flatten)]
+        staffing: Staffing,
+        /// Have as many agents again on this Node, which you operate and which has the project. Repeatable.
+        #[arg(long, value_name = "NODE")]
+        also_on: Vec<String>,
     },
     /// List your Teams; for an administrator, all of them.
     List {
@@ -35,36 +44,8 @@ pub enum Command {
     },
     /// Show a Team and its roster.
     Show(Named),
-    /// Add an agent or a person.
-    AddMember {
-        /// A managed member: name:role:provider[:model][@path1,path2].
-        #[arg(required_unless_present = "person")]
-        spec: Option<String>,
-        /// The agent's ceiling: read_only, workspace_write or full_access [default: the Team's].
-        #[arg(long, value_name = "LEVEL", value_parser = words_of("Permission"))]
-        permission: Option<i32>,
-        /// host_driven, or provider_driven to leave continuing to the provider's own loop.
-        #[arg(long, value_parser = words_of("Driver"), conflicts_with = "person")]
-        driver: Option<i32>,
-        /// A person, instead of an agent.
-        #[arg(long, value_name = "NAME", conflicts_with_all = ["spec", "permission"])]
-        person: Option<String>,
-        /// The person's role [default: member].
-        #[arg(long, conflicts_with = "spec")]
-        role: Option<String>,
-        #[command(flatten)]
-        scope: Scope,
-    },
-    /// Change a managed member's ceiling. It carries on in a new session, with its Work, mail and worktree.
-    UpdateMember {
-        /// The member.
-        name: String,
-        /// Its new ceiling: read_only, workspace_write or full_access. Only an owner raises one.
-        #[arg(long, value_name = "LEVEL", value_parser = words_of("Permission"))]
-        permission: i32,
-        #[command(flatten)]
-        scope: Scope,
-    },
+    #[command(flatten)]
+    Roster(roster::Command),
     /// Set the ceiling of members that are added later, and of checks on people's commits.
     Ceiling {
         /// read_only, workspace_write or full_access.
@@ -73,12 +54,6 @@ pub enum Command {
         #[command(flatten)]
         scope: Scope,
     },
-    /// Remove a member. Its unfinished Work returns to the board, and its uncommitted files are saved.
-    RemoveMember(Someone),
-    /// Make a person an owner, who can do whatever the Host can.
-    AddOwner(Someone),
-    /// Make another member the Host.
-    SetHost(Someone),
     /// Give every member, now and later, standing instructions. They replace the last; `team show` has them.
     Instruct {
         /// At most 4 KiB; empty for none.
@@ -92,6 +67,16 @@ pub enum Command {
     },
     /// Bring the project's base into the integration branch. A conflict becomes Work.
     Sync(Named),
+    /// Give the Team a helper on another Node: as many agents again, who take Work from the same board.
+    AlsoOn {
+        /// A Node that you operate, and that has the project and the providers.
+        node: String,
+        /// End that helper. Its Work goes to the others.
+        #[arg(long)]
+        undo: bool,
+        #[command(flatten)]
+        scope: Scope,
+    },
     /// Let another Node, or the runners of a ci member, take the Team's checks.
     CheckOn {
         /// A Node that you operate and that has the project, or a ci member.
@@ -149,24 +134,22 @@ pub struct Named {
     scope: Scope,
 }
 
-#[derive(Args)]
-pub struct Someone {
-    /// The member or person.
-    #[arg(required_unless_present = "member")]
-    name: Option<String>,
-    /// The same, as a flag.
-    #[arg(long, visible_alias = "person", value_name = "NAME", conflicts_with = "name")]
-    member: Option<String>,
-    #[command(flatten)]
-    scope: Scope,
-}
-
 impl Command {
     pub async fn run(self, context: &Context) -> Result<()> {
         let idempotency_key = context.key();
         let team = match self {
-            Self::Create { name, placement, member } => {
-                let request = v1::CreateTeamRequest { name, ..placement.request(context, &member)? };
+            Self::Create { name, placement, member, staffing, also_on } => {
+                let mut request =
+                    v1::CreateTeamRequest { name, also_on, ..placement.request(context, &member)? };
+                let is_wanted = staffing.agents.is_some()
+                    || !request.also_on.is_empty()
+                    || (staffing.is_given() && request.host.is_none());
+                if request.members.is_empty() && is_wanted {
+                    let node = context.read(v1::GetNodeRequest { node: request.node.clone() }).await?.node;
+                    request.members.push(spec::default(request.host.as_ref(), node.as_ref())?);
+                }
+                request.host = request.host.map(|spec| staffing.host(spec));
+                request.members = request.members.into_iter().map(|spec| staffing.member(spec)).collect();
                 let team = context.call(request).await?.team.unwrap_or_default();
                 context.out.show(&team, render::team)?;
                 warn_of_full_access(&team);
@@ -179,30 +162,7 @@ impl Command {
                 return context.out.show(&context.read_all(first).await?, |all| render::teams(&all.teams));
             }
             Self::Show(named) => context.read(v1::GetTeamRequest { scope: named.scope(context) }).await?.team,
-            Self::AddMember { spec, permission, driver, person, role, scope } => {
-                let spec = spec.as_deref().map(spec::parse).transpose()?;
-                let request = v1::AddMemberRequest {
-                    scope: scope.resolve(context),
-                    idempotency_key,
-                    member: spec.map(Member::Spec).or(person.map(Member::Person)),
-                    permission: permission.unwrap_or_default(),
-                    role: role.unwrap_or_default(),
-                    driver: driver.unwrap_or_default(),
-                };
-                context.call(request).await?.team
-            }
-            Self::UpdateMember { name, permission, scope } => {
-                let (scope, member) = (scope.resolve(context), name.clone());
-                let request = v1::UpdateMemberRequest { scope, idempotency_key, member, permission };
-                let reply = context.call(request).await?;
-                context.out.hint(match reply.changed {
-                    true => format!(
-                        "{name} carries on in a new session, which does not have the last one's transcript."
-                    ),
-                    false => format!("{name} has that ceiling already, and keeps its session."),
-                });
-                reply.team
-            }
+            Self::Roster(command) => command.run(context).await?,
             Self::Ceiling { level: permission, scope } => {
                 let request =
                     v1::SetTeamCeilingRequest { scope: scope.resolve(context), idempotency_key, permission };
@@ -210,21 +170,18 @@ impl Command {
                 note_other_ceilings(&team, permission);
                 Some(team)
             }
-            Self::RemoveMember(someone) => {
-                let (scope, member) = someone.split(context);
-                context.call(v1::RemoveMemberRequest { scope, idempotency_key, member }).await?.team
-            }
-            Self::AddOwner(someone) => {
-                let (scope, person) = someone.split(context);
-                context.call(v1::AddOwnerRequest { scope, idempotency_key, person }).await?.team
-            }
             Self::Instruct { text, file, scope } => {
                 let (scope, instructions) = (scope.resolve(context), input::text(text, file)?);
                 context.call(v1::InstructTeamRequest { scope, idempotency_key, instructions }).await?.team
             }
-            Self::SetHost(someone) => {
-                let (scope, member) = someone.split(context);
-                context.call(v1::SetHostRequest { scope, idempotency_key, member }).await?.team
+            Self::AlsoOn { node, undo: remove, scope } => {
+                let request =
+                    v1::SetHelperRequest { scope: scope.resolve(context), idempotency_key, node, remove };
+                let Some(team) = context.call(request).await?.team else {
+                    context.out.report(&serde_json::json!({}), "It takes no more of that Team's Work.");
+                    return Ok(());
+                };
+                Some(team)
             }
             Self::CheckOn { name, undo: remove, scope } => {
                 let request =
@@ -331,11 +288,5 @@ impl Named {
     fn scope(mut self, context: &Context) -> Option<v1::Scope> {
         self.scope.team = self.name.or(self.scope.team);
         self.scope.resolve(context)
-    }
-}
-
-impl Someone {
-    fn split(self, context: &Context) -> (Option<v1::Scope>, String) {
-        (self.scope.resolve(context), self.name.or(self.member).unwrap_or_default())
     }
 }

@@ -67,7 +67,7 @@ pub fn run_scope(run: &v1::Run) -> Option<v1::Scope> {
 }
 
 /// A run's limits.
-#[derive(Args)]
+#[derive(Args, Default)]
 #[group(id = "limits")]
 #[command(next_help_heading = "Budget")]
 pub struct Budget {
@@ -80,13 +80,24 @@ pub struct Budget {
     /// Stop after this many turns.
     #[arg(long, alias = "turns", value_name = "N")]
     pub budget_turns: Option<i64>,
+    /// Set a Work aside once it has cost this many dollars.
+    #[arg(long, value_name = "N")]
+    pub work_budget_usd: Option<f64>,
+    /// Set a Work aside once it has had this many turns.
+    #[arg(long, value_name = "N")]
+    pub work_budget_turns: Option<i64>,
 }
 
 impl Budget {
     /// `None` if no limit was given.
     pub fn given(&self) -> Option<v1::Budget> {
-        let budget =
-            v1::Budget { usd: self.budget_usd, tokens: self.budget_tokens, turns: self.budget_turns };
+        let budget = v1::Budget {
+            usd: self.budget_usd,
+            tokens: self.budget_tokens,
+            turns: self.budget_turns,
+            work_usd: self.work_budget_usd,
+            work_turns: self.work_budget_turns,
+        };
         (budget != v1::Budget::default()).then_some(budget)
     }
 }

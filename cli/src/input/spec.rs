@@ -1,6 +1,49 @@
 //! A member SPEC: `name:role:provider[:model][@path1,path2]`.
 
-use harness_proto::{Code, Error, Name, Result, text::clip, v1::MemberSpec};
+use clap::{Args, value_parser};
+use harness_proto::{
+    Code, Error, Name, Result, limits,
+    text::clip,
+    v1::{self, MemberSpec},
+};
+
+/// What a command adds to each of its SPECs.
+#[derive(Args, Clone, Default)]
+pub struct Staffing {
+    /// Make a pool of N of each member, or of the default one: dev-1, dev-2 and so on.
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=limits::TEAM_MEMBERS as i64))]
+    pub agents: Option<u32>,
+    /// What to carry on with at a quota or an outage. Repeat it for the next.
+    #[arg(long, value_name = "PROVIDER[:MODEL]")]
+    pub fallback: Vec<String>,
+}
+
+impl Staffing {
+    pub fn is_given(&self) -> bool {
+        self.agents.is_some() || !self.fallback.is_empty()
+    }
+
+    pub fn member(&self, spec: MemberSpec) -> MemberSpec {
+        MemberSpec { pool_size: self.agents.unwrap_or_default(), ..self.host(spec) }
+    }
+
+    /// There is only ever one.
+    pub fn host(&self, spec: MemberSpec) -> MemberSpec {
+        MemberSpec { fallbacks: self.fallback.clone(), ..spec }
+    }
+}
+
+/// The member that a Team gets if none is named: on its Host's provider, or else on the first that its Node offers.
+pub fn default(host: Option<&MemberSpec>, node: Option<&v1::Node>) -> Result<MemberSpec> {
+    let offered = node.and_then(|node| node.providers.first()).map(|provider| &provider.name);
+    let provider = host.map(|host| &host.provider).or(offered).cloned().ok_or_else(|| {
+        Code::NotFound.because(
+            "there is no provider to run an agent with",
+            "Install Claude Code, Codex, Kimi, Gemini CLI or OpenCode, or add one with `harness provider add`; then name it with --member.",
+        )
+    })?;
+    Ok(MemberSpec { name: "dev".into(), role: "developer".into(), provider, ..MemberSpec::default() })
+}
 
 pub fn parse_all(specs: &[String]) -> Result<Vec<MemberSpec>> {
     specs.iter().map(|spec| parse(spec)).collect()
@@ -32,7 +75,7 @@ pub fn parse(spec: &str) -> Result<MemberSpec> {
     if owned_paths.iter().any(String::is_empty) {
         return Err(malformed("has an empty path"));
     }
-    Ok(MemberSpec { name, role, provider, model, owned_paths })
+    Ok(MemberSpec { name, role, provider, model, owned_paths, ..MemberSpec::default() })
 }
 
 #[cfg(test)]

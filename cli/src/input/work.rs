@@ -114,6 +114,7 @@ impl WorkInput {
             gates: self.gates,
             checks: self.checks,
             accept_when_green: self.accept_when_green.unwrap_or_default(),
+            ..Default::default()
         }
     }
 

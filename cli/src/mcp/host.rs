@@ -62,7 +62,10 @@ impl Tool for RunCreate {
         let Self { objective, members, budget_usd, budget_tokens, budget_turns, no_budget, .. } = self;
         let placement =
             Placement { node: self.node, project: self.project, permission, ..Placement::default() };
-        let budget = NextBudget { limits: Budget { budget_usd, budget_tokens, budget_turns }, no_budget };
+        let budget = NextBudget {
+            limits: Budget { budget_usd, budget_tokens, budget_turns, ..Budget::default() },
+            no_budget,
+        };
         let run = run::open(&call.context, call.named_team, placement, objective, &members, budget).await?;
         json::to_json(&run)
     }
@@ -151,7 +154,7 @@ impl Tool for RunControl {
             }
             "cancel" => call.send(v1::CancelRunRequest { scope, idempotency_key, reason: text }).await?.run,
             "budget" => {
-                let budget = Budget { budget_usd, budget_tokens, budget_turns }.given();
+                let budget = Budget { budget_usd, budget_tokens, budget_turns, ..Budget::default() }.given();
                 call.send(v1::SetBudgetRequest { scope, idempotency_key, budget, clear: false }).await?.run
             }
             of_a_member => {

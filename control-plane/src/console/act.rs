@@ -121,6 +121,7 @@ async fn carry_out(form: &PageRequest) -> Result<String> {
                 usd: number(form, "usd")?,
                 tokens: number(form, "tokens")?,
                 turns: number(form, "turns")?,
+                ..Default::default()
             });
             call!(SetBudgetRequest { scope, idempotency_key, budget, clear: false });
             "The budget is set."

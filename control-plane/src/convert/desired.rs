@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use harness_proto::{
     Gate,
-    ids::{Handle, LinkId},
+    ids::{Handle, LinkId, NodeId},
     text::{clip, one_line},
     v1,
 };
@@ -25,7 +25,7 @@ use crate::{
         team::{Driver, Team},
         turn::{Cause, Situation},
         work::{
-            Work,
+            Source, Work,
             job::{self, Job, Task},
         },
     },
@@ -39,13 +39,29 @@ const DESCRIPTION_BYTES: usize = 60_000;
 pub struct Desired {
     /// The stream that was the Node's when this was worked out. No other may be given it.
     pub link: Option<LinkId>,
-    pub sessions: Vec<v1::DesiredSession>,
+    pub part: Part,
     pub repository: Option<v1::DesiredRepository>,
-    pub queries: Vec<v1::Errand>,
-    /// For another Node than the Team's, which is told nothing else.
+    /// For another Node than the Team's.
     pub checking: Option<v1::DesiredChecking>,
+    /// What the streams of the Team's other Nodes go by. Each is woken when its own changes.
+    pub others: BTreeMap<NodeId, Other>,
     /// Set when a turn or the queue is waiting only for time to pass.
     pub ask_again_in: Option<Duration>,
+}
+
+/// What one Node is told of a Team, be it the Team's own or a helper's.
+#[derive(Default, PartialEq)]
+pub struct Part {
+    pub sessions: Vec<v1::DesiredSession>,
+    pub queries: Vec<v1::Errand>,
+}
+
+#[derive(PartialEq)]
+pub enum Other {
+    /// A helper's Node needs to hear of its part.
+    Helper(Part),
+    /// The Team's own starts the turns, and needs to hear whether this helper's Node can take them.
+    Home { is_draining: bool },
 }
 
 /// `works` are those with jobs.
@@ -125,8 +141,10 @@ fn inspect_task(team: &Team, work: &Work, gates: Vec<Gate>, revision: Option<&st
     })
 }
 
-fn candidate(team: &Team, work: &Work, revision: String) -> v1::Candidate {
+pub fn candidate(team: &Team, work: &Work, revision: String) -> v1::Candidate {
     v1::Candidate {
+        is_elsewhere: team.branch_node(work, team.node) != team.node,
+        closes: work.source.as_ref().and_then(Source::issue),
         work_id: work.id.to_string(),
         handle: work.handle.to_string(),
         title: one_line(&work.terms.title),
@@ -144,12 +162,28 @@ fn job_for(team: &Team, work: &Work, id: String, revision: String, task: v1::job
 }
 
 fn allowance(situation: &Situation) -> Option<v1::Allowance> {
-    let (budget, used) = (situation.budget, situation.used());
+    let (budget, used) = (situation.within_reach(), situation.used());
     // Without a limit the sums are left out, because every change to them would send the session again.
     budget.tokens.or(budget.microdollars).map(|_| v1::Allowance {
         tokens: budget.tokens,
         microdollars: budget.microdollars,
         spent: Some(v1::Spend { tokens: used.tokens, microdollars: used.microdollars }),
+    })
+}
+
+/// The turn's share of the run's budget, or what its Work has left if that is less.
+fn share(situation: &Situation, turn: &Turn) -> Option<v1::Allowance> {
+    let own = situation
+        .members
+        .get(&turn.member)
+        .and_then(|it| it.works.iter().find(|own| Some(own.work.id) == turn.charged));
+    let before = own.map_or(0, |own| own.usage.microdollars - turn.spent.microdollars);
+    let of_work = turn.charged.and(situation.budget.work_microdollars).map(|limit| limit - before);
+    let microdollars = turn.share.microdollars.into_iter().chain(of_work).min();
+    turn.share.tokens.or(microdollars).map(|_| v1::Allowance {
+        tokens: turn.share.tokens,
+        microdollars,
+        spent: None,
     })
 }
 
@@ -180,7 +214,8 @@ pub fn session(
     turns: &[Turn],
     controls: &[Control],
 ) -> v1::DesiredSession {
-    let member = team.member(session.member);
+    let (member, helper) = (team.member(session.member), team.helper(session.fixed.helper));
+    let (in_use, node) = (session.fixed.on(session.fallback), helper.map(|helper| helper.node));
     let controls = controls.iter().filter(|own| {
         own.member == session.member && own.state == State::Pending && own.kind != Kind::Interrupt
     });
@@ -194,6 +229,8 @@ pub fn session(
             version: work.version.0,
             branch: team.branch(work.id, work.handle),
             title: one_line(&turn.title),
+            is_begun: turn.is_begun,
+            is_elsewhere: turn.is_begun && turn.helper_node != node,
             paths: match member.filter(|_| turn.paths.is_empty()) {
                 Some(member) => paths::strings(&member.owned_paths),
                 None => turn.paths.clone(),
@@ -205,6 +242,7 @@ pub fn session(
         delivery_ids: turn.deliveries.iter().map(ToString::to_string).collect(),
         trace: turn.trace.clone(),
         allowance: situation.filter(|_| team.open_run() == Some(turn.run)).and_then(allowance),
+        share: situation.filter(|_| team.open_run() == Some(turn.run)).and_then(|it| share(it, turn)),
         goal: situation.and_then(|situation| goal(situation, &session, turn)),
         stall_seconds: team.bounds.turn_stall.as_secs().try_into().unwrap_or(u32::MAX),
     });
@@ -213,10 +251,14 @@ pub fn session(
         team_id: team.id.to_string(),
         team: team.name.to_string(),
         member: session.member_name.to_string(),
-        provider: session.fixed.provider.to_string(),
-        model: session.fixed.model,
+        provider: in_use.provider.to_string(),
+        model: in_use.model,
+        is_helping: helper.is_some(),
         permission: v1::Permission::from(session.fixed.permission).into(),
-        project_id: team.project.as_ref().map(|project| project.id.to_string()),
+        project_id: helper
+            .map(|it| it.project)
+            .or(team.project.as_ref().map(|it| it.id))
+            .map(|id| id.to_string()),
         generation: session.generation.0,
         native_session_id: session.native_session_id,
         native_session_confirmed: session.native_confirmed,

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
-use harness_proto::{Code, Error, Gate, Name, Result, limits, text::clip, v1};
+use harness_proto::{Code, Error, Gate, Name, Result, identity::sha256, limits, text::clip, v1};
 use prost::Message;
 use prost_types::Timestamp;
 use tokio::time::Instant;
 
 use crate::domain::{
     budget::{Budget, MICRODOLLARS},
-    control, delivery, insight,
+    ceiling::Update,
+    control, delivery,
+    fallback::Fallback,
+    insight,
     message::{self, Content, Urgency},
     node::{self, Landing, Offer, Project, Provider},
     paths::OwnedPath,
@@ -18,10 +21,11 @@ use crate::domain::{
     run,
     team::{self, Driver},
     work::{
-        self, Submission, Terms, assessment,
+        self, Source, Submission, Terms, assessment,
         candidate::{Finding, Proposal},
         draft::{Draft, locate},
         edit::Edit,
+        import,
     },
 };
 
@@ -59,6 +63,7 @@ wire_enums! {
     work::Priority = Priority { Low, Normal, High, Urgent } by priority;
     work::ClaimMode = ClaimMode { TeamClaim, HostAssign, Proposal } by claim_mode;
     work::Status = WorkStatus { Open, InProgress, Blocked, Review, Done, Cancelled } by status;
+    import::Outcome = ImportOutcome { Created, Updated, Unchanged, Skipped };
     assessment::Stage = Stage { Inspecting, Judging, Landing };
     assessment::GateStatus = GateStatus { Pending, Passed, Failed, Waived, Error } by gate_status;
     message::Kind = MessageKind {
@@ -106,11 +111,18 @@ pub fn deadline(wait_ms: u32) -> Instant {
 }
 
 pub fn budget(budget: Option<v1::Budget>) -> Result<Budget> {
-    let v1::Budget { usd, tokens, turns } = budget.unwrap_or_default();
-    let microdollars = usd.map(|usd| if usd.is_finite() { (usd * MICRODOLLARS).round() as i64 } else { 0 });
-    let given = [("dollars", microdollars), ("tokens", tokens), ("turns", turns)];
+    let v1::Budget { usd, tokens, turns, work_usd, work_turns } = budget.unwrap_or_default();
+    let [microdollars, work_microdollars] = [usd, work_usd]
+        .map(|usd| usd.map(|usd| if usd.is_finite() { (usd * MICRODOLLARS).round() as i64 } else { 0 }));
+    let given = [
+        ("dollars", microdollars),
+        ("tokens", tokens),
+        ("turns", turns),
+        ("dollars for each Work", work_microdollars),
+        ("turns for each Work", work_turns),
+    ];
     match given.iter().find(|(_, limit)| limit.is_some_and(|limit| limit <= 0)) {
-        None => Ok(Budget { turns, tokens, microdollars }),
+        None => Ok(Budget { turns, tokens, microdollars, work_turns, work_microdollars }),
         Some((unit, _)) => Err(Code::InvalidArgument.because(
             format!("the budget in {unit} is not a number above zero"),
             "Give one that is, or leave it out for no limit. `harness team-run pause` stops all spending.",
@@ -149,15 +161,41 @@ pub fn specs(specs: Vec<v1::MemberSpec>) -> Result<Vec<Spec>> {
 }
 
 pub fn spec(spec: v1::MemberSpec) -> Result<Spec> {
-    let model = spec.model.and_then(non_empty);
     Ok(Spec {
         name: Name::parse("member name", &spec.name)?,
         role: Name::parse("role", &spec.role)?,
         provider: Name::parse("provider name", &spec.provider)?,
-        model: model.map(|model| limits::sized("the model", model, 256)).transpose()?,
+        model: model(spec.model.unwrap_or_default())?,
+        fallbacks: fallbacks(spec.fallbacks)?,
+        pool_size: (spec.pool_size > 0).then(|| pool_size(spec.pool_size)).transpose()?,
         driver: Driver::HostDriven,
         owned_paths: OwnedPath::parse_new(spec.owned_paths)?,
     })
+}
+
+pub fn pool_size(size: u32) -> Result<usize> {
+    limits::at_most("the pool", size as usize, limits::TEAM_MEMBERS, "members").map(|()| size as usize)
+}
+
+fn model(name: String) -> Result<Option<String>> {
+    limits::sized("the model", name, limits::MODEL_BYTES).map(non_empty)
+}
+
+fn fallbacks(texts: Vec<String>) -> Result<Vec<Fallback>> {
+    limits::at_most("the member", texts.len(), limits::FALLBACKS, "fallbacks")?;
+    texts.iter().map(|text| text.parse()).collect()
+}
+
+pub fn member_update(request: v1::UpdateMemberRequest) -> Result<Update> {
+    let update = Update {
+        permission: permission(request.permission)?,
+        provider: request.provider.map(|name| Name::parse("provider name", &name)).transpose()?,
+        model: request.model.map(model).transpose()?,
+        fallbacks: request.fallbacks.map(|list| fallbacks(list.values)).transpose()?,
+    };
+    Some(update)
+        .filter(|it| *it != Update::default())
+        .ok_or_else(|| missing("permission, provider, model or fallbacks"))
 }
 
 pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
@@ -194,12 +232,9 @@ pub fn offer(offer: Option<v1::Offer>) -> Result<Offer> {
 pub fn plan(works: Vec<v1::WorkDraft>) -> Result<Vec<Draft>> {
     let size = works.len();
     limits::at_most("the plan", size, limits::IMPORT_WORKS, "Works")?;
-    limits::at_most("the plan", works.iter().map(Message::encoded_len).sum(), limits::IMPORT_BYTES, "bytes")?;
-    if size == 0 {
-        return Err(
-            Code::InvalidArgument.because("the plan has no Work", "Start each Work with a [[work]] line.")
-        );
-    }
+    // Sources are not the user's own text.
+    let bytes = works.iter().map(|work| work.encoded_len() - work.source.len() - work.source_version.len());
+    limits::at_most("the plan", bytes.sum(), limits::IMPORT_BYTES, "bytes")?;
     let numbered = works.into_iter().enumerate().map(|(index, work)| {
         let key = work.key.clone();
         draft(work).map_err(|error| locate(error, index, &key, size))
@@ -209,7 +244,10 @@ pub fn plan(works: Vec<v1::WorkDraft>) -> Result<Vec<Draft>> {
 
 pub fn draft(draft: v1::WorkDraft) -> Result<Draft> {
     limits::at_most("the Work", draft.depends_on.len(), limits::DEPENDENCIES, "dependencies")?;
+    let source = non_empty(limits::sized("the source", draft.source, 2 * limits::ENTRY_BYTES)?);
     Ok(Draft {
+        source: source.map(|name| Source { name, digest: sha256(draft.source_version.as_bytes()).into() }),
+        again: draft.again,
         key: limits::sized("the key", draft.key, 256)?,
         terms: Terms {
             context: limits::text("the context", draft.context)?,

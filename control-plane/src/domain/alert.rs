@@ -43,6 +43,8 @@ words! {
         BoardFinished,
         MailLoop,
         BudgetWarning,
+        /// A Work has used what any one may.
+        WorkBudget,
         Paused,
     }
 }
@@ -58,6 +60,8 @@ impl Kind {
         Self::Blocked,
         Self::DependencyCancelled,
     ];
+    /// Those whose topic is a member.
+    pub const OF_MEMBERS: [Self; 3] = [Self::Failure, Self::TurnStalled, Self::RecoveryRequired];
     /// Those that [`of_work`] gives.
     pub const OF_WORK: [Self; 5] =
         [Self::Review, Self::ReviewRequested, Self::GateTrouble, Self::Merge, Self::Blocked];

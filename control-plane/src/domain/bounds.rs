@@ -30,6 +30,9 @@ pub struct Bounds {
     pub lease: Duration,
     /// Leases on one job that may expire, before the Host is alerted instead.
     pub expiries: i64,
+    /// How long a helper's Node may be offline before its Work is taken back. Shorter hands that on sooner, and has more
+    /// Work done twice.
+    pub absence: Duration,
 }
 
 impl Bounds {
@@ -45,6 +48,7 @@ impl Bounds {
         park: Duration::from_mins(1),
         lease: Duration::from_mins(1),
         expiries: 3,
+        absence: Duration::from_mins(5),
     };
 
     pub fn reminder_for(self, urgency: Urgency) -> Duration {
@@ -56,7 +60,13 @@ impl Bounds {
     }
 
     /// Nothing that an event sets going can be due sooner than this.
-    pub fn shortest_wait(self) -> Duration {
-        self.stall.min(self.reminder_for(Urgency::High))
+    pub fn shortest_wait(self, has_helpers: bool) -> Duration {
+        let for_helpers = if has_helpers { self.helper_interval() } else { Duration::MAX };
+        self.stall.min(self.reminder_for(Urgency::High)).min(for_helpers)
+    }
+
+    /// A Node that goes offline leaves no event, so helpers are looked at this often.
+    pub fn helper_interval(self) -> Duration {
+        self.absence / 5
     }
 }

@@ -32,6 +32,9 @@ pub struct Budget {
     pub turns: Option<i64>,
     pub tokens: Option<i64>,
     pub microdollars: Option<i64>,
+    /// For any one Work.
+    pub work_turns: Option<i64>,
+    pub work_microdollars: Option<i64>,
 }
 
 /// One limit, and how much of it is used.
@@ -50,6 +53,16 @@ enum Unit {
 }
 
 impl Budget {
+    /// What any one Work may use.
+    pub fn of_work(self) -> Self {
+        Self { turns: self.work_turns, microdollars: self.work_microdollars, ..Self::default() }
+    }
+
+    /// Whether there is a limit that a turn can reach while it runs.
+    pub fn limits_spending(self) -> bool {
+        self.tokens.or(self.microdollars).or(self.work_microdollars).is_some()
+    }
+
     /// A limit that leaves no room for another turn.
     pub fn reached(self, used: Usage) -> Option<Gauge> {
         self.gauges(used).find(|gauge| gauge.used >= gauge.limit)
@@ -72,6 +85,7 @@ impl Budget {
             turns: less(self.turns, used.turns),
             tokens: less(self.tokens, used.tokens),
             microdollars: less(self.microdollars, used.microdollars),
+            ..self
         }
     }
 
@@ -96,6 +110,8 @@ impl Budget {
             turns: choose(self.turns, other.turns),
             tokens: choose(self.tokens, other.tokens),
             microdollars: choose(self.microdollars, other.microdollars),
+            work_turns: choose(self.work_turns, other.work_turns),
+            work_microdollars: choose(self.work_microdollars, other.work_microdollars),
         }
     }
 
@@ -127,7 +143,9 @@ impl fmt::Display for Gauge {
 
 impl fmt::Display for Budget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let limits = self.limits().into_iter().filter_map(|(unit, limit)| Some(unit.of(limit?)));
-        harness_proto::text::some_of(limits, 3).fmt(f)
+        let words =
+            |budget: Self| budget.limits().into_iter().filter_map(|(unit, limit)| Some(unit.of(limit?)));
+        let of_work = words(self.of_work()).map(|limit| format!("{limit} for each Work"));
+        harness_proto::text::some_of(words(*self).chain(of_work), 5).fmt(f)
     }
 }

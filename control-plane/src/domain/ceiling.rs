@@ -1,10 +1,12 @@
-//! Who may change the ceiling of a member or of a Team, and to what.
+//! Who may change what a member runs on and under, or the ceiling of a Team, and to what.
 
-use harness_proto::{Code, Result};
+use harness_proto::{Code, Name, Result};
 
 use super::{
+    fallback::Fallback,
     node::Node,
-    team::{Member, Party, Permission, Team},
+    roster,
+    team::{Member, Permission, Session, Team},
 };
 
 /// Who asks for a change.
@@ -15,33 +17,44 @@ pub struct Asker<'a> {
     pub in_person: bool,
 }
 
-/// Gives a managed member the ceiling `to`. Returns the member as it was, or `None` if that changes nothing.
-pub fn set_for_member(
-    team: &mut Team,
+/// What to change of a managed member. What is `None` stays.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Update {
+    pub permission: Option<Permission>,
+    pub provider: Option<Name>,
+    pub model: Option<Option<String>>,
+    pub fallbacks: Option<Vec<Fallback>>,
+}
+
+/// The session that `member` has, and what `update` makes of it. `node` is where it runs.
+pub fn updated(
+    team: &Team,
     asker: Asker,
-    named: &str,
-    to: Permission,
+    member: &Member,
+    update: Update,
     node: &Node,
-) -> Result<Option<Member>> {
-    team.require_host(asker.member, "change a member's ceiling")?;
-    let before = team.named(named)?.clone();
-    let session = before.session().ok_or_else(|| {
+) -> Result<(Session, Session)> {
+    team.require_host(asker.member, "change a member")?;
+    let old = member.session().cloned().ok_or_else(|| {
         Code::CapabilityUnsupported.because(
-            format!("{} is not a managed agent, so Harness holds it to no ceiling", before.name),
+            format!(
+                "{} is not a managed agent, so Harness chooses no provider or ceiling for it",
+                member.name
+            ),
             "Name a member that has a provider in `harness team show`.",
         )
     })?;
-    if to == session.permission {
-        return Ok(None);
+    let permission = update.permission.unwrap_or(old.permission);
+    if permission != old.permission {
+        check_direction(team, asker, old.permission, permission)?;
     }
-    check_direction(team, asker, session.permission, to)?;
-    node.provider(&session.provider, to)?;
-    if let Some(Member { party: Party::Managed(session), .. }) =
-        team.members.iter_mut().find(|member| member.id == before.id)
-    {
-        session.permission = to;
-    }
-    Ok(Some(before))
+    let provider = update.provider.unwrap_or(old.provider.clone());
+    // One provider's model means nothing to another.
+    let model = update.model.unwrap_or(old.model.clone().filter(|_| provider.matches(&old.provider)));
+    let fallbacks = update.fallbacks.unwrap_or(old.fallbacks.clone());
+    let new = Session { permission, provider, model, fallbacks, ..old.clone() };
+    let new = if new == old { new } else { roster::runnable(new, node)? };
+    Ok((old, new))
 }
 
 /// Sets what the Team's new members get. Returns what that was, or `None` if nothing changes.

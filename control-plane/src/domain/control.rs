@@ -63,6 +63,8 @@ pub struct Target<'a> {
     pub unfinished: &'a [Work],
     pub needs_recovery: bool,
     pub node: &'a Node,
+    /// The place of the fallback that it is on, or 0.
+    pub fallback: i64,
 }
 
 pub fn request(team: &Team, actor: &Member, kind: Kind, body: &str, target: &Target) -> Result<Control> {
@@ -80,7 +82,11 @@ pub fn request(team: &Team, actor: &Member, kind: Kind, body: &str, target: &Tar
         Kind::Steer | Kind::Interrupt => {
             if kind == Kind::Steer {
                 let instead = "Send mail, and interrupt it if that cannot wait.";
-                target.node.require_capability(&session.provider, Capability::Steer, instead)?;
+                target.node.require_capability(
+                    &session.on(target.fallback).provider,
+                    Capability::Steer,
+                    instead,
+                )?;
             }
             if target.turn.is_none() {
                 let next_step = format!("Mail wakes it: `harness team-run send --to {name}`.");
@@ -97,7 +103,11 @@ pub fn request(team: &Team, actor: &Member, kind: Kind, body: &str, target: &Tar
         Kind::Reopen if !member.closed => refuse(format!("{name} is not closed"), "Leave it as it is."),
         Kind::Reopen if target.needs_recovery => Err(Code::RecoveryRequired.because(
             format!("a crash has left {name}'s last prompt in doubt"),
-            format!("An operator of Node {} settles it with {}.", team.node_name, how_to_resolve(session.id)),
+            format!(
+                "An operator of Node {} settles it with {}.",
+                team.node_name_of(member),
+                how_to_resolve(session.id)
+            ),
         )),
         Kind::Retire if !target.unfinished.is_empty() => refuse(
             format!("{name} still owns {}", some_of(target.unfinished.iter().map(|work| work.handle), 10)),

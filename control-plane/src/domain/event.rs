@@ -21,6 +21,13 @@ words! {
         MemberRemoved,
         MemberClosed,
         MemberReopened,
+        MemberFellBack,
+        MemberWentBack,
+        PoolScaled,
+        HelperAdded,
+        HelperRemoved,
+        HelperOffline,
+        HelperOnline,
         OwnerAdded,
         HostChanged,
         TicketCreated,
@@ -45,6 +52,7 @@ words! {
         WorkAccepted,
         WorkLanded,
         WorkReleased,
+        WorkTakenBack,
         WorkRebound,
         WorkCancelled,
         WorkUpdated,
@@ -126,6 +134,10 @@ impl EventKind {
                 | Self::MemberRemoved
                 | Self::MemberClosed
                 | Self::MemberReopened
+                | Self::PoolScaled
+                | Self::HelperAdded
+                | Self::HelperRemoved
+                | Self::TeamArchived
                 | Self::OwnerAdded
                 | Self::TeamInstructed
                 | Self::RunCreated

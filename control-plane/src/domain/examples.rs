@@ -23,6 +23,8 @@ pub fn agent(called: &str, role: &str) -> Member {
         id: SessionId::generate(),
         provider: name("sh"),
         model: None,
+        fallbacks: vec![],
+        helper: None,
         driver: Driver::HostDriven,
         permission: Permission::FullAccess,
     };

@@ -10,6 +10,8 @@ pub mod delivery;
 pub mod event;
 #[cfg(test)]
 mod examples;
+pub mod fallback;
+pub mod helper;
 pub mod insight;
 pub mod integration;
 pub mod lease;
@@ -17,6 +19,7 @@ pub mod loop_counters;
 pub mod message;
 pub mod node;
 pub mod paths;
+pub mod pool;
 pub mod prompt;
 pub mod queue;
 pub mod request;

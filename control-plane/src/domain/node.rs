@@ -51,6 +51,11 @@ impl Provider {
     pub fn can(&self, capability: Capability) -> bool {
         self.capabilities.contains(&capability)
     }
+
+    /// Whether what a turn costs will be known.
+    pub fn has_price(&self, model: Option<&str>) -> bool {
+        self.can(Capability::Cost) || self.priced_models.iter().any(|priced| Some(&**priced) == model)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -117,10 +122,14 @@ impl Node {
         })
     }
 
+    pub fn offered(&self, provider: &Name) -> Option<&Provider> {
+        self.offer.providers.iter().find(|known| known.name.matches(provider))
+    }
+
     /// The provider with this name, if the Node can hold it to `ceiling`.
     pub fn provider(&self, name: &Name, ceiling: Permission) -> Result<&Provider> {
         let providers = &self.offer.providers;
-        let provider = providers.iter().find(|provider| provider.name.matches(name)).ok_or_else(|| {
+        let provider = self.offered(name).ok_or_else(|| {
             let offered = some_of(providers.iter().map(|provider| &provider.name), 20);
             Code::NotFound.because(
                 format!("Node {} has no provider \"{name}\" (it offers: {offered})", self.name),
@@ -140,7 +149,7 @@ impl Node {
     }
 
     pub fn require_capability(&self, provider: &Name, capability: Capability, instead: &str) -> Result<()> {
-        if self.offer.providers.iter().any(|known| known.name.matches(provider) && known.can(capability)) {
+        if self.offered(provider).is_some_and(|known| known.can(capability)) {
             return Ok(());
         }
         Err(Code::CapabilityUnsupported

@@ -164,6 +164,12 @@ pub fn goal(work: Handle) -> String {
 
 /// Why the turn is given, where nothing else in the prompt says so.
 fn occasion(Material { plan, history, .. }: &Material) -> Option<String> {
+    if let Some(provider) = &history.left_provider {
+        return Some(format!(
+            "You carry on for an earlier session, on {provider}, whose transcript you do not have. What it did is in your \
+             folder. Look there, and at `harness member inbox --all`, before you repeat anything.\n"
+        ));
+    }
     let text = match (history.last_outcome, plan.cause) {
         (_, Cause::Cleared) if plan.brings_back => {
             "This Work was set aside, and no longer waits. Carry on with it."
@@ -303,6 +309,7 @@ mod tests {
             cause: Cause::Offer,
             work: Some((&work).into()),
             offered: true,
+            gives: false,
             sets_aside: None,
             brings_back: false,
             unanswered: false,
@@ -356,6 +363,7 @@ mod tests {
             unanswered: false,
             deliveries: vec![],
             has_more: false,
+            gives: false,
             sets_aside: None,
             brings_back: false,
             owed: vec![],

@@ -2,11 +2,12 @@
 
 use harness_proto::{
     Code, Name, Result,
-    ids::{MemberRunId, MembershipId, PersonId, SessionId},
+    ids::{MemberRunId, MembershipId, PersonId, SessionId, TeamId},
     limits,
 };
 
 use super::{
+    fallback::Fallback,
     node::{Capability, Node},
     paths::OwnedPath,
     team::{Driver, HOST, InTurn, Member, Party, Permission, Session, Team},
@@ -24,36 +25,76 @@ pub struct Spec {
     pub role: Name,
     pub provider: Name,
     pub model: Option<String>,
+    pub fallbacks: Vec<Fallback>,
     pub driver: Driver,
     pub owned_paths: Vec<OwnedPath>,
+    /// Makes it a pool.
+    pub pool_size: Option<usize>,
+}
+
+impl Spec {
+    /// What would make another like `member`, and its ceiling. `None` unless it is managed.
+    pub fn like(member: &Member) -> Option<(Self, Permission)> {
+        let Member { name, role, owned_paths, .. } = member.clone();
+        let Session { provider, model, fallbacks, driver, permission, .. } = member.session()?.clone();
+        Some((
+            Self { name, role, provider, model, fallbacks, driver, owned_paths, pool_size: None },
+            permission,
+        ))
+    }
 }
 
 pub fn person(id: PersonId, name: Name, role: Name, is_owner: bool) -> Member {
     newcomer(name, role, Party::Person { id, is_owner }, Vec::new())
 }
 
-/// The agent that `spec` describes, if `sponsor` may create it and `node` can run it.
-pub fn agent(spec: Spec, ceiling: Permission, sponsor: &Member, node: &Node) -> Result<Member> {
+/// The agent that `spec` describes, if `sponsor` may create it and `node` can run it. That is `helper`'s Node, or else
+/// the Team's.
+pub fn agent(
+    spec: Spec,
+    ceiling: Permission,
+    sponsor: &Member,
+    node: &Node,
+    helper: Option<TeamId>,
+) -> Result<Member> {
     if sponsor.session().is_some_and(|own| ceiling > own.permission) {
         return Err(Code::NotAuthorized.because(
             format!("an agent cannot add a member with more permission ({ceiling}) than its own"),
             "Ask an owner of the Team.",
         ));
     }
-    let provider = node.provider(&spec.provider, ceiling)?.name.clone();
-    match spec.driver {
-        Driver::HostDriven => {}
-        Driver::ProviderDriven => {
-            node.require_capability(&provider, Capability::Goals, "Leave out --driver.")?
-        }
-        Driver::UserDriven => {
-            return Err(Code::InvalidArgument
-                .because("a managed member cannot be user_driven", "Use host_driven or provider_driven."));
+    let Spec { name, role, provider, model, fallbacks, driver, owned_paths, .. } = spec;
+    let session = Session {
+        id: SessionId::generate(),
+        provider,
+        model,
+        fallbacks,
+        driver,
+        permission: ceiling,
+        helper,
+    };
+    Ok(newcomer(name, role, Party::Managed(runnable(session, node)?), owned_paths))
+}
+
+/// Refuses unless `node` can run it on its provider and on each fallback. They come back as the Node spells them.
+pub fn runnable(mut session: Session, node: &Node) -> Result<Session> {
+    let fallbacks = session.fallbacks.iter_mut().map(|fallback| &mut fallback.provider);
+    for provider in [&mut session.provider].into_iter().chain(fallbacks) {
+        *provider = node.provider(provider, session.permission)?.name.clone();
+        match session.driver {
+            Driver::HostDriven => {}
+            Driver::ProviderDriven => {
+                node.require_capability(provider, Capability::Goals, "Leave out --driver.")?
+            }
+            Driver::UserDriven => {
+                return Err(Code::InvalidArgument.because(
+                    "a managed member cannot be user_driven",
+                    "Use host_driven or provider_driven.",
+                ));
+            }
         }
     }
-    let Spec { name, role, model, driver, owned_paths, .. } = spec;
-    let session = Session { id: SessionId::generate(), provider, model, driver, permission: ceiling };
-    Ok(newcomer(name, role, Party::Managed(session), owned_paths))
+    Ok(session)
 }
 
 pub(super) fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<OwnedPath>) -> Member {
@@ -63,6 +104,8 @@ pub(super) fn newcomer(name: Name, role: Name, party: Party, owned_paths: Vec<Ow
         role,
         party,
         owned_paths,
+        pool: None,
+        leaving: false,
         member_run: None,
         closed: false,
         revoked: false,
@@ -96,6 +139,15 @@ pub fn admit(team: &mut Team, mut member: Member) -> Result<Member> {
             return Err(Code::AlreadyExists.because(
                 format!("Team {} already has a member named {}", team.name, other.name),
                 "Choose another name; letter case does not tell names apart.",
+            ));
+        }
+        if member.pool.is_some() && member.pool == other.pool {
+            continue;
+        }
+        if other.pool.as_ref().is_some_and(|pool| pool.matches(name)) {
+            return Err(Code::AlreadyExists.because(
+                format!("Team {} already has a pool named {name}", team.name),
+                format!("Choose another name, or change its size with `harness team scale {name} N`."),
             ));
         }
         for theirs in &other.owned_paths {
@@ -143,6 +195,12 @@ pub fn set_host(team: &mut Team, actor: &Member, successor: &str) -> Result<()> 
             "Choose a person or an agent.",
         ));
     }
+    if successor.helper().is_some() || successor.leaving {
+        return Err(Code::InvalidArgument.because(
+            format!("{} is a helper's agent, or is leaving, and cannot host", successor.name),
+            "Choose a person, or an agent that stays on the Team's own Node.",
+        ));
+    }
     if successor.closed && team.run_is_open {
         return Err(
             Code::InvalidTransition.because(format!("{} is closed", successor.name), "Reopen it first.")
@@ -174,7 +232,7 @@ pub fn archive(team: &mut Team, actor: &Member) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::examples::{self, name};
+    use crate::domain::examples;
 
     #[test]
     fn a_full_team_takes_nobody_else() {
@@ -191,15 +249,8 @@ mod tests {
         let mut sponsor = examples::agent("lead", "lead");
         let Party::Managed(session) = &mut sponsor.party else { panic!() };
         session.permission = Permission::WorkspaceWrite;
-        let spec = Spec {
-            name: name("x"),
-            role: name("dev"),
-            provider: name("sh"),
-            model: None,
-            driver: Driver::HostDriven,
-            owned_paths: vec![],
-        };
-        let refusal = agent(spec, Permission::FullAccess, &sponsor, &examples::node()).unwrap_err();
+        let (spec, ceiling) = Spec::like(&examples::agent("x", "dev")).unwrap();
+        let refusal = agent(spec, ceiling, &sponsor, &examples::node(), None).unwrap_err();
         assert_eq!(refusal.code, Code::NotAuthorized);
     }
 }

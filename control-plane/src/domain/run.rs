@@ -157,7 +157,9 @@ pub fn complete(
     team.require_host(actor, "complete a run")?;
     let id = team.require_open(meant)?;
     let in_turns = situation.members.iter().filter(|(_, state)| {
-        state.turn.is_some_and(|turn| !turn.asking && (turn.offered.is_some() || !state.works.is_empty()))
+        state
+            .live_turn()
+            .is_some_and(|turn| !turn.asking && (turn.offered.is_some() || !state.works.is_empty()))
     });
     let due = turn::decide(team, situation, situation.node_online)
         .turns

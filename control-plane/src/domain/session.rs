@@ -43,7 +43,7 @@ pub fn recovery_alert(team: &Team, member: &Member, session: SessionId) -> Alert
         "{}'s turn was cut short, and its provider cannot show whether the prompt arrived. It gets no turn until an \
          operator of Node {} runs {}.",
         member.name,
-        team.node_name,
+        team.node_name_of(member),
         how_to_resolve(session)
     );
     Alert::new(alert::Kind::RecoveryRequired, alert::people_in_charge(team), member.id.0, text)

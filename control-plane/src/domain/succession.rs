@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     node::Node,
     roster::{self, Spec},
-    team::{Member, Party, Session, Team},
+    team::{Member, Party, Team},
 };
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -52,20 +52,21 @@ impl Succession {
 }
 
 /// Each member's namesake, beside the member. An agent's is a new one: its session stays on the old Node, and so its
-/// ticket ends with the old Team.
+/// ticket ends with the old Team. Helpers are not carried on.
 pub fn roster<'a>(old: &'a Team, sponsor: &Member, node: &Node) -> Result<Vec<(&'a Member, Member)>> {
     let namesake = |member: &'a Member| {
         let Member { name, role, owned_paths, party, notifiable, .. } = member.clone();
         let party = match party {
-            Party::Managed(Session { provider, model, driver, permission, .. }) => {
-                let spec = Spec { name, role, provider, model, driver, owned_paths };
-                return Ok((member, roster::agent(spec, permission, sponsor, node)?));
+            _ if let Some((spec, ceiling)) = Spec::like(member) => {
+                let agent = roster::agent(spec, ceiling, sponsor, node, None)?;
+                return Ok((member, Member { pool: member.pool.clone(), ..agent }));
             }
             Party::External { .. } => Party::External { joined: false },
             Party::Ci { .. } => Party::Ci { joined: false },
-            person @ Party::Person { .. } => person,
+            person => person,
         };
         Ok((member, Member { notifiable, ..roster::newcomer(name, role, party, owned_paths) }))
     };
-    old.members.iter().filter(|member| !member.revoked || member.id == old.host).map(namesake).collect()
+    let goes_along = |member: &&Member| !(member.revoked || member.leaving || member.helper().is_some());
+    old.members.iter().filter(|member| goes_along(member) || member.id == old.host).map(namesake).collect()
 }

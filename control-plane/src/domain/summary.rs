@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Name,
-    ids::{Handle, MemberRunId, SessionId},
+    ids::{Handle, MemberRunId},
     limits::BOARD_SUMMARY_CHARS,
     text::{clip, some_of, span},
 };
@@ -12,7 +12,7 @@ use super::{
     budget::Usage,
     run::Counts,
     session::Hold,
-    team::Kind,
+    team::{Kind, Session},
     turn::{Fault, History},
     work::Status,
 };
@@ -44,9 +44,9 @@ pub struct MemberRun {
     /// The Work that its runners hold leases on.
     pub leased: Vec<Handle>,
     /// `None` unless it is managed.
-    pub provider: Option<Name>,
-    pub model: Option<String>,
-    pub session: Option<SessionId>,
+    pub session: Option<Session>,
+    /// The place of the fallback that it is on, or 0.
+    pub fallback: i64,
     pub native_session_id: Option<String>,
     pub hold: Option<Hold>,
     pub retired: bool,
@@ -99,8 +99,8 @@ impl MemberRun {
 
     pub fn action(&self, bounds: Bounds) -> Option<String> {
         let for_answer = || self.asked.as_ref().map(|name| format!("waiting for {name}'s answer"));
-        if let Some((hold, session)) = self.hold.zip(self.session).filter(|_| !self.retired) {
-            return Some(hold.explain(&self.name, session).1);
+        if let Some((hold, session)) = self.hold.zip(self.session.as_ref()).filter(|_| !self.retired) {
+            return Some(hold.explain(&self.name, session.id).1);
         }
         match (&self.turn, &self.history.wait) {
             _ if !self.leased.is_empty() => {
@@ -170,8 +170,7 @@ mod tests {
             kind: Kind::Person,
             invited: false,
             leased: vec![],
-            provider: None,
-            model: None,
+            fallback: 0,
             session: None,
             native_session_id: None,
             hold: None,

@@ -8,6 +8,8 @@ use harness_proto::{
 
 use super::{
     bounds::Bounds,
+    fallback::Fallback,
+    helper::Helper,
     loop_counters::LoopCounters,
     node::{Landing, Node, Project},
     paths::OwnedPath,
@@ -57,6 +59,10 @@ pub struct Team {
     pub bounds: Bounds,
     /// Active members only.
     pub members: Vec<Member>,
+    /// Those that have ended too, because their Nodes may still have something to report.
+    pub helpers: Vec<Helper>,
+    /// It is itself another Team's helper, and has no board of its own.
+    pub is_helper: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -66,6 +72,9 @@ pub struct Member {
     pub role: Name,
     pub party: Party,
     pub owned_paths: Vec<OwnedPath>,
+    pub pool: Option<Name>,
+    /// It takes no more Work, and is removed once it has none.
+    pub leaving: bool,
     /// Its part in the Team's latest run.
     pub member_run: Option<MemberRunId>,
     /// The Host has closed that part.
@@ -117,8 +126,11 @@ pub struct Session {
     pub id: SessionId,
     pub provider: Name,
     pub model: Option<String>,
+    pub fallbacks: Vec<Fallback>,
     pub driver: Driver,
     pub permission: Permission,
+    /// The helper that it belongs to, and on whose Node it runs.
+    pub helper: Option<TeamId>,
 }
 
 /// Who makes a change.
@@ -186,6 +198,10 @@ impl Member {
         }
     }
 
+    pub fn helper(&self) -> Option<TeamId> {
+        self.session()?.helper
+    }
+
     pub fn person(&self) -> Option<PersonId> {
         match self.party {
             Party::Person { id, .. } => Some(id),
@@ -243,6 +259,8 @@ impl Team {
             counters: LoopCounters::default(),
             bounds,
             members: Vec::new(),
+            helpers: Vec::new(),
+            is_helper: false,
         }
     }
 
@@ -255,11 +273,15 @@ impl Team {
     }
 
     pub fn set_turn(&mut self, member: MembershipId, turn: InTurn) {
-        self.members.iter_mut().filter(|it| it.id == member).for_each(|it| it.turn = turn);
+        self.member_mut(member).into_iter().for_each(|it| it.turn = turn);
     }
 
     pub fn member(&self, id: MembershipId) -> Option<&Member> {
         self.members.iter().find(|member| member.id == id)
+    }
+
+    pub fn member_mut(&mut self, id: MembershipId) -> Option<&mut Member> {
+        self.members.iter_mut().find(|member| member.id == id)
     }
 
     /// `None` also if its owner has left.

@@ -3,6 +3,8 @@
 
 mod cause;
 mod history;
+mod moves;
+mod shares;
 #[cfg(test)]
 mod simulation;
 mod situation;
@@ -12,14 +14,16 @@ mod watch;
 
 use std::time::Duration;
 
-use harness_proto::ids::{DeliveryId, MembershipId, TurnId, WorkId};
+use harness_proto::ids::{DeliveryId, MembershipId, TeamId, TurnId, WorkId};
 
 use uuid::Uuid;
 
-use self::cause::Verdict;
+use self::{cause::Verdict, shares::Dealer};
 pub use self::{
     history::{Continued, Failing, Fault, History, Outcome},
-    situation::{Candidate, LinkedWait, MemberState, OpenTurn, Shared, Situation},
+    moves::Move,
+    shares::Share,
+    situation::{Away, Candidate, HelperState, LinkedWait, MemberState, OpenTurn, Shared, Situation},
 };
 use super::{
     alert::{self, Alert},
@@ -60,6 +64,8 @@ pub struct Plan {
     pub work: Option<Subject>,
     /// `work` is unowned, and becomes the member's if it begins on it.
     pub offered: bool,
+    /// `work` is unowned, and becomes the member's as the turn starts.
+    pub gives: bool,
     /// The member's Work in progress, which waits for an answer and makes way for `work`.
     pub sets_aside: Option<WorkId>,
     /// `work` was set aside, and is now in progress again.
@@ -87,6 +93,13 @@ pub struct Decision {
     /// The members whose turns wait for an answer while there is other Work for them.
     pub interrupts: Vec<MembershipId>,
     pub histories: Vec<(MembershipId, History)>,
+    pub moves: Vec<(WorkId, Move)>,
+    /// The members that leave their fallbacks for their own providers.
+    pub go_back: Vec<MembershipId>,
+    /// The helpers whose Nodes have gone offline (true), or have come back.
+    pub missing: Vec<(TeamId, bool)>,
+    /// For the turns that start, and for those that need another.
+    pub shares: Vec<(MembershipId, Share)>,
     pub alerts: Vec<Alert>,
     /// The alerts that no longer hold, by kind and topic.
     pub lapsed: Vec<(alert::Kind, Uuid)>,
@@ -105,6 +118,8 @@ pub struct Decision {
 /// With `may_start` false it only watches, as it does while the Team's Node cannot take turns.
 pub fn decide(team: &Team, situation: &Situation, may_start: bool) -> Decision {
     let mut decision = Decision { counters: team.counters, ..Decision::default() };
+    let mut dealer = Dealer::new(team, situation);
+    decision.shares = dealer.top_up(situation);
     if situation.paused {
         return decision;
     }
@@ -112,7 +127,8 @@ pub fn decide(team: &Team, situation: &Situation, may_start: bool) -> Decision {
         decision.pause(team, PauseReason::Budget, true, &format!("it has used {gauge}"));
         return decision;
     }
-    decision.plan_turns(team, situation, may_start && !situation.draining && !situation.opening);
+    decision.watch_helpers(team, situation);
+    decision.plan_turns(team, situation, dealer, may_start && !situation.draining && !situation.opening);
     if decision.pause.is_none() {
         decision.watch(team, situation);
     }
@@ -120,16 +136,27 @@ pub fn decide(team: &Team, situation: &Situation, may_start: bool) -> Decision {
 }
 
 impl Decision {
-    fn plan_turns(&mut self, team: &Team, situation: &Situation, may_start: bool) {
+    fn plan_turns(&mut self, team: &Team, situation: &Situation, mut dealer: Dealer, may_start: bool) {
         let mut on_offer: Vec<WorkId> = situation.members.values().filter_map(|s| s.turn?.offered).collect();
         let mut used = situation.used();
         used.turns +=
             situation.members.values().filter(|s| s.turn.is_some_and(|turn| !turn.started)).count() as i64;
+        // A turn whose Work waits for a checker may yet bear fruit, and so may the running turns of a large pool.
+        let is_at_it = |member: &&Member| {
+            member.pool.is_some()
+                && situation.members.get(&member.id).is_some_and(|it| it.live_turn().is_some())
+        };
+        let mut hopeful = situation.queued + team.members.iter().filter(is_at_it).count() as i64;
 
         for member in &team.members {
-            let Some(state) = situation.members.get(&member.id).filter(|state| state.hold.is_none()) else {
+            let Some(state) =
+                situation.members.get(&member.id).filter(|it| it.hold.is_none() || it.away.is_some())
+            else {
                 continue;
             };
+            if self.prepare(team, member, situation, state) {
+                continue;
+            }
             let offer = situation.offer_for(team, member, &on_offer);
             if let Some(turn) = state.turn {
                 let can_move_on = turn.asking && cause::has_other_work(situation, member.id, state, offer);
@@ -149,13 +176,15 @@ impl Decision {
                 self.report_loop(team);
             }
             match verdict {
-                Verdict::Rest => {}
+                Verdict::Rest => self.relieve(team, member, state),
                 Verdict::Later(delay) => {
                     self.held_back = true;
-                    self.retry_in = self.retry_in.into_iter().chain([delay]).min();
+                    self.retry_within(delay);
                 }
                 Verdict::GiveUp(alert, history) => {
-                    self.alerts.push(alert);
+                    if !self.pass_on(team, member, state, &alert) {
+                        self.alerts.push(alert);
+                    }
                     self.histories.push((member.id, history));
                 }
                 Verdict::Excused(history) => {
@@ -164,23 +193,37 @@ impl Decision {
                 }
                 Verdict::Start(..) if !may_start => self.held_back = true,
                 Verdict::Start(plan, history) => {
-                    if !self.admit(team, situation, used) {
+                    if !self.admit(team, situation, used, hopeful) {
                         return;
                     }
-                    used.turns += 1;
-                    on_offer.extend(plan.work.filter(|_| plan.offered).map(|work| work.id));
+                    let Some(share) = dealer.deal() else { return self.wait_for_shares(team, situation) };
+                    self.shares.extend((share != Share::default()).then_some((member.id, share)));
+                    (used.turns, hopeful) = (used.turns + 1, hopeful + i64::from(member.pool.is_some()));
+                    on_offer.extend(plan.work.filter(|_| plan.offered || plan.gives).map(|work| work.id));
                     self.start(member, plan, history);
                 }
             }
         }
     }
 
-    /// Whether the run may have another turn. If not, it is paused.
-    fn admit(&mut self, team: &Team, situation: &Situation, used: Usage) -> bool {
+    fn retry_within(&mut self, delay: Duration) {
+        self.retry_in = self.retry_in.into_iter().chain([delay]).min();
+    }
+
+    /// What is left of the budget is in the shares of open turns, and comes free when those end.
+    fn wait_for_shares(&mut self, team: &Team, situation: &Situation) {
+        self.held_back = true;
+        if self.turns.is_empty() && situation.members.values().all(|state| state.live_turn().is_none()) {
+            let why = "what is left of its budget may have been spent on a helper's Node that is offline";
+            self.pause(team, PauseReason::Budget, false, why);
+        }
+    }
+
+    /// Whether the run may have another turn. If not, it is paused. `hopeful` turns do not count as fruitless.
+    fn admit(&mut self, team: &Team, situation: &Situation, used: Usage, hopeful: i64) -> bool {
         if let Some(gauge) = situation.budget.reached(used) {
             self.pause(team, PauseReason::Budget, false, &format!("it has used {gauge}"));
-        // A turn whose Work waits for a checker may yet bear fruit.
-        } else if self.counters.fruitless_turns - situation.queued >= team.bounds.fruitless_turns {
+        } else if self.counters.fruitless_turns - hopeful >= team.bounds.fruitless_turns {
             let why = format!(
                 "{} turns have passed with no Work done and no person acting",
                 self.counters.fruitless_turns

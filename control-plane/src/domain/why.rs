@@ -11,7 +11,7 @@ use super::{
     delivery::Delivery,
     queue::outlook::{Place, Standing},
     team::{InTurn, Member, Team},
-    turn::Situation,
+    turn::{Away, Situation},
     work::{
         ClaimMode, State, Status, Work,
         assessment::{GateStatus, Stage},
@@ -58,6 +58,13 @@ pub fn explain(
             format!("Remove the obstacle, then `harness work resume {handle} --reason R`."),
         )),
         _ if !work.is_ready() => {}
+        (_, owner)
+            if owner.is_none_or(|it| it.session().is_some() && it.turn != InTurn::About(handle))
+                && let Some(gauge) = situation.and_then(|run| run.work_limit(work.usage)) =>
+        {
+            let next_step = "Cancel it, or raise the limit with `harness team-run budget`.";
+            reasons.push(reason(format!("It has used {gauge}."), alert::people_in_charge(team), next_step))
+        }
         (_, Some(owner)) => reasons.push(of_owner(team, situation, work, owner)),
         (_, None) => reasons.push(of_nobody(team, situation, work)),
     }
@@ -216,6 +223,8 @@ fn occupation(team: &Team, situation: &Situation, id: MembershipId, work: &Work)
     let what = match (member.working_on, member.turn) {
         _ if id == team.host && work.terms.eligible_roles.is_empty() => return None,
         _ if state.hold.is_some() => "is on hold".to_owned(),
+        _ if state.away.is_some() => "is on a Node that is offline or draining".to_owned(),
+        _ if member.leaving => "is leaving".to_owned(),
         (_, InTurn::No) if state.history.failing.is_some() => "has failed, or met a limit".to_owned(),
         _ if let Some(own) = waits => format!("is waiting, on {}", own.work.handle),
         (Some(other), _) | (_, InTurn::About(other)) => format!("is busy with {other}"),
@@ -297,6 +306,10 @@ fn of_owner(team: &Team, situation: Option<&Situation>, work: &Work, owner: &Mem
     if let Some((hold, session)) = state.hold.zip(owner.session()) {
         let (awaits, next_step) = hold.explain(name, session.id);
         reason(awaits, people, next_step + ".")
+    } else if state.away == Some(Away::Offline) {
+        let (node, absence) = (team.node_name_of(owner), span(team.bounds.absence));
+        let next_step = format!("Start its daemon, or wait: after {absence}, the Work is given to another.");
+        reason(format!("{name}'s Node, {node}, is offline."), people, next_step)
     } else if is_still == Some(true) && situation.questions(owner.id).next().is_none() {
         let next_step = format!("`harness team-run interrupt --member {name}`.");
         reason(format!("{name}'s turn has stalled."), above, next_step)

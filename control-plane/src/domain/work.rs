@@ -4,7 +4,8 @@ pub mod assessment;
 pub mod candidate;
 pub mod draft;
 pub mod edit;
-mod graph;
+pub mod graph;
+pub mod import;
 pub mod job;
 pub mod judging;
 mod model;
@@ -23,7 +24,7 @@ use harness_proto::{
 
 use self::assessment::Stage;
 pub use self::model::{
-    ClaimMode, Holder, Priority, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, suits,
+    ClaimMode, Holder, Priority, Source, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, suits,
 };
 use super::{
     delivery::{self, Kind, Notice},
@@ -92,6 +93,9 @@ pub fn apply(
     authorize(team, actor, work, &verb)?;
     require_version(actor, work, expected)?;
 
+    if matches!(verb, Verb::Claim | Verb::Start) && work.status() == Status::Open {
+        team.require_branch_at_hand(actor, work)?;
+    }
     let step = Step { team, actor: actor.into(), before: work };
     let unfinished = !work.status().is_final();
     Ok(Some(match (verb, work.state.clone()) {
@@ -343,7 +347,7 @@ fn offer(owner: &Member, actor: Actor, work: &Work, kind: Kind) -> Option<Notice
 
 /// Returns the Work of a member that is being removed to the board. `None` if it stays in review: nothing can keep a
 /// member that came by a ticket from going, and what it has submitted can still be accepted.
-pub fn orphan(team: &Team, actor: &Member, member: &Member, work: &Work) -> Result<Option<Change>> {
+pub fn orphan(team: &Team, actor: Actor, member: &Member, work: &Work) -> Result<Option<Change>> {
     if work.status() == Status::Review && member.is_ticketed() {
         return Ok(None);
     }
@@ -353,6 +357,6 @@ pub fn orphan(team: &Team, actor: &Member, member: &Member, work: &Work) -> Resu
             "Accept, rebind or cancel it first, so that its submission is not left in the air.",
         ));
     }
-    let (step, reason) = (Step { team, actor: actor.into(), before: work }, "its owner left the Team");
+    let (step, reason) = (Step { team, actor, before: work }, "its owner left the Team");
     Ok(Some(step.to(State::Open(None), EventKind::WorkReleased, reason.to_owned(), None)))
 }

@@ -68,6 +68,8 @@ fn all() -> HashMap<&'static str, Route> {
         requests::directory: who, send_direct, read_personal_inbox;
         requests::request: raise_request, list_requests, get_request, move_request, respond_to_request;
         teams::ceiling: update_member, set_team_ceiling;
+        teams::helper: set_helper, read_start, read_helper_bundle;
+        teams::pool: scale_pool;
         teams::insight: record_insight, search_insights, get_insight, decide_insight;
         teams::run: create_run, extend_run, list_runs, get_run, get_board_summary, list_events, complete_run, cancel_run;
         teams::succession: succeed_team, read_inherited_bundle;
@@ -78,8 +80,9 @@ fn all() -> HashMap<&'static str, Route> {
         turns::pause: pause_run, resume_run, set_budget;
         views::overview: get_member_workbench, get_team_workspace, get_host_console, get_operator_view,
             get_global_work, get_work_view;
-        work::board: create_work, import_works, list_works, get_work, get_work_history, explain_work;
+        work::board: create_work, list_works, get_work, get_work_history, explain_work;
         work::check: check_work;
+        work::import: import_works;
         work::lifecycle: submit_work, accept_work, update_work, depend_work, report_work, assign_work,
             claim_work, start_work, block_work, resume_work, request_changes, release_work, rebind_work,
             cancel_work;

@@ -46,7 +46,7 @@ pub async fn bearer(tx: &Tx, login_hash: [u8; 32], capability_hash: [u8; 32]) ->
          FROM console_login JOIN credential USING (key_hash)
          WHERE secret_hash = $1 AND NOT is_link AND expires_at > now() AND revoked_at IS NULL
          UNION ALL
-         SELECT c.key_hash, true, NULL, s.id, s.team_id, s.node_id, s.generation, s.node_generation
+         SELECT c.key_hash, true, NULL, s.id, s.board_id, s.node_id, s.generation, s.node_generation
          FROM agent_session s JOIN credential c ON c.node_id = s.node_id WHERE s.capability_hash = $2
          ORDER BY person_id LIMIT 1",
         login_hash,

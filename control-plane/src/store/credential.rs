@@ -49,7 +49,7 @@ pub async fn registration(
         "SELECT c.person_id, c.node_id, coalesce(p.name, n.name, m.name) AS name,
                 c.revoked_at IS NOT NULL OR coalesce(t.keys_end_at <= now(), false) AS revoked,
                 n.generation AS node_generation, t.team_id AS member_of, t.member_id,
-                s.team_id, s.generation, s.node_generation AS opened_by
+                s.board_id AS team_id, s.generation, s.node_generation AS opened_by
          FROM credential c
          LEFT JOIN person p ON p.id = c.person_id
          LEFT JOIN node n ON n.id = c.node_id

@@ -72,8 +72,8 @@ pub async fn live(tx: &Tx, team: TeamId) -> Result<Vec<Delivery>> {
     const TEXT: &str = concat!(
         "SELECT ",
         delivery_columns!(),
-        " FROM delivery d WHERE d.team_id = $1 AND d.outstanding AND ((d.lasts AND d.class = 'mail') OR d.kind = 'no_progress'
-              OR d.member_id IN (SELECT member_id FROM agent_session WHERE team_id = $1 AND ended_at IS NULL))
+        " FROM delivery d WHERE d.team_id = $1 AND d.outstanding AND ((d.lasts AND d.class = 'mail') OR d.kind IN ('no_progress', 'work_budget')
+              OR d.member_id IN (SELECT member_id FROM agent_session WHERE board_id = $1 AND ended_at IS NULL))
           UNION ALL SELECT ",
         delivery_columns!(),
         " FROM delivery d WHERE d.team_id = $1 AND d.awaited AND NOT d.outstanding ORDER BY seq"

@@ -32,7 +32,7 @@ pub struct Entry {
 macro_rules! from_agents {
     () => {
         " FROM membership m JOIN agent a ON a.id = m.agent_id AND a.kind <> 'ci'
-          JOIN team t ON t.id = m.team_id AND NOT t.archived
+          JOIN team t ON t.id = m.team_id AND NOT t.archived AND t.home_id IS NULL
           LEFT JOIN agent_session s ON s.agent_id = a.id
           LEFT JOIN member_run r ON r.team_id = t.id AND r.run_id = t.latest_run_id AND r.member_id = m.id "
     };

@@ -54,7 +54,7 @@ pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) ->
         column(events, |event| event.subject.map(|work| work.version)),
         column(events, |event| event.detail.clone()),
         events.iter().any(|event| event.kind.changes_roster()),
-        team.bounds.shortest_wait().as_secs_f64(),
+        team.bounds.shortest_wait(team.active_helpers().next().is_some()).as_secs_f64(),
         key.as_ref().map(|key| key.caller),
         key.map(|key| key.text),
         receipt.as_ref().map(|receipt| receipt.object),

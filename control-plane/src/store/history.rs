@@ -10,7 +10,7 @@ use crate::domain::turn::{Continued, Failing, Fault, History};
 
 rows! {
     History {
-        held: held_seq, last_outcome, cleared, owes_news, wait, missing, continued: [continued_work_id],
+        held: held_seq, last_outcome, cleared, owes_news, wait, missing, left_provider, continued: [continued_work_id],
         rested: (|row| row.duration("rested").map(Option::unwrap_or_default)),
         failing: (|row| row.get::<Option<Seq>>("failed_seq")?.map(|_| row.read()).transpose()),
     }
@@ -27,7 +27,8 @@ pub fn save(team: TeamId, run: RunId, member: MembershipId, history: History) ->
         "UPDATE member_run SET last_outcome = $4, cleared = $5, owes_news = $6, held_seq = $7, wait = $8,
                 continued_work_id = $9, continued_version = $10, continuations = $11,
                 failures = $12, failure = $13, failed_seq = $14, given_up = $15,
-                last_ended_at = now() - make_interval(secs => $16), fault = $17, resets_in = $18, missing = $19
+                last_ended_at = now() - make_interval(secs => $16), fault = $17, resets_in = $18, missing = $19,
+                left_provider = $20
          WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
         team,
         run,
@@ -48,6 +49,7 @@ pub fn save(team: TeamId, run: RunId, member: MembershipId, history: History) ->
         failing.map(|failing| failing.fault),
         failing.and_then(|failing| failing.resets_in).map(|delay| delay.as_secs_f64()),
         history.missing.clone(),
+        history.left_provider.clone(),
     )
 }
 
@@ -58,6 +60,17 @@ pub fn set_wait(team: TeamId, run: RunId, member: MembershipId, reason: String) 
         run,
         member,
         reason
+    )
+}
+
+/// For a member that has been put on another provider.
+pub fn set_left_provider(team: TeamId, run: RunId, member: MembershipId, provider: String) -> Statement {
+    sql!(
+        "UPDATE member_run SET left_provider = $4 WHERE team_id = $1 AND run_id = $2 AND member_id = $3",
+        team,
+        run,
+        member,
+        provider
     )
 }
 

@@ -7,16 +7,19 @@ use harness_proto::{
 };
 
 use super::{
-    Tx, delivery, hold,
+    Tx, delivery, helper, hold,
     integration::integration_columns,
-    read_if, rows,
+    is_cut_off, read_if, rows,
     session::{LiveSession, session_columns},
     sql,
     turn::{self, Turn},
 };
 use crate::domain::{
+    budget::Budget,
     integration::Integration,
+    team::Team,
     turn::{Candidate, MemberState, OpenTurn, Shared, Situation},
+    work::Status,
 };
 
 pub struct Live {
@@ -50,28 +53,34 @@ rows! {
     Situation {
         paused, unattended, closing, has_jobs, queued, budget: _, warned: budget_warned, node_online, draining, node_is_busy, runner_is_busy, opening: is_opening,
         quiet_for: (|row| row.duration("quiet_for").map(Option::unwrap_or_default)), has_unfinished_work, has_finished_work,
-        members: (), shared: (), deliveries: (), linked_waits: (),
+        members: (), shared: (), deliveries: (), linked_waits: (), helpers: (),
     }
     Managed { session: _, has_ended, state: [run_id] }
-    MemberState { history: _, hold, turn: (), works: (), blocked: (), usage: _ }
-    Candidate { work: _, in_progress, begun, priority, occupied }
-    Shared { work: _, priority, roles: eligible_roles, declined_by }
+    MemberState {
+        history: _, hold, turn: (), works: (), blocked: (), uninspected: (), usage: _, away: (),
+        fallback_left: (|row| row.duration("fallback_left")),
+    }
+    Candidate { work: _, in_progress, begun, priority, occupied, passed_on, usage: _ }
+    Shared { work: _, priority, waiting, roles: eligible_roles, declined_by }
 }
 
-pub async fn load(tx: &Tx, team: TeamId) -> Result<Live> {
+pub async fn load(tx: &Tx, whole: &Team) -> Result<Live> {
+    let team = whole.id;
     let (live, managed, deliveries) =
         futures::try_join!(summary(tx, team), managed(tx, team), delivery::live(tx, team))?;
     let any_in_turn = managed.iter().any(|member| member.session.in_turn);
     let has_work = !managed.is_empty() && live.situation.as_ref().is_some_and(|it| it.has_unfinished_work);
-    let (turns, owned, shared, linked_waits) = futures::try_join!(
+    let of_work = live.situation.as_ref().map(|it| it.budget.of_work()).unwrap_or_default();
+    let (helpers, turns, owned, shared, linked_waits) = futures::try_join!(
+        read_if(!whole.helpers.is_empty(), helper::states(tx, team)),
         read_if(any_in_turn, turn::open(tx, team)),
         read_if(has_work, owned_work(tx, team)),
-        read_if(has_work, shared_work(tx, team)),
+        read_if(has_work, shared_work(tx, team, of_work)),
         read_if(live.has_waits, tx.all(sql!("SELECT * FROM linked_wait WHERE team_id = $1", team))),
     )?;
 
     let mut live = Live {
-        situation: live.situation.map(|it| Situation { shared, deliveries, linked_waits, ..it }),
+        situation: live.situation.map(|it| Situation { shared, deliveries, linked_waits, helpers, ..it }),
         ..live
     };
     for Managed { session, has_ended, state } in managed {
@@ -82,15 +91,22 @@ pub async fn load(tx: &Tx, team: TeamId) -> Result<Live> {
                 standing_still: turn.stalled || !turn.questions.is_empty(),
                 asking: !turn.questions.is_empty() && !turn.interrupt,
                 offered: turn.work.filter(|_| turn.offered && turn.charged.is_none()).map(|work| work.id),
+                charged: turn.charged,
+                interrupted: turn.interrupt,
+                spent: turn.spent,
+                share: if whole.latest_run == Some(turn.run) { turn.share } else { Default::default() },
             });
-            situation.members.insert(session.member, MemberState { turn, ..state });
+            let helper = situation.helpers.iter().find(|helper| Some(helper.team) == session.fixed.helper);
+            let away = helper.and_then(|helper| helper.away(whole.bounds.absence));
+            situation.members.insert(session.member, MemberState { turn, away, ..state });
         }
         live.sessions.extend((!has_ended).then_some(session));
     }
-    for (owner, is_blocked, candidate) in owned {
+    for (owner, status, candidate) in owned {
         let state = live.situation.as_mut().and_then(|situation| situation.members.get_mut(&owner));
         match state {
-            Some(state) if is_blocked => state.blocked.push(candidate.work),
+            Some(state) if status == Status::Blocked => state.blocked.push(candidate.work),
+            Some(state) if status == Status::Review => state.uninspected.push(candidate.work.id),
             Some(state) => state.works.push(candidate),
             None => {}
         }
@@ -103,6 +119,7 @@ async fn summary(tx: &Tx, team: TeamId) -> Result<Live> {
         "SELECT n.link_id, coalesce(n.online_until > now(), false) AS node_online, n.draining, ",
         integration_columns!(),
         ", r.id AS run_id, r.status = 'paused' AS paused, r.budget_turns, r.budget_tokens, r.budget_microdollars,
+           r.budget_work_turns, r.budget_work_microdollars,
            r.unattended, coalesce(r.until <= clock_timestamp(), false) AS closing,
            r.budget_warned, extract(epoch FROM clock_timestamp() - t.moved_at)::float8 AS quiet_for,
            r.done_count + r.cancelled_count > 0 AS has_finished_work, coalesce(i.opening, false) AS is_opening,
@@ -132,7 +149,8 @@ async fn managed(tx: &Tx, team: TeamId) -> Result<Vec<Managed>> {
         session_columns!(),
         ", s.ended_at IS NOT NULL AS has_ended, r.*, ",
         hold!(),
-        " AS hold, extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested
+        " AS hold, extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
+           extract(epoch FROM s.fallback_until - clock_timestamp())::float8 AS fallback_left
          FROM membership m JOIN agent_session s ON s.agent_id = m.agent_id
          LEFT JOIN member_run r ON r.team_id = $1 AND r.member_id = m.id
                                AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)
@@ -141,20 +159,27 @@ async fn managed(tx: &Tx, team: TeamId) -> Result<Vec<Managed>> {
     tx.all(sql!(TEXT, team)).await
 }
 
-async fn owned_work(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, bool, Candidate)>> {
-    const TEXT: &str = "SELECT w.owner_id, w.status = 'blocked', w.id AS work_id, w.handle AS work_handle, w.version, w.priority,
-                w.status = 'in_progress' AS in_progress, w.session_id IS NOT NULL AS begun,
-                w.id IN (SELECT charged_id FROM turn WHERE team_id = $1 AND outcome IS NULL AND interrupt
-                                                       AND charged_id IS NOT NULL) AS occupied
+/// What is ready and not submitted; and of a helper's agents, also what is submitted and has not been fetched.
+async fn owned_work(tx: &Tx, team: TeamId) -> Result<Vec<(MembershipId, Status, Candidate)>> {
+    const TEXT: &str = concat!(
+        "SELECT w.owner_id, w.status::text, w.id AS work_id, w.handle AS work_handle, w.version, w.priority,
+                w.status = 'in_progress' AS in_progress, w.session_id IS NOT NULL AS begun, w.declined_by <> '{}' AS passed_on,
+                w.turns, w.unpriced_turns, w.tokens, w.microdollars,
+                w.id IN (SELECT charged_id FROM turn t WHERE team_id = $1 AND outcome IS NULL AND interrupt
+                                                         AND charged_id IS NOT NULL AND NOT ",
+        is_cut_off!(),
+        ") AS occupied
          FROM agent_session s JOIN work w ON w.team_id = $1 AND w.owner_id = s.member_id
-         WHERE s.team_id = $1 AND s.ended_at IS NULL AND w.status IN ('open', 'in_progress', 'blocked') AND w.ready";
+         WHERE s.board_id = $1 AND s.ended_at IS NULL AND w.status NOT IN ('done', 'cancelled') AND w.ready
+           AND (w.status <> 'review' OR (s.home_id IS NOT NULL AND w.node_task = 'running' AND w.assessment ->> 'fork' IS NULL))"
+    );
     tx.all(sql!(TEXT, team)).await
 }
 
 /// For each managed member that may be free, and each set of roles that Work asks for, the best eight that are not on offer.
 /// If other members take all of those, their turns bring another look. `asked` hops along the index `work_to_offer` from
 /// one set of roles to the next, so this does not grow with the board.
-async fn shared_work(tx: &Tx, team: TeamId) -> Result<Vec<Shared>> {
+async fn shared_work(tx: &Tx, team: TeamId, limit: Budget) -> Result<Vec<Shared>> {
     const TEXT: &str = "WITH RECURSIVE
          unowned AS NOT MATERIALIZED (
              SELECT * FROM work
@@ -164,14 +189,15 @@ async fn shared_work(tx: &Tx, team: TeamId) -> Result<Vec<Shared>> {
              UNION ALL SELECT (SELECT eligible_roles FROM unowned WHERE eligible_roles > roles ORDER BY 1 LIMIT 1)
                        FROM asked WHERE roles IS NOT NULL)
          SELECT DISTINCT best.* FROM asked, agent_session s, LATERAL (
-             SELECT id AS work_id, handle AS work_handle, version, priority, eligible_roles,
+             SELECT id AS work_id, handle AS work_handle, version, priority, waiting, eligible_roles,
                     declined_by || creator_id AS declined_by
              FROM unowned WHERE eligible_roles = roles AND s.member_id <> ALL(declined_by || creator_id)
+               AND coalesce(turns < $2, true) AND coalesce(microdollars < $3, true)
                AND id <> ALL(ARRAY(SELECT work_id FROM turn
                                    WHERE team_id = $1 AND outcome IS NULL AND offered AND charged_id IS NULL))
-             ORDER BY array_position('{urgent,high,normal,low}', priority::text), handle LIMIT 8) best
-         WHERE s.team_id = $1 AND s.ended_at IS NULL AND roles IS NOT NULL
+             ORDER BY array_position('{urgent,high,normal,low}', priority::text), waiting DESC, handle LIMIT 8) best
+         WHERE s.board_id = $1 AND s.ended_at IS NULL AND roles IS NOT NULL
            AND NOT EXISTS (SELECT FROM turn WHERE team_id = $1 AND member_id = s.member_id AND outcome IS NULL
                                               AND question_ids = '{}')";
-    tx.all(sql!(TEXT, team)).await
+    tx.all(sql!(TEXT, team, limit.turns, limit.microdollars)).await
 }

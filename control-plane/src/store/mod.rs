@@ -12,8 +12,10 @@ pub mod delivery;
 pub mod directory;
 pub mod event;
 pub mod gate_log;
+pub mod helper;
 pub mod hint;
 pub mod history;
+pub mod import;
 pub mod insight;
 pub mod integration;
 pub mod lease;
@@ -25,6 +27,7 @@ pub mod node_query;
 pub mod notification;
 pub mod person;
 pub mod queue;
+pub mod ranking;
 pub mod receipt;
 pub mod request;
 pub mod restore;
@@ -32,6 +35,7 @@ mod row;
 pub mod run;
 mod search;
 pub mod session;
+pub mod shelf;
 pub mod space;
 pub mod succession;
 mod target;
@@ -80,6 +84,16 @@ macro_rules! hold {
     };
 }
 use hold;
+
+/// Whether the turn `t` of the Team `$1` is on a helper's Node that is offline.
+macro_rules! is_cut_off {
+    () => {
+        "EXISTS (SELECT FROM agent_session far JOIN node ON node.id = far.node_id
+                 WHERE far.board_id = $1 AND far.ended_at IS NULL AND far.member_id = t.member_id AND far.home_id IS NOT NULL
+                   AND NOT coalesce(node.online_until > now(), false))"
+    };
+}
+use is_cut_off;
 
 /// What `read` gives if it `is_needed`. Otherwise nothing, and no query is made.
 pub async fn read_if<T: Default>(is_needed: bool, read: impl Future<Output = Result<T>>) -> Result<T> {

@@ -17,7 +17,7 @@ pub fn begin_epoch() -> Statement {
 }
 
 pub async fn teams(tx: &Tx) -> Result<Vec<TeamId>> {
-    tx.all(sql!("SELECT id FROM team WHERE NOT archived ORDER BY id")).await
+    tx.all(sql!("SELECT id FROM team WHERE NOT archived AND home_id IS NULL ORDER BY id")).await
 }
 
 /// Raises the Team's session generations to `floor`, and holds back what its managed members had queued.
@@ -25,11 +25,11 @@ pub fn doubt_sessions(team: TeamId, floor: i64) -> Statement {
     sql!(
         "WITH doubted AS (
              UPDATE delivery SET state = 'uncertain' WHERE team_id = $1 AND outstanding AND state = 'queued'
-             AND member_id IN (SELECT member_id FROM agent_session WHERE team_id = $1 AND ended_at IS NULL)
+             AND member_id IN (SELECT member_id FROM agent_session WHERE board_id = $1 AND ended_at IS NULL)
              RETURNING id, member_id)
          UPDATE agent_session s SET generation = greatest(generation, $2), briefed = false, attached = false,
                 recall = recall || ARRAY(SELECT id FROM doubted WHERE member_id = s.member_id)
-         WHERE team_id = $1 AND ended_at IS NULL",
+         WHERE board_id = $1 AND ended_at IS NULL",
         team,
         floor,
     )

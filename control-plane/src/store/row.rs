@@ -91,7 +91,7 @@ values! {
     bool, i64, f32, String, Vec<u8>, Vec<ids::DeliveryId>, Option<String>, Option<ids::Seq>, Option<ids::MembershipId>,
     Name, SystemTime, Uuid, ids::DeliveryId, ids::Handle, ids::LinkId, ids::MembershipId, ids::NodeId, ids::PersonId,
     ids::Seq, ids::TeamId, ids::TicketId, ids::Version, ids::WorkId, cross_team::CrossTeamMessage, queue::Found, request::Request,
-    succession::Succession
+    succession::Succession, work::Status, Option<ids::NodeId>
 }
 
 impl FromRow for () {

@@ -5,7 +5,7 @@ use harness_proto::{
     ids::{MemberRunId, MembershipId, RunId, Seq, TeamId},
 };
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, insert, rows, sql};
+use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, insert, rows, session::fixed_columns, sql};
 use crate::domain::{
     budget::Budget,
     run::{Counts, PauseReason, Run, Settings, Status},
@@ -17,10 +17,13 @@ use crate::domain::{
 
 rows! {
     Run { id, number, objective, status, pause_reason, budget: _, unattended, until, summary, created_at }
-    Budget { turns: budget_turns, tokens: budget_tokens, microdollars: budget_microdollars }
+    Budget {
+        turns: budget_turns, tokens: budget_tokens, microdollars: budget_microdollars, work_turns: budget_work_turns,
+        work_microdollars: budget_work_microdollars,
+    }
     Counts { open, in_progress, blocked, review, done: done_count, cancelled: cancelled_count }
     MemberRun {
-        id, name, role, kind, invited, leased, provider, native_session_id, model, session: session_id, hold, retired,
+        id, name, role, kind, invited, leased, native_session_id, session: [session_id], fallback, hold, retired,
         turn: [turn_id], history: (history), unacknowledged, unread, asked, usage: _,
         started_work: (|row| Ok(row.get::<Option<_>>("handle")?.zip(row.get("work_status")?))),
     }
@@ -48,7 +51,7 @@ pub async fn team_of_member(tx: &Tx, id: MemberRunId) -> Result<Option<TeamId>> 
 pub async fn list(tx: &Tx, team: TeamId, before: Option<i64>) -> Result<Page<Run>> {
     let statement = sql!(
         "SELECT id, number, left(objective, 200) AS objective, status, pause_reason, created_at, unattended, until, '' AS summary,
-                budget_turns, budget_tokens, budget_microdollars FROM team_run
+                budget_turns, budget_tokens, budget_microdollars, budget_work_turns, budget_work_microdollars FROM team_run
          WHERE team_id = $1 AND number < $2 ORDER BY number DESC LIMIT $3",
         team,
         before.unwrap_or(i64::MAX),
@@ -90,7 +93,7 @@ pub async fn counts(tx: &Tx, team: &Team, id: RunId) -> Result<Counts> {
 
 pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>> {
     let statement = sql!(
-        concat!("SELECT r.*, m.name, m.role, s.id AS session_id, s.provider, s.model, s.native_session_id,
+        concat!("SELECT r.*, m.name, m.role, ", fixed_columns!(), ", s.native_session_id, coalesce(s.fallback, 0) AS fallback,
                 coalesce(a.kind, 'person') AS kind, coalesce(NOT a.joined, false) AS invited,
                 ARRAY(SELECT leased.handle FROM lease l JOIN work leased ON leased.id = l.work_id
                       WHERE l.team_id = $1 AND l.member_id = m.id AND l.expires_at > now() ORDER BY 1) AS leased,
@@ -193,12 +196,15 @@ pub fn set_pause(id: RunId, reason: Option<PauseReason>) -> Statement {
 
 pub fn set_budget(id: RunId, budget: Budget) -> Statement {
     sql!(
-        "UPDATE team_run SET budget_turns = $2, budget_tokens = $3, budget_microdollars = $4, budget_warned = false
+        "UPDATE team_run SET budget_turns = $2, budget_tokens = $3, budget_microdollars = $4, budget_warned = false,
+                             budget_work_turns = $5, budget_work_microdollars = $6
          WHERE id = $1",
         id,
         budget.turns,
         budget.tokens,
         budget.microdollars,
+        budget.work_turns,
+        budget.work_microdollars,
     )
 }
 

@@ -1,5 +1,7 @@
 //! AgentSessions: their generations, and the provider threads behind them.
 
+use std::time::SystemTime;
+
 use harness_proto::{
     Name, Result,
     ids::{
@@ -9,7 +11,7 @@ use harness_proto::{
 };
 
 use super::{DIRECTORY_PAGE, Page, Statement, Tx, rows, sql};
-use crate::domain::team::{Member, Permission, Session, Team};
+use crate::domain::team::{Member, Session, Team};
 
 #[derive(Clone, PartialEq)]
 pub struct LiveSession {
@@ -32,6 +34,9 @@ pub struct LiveSession {
     /// After a restore: the deliveries that its Node has yet to look up in its journal.
     pub recall: Vec<DeliveryId>,
     pub in_turn: bool,
+    /// The place of the fallback that it is on, or 0; and when it goes back to its own provider.
+    pub fallback: i64,
+    pub fallback_until: Option<SystemTime>,
 }
 
 impl LiveSession {
@@ -51,22 +56,34 @@ impl LiveSession {
     }
 }
 
-macro_rules! session_columns {
+/// Those of a [`Session`].
+macro_rules! fixed_columns {
     () => {
-        "s.*, s.id AS session_id, m.name,
-         EXISTS (SELECT FROM turn WHERE team_id = s.team_id AND member_id = m.id AND outcome IS NULL) AS in_turn"
+        "s.id AS session_id, s.provider, s.model, s.fallbacks, s.driver, s.permission,
+         CASE WHEN s.home_id IS NOT NULL THEN s.team_id END AS helper_id"
     };
 }
 
-pub(super) use session_columns;
+macro_rules! session_columns {
+    () => {
+        concat!(
+            "s.*, m.name, ",
+            $crate::store::session::fixed_columns!(),
+            ", EXISTS (SELECT FROM turn WHERE team_id = s.board_id AND member_id = m.id AND outcome IS NULL) AS in_turn"
+        )
+    };
+}
+
+pub(super) use {fixed_columns, session_columns};
 
 rows! {
     LiveSession {
         fixed: _, member: member_id, member_name: name, generation, capability_hash, native_session_id, native_confirmed,
         briefed, last_work: last_work_id, reset_due, stopped, attached, unsettled_turn: unsettled_turn_id, recall, in_turn,
+        fallback, fallback_until,
     }
-    Session { id: session_id, provider, model, driver, permission }
-    Place { team_id, team, node: node_id, node_name: node }
+    Session { id: session_id, provider, model, fallbacks: (|row| row.parse_all("fallbacks")), driver, permission, helper: helper_id }
+    Place { team_id: board_id, team, node: node_id, node_name: node }
     TeamVersion { node: node_id, team: id, revision, seq, draining }
 }
 
@@ -76,7 +93,7 @@ pub async fn find(tx: &Tx, team: TeamId, id: SessionId) -> Result<Option<LiveSes
         "SELECT ",
         session_columns!(),
         " FROM agent_session s JOIN membership m ON m.team_id = $1 AND m.id = s.member_id
-          WHERE s.id = $2 AND s.team_id = $1 AND s.ended_at IS NULL"
+          WHERE s.id = $2 AND s.board_id = $1 AND s.ended_at IS NULL"
     );
     tx.optional(sql!(TEXT, team, id)).await
 }
@@ -89,15 +106,18 @@ pub async fn of_member(tx: &Tx, team: TeamId, member: &Member) -> Result<Option<
 
 /// Where a session is.
 pub struct Place {
+    /// The Team whose Work it takes.
     pub team_id: TeamId,
     pub team: Name,
     pub node: NodeId,
     pub node_name: Name,
 }
 
-impl From<&Team> for Place {
-    fn from(team: &Team) -> Self {
-        Self { team_id: team.id, team: team.name.clone(), node: team.node, node_name: team.node_name.clone() }
+impl Place {
+    pub fn of(home: &Team, session: &Session) -> Self {
+        let node_name =
+            home.helper(session.helper).map_or(&home.node_name, |helper| &helper.node_name).clone();
+        Self { team_id: home.id, team: home.name.clone(), node: home.node_of(session.helper), node_name }
     }
 }
 
@@ -108,7 +128,7 @@ macro_rules! select_placed {
             session_columns!(),
             ", t.name AS team, n.name AS node FROM agent_session s
               JOIN membership m ON m.team_id = s.team_id AND m.id = s.member_id AND m.removed_at IS NULL
-              JOIN team t ON t.id = s.team_id AND NOT t.archived JOIN node n ON n.id = s.node_id WHERE "
+              JOIN team t ON t.id = s.board_id AND NOT t.archived JOIN node n ON n.id = s.node_id WHERE "
         )
     };
 }
@@ -138,7 +158,7 @@ pub async fn on_node(tx: &Tx, node: NodeId, most: i64) -> Result<Vec<(LiveSessio
 }
 
 pub async fn team_of(tx: &Tx, id: SessionId) -> Result<Option<TeamId>> {
-    tx.optional(sql!("SELECT team_id FROM agent_session WHERE id = $1", id)).await
+    tx.optional(sql!("SELECT board_id FROM agent_session WHERE id = $1", id)).await
 }
 
 /// Everything that a Team's turns depend on changes one of these.
@@ -157,7 +177,7 @@ pub async fn team_versions(tx: &Tx, nodes: Vec<NodeId>) -> Result<Vec<TeamVersio
     let statement = sql!(
         "SELECT wanted AS node_id, t.id, t.revision, t.seq, n.draining FROM unnest($1::uuid[]) wanted,
              LATERAL (SELECT draining FROM node WHERE id = wanted OFFSET 0) n,
-             LATERAL (SELECT team_id FROM agent_session WHERE node_id = wanted AND ended_at IS NULL
+             LATERAL (SELECT board_id AS team_id FROM agent_session WHERE node_id = wanted AND ended_at IS NULL
                       UNION SELECT team_id FROM integration WHERE node_id = wanted AND NOT retired
                       UNION SELECT team_id FROM checker WHERE id = wanted) live,
              LATERAL (SELECT node_id, id, revision, seq FROM team WHERE id = live.team_id OFFSET 0) t",
@@ -196,7 +216,7 @@ pub fn save(session: &LiveSession) -> Statement {
     sql!(
         "UPDATE agent_session SET native_session_id = $2, native_confirmed = $3, briefed = $4, last_work_id = $5,
                 reset_due = $6, stopped = $7, attached = $8, unsettled_turn_id = $9, generation = $10,
-                capability_hash = CASE WHEN generation = $10 THEN capability_hash END
+                capability_hash = CASE WHEN generation = $10 THEN capability_hash END, fallback = $11, fallback_until = $12
          WHERE id = $1",
         session.fixed.id,
         session.native_session_id.clone(),
@@ -208,17 +228,30 @@ pub fn save(session: &LiveSession) -> Statement {
         session.attached,
         session.unsettled_turn,
         session.generation,
+        session.fallback,
+        session.fallback_until,
     )
 }
 
-pub fn set_permission(id: SessionId, permission: Permission) -> Statement {
-    sql!("UPDATE agent_session SET permission = $2::text WHERE id = $1", id, permission)
+pub fn update(session: &Session) -> Statement {
+    sql!(
+        "UPDATE agent_session SET permission = $2::text, provider = $3, model = $4, fallbacks = $5 WHERE id = $1",
+        session.id,
+        session.permission,
+        session.provider.clone(),
+        session.model.clone(),
+        fallbacks(session),
+    )
+}
+
+pub(super) fn fallbacks(session: &Session) -> Vec<String> {
+    session.fallbacks.iter().map(ToString::to_string).collect()
 }
 
 /// Their next turns open with the briefing again.
 pub fn unbrief(team: TeamId, members: Vec<MembershipId>) -> Statement {
     sql!(
-        "UPDATE agent_session SET briefed = false WHERE team_id = $1 AND ended_at IS NULL AND member_id = ANY($2)",
+        "UPDATE agent_session SET briefed = false WHERE board_id = $1 AND ended_at IS NULL AND member_id = ANY($2)",
         team,
         members
     )

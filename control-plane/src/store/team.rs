@@ -7,9 +7,14 @@ use harness_proto::{
     ids::{AgentId, MembershipId, PersonId, ProjectId, TeamId},
 };
 
-use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, insert, rows, sql};
+use super::{
+    DIRECTORY_PAGE, Page, Row, Statement, Tx, helper, insert, rows,
+    session::{self, fixed_columns},
+    sql,
+};
 use crate::domain::{
     bounds::Bounds,
+    helper::Helper,
     loop_counters::LoopCounters,
     paths::{self, OwnedPath},
     team::{Kind, Member, Party, Permission, Team},
@@ -17,7 +22,7 @@ use crate::domain::{
 
 macro_rules! select_team {
     () => {
-        "SELECT t.*, n.name AS node, p.name AS project, p.path, p.base, p.landing
+        "SELECT t.*, t.home_id IS NOT NULL AS is_helper, n.name AS node, p.name AS project, p.path, p.base, p.landing
          FROM team t JOIN node n ON n.id = t.node_id LEFT JOIN project p ON p.node_id = t.node_id AND p.id = t.project_id "
     };
 }
@@ -26,12 +31,12 @@ rows! {
     Team {
         id, name, node: node_id, node_name: node, project: [project_id], permission, fresh_sessions, host: host_id, seq,
         last_handle, latest_run: latest_run_id, run_is_open, run_checks: (|row| row.parse_all("run_checks")), archived,
-        run_accepted_by, instructions, counters: _, bounds: (|_| Ok(Bounds::DEFAULT)), members: (),
+        run_accepted_by, instructions, counters: _, bounds: (|_| Ok(Bounds::DEFAULT)), members: (), helpers: (), is_helper,
     }
     LoopCounters { mail_turns, loop_reported, fruitless_turns, stall_told, finish_told }
     Member {
         id, name, role, party: (party), owned_paths: (|row| OwnedPath::parse_all(row.get("owned_paths")?)),
-        member_run: member_run_id, closed, revoked, notifiable, working_on: (), turn: (),
+        pool, leaving, member_run: member_run_id, closed, revoked, notifiable, working_on: (), turn: (),
     }
     Choice { id, name, project: project_id, run_is_open }
 }
@@ -47,16 +52,20 @@ fn party(row: &Row) -> Result<Party> {
 
 /// As it is now, with no lock.
 pub async fn get(tx: &Tx, id: TeamId) -> Result<Team> {
-    let (team, members) =
-        futures::try_join!(tx.one(sql!(concat!(select_team!(), "WHERE t.id = $1"), id)), members(tx, id))?;
-    Ok(Team { members, ..team })
+    let team = tx.one(sql!(concat!(select_team!(), "WHERE t.id = $1"), id));
+    let (team, (members, helpers)) = futures::try_join!(team, roster(tx, id))?;
+    Ok(Team { members, helpers, ..team })
+}
+
+async fn roster(tx: &Tx, team: TeamId) -> Result<(Vec<Member>, Vec<Helper>)> {
+    futures::try_join!(members(tx, team), helper::of(tx, team))
 }
 
 /// The active members, without what they are working on.
 async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
     let statement = sql!(
-        "SELECT m.id, m.name, m.role, m.person_id, m.is_owner, m.owned_paths, a.kind, a.joined,
-                s.id AS session_id, s.provider, s.model, s.driver, s.permission,
+        concat!("SELECT m.id, m.name, m.role, m.person_id, m.is_owner, m.owned_paths, m.pool, m.leaving, a.kind, a.joined, ",
+        fixed_columns!(), ",
                 r.id AS member_run_id, coalesce(r.status = 'closed', false) AS closed,
                 EXISTS (SELECT FROM person WHERE id = m.person_id AND revoked_at IS NOT NULL) AS revoked,
                 EXISTS (SELECT FROM notifier WHERE person_id = m.person_id) AS notifiable
@@ -64,24 +73,24 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
          LEFT JOIN member_run r ON r.team_id = $1 AND r.member_id = m.id
                                AND r.run_id = (SELECT latest_run_id FROM team WHERE id = $1)
          WHERE m.team_id = $1 AND m.removed_at IS NULL
-         ORDER BY m.id",
+         ORDER BY m.id"),
         team,
     );
     tx.all(statement).await
 }
 
-/// The Teams that `member` is in, or all of them.
+/// The Teams that `member` is in, or all of them. A helper is shown with its home Team.
 pub async fn list(tx: &Tx, member: Option<PersonId>, archived: bool, after: &str) -> Result<Page<Team>> {
     const TEXT: &str = concat!(
         select_team!(),
-        "WHERE t.name_key > $3 AND ($2 OR NOT t.archived)
+        "WHERE t.name_key > $3 AND ($2 OR NOT t.archived) AND t.home_id IS NULL
            AND ($1::uuid IS NULL OR t.id IN (SELECT team_id FROM membership WHERE person_id = $1 AND removed_at IS NULL))
          ORDER BY t.name_key LIMIT $4"
     );
     let statement = sql!(TEXT, member, archived, after.to_lowercase(), DIRECTORY_PAGE + 1);
     let mut page: Page<Team> = tx.page(statement, DIRECTORY_PAGE).await?;
-    let rosters = futures::future::try_join_all(page.items.iter().map(|team| members(tx, team.id))).await?;
-    page.items.iter_mut().zip(rosters).for_each(|(team, members)| team.members = members);
+    let rosters = futures::future::try_join_all(page.items.iter().map(|team| roster(tx, team.id))).await?;
+    page.items.iter_mut().zip(rosters).for_each(|(team, roster)| (team.members, team.helpers) = roster);
     Ok(page)
 }
 
@@ -112,7 +121,7 @@ pub struct Choice {
 pub async fn of_person(tx: &Tx, person: PersonId) -> Result<Vec<Choice>> {
     let statement = sql!(
         "SELECT t.id, t.name, t.project_id, t.run_is_open FROM membership m JOIN team t ON t.id = m.team_id
-         WHERE m.person_id = $1 AND m.removed_at IS NULL AND NOT t.archived ORDER BY t.name_key",
+         WHERE m.person_id = $1 AND m.removed_at IS NULL AND NOT t.archived AND t.home_id IS NULL ORDER BY t.name_key",
         person,
     );
     tx.all(statement).await
@@ -126,23 +135,40 @@ pub fn insert(team: &Team) -> Statement {
     } }
 }
 
-/// A membership; for an agent, also its AgentMember; for a managed one, also its AgentSession.
+/// A membership; for an agent, also its AgentMember; for a managed one, also its AgentSession. A helper's agent is on
+/// the helper's roster too, and its session is the helper's.
 pub fn insert_member(team: &Team, member: &Member) -> Vec<Statement> {
-    let agent = member.is_agent().then(AgentId::generate);
-    let membership = insert! { membership {
-        team_id: team.id, id: member.id, name: member.name.clone(), name_key: member.name.key(), role: member.role.clone(),
-        person_id: member.person(), agent_id: agent, owned_paths: paths::strings(&member.owned_paths),
-        is_owner: member.is_owner(),
-    } };
-    let session = member.session().cloned().map(|session| {
+    let (agent, helper) = (member.is_agent().then(AgentId::generate), member.helper());
+    let memberships = [team.id].into_iter().chain(helper).map(|team| insert_membership(team, member, agent));
+    let session = member.session().map(|session| {
         insert! { agent_session {
-            id: session.id, agent_id: agent, node_id: team.node, team_id: team.id, member_id: member.id,
-            provider: session.provider, model: session.model, permission as text: session.permission, driver: session.driver,
+            id: session.id, agent_id: agent, member_id: member.id, node_id: team.node_of(helper),
+            team_id: helper.unwrap_or(team.id), home_id: helper.map(|_| team.id),
+            provider: session.provider.clone(), model: session.model.clone(), fallbacks: session::fallbacks(session),
+            permission as text: session.permission, driver: session.driver,
         } }
     });
     let agent =
         agent.map(|id| insert! { agent { id: id, kind: member.kind(), joined: !member.is_invited() } });
-    agent.into_iter().chain([membership]).chain(session).collect()
+    agent.into_iter().chain(memberships).chain(session).collect()
+}
+
+pub(super) fn insert_membership(team: TeamId, member: &Member, agent: Option<AgentId>) -> Statement {
+    insert! { membership {
+        team_id: team, id: member.id, name: member.name.clone(), name_key: member.name.key(), role: member.role.clone(),
+        person_id: member.person(), agent_id: agent, owned_paths: paths::strings(&member.owned_paths),
+        is_owner: member.is_owner(), pool: member.pool.clone(),
+    } }
+}
+
+pub fn set_pool(team: TeamId, member: &Member) -> Statement {
+    sql!(
+        "UPDATE membership SET pool = $3, leaving = $4 WHERE team_id = $1 AND id = $2",
+        team,
+        member.id,
+        member.pool.clone(),
+        member.leaving
+    )
 }
 
 pub fn set_permission(team: TeamId, permission: Permission) -> Statement {
@@ -153,8 +179,13 @@ pub fn set_instructions(team: &Team) -> Statement {
     sql!("UPDATE team SET instructions = $2 WHERE id = $1", team.id, team.instructions.clone())
 }
 
-pub fn remove_member(team: TeamId, member: MembershipId) -> Statement {
-    sql!("UPDATE membership SET removed_at = now() WHERE team_id = $1 AND id = $2", team, member)
+pub fn remove_member(team: TeamId, member: &Member) -> Statement {
+    sql!(
+        "UPDATE membership SET removed_at = now() WHERE team_id IN ($1, $2) AND id = $3",
+        team,
+        member.helper(),
+        member.id
+    )
 }
 
 /// Has every replica read the rosters that `person` is on again. The Teams are locked in order, or two of these could

@@ -2,14 +2,14 @@
 
 use harness_proto::{
     Result,
-    ids::{DeliveryId, MemberRunId, MembershipId, MessageId, RunId, TeamId, TurnId, Version, WorkId},
+    ids::{DeliveryId, MemberRunId, MembershipId, MessageId, NodeId, RunId, TeamId, TurnId, Version, WorkId},
 };
 
-use super::{Statement, Tx, insert, rows, sql};
+use super::{Statement, Tx, insert, is_cut_off, rows, sql};
 use crate::domain::{
     budget::Usage,
     event::Subject,
-    turn::{Cause, History, Outcome},
+    turn::{Cause, History, Outcome, Share},
 };
 
 /// A turn that has not ended.
@@ -43,6 +43,10 @@ pub struct Turn {
     pub paths: Vec<String>,
     /// The version that its member has seen of the Work that it is now about.
     pub seen: Option<Version>,
+    pub share: Share,
+    /// Its Work may have a branch from before this turn, which is on that helper's Node or else on the Team's.
+    pub is_begun: bool,
+    pub helper_node: Option<NodeId>,
 }
 
 impl Turn {
@@ -56,9 +60,10 @@ rows! {
     Turn {
         id, run: run_id, member: member_id, member_run: member_run_id, cause, work: [work_id], offered, charged: charged_id,
         deliveries: delivery_ids, prompt, started, priced, stalled, flagged, questions: question_ids, interrupt, trace,
-        title, paths, seen,
+        title, paths, seen, share: _, is_begun, helper_node: helper_node_id,
         spent: (|row| Ok(Usage { tokens: row.get("tokens")?, microdollars: row.get("microdollars")?, ..Usage::default() })),
     }
+    Share { tokens: share_tokens, microdollars: share_microdollars }
 }
 
 /// Of names that both tables have, the turn's come first, and so are the ones that are read.
@@ -68,7 +73,9 @@ macro_rules! select_open {
                                               AND state IN ('pending', 'recovery_required')),
                 t.*, t.work_version AS version, t.started_at IS NOT NULL AS started, r.id AS member_run_id,
                 coalesce(t.seen_version, t.work_version) AS seen, w.trace, coalesce(w.title, '') AS title,
-                coalesce(w.paths, '{}') AS paths, r.*, 0::float8 AS rested
+                coalesce(w.paths, '{}') AS paths, w.helper_node_id,
+                coalesce(w.turns > (t.started_at IS NOT NULL)::int OR num_nonnulls(w.candidate_revision, w.source_id) > 0, false) AS is_begun,
+                r.*, 0::float8 AS rested
          FROM turn t JOIN member_run r USING (team_id, run_id, member_id) LEFT JOIN work w ON w.id = t.work_id
          WHERE t.team_id = $1 AND t.outcome IS NULL"
     };
@@ -96,9 +103,24 @@ pub fn set_seen(team: TeamId, member: MembershipId, version: Option<Version>) ->
     )
 }
 
+pub fn set_share(team: TeamId, member: MembershipId, share: Share) -> Statement {
+    sql!(
+        "UPDATE turn SET share_tokens = $3, share_microdollars = $4 WHERE team_id = $1 AND member_id = $2 AND outcome IS NULL",
+        team,
+        member,
+        share.tokens,
+        share.microdollars
+    )
+}
+
+/// Nobody waits for one on a helper's Node that is offline.
 pub async fn any_open(tx: &Tx, team: TeamId, run: RunId) -> Result<bool> {
     let statement = sql!(
-        "SELECT EXISTS (SELECT FROM turn WHERE team_id = $1 AND outcome IS NULL AND run_id = $2)",
+        concat!(
+            "SELECT EXISTS (SELECT FROM turn t WHERE team_id = $1 AND outcome IS NULL AND run_id = $2 AND NOT ",
+            is_cut_off!(),
+            ")"
+        ),
         team,
         run
     );
@@ -111,6 +133,7 @@ pub fn insert(team: TeamId, turn: &Turn) -> Statement {
         work_id: turn.work.map(|work| work.id), work_handle: turn.work.map(|work| work.handle),
         work_version: turn.work.map(|work| work.version), offered: turn.offered, charged_id: turn.charged,
         delivery_ids: turn.deliveries.clone(), prompt: turn.prompt.clone(),
+        share_tokens: turn.share.tokens, share_microdollars: turn.share.microdollars,
     } }
 }
 

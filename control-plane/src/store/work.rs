@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Error, Gate, Result,
-    ids::{Handle, MembershipId, RunId, Seq, TeamId, WorkId},
+    ids::{Handle, MembershipId, NodeId, RunId, Seq, TeamId, WorkId},
     limits::PAGE_BYTES,
 };
 use uuid::Uuid;
@@ -14,7 +14,7 @@ use crate::domain::{
     queue,
     team::Member,
     work::{
-        Holder, State, Status, Submission, Terms, Work, WorkRef, WorkSummary,
+        Holder, Source, State, Status, Submission, Terms, Work, WorkRef, WorkSummary,
         assessment::{Assessment, Wait},
         draft::Existing,
         job,
@@ -29,6 +29,7 @@ macro_rules! select_work {
                     w.artifact_refs, w.check_refs, w.title, w.priority, w.claim_mode, w.eligible_roles, w.paths,
                     w.parent_handle, w.creator_id, w.creator, needs.*, w.assessment, w.gates, w.confined,
                     w.pre_accepted_by, w.request_id, w.source_id, w.trace, w.plan_first, w.needs_acceptance,
+                    w.source, w.source_digest, w.helper_node_id,
                     w.turns, w.unpriced_turns, w.tokens, w.microdollars,
                     (SELECT name FROM membership WHERE team_id = w.team_id AND id = w.owner_id) AS owner,
                     CASE WHEN ", $brief, " THEN '' ELSE w.context END AS context,
@@ -51,7 +52,8 @@ rows! {
     Work {
         id, handle, run: run_id, version, state: _, binding: session_id, trace, reason, submission: _, terms: _, usage: _,
         assessment: (|row| row.get("assessment").map(Option::unwrap_or_default)), parent: parent_handle, creator: _,
-        dependencies: (dependencies), request: request_id, source: source_id,
+        dependencies: (dependencies), request: request_id, original: source_id, source: (source),
+        helper_node: helper_node_id,
     }
     Submission { summary: result_summary, candidate: candidate_revision, artifact_refs, check_refs, earlier_summaries }
     Terms {
@@ -70,6 +72,11 @@ impl FromRow for State {
         Self::from_parts(row.get("status")?, owner)
             .ok_or_else(|| Error::internal("started Work has no owner"))
     }
+}
+
+fn source(row: &Row) -> Result<Option<Source>> {
+    let both = row.get::<Option<String>>("source")?.zip(row.get("source_digest")?);
+    Ok(both.map(|(name, digest)| Source { name, digest }))
 }
 
 fn dependencies(row: &Row) -> Result<Vec<WorkSummary>> {
@@ -350,7 +357,7 @@ pub(super) fn names(gates: &[Gate]) -> Vec<String> {
 }
 
 pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
-    let terms = work.terms.clone();
+    let (terms, source) = (work.terms.clone(), work.source.as_ref());
     insert! { work {
         team_id: team, id: work.id, handle: work.handle, run_id: work.run, version: work.version, seq: seq,
         status as text: work.status(), owner_id: work.owner().map(|owner| owner.id), parent_handle: work.parent,
@@ -359,7 +366,8 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         priority as text: terms.priority, claim_mode: terms.claim_mode, eligible_roles: terms.eligible_roles,
         paths: paths::strings(&terms.paths), gates: names(&terms.gates), confined: terms.confined,
         plan_first: terms.plan_first, needs_acceptance: terms.needs_acceptance,
-        pre_accepted_by: terms.pre_accepted_by, request_id: work.request, source_id: work.source,
+        pre_accepted_by: terms.pre_accepted_by, request_id: work.request, source_id: work.original,
+        source: source.map(|it| it.name.clone()), source_key: source.map(Source::key), source_digest: source.map(|it| it.digest.clone()),
         reason: work.reason.clone(), trace: harness_proto::trace::current(), ready: work.is_ready(),
     } }
 }
@@ -443,6 +451,15 @@ pub fn save_dependencies(team: TeamId, work: &Work) -> Statement {
 /// For when a dependency has ended. `list --since` then shows the Work, though it keeps its version.
 pub fn set_ready(work: WorkId, ready: bool, seq: Seq) -> Statement {
     sql!("UPDATE work SET ready = $2, seq = $3 WHERE id = $1", work, ready, seq)
+}
+
+/// Its branch is now worked on on that helper's Node, or on the Team's own.
+pub fn set_helper_node(work: WorkId, node: Option<NodeId>) -> Statement {
+    sql!(
+        "UPDATE work SET helper_node_id = $2 WHERE id = $1 AND helper_node_id IS DISTINCT FROM $2",
+        work,
+        node
+    )
 }
 
 /// `member` is not to be offered `work` again in this run.

@@ -45,18 +45,13 @@ impl Definition {
 
     /// For a checker that has no project of its own.
     pub fn leased(task: &v1::CheckTask) -> Result<Self> {
-        let (folder, settings) = Self::settings_of(task)?;
+        let v1::ProjectSettings { json, folder, .. } = task.settings.clone().unwrap_or_default();
+        let settings: Settings = serde_json::from_str(&json).map_err(Error::internal)?;
         Self::of(
             &Project { folder, ..Project::new(Default::default(), None) },
             &settings,
             &task.gate.parse()?,
         )
-    }
-
-    /// The project's folder and settings, as the Team's Node has them.
-    pub fn settings_of(task: &v1::CheckTask) -> Result<(Option<String>, Settings)> {
-        let v1::ProjectSettings { json, folder, .. } = task.settings.clone().unwrap_or_default();
-        Ok((folder, serde_json::from_str(&json).map_err(Error::internal)?))
     }
 
     /// The same for two gates that run the same thing, with the same grants.

@@ -64,7 +64,7 @@ impl Caller {
         let workspace = self.grant.workspace.clone();
         let switch = tokio::spawn(async move {
             if let Some(branch) = branch {
-                workspace.switch(id, &branch).await?;
+                workspace.switch(id, &branch, None).await?;
             }
             workspace.set_up().await?.map_or(Ok(()), |failure| Err(Error::internal(failure)))
         });

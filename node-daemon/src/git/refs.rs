@@ -10,6 +10,22 @@ pub async fn set_aside(git: Git<'_>, branch: &str, commit: &str) -> Result<Strin
     git.run_retrying([&"update-ref", &saved, &commit]).await.map(|_| saved)
 }
 
+/// Puts a Work's branch where another Node has it, unless the user has it checked out. Returns the ref of any commits that
+/// this leaves off it.
+pub async fn move_branch(git: Git<'_>, branch: &str, tip: &str) -> Result<Option<String>> {
+    let name = format!("refs/heads/{branch}");
+    let saved = match git.commit(&name).await? {
+        Some(_) if git.checked_out_in(&name).await?.is_some() => {
+            return set_aside(git, branch, tip).await.map(Some);
+        }
+        Some(old) if !git.contains(tip, &old).await? => Some(set_aside(git, branch, &old).await?),
+        _ => None,
+    };
+    git.run_retrying([&"update-ref", &"-m", &"harness: follow another Node", &name, &tip])
+        .await
+        .map(|_| saved)
+}
+
 pub fn saved_ref(branch: &str, commit: &str) -> String {
     format!("{}/{commit:.12}", saved_refs(branch))
 }

@@ -76,12 +76,18 @@ impl Source {
         Ok(hex::encode(sha256(&whole.map_err(Error::internal)?)))
     }
 
-    /// For checkers on other machines.
-    pub fn shared_settings(&self) -> Result<v1::ProjectSettings> {
+    /// For other machines. A checker has no use for the instructions.
+    pub fn shared_settings(&self, with_instructions: bool) -> Result<v1::ProjectSettings> {
         let mut settings = self.settings.clone();
-        settings.instructions = None;
+        settings.instructions.take_if(|_| !with_instructions);
         let json = serde_json::to_string(&settings).map_err(Error::internal)?;
         Ok(v1::ProjectSettings { digest: self.digest()?, json, folder: self.project.folder.clone() })
+    }
+
+    /// Another Node's project, in this machine's clone and with its grants.
+    pub fn lent(own: Project, base: String, commit: String, shared: v1::ProjectSettings) -> Result<Self> {
+        let settings = serde_json::from_str(&shared.json).map_err(Error::internal)?;
+        Ok(Self { project: Project { folder: shared.folder, ..own }, base, commit, settings })
     }
 
     pub fn git(&self) -> Git<'_> {

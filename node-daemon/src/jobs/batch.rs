@@ -6,7 +6,7 @@ use harness_proto::{
     v1::{self, built_step::Outcome as Step},
 };
 
-use super::{Job, Outcome, Repository, merged, rewriting::Dropped};
+use super::{Job, Outcome, Repository, job::closing, merged, rewriting::Dropped};
 use crate::{
     checking::landings,
     git::{Git, Source, Words},
@@ -123,8 +123,9 @@ impl Build<'_> {
                 return Ok(Step::GivesWayTo((*first).clone()));
             }
         }
-        let message =
-            format!("Land {}: {}\n\nHarness-Work: {}", candidate.handle, candidate.title, candidate.work_id);
+        let (handle, title, id, closes) =
+            (&candidate.handle, &candidate.title, &candidate.work_id, closing(candidate));
+        let message = format!("Land {handle}: {title}\n\n{closes}Harness-Work: {id}");
         let commit = git.commit_for_user(&tree, &[&onto.commit, revision], &message).await?;
         Ok(Step::Merged(v1::Point { commit, tree }))
     }

@@ -15,8 +15,8 @@ use uuid::Uuid;
 
 use super::{Jobs, check::Site};
 use crate::{
-    checking::{Definition, settlement},
-    config::{Ceiling, Config, Project},
+    checking::settlement,
+    config::{Ceiling, Config},
     git::{Git, Source},
 };
 
@@ -142,12 +142,16 @@ impl Guest {
         let own = own
             .ok_or_else(|| Error::internal(format!("that Node no longer has a project {}", self.project)))?;
         self.fetch(Git::at(&own.path), lease).await?;
-        let (folder, settings) = Definition::settings_of(&task)?;
-        let (project, commit) = (Project { folder, ..own }, task.base.clone());
+        let source = Source::lent(
+            own,
+            task.base.clone(),
+            task.base.clone(),
+            task.settings.clone().unwrap_or_default(),
+        )?;
         let site = Site {
             jobs: &self.jobs,
             folder: self.jobs.home.team_folder(&self.name, self.team),
-            source: &Source { project, base: commit.clone(), commit, settings },
+            source: &source,
             ceiling: Ceiling::from(lease.permission()).min(config.ceiling),
             is_guest: true,
             stop,

@@ -13,8 +13,12 @@ use super::{Job, Outcome, changes, copies, obstructed, rewriting::Dropped, vacuo
 use crate::{
     checking::Definition,
     earlier_tests::Change,
-    git::{Blob, Git, Source, Words, pathspecs, refs::keep_submitted},
+    git::{
+        Blob, Git, Source, Words, pathspecs,
+        refs::{keep_submitted, move_branch},
+    },
     pattern::Globs,
+    workspace::{Wanted, patiently},
 };
 
 /// Of the files that are outside a Work's paths.
@@ -30,6 +34,35 @@ pub enum Purpose {
 }
 
 impl Job {
+    /// Has the repository take in what its author has, on this Node or a helper's. Returns the commit to inspect, unless
+    /// that is just what the candidate's revision says here.
+    async fn gather(
+        &self,
+        source: &Source,
+        task: &v1::InspectTask,
+        purpose: Purpose,
+    ) -> Result<Option<String>> {
+        let (workspaces, project) = (&self.repository.jobs.workspaces, &source.project);
+        let v1::Candidate { work_id: work, revision, branch, is_elsewhere, .. } = &self.candidate;
+        if !is_elsewhere {
+            workspaces.publish_branch(project, revision).await?;
+            return if task.with_uncommitted {
+                workspaces.uncommitted(project, &self.candidate).await
+            } else {
+                Ok(None)
+            };
+        }
+        let wanted =
+            Wanted { team: self.repository.team, work, revision, with_uncommitted: task.with_uncommitted };
+        let fetch = || workspaces.fetch_work(project, wanted);
+        if purpose == Purpose::Preview {
+            return fetch().await;
+        }
+        let Some(commit) = self.unless_stopped(patiently(fetch)).await?? else { return Ok(None) };
+        let _alone = workspaces.lock(&project.path).await;
+        move_branch(source.git(), branch, &commit).await.map(|_| Some(commit))
+    }
+
     pub(super) async fn inspect(
         &self,
         source: &Source,
@@ -38,13 +71,8 @@ impl Job {
     ) -> Result<Outcome> {
         let (git, revision) = (source.git(), &self.candidate.revision);
         let refuse = |detail: String| Ok(obstructed("", detail));
-        let workspaces = &self.repository.jobs.workspaces;
-        workspaces.publish_branch(&source.project, revision).await?;
-        let uncommitted = match task.with_uncommitted {
-            true => workspaces.uncommitted(&source.project, &self.candidate).await?,
-            false => None,
-        };
-        let Some(mut commit) = git.commit(uncommitted.as_ref().unwrap_or(revision)).await? else {
+        let latest = self.gather(source, task, purpose).await?;
+        let Some(mut commit) = git.commit(latest.as_ref().unwrap_or(revision)).await? else {
             // Its author named no commit, and the Work turns out to have no branch either.
             if revision.strip_prefix("refs/heads/") == Some(&self.candidate.branch) {
                 return Ok(Outcome::Inspected(v1::Inspection::default()));
@@ -156,7 +184,7 @@ impl Job {
             verdicts,
             changes,
             settings: source.digest()?,
-            project_settings: Some(source.shared_settings()?),
+            project_settings: Some(source.shared_settings(false)?),
             tree,
             fork_tree,
             conflicts,

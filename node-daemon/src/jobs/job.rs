@@ -46,6 +46,11 @@ pub fn vacuous(gate: &Gate, commit: &str, why: &str) -> v1::Verdict {
     v1::Verdict { vacuous: true, ..verdict(gate, GateStatus::Passed, commit, why) }
 }
 
+/// The paragraph by which GitHub closes a Work's issue, once that is in the default branch. Empty if it has none.
+pub fn closing(candidate: &v1::Candidate) -> String {
+    candidate.closes.as_ref().map(|issue| format!("Closes {issue}\n\n")).unwrap_or_default()
+}
+
 pub fn merged(commit: &str, detail: String) -> Outcome {
     Outcome::Merged(v1::Merge { commit: commit.to_owned(), detail, warning: None })
 }

@@ -33,6 +33,7 @@ pub async fn run(workspaces: Arc<Workspaces>, jobs: Arc<Jobs>, connection: Conne
         Some(Task::Diff(diff)) => sharing::diff(&workspaces, &query.team_id, diff).await.map(Answer::Diff),
         Some(Task::Bundle(bundle)) => sharing::bundle(&workspaces, bundle).await.map(Answer::Bundle),
         Some(Task::Survey(project)) => survey(home, &project).await.map(Answer::Survey),
+        Some(Task::Start(_)) => sharing::start(&workspaces, &query.team_id).await.map(Answer::Start),
         Some(Task::Check(job)) => jobs.preview(&query.team_id, job).await.map(Answer::Checked),
         None => {
             Err(Code::CapabilityUnsupported.because("this Node's Harness is too old for that", "Upgrade it."))

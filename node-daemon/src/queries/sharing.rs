@@ -1,4 +1,4 @@
-//! Shows a Work to somebody who does not have the repository: as a diff, or as a git bundle.
+//! Shows a Work, or where Work starts, to somebody who does not have the repository: as a diff, or as a git bundle.
 
 use std::{
     fs,
@@ -26,7 +26,7 @@ use crate::{
         Git, Source, Words,
         refs::{keep_submitted, submitted_ref},
     },
-    workspace::Workspaces,
+    workspace::{Wanted, Workspaces},
 };
 
 /// How long one call waits for a bundle to be made. It is well inside a query's lifetime.
@@ -41,8 +41,15 @@ pub async fn diff(
     let (team, branches) = (team.parse()?, &workspaces.branches);
     let project = branches.project(&workspaces.runner.home, team)?;
     let git = Git::at(&project.path);
-    workspaces.publish_branch(&project, &query.to).await?;
-    let to = git.commit(&query.to).await?.ok_or_else(|| {
+    let fetched = match &query.elsewhere {
+        Some(v1::Candidate { work_id: work, .. }) => {
+            workspaces
+                .fetch_work(&project, Wanted { team, work, revision: &query.to, with_uncommitted: false })
+                .await?
+        }
+        None => workspaces.publish_branch(&project, &query.to).await.map(|()| None)?,
+    };
+    let to = git.commit(fetched.as_ref().unwrap_or(&query.to)).await?.ok_or_else(|| {
         Code::NotFound
             .because("that Work has no commits on the Team's Node", "Wait until its owner has started it.")
     })?;
@@ -58,6 +65,19 @@ pub async fn diff(
     Ok(v1::ReadDiffResponse { from, to, diff, truncated: !whole })
 }
 
+/// For a helper's Node.
+pub async fn start(workspaces: &Workspaces, team: &str) -> Result<v1::ReadStartResponse> {
+    let (team, branches) = (team.parse()?, &workspaces.branches);
+    let source = Source::fresh(&branches.project(&workspaces.runner.home, team)?).await?;
+    let settings = Some(source.shared_settings(true)?);
+    Ok(v1::ReadStartResponse {
+        base: source.base,
+        commit: source.commit,
+        head: branches.head(team),
+        settings,
+    })
+}
+
 pub async fn bundle(
     workspaces: &Arc<Workspaces>,
     mut query: v1::BundleErrand,
@@ -65,10 +85,19 @@ pub async fn bundle(
     let (project, offset) =
         (Config::load(&workspaces.runner.home)?.project(&query.project_id)?, query.offset);
     workspaces.publish_branch(&project, &query.commit).await?;
-    query.commit = Git::at(&project.path).commit(&query.commit).await?.ok_or_else(|| {
-        Code::NotFound
-            .because("the Team's Node does not have that commit", "Ask its author to submit one that it has.")
-    })?;
+    let uncommitted = match &query.with_uncommitted {
+        Some(candidate) => workspaces.uncommitted(&project, candidate).await?,
+        None => None,
+    };
+    query.commit = Git::at(&project.path)
+        .commit(uncommitted.as_ref().unwrap_or(&query.commit))
+        .await?
+        .ok_or_else(|| {
+            Code::NotFound.because(
+                "the Team's Node does not have that commit",
+                "Ask its author to submit one that it has.",
+            )
+        })?;
     if query.resolve {
         return Ok(v1::ReadBundleResponse { commit: query.commit, ..Default::default() });
     }

@@ -1,7 +1,7 @@
 //! What each run has spent on this Node, so that its budget holds with or without the control plane.
 //!
-//! All of a run's turns are on one Node, so the daemon knows of any spending first. The control plane's sums only
-//! fill in what earlier daemons saw.
+//! The daemon knows of this Node's spending first, and the control plane's sums fill in the rest. Where other Nodes spend
+//! from the same budget, each turn is held to its share as well.
 
 use std::collections::HashMap;
 
@@ -51,7 +51,7 @@ impl Ledger {
     }
 }
 
-fn is_exhausted(allowance: &Allowance) -> bool {
+pub fn is_exhausted(allowance: &Allowance) -> bool {
     let spent = allowance.spent.unwrap_or_default();
     allowance.tokens.is_some_and(|limit| spent.tokens >= limit)
         || allowance.microdollars.is_some_and(|limit| spent.microdollars >= limit)

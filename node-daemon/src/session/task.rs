@@ -4,7 +4,7 @@ use std::{collections::HashSet, pin::pin, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use harness_proto::{
-    Error, Result,
+    Code, Error, Name, Result,
     ids::SessionGeneration,
     text::{clip, inert},
     trace,
@@ -30,7 +30,7 @@ use crate::{
     log::Log,
     machine,
     provider::{self, Ending, Event, Logins},
-    workspace::{Contents, Workspace},
+    workspace::{self, Contents, Wanted, Workspace},
 };
 
 pub async fn run(
@@ -206,7 +206,13 @@ impl Session {
         turn: &v1::DesiredTurn,
         unwanted: impl Future<Output = bool>,
     ) -> Result<(SessionConfig, String), Ending> {
-        let (config, mut unwanted) = (self.config(desired)?, pin!(unwanted.fuse()));
+        let mut unwanted = pin!(unwanted.fuse());
+        let arrived = tokio::select! {
+            biased;
+            arrived = fetch(&self.node, self.subject, desired, turn) => arrived?,
+            true = &mut unwanted => return Err(Ending::interrupted()),
+        };
+        let config = self.config(desired)?;
         let places = [&*self.node.home.0, config.workspace.folder()];
         tokio::select! {
             biased;
@@ -214,6 +220,7 @@ impl Session {
             true = &mut unwanted => return Err(Ending::interrupted()),
         }
         if self.contents.is_none()
+            || arrived.is_some()
             || !self.running.as_ref().is_some_and(|running| running.fits(desired, turn))
         {
             self.stop_process().await;
@@ -221,7 +228,7 @@ impl Session {
         }
         let (workspace, mut prompt) = (&config.workspace, turn.prompt.clone());
         let work = turn.work.as_ref().filter(|work| work.branch.is_some());
-        let mut has_moved = enter(workspace, turn).await?;
+        let mut has_moved = enter(workspace, turn, arrived.as_deref()).await?;
         let is_new = turn.delivers_work || self.running.is_none();
         if let Some(work) = work.filter(|_| is_new && !has_moved) {
             let refreshed = workspace.refresh(work.branch()).await;
@@ -234,12 +241,12 @@ impl Session {
             self.stop_process().await;
             workspace.mend().await?;
             // It may have had to be moved aside.
-            enter(workspace, turn).await?;
+            enter(workspace, turn, None).await?;
             self.contents = finishing::contents(workspace).await;
         }
         // A process that has no Work has heard all this.
         if work.is_some() || is_new {
-            prompt += &workspace.describe(work).await?;
+            prompt += &workspace.describe(work, desired.native_session_id.is_none()).await?;
         }
         let started = async {
             if let Some(failure) = workspace.set_up().await? {
@@ -307,10 +314,43 @@ impl Session {
     }
 }
 
+/// Brings here what the turn needs from other Nodes. Returns where its Work's branch is, if one of them had that last and
+/// is online.
+async fn fetch(
+    node: &Sessions,
+    subject: Subject,
+    desired: &v1::DesiredSession,
+    turn: &v1::DesiredTurn,
+) -> Result<Option<String>> {
+    let work = turn.work.as_ref().filter(|work| work.is_elsewhere && work.branch.is_some());
+    if !desired.is_helping && work.is_none() {
+        return Ok(None);
+    }
+    let (team, project) = (subject.team, Config::load(&node.home)?.project(desired.project_id())?);
+    if desired.is_helping {
+        let name = Name::parse("Team name", &desired.team)?;
+        let fetched = workspace::patiently(|| node.workspaces.fetch_start(team, &name, &project));
+        tokio::time::timeout(Duration::from_secs(turn.stall_seconds.into()), fetched).await.map_err(
+            |_| Error::unavailable("the Team's own Node has not sent the commits to start from"),
+        )??;
+    }
+    let Some(work) = work else { return Ok(None) };
+    let wanted = Wanted {
+        team,
+        work: &work.id,
+        revision: &format!("refs/heads/{}", work.branch()),
+        with_uncommitted: true,
+    };
+    match node.workspaces.fetch_work(&project, wanted).await {
+        Err(error) if error.code == Code::NotReady => Ok(None),
+        fetched => fetched,
+    }
+}
+
 /// Puts the worktree where the turn is to be. Returns whether it moved.
-async fn enter(workspace: &Workspace, turn: &v1::DesiredTurn) -> Result<bool> {
+async fn enter(workspace: &Workspace, turn: &v1::DesiredTurn, arrived: Option<&str>) -> Result<bool> {
     match turn.work.as_ref().filter(|work| work.branch.is_some()) {
-        Some(work) => workspace.switch(work.id.parse()?, work.branch()).await,
+        Some(work) => workspace.switch(work.id.parse()?, work.branch(), arrived).await,
         None => workspace.park(&turn.team_run_id).await,
     }
 }

@@ -10,7 +10,10 @@ use harness_proto::{
 };
 use tokio::time::{MissedTickBehavior, interval};
 
-use super::{ledger::Ledger, task::Session};
+use super::{
+    ledger::{self, Ledger},
+    task::Session,
+};
 use crate::{
     config::Price,
     provider::{self, Ending, Event, Provider, Usage},
@@ -21,6 +24,8 @@ use crate::{
 const TICK: Duration = Duration::from_secs(1);
 /// How long a provider gets to end a turn when asked, before it is stopped.
 const INTERRUPT_TICKS: u32 = 10;
+/// How long a turn that has spent its share waits to hear of more, if its Node is connected.
+const SHARE_TICKS: u32 = 3;
 
 pub struct TurnDriver<'a> {
     session: &'a mut Session,
@@ -38,6 +43,8 @@ pub struct TurnDriver<'a> {
     silence: (u64, u32),
     /// Once it has been asked to stop: the ticks that it has left.
     stopping: Option<u32>,
+    /// Its share, and for how many ticks it has been past that.
+    overdrawn: (Option<v1::Allowance>, u32),
 }
 
 impl<'a> TurnDriver<'a> {
@@ -66,6 +73,7 @@ impl<'a> TurnDriver<'a> {
             open_questions,
             silence,
             stopping: None,
+            overdrawn: (None, 0),
         }
     }
 
@@ -93,12 +101,26 @@ impl<'a> TurnDriver<'a> {
                     break ending;
                 },
             }
+            let may_get_more =
+                self.overdrawn.1 < SHARE_TICKS && self.session.node.gateway.uplink.current().is_ok();
+            if self.stopping.is_none() && !may_get_more && self.is_overdrawn() {
+                self.stop(provider);
+            }
             if self.stopping == Some(0) {
                 break Ending::interrupted();
             }
         };
         self.report(ending.used, self.progress.action.clone()).await?;
         Ok((ending, self.confirmed))
+    }
+
+    fn share(&self) -> Option<v1::Allowance> {
+        self.session.desired.borrow().turn.as_ref().and_then(|turn| turn.share)
+    }
+
+    fn is_overdrawn(&self) -> bool {
+        self.share()
+            .is_some_and(|share| ledger::is_exhausted(&v1::Allowance { spent: self.progress.spent, ..share }))
     }
 
     fn stop(&mut self, provider: &mut dyn Provider) {
@@ -193,6 +215,8 @@ impl<'a> TurnDriver<'a> {
 
     async fn tick(&mut self) -> Result<()> {
         self.stopping = self.stopping.map(|left| left.saturating_sub(1));
+        let is_still = self.is_overdrawn() && self.share() == self.overdrawn.0;
+        self.overdrawn = (self.share(), if is_still { self.overdrawn.1 + 1 } else { 0 });
         let activity = self.session.log.activity();
         let is_silent = activity == self.silence.0 && self.open_questions.is_empty();
         self.silence = (activity, if is_silent { self.silence.1.saturating_add(1) } else { 0 });

@@ -3,7 +3,7 @@
 use harness_proto::{
     Result,
     limits::INSTRUCTIONS_BYTES,
-    text::{one_line, quoted},
+    text::{one_line, quoted, some_of},
     v1,
 };
 
@@ -15,13 +15,14 @@ use crate::{
 
 const CHECKS_BYTES: usize = 400;
 const LANDED_BYTES: usize = 350;
+const DONE_BYTES: usize = 600;
 const MOST_FILES: usize = 200;
 
 impl Workspace {
-    /// Empty if there is nothing to tell.
-    pub async fn describe(&self, work: Option<&v1::TurnWork>) -> Result<String> {
+    /// Empty if there is nothing to tell. An agent that `is_new` has no session to remember its Work by.
+    pub async fn describe(&self, work: Option<&v1::TurnWork>, is_new: bool) -> Result<String> {
         let Some(project) = self.repository() else { return Ok(String::new()) };
-        let (source, mut parts) = (Source::read(project).await?, Vec::<String>::new());
+        let (source, mut parts) = (self.source(project, false).await?, Vec::<String>::new());
         if let Some(text) = &source.settings.instructions {
             let text = quoted(text, 3 * INSTRUCTIONS_BYTES);
             parts.push(format!("Its standing instructions, from {}:\n{text}", settings::FILE));
@@ -33,6 +34,9 @@ impl Workspace {
                 .push(format!("Harness runs these checks on every Work:\n{}", quoted(&checks, CHECKS_BYTES)));
         }
         if let Some(work) = work {
+            if is_new && work.is_begun {
+                parts.extend(self.done_so_far(&source, work).await?);
+            }
             parts.extend(self.landed_beside(&source, work).await?);
             let latest = Words("for-each-ref --count=2 --sort=-creatordate --format=%(refname)");
             let saved = source.git().run([&latest, &refs::saved_refs(work.branch())]).await?;
@@ -46,6 +50,22 @@ impl Workspace {
             }));
         }
         Ok(if parts.is_empty() { String::new() } else { format!("\n# The project\n\n{}", parts.join("\n")) })
+    }
+
+    async fn done_so_far(&self, source: &Source, work: &v1::TurnWork) -> Result<Option<String>> {
+        let start = self.all.branches.head(self.subject.team).unwrap_or(source.commit.clone());
+        let (log, branch) = (
+            Words("log --no-show-signature --max-count=8 --format=Committed:%x20%s"),
+            format!("refs/heads/{}", work.branch()),
+        );
+        let commits = source.git().run([&log, &branch, &"--not", &start, &"--"]).await?;
+        let expected = self.worktree.note()?.unwrap_or_default().expected;
+        let files = self.git_folder(&source.project).await?.git().dirty_files(&expected).await?;
+        let files = (!files.is_empty()).then(|| format!("Not committed: {}", some_of(files, 20)));
+        let done: Vec<String> = files.into_iter().chain(commits.lines().map(str::to_owned)).collect();
+        Ok((!done.is_empty()).then(|| {
+            format!("What has been done on this Work so far:\n{}", quoted(&done.join("\n"), DONE_BYTES))
+        }))
     }
 
     /// What other Work has landed in the files that this one has changed or may change, and whether its branch has that.

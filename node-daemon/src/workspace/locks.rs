@@ -11,7 +11,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Worktree;
-use crate::{branches::Branches, journal::Journal, machine::Activity, runner::CommandRunner};
+use crate::{branches::Branches, journal::Journal, machine::Activity, runner::CommandRunner, uplink::Uplink};
 
 /// All of a Node's, and what they are made with.
 pub struct Workspaces {
@@ -20,6 +20,7 @@ pub struct Workspaces {
     pub activity: Activity,
     /// Where files have been saved is put on record at once, so that no later failure can keep that back.
     pub(super) journal: Arc<Journal>,
+    pub(super) uplink: Arc<Uplink>,
     /// git does not expect a repository's worktrees to be added or switched at the same time.
     paths: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<()>>>>,
     turns: Mutex<HashMap<Worktree, Occupant>>,
@@ -39,9 +40,9 @@ pub struct Occupancy {
 }
 
 impl Workspaces {
-    pub fn new(runner: Arc<CommandRunner>, journal: Arc<Journal>) -> Self {
+    pub fn new(runner: Arc<CommandRunner>, journal: Arc<Journal>, uplink: Arc<Uplink>) -> Self {
         let (branches, activity, paths, turns) = Default::default();
-        Self { runner, branches, activity, journal, paths, turns }
+        Self { runner, branches, activity, journal, uplink, paths, turns }
     }
 
     /// Waits until nobody else is using `path`: a repository, or anything else that is named by one.

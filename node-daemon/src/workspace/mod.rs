@@ -3,6 +3,7 @@
 //! The user's own checkout and branches are never touched, and uncommitted files are never discarded.
 
 mod description;
+mod fetching;
 mod git_folder;
 mod healing;
 mod locks;
@@ -19,23 +20,24 @@ use std::{
 };
 
 use harness_proto::{
-    Name, Result, file,
+    Code, Name, Result, file,
     ids::WorkId,
     text::ending,
     v1::{self, report_request::Report},
 };
 
-use self::{git_folder::GitFolder, worktree::Note};
 pub use self::{
+    fetching::{Wanted, patiently},
     locks::{Occupancy, Workspaces},
     uncommitted::Contents,
     worktree::Worktree,
 };
+use self::{git_folder::GitFolder, worktree::Note};
 use crate::{
     config::{Ceiling, Config, Project},
     git::{
         Git, Source, Words,
-        refs::{keep_submitted, set_aside},
+        refs::{keep_submitted, move_branch, set_aside},
     },
     journal::Subject,
     runner::{CacheUser, Site},
@@ -52,6 +54,8 @@ pub struct Workspace {
     worktree: Worktree,
     pub project: Option<Project>,
     pub ceiling: Ceiling,
+    /// Its Team is on another Node, from which its commits and settings come.
+    is_helping: bool,
 }
 
 impl Workspace {
@@ -67,7 +71,23 @@ impl Workspace {
         let folder = team.join(format!("{member:.40}-{}", subject.session.suffix()));
         fs::create_dir_all(&folder).map_err(file::at(&folder))?;
         let project = session.project_id.as_deref().map(|id| config.project(id)).transpose()?;
-        Ok(Self { all, subject, worktree: Worktree(folder), project, ceiling: session.permission().into() })
+        let project = all.branches.start(subject.team).map(|start| start.source.project).or(project);
+        let (worktree, ceiling) = (Worktree(folder), session.permission().into());
+        Ok(Self { all, subject, worktree, project, ceiling, is_helping: session.is_helping })
+    }
+
+    /// With `is_fresh`, a base that is on a remote is fetched first.
+    async fn source(&self, project: &Project, is_fresh: bool) -> Result<Source> {
+        match (self.is_helping, is_fresh) {
+            (false, true) => Source::fresh(project).await,
+            (false, false) => Source::read(project).await,
+            (true, _) => {
+                self.all.branches.start(self.subject.team).map(|start| start.source).ok_or_else(|| {
+                    Code::NotReady
+                        .because("this Node has yet to hear from the Team that it helps", "Wait for a turn.")
+                })
+            }
+        }
     }
 
     /// Its project, if that is in git.
@@ -129,11 +149,11 @@ impl Workspace {
     }
 
     /// Puts the worktree on a Work's branch. A member that still has it is stopped, and its files saved, first.
-    /// Returns whether the worktree moved.
-    pub async fn switch(&self, work: WorkId, branch: &str) -> Result<bool> {
+    /// `arrived` is where another Node has left that branch. Returns whether the worktree moved.
+    pub async fn switch(&self, work: WorkId, branch: &str, arrived: Option<&str>) -> Result<bool> {
         let Some(project) = self.repository() else { return Ok(false) };
         let _alone = self.all.lock(&project.path).await;
-        if self.work()? == Some(work) {
+        if self.work()? == Some(work) && arrived.is_none() {
             return Ok(false);
         }
         let (source, head) = self.starting_point(project).await?;
@@ -153,6 +173,9 @@ impl Workspace {
         {
             // Only if the branch has been deleted along with the worktree.
             git.ask([&"update-ref", &name, &tip, &""]).await?;
+        }
+        if let Some(tip) = arrived {
+            self.report_saved(Some(work), move_branch(git, branch, tip).await?).await?;
         }
         let (old, left) = (git.commit(&name).await?, self.worktree.left_uncommitted(work, git, &name).await?);
         let tip = match old {
@@ -180,7 +203,7 @@ impl Workspace {
     /// Where new Work starts: the integration branch's head, to which the branch is first moved, or else the base.
     /// The caller has the repository to itself.
     async fn starting_point(&self, project: &Project) -> Result<(Source, String)> {
-        let source = Source::fresh(project).await?;
+        let source = self.source(project, true).await?;
         let head = self.all.branches.align(self.subject.team, source.git()).await;
         let start = head.unwrap_or_else(|| source.commit.clone());
         Ok((source, start))
@@ -194,7 +217,7 @@ impl Workspace {
         if self.ceiling == Ceiling::ReadOnly || self.worktree.note()?.is_some_and(|note| note.set_up) {
             return Ok(None);
         }
-        let (source, own) = (Source::read(project).await?, self.git_folder(project).await?);
+        let (source, own) = (self.source(project, false).await?, self.git_folder(project).await?);
         let failure = self.all.runner.set_up(&own.launcher, &source, &self.worktree.path()).await?;
         self.worktree.note_set_up(work)?;
         Ok(failure

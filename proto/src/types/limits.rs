@@ -14,6 +14,8 @@ pub const ENTRY_BYTES: usize = 4 << 10;
 pub const LIST_ENTRIES: usize = 100;
 pub const IDEMPOTENCY_KEY_BYTES: usize = 256;
 pub const TEAM_MEMBERS: usize = 256;
+pub const FALLBACKS: usize = 8;
+pub const MODEL_BYTES: usize = 256;
 pub const DEPENDENCIES: usize = 1000;
 /// Of a Work's own, and again of a project's.
 pub const GATES: usize = 32;

@@ -8,6 +8,7 @@ mod daemon;
 mod figure;
 mod fleet;
 mod floor;
+mod helpers;
 mod mail;
 mod queue;
 mod scale;
@@ -19,7 +20,7 @@ use crate::figure::Figure;
 
 type Part = fn() -> Vec<Figure>;
 
-const PARTS: [(&str, Part); 7] = [
+const PARTS: [(&str, Part); 8] = [
     ("commands", commands::measure),
     ("mail", mail::measure),
     ("daemon", daemon::measure),
@@ -27,6 +28,7 @@ const PARTS: [(&str, Part); 7] = [
     ("import", scale::import),
     ("fleet", fleet::measure),
     ("queue", queue::measure),
+    ("helpers", helpers::measure),
 ];
 
 /// The rate limits are counted as ever, but are out of reach.

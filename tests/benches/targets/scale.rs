@@ -1,7 +1,5 @@
 //! Whether a large board, or a large plan, costs more than it should.
 
-use std::fmt::Write;
-
 use futures::{StreamExt, stream};
 use harness_proto::{Rpc, call, v1};
 use harness_tests::{Http, Puppet, Space, block_on, text};
@@ -120,23 +118,35 @@ impl Board {
     }
 }
 
-/// Each Work depends on the one before it, and on another.
+/// Each Work depends on the one before it, and on another. A format is its file's name, its heading, and a Work's text.
 pub fn import() -> Vec<Figure> {
+    let formats = [
+        (
+            "TOML",
+            "plan.toml",
+            "",
+            "[[work]]\nkey = 'KEY'\ntitle = 'TITLE'\ndepends_on = ['BEFORE', 'OTHER']\n",
+        ),
+        ("CSV", "plan.csv", "Key,Title,Depends on\n", "KEY,TITLE,\"BEFORE, OTHER\"\n"),
+        ("Markdown", "plan.md", "", "- [ ] TITLE\n  Key: KEY\n  Depends on: BEFORE, OTHER\n"),
+    ];
     let (space, mut teams) = (crate::space(), 0..);
-    let mut import = |size: usize| {
-        let mut plan = "[[work]]\nkey = 'k0'\ntitle = 'First'\n".to_owned();
-        for number in 1..size {
-            let (title, before, other) = ("t".repeat(60), number - 1, fastrand::usize(..number));
-            writeln!(
-                plan,
-                "[[work]]\nkey = 'k{number}'\ntitle = '{title}'\ndepends_on = ['k{before}', 'k{other}']"
-            )
-            .unwrap();
-        }
-        space.write("plan.toml", plan);
-        let team = space.team(&format!("team{}", teams.next().unwrap()), "");
-        time(|| team.read("work import plan.toml"))
-    };
-    let times = in_turns(|| (import(10_000), import(1000)));
-    vec![Figure::times("Importing 10,000 Works with dependencies, against 1,000", times, 12.0)]
+    let figures = formats.map(|(format, file, heading, item)| {
+        let mut import = |size: usize| {
+            let team = space.team(&format!("team{}", teams.next().unwrap()), "");
+            team.ok("work create --title First");
+            let key = |number: usize| if number == 0 { "W1".to_owned() } else { format!("k{number}") };
+            let items = (1..=size).map(|number| {
+                let keys = [("KEY", number), ("BEFORE", number - 1), ("OTHER", fastrand::usize(..number))];
+                keys.iter().fold(item.replace("TITLE", &"t".repeat(60)), |text, (name, number)| {
+                    text.replace(name, &key(*number))
+                })
+            });
+            space.write(file, heading.to_owned() + &items.collect::<String>());
+            time(|| team.read(&format!("work import {file}")))
+        };
+        let times = in_turns(|| (import(10_000), import(1000)));
+        Figure::times(&format!("Importing 10,000 Works from {format}, against 1,000"), times, 12.0)
+    });
+    figures.into()
 }

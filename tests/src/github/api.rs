@@ -16,7 +16,7 @@ use axum::{
 use harness_proto::identity::sha256;
 use serde_json::{Value, json};
 
-use super::{Call, Fault, Pull, REPOSITORY, State, TOKEN};
+use super::{Call, Fault, Issue, Pull, REPOSITORY, State, TOKEN};
 use crate::text;
 
 type Parameters = HashMap<String, String>;
@@ -140,6 +140,26 @@ impl State {
             ("GET", ["collaborators", login, "permission"], _) => {
                 reply(200, json!({"permission": if *login == "contributor" { "write" } else { "read" }}))
             }
+            ("GET", ["issues"], _) => {
+                let labelled =
+                    self.issues.iter().zip(1..).filter(|(issue, _)| issue.label.0 == query["labels"]);
+                page(labelled.map(|(issue, number)| listed(issue, number)).collect())
+            }
+            ("GET", ["issues", _, "events"], _) => {
+                let Issue { label: (name, by, at), renamed_at, .. } = self.issues[number.unwrap() - 1];
+                let labelled = json!({"event": "labeled", "label": {"name": name}, "actor": {"login": by}, "created_at": minute(at)});
+                let renamed =
+                    renamed_at.map(|at| json!({"event": "renamed", "actor": null, "created_at": minute(at)}));
+                page([labelled].into_iter().chain(renamed).collect())
+            }
+            ("POST", ["", "graphql"], _) if text(&body["query"]).contains("lastEditedAt") => {
+                let number: usize = text(&body["variables"]["id"]).trim_start_matches("I_").parse().unwrap();
+                let Issue { title, body, edited_at, .. } = &self.issues[number - 1];
+                reply(
+                    200,
+                    json!({"data": {"node": {"title": title, "body": body, "lastEditedAt": edited_at.map(minute)}}}),
+                )
+            }
             ("GET", ["compare", range], _) => {
                 let behind = self.remote.sh(&format!("git rev-list --left-only --count {range}"));
                 reply(200, json!({"behind_by": behind.parse::<u64>().unwrap()}))
@@ -188,12 +208,31 @@ impl State {
     }
 }
 
+fn listed(issue: &Issue, number: usize) -> Value {
+    json!({
+        "number": number,
+        "node_id": format!("I_{number}"),
+        "html_url": format!("https://github.com/{REPOSITORY}/issues/{number}"),
+        "title": issue.title,
+        "body": Some(&issue.body).filter(|body| !body.is_empty()),
+        "user": {"login": issue.author},
+        "author_association": if issue.author == "owner" { "OWNER" } else { "NONE" },
+        "pull_request": issue.is_pull_request.then(|| json!({})),
+    })
+}
+
+fn minute(minute: u8) -> String {
+    format!("2026-01-01T00:{minute:02}:00Z")
+}
+
 fn page(address: &str, query: &Parameters, items: &[Value]) -> Reply {
     let number = |name: &str| query.get(name).map(|number| number.parse::<usize>().unwrap());
     let (size, page) = (number("per_page").unwrap_or(30).min(100), number("page").unwrap_or(1));
     let last = items.len().div_ceil(size);
-    let link =
-        |to: usize, relation: &str| format!("<{address}?per_page={size}&page={to}>; rel=\"{relation}\"");
+    let filter = query.get("labels").map(|label| format!("labels={label}&")).unwrap_or_default();
+    let link = |to: usize, relation: &str| {
+        format!("<{address}?{filter}per_page={size}&page={to}>; rel=\"{relation}\"")
+    };
     let earlier = (page > 1).then(|| link(page - 1, "prev"));
     let later = (page < last).then(|| [link(page + 1, "next"), link(last, "last")]);
     let links: Vec<String> = earlier.into_iter().chain(later.into_iter().flatten()).collect();

@@ -38,6 +38,20 @@ pub struct Pull {
     reviews: Vec<Value>,
 }
 
+/// An open issue. Its times are minutes of one hour.
+#[derive(Clone, Default)]
+pub struct Issue {
+    pub title: String,
+    pub body: String,
+    /// `owner` and `contributor` may write to the repository.
+    pub author: &'static str,
+    /// The label, who put it on, and when.
+    pub label: (&'static str, &'static str, u8),
+    pub edited_at: Option<u8>,
+    pub renamed_at: Option<u8>,
+    pub is_pull_request: bool,
+}
+
 /// What happens to one request.
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -62,6 +76,7 @@ struct State {
     url: String,
     remote: Shell,
     pulls: Vec<Pull>,
+    issues: Vec<Issue>,
     /// Each by commit.
     workflow_runs: HashMap<String, Vec<Value>>,
     check_runs: HashMap<String, Vec<Value>>,
@@ -81,11 +96,12 @@ impl Github {
         ));
         let listener = block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let (pulls, workflow_runs, check_runs, statuses, faults, calls) = Default::default();
+        let (pulls, issues, workflow_runs, check_runs, statuses, faults, calls) = Default::default();
         let state = State {
             url: url.clone(),
             remote: remote.clone(),
             pulls,
+            issues,
             workflow_runs,
             check_runs,
             statuses,
@@ -104,6 +120,11 @@ impl Github {
     /// The first is #1.
     pub fn pulls(&self) -> Vec<Pull> {
         self.state().pulls.clone()
+    }
+
+    /// The first is #1.
+    pub fn set_issues(&self, issues: Vec<Issue>) {
+        self.state().issues = issues;
     }
 
     pub fn calls(&self) -> Vec<Call> {

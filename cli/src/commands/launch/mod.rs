@@ -1,12 +1,13 @@
 //! `harness run`: from one sentence in a repository to a Team at work. Repeating it picks the same run up again.
 
 mod outcome;
+mod plan;
 mod setup;
 mod team;
 
 use std::{path::PathBuf, time::SystemTime};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use harness_proto::{
     Gate, Result,
     text::{clip, one_line, some_of},
@@ -14,12 +15,15 @@ use harness_proto::{
 };
 
 use self::{outcome::Objective, setup::Setup};
-use super::{follow::Follower, inbox, project, team::Placement, work};
+use super::{backlog, follow::Follower, inbox, project, team::Placement, work};
 use crate::{
     client::Client,
     context::Context,
     exit::Exit,
-    input::{self, NextBudget, plan, run_scope, spec},
+    input::{
+        self, NextBudget, run_scope,
+        spec::{self, Staffing},
+    },
     output::{self, BOLD, render},
     stack::{Up, service},
 };
@@ -29,11 +33,12 @@ const LOOK_MS: u32 = 5000;
 
 #[derive(Args)]
 #[command(
+    group(ArgGroup::new("backlog")),
     after_help = "Exit status: 0 the objective's Work is done, 4 the run needs you, 5 it stopped at a limit, \
                         6 it failed or was cancelled, 130 detached."
 )]
 pub struct Launch {
-    /// What the Team is to do. Leave it out to follow the latest run.
+    /// What the Team is to do. Leave it out with a plan, or to follow the latest run.
     objective: Option<String>,
     /// The same, from a file, or `-` for standard input.
     #[arg(long, value_name = "FILE", conflicts_with = "objective")]
@@ -41,9 +46,20 @@ pub struct Launch {
     /// A managed member: name:role:provider[:model][@path1,path2] [default: one, on the first provider found].
     #[arg(long, value_name = "SPEC")]
     member: Vec<String>,
-    /// Put this plan's Work on the board, instead of having the objective split.
-    #[arg(long, value_name = "FILE")]
+    #[command(flatten)]
+    staffing: Staffing,
+    /// Have as many agents again on this Node, which you operate and which has the project. Repeatable.
+    #[arg(long, value_name = "NODE")]
+    also_on: Vec<String>,
+    /// Work through this backlog, instead of having the objective split: a Markdown list, CSV or TOML.
+    #[arg(long, value_name = "FILE", group = "backlog")]
     plan: Option<PathBuf>,
+    /// The same, for the open issues that have this label in the current repository's GitHub remote.
+    #[arg(long, value_name = "LABEL", group = "backlog")]
+    github_label: Option<String>,
+    /// Only show what would become of each item of the backlog.
+    #[arg(long, requires = "backlog")]
+    dry_run: bool,
     /// A shell command that each Work must pass, besides the project's checks.
     #[arg(long, value_name = "COMMAND")]
     check: Vec<String>,
@@ -56,7 +72,7 @@ pub struct Launch {
     /// Start no new Work after this time: 07:00 for the next time that it is that here, or 2027-01-31T07:00Z.
     #[arg(long, value_name = "TIME", value_parser = input::time)]
     until: Option<SystemTime>,
-    /// Do it anew, though the latest run was given the same.
+    /// Do it anew, though the latest run was given the same, or the backlog's items are done.
     #[arg(long)]
     again: bool,
     /// The Team to use [default: this repository's, or a new one].
@@ -74,12 +90,24 @@ impl Launch {
         let objective = input::optional_text(self.objective, self.objective_file)?;
         let (host, members) =
             (self.placement.host.as_deref().map(spec::parse).transpose()?, spec::parse_all(&self.member)?);
-        let plan = self.plan.as_deref().map(plan::read).transpose()?;
+        let plan =
+            backlog::read(context, self.plan.as_deref(), self.github_label.as_deref(), self.again).await?;
+        let objective = objective.or_else(|| plan.as_ref().map(|plan| format!("Work through {}", plan.name)));
         self.check.iter().try_for_each(|command| Gate::inline(command).map(drop))?;
         let is_placed =
             self.team.is_some() || self.placement.project.is_some() || context.current_project().is_some();
         if !is_placed && project::repository_root().is_none() {
             return Err(project::not_in_a_project());
+        }
+
+        if let Some(plan) = plan.as_ref().filter(|plan| plan.drafts.is_empty()) {
+            context.out.hint(backlog::summary(plan, &[]) + " There is nothing to do.");
+            return context.out.show(&v1::ImportWorksResponse::default(), |_| String::new());
+        }
+        if let Some(plan) =
+            plan.as_ref().filter(|_| self.dry_run && !is_placed && self.placement.is_on_this_machine())
+        {
+            return backlog::show(context, plan, &plan::all_new(plan)?, true);
         }
 
         Up::start_missing(context).await?;
@@ -92,6 +120,8 @@ impl Launch {
             objective,
             host,
             members,
+            staffing: self.staffing,
+            also_on: self.also_on,
             plan,
             budget: self.budget.limits.given(),
             no_budget: self.budget.no_budget,
@@ -104,6 +134,9 @@ impl Launch {
             },
             checks: self.check,
         };
+        if self.dry_run {
+            return setup.rehearse(self.team, self.placement).await;
+        }
         let alone = context.home()?.lock_runs()?;
         let (run, since, objective) = setup.carry_out(self.team, self.placement).await?;
         drop(alone);

@@ -1,22 +1,21 @@
 //! What became of the objective, as the status that `harness run` exits with.
 
-use std::{
-    collections::{HashMap, HashSet},
-    time::SystemTime,
-};
+use std::{collections::HashSet, time::SystemTime};
 
 use harness_proto::{
     Result,
     v1::{self, RunStatus, WorkStatus},
 };
 
-use super::has_unfinished_work;
+use super::{has_unfinished_work, plan};
 use crate::{client::Client, commands::run::host_is_managed, exit::Exit, input::run_scope};
 
 /// What the command answers for. A run may have been given other objectives, before this one or after it.
 pub enum Objective {
     /// This Work, which the command puts on the board.
-    Works(Vec<v1::WorkDraft>),
+    Work(Box<v1::WorkDraft>),
+    /// The Work for these items of a backlog, in whichever run.
+    Items(Vec<v1::WorkDraft>),
     /// This text, which is a managed Host's to split.
     ForHost(String),
     /// The command names none, and so means whatever the run was given last.
@@ -45,7 +44,7 @@ fn of_open_run(run: &v1::Run, me: &str) -> Exit {
     match run.pause_reason.as_deref() {
         Some("budget" | "no_progress") => Exit::AtLimit,
         None if is_alerted("failure") => Exit::FailedOrCancelled,
-        None if is_alerted("no_progress") || is_alerted("mail_loop") => Exit::AtLimit,
+        None if ["no_progress", "mail_loop", "work_budget"].into_iter().any(is_alerted) => Exit::AtLimit,
         None if is_out_of_time(run, me) => Exit::AtLimit,
         _ => Exit::NeedsYou,
     }
@@ -66,14 +65,16 @@ pub fn is_out_of_time(run: &v1::Run, me: &str) -> bool {
 /// `run` is completed.
 async fn is_met(client: &Client, run: &v1::Run, me: &str, objective: &Objective) -> Result<bool> {
     let counts = run.works.unwrap_or_default();
-    if counts.done == 0 {
-        return Ok(false);
-    }
     let (history, has_leftovers) = (History { client, run, me }, has_unfinished_work(run));
     let measure = match objective {
-        Objective::Works(_) if counts.cancelled == 0 && !has_leftovers => return Ok(true),
-        Objective::Works(drafts) => match history.works_like(drafts).await? {
-            Some(ids) => Measure::All(ids),
+        Objective::Items(drafts) => {
+            let works = plan::look_up(client, &run.team_id, drafts, false).await?;
+            return Ok(works.iter().all(|work| work.status() == WorkStatus::Done));
+        }
+        _ if counts.done == 0 => return Ok(false),
+        Objective::Work(_) if counts.cancelled == 0 && !has_leftovers => return Ok(true),
+        Objective::Work(draft) => match history.work_like(draft).await? {
+            Some(id) => Measure::All([id].into()),
             // Somebody has edited it since.
             None => history.latest().await?,
         },
@@ -106,17 +107,12 @@ impl History<'_> {
         Ok(self.client.read_all(first).await?.works)
     }
 
-    /// The newest Work for each draft, unless one has none.
-    async fn works_like(&self, drafts: &[v1::WorkDraft]) -> Result<Option<HashSet<String>>> {
+    /// The id of the newest Work that has its words.
+    async fn work_like(&self, draft: &v1::WorkDraft) -> Result<Option<String>> {
         let first = v1::ListWorksRequest { scope: run_scope(self.run), ..Default::default() };
         let mut works = self.client.read_all(first).await?.works;
-        works.sort_by(|a, b| (a.handle.len(), &a.handle).cmp(&(b.handle.len(), &b.handle)));
-        let mut alike: HashMap<(&str, &str), Vec<&str>> = HashMap::new();
-        for work in &works {
-            alike.entry((&work.title, &work.context)).or_default().push(&work.id);
-        }
-        let newest = drafts.iter().map(|draft| alike.get_mut(&(&*draft.title, &*draft.context))?.pop());
-        Ok(newest.map(|id| id.map(str::to_owned)).collect())
+        works.retain(|work| (&work.title, &work.context) == (&draft.title, &draft.context));
+        Ok(works.into_iter().max_by_key(|work| (work.handle.len(), work.handle.clone())).map(|work| work.id))
     }
 
     /// Of the Work that a person last put on the board in one go, and the objective that a managed Host was last

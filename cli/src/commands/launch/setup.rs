@@ -1,7 +1,5 @@
 //! What `harness run` does before it follows: it gives the objective to a run, unless one has it already.
 
-use std::collections::HashSet;
-
 use harness_proto::{
     Code, Result, limits,
     text::{clip, one_line},
@@ -13,7 +11,7 @@ use crate::{
     client::Client,
     commands::{project, team::Placement},
     context::Context,
-    input::{run_scope, team_scope},
+    input::{plan::Plan, run_scope, spec::Staffing, team_scope},
 };
 
 /// How much of an objective's first line becomes the title of its Work.
@@ -26,7 +24,9 @@ pub struct Setup<'a> {
     pub objective: Option<String>,
     pub host: Option<v1::MemberSpec>,
     pub members: Vec<v1::MemberSpec>,
-    pub plan: Option<Vec<v1::WorkDraft>>,
+    pub staffing: Staffing,
+    pub also_on: Vec<String>,
+    pub plan: Option<Plan>,
     pub budget: Option<v1::Budget>,
     /// Drop the limits that `budget` does not give.
     pub no_budget: bool,
@@ -49,17 +49,7 @@ impl Setup<'_> {
         let required = |text: String| limits::required_text("the objective", "the first argument", text);
         self.objective = self.objective.map(required).transpose()?;
         let is_here = named.is_none() && placement.project.is_none() && placement.is_on_this_machine();
-        let (found, node) = match named {
-            Some(team) => {
-                let reply = self.client.read(v1::GetTeamRequest { scope: team_scope(&team) }).await?;
-                (Some(reply.team.unwrap_or_default()), None)
-            }
-            None => {
-                let (node, project) = self.place(&placement).await?;
-                placement.project = Some(project.id);
-                (self.team_on(&node.name, &project.name).await?, Some(node))
-            }
-        };
+        let (found, node) = self.find_team(named, &mut placement).await?;
         let last = match &found {
             Some(team) => self.last_run(team).await?,
             None => None,
@@ -69,17 +59,20 @@ impl Setup<'_> {
             return Err(Code::InvalidArgument
                 .because("there is no run to follow", "Give an objective: `harness run \"…\"`."));
         };
-        let is_repeat = match (&found, &last) {
-            (Some(team), Some(run)) => !self.again && self.was_given(team, run, &objective).await?,
+        let standing = self.standing(found.as_ref()).await?;
+        let is_repeat = match (&standing, &found, &last) {
+            (Some(standing), ..) => !standing.has_new,
+            (_, Some(team), Some(run)) => !self.again && self.was_given(team, run, &objective).await?,
             _ => false,
         };
         let (since, status) =
             last.as_ref().map_or((0, RunStatus::Unspecified), |run| (run.cursor, run.status()));
         // What a run has left unfinished is taken over, and must not be on the board twice.
         let carries_on = is_repeat && last.as_ref().is_some_and(has_unfinished_work);
-        let only_looks = match status {
-            RunStatus::Completed => !carries_on || self.objective.is_none(),
-            RunStatus::Cancelled => self.objective.is_none(),
+        let only_looks = match (status, &standing) {
+            (RunStatus::Completed | RunStatus::Cancelled, Some(standing)) => !standing.has_unfinished,
+            (RunStatus::Completed, None) => !carries_on || self.objective.is_none(),
+            (RunStatus::Cancelled, None) => self.objective.is_none(),
             _ => false,
         };
         let open = last.as_ref().filter(|_| found.as_ref().is_some_and(|team| team.open_run_id.is_some()));
@@ -87,10 +80,13 @@ impl Setup<'_> {
         if !is_repeat {
             self.fill_in_roster(found.as_ref(), node.as_ref(), goes_on.is_some())?;
         }
+        self.staff(found.as_ref());
         let roster = self.roster(found.as_ref(), placement.permission)?;
-        let wanted = self.objective_to_judge(&roster, &objective);
+        standing.iter().for_each(|standing| self.context.out.hint(&standing.summary));
+        let wanted = standing.map_or_else(|| self.objective_to_judge(&roster, &objective), |it| it.objective);
         if let Some(run) = last.clone().filter(|_| is_repeat && only_looks) {
-            self.context.out.hint("That run is over. `harness run --again` does it anew.");
+            let news = if self.plan.is_some() { "There is nothing to do" } else { "That run is over" };
+            self.context.out.hint(format!("{news}. `harness run --again` does it anew."));
             return Ok((run, since, wanted));
         }
         if let Some(id) = placement.project.as_ref().filter(|_| is_here && self.objective.is_some()) {
@@ -104,13 +100,18 @@ impl Setup<'_> {
 
         let accept_when_green = Some(!self.ask_me && roster.host == self.me);
         let request = v1::CreateRunRequest {
-            works: if carries_on { Vec::new() } else { self.works(&roster, &objective) },
+            works: if carries_on && self.plan.is_none() {
+                Vec::new()
+            } else {
+                self.works(&roster, &objective)
+            },
             objective,
             checks: self.checks.clone(),
             budget: self.budget,
             no_budget: self.no_budget,
             settings: Some(v1::RunSettings { accept_when_green, ..self.settings }),
             complete_last: open.is_some(),
+            also_on: self.also_on.clone(),
             ..Default::default()
         };
         let Some(team) = found else { return Ok((self.create(placement, request).await?, 0, wanted)) };
@@ -124,19 +125,33 @@ impl Setup<'_> {
         Ok((run, 0, wanted))
     }
 
+    /// The Team, if there is one yet; and its Node, unless the Team was named. `placement` gets the project's id.
+    pub(super) async fn find_team(
+        &self,
+        named: Option<String>,
+        placement: &mut Placement,
+    ) -> Result<(Option<v1::Team>, Option<v1::Node>)> {
+        if let Some(team) = named {
+            return Ok((self.client.read(v1::GetTeamRequest { scope: team_scope(&team) }).await?.team, None));
+        }
+        let (node, project) = self.place(placement).await?;
+        placement.project = Some(project.id);
+        Ok((self.team_on(&node.name, &project.name).await?, Some(node)))
+    }
+
     async fn last_run(&self, team: &v1::Team) -> Result<Option<v1::Run>> {
         let runs =
             self.client.read(v1::ListRunsRequest { scope: team_scope(&team.id), before: None }).await?.runs;
         if runs.is_empty() { Ok(None) } else { self.status(&team.id).await.map(Some) }
     }
 
-    /// Whether `run` already has what this command would give it: the plan, or else the objective in any form.
+    /// Whether `run` already has the objective, in any form.
     async fn was_given(&self, team: &v1::Team, run: &v1::Run, objective: &str) -> Result<bool> {
-        if self.plan.is_none() && run.objective == objective {
+        if run.objective == objective {
             return Ok(true);
         }
-        let (drafts, scope) = (self.works(&Roster::of(team), objective), team_scope(&team.id));
-        if drafts.is_empty() {
+        let scope = team_scope(&team.id);
+        let Some(draft) = self.works(&Roster::of(team), objective).pop() else {
             let mail = self.client.read_all(v1::ListMessagesRequest { scope, ..Default::default() }).await?;
             let opened = run.created_at.unwrap_or_default().seconds;
             return Ok(mail.messages.iter().any(|sent| {
@@ -144,18 +159,17 @@ impl Setup<'_> {
                     && sent.body == objective
                     && sent.created_at.unwrap_or_default().seconds >= opened
             }));
-        }
+        };
         let works = self.client.read_all(v1::ListWorksRequest { scope, ..Default::default() }).await?.works;
-        let given: HashSet<(&str, &str)> = works.iter().map(|work| (&*work.title, &*work.context)).collect();
-        Ok(drafts.iter().all(|draft| given.contains(&(&*draft.title, &*draft.context))))
+        Ok(works.iter().any(|work| (&work.title, &work.context) == (&draft.title, &draft.context)))
     }
 
-    /// What the exit status is to answer for.
+    /// What the exit status is to answer for, when there is no plan.
     fn objective_to_judge(&self, roster: &Roster, objective: &str) -> Objective {
-        match self.works(roster, objective) {
-            _ if self.objective.is_none() && self.plan.is_none() => Objective::Latest,
-            drafts if drafts.is_empty() => Objective::ForHost(objective.to_owned()),
-            drafts => Objective::Works(drafts),
+        match self.works(roster, objective).pop() {
+            _ if self.objective.is_none() => Objective::Latest,
+            None => Objective::ForHost(objective.to_owned()),
+            Some(draft) => Objective::Work(draft.into()),
         }
     }
 
@@ -171,26 +185,32 @@ impl Setup<'_> {
         let title =
             clip(&one_line(objective.trim().lines().next().unwrap_or_default()), TITLE_BYTES).into_owned();
         let context = if title == objective.trim() { String::new() } else { objective.to_owned() };
-        let owner = if let [only] = &roster.agents[..] { only.clone() } else { String::new() };
+        let owner = match &roster.agents[..] {
+            [only] if !roster.has_pool => only.clone(),
+            _ => String::new(),
+        };
         let whole = (!roster.host_is_managed()).then(|| v1::WorkDraft {
             title,
             context,
             owner,
             ..Default::default()
         });
-        self.plan.clone().unwrap_or(whole.into_iter().collect())
+        self.plan.as_ref().map_or(whole.into_iter().collect(), |plan| plan.drafts.clone())
     }
 
     /// Gives a run that is under way whatever is new in the command, such as a further objective.
     async fn extend(&self, run: &v1::Run, roster: Roster, more: Option<String>) -> Result<v1::Run> {
-        let mut works = more.as_ref().map(|objective| self.works(&roster, objective)).unwrap_or_default();
+        // A plan that has nothing new may still have items that were edited.
+        let given = more.as_deref().or(self.plan.as_ref().map(|plan| &*plan.name));
+        let mut works = given.map(|objective| self.works(&roster, objective)).unwrap_or_default();
         for work in &mut works {
-            work.checks.extend(self.checks.clone());
+            work.checks.extend(self.checks.iter().filter(|check| !run.checks.contains(check)).cloned());
             work.accept_when_green |= !self.checks.is_empty() && !self.ask_me && roster.host == self.me;
             work.needs_acceptance |= self.ask_me;
         }
+        let adds_work = more.is_some() && !works.is_empty();
         let objective = more.filter(|_| works.is_empty()).unwrap_or_default();
-        if works.is_empty() && self.has_new_check(run).await? {
+        if !adds_work && self.has_new_check(run).await? {
             return Err(Code::InvalidTransition.because(
                 "a run is under way, and its checks were set when it opened",
                 "Give one Work a check with `harness work update W --check COMMAND`. Or run `harness team-run cancel`, \
@@ -198,7 +218,7 @@ impl Setup<'_> {
             ));
         }
         let accepts = run.settings.unwrap_or_default().accept_when_green();
-        let accept_when_green = (accepts && self.ask_me && works.is_empty()).then_some(false);
+        let accept_when_green = (accepts && self.ask_me && !adds_work).then_some(false);
         let unattended = self
             .settings
             .unattended
@@ -212,6 +232,7 @@ impl Setup<'_> {
             no_budget: self.no_budget,
             works,
             objective,
+            also_on: self.also_on.clone(),
             settings: Some(settings).filter(|settings| *settings != v1::RunSettings::default()),
             ..Default::default()
         };

@@ -3,9 +3,12 @@
 use harness_proto::{Code, Gate, Name, Result, text::some_of, v1};
 
 use super::setup::Setup;
-use crate::commands::{
-    project,
-    team::{Placement, note_other_ceilings, warn_of_full_access},
+use crate::{
+    commands::{
+        project,
+        team::{Placement, note_other_ceilings, warn_of_full_access},
+    },
+    input::spec,
 };
 
 /// A Team's roster as the command would leave it.
@@ -13,7 +16,8 @@ pub struct Roster {
     pub host: String,
     /// The managed members.
     pub agents: Vec<String>,
-    /// Those of them who are not on it yet, and their ceiling.
+    pub has_pool: bool,
+    /// The SPECs of those who are not on it yet or are to change, and the ceiling of the former.
     pub newcomers: Vec<v1::MemberSpec>,
     pub permission: i32,
     /// Empty if the Host stays.
@@ -27,6 +31,7 @@ impl Roster {
         Self {
             host: team.host.clone(),
             agents: agents.collect(),
+            has_pool: team.members.iter().any(|member| member.pool.is_some()),
             newcomers: Vec::new(),
             permission: 0,
             new_host: String::new(),
@@ -40,6 +45,11 @@ impl Roster {
 
 fn is_same(one: &str, other: &str) -> bool {
     one.to_lowercase() == other.to_lowercase()
+}
+
+/// Whether a SPEC with this name means `member`, or its pool.
+fn answers_to(member: &v1::Membership, name: &str) -> bool {
+    is_same(&member.name, name) || (is_same(member.pool(), name) && !member.leaving)
 }
 
 impl Setup<'_> {
@@ -101,40 +111,72 @@ impl Setup<'_> {
         is_under_way: bool,
     ) -> Result<()> {
         let roster: Vec<&v1::Membership> = team.iter().flat_map(|team| &team.members).collect();
+        let is_asked =
+            |member: &v1::Membership| self.members.iter().any(|spec| answers_to(member, &spec.name));
         let known =
-            roster.iter().filter_map(|member| Some((member.name.to_lowercase(), member.provider.clone()?)));
-        let asked = self.members.iter().map(|spec| (spec.name.to_lowercase(), spec.provider.clone()));
-        let mut agents: Vec<(String, String)> = asked.collect();
-        agents.extend(
-            known.filter(|(name, _)| self.members.iter().all(|spec| spec.name.to_lowercase() != *name)),
-        );
-        let newcomer = |stem: &'static str, role: &str, provider: &str| {
-            let taken = |name: &Name| {
-                roster.iter().map(|m| &m.name).chain(agents.iter().map(|a| &a.0)).any(|n| name.matches(n))
-                    || name.matches(self.me)
-            };
-            let name = Name::derive(stem, stem).first_free(taken).to_string();
-            v1::MemberSpec { name, role: role.into(), provider: provider.into(), ..Default::default() }
+            roster.iter().filter(|member| !is_asked(member)).filter_map(|member| member.provider.clone());
+        let providers: Vec<String> =
+            self.members.iter().map(|spec| spec.provider.clone()).chain(known).collect();
+        let is_several = providers.len() > 1 || self.staffing.agents > Some(1) || !self.also_on.is_empty();
+        let taken = |name: &Name| {
+            name.matches(self.me)
+                || roster.iter().any(|member| answers_to(member, name))
+                || self.members.iter().any(|spec| name.matches(&spec.name))
         };
+        let [dev, lead] = ["dev", "lead"].map(|stem| Name::derive(stem, stem).first_free(taken).to_string());
         let needs_host = self.host.is_none()
             && self.plan.is_none()
             && !is_under_way
             && team.is_none_or(|team| !Roster::of(team).host_is_managed());
-        match &agents[..] {
-            [] => {
-                let offered = node.and_then(|node| node.providers.first()).map(|provider| &provider.name);
-                let provider = self.host.as_ref().map(|host| &host.provider).or(offered).ok_or_else(|| {
-                    Code::NotFound.because(
-                        "there is no provider to run an agent with",
-                        "Install Claude Code, Codex, Kimi, Gemini CLI or OpenCode, or add one with `harness provider add`; then name it with --member.",
-                    )
-                })?;
-                self.members.push(newcomer("dev", "developer", provider));
-            }
-            [(_, provider), _, ..] if needs_host => self.host = Some(newcomer("lead", "lead", provider)),
-            _ => {}
+        if providers.is_empty() {
+            self.members.push(v1::MemberSpec { name: dev, ..spec::default(self.host.as_ref(), node)? });
+        }
+        if let Some(provider) = providers
+            .first()
+            .or(self.members.first().map(|spec| &spec.provider))
+            .filter(|_| is_several && needs_host)
+        {
+            let (role, provider) = ("lead".to_owned(), provider.clone());
+            self.host = Some(v1::MemberSpec { name: lead, role, provider, ..Default::default() });
         }
         Ok(())
+    }
+
+    /// Applies `--agents` and `--fallback` to the members that are named, or else to those that the Team has.
+    pub(super) fn staff(&mut self, team: Option<&v1::Team>) {
+        let present = team.filter(|_| self.members.is_empty() && self.staffing.is_given());
+        for (team, member) in
+            present.iter().flat_map(|team| team.members.iter().map(move |member| (team, member)))
+        {
+            let v1::Membership {
+                name,
+                role,
+                provider: Some(provider),
+                model,
+                owned_paths,
+                pool,
+                leaving: false,
+                ..
+            } = member.clone()
+            else {
+                continue;
+            };
+            let spec = v1::MemberSpec {
+                name: pool.unwrap_or(name),
+                role,
+                provider,
+                model,
+                owned_paths,
+                ..Default::default()
+            };
+            if member.name == team.host {
+                self.host.get_or_insert(v1::MemberSpec { name: member.name.clone(), ..spec });
+            } else if self.members.iter().chain(&self.host).all(|known| !answers_to(member, &known.name)) {
+                self.members.push(spec);
+            }
+        }
+        self.host = self.host.take().map(|spec| self.staffing.host(spec));
+        self.members = self.members.drain(..).map(|spec| self.staffing.member(spec)).collect();
     }
 
     /// Makes the Team, with `run` as its first.
@@ -161,15 +203,21 @@ impl Setup<'_> {
         permission.inspect(|ceiling| note_other_ceilings(team, *ceiling));
         let mut roster = Roster { permission: permission.unwrap_or_default(), ..Roster::of(team) };
         for spec in self.host.iter().chain(&self.members) {
-            match team.members.iter().find(|member| is_same(&member.name, &spec.name)) {
-                Some(member) if is_same(member.provider(), &spec.provider) && member.model == spec.model => {}
-                Some(v1::Membership { name, .. }) => {
+            roster.has_pool |= spec.pool_size > 0 || !self.also_on.is_empty();
+            match team.members.iter().find(|member| answers_to(member, &spec.name)) {
+                Some(member) if is_same(member.provider(), &spec.provider) && member.model == spec.model => {
+                    roster
+                        .newcomers
+                        .extend((spec.pool_size > 0 || !spec.fallbacks.is_empty()).then(|| spec.clone()));
+                }
+                Some(_) => {
+                    let name = &spec.name;
                     return Err(Code::AlreadyExists.because(
                         format!(
                             "Team {} already has a member {name}, with another provider or model",
                             team.name
                         ),
-                        format!("Choose another name, or run `harness team remove-member {name}` first."),
+                        format!("Choose another name, or change it with `harness team update-member {name} --provider P --model M`."),
                     ));
                 }
                 None => {

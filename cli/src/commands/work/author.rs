@@ -7,9 +7,10 @@ use harness_proto::{Result, v1};
 
 use super::lifecycle::Target;
 use crate::{
+    commands::backlog,
     context::Context,
-    input::{self, Scope, plan, work::WorkInput},
-    output::{render, table},
+    input::{self, Scope, work::WorkInput},
+    output::render,
 };
 
 #[derive(Subcommand)]
@@ -36,10 +37,20 @@ pub enum Command {
         #[command(flatten)]
         scope: Scope,
     },
-    /// Create all the Work in a plan file, or none of it.
+    /// Put a backlog on the board, all of it or none. Given again, it adds what is new and updates what is still open.
     Import {
-        /// TOML, with a [[work]] table for each Work; `-` for standard input.
-        file: PathBuf,
+        /// A Markdown list, CSV, or TOML with a [[work]] table for each Work; `-` for standard input.
+        #[arg(required_unless_present = "github_label")]
+        file: Option<PathBuf>,
+        /// Instead, the open issues that have this label, in the current repository's GitHub remote.
+        #[arg(long, value_name = "LABEL", conflicts_with = "file")]
+        github_label: Option<String>,
+        /// Only show what would become of each item.
+        #[arg(long)]
+        dry_run: bool,
+        /// Make new Work also for items whose Work is done or cancelled.
+        #[arg(long)]
+        again: bool,
         #[command(flatten)]
         scope: Scope,
     },
@@ -107,15 +118,14 @@ impl Command {
                 }
                 return Ok(());
             }
-            Self::Import { file, scope } => {
-                let (scope, works) = (scope.resolve(context), plan::read(&file)?);
-                let imported = context.call(v1::ImportWorksRequest { scope, idempotency_key, works }).await?;
-                context.out.show(&imported, |all| {
-                    let rows = all.works.iter().map(|it| [&it.handle, &it.key, &it.title].map(String::clone));
-                    table(["WORK", "KEY", "TITLE"], rows)
-                })?;
-                context.out.hint("Next: `harness work list` shows the board.");
-                return Ok(());
+            Self::Import { file, github_label, dry_run, again, scope } => {
+                let plan = backlog::read(context, file.as_deref(), github_label.as_deref(), again)
+                    .await?
+                    .unwrap_or_default();
+                let (scope, works) = (scope.resolve(context), plan.drafts.clone());
+                let imported =
+                    context.call(v1::ImportWorksRequest { scope, idempotency_key, works, dry_run }).await?;
+                return backlog::show(context, &plan, &imported, dry_run);
             }
             Self::Update { title, terms, target } => {
                 context.call(terms.read()?.edit(target.command(context), title)).await?.work

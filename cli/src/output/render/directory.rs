@@ -12,6 +12,7 @@ pub fn team(team: &v1::Team) -> String {
     let facts = fields([
         ("team", format!("{}{}", team.name, if team.archived { " (archived)" } else { "" })),
         ("node", team.node.clone()),
+        ("also on", team.also_on.join(", ")),
         ("project", team.project.clone().unwrap_or_else(|| "none".to_owned())),
         ("host", team.host.clone()),
         ("owners", team.owners.join(", ")),
@@ -23,15 +24,18 @@ pub fn team(team: &v1::Team) -> String {
     ]);
     let rows = team.members.iter().map(|member| {
         [
-            member.name.clone(),
+            member.name.clone() + if member.leaving { " (leaving)" } else { "" },
             member.role.clone(),
+            member.pool().to_owned(),
             member.provider.clone().unwrap_or_else(|| word!(MemberKind, member.kind())),
             member.model().to_owned(),
+            member.fallbacks.join(", "),
             member.permission.map(|_| word!(Permission, member.permission())).unwrap_or_default(),
             member.owned_paths.join(", "),
         ]
     });
-    let members = table(["MEMBER", "ROLE", "PROVIDER", "MODEL", "PERMISSION", "PATHS"], rows);
+    let members =
+        table(["MEMBER", "ROLE", "POOL", "PROVIDER", "MODEL", "FALLBACKS", "PERMISSION", "PATHS"], rows);
     format!("{facts}\n{members}{}", super::section("Standing instructions", &team.instructions))
 }
 

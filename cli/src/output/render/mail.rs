@@ -37,7 +37,7 @@ fn alert(alert: &v1::Alert) -> String {
             format!("`harness work why {work} {team}`")
         }
         "board_finished" => format!("`harness team-run complete {team}`"),
-        "budget_warning" => format!("`harness team-run budget {team}`"),
+        "budget_warning" | "work_budget" => format!("`harness team-run budget {team}`"),
         "paused" if alert.text.contains("budget") => {
             format!("`harness team-run budget {team}`, with a higher limit")
         }

@@ -15,6 +15,7 @@ pub fn run(run: &v1::Run) -> String {
         ("status", word!(RunStatus, run.status()) + &why_paused),
         ("team", format!("{}, hosted by {}", run.team, run.host)),
         ("node", format!("{} ({})", run.node, if run.node_online { "online" } else { "offline" })),
+        ("also on", run.helpers.iter().map(helper).collect::<Vec<String>>().join(", ")),
         ("objective", clip(&run.objective, 300).into()),
         ("work", counts(run.works.unwrap_or_default())),
         ("branch", run.integration.as_ref().map(integration).unwrap_or_default()),
@@ -55,6 +56,19 @@ pub fn run(run: &v1::Run) -> String {
     )
 }
 
+fn helper(v1::Helper { node, online, draining }: &v1::Helper) -> String {
+    format!(
+        "{node} ({})",
+        if !online {
+            "offline"
+        } else if *draining {
+            "draining"
+        } else {
+            "online"
+        }
+    )
+}
+
 fn attendance(settings: v1::RunSettings) -> String {
     let until = settings.until.map(|until| format!("no new Work after {}", time(Some(until))));
     Vec::from_iter(settings.unattended().then(|| "unattended".to_owned()).into_iter().chain(until)).join(", ")
@@ -71,10 +85,15 @@ fn counts(v1::WorkCounts { open, in_progress, blocked, review, done, cancelled }
     )
 }
 
-fn budget(v1::Budget { usd, tokens, turns }: v1::Budget) -> String {
-    let limits =
-        [usd.map(dollars), tokens.map(|n| format!("{n} tokens")), turns.map(|n| format!("{n} turns"))];
-    some_of(limits.into_iter().flatten(), 3)
+fn budget(v1::Budget { usd, tokens, turns, work_usd, work_turns }: v1::Budget) -> String {
+    let limits = [
+        usd.map(dollars),
+        tokens.map(|n| format!("{n} tokens")),
+        turns.map(|n| format!("{n} turns")),
+        work_usd.map(|usd| format!("{} for each Work", dollars(usd))),
+        work_turns.map(|n| format!("{n} turns for each Work")),
+    ];
+    some_of(limits.into_iter().flatten(), 5)
 }
 
 /// An alert for several members is shown once.

@@ -95,6 +95,7 @@ pub fn work(work: &v1::Work) -> String {
         ("usage", work.usage.filter(|used| used.turns > 0).map(usage).unwrap_or_default()),
         ("delegated in", work.request_id().to_owned()),
         ("copy of", work.source_work_id().to_owned()),
+        ("source", work.source().to_owned()),
         ("created by", work.created_by.clone()),
         ("id", work.id.clone()),
     ]);
@@ -125,6 +126,25 @@ pub fn works(works: &[v1::Work]) -> String {
         [work.handle.clone(), status(work), version, work.owner().to_owned(), priority, title]
     });
     table(["WORK", "STATUS", "VERSION", "OWNER", "PRIORITY", "TITLE"], rows)
+}
+
+pub fn imported(works: &[v1::ImportedWork]) -> String {
+    let rows = works.iter().map(|work| {
+        let why = if work.outcome() == v1::ImportOutcome::Skipped {
+            format!(": {}", word!(WorkStatus, work.status()))
+        } else {
+            String::new()
+        };
+        // An item that has no key goes by its title.
+        let key = if work.key.starts_with(&one_line(&work.title)) { "" } else { &work.key };
+        [
+            work.handle.clone(),
+            key.to_owned(),
+            word!(ImportOutcome, work.outcome()) + &why,
+            clip(&work.title, 120).into(),
+        ]
+    });
+    table(["WORK", "KEY", "OUTCOME", "TITLE"], rows)
 }
 
 pub fn works_briefly(works: &[v1::Work]) -> String {

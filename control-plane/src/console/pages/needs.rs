@@ -86,7 +86,7 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
 
 fn card(id: &str, kind: &str, heading: Markup, content: Markup) -> Markup {
     let tone = match kind {
-        "authorization" | "paused" | "budget_warning" => "warn",
+        "authorization" | "paused" | "budget_warning" | "work_budget" => "warn",
         "review" | "review_requested" | "merge" => "review",
         "question" | "delegation" => "busy",
         "note" | "answer" | "progress" | "broadcast" | "handoff" => "plain",
@@ -149,7 +149,7 @@ fn overview(team: &v1::TeamOverview) -> Markup {
                 p.faint.clip { (one_line(&clip(&run.objective, 200))) }
                 div.row { progress.grow value=(done) max=(all.max(1)) aria-label="Work done" {} span.faint { (done) " of " (all) " done" } }
                 ul.doing {
-                    @for member in run.members.iter().filter(|it| team.running && it.kind() != v1::MemberKind::Person && it.state() != v1::MemberState::Retired).take(8) {
+                    @for member in run.members.iter().filter(|it| team.running && it.kind() != v1::MemberKind::Person).take(8) {
                         li {
                             span.clip { (member.name) } (badge(&word!(MemberState, member.state())))
                             span.faint.clip { (work_link(&team.name, member.work.as_deref())) " " (one_line(member.action())) }

@@ -120,7 +120,7 @@ fn figures(run: &v1::Run, about: &[(&str, &str)], actions: Actions) -> Markup {
 fn members(run: &v1::Run, about: &[(&str, &str)], actions: Actions) -> Markup {
     html! {
         ul #members.members aria-label="Members" {
-            @for member in run.members.iter().filter(|it| it.state() != v1::MemberState::Retired || it.usage.is_some_and(|used| used.turns > 0)) {
+            @for member in &run.members {
                 li id={ "member-" (member.member_run_id) } {
                     span.clip {
                         strong { (member.name) } " "

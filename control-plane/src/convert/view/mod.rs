@@ -80,7 +80,8 @@ pub fn team(team: &Team) -> v1::Team {
         project: team.project.as_ref().map(|project| project.name.to_string()),
         host: team.host_name().to_owned(),
         owners: team.owners().map(|owner| owner.name.to_string()).collect(),
-        members: team.members.iter().map(membership).collect(),
+        members: team.members.iter().map(|member| membership(team, member)).collect(),
+        also_on: team.active_helpers().map(|helper| helper.node_name.to_string()).collect(),
         permission: v1::Permission::from(team.permission).into(),
         archived: team.archived,
         fresh_sessions: team.fresh_sessions,
@@ -91,7 +92,7 @@ pub fn team(team: &Team) -> v1::Team {
     }
 }
 
-fn membership(member: &Member) -> v1::Membership {
+fn membership(team: &Team, member: &Member) -> v1::Membership {
     let session = member.session();
     v1::Membership {
         id: member.id.to_string(),
@@ -100,6 +101,10 @@ fn membership(member: &Member) -> v1::Membership {
         kind: v1::MemberKind::from(member.kind()).into(),
         provider: session.map(|session| session.provider.to_string()),
         model: session.and_then(|session| session.model.clone()),
+        fallbacks: session.iter().flat_map(|session| &session.fallbacks).map(ToString::to_string).collect(),
+        pool: member.pool.as_ref().map(ToString::to_string),
+        node: member.helper().map(|_| team.node_name_of(member).to_string()),
+        leaving: member.leaving,
         owned_paths: paths::strings(&member.owned_paths),
         driver: v1::Driver::from(member.driver()).into(),
         permission: session.map(|session| v1::Permission::from(session.permission).into()),
@@ -167,7 +172,7 @@ pub fn session(session: &LiveSession, place: &Place) -> v1::Session {
         team: place.team.to_string(),
         node: place.node_name.to_string(),
         node_id: place.node.to_string(),
-        provider: session.fixed.provider.to_string(),
+        provider: session.fixed.on(session.fallback).provider.to_string(),
         state: state.into(),
         generation: session.generation.0,
         native_session_id: session.native_session_id.clone(),

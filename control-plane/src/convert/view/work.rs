@@ -61,7 +61,8 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
         pull_request: work.assessment.pull_request,
         landed_revision: work.assessment.landed,
         request_id: work.request.map(|id| id.to_string()),
-        source_work_id: work.source.map(|id| id.to_string()),
+        source_work_id: work.original.map(|id| id.to_string()),
+        source: work.source.map(|source| source.name),
     }
 }
 

@@ -71,6 +71,7 @@ pub fn next(
         _ if handover.is_some() => Cause::Delivery,
         _ if loudest == Wakes::Always => Cause::News,
         _ if loudest == Wakes::UnlessLooping && !looping => Cause::Mail,
+        _ if offer.is_some() && member.pool.is_some() => Cause::Delivery,
         _ if offer.is_some() => Cause::Offer,
         _ if unfinished && (history.cleared || brings_back || fault == Some(Fault::Limit)) => Cause::Cleared,
         Some(Outcome::Failed) if unfinished => Cause::Retry,
@@ -127,7 +128,8 @@ pub fn next(
         member: member.id,
         cause,
         work,
-        offered: offer.is_some(),
+        offered: offer.is_some() && member.pool.is_none(),
+        gives: offer.is_some() && member.pool.is_some(),
         sets_aside: in_progress(state).filter(|id| work.is_some_and(|work| work.id != *id)),
         brings_back,
         unanswered,
@@ -168,6 +170,7 @@ fn choose<'a>(
     let busy = in_progress(state).is_some_and(|work| !situation.awaits_answer(member, work));
     let open_to_it =
         state.works.iter().filter(|candidate| (candidate.in_progress || !busy) && !candidate.occupied);
+    let open_to_it = open_to_it.filter(|candidate| situation.work_limit(candidate.usage).is_none());
     let ranked = open_to_it.filter_map(|candidate| {
         let handed = handovers.get(&candidate.work.id.0).copied();
         let own = Own {

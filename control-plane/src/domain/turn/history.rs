@@ -39,6 +39,8 @@ pub struct History {
     pub held: Option<Seq>,
     /// Why its last turn did not finish its Work, as its next prompt says it.
     pub missing: Option<String>,
+    /// The provider that it has been taken off, until it has completed a turn on the next.
+    pub left_provider: Option<String>,
     pub continued: Option<Continued>,
     pub failing: Option<Failing>,
 }
@@ -72,6 +74,7 @@ impl History {
         (self.last_outcome, self.rested) = (Some(outcome), Duration::ZERO);
         self.owes_news &= outcome != Outcome::Completed;
         self.continued.take_if(|_| committed);
+        self.left_provider.take_if(|_| outcome == Outcome::Completed);
         self.failing =
             failure.map(|now| match self.failing.take().filter(|before| before.fault == now.fault) {
                 Some(before) => Failing { times: before.times + 1, given_up: before.given_up, ..now },

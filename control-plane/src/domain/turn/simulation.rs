@@ -151,6 +151,8 @@ impl World {
                         begun: work.binding.is_some(),
                         priority,
                         occupied: false,
+                        passed_on: false,
+                        usage: work.usage,
                     };
                     self.run.members.entry(owner.id).and_modify(|state| state.works.push(candidate));
                     let busy =
@@ -161,7 +163,13 @@ impl World {
                     let declined =
                         self.declined.iter().filter(|(id, _)| *id == work.id).map(|(_, member)| *member);
                     let declined_by = declined.chain([work.creator.id]).collect();
-                    self.run.shared.push(Shared { work: subject, priority, roles: vec![], declined_by });
+                    self.run.shared.push(Shared {
+                        work: subject,
+                        priority,
+                        waiting: 0,
+                        roles: vec![],
+                        declined_by,
+                    });
                 }
                 None => {}
             }
@@ -194,7 +202,9 @@ impl World {
         for plan in decision.turns {
             for work in &mut self.works {
                 let change = match plan.work {
-                    _ if plan.sets_aside == Some(work.id) => work::waiting::set_aside(&self.team, work),
+                    _ if plan.sets_aside == Some(work.id) => {
+                        work::waiting::set_aside(&self.team, work, "it waits")
+                    }
                     Some(own) if plan.brings_back && own.id == work.id => {
                         work::waiting::bring_back(&self.team, work)
                     }
@@ -206,9 +216,8 @@ impl World {
             assert!(state.turn.is_none(), "a second turn at once");
             state.turn = Some(OpenTurn {
                 started: true,
-                standing_still: false,
-                asking: false,
                 offered: plan.work.filter(|_| plan.offered).map(|work| work.id),
+                ..OpenTurn::default()
             });
             state.usage.turns += 1;
             *self.turn_of(plan.member) =

@@ -4,13 +4,13 @@ use std::{collections::HashMap, time::Duration};
 
 use harness_proto::{
     Name,
-    ids::{MembershipId, RequestId, WorkId},
+    ids::{MembershipId, RequestId, TeamId, WorkId},
 };
 
-use super::History;
+use super::{History, Share};
 use crate::domain::{
     alert::Kind,
-    budget::{Budget, Usage},
+    budget::{Budget, Gauge, Usage},
     delivery::{Class, Delivery},
     event::Subject,
     session::Hold,
@@ -52,6 +52,38 @@ pub struct Situation {
     /// What is outstanding or still awaits an answer, oldest first.
     pub deliveries: Vec<Delivery>,
     pub linked_waits: Vec<LinkedWait>,
+    pub helpers: Vec<HelperState>,
+}
+
+/// How a helper's Node stands.
+#[derive(Clone, Copy, Debug)]
+pub struct HelperState {
+    pub team: TeamId,
+    pub online: bool,
+    /// It is draining, or the helper has ended.
+    pub draining: bool,
+    pub has_ended: bool,
+    /// Since it was first seen to be offline.
+    pub missing_for: Option<Duration>,
+}
+
+/// Why a helper's agent gets no turn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Away {
+    Draining,
+    Offline,
+    /// It has been offline for so long that nothing waits for it any more.
+    Gone,
+}
+
+impl HelperState {
+    pub fn away(self, absence: Duration) -> Option<Away> {
+        match self.online {
+            true => self.draining.then_some(Away::Draining),
+            false if self.has_ended || self.missing_for >= Some(absence) => Some(Away::Gone),
+            false => Some(Away::Offline),
+        }
+    }
 }
 
 /// A member's wait for the response to a Request.
@@ -73,10 +105,22 @@ pub struct MemberState {
     pub works: Vec<Candidate>,
     /// Its Work that is blocked, and not on other Work.
     pub blocked: Vec<Subject>,
+    /// Its submissions whose commits the Team's Node has yet to see.
+    pub uninspected: Vec<WorkId>,
     pub usage: Usage,
+    pub away: Option<Away>,
+    /// How much longer it stays on its fallback.
+    pub fallback_left: Option<Duration>,
 }
 
-#[derive(Clone, Copy, Debug)]
+impl MemberState {
+    /// Its turn, unless that may never be heard of again.
+    pub fn live_turn(&self) -> Option<OpenTurn> {
+        self.turn.filter(|_| self.away != Some(Away::Gone))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
 pub struct OpenTurn {
     pub started: bool,
     /// Its provider has gone silent, or is waiting for an answer.
@@ -85,6 +129,12 @@ pub struct OpenTurn {
     pub asking: bool,
     /// The Work that it offers, until its member claims something.
     pub offered: Option<WorkId>,
+    /// The Work that its spending goes to.
+    pub charged: Option<WorkId>,
+    /// It has been asked to stop.
+    pub interrupted: bool,
+    pub spent: Usage,
+    pub share: Share,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -96,12 +146,17 @@ pub struct Candidate {
     pub priority: Priority,
     /// Another member's turn is still being stopped on it.
     pub occupied: bool,
+    /// Another member has had it, and has let it go.
+    pub passed_on: bool,
+    pub usage: Usage,
 }
 
 #[derive(Clone, Debug)]
 pub struct Shared {
     pub work: Subject,
     pub priority: Priority,
+    /// How many Works wait for it.
+    pub waiting: i64,
     pub roles: Vec<Name>,
     /// Its creator, and those who have been offered it or have let it go.
     pub declined_by: Vec<MembershipId>,
@@ -142,9 +197,17 @@ impl Situation {
 
     /// Whether its continuations are used up, and somebody has been asked what is to become of it.
     pub fn is_given_up(&self, work: WorkId) -> bool {
-        let is_about_it =
-            |alert: &&Delivery| alert.class == Class::Alert(Kind::NoProgress) && alert.topic == work.0;
+        self.has_alert(Kind::NoProgress, work)
+    }
+
+    pub(super) fn has_alert(&self, kind: Kind, work: WorkId) -> bool {
+        let is_about_it = |alert: &&Delivery| alert.class == Class::Alert(kind) && alert.topic == work.0;
         self.deliveries.iter().filter(is_about_it).any(Delivery::is_outstanding)
+    }
+
+    /// The limit that leaves a Work which has used so much no further turn.
+    pub fn work_limit(&self, used: Usage) -> Option<Gauge> {
+        self.budget.of_work().reached(used)
     }
 
     pub fn linked_wait(&self, member: MembershipId, work: WorkId) -> Option<&LinkedWait> {
@@ -163,10 +226,12 @@ impl Situation {
                 if shared.roles.is_empty() { !stands_aside } else { suits(&shared.roles, member) };
             is_for_it
                 && !self.closing
+                && !member.leaving
                 && !shared.declined_by.contains(&member.id)
                 && !on_offer.contains(&shared.work.id)
         });
-        let best = open_to_it.max_by_key(|shared| (shared.priority, std::cmp::Reverse(shared.work.handle)));
+        let best = open_to_it
+            .max_by_key(|shared| (shared.priority, shared.waiting, std::cmp::Reverse(shared.work.handle)));
         best.map(|shared| shared.work)
     }
 }

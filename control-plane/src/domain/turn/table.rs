@@ -66,6 +66,8 @@ impl Given {
             begun: in_progress,
             priority: Priority::Normal,
             occupied: false,
+            passed_on: false,
+            usage: Usage::default(),
         };
         self.state("dev").works.push(candidate);
         self
@@ -109,6 +111,7 @@ impl Given {
         self.run.shared.push(Shared {
             work: work(number),
             priority: Priority::Normal,
+            waiting: 0,
             roles: vec![],
             declined_by: vec![],
         });
@@ -118,9 +121,8 @@ impl Given {
     fn in_turn(&mut self, name: &str, offered: Option<i64>) -> &mut Self {
         self.state(name).turn = Some(OpenTurn {
             started: true,
-            standing_still: false,
-            asking: false,
             offered: offered.map(|number| work(number).id),
+            ..OpenTurn::default()
         });
         self
     }
@@ -184,6 +186,36 @@ impl Given {
         self
     }
 
+    /// dev and dev2 are a pool.
+    fn pooled(&mut self) -> &mut Self {
+        self.team.members[2..4].iter_mut().for_each(|member| member.pool = Some(examples::name("pool")));
+        self
+    }
+
+    fn given_up(&mut self, fault: Fault) -> &mut Self {
+        let failing = self.faulted(fault, None, 3600).history().failing.as_mut().unwrap();
+        (failing.times, failing.given_up) = (6, true);
+        self
+    }
+
+    fn away(&mut self, away: Away) -> &mut Self {
+        self.state("dev").away = Some(away);
+        self
+    }
+
+    /// dev's W1 has used 10 of everything.
+    fn costly(&mut self, budget: Budget) -> &mut Self {
+        self.run.budget = budget;
+        self.owns(1, true).state("dev").works[0].usage =
+            Usage { turns: 10, microdollars: 10, ..Usage::default() };
+        self
+    }
+
+    fn at_it(&mut self) -> &mut Self {
+        self.in_turn("dev", None).state("dev").turn.as_mut().unwrap().charged = Some(work(1).id);
+        self
+    }
+
     /// The decision in words. `+2` is the number of deliveries that a turn carries.
     fn decided(&self) -> String {
         let decision = decide(&self.team, &self.run, self.may_start);
@@ -212,7 +244,14 @@ impl Given {
             format!("{} to {}", alert.kind, alert.to.iter().map(name).collect::<Vec<_>>().join(" and "))
         });
         let lapsed = decision.lapsed.iter().map(|(kind, _)| format!("{kind} is over"));
+        let moves = decision.moves.iter().map(|(work, how)| match how {
+            Move::SetAside => format!("set W{} aside", work.0.as_u128()),
+            Move::TakeBack { passed_on: true, .. } => format!("pass W{} on", work.0.as_u128()),
+            Move::TakeBack { .. } => format!("take W{} back", work.0.as_u128()),
+        });
         turns
+            .chain(moves)
+            .chain(decision.go_back.iter().map(|id| format!("{} goes back", name(id))))
             .chain(decision.interrupts.iter().map(|id| format!("interrupt {}", name(id))))
             .chain(retry)
             .chain(lapsed)
@@ -467,5 +506,45 @@ fn no_run_stops_in_silence() {
             (g.run.has_unfinished_work, g.may_start) = (false, false);
             g.quiet(10, Told::Nobody).post("lead", Class::Alert(alert::Kind::Objective), Wakes::Always, false);
         } => "stall to owner",
+    }
+}
+
+#[test]
+fn a_pool_is_given_work_and_takes_it_from_a_member_that_cannot_do_it() {
+    table! { g;
+        "shared Work": { g.pooled().shares(1); g.shares(2); } => "dev: delivery W1; dev2: delivery W2",
+        "what more waits for": { g.pooled().shares(1); g.shares(2).waiting = 3; } => "dev: delivery W2; dev2: delivery W1",
+        "priority before that": { g.pooled().shares(1).waiting = 3; g.shares(2).priority = Priority::High; } => "dev: delivery W2; dev2: delivery W1",
+        "one that is leaving": { g.pooled().shares(1); g.team.members[2].leaving = true; } => "dev2: delivery W1",
+        "no progress": g.pooled().continued(1, 1) => "pass W1 on",
+        "no progress for the second either": { g.pooled().continued(1, 1); g.state("dev").works[0].passed_on = true; } => "no_progress to lead",
+        "failing turns": g.pooled().given_up(Fault::Passing) => "pass W1 on",
+        "Work that has done that before": g.pooled().given_up(Fault::Passing).state("dev").works[0].passed_on = true => "",
+        "a broken login": g.pooled().given_up(Fault::Lasting).state("dev").works[0].passed_on = true => "take W1 back",
+        "no pool": g.given_up(Fault::Lasting) => "",
+        "more turns at once than may be fruitless": { g.pooled().in_turn("dev", None).shares(1); g.team.counters.fruitless_turns = 100; } => "dev2: delivery W1",
+    }
+}
+
+#[test]
+fn one_work_one_provider_or_one_machine_holds_up_nothing_else() {
+    let (dollars, turns) = (
+        Budget { work_microdollars: Some(10), ..Budget::default() },
+        Budget { work_turns: Some(10), ..Budget::default() },
+    );
+    table! { g;
+        "Work at its limit": g.costly(turns) => "set W1 aside; work_budget to owner",
+        "its last turn": g.costly(turns).at_it() => "",
+        "a turn that has spent its money": g.costly(dollars).at_it() => "interrupt dev",
+        "the next Work": { g.costly(turns).state("dev").works[0].in_progress = false; g.shares(2); } => "dev: offer W2; work_budget to owner",
+        "a fallback's time is over": g.owns(1, true).state("dev").fallback_left = Some(Duration::ZERO) => "dev goes back",
+        "not in a turn": g.owns(1, true).at_it().state("dev").fallback_left = Some(Duration::ZERO) => "",
+        "a fallback that fails too": g.given_up(Fault::Lasting).state("dev").fallback_left = Some(MINUTE) => "retry in 60s",
+        "a Node that has just gone": g.owns(1, true).away(Away::Offline).shares(2) => "dev2: offer W2",
+        "one that is long gone": g.owns(1, true).at_it().away(Away::Gone).state("dev").uninspected = vec![work(2).id] => "take W1 back; take W2 back",
+        "its member on hold": g.owns(1, true).away(Away::Gone).state("dev").hold = Some(Hold::Attached) => "take W1 back",
+        "a draining one's turn": g.owns(1, true).at_it().away(Away::Draining) => "",
+        "after that": g.owns(1, true).away(Away::Draining) => "take W1 back",
+        "a lost turn keeps no run open": g.at_it().away(Away::Gone).finished(Told::Nobody) => "board_finished to lead",
     }
 }

@@ -29,7 +29,8 @@ impl Decision {
         }
 
         self.notice_movement(team, situation);
-        let in_turn = !self.turns.is_empty() || situation.members.values().any(|state| state.turn.is_some());
+        let in_turn =
+            !self.turns.is_empty() || situation.members.values().any(|state| state.live_turn().is_some());
         let about_to_move =
             self.held_back || self.alerts.iter().any(|alert| alert.kind != Kind::BudgetWarning);
         if !situation.has_unfinished_work && !in_turn && !about_to_move {
@@ -40,7 +41,8 @@ impl Decision {
             || (team.host_is_agent() && self.counters.finish_told != Told::Owners);
         if expected_to_move && self.counters.stall_told != Told::Owners {
             let at_work = |state: &MemberState| {
-                state.turn.is_some_and(|turn| !turn.standing_still) || state.hold == Some(Hold::Attached)
+                state.live_turn().is_some_and(|turn| !turn.standing_still)
+                    || state.hold == Some(Hold::Attached)
             };
             let at_work =
                 !self.turns.is_empty() || situation.node_is_busy || situation.members.values().any(at_work);
@@ -62,7 +64,8 @@ impl Decision {
     /// others than the Team's Node could move it on.
     fn is_at_rest(&self, team: &Team, situation: &Situation) -> bool {
         let has_others = situation.has_jobs || team.members.iter().any(Member::is_ticketed);
-        let is_still = situation.members.values().all(|state| state.turn.is_none_or(|turn| turn.asking));
+        let is_still =
+            situation.members.values().all(|state| state.live_turn().is_none_or(|turn| turn.asking));
         (situation.unattended || situation.closing)
             && situation.node_online
             && is_still
@@ -75,7 +78,7 @@ impl Decision {
     /// does not get another for the next, unless there has been progress in between.
     fn notice_movement(&mut self, team: &Team, situation: &Situation) {
         let is_at_work = |(id, state): (&MembershipId, &MemberState)| {
-            let has_turn = state.turn.is_some_and(|turn| !turn.standing_still)
+            let has_turn = state.live_turn().is_some_and(|turn| !turn.standing_still)
                 || self.turns.iter().any(|plan| plan.member == *id);
             has_turn && *id != team.host && !state.works.is_empty()
         };
@@ -89,7 +92,7 @@ impl Decision {
     }
 
     /// Whether `patience` has run out. If not, the run is looked at again when it will have.
-    fn is_over(&mut self, waited: Duration, patience: Duration) -> bool {
+    pub(super) fn is_over(&mut self, waited: Duration, patience: Duration) -> bool {
         let left = patience.saturating_sub(waited);
         self.look_again_in = self.look_again_in.into_iter().chain((!left.is_zero()).then_some(left)).min();
         left.is_zero()

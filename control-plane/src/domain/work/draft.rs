@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use harness_proto::{
-    Code, Error, Name, Result,
+    Code, Error, Gate, Name, Result,
     ids::{Handle, MembershipId, RunId, Version, WorkId},
     limits,
     text::clip,
 };
 
 use super::{
-    Change, ClaimMode, Holder, State, Status, Submission, Terms, Work, WorkRef, WorkSummary,
+    Change, ClaimMode, Holder, Source, State, Status, Submission, Terms, Work, WorkRef, WorkSummary,
     assessment::Assessment, graph, offer, terms,
 };
 use crate::domain::{
@@ -33,6 +33,9 @@ pub struct Draft {
     /// Keys of drafts, or ids or handles of existing Work.
     pub parent: Option<String>,
     pub depends_on: Vec<String>,
+    pub source: Option<Source>,
+    /// Make it anew if the Work from that source is final.
+    pub again: bool,
 }
 
 /// Existing Work that a draft may refer to, and its owner.
@@ -52,13 +55,7 @@ pub fn create(
     drafts: Vec<Draft>,
     existing: &[Existing],
 ) -> Result<Vec<Change>> {
-    let plan = Plan::new(team, actor, team.require_open(meant)?, &drafts, existing)?;
-    let build = |(index, draft): (usize, &Draft)| {
-        plan.build(index, draft).map_err(|error| locate(error, index, &draft.key, drafts.len()))
-    };
-    let changes: Vec<Change> = drafts.iter().enumerate().map(build).collect::<Result<_>>()?;
-    check_acyclic(&drafts, &changes, "depends on", Work::dependency_handles)?;
-    check_acyclic(&drafts, &changes, "is part of", |work| work.parent.into_iter().collect())?;
+    let changes = Plan::new(team, actor, meant, &drafts, &vec![None; drafts.len()], existing)?.create()?;
     team.last_handle = changes.last().map_or(team.last_handle, |change| change.work.handle);
     Ok(changes)
 }
@@ -67,48 +64,108 @@ pub fn create(
 pub fn locate(error: Error, index: usize, key: &str, plan_size: usize) -> Error {
     match key {
         "" if plan_size == 1 => error,
-        "" => error.within(format!("[[work]] number {}", index + 1)),
-        key => error.within(format!("[[work]] number {} (key {:?})", index + 1, clip(key, 80))),
+        "" => error.within(format!("Work number {}", index + 1)),
+        key => error.within(format!("Work number {} (key {:?})", index + 1, clip(key, 80))),
     }
 }
 
-struct Plan<'a> {
+pub(super) struct Plan<'a> {
     team: &'a Team,
     actor: &'a Member,
     run: RunId,
-    links: Vec<WorkSummary>,
+    drafts: &'a [Draft],
+    /// The Work that each draft stands for. The plan's new Work counts as the actor's.
+    pub links: Vec<Existing>,
     /// From a key, in lower case, to its place in `links`.
     keys: HashMap<String, usize>,
     existing: HashMap<WorkRef, Existing>,
 }
 
 impl<'a> Plan<'a> {
-    fn new(
+    /// `known` has, for each draft, the Work that is on the board for it already.
+    pub fn new(
         team: &'a Team,
         actor: &'a Member,
-        run: RunId,
-        drafts: &[Draft],
+        meant: Option<RunId>,
+        drafts: &'a [Draft],
+        known: &[Option<Existing>],
         existing: &[Existing],
     ) -> Result<Self> {
+        let run = team.require_open(meant)?;
         let mut keys = HashMap::new();
         for (index, draft) in drafts.iter().enumerate().filter(|(_, draft)| !draft.key.is_empty()) {
             if let Some(first) = keys.insert(draft.key.to_lowercase(), index) {
-                let cause = format!("[[work]] number {} has the same key", first + 1);
+                let cause = format!("Work number {} has the same key", first + 1);
                 let error = Code::InvalidArgument.because(cause, "Give each Work a key of its own.");
                 return Err(locate(error, index, &draft.key, drafts.len()));
             }
         }
-        let links =
-            (team.last_handle.next().0..).map(Handle).take(drafts.len()).map(WorkSummary::new).collect();
+        let mut last = team.last_handle;
+        let mut next = || {
+            last = last.next();
+            (WorkSummary::new(last), Some(actor.id))
+        };
+        let links = known.iter().map(|known| known.unwrap_or_else(&mut next)).collect();
         let by_ref =
             |found: &Existing| [(WorkRef::Id(found.0.id), *found), (WorkRef::Handle(found.0.handle), *found)];
-        Ok(Self { team, actor, run, links, keys, existing: existing.iter().flat_map(by_ref).collect() })
+        Ok(Self {
+            team,
+            actor,
+            run,
+            drafts,
+            links,
+            keys,
+            existing: existing.iter().flat_map(by_ref).collect(),
+        })
     }
 
-    /// A key in the plan wins over a handle. The plan's own Work counts as the actor's.
+    pub fn is_new(&self, index: usize) -> bool {
+        self.links[index].0.handle > self.team.last_handle
+    }
+
+    /// The Work that is not on the board yet.
+    pub fn create(&self) -> Result<Vec<Change>> {
+        let new = self.drafts.iter().enumerate().filter(|(index, _)| self.is_new(*index));
+        let build = |(index, draft): (usize, &Draft)| self.at(index, self.build(index, draft));
+        let changes: Vec<Change> = new.map(build).collect::<Result<_>>()?;
+        let edges = |targets: fn(&Work) -> Vec<Handle>| {
+            changes.iter().map(|it| (it.work.handle, targets(&it.work))).collect()
+        };
+        self.check_acyclic(&edges(Work::dependency_handles), "depends on")?;
+        self.check_acyclic(&edges(|work| work.parent.into_iter().collect()), "is part of")?;
+        Ok(changes)
+    }
+
+    /// Has an error say which draft it is about.
+    pub fn at<T>(&self, index: usize, outcome: Result<T>) -> Result<T> {
+        outcome.map_err(|error| locate(error, index, &self.drafts[index].key, self.drafts.len()))
+    }
+
+    pub fn check_acyclic(&self, edges: &HashMap<Handle, Vec<Handle>>, relation: &str) -> Result<()> {
+        let handles = || self.links.iter().map(|(link, _)| link.handle);
+        let Some(cycle) = graph::cycle(handles(), edges) else { return Ok(()) };
+        let keys: HashMap<Handle, &str> =
+            handles().zip(self.drafts.iter().map(|draft| &*draft.key)).collect();
+        let name = |handle: &Handle| {
+            keys.get(handle).filter(|key| !key.is_empty()).map_or(handle.to_string(), ToString::to_string)
+        };
+        Err(cycle_error(cycle.iter().map(name), relation))
+    }
+
+    pub fn dependencies(&self, draft: &Draft) -> Result<Vec<WorkSummary>> {
+        draft.depends_on.iter().map(|text| Ok(self.resolve(text)?.0)).collect()
+    }
+
+    /// A draft's own, and the run's checks.
+    pub fn gates(&self, draft: &Draft) -> Vec<Gate> {
+        let run_checks = self.team.run_checks.iter().filter(|check| !draft.terms.gates.contains(check));
+        draft.terms.gates.iter().chain(run_checks).cloned().collect()
+    }
+
+    /// A key in the plan wins over a handle.
     fn resolve(&self, text: &str) -> Result<Existing> {
         if let Some(&index) = self.keys.get(&text.to_lowercase()) {
-            return Ok((self.links[index], Some(self.actor.id)));
+            return Ok(self.links[index]);
         }
         let found = text.parse().ok().and_then(|reference: WorkRef| self.existing.get(&reference));
         found.copied().ok_or_else(|| {
@@ -130,10 +187,8 @@ impl<'a> Plan<'a> {
         if parent.is_some_and(|(_, owner)| owner != Some(actor.id)) {
             team.require_host(actor, "add a child to Work that is not their own")?;
         }
-        let links = draft.depends_on.iter().map(|text| Ok(self.resolve(text)?.0));
-        let (holder, mut terms) = (owner.map(Holder::from), draft.terms.clone());
-        let run_checks = team.run_checks.iter().filter(|check| !draft.terms.gates.contains(check));
-        terms.gates.extend(run_checks.cloned());
+        let (holder, mut terms) =
+            (owner.map(Holder::from), Terms { gates: self.gates(draft), ..draft.terms.clone() });
         terms.pre_accepted_by = draft.accept_when_green.then_some(actor.id);
         let is_hosts = owner.is_some_and(|owner| owner.id == team.host);
         terms.plan_first = draft.plan_first.unwrap_or(team.host_is_agent() && !is_hosts);
@@ -144,10 +199,11 @@ impl<'a> Plan<'a> {
             }
         }
         terms::admit(team, actor, holder.as_ref(), None, &mut terms)?;
-        let mut change = created(self.links[index], self.run, terms, actor.into());
+        let mut change = created(self.links[index].0, self.run, terms, actor.into());
         let work = &mut change.work;
         (work.state, work.parent) = (State::Open(holder), parent.map(|(link, _)| link.handle));
-        work.dependencies = with_added(Vec::new(), &links.collect::<Result<Vec<WorkSummary>>>()?)?;
+        work.dependencies = with_added(Vec::new(), &self.dependencies(draft)?)?;
+        work.source.clone_from(&draft.source);
         change.notices.extend(owner.and_then(|owner| offer(owner, actor.into(), work, Kind::Assigned)));
         Ok(change)
     }
@@ -178,7 +234,8 @@ pub fn copy(team: &mut Team, actor: &Member, sources: &[Work]) -> Result<Vec<Cha
             Terms { pre_accepted_by: source.terms.pre_accepted_by.map(|_| actor.id), ..source.terms.clone() };
         let mut change = created(links[&source.id], run, terms, actor.into());
         let work = &mut change.work;
-        (work.state, work.source) = (State::Open(owner.map(Holder::from)), Some(source.id));
+        (work.state, work.original) = (State::Open(owner.map(Holder::from)), Some(source.id));
+        work.source.clone_from(&source.source);
         work.request = source.request.filter(|_| !source.status().is_final());
         work.parent = source.parent.and_then(|parent| handles.get(&parent).copied());
         work.dependencies =
@@ -210,7 +267,9 @@ fn created(WorkSummary { id, handle, .. }: WorkSummary, run: RunId, terms: Terms
         dependencies: Vec::new(),
         creator,
         request: None,
+        original: None,
         source: None,
+        helper_node: None,
         usage: Usage::default(),
     };
     Change::of_record(work, EventKind::WorkCreated, title)
@@ -232,19 +291,6 @@ pub(super) fn with_added(
     dependencies.dedup();
     limits::at_most("the Work", dependencies.len(), limits::DEPENDENCIES, "dependencies")?;
     Ok(dependencies)
-}
-
-fn check_acyclic(
-    drafts: &[Draft],
-    changes: &[Change],
-    relation: &str,
-    targets: fn(&Work) -> Vec<Handle>,
-) -> Result<()> {
-    let handles = || changes.iter().map(|change| change.work.handle);
-    let edges = changes.iter().map(|change| (change.work.handle, targets(&change.work))).collect();
-    let Some(cycle) = graph::cycle(handles(), &edges) else { return Ok(()) };
-    let keys: HashMap<Handle, &str> = handles().zip(drafts.iter().map(|draft| draft.key.as_str())).collect();
-    Err(cycle_error(cycle.iter().filter_map(|handle| keys.get(handle)), relation))
 }
 
 pub(super) fn cycle_error<T: ToString>(cycle: impl Iterator<Item = T>, relation: &str) -> Error {

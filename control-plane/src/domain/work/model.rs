@@ -4,7 +4,9 @@ use std::{fmt, str::FromStr};
 
 use harness_proto::{
     Code, Error, Gate, Name, Result,
-    ids::{Handle, MembershipId, RequestId, RunId, SessionId, Version, WorkId},
+    identity::sha256,
+    ids::{Handle, MembershipId, NodeId, RequestId, RunId, SessionId, Version, WorkId},
+    text::web_address,
 };
 
 use super::assessment::Assessment;
@@ -60,8 +62,34 @@ pub struct Work {
     /// The delegation that it was made for.
     pub request: Option<RequestId>,
     /// The Work of an earlier Team that it is a copy of.
-    pub source: Option<WorkId>,
+    pub original: Option<WorkId>,
+    pub source: Option<Source>,
+    /// The helper's Node on which its branch was last worked on.
+    pub helper_node: Option<NodeId>,
     pub usage: Usage,
+}
+
+/// The item of a plan, or the issue, that a Work was imported from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub name: String,
+    /// Of the item as it was last read.
+    pub digest: Vec<u8>,
+}
+
+impl Source {
+    /// The form in which sources are compared.
+    pub fn key(&self) -> Vec<u8> {
+        sha256(self.name.to_lowercase().as_bytes()).into()
+    }
+
+    /// `OWNER/NAME#NUMBER`, if it is an issue on GitHub.
+    pub fn issue(&self) -> Option<String> {
+        let address = web_address(&self.name)?;
+        let parts: Vec<&str> = address.path_segments()?.collect();
+        let [owner, name, "issues", number] = parts[..] else { return None };
+        number.parse::<u64>().ok().map(|number| format!("{owner}/{name}#{number}"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,24 +1,18 @@
-//! What Harness does by itself with Work that waits, so that its member need not.
+//! What Harness does by itself with Work that waits, for a member or for anything else.
 
 use harness_proto::text::some_of;
 
-use super::{Change, State, Step, Work};
+use super::{Change, ClaimMode, State, Step, Work};
 use crate::domain::{
     delivery::Kind,
     event::EventKind,
-    team::{Actor, Team},
+    team::{Actor, Member, Team},
 };
 
-/// Work in progress that waits for an answer makes way for its owner's next. It stays the owner's.
-pub fn set_aside(team: &Team, work: &Work) -> Option<Change> {
+/// Work in progress that cannot go on makes way for its owner's next. It stays the owner's.
+pub fn set_aside(team: &Team, work: &Work, why: &str) -> Option<Change> {
     let State::InProgress(owner) = &work.state else { return None };
-    let change = by_harness(
-        team,
-        work,
-        State::Open(Some(owner.clone())),
-        EventKind::WorkSetAside,
-        "it waits for an answer",
-    );
+    let change = by_harness(team, work, State::Open(Some(owner.clone())), EventKind::WorkSetAside, why);
     // An alert about it still holds.
     Some(Change { settles: None, ..change })
 }
@@ -33,6 +27,29 @@ pub fn bring_back(team: &Team, work: &Work) -> Option<Change> {
         EventKind::WorkResumed,
         "it no longer waits",
     ))
+}
+
+/// Puts unowned Work in progress with a pool's member.
+pub fn give(team: &Team, work: &Work, member: &Member) -> Option<Change> {
+    let State::Open(None) = work.state else { return None };
+    let mut change =
+        by_harness(team, work, State::InProgress(member.into()), EventKind::WorkAssigned, &member.name);
+    change.work.binding = member.session().map(|session| session.id);
+    Some(change)
+}
+
+/// Returns a member's Work to the board, for its pool. Its branch stays as it is, for whoever is next.
+pub fn take_back(team: &Team, work: &Work, why: &str) -> Option<Change> {
+    let (owner, step) = (team.owner_of(work)?, Step { team, actor: Actor::Harness, before: work });
+    let reason = format!("It was taken back from {}: {why}.\n\n{}", owner.name, work.reason);
+    let mut change =
+        step.take_away(State::Open(None), EventKind::WorkTakenBack, reason.trim().to_owned(), Kind::Released);
+    change.detail = format!("from {}: {why}", owner.name);
+    let terms = &mut change.work.terms;
+    if terms.claim_mode == ClaimMode::HostAssign {
+        (terms.claim_mode, terms.eligible_roles) = (ClaimMode::TeamClaim, vec![owner.role.clone()]);
+    }
+    Some(change)
 }
 
 /// For Work that is blocked on other Work, once that is done.

@@ -4,13 +4,17 @@
 //! The first holds `BEGIN`, the lock and the reads, each a statement of its own so that
 //! it sees what the lock waited for. The second holds the writes and the `COMMIT`.
 
-use harness_proto::{Code, Error, Result, ids::TeamId};
+use futures::future::try_join_all;
+use harness_proto::{
+    Code, Error, Result,
+    ids::{NodeId, TeamId},
+};
 use prost::Message;
 use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::{
-    About, Call, Dirty, Person, TeamTx,
+    About, Call, Dirty, Nodes, Person, TeamTx,
     caller::{Role, member, not_a_member},
     idempotency::Receipts,
     locate,
@@ -61,7 +65,10 @@ impl Call {
             (Some(reader), _) => tx.team.check_acting_as(reader, &self.scope.acting_as)?,
             (_, Caller::Person { admin: true, .. }) if self.scope.acting_as.is_empty() => {}
             (_, Caller::Person { id, .. }) if self.is_for_operators => {
-                tx.node().await?.require_operator(id, "look at that")?
+                let others = tx.team.helpers.iter().map(|helper| store::node::get(&tx.db, helper.node));
+                if !try_join_all(others).await?.iter().any(|node| node.require_operator(id, "").is_ok()) {
+                    tx.node().await?.require_operator(id, "look at that")?;
+                }
             }
             _ => return Err(not_a_member()),
         }
@@ -121,7 +128,18 @@ impl Call {
         );
         // The credential first, so that a caller who is refused learns nothing else.
         let (caller, (team, row), receipts, work) = (caller?, team?, receipts?, work?);
-        if matches!(credential.claim, Claim::Node(node, _) if node != team.node) && !self.is_for_checkers {
+        if team.is_helper {
+            return Err(Code::InvalidArgument.because(
+                "that Team is a helper, and has no board of its own",
+                "Name the Team that it helps; `harness team list` has it.",
+            ));
+        }
+        let may_call = |node: NodeId| match self.nodes {
+            Nodes::Own => node == team.node,
+            Nodes::OwnAndHelpers => node == team.node || team.helper_on(node).is_some(),
+            Nodes::Any => true,
+        };
+        if matches!(credential.claim, Claim::Node(node, _) if !may_call(node)) {
             let cause = "that Team is on another Node";
             return Err(Code::NotAuthorized.because(cause, "Act for this Node's own Teams."));
         }
@@ -161,8 +179,9 @@ impl Service {
 
     async fn commit(&self, mut tx: TeamTx, row: TeamRow) -> Result<()> {
         // Only what is read from the database is a whole roster, and that waits for the commit.
+        let plan =
+            if tx.dirty == Dirty::Turns && !tx.changes_roster() { Some(tx.plan(false).await?) } else { None };
         let keeps_roster = !tx.changes_roster();
-        let plan = if tx.dirty == Dirty::Turns && keeps_roster { Some(tx.plan(false).await?) } else { None };
         let (team, is_dirty, revision) = (tx.team.clone(), tx.dirty != Dirty::Nothing, row.revision.next());
         // The hint goes when this is dropped, so also if the caller hangs up while the commit is under way.
         let mut hint = (tx.has_events() || is_dirty || plan.is_some())

@@ -34,10 +34,18 @@ pub struct Call {
     pub(super) key: IdempotencyKey,
     /// A call that changes nothing leaves no receipt, so that its repeat polls again.
     pub(super) is_poll: bool,
-    /// A query that the operators of the Team's Node may make too.
+    /// A query that the operators of the Team's Node, or of a helper's, may make too.
     pub(super) is_for_operators: bool,
-    /// Other Nodes than the Team's may make it. The handler says which.
-    pub(super) is_for_checkers: bool,
+    pub(super) nodes: Nodes,
+}
+
+/// The Nodes that may make a call about a Team.
+#[derive(Clone, Copy)]
+pub(super) enum Nodes {
+    Own,
+    OwnAndHelpers,
+    /// The handler says which.
+    Any,
 }
 
 /// The object of a call. An idempotency key is scoped to it.
@@ -76,7 +84,7 @@ impl Call {
             key,
             is_poll: false,
             is_for_operators: false,
-            is_for_checkers: false,
+            nodes: Nodes::Own,
         }
     }
 
@@ -99,7 +107,11 @@ impl Call {
     }
 
     pub fn for_checkers(self) -> Self {
-        Self { is_for_checkers: true, ..self }
+        Self { nodes: Nodes::Any, ..self }
+    }
+
+    pub fn for_helpers(self) -> Self {
+        Self { nodes: Nodes::OwnAndHelpers, ..self }
     }
 
     /// See [`IdempotencyKey::about`].

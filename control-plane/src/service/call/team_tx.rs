@@ -7,7 +7,7 @@ use std::{
 
 use harness_proto::{
     Error, Result,
-    ids::{MembershipId, Revision, RunId, Seq},
+    ids::{MembershipId, Revision, RunId, Seq, TeamId},
 };
 use uuid::Uuid;
 
@@ -53,6 +53,8 @@ pub struct TeamTx {
     pub(crate) by_person: bool,
     /// False for a snapshot, which cannot write.
     pub(crate) is_locked: bool,
+    /// A snapshot has found something to do that it cannot even try without the lock.
+    pub(crate) wants_lock: bool,
     pub(crate) dirty: Dirty,
     pub(crate) receipt: Option<(Key, Receipt)>,
     stored_counters: LoopCounters,
@@ -71,6 +73,7 @@ impl TeamTx {
             work: None,
             by_person: false,
             is_locked: true,
+            wants_lock: false,
             dirty: Dirty::Nothing,
             receipt: None,
             stored_counters,
@@ -92,7 +95,12 @@ impl TeamTx {
     }
 
     pub async fn node(&self) -> Result<Node> {
-        store::node::get(&self.db, self.team.node).await
+        self.node_of(None).await
+    }
+
+    /// That helper's Node, or the Team's own.
+    pub async fn node_of(&self, helper: Option<TeamId>) -> Result<Node> {
+        store::node::get(&self.db, self.team.node_of(helper)).await
     }
 
     /// Ends alerts of these kinds: those about `topic`, or all of them.
@@ -165,6 +173,7 @@ impl TeamTx {
     /// Whether there is anything to commit.
     pub fn is_changed(&self) -> bool {
         self.has_events()
+            || self.wants_lock
             || self.db.has_writes()
             || self.receipt.is_some()
             || self.team.counters != self.stored_counters

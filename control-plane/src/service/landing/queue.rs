@@ -120,7 +120,7 @@ impl TeamTx {
             if round == MOST_ROUNDS {
                 return Err(Error::internal("the merge queue does not come to rest"));
             } else if !acts.is_empty() && !self.is_locked {
-                self.db.write(store::queue::save(self.team.id, Stored::default()));
+                self.wants_lock = true;
                 return Ok(None);
             } else if !acts.is_empty() {
                 self.act(live, acts).await?;

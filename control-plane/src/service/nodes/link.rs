@@ -16,7 +16,10 @@ use tokio_util::task::JoinMap;
 use tracing::{info, warn};
 
 use crate::{
-    convert::{desired::Desired, parse},
+    convert::{
+        desired::{Desired, Part},
+        parse,
+    },
     identity::{Caller, Credential},
     service::{
         Service,
@@ -24,7 +27,7 @@ use crate::{
         turns::{reconcile::reconcile, supervise::TEAMS_AT_ONCE},
     },
     store::{self, Isolation, node::Link},
-    wakeups::Planned,
+    wakeups::{Planned, Wakeups},
 };
 
 const MISSED_HEARTBEATS: u32 = 3;
@@ -136,8 +139,10 @@ impl Service {
         let mailbox = self.wakeups.subscribe(link.node);
         let team_versions = store::session::team_versions(&self.db.connect().await?, vec![link.node]).await?;
         let due = team_versions.iter().map(|version| (version.team, Instant::now())).collect();
-        let (mut teams, mut under_way) =
-            (Teams { due, sent: HashMap::new() }, JoinMap::<TeamId, Result<Planned>>::new());
+        let (mut teams, mut under_way) = (
+            Teams { wakeups: &self.wakeups, due, sent: HashMap::new() },
+            JoinMap::<TeamId, Result<Planned>>::new(),
+        );
         loop {
             for (team, plan) in mailbox.take() {
                 // A command's plan must not overtake a later one, nor reach a daemon that has been replaced.
@@ -178,14 +183,15 @@ impl Service {
 }
 
 /// The Teams of one stream.
-struct Teams {
+struct Teams<'a> {
+    wakeups: &'a Wakeups,
     /// When each must next be worked out.
     due: HashMap<TeamId, Instant>,
     /// What was last said of each.
     sent: HashMap<TeamId, Planned>,
 }
 
-impl Teams {
+impl Teams<'_> {
     fn look_in(&mut self, team: TeamId, delay: Duration) {
         let at = Instant::now() + delay;
         self.due.entry(team).and_modify(|due| *due = at.min(*due)).or_insert(at);
@@ -193,17 +199,21 @@ impl Teams {
 
     async fn bring_up_to(&mut self, team: TeamId, plan: Planned, outbound: &Outbound) -> Result<()> {
         let (_, before) = self.sent.remove(&team).unwrap_or_default();
-        let Desired { repository, sessions, queries, checking, ask_again_in, .. } = &plan.1;
+        let Desired { repository, part: Part { sessions, queries }, checking, others, ask_again_in, .. } =
+            &plan.1;
+        for (node, _) in others.iter().filter(|(node, other)| before.others.get(node) != Some(other)) {
+            drop(self.wakeups.on_drop(*node, team, true));
+        }
         for checking in checking.iter().filter(|it| before.checking.as_ref() != Some(it)) {
             send(outbound, Down::Checking(checking.clone())).await?;
         }
         for repository in repository.iter().filter(|it| before.repository.as_ref() != Some(it)) {
             send(outbound, Down::Repository(Box::new(repository.clone()))).await?;
         }
-        for session in sessions.iter().filter(|it| !before.sessions.contains(it)) {
+        for session in sessions.iter().filter(|it| !before.part.sessions.contains(it)) {
             send(outbound, Down::Session(Box::new(session.clone()))).await?;
         }
-        for query in queries.iter().filter(|it| !before.queries.contains(it)) {
+        for query in queries.iter().filter(|it| !before.part.queries.contains(it)) {
             send(outbound, Down::Errand(query.clone())).await?;
         }
         ask_again_in.inspect(|delay| self.look_in(team, *delay));

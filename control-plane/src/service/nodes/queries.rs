@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use harness_proto::{
     Code, Error, Gate, Result,
-    ids::{NodeQueryId, TeamId},
+    ids::{NodeId, NodeQueryId, TeamId},
     limits,
     v1::{self, answer_errand_request::Answer, errand::Task},
 };
@@ -27,7 +27,7 @@ const LIFETIME: Duration = Duration::from_secs(20);
 const SURVEY_PATIENCE: Duration = Duration::from_secs(5);
 
 pub async fn read_log(call: Call, request: v1::ReadLogRequest) -> Result<v1::ReadLogResponse> {
-    let answer = query_node(&call, async |tx, reader| {
+    let sent = call.command(async |tx, reader: &Member| {
         let member = tx.team.named(&request.member)?;
         if member.id != reader.id {
             tx.team.require_host(reader, "read another member's log")?;
@@ -38,17 +38,22 @@ pub async fn read_log(call: Call, request: v1::ReadLogRequest) -> Result<v1::Rea
                 "Name one that is.",
             )
         })?;
-        Ok(Task::Log(v1::LogErrand { session_id: session.id.to_string(), cursor: request.cursor }))
+        let task = Task::Log(v1::LogErrand { session_id: session.id.to_string(), cursor: request.cursor });
+        tx.ask_node(tx.team.node_of(session.helper), task).await
     });
-    let Answer::Log(log) = answer.await? else { return Err(another_answer()) };
+    let Answer::Log(log) = await_answer(&call.service, sent.await?).await? else {
+        return Err(another_answer());
+    };
     Ok(log)
 }
 
 pub async fn answer_errand(call: Call, request: v1::AnswerErrandRequest) -> Result<v1::AnswerErrandResponse> {
+    let (node, _) = call.credential.daemon()?;
     call.by_daemon(&request.team_id)?
+        .for_helpers()
         .command(async |tx, _: &Caller| {
-            let id = request.errand_id.parse()?;
-            tx.db.write(store::node_query::answer(tx.team.id, id, request.encode_to_vec()));
+            let (id, helper) = (request.errand_id.parse()?, Some(node).filter(|node| *node != tx.team.node));
+            tx.db.write(store::node_query::answer(tx.team.id, helper, id, request.encode_to_vec()));
             tx.mark(Dirty::Node);
             Ok(v1::AnswerErrandResponse {})
         })
@@ -62,7 +67,7 @@ pub async fn query_node(
 ) -> Result<Answer> {
     let sent = call.command(async |tx, caller: &Member| {
         let task = task(tx, caller).await?;
-        tx.ask_node(task).await
+        tx.ask_node(tx.team.node, task).await
     });
     await_answer(&call.service, sent.await?).await
 }
@@ -73,7 +78,8 @@ pub async fn bundle_from(
     team: TeamId,
     wanted: v1::BundleErrand,
 ) -> Result<v1::ReadBundleResponse> {
-    let sent = service.own_command(team, async |tx| tx.ask_node(tx.bundle_task(wanted)?).await);
+    let sent = service
+        .own_command(team, async |tx| tx.ask_node(tx.team.node, tx.bundle_task(tx.team.node, wanted)?).await);
     let Answer::Bundle(part) = await_answer(service, sent.await?).await? else {
         return Err(another_answer());
     };
@@ -115,7 +121,7 @@ pub async fn survey_project(service: &Service, team: TeamId) -> Result<v1::Proje
     let asked = async {
         let sent = service.own_command(team, async |tx| {
             let Some(project) = tx.team.git_project() else { return Ok(None) };
-            tx.ask_node(Task::Survey(project.id.to_string())).await.map(Some)
+            tx.ask_node(tx.team.node, Task::Survey(project.id.to_string())).await.map(Some)
         });
         let Some(query) = sent.await? else { return Ok(v1::ProjectSurvey::default()) };
         let Answer::Survey(found) = await_answer(service, query).await? else { return Err(another_answer()) };
@@ -126,7 +132,7 @@ pub async fn survey_project(service: &Service, team: TeamId) -> Result<v1::Proje
         .unwrap_or_else(|_| Err(Error::unavailable("the Team's Node did not answer")))
 }
 
-async fn await_answer(service: &Service, query: v1::Errand) -> Result<Answer> {
+pub(crate) async fn await_answer(service: &Service, query: v1::Errand) -> Result<Answer> {
     let (team, id) = (query.team_id.parse()?, query.id.parse()?);
     let answer = service.wait_until(Instant::now() + LIFETIME, async || {
         let answer = store::node_query::take(&service.db.connect().await?, team, id).await?;
@@ -142,8 +148,10 @@ async fn await_answer(service: &Service, query: v1::Errand) -> Result<Answer> {
 }
 
 impl TeamTx {
-    async fn ask_node(&mut self, task: Task) -> Result<v1::Errand> {
-        let (id, node) = (NodeQueryId::generate(), self.node().await?);
+    /// `node` is the Team's own, or a helper's.
+    pub(crate) async fn ask_node(&mut self, node: NodeId, task: Task) -> Result<v1::Errand> {
+        let helper = Some(node).filter(|node| *node != self.team.node);
+        let (id, node) = (NodeQueryId::generate(), store::node::get(&self.db, node).await?);
         if !node.online {
             return Err(Code::NotReady.because(
                 format!("Node {} is offline, and only it has that", node.name),
@@ -151,18 +159,19 @@ impl TeamTx {
             ));
         }
         let query = v1::Errand { id: id.to_string(), team_id: self.team.id.to_string(), task: Some(task) };
-        self.db.write(store::node_query::insert(self.team.id, id, query.encode_to_vec(), LIFETIME));
+        self.db.write(store::node_query::insert(self.team.id, helper, id, query.encode_to_vec(), LIFETIME));
         self.mark(Dirty::Node);
         Ok(query)
     }
 
-    pub(crate) fn bundle_task(&self, wanted: v1::BundleErrand) -> Result<Task> {
+    pub(crate) fn bundle_task(&self, node: NodeId, wanted: v1::BundleErrand) -> Result<Task> {
         let project = self.team.git_project().ok_or_else(|| {
             let cause = format!("Team {} has no git project", self.team.name);
             Code::NotFound.because(cause, "Ask its Host for that commit.")
         })?;
         let haves = limits::list("the list of commits", wanted.haves)?;
-        Ok(Task::Bundle(v1::BundleErrand { project_id: project.id.to_string(), haves, ..wanted }))
+        let project_id = self.team.helper_on(node).map_or(project.id, |helper| helper.project).to_string();
+        Ok(Task::Bundle(v1::BundleErrand { project_id, haves, ..wanted }))
     }
 }
 

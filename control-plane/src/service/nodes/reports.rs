@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Code, Result,
-    ids::{SessionGeneration, SessionId},
+    ids::{NodeId, SessionGeneration, SessionId},
     limits,
     v1::{self, report_request::Report},
 };
@@ -26,10 +26,11 @@ pub async fn publish_offer(call: Call, request: v1::PublishOfferRequest) -> Resu
 }
 
 pub async fn open_session(call: Call, request: v1::OpenSessionRequest) -> Result<v1::OpenSessionResponse> {
-    let ((_, daemon), id) = (call.credential.daemon()?, request.session_id.parse()?);
+    let ((node, daemon), id) = (call.credential.daemon()?, request.session_id.parse()?);
     call.in_team(&request.team_id)
+        .for_helpers()
         .command(async |tx, _: &Caller| {
-            let session = session(tx, id).await?;
+            let session = session(tx, node, id).await?;
             // A daemon that has yet to hear of a new ceiling would otherwise just take the next generation.
             let ceiling = parse::permission(request.permission)?;
             if ceiling.is_some_and(|ceiling| ceiling != session.fixed.permission) {
@@ -53,23 +54,24 @@ pub async fn open_session(call: Call, request: v1::OpenSessionRequest) -> Result
 
 /// The reports of a turn's course are safe to repeat as they are. So they need no receipt, and can share a call.
 pub async fn report(call: Call, mut request: v1::ReportRequest) -> Result<v1::ReportResponse> {
-    let (call, more) = (call.by_daemon(&request.team_id)?, std::mem::take(&mut request.more));
+    let (call, more) = (call.by_daemon(&request.team_id)?.for_helpers(), std::mem::take(&mut request.more));
     let (call, more) = if request.is_repeatable() { (call.unkeyed(), more) } else { (call, Vec::new()) };
     let more: Vec<v1::ReportRequest> =
         more.into_iter().take_while(v1::ReportRequest::is_repeatable).collect();
+    let (node, _) = call.credential.daemon()?;
     call.command(async |tx, _: &Caller| {
         let more_taken = more.len() as u32;
         for request in [request].into_iter().chain(more) {
             tx.db.flush().await?;
-            take_in(tx, request).await?;
+            take_in(tx, node, request).await?;
         }
         Ok(v1::ReportResponse { more_taken })
     })
     .await
 }
 
-async fn take_in(tx: &mut TeamTx, request: v1::ReportRequest) -> Result<()> {
-    let mut session = session(tx, request.session_id.parse()?).await?;
+async fn take_in(tx: &mut TeamTx, node: NodeId, request: v1::ReportRequest) -> Result<()> {
+    let mut session = session(tx, node, request.session_id.parse()?).await?;
     match request.report.ok_or_else(|| parse::missing("report"))? {
         Report::TurnStarted(started) => tx.turn_started(&session, started).await?,
         Report::TurnProgress(progress) => tx.turn_progressed(&session, progress).await?,
@@ -102,6 +104,9 @@ async fn take_in(tx: &mut TeamTx, request: v1::ReportRequest) -> Result<()> {
                 ),
                 false => format!("uncommitted files are in {}", saved.git_ref),
             };
+            let place =
+                tx.team.helper(session.fixed.helper).map(|helper| format!(", on {}", helper.node_name));
+            let detail = detail + &place.unwrap_or_default();
             tx.record(HARNESS, EventKind::WorkFilesSaved, work.as_ref().map(Into::into), detail);
         }
         Report::Recalled(answer) => tx.recalled(&session, &answer),
@@ -109,14 +114,17 @@ async fn take_in(tx: &mut TeamTx, request: v1::ReportRequest) -> Result<()> {
             let [about, refusal] = [about, refusal].map(|text| parse::storable(&text, limits::ENTRY_BYTES));
             tx.raise(&alert::report_parked(&tx.team, &session.member_name, &about, &refusal));
         }
-        Report::SessionRetired(_) => tx.db.write(store::session::end(session.fixed.id)),
+        Report::SessionRetired(_) => {
+            tx.db.write_all([store::session::end(session.fixed.id), store::shelf::clear(session.fixed.id)])
+        }
     }
     Ok(())
 }
 
-async fn session(tx: &TeamTx, id: SessionId) -> Result<LiveSession> {
+/// A Node speaks only of the sessions that run on it.
+async fn session(tx: &TeamTx, node: NodeId, id: SessionId) -> Result<LiveSession> {
     let found = store::session::find(&tx.db, tx.team.id, id).await?;
-    found.ok_or_else(|| {
-        Code::NotFound.because(format!("that Team has no session {id}"), "Forget the session.")
+    found.filter(|session| tx.team.node_of(session.fixed.helper) == node).ok_or_else(|| {
+        Code::NotFound.because(format!("that Team has no session {id} on this Node"), "Forget the session.")
     })
 }

@@ -1,28 +1,24 @@
-//! Changing the ceiling of a member, or of a Team.
+//! Changing what a member runs on and under, or the ceiling of a Team.
 
-use harness_proto::{Code, Error, Result, v1};
+use harness_proto::{Code, Error, Result, limits, text::some_of, v1};
 
 use crate::{
     convert::{parse, view},
     domain::{
-        ceiling::{self, Asker},
+        ceiling::{self, Asker, Update},
         event::EventKind,
-        team::{Member, Permission},
+        team::{Member, Party, Session},
     },
     service::call::{Call, TeamTx},
     store,
 };
 
 pub async fn update_member(call: Call, request: v1::UpdateMemberRequest) -> Result<v1::UpdateMemberResponse> {
-    let to = parse::permission(request.permission)?.ok_or_else(|| parse::missing("permission"))?;
+    let (name, update) = (request.member.clone(), parse::member_update(request)?);
     call.command(async |tx, actor: &Member| {
-        let node = tx.node().await?;
         let asker = Asker { member: actor, in_person: call.credential.is_in_person() };
-        let before = ceiling::set_for_member(&mut tx.team, asker, &request.member, to, &node)?;
-        if let Some(member) = &before {
-            tx.renew_session(actor, member, to).await?;
-        }
-        Ok(v1::UpdateMemberResponse { team: Some(view::team(&tx.team)), changed: before.is_some() })
+        let changed = tx.update_members(asker, &name, update).await?;
+        Ok(v1::UpdateMemberResponse { team: Some(view::team(&tx.team)), changed })
     })
     .await
 }
@@ -45,29 +41,73 @@ pub async fn set_team_ceiling(
 }
 
 impl TeamTx {
-    /// Ends what `member` has running, so that it carries on under `ceiling`. The AgentSession keeps its id, by which
-    /// the Node knows its worktree.
-    async fn renew_session(&mut self, actor: &Member, member: &Member, ceiling: Permission) -> Result<()> {
+    /// `name` is a pool's or a member's. True if any of them begins a new session.
+    pub(super) async fn update_members(
+        &mut self,
+        asker: Asker<'_>,
+        name: &str,
+        update: Update,
+    ) -> Result<bool> {
+        self.team.require_host(asker.member, "change a member")?;
+        let mut is_renewed = false;
+        for member in self.team.pool_or_member(name)? {
+            let node = self.node_of(member.helper()).await?;
+            let (old, new) = ceiling::updated(&self.team, asker, &member, update.clone(), &node)?;
+            if new != old {
+                is_renewed |= self.update_session(asker.member, &member, new).await?;
+            }
+        }
+        Ok(is_renewed)
+    }
+
+    /// Unless only unused fallbacks change, it ends what `member` has running, and returns true. The AgentSession keeps
+    /// its id, by which the Node knows its worktree.
+    async fn update_session(&mut self, actor: &Member, member: &Member, new: Session) -> Result<bool> {
         let (team, name) = (self.team.id, &member.name);
+        self.db.flush().await?;
         let found = store::session::of_member(&self.db, team, member).await?;
         let mut session = found.ok_or_else(|| Error::internal("a managed member has no session"))?;
-        if session.attached {
+        let old = session.fixed.clone();
+        let list = |session: &Session| some_of(&session.fallbacks, limits::FALLBACKS);
+        let changes = [
+            ("", old.permission.to_string(), new.permission.to_string()),
+            ("", old.on(0).to_string(), new.on(0).to_string()),
+            ("fallbacks ", list(&old), list(&new)),
+        ];
+        let changes = changes
+            .iter()
+            .filter(|(_, old, new)| old != new)
+            .map(|(what, old, new)| format!("{what}from {old} to {new}"));
+        let mut detail = format!("{name}: {}", some_of(changes, 3));
+        let is_renewed = (old.permission, old.on(0)) != (new.permission, new.on(0)) || session.fallback > 0;
+        if is_renewed && session.attached {
             // That process is the operator's own, and the daemon cannot start it anew.
             return Err(Code::InvalidTransition.because(
-                format!("an operator has {name}'s keyboard, under its present ceiling"),
+                format!("an operator has {name}'s keyboard, in its present session"),
                 "Have them exit `harness attach`, and try again.",
             ));
         }
-        session.generation = session.generation.next();
-        session.reset_native();
-        self.db.write_all([
-            store::session::save(&session),
-            store::session::set_permission(session.fixed.id, ceiling),
-            store::turn::interrupt(team, Some(member.id), None),
-        ]);
-        self.clear_failures(member.id);
-        let detail = format!("{name}: from {} to {ceiling}, in a new session", session.fixed.permission);
+        if is_renewed {
+            let left = old.on(session.fallback);
+            let is_at_work = left != new.on(0) && (member.working_on.is_some() || session.in_turn);
+            let run = self.team.open_run().filter(|_| is_at_work);
+            self.db.write_all(
+                run.map(|run| store::history::set_left_provider(team, run, member.id, left.to_string())),
+            );
+            (session.generation, session.fallback, session.fallback_until) =
+                (session.generation.next(), 0, None);
+            session.reset_native();
+            self.db.write_all([store::session::save(&session), store::shelf::clear(new.id)]);
+            self.interrupt(Some(member.id));
+            self.clear_failures(member.id);
+            detail += ", in a new session";
+        }
+        self.db.write(store::session::update(&new));
+        self.team
+            .member_mut(member.id)
+            .into_iter()
+            .for_each(|member| member.party = Party::Managed(new.clone()));
         self.record(&actor.name, EventKind::MemberUpdated, None, detail);
-        Ok(())
+        Ok(is_renewed)
     }
 }

@@ -24,6 +24,7 @@ use crate::{
     },
     service::{
         call::{About, Call, TeamTx},
+        landing::checker::require_in_person,
         nodes::queries::{require_checks, survey},
     },
     store::{self, Page, read_if},
@@ -31,6 +32,7 @@ use crate::{
 
 pub async fn create_run(call: Call, request: v1::CreateRunRequest) -> Result<v1::CreateRunResponse> {
     require_checks(&call, request.works.iter().flat_map(|work| &work.gates)).await?;
+    request.also_on.iter().try_for_each(|_| require_in_person(&call))?;
     let is_checked = is_checked(&request);
     let opened = call.command(async |tx, actor: &Member| {
         Ok(v1::CreateRunResponse { run: Some(tx.create_run(actor, request).await?) })
@@ -52,15 +54,17 @@ pub(super) fn is_checked(request: &v1::CreateRunRequest) -> bool {
 pub async fn extend_run(call: Call, request: v1::ExtendRunRequest) -> Result<v1::ExtendRunResponse> {
     let (call, budget) = (call.about(About::Run), parse::budget(request.budget)?);
     require_checks(&call, request.works.iter().flat_map(|work| &work.gates)).await?;
+    request.also_on.iter().try_for_each(|_| require_in_person(&call))?;
     let (drafts, objective) = (drafts(request.works)?, limits::text("the objective", request.objective)?);
     let extended = call.command(async |tx, actor: &Member| {
         tx.team.require_host(actor, "add to a run")?;
         let id = tx.team.require_open(tx.run)?;
         let (run, used) = tx.run_and_usage(id).await?;
         tx.fill_roster(actor, request.members, request.permission, &request.host).await?;
+        tx.add_helpers(actor, &request.also_on).await?;
         tx.set_budget(actor, &run, used, budget, request.no_budget)?;
         tx.configure(actor, id, parse::settings(request.settings)?)?;
-        tx.create(actor, drafts).await?;
+        tx.import(actor, &drafts).await?;
         if !objective.is_empty() {
             let content =
                 Content { desired_response: Some(DesiredResponse::Action), ..Content::plain(objective) };
@@ -139,6 +143,7 @@ impl TeamTx {
             self.db.flush().await?;
         }
         self.fill_roster(actor, request.members, request.permission, &request.host).await?;
+        self.add_helpers(actor, &request.also_on).await?;
         let (budget, notice) =
             run::inherit(&self.team, actor, budget, request.no_budget, self.last_run().await?)?;
         let id = self.open_run(actor, objective, budget, checks).await?;
@@ -147,7 +152,7 @@ impl TeamTx {
             run::configure(&mut self.team, actor, settings)?;
             self.db.write(store::run::configure(&self.team, id, settings));
         }
-        self.create(actor, drafts).await?;
+        self.import(actor, &drafts).await?;
         let mut run = self.show_run(id).await?;
         run.warnings.extend(notice);
         Ok(run)
@@ -160,9 +165,10 @@ impl TeamTx {
         permission: i32,
         host: &str,
     ) -> Result<()> {
-        let (ceiling, node) =
-            (parse::permission(permission)?.unwrap_or(self.team.permission), self.node().await?);
-        self.admit_agents(actor, parse::specs(members)?, ceiling, &node)?;
+        let ceiling = parse::permission(permission)?.unwrap_or(self.team.permission);
+        for spec in parse::specs(members)? {
+            self.bring_about(actor, spec, ceiling).await?;
+        }
         if host.is_empty() { Ok(()) } else { self.set_host(actor, host).await }
     }
 
@@ -249,17 +255,19 @@ impl TeamTx {
     /// The run, with this transaction's own writes in it.
     pub(crate) async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
         self.db.flush().await?;
-        let (integration, run, counts, members, node, mut alerts, mut requests, console, proposals) = futures::try_join!(
-            self.integration(),
-            store::run::get(&self.db, id),
-            store::run::counts(&self.db, &self.team, id),
-            store::run::members(&self.db, self.team.id, id),
-            self.node(),
-            store::delivery::alerts(&self.db, self.team.id),
-            store::request::list(&self.db, vec![self.team.id.0], false, None),
-            store::space::console_url(&self.db),
-            read_if(self.team.latest_run == Some(id), store::work::proposals(&self.db, self.team.id)),
-        )?;
+        let (integration, run, counts, members, node, others, mut alerts, mut requests, console, proposals) =
+            futures::try_join!(
+                self.integration(),
+                store::run::get(&self.db, id),
+                store::run::counts(&self.db, &self.team, id),
+                store::run::members(&self.db, self.team.id, id),
+                self.node(),
+                read_if(!self.team.helpers.is_empty(), store::helper::nodes(&self.db, self.team.id)),
+                store::delivery::alerts(&self.db, self.team.id),
+                store::request::list(&self.db, vec![self.team.id.0], false, None),
+                store::space::console_url(&self.db),
+                read_if(self.team.latest_run == Some(id), store::work::proposals(&self.db, self.team.id)),
+            )?;
         alerts.retain(|_| self.team.open_run() == Some(id));
         requests.items.retain(|_| self.team.open_run() == Some(id));
         let proposal = |work: Work| v1::ProposedWork {
@@ -275,7 +283,7 @@ impl TeamTx {
             alerts: alerts.into_iter().rev().map(|alert| view::alert(&self.team, alert)).collect(),
             integration: integration.map(|integration| view::integration(&self.team, integration)),
             dashboard_url: console.map(|console| view::dashboard_url(&console, &self.team, id)),
-            ..view::run(&self.team, &node, run, counts, &members)
+            ..view::run(&self.team, (&node, &others), run, counts, &members)
         })
     }
 

@@ -230,6 +230,7 @@ impl TeamTx {
             let mut in_order: Vec<(&Work, &Change)> = handover.works.iter().zip(&copies).collect();
             in_order.sort_by_key(|(source, _)| source.status() == work::Status::Open);
             in_order.into_iter().for_each(|(_, change)| self.save(actor.into(), None, change));
+            self.rank().await?;
             if !was_running {
                 self.pause(&actor.name, run, PauseReason::Requested, false);
             }
@@ -261,7 +262,7 @@ impl TeamTx {
         }
 
         let copy_of = |(id, _): (WorkId, Handle)| {
-            copies.iter().find(|it| it.work.source == Some(id)).map(|it| (it.work.id, it.work.handle))
+            copies.iter().find(|it| it.work.original == Some(id)).map(|it| (it.work.id, it.work.handle))
         };
         let host = Address::member(&self.team, self.team.named(&self.team.host.to_string())?);
         for mut request in handover.delegations {
@@ -310,7 +311,7 @@ impl TeamTx {
         )?;
         for change in draft::copy(&mut self.team, actor, &sources)? {
             self.save(actor.into(), None, &change);
-            let source = change.work.source;
+            let source = change.work.original;
             for landed in succession.landed.iter_mut().filter(|it| Some(it.work) == source) {
                 landed.reopened_as = Some(change.work.handle);
             }

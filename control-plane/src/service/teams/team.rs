@@ -16,12 +16,14 @@ use crate::{
         event::EventKind,
         message::{self, Content, Draft},
         node::Node,
+        pool::Pool,
         roster::{self, Spec},
         team::{Actor, Driver, Member, Party, Permission, Team},
         work,
     },
     service::{
         call::{Call, Dirty, Person, TeamTx},
+        landing::checker::require_in_person,
         nodes::queries::survey,
         requests::cross_team,
         teams::run::is_checked,
@@ -38,6 +40,9 @@ pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v
         ..Default::default()
     });
     let first_run = request.run.or(plain);
+    if !(request.also_on.is_empty() && first_run.iter().all(|run| run.also_on.is_empty())) {
+        require_in_person(&call)?;
+    }
     let is_checked = first_run.as_ref().is_some_and(is_checked);
     // It goes when this is dropped, after the commit.
     let mut hint = None;
@@ -49,7 +54,7 @@ pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v
             parse::non_empty(request.project).map(|text| node.project(&text).cloned()).transpose()?;
         let role = Name::parse("role", if host.is_some() { "owner" } else { "host" })?;
         let owner = roster::person(creator.id, creator.name, role, true);
-        let host = host.map(|spec| roster::agent(spec, permission, &owner, &node)).transpose()?;
+        let host = host.map(|spec| roster::agent(spec, permission, &owner, &node, None)).transpose()?;
         let name = choose_name(&tx, &request.name, project.as_ref().map(|it| &it.name)).await?;
         let team =
             Team::new(name, &node, host.as_ref().unwrap_or(&owner).id, permission, call.service.bounds);
@@ -60,7 +65,8 @@ pub async fn create_team(call: Call, request: v1::CreateTeamRequest) -> Result<v
         for member in [owner.clone()].into_iter().chain(host) {
             tx.admit(&owner, member)?;
         }
-        tx.admit_agents(&owner, specs, permission, &node)?;
+        tx.admit_agents(&owner, specs, permission).await?;
+        tx.add_helpers(&owner, &request.also_on).await?;
         let run = match first_run {
             Some(first) => Some(tx.create_run(&owner, first).await?),
             None => None,
@@ -94,9 +100,8 @@ pub async fn add_member(call: Call, request: v1::AddMemberRequest) -> Result<v1:
         match request.member.ok_or_else(|| parse::missing("member"))? {
             Newcomer::Spec(spec) => {
                 let ceiling = parse::permission(request.permission)?.unwrap_or(tx.team.permission);
-                let node = tx.node().await?;
                 let driver = parse::driver(request.driver)?.unwrap_or(Driver::HostDriven);
-                tx.admit_agents(actor, vec![Spec { driver, ..parse::spec(spec)? }], ceiling, &node)
+                tx.admit_agents(actor, vec![Spec { driver, ..parse::spec(spec)? }], ceiling).await
             }
             Newcomer::Person(name) => {
                 let role =
@@ -181,7 +186,7 @@ pub async fn archive_team(call: Call, _: v1::ArchiveTeamRequest) -> Result<v1::A
     Ok(v1::ArchiveTeamResponse { team: team.await? })
 }
 
-async fn change_team(
+pub(super) async fn change_team(
     call: &Call,
     decide: impl AsyncFnOnce(&mut TeamTx, &Member) -> Result<()>,
 ) -> Result<Option<v1::Team>> {
@@ -216,6 +221,7 @@ impl TeamTx {
         roster::archive(&mut self.team, actor)?;
         self.interrupt(None);
         self.db.write(store::delivery::fail_mail(self.team.id));
+        self.db.write(store::helper::end(self.team.id, None));
         self.record(&actor.name, EventKind::TeamArchived, None, "");
         self.mark(Dirty::Node);
         self.abandon_requests(actor).await
@@ -245,8 +251,12 @@ impl TeamTx {
 
     /// Returns the Work that went back to the board.
     pub(crate) async fn remove(&mut self, actor: &Member, member: &Member) -> Result<Vec<Handle>> {
-        let team = self.team.id;
         roster::check_removal(&self.team, actor, member)?;
+        self.take_off_roster(actor.into(), member).await
+    }
+
+    pub(super) async fn take_off_roster(&mut self, actor: Actor<'_>, member: &Member) -> Result<Vec<Handle>> {
+        let team = self.team.id;
         for waiting in store::work::awaiting_host(&self.db, team).await? {
             if let Some(change) = work::judging::on_judge_leaving(member, &waiting)? {
                 self.carry_out(Actor::Harness, &waiting, change).await?;
@@ -255,7 +265,7 @@ impl TeamTx {
         let mut released: Vec<Handle> = Vec::new();
         for owned in store::work::owned_by(&self.db, team, member.id, None).await? {
             if let Some(change) = work::orphan(&self.team, actor, member, &owned)? {
-                self.save(actor.into(), Some(&owned), &change);
+                self.save(actor, Some(&owned), &change);
                 released.push(owned.handle);
             }
         }
@@ -265,26 +275,40 @@ impl TeamTx {
             cross_team::abandon_requests(&mut self.db, &gone, &format!("{gone} has left its Team")).await?;
         }
         self.db.write_all(store::delivery::abandon(team, member.id));
+        self.resolve(&alert::Kind::OF_MEMBERS, Some(member.id.0));
         self.interrupt(Some(member.id));
         self.db.write(store::turn::interrupt_unanswerable(team));
         if let Some(run) = self.team.open_run() {
             self.db.write(store::run::set_member_status(team, run, member.id, "retired"));
         }
-        self.db.write(store::team::remove_member(team, member.id));
+        self.db.write(store::team::remove_member(team, member));
         self.team.members.retain(|other| other.id != member.id);
-        self.record(&actor.name, EventKind::MemberRemoved, None, &*member.name);
+        self.record(actor.name(), EventKind::MemberRemoved, None, &*member.name);
         Ok(released)
     }
 
-    pub(crate) fn admit_agents(
+    pub(super) async fn admit_agents(
         &mut self,
         actor: &Member,
         specs: Vec<Spec>,
         ceiling: Permission,
-        node: &Node,
     ) -> Result<()> {
         roster::check_ceiling(&self.team, actor, ceiling)?;
-        specs.into_iter().try_for_each(|spec| self.admit(actor, roster::agent(spec, ceiling, actor, node)?))
+        let node = self.node().await?;
+        for spec in specs {
+            match spec.pool_size {
+                Some(size) => self.add_pool(actor, Pool { spec, ceiling }, size).await?,
+                None => self.admit(actor, roster::agent(spec, ceiling, actor, &node, None)?)?,
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) async fn add_helpers(&mut self, owner: &Member, nodes: &[String]) -> Result<()> {
+        for node in nodes {
+            self.add_helper(owner, node).await?;
+        }
+        Ok(())
     }
 }
 

@@ -35,7 +35,7 @@ pub async fn control_member(
             store::turn::open(&tx.db, team),
             store::session::of_member(&tx.db, team, &member),
             store::work::owned_by(&tx.db, team, member.id, Some(100)),
-            tx.node(),
+            tx.node_of(member.helper()),
         )?;
         let target = Target {
             member: &member,
@@ -43,6 +43,7 @@ pub async fn control_member(
             unfinished: &unfinished,
             needs_recovery: session.as_ref().is_some_and(|session| session.unsettled_turn.is_some()),
             node: &node,
+            fallback: session.as_ref().map_or(0, |session| session.fallback),
         };
         let control = control::request(&tx.team, actor, kind, &body, &target)?;
         tx.db.write(store::control::insert(team, &control));

@@ -2,6 +2,7 @@
 
 pub mod control;
 mod last_words;
+mod native;
 pub mod pause;
 pub mod progress;
 mod prompts;

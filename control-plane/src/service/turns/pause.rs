@@ -81,7 +81,7 @@ impl TeamTx {
         }
         self.record(&actor.name, EventKind::BudgetChanged, None, budget.to_string());
         self.db.write(store::run::set_budget(run.id, budget));
-        self.resolve(&[Kind::BudgetWarning], None);
+        self.resolve(&[Kind::BudgetWarning, Kind::WorkBudget], None);
         if run.pause_reason == Some(PauseReason::Budget) && budget.reached(used).is_none() {
             self.resume(actor, run.id);
         }

@@ -56,6 +56,7 @@ impl TeamTx {
             (self.team.id, Usage { turns: 1, unpriced_turns: (!started.priced).into(), ..Usage::default() });
         self.db.write(store::turn::start(team, turn.id, started.priced));
         self.db.write(store::usage::add(team, &turn, one));
+        self.follow_branch(session, &turn).await?;
         self.db.write(store::delivery::prove(team, turn.deliveries.clone(), Proof::Receipt));
         let native = started.native_session_id.map(|native| storable(&native, limits::ENTRY_BYTES));
         let native = native.filter(|native| session.native_session_id.as_ref() != Some(native));
@@ -91,7 +92,7 @@ impl TeamTx {
         if more != Usage::default() {
             self.db.write(store::usage::add(team, &turn, more));
             let budget = store::run::get(&self.db, turn.run).await?.budget;
-            self.mark(budget.tokens.or(budget.microdollars).map_or(Dirty::Nothing, |_| Dirty::Node));
+            self.mark(if budget.limits_spending() { Dirty::Node } else { Dirty::Nothing });
         }
         if let Some(member) = self.team.member(turn.member).filter(|_| progress.stalled && !turn.flagged) {
             let alert = alert::turn_stalled(&self.team, member, &action);
@@ -167,11 +168,14 @@ impl TeamTx {
         };
         let (team, before) = (self.team.id, session.clone());
         if outcome == Outcome::Completed {
+            self.note_late_result(&session, &turn, &ended).await?;
             history.missing = self.take_last_words(&mut turn, &ended).await?;
         }
+        // A turn that ran out of its share has not failed to make progress.
+        history.cleared |= outcome == Outcome::Interrupted && turn.share.is_used_up(turn.spent);
         self.end_turn(&turn, outcome);
         health::count_turn(outcome);
-        self.remember(&session, &turn, history, outcome, &ended);
+        self.remember(&session, &turn, &mut history, outcome, &ended);
 
         let controls =
             read_if(has_controls, store::control::unsettled(&self.db, team, Some(turn.member))).await?;
@@ -192,7 +196,10 @@ impl TeamTx {
         session.last_work = turn.charged.or(session.last_work);
         if session.reset_due || starts_afresh {
             session.forget_native();
+        } else {
+            self.fall_back(&mut session, &turn, &mut history).await?;
         }
+        self.db.write(store::history::save(team, turn.run, turn.member, history));
         self.db.write_all((session != before).then(|| store::session::save(&session)));
         Ok(())
     }
@@ -202,11 +209,11 @@ impl TeamTx {
         &mut self,
         session: &LiveSession,
         turn: &Turn,
-        mut history: History,
+        history: &mut History,
         outcome: Outcome,
         ended: &v1::TurnEnded,
     ) {
-        let (team, detail) = (self.team.id, storable(&ended.detail, limits::ENTRY_BYTES));
+        let detail = storable(&ended.detail, limits::ENTRY_BYTES);
         let summary = if detail.is_empty() { outcome.to_string() } else { format!("{outcome}: {detail}") };
         let seq = self.record(&session.member_name, EventKind::TurnEnded, None, summary);
         let fault = match ended.fault() {
@@ -237,7 +244,6 @@ impl TeamTx {
         let has_chosen = outcome == Outcome::Completed || history.held.is_some();
         let passed_over = turn.work.filter(|_| has_chosen && turn.charged.is_none());
         self.db.write_all(passed_over.map(|work| store::work::decline(work.id, turn.member)));
-        self.db.write(store::history::save(team, turn.run, turn.member, history));
     }
 
     /// True if it takes a person to say what became of something that the turn was started for.

@@ -1,4 +1,4 @@
-//! Makes a turn of a plan: moves the Work that the plan sets aside or brings back, and reads all that its prompt tells.
+//! Makes a turn of a plan: moves the Work that the plan sets aside, gives or brings back, and reads all that its prompt tells.
 
 use harness_proto::{
     Error, Result,
@@ -13,7 +13,7 @@ use crate::{
         paths,
         prompt::{self, Assignment, Material},
         team::{Actor, InTurn, Member, Team},
-        turn::{MemberState, Plan, Situation},
+        turn::{MemberState, Plan, Share, Situation},
         work::{Change, Work, waiting},
     },
     service::call::TeamTx,
@@ -31,12 +31,16 @@ impl TeamTx {
         situation: &Situation,
         sessions: &[LiveSession],
         plan: &Plan,
+        share: Share,
     ) -> Result<Turn> {
         if let Some(waits) = self.find_work(plan.sets_aside).await? {
-            self.move_by(waiting::set_aside, waits);
+            self.move_by(|team, work| waiting::set_aside(team, work, "it waits for an answer"), waits);
         }
         let work = match self.find_work(plan.work.map(|work| work.id)).await? {
             Some(work) if plan.brings_back => Some(self.move_by(waiting::bring_back, work)),
+            Some(work) if plan.gives => {
+                Some(self.move_by(|team, work| waiting::give(team, work, team.member(plan.member)?), work))
+            }
             work => work,
         };
         let unknown = || Error::internal("a turn was planned for a member that is not in the run");
@@ -100,11 +104,16 @@ impl TeamTx {
             flagged: false,
             questions: Vec::new(),
             interrupt: false,
+            share,
+            is_begun: work.as_ref().is_some_and(|it| {
+                it.usage.turns > 0 || it.submission.candidate.is_some() || it.original.is_some()
+            }),
+            helper_node: work.as_ref().and_then(|work| work.helper_node),
             trace: work.and_then(|work| work.trace),
         })
     }
 
-    fn move_by(&mut self, rule: fn(&Team, &Work) -> Option<Change>, work: Work) -> Work {
+    pub(super) fn move_by(&mut self, rule: impl FnOnce(&Team, &Work) -> Option<Change>, work: Work) -> Work {
         let Some(change) = rule(&self.team, &work) else { return work };
         self.save(Actor::Harness, Some(&work), &change);
         change.work

@@ -1,17 +1,16 @@
-//! Works out what a Team's Node should be doing, starting the turns that the rules call for.
+//! Works out what a Team's Node and its helpers' should be doing, starting the turns that the rules call for.
 
-use harness_proto::{Result, v1};
+use std::collections::BTreeMap;
+
+use harness_proto::{Result, ids::NodeId, v1};
 use prost::Message;
 
 use crate::{
-    convert::desired::{self, Desired},
-    domain::{
-        team::InTurn,
-        turn::{Cause, Plan},
-    },
+    convert::desired::{self, Desired, Other, Part},
+    domain::{team::InTurn, turn::Share},
     identity::Caller,
     service::call::{Call, Dirty, TeamTx},
-    store::{self, Isolation, live::Live, read_if, session::LiveSession},
+    store::{self, Isolation, live::Live, read_if},
     wakeups::Planned,
 };
 
@@ -20,13 +19,7 @@ pub async fn reconcile(call: Call) -> Result<Planned> {
     let (mut tx, ..) = call.clone().for_checkers().enter(Isolation::Snapshot).await?;
     let (node, _) = call.credential.node()?;
     if node != tx.team.node {
-        let is_allowed =
-            store::queue::checkers(&tx.db, tx.team.id).await?.iter().any(|(id, _)| *id == node.0);
-        let project =
-            tx.team.git_project().filter(|_| is_allowed && tx.team.run_is_open).map(|it| it.name.to_string());
-        let checking =
-            v1::DesiredChecking { team_id: tx.team.id.to_string(), team: tx.team.name.to_string(), project };
-        return Ok((tx.revision, Desired { checking: Some(checking), ..Desired::default() }));
+        return Ok((tx.revision, tx.plan_for_other(node).await?));
     }
     let mut planned = (tx.revision, tx.plan(true).await?);
     if tx.is_changed() {
@@ -44,59 +37,93 @@ impl TeamTx {
     pub(crate) async fn plan(&mut self, is_connected: bool) -> Result<Desired> {
         // What this leaves dirty is for the next look.
         self.dirty = Dirty::Nothing;
-        let (team, live) = (self.team.id, self.live().await?);
-        let Live { situation, integration, mut sessions, mut turns, .. } = live;
-        let is_syncing = integration.as_ref().is_some_and(|it| it.sync.is_some());
-        let (controls, queries, mut queue, succession) = futures::try_join!(
-            read_if(live.has_controls, store::control::unsettled(&self.db, team, None)),
-            read_if(live.has_queries, store::node_query::unanswered(&self.db, team)),
+        self.let_leavers_go().await?;
+        let (team, mut live) = (self.team.id, self.live().await?);
+        let is_syncing = live.integration.as_ref().is_some_and(|it| it.sync.is_some());
+        let (mut queue, succession) = futures::try_join!(
             read_if(live.has_jobs, self.live_queue()),
             read_if(is_syncing, store::succession::get(&self.db, team)),
         )?;
         let mut ask_again_in = None;
-        if let Some((run, situation)) = self.team.open_run().zip(situation.as_ref()) {
+        if let Some((run, situation)) = self.team.open_run().zip(live.situation.as_ref()) {
             let decision = self.supervise(situation, is_connected || situation.node_online).await?;
-            self.refresh_sessions(&mut sessions, &decision.turns);
+            let share_of =
+                |member| decision.shares.iter().find(|(id, _)| *id == member).map(|(_, share)| *share);
             // First, so that each prompt can say what the others are about to begin.
             for plan in &decision.turns {
                 self.team.set_turn(plan.member, InTurn::about(plan.work.map(|work| work.handle)));
+                for session in live.sessions.iter_mut().filter(|session| session.member == plan.member) {
+                    self.choose_native(session, plan).await?;
+                }
             }
             for plan in &decision.turns {
-                let turn = self.draft_turn(run, situation, &sessions, plan).await?;
+                let share: Share = share_of(plan.member).unwrap_or_default();
+                let turn = self.draft_turn(run, situation, &live.sessions, plan, share).await?;
                 self.db.write(store::turn::insert(team, &turn));
-                turns.push(turn);
+                live.turns.push(turn);
             }
-            let interrupts = decision.pause.is_some_and(|pause| pause.interrupt);
-            turns.iter_mut().for_each(|turn| turn.interrupt |= interrupts);
+            for turn in &mut live.turns {
+                turn.interrupt |= decision.pause.is_some_and(|pause| pause.interrupt);
+                turn.share = share_of(turn.member).unwrap_or(turn.share);
+            }
             ask_again_in = decision.retry_in;
         }
         if live.has_jobs {
             ask_again_in = ask_again_in.into_iter().chain(self.advance(&mut queue).await?).min();
         }
-        let (team, succession) = (&self.team, succession.map(|(_, succession)| succession));
-        let desire =
-            |session: LiveSession| desired::session(team, situation.as_ref(), session, &turns, &controls);
-        Ok(Desired {
-            link: live.link,
-            repository: integration.and_then(|it| {
-                desired::repository(team, &it, (&queue.queue, &queue.leases), &queue.works, succession)
-            }),
-            checking: None,
-            sessions: sessions.into_iter().map(desire).collect(),
-            queries: queries.iter().filter_map(|bytes| v1::Errand::decode(&**bytes).ok()).collect(),
-            ask_again_in,
-        })
+        let (link, succession) = (live.link, succession.map(|(_, succession)| succession));
+        let repository = live.integration.as_ref().and_then(|it| {
+            desired::repository(&self.team, it, (&queue.queue, &queue.leases), &queue.works, succession)
+        });
+        let mut parts = self.parts(live).await?;
+        let part = parts.remove(&self.team.node).unwrap_or_default();
+        let others = parts.into_iter().map(|(node, part)| (node, Other::Helper(part))).collect();
+        Ok(Desired { link, part, repository, checking: None, others, ask_again_in })
     }
 
-    /// In a Team that asks for it, a turn that brings new Work begins a fresh native session.
-    fn refresh_sessions(&mut self, sessions: &mut [LiveSession], plans: &[Plan]) {
-        let brings_work = |plan: &&Plan| plan.offered || plan.cause == Cause::Delivery;
-        for plan in plans.iter().filter(brings_work).filter(|_| self.team.fresh_sessions) {
-            let Some(session) = sessions.iter_mut().find(|it| it.member == plan.member) else { continue };
-            if session.last_work.zip(plan.work).is_some_and(|(last, work)| work.id != last) {
-                session.forget_native();
-                self.db.write(store::session::save(session));
-            }
+    /// For a helper's Node, or one that takes checks. It only reads: the stream of the Team's own Node starts the turns.
+    async fn plan_for_other(&mut self, node: NodeId) -> Result<Desired> {
+        let is_allowed =
+            store::queue::checkers(&self.db, self.team.id).await?.iter().any(|(id, _)| *id == node.0);
+        let team = &self.team;
+        let project =
+            team.git_project().filter(|_| is_allowed && team.run_is_open).map(|it| it.name.to_string());
+        let checking =
+            v1::DesiredChecking { team_id: team.id.to_string(), team: team.name.to_string(), project };
+        let mut desired = Desired { checking: Some(checking), ..Desired::default() };
+        if let Some(helper) = team.helper_on(node).map(|helper| helper.team) {
+            let live = self.live().await?;
+            let mut helpers = live.situation.iter().flat_map(|situation| &situation.helpers);
+            let is_draining = helpers.any(|state| state.team == helper && state.draining);
+            desired.others.insert(self.team.node, Other::Home { is_draining });
+            desired.part = self.parts(live).await?.remove(&node).unwrap_or_default();
         }
+        Ok(desired)
+    }
+
+    async fn parts(&self, live: Live) -> Result<BTreeMap<NodeId, Part>> {
+        let (team, mut parts) = (&self.team, BTreeMap::<NodeId, Part>::new());
+        let (controls, queries) = futures::try_join!(
+            read_if(live.has_controls, store::control::unsettled(&self.db, team.id, None)),
+            read_if(live.has_queries, store::node_query::unanswered(&self.db, team.id)),
+        )?;
+        for session in live.sessions {
+            let part = parts.entry(team.node_of(session.fixed.helper)).or_default();
+            part.sessions.push(desired::session(
+                team,
+                live.situation.as_ref(),
+                session,
+                &live.turns,
+                &controls,
+            ));
+        }
+        for (helper, bytes) in queries {
+            parts
+                .entry(helper.unwrap_or(team.node))
+                .or_default()
+                .queries
+                .extend(v1::Errand::decode(&*bytes).ok());
+        }
+        Ok(parts)
     }
 }

@@ -63,6 +63,7 @@ pub async fn start_session(call: Call, request: v1::StartSessionRequest) -> Resu
 pub async fn reset_session(call: Call, request: v1::ResetSessionRequest) -> Result<v1::ResetSessionResponse> {
     change_session(&call, &request.session_id, For::OperatorsAndItself, async |tx, actor, mut session| {
         session.reset_native();
+        tx.db.write(store::shelf::clear(session.fixed.id));
         if !session.in_turn {
             tx.clear_failures(session.member);
         }
@@ -113,9 +114,11 @@ async fn change_session<R: Message + Default>(
     };
     let call = call.about(About::Session(id));
     call.command(async |tx, caller: &Caller| {
+        let session = store::session::find(&tx.db, tx.team.id, id).await?;
         let person = match caller.clone() {
             Caller::Person { id, name, .. } => {
-                tx.node().await?.require_operator(id, "govern its sessions")?;
+                let node = tx.node_of(session.as_ref().and_then(|it| it.fixed.helper)).await?;
+                node.require_operator(id, "govern its sessions")?;
                 Some(name)
             }
             Caller::Session(own) if own == id && allowed == For::OperatorsAndItself => None,
@@ -124,7 +127,6 @@ async fn change_session<R: Message + Default>(
                     .because("that is for an operator of the session's Node", "Ask one of them."));
             }
         };
-        let session = store::session::find(&tx.db, tx.team.id, id).await?;
         let session = session.ok_or_else(|| locate::no_session(named))?;
         let actor = person.unwrap_or_else(|| session.member_name.clone());
         decide(tx, &actor, session).await
@@ -142,6 +144,6 @@ impl TeamTx {
     ) -> Option<v1::Session> {
         self.record(actor, event, None, &*session.member_name);
         self.db.write(store::session::save(session));
-        Some(view::session(session, &Place::from(&self.team)))
+        Some(view::session(session, &Place::of(&self.team, &session.fixed)))
     }
 }

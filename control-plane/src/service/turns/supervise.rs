@@ -20,9 +20,9 @@ use crate::{
         queue,
         roster::HARNESS,
         run::PauseReason,
-        turn::{self, Decision, Situation},
+        turn::{self, Decision, Move, Situation},
         why::{self, Reason},
-        work::{Work, WorkRef},
+        work::{Work, WorkRef, waiting},
     },
     service::{
         Service,
@@ -84,6 +84,7 @@ impl TeamTx {
         for (member, history) in decision.histories.drain(..) {
             self.db.write(store::history::save(team, run, member, history));
         }
+        self.move_on(situation, &decision).await?;
         for (kind, topic) in &decision.lapsed {
             self.resolve(&[*kind], Some(*topic));
         }
@@ -114,6 +115,52 @@ impl TeamTx {
         Ok(decision)
     }
 
+    /// The part of a decision that gets Work, providers and helpers out of the way of the next turns.
+    async fn move_on(&mut self, situation: &Situation, decision: &Decision) -> Result<()> {
+        let team = self.team.id;
+        for (helper, is_missing) in &decision.missing {
+            let node = self
+                .team
+                .helper(Some(*helper))
+                .map(|helper| helper.node_name.to_string())
+                .unwrap_or_default();
+            self.db.write(store::helper::set_missing(*helper, *is_missing));
+            self.record(
+                HARNESS,
+                if *is_missing { EventKind::HelperOffline } else { EventKind::HelperOnline },
+                None,
+                node,
+            );
+        }
+        for (id, how) in &decision.moves {
+            let work = store::work::get(&self.db, team, *id).await?;
+            match how {
+                Move::SetAside => self
+                    .move_by(|team, work| waiting::set_aside(team, work, "it has reached its limit"), work),
+                Move::TakeBack { why, passed_on } => {
+                    self.db.write_all(
+                        work.owner().filter(|_| *passed_on).map(|owner| store::work::decline(*id, owner.id)),
+                    );
+                    self.move_by(|team, work| waiting::take_back(team, work, why), work)
+                }
+            };
+        }
+        for member in &decision.go_back {
+            let Some(member) = self.team.member(*member) else { continue };
+            store::session::of_member(&self.db, team, member)
+                .await?
+                .into_iter()
+                .for_each(|it| self.go_back(it));
+        }
+        for (member, share) in &decision.shares {
+            if situation.members.get(member).is_some_and(|state| state.turn.is_some()) {
+                self.db.write(store::turn::set_share(team, *member, *share));
+                self.mark(Dirty::Node);
+            }
+        }
+        Ok(())
+    }
+
     /// Applies the rules to what has been written so far, without waiting for the Node or the clock.
     pub(crate) async fn supervise_now(&mut self) -> Result<Decision> {
         let Some(situation) = self.live().await?.situation else { return Ok(Decision::default()) };
@@ -123,7 +170,7 @@ impl TeamTx {
     /// With this transaction's own writes in it.
     pub(crate) async fn live(&mut self) -> Result<Live> {
         self.db.flush().await?;
-        let mut live = store::live::load(&self.db, self.team.id).await?;
+        let mut live = store::live::load(&self.db, &self.team).await?;
         live.situation.iter_mut().filter(|_| self.has_events()).for_each(|it| it.quiet_for = Duration::ZERO);
         Ok(live)
     }

@@ -67,7 +67,7 @@ pub async fn get_member_workbench(
             project: tx.team.project.as_ref().map(|project| project.name.to_string()),
             branch: current.and_then(|work| tx.team.branch(work.id, work.handle)),
         }),
-        session: session.as_ref().map(|it| view::session(it, &Place::from(&tx.team))),
+        session: session.as_ref().map(|it| view::session(it, &Place::of(&tx.team, &it.fixed))),
         member: run.members.into_iter().find(|line| line.member_run_id == id.to_string()),
         team: run.team,
         team_run_id: run.id,
@@ -209,7 +209,7 @@ pub async fn get_work_view(call: Call, asked: v1::GetWorkViewRequest) -> Result<
     let (mut tx, reader) = call.about(About::Work(asked.work.parse()?)).query().await?;
     let (work, team) = (tx.work()?, tx.team.id);
     let (live, events, messages) = futures::try_join!(
-        store::live::load(&tx.db, team),
+        store::live::load(&tx.db, &tx.team),
         store::event::latest_of_work(&tx.db, team, work.id, EVENTS),
         tx.latest_mail(reader.as_ref(), Some(work.id.0)),
     )?;

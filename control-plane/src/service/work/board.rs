@@ -15,7 +15,7 @@ use crate::{
         team::Member,
         turn::Situation,
         work::{
-            Change, Work, WorkRef,
+            Work, WorkRef,
             draft::{self, Draft},
             job,
         },
@@ -32,26 +32,8 @@ pub async fn create_work(call: Call, request: v1::CreateWorkRequest) -> Result<v
     require_checks(&call, request.work.iter().flat_map(|work| &work.gates)).await?;
     let draft = parse::draft(request.work.ok_or_else(|| parse::missing("work"))?)?;
     call.command(async |tx, actor: &Member| {
-        let created = tx.create(actor, vec![draft]).await?.pop();
-        Ok(v1::CreateWorkResponse { work: created.map(|change| view::work(&tx.team, change.work)) })
-    })
-    .await
-}
-
-pub async fn import_works(call: Call, request: v1::ImportWorksRequest) -> Result<v1::ImportWorksResponse> {
-    let call = call.about(About::Run);
-    require_checks(&call, request.works.iter().flat_map(|work| &work.gates)).await?;
-    let drafts = parse::plan(request.works)?;
-    let keys: Vec<String> = drafts.iter().map(|draft| draft.key.clone()).collect();
-    call.command(async |tx, actor: &Member| {
-        let created = tx.create(actor, drafts).await?;
-        let imported = created.into_iter().zip(keys).map(|(Change { work, .. }, key)| v1::ImportedWork {
-            key,
-            id: work.id.to_string(),
-            handle: work.handle.to_string(),
-            title: work.terms.title,
-        });
-        Ok(v1::ImportWorksResponse { works: imported.collect() })
+        let created = tx.create(actor, draft).await?;
+        Ok(v1::CreateWorkResponse { work: created.map(|work| view::work(&tx.team, work)) })
     })
     .await
 }
@@ -147,14 +129,17 @@ impl TeamTx {
         self.node().await?.require_operator(person, "add an inline check")
     }
 
-    pub(crate) async fn create(&mut self, actor: &Member, drafts: Vec<Draft>) -> Result<Vec<Change>> {
-        let gates: Vec<&Gate> = drafts.iter().flat_map(|draft| &draft.terms.gates).collect();
-        self.admit_checks(actor, gates).await?;
+    async fn create(&mut self, actor: &Member, draft: Draft) -> Result<Option<Work>> {
+        self.admit_checks(actor, draft.terms.gates.iter().collect()).await?;
+        let drafts = vec![draft];
         let existing = store::work::summaries(&self.db, self.team.id, &draft::references(&drafts)).await?;
-        let created = draft::create(&mut self.team, actor, self.run, drafts, &existing)?;
-        for change in &created {
-            self.save(actor.into(), None, change);
+        let Some(change) = draft::create(&mut self.team, actor, self.run, drafts, &existing)?.pop() else {
+            return Ok(None);
+        };
+        self.save(actor.into(), None, &change);
+        if !change.work.is_ready() {
+            self.rank().await?;
         }
-        Ok(created)
+        Ok(Some(change.work))
     }
 }

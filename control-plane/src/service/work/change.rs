@@ -1,6 +1,9 @@
 //! How a change to a Work is stored, with all that follows from it.
 
-use harness_proto::Result;
+use harness_proto::{
+    Result,
+    ids::{TeamId, WorkId},
+};
 
 use crate::{
     domain::{
@@ -47,6 +50,9 @@ impl TeamTx {
         if work.status() != before.status() {
             self.follow_delegation(&work).await?;
         }
+        if work.dependencies != before.dependencies || (work.status().is_final() && !work.is_ready()) {
+            self.rank().await?;
+        }
         if before.has_commit(&self.team) || work.has_commit(&self.team) {
             self.mark(Dirty::Node);
         }
@@ -68,6 +74,7 @@ impl TeamTx {
             && self.team.member(actor.id).is_some_and(|member| member.turn != InTurn::No)
         {
             self.db.write(store::usage::charge_to(team, actor.id, work.id));
+            self.note_branch_node(work.id, actor.helper());
             self.team.set_turn(actor.id, InTurn::About(work.handle));
         }
         if let Some(actor) = actor.id().and_then(|id| self.team.member(id))
@@ -101,7 +108,8 @@ impl TeamTx {
             tx.write(store::delivery::resolve(team, &[alert::Kind::NoProgress], Some(work.id.0)));
         }
         let last_owner = before.and_then(|before| self.team.owner_of(before));
-        let let_go = last_owner.filter(|owner| owner.session().is_some() && work.owner().is_none());
+        let is_let_go = work.owner().is_none() && change.event != EventKind::WorkTakenBack;
+        let let_go = last_owner.filter(|owner| owner.session().is_some() && is_let_go);
         tx.write_all(let_go.map(|owner| store::work::decline(work.id, owner.id)));
         if let Some(owner) = change.interrupts {
             // Any turn of its owner is about Work in progress. Otherwise, only a turn that was started for it is.
@@ -113,6 +121,12 @@ impl TeamTx {
         for notice in notices {
             self.queue(notice.delivery(seq, actor, work));
         }
+    }
+
+    /// Its branch is now worked on by an agent of that helper's, or of the Team's own.
+    pub(crate) fn note_branch_node(&mut self, work: WorkId, helper: Option<TeamId>) {
+        let node = self.team.helper(helper).map(|helper| helper.node);
+        self.db.write_all((!self.team.helpers.is_empty()).then(|| store::work::set_helper_node(work, node)));
     }
 
     /// Resumes Work that is blocked on other Work, now that that is done.

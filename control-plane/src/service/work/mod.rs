@@ -3,5 +3,6 @@
 pub mod board;
 pub mod change;
 pub mod check;
+pub mod import;
 pub mod lifecycle;
 pub mod review;

@@ -7,7 +7,7 @@ use harness_proto::{
 
 use super::lifecycle::change_work;
 use crate::{
-    convert::parse,
+    convert::{desired, parse},
     domain::work::judging::{self, Ruling},
     service::{
         call::{About, Call, Checker, Role},
@@ -76,10 +76,12 @@ pub async fn read_diff(call: Call, request: v1::ReadDiffRequest) -> Result<v1::R
         })?;
         let has_no_worktree = tx.team.owner_of(&work).is_some_and(|it| it.session().is_none());
         let uses_candidate = work.is_submitted() || has_no_worktree;
-        Ok(Task::Diff(match work.submission.candidate.filter(|_| uses_candidate) {
-            Some(to) => v1::DiffErrand { to, from: work.assessment.fork, stat: request.stat },
-            None => v1::DiffErrand { to: format!("refs/heads/{branch}"), from: None, stat: request.stat },
-        }))
+        let elsewhere = Some(desired::candidate(&tx.team, &work, String::new())).filter(|it| it.is_elsewhere);
+        let (to, from) = match work.submission.candidate.filter(|_| uses_candidate) {
+            Some(to) => (to, work.assessment.fork),
+            None => (format!("refs/heads/{branch}"), None),
+        };
+        Ok(Task::Diff(v1::DiffErrand { to, from, stat: request.stat, elsewhere }))
     });
     let Answer::Diff(diff) = answer.await? else { return Err(another_answer()) };
     Ok(diff)
@@ -114,7 +116,10 @@ pub async fn read_bundle(call: Call, request: v1::ReadBundleRequest) -> Result<v
                 "Read the Work again, and ask for the one that it has.",
             ));
         }
-        tx.bundle_task(v1::BundleErrand { commit, haves, offset: request.offset, ..Default::default() })
+        tx.bundle_task(
+            tx.team.node,
+            v1::BundleErrand { commit, haves, offset: request.offset, ..Default::default() },
+        )
     });
     let Answer::Bundle(part) = answer.await? else { return Err(another_answer()) };
     Ok(part)

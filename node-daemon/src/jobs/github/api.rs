@@ -15,7 +15,7 @@ use reqwest::{
     Client, Method, RequestBuilder, Response, StatusCode, Url,
     header::{ETAG, HeaderValue, IF_NONE_MATCH, LINK},
 };
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 use tokio::{process::Command, time::timeout};
 
@@ -122,19 +122,23 @@ impl Api {
         read(response.json().await.map_err(unreachable)?)
     }
 
-    /// The REST API cannot do this one thing.
     pub async fn mark_ready(&self, node_id: &str) -> Result<()> {
-        let path = if self.root.path().ends_with("/api/v3/") { "../graphql" } else { "graphql" };
         let query = "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) { clientMutationId } }";
+        self.graphql::<IgnoredAny>(query, node_id, "would not mark the pull request ready").await.map(drop)
+    }
+
+    /// For what the REST API cannot do. `query` is about the node `$id`, and `failure` completes "GitHub …".
+    pub async fn graphql<T: DeserializeOwned>(&self, query: &str, node_id: &str, failure: &str) -> Result<T> {
+        let path = if self.root.path().ends_with("/api/v3/") { "../graphql" } else { "graphql" };
         let request = self.client.post(self.root.join(path).map_err(Error::internal)?);
         let response =
             self.call(request.json(&json!({"query": query, "variables": {"id": node_id}}))).await?;
         let wait = pause(&response);
-        let answer: Value = response.json().await.map_err(unreachable)?;
+        let mut answer: Value = response.json().await.map_err(unreachable)?;
         match &answer["errors"][0] {
-            Value::Null => Ok(()),
+            Value::Null => read(answer["data"].take()),
             error if error["type"] == "RATE_LIMITED" => Err(limited(wait)),
-            error => Err(refusal(Code::InvalidArgument, "would not mark the pull request ready", error)),
+            error => Err(refusal(Code::InvalidArgument, failure, error)),
         }
     }
 

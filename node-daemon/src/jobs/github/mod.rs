@@ -2,6 +2,7 @@
 
 mod api;
 mod checks;
+mod issues;
 mod pull;
 mod push;
 mod remote;
@@ -18,11 +19,14 @@ use harness_proto::{
 use serde::de::IgnoredAny;
 use tokio::time::sleep;
 
-pub use self::api::parse_root;
 use self::{
     api::Api,
     checks::Checks,
     pull::{Published, Pull},
+};
+pub use self::{
+    api::parse_root,
+    issues::{Issue, labelled},
 };
 use super::{Job, Outcome, merged, obstructed, verdict};
 use crate::{config::Config, earlier_tests::Change, git::Source};

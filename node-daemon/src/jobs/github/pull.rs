@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::{api::Api, push::push};
-use crate::{config::Landing, git::Source};
+use crate::{config::Landing, git::Source, jobs::job::closing};
 
 /// GitHub's limit is 256 characters.
 const TITLE_BYTES: usize = 250;
@@ -129,7 +129,8 @@ impl Api {
         }
         let title = clip(&candidate.title, TITLE_BYTES);
         let body = format!(
-            "{summary}\n\n---\nHarness Work {}. The text above is its author's own account.",
+            "{}{summary}\n\n---\nHarness Work {}. The text above is its author's own account.",
+            closing(candidate),
             candidate.handle
         );
         let pull: Pull = match open {
@@ -162,7 +163,7 @@ impl Api {
     }
 
     /// The association hides a membership that is private, and the permission does not.
-    async fn belongs(&mut self, login: &str, association: &str) -> Result<bool> {
+    pub(super) async fn belongs(&mut self, login: &str, association: &str) -> Result<bool> {
         if matches!(association, "OWNER" | "MEMBER" | "COLLABORATOR") {
             return Ok(true);
         }

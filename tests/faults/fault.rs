@@ -6,7 +6,7 @@ use fastrand::Rng;
 use harness_tests::{Direction, Proxy, signal, wait_until};
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP};
 
-use crate::world::{World, processes_with};
+use crate::world::{Node, World, processes_with};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Process {
@@ -33,6 +33,8 @@ enum Fault {
     HalfOpen(Line),
     LostReplies(Line),
     FullDisk(usize),
+    /// A partition that begins in a helper's turn, and lasts until its Work is due to be taken back.
+    Absence(usize),
 }
 
 /// Up to three overlap. After they are mended, a member must get something done before the next come.
@@ -81,13 +83,14 @@ impl Fault {
         ];
         let (process, line) =
             (processes[rng.usize(..4)], [Line::Database, Line::People, Line::Node(node)][rng.usize(..3)]);
-        match rng.u8(..11) {
+        match rng.u8(..12) {
             0..4 => Self::Kill(process),
             4..6 => Self::Stop(process),
             6 => Self::Partition(line),
             7 => Self::HalfOpen(line),
             8 | 9 => Self::LostReplies(line),
-            _ => Self::FullDisk(node),
+            10 => Self::FullDisk(node),
+            _ => Self::Absence(node),
         }
     }
 
@@ -96,6 +99,7 @@ impl Fault {
             Self::Kill(process) | Self::Stop(process) => format!("{process:?}"),
             Self::Partition(line) | Self::HalfOpen(line) | Self::LostReplies(line) => format!("{line:?}"),
             Self::FullDisk(_) => format!("{self:?}"),
+            Self::Absence(node) => format!("{:?}", Line::Node(node)),
         }
     }
 
@@ -117,6 +121,18 @@ impl Fault {
             }),
             Self::LostReplies(line) => line.each(world, |proxy| proxy.stall(Direction::ToClient)),
             Self::FullDisk(node) => world.nodes[node].disk.fill(),
+            Self::Absence(node) => {
+                let Node { machine, line, .. } = &world.nodes[node];
+                let in_turn = |_| {
+                    sleep(Duration::from_millis(50));
+                    !processes_with(machine, "HELPING").is_empty()
+                };
+                if !(0..100).any(in_turn) {
+                    return false;
+                }
+                line.partition();
+                sleep(Duration::from_secs(3));
+            }
         }
         true
     }
@@ -129,6 +145,7 @@ impl Fault {
             Self::Partition(line) => line.each(world, Proxy::heal),
             Self::HalfOpen(line) | Self::LostReplies(line) => line.each(world, Proxy::sever),
             Self::FullDisk(node) => world.nodes[node].disk.clear(),
+            Self::Absence(node) => world.nodes[node].line.heal(),
         }
     }
 }

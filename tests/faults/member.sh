@@ -5,7 +5,7 @@
 name=$1
 if [ "$name" = pooled ]; then
   handle=$(sed -n 's/^# Your Work: //p') || exit
-  [ -z "$handle" ] || { sleep 1 && echo good > "work-$handle" && echo 'RESULT: done'; }
+  [ -z "$handle" ] || { HELPING=$handle sleep 1 && echo good > "work-$handle" && echo 'RESULT: done'; }
   exit
 fi
 echo "$name $HARNESS_SOCKET $HARNESS_CAPABILITY" >> "$HOME/starts"

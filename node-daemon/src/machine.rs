@@ -14,6 +14,7 @@ use tracing::debug;
 /// With less than this free, a failure is put down to the disk.
 pub const LEAST_FREE_BYTES: u64 = 16 << 20;
 const DISK_POLL: Duration = Duration::from_secs(1);
+const IDLE_DISK_POLL: Duration = Duration::from_secs(5);
 const DISK_PATIENCE: Duration = Duration::from_mins(20);
 /// Covers the gaps between turns and checks.
 const LINGER: Duration = Duration::from_mins(2);
@@ -41,6 +42,17 @@ pub async fn wait_for_room(places: &[&Path]) -> Result<()> {
         match require_room(places.iter().copied(), LEAST_FREE_BYTES) {
             Err(_) if began.elapsed() < DISK_PATIENCE => sleep(DISK_POLL).await,
             outcome => return outcome,
+        }
+    }
+}
+
+/// Returns once a disk is full. A confined process should then end, because its sandbox keeps the files that its rules name
+/// from being freed, even when they are deleted.
+pub async fn until_full(place: &Path) {
+    loop {
+        sleep(IDLE_DISK_POLL).await;
+        if require_room([place], LEAST_FREE_BYTES).is_err() {
+            return;
         }
     }
 }

@@ -41,3 +41,28 @@ fn a_full_disk_is_named_and_once_it_is_cleared_all_work_lands_with_nobody_blamed
     assert_eq!((dev.turns(), space.events("work_returned").len()), (3, 0));
     space.ok("down");
 }
+
+#[test]
+fn an_idle_agent_does_not_keep_a_deleted_file_from_being_freed() {
+    let (space, mut far) = (Space::up(), Machine::default());
+    let disk = Disk::mount(far.directory.join("disk"), 64);
+    far.set("HARNESS_HOME", &far.directory.join("disk/harness").display().to_string());
+    far.ok(&format!("node join {} --name far", space.ok("node invite")["token"]));
+    far.write("member.sh", include_str!("member.sh"));
+    far.ok(&format!(
+        "provider add native --kind claude --writable user -- sh {}/member.sh native",
+        far.directory.display()
+    ));
+    let _daemon = far.start_daemon();
+    // It lies beside a hidden folder, so the sandbox has a rule for it.
+    far.write("disk/ballast", "");
+    space.open_run("--node far --member native:developer:native");
+    space.ok("team-run send --to native --body Hello");
+    space.wait_for_events("turn_ended", 1);
+
+    disk.fill();
+    disk.clear();
+    wait_until("the space to come free", || {
+        std::fs::write(far.directory.join("disk/probe"), vec![0; 1 << 20]).is_ok()
+    });
+}

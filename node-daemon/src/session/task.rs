@@ -160,6 +160,7 @@ impl Session {
                 tokio::select! {
                     () = ends_or_acts => {}
                     () = sleep_until(stop_at) => {}
+                    () = machine::until_full(&self.node.home.0) => {}
                 }
             };
             tokio::select! {
@@ -207,18 +208,23 @@ impl Session {
         unwanted: impl Future<Output = bool>,
     ) -> Result<(SessionConfig, String), Ending> {
         let mut unwanted = pin!(unwanted.fuse());
+        let config = self.config(desired)?;
+        let (home, folder) = (self.node.home.clone(), config.workspace.folder());
+        let places = [&*home.0, folder];
+        if machine::require_room(places, machine::LEAST_FREE_BYTES).is_err() {
+            self.stop_process().await;
+        }
+        let fetched = async {
+            machine::wait_for_room(&places).await?;
+            fetch(&self.node, self.subject, desired, turn).await
+        };
         let arrived = tokio::select! {
             biased;
-            arrived = fetch(&self.node, self.subject, desired, turn) => arrived?,
+            arrived = fetched => arrived?,
             true = &mut unwanted => return Err(Ending::interrupted()),
         };
-        let config = self.config(desired)?;
-        let places = [&*self.node.home.0, config.workspace.folder()];
-        tokio::select! {
-            biased;
-            room = machine::wait_for_room(&places) => room?,
-            true = &mut unwanted => return Err(Ending::interrupted()),
-        }
+        // A helper's has the settings that have just come.
+        let config = if desired.is_helping { self.config(desired)? } else { config };
         if self.contents.is_none()
             || arrived.is_some()
             || !self.running.as_ref().is_some_and(|running| running.fits(desired, turn))

@@ -90,12 +90,19 @@ impl Host {
         let works =
             self.look(v1::ListWorksRequest { scope: self.scope(), statuses, ..Default::default() })?.works;
         let hold = self.machine.directory.join("user/hold");
+        // Another Node's check can pass Work meanwhile. Accepting that waits for its landing, which must not be held.
+        let is_acceptable = |work: &v1::Work| {
+            work.stage() == v1::Stage::Judging
+                && work.gates.iter().all(|it| it.status() == v1::GateStatus::Passed)
+        };
         match works.iter().filter(|work| work.status() == WorkStatus::Review).count() {
-            count if is_calm || count >= GATHERED => fs::remove_file(hold).unwrap_or_default(),
-            0 => fs::write(hold, "").unwrap(),
+            count if is_calm || count >= GATHERED || works.iter().any(is_acceptable) => {
+                fs::remove_file(&hold).unwrap_or_default()
+            }
+            0 => fs::write(&hold, "").unwrap(),
             _ => {}
         }
-        works.iter().for_each(|work| self.judge(work));
+        works.iter().for_each(|work| self.judge(work, hold.exists()));
         let run = self.run()?;
         self.answer_alerts(&run)?;
         if !is_calm && works.len() < UNFINISHED {
@@ -148,11 +155,11 @@ impl Host {
     }
 
     /// It accepts on the member's word, and leaves it to Harness to refuse.
-    fn judge(&mut self, work: &v1::Work) {
+    fn judge(&mut self, work: &v1::Work, is_holding: bool) {
         let is_doomed = work.title.starts_with("doomed") && self.rng.u8(..6) == 0;
         let (verb, kind) = match work.stage() {
             _ if is_doomed || work.owner().starts_with("rival") => ("cancel", "work_cancelled"),
-            v1::Stage::Judging => ("accept", "work_accepted"),
+            v1::Stage::Judging if !is_holding => ("accept", "work_accepted"),
             _ => return,
         };
         let line = format!("work {verb} {} --expected-version {}", work.handle, work.version);

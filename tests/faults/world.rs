@@ -72,6 +72,10 @@ impl World {
             {
                 space.ok(&format!("team add-member --team {name} {member}"));
             }
+            // Only a Team that does its own checks is sure to form batches when they are held back.
+            if next != 0 {
+                space.ok(&format!("team check-on node{next} --undo --team {name}"));
+            }
             space.ok(&format!("team-run create --team {name} --objective Endure"));
         }
         Self { nodes, rivals, space, replicas, database_line, cluster, steps: Arc::default() }

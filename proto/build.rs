@@ -13,6 +13,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     compiler.include_imports(true).include_source_info(true).open_files(files)?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+    fs::write(out.join("shapes.bin"), compiler.include_source_info(false).encode_file_descriptor_set())?;
+    compiler.include_source_info(true);
 
     let (descriptors, mut rpcs) = (compiler.file_descriptor_set(), String::new());
     for service in descriptors.file.iter().flat_map(|file| &file.service) {

@@ -192,7 +192,7 @@ fn down_before_an_agents_first_call_needs_no_recovery() {
     space.ok("down");
     space.ok("up");
     dev.next_turn().was_told(&["One"]).done("touch one");
-    space.until_work("W1", "review");
+    space.until_reviewable("W1");
     assert_eq!(space.alerts(), ["review for admin"]);
 }
 

@@ -1,4 +1,4 @@
-//! An empty private cluster, made once for each build, which a test copies to spare itself `initdb`.
+//! An empty private cluster, made once for each build, which a test copies to spare itself `initdb` and the migrations.
 
 use std::{
     fs::{self, File},
@@ -28,8 +28,12 @@ fn template() -> PathBuf {
         let machine = Machine::default();
         let up = machine.ok(&format!("up --listen {} --console-listen {}", free_address(), free_address()));
         ["node/daemon.pid", "server/server.pid"].into_iter().for_each(|service| machine.kill(service));
-        Database::connect(text(&up["database_url"]))
-            .column("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
+        let database = Database::connect(text(&up["database_url"]));
+        let tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'schema_history'";
+        database.column(&format!("TRUNCATE {}", database.column(tables).join(", ")));
+        // It is a third of the files, and `CREATE DATABASE` copies the other template.
+        database.column("ALTER DATABASE template0 IS_TEMPLATE false");
+        database.column("DROP DATABASE template0");
         machine.ok("down");
         machine.sh("cd harness && mv server/postgres-password . && rm -r node login server/* && mv postgres-password server");
         fs::remove_dir_all(&folder).ok();

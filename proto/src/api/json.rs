@@ -7,11 +7,14 @@ use prost::{Message, Name};
 use prost_reflect::{DescriptorError, DescriptorPool, DynamicMessage, Kind, ReflectMessage, Value};
 use serde_json::{Value as Json, json};
 
-use crate::{Code, DESCRIPTORS, Error, Result};
+use crate::{Code, Error, Result};
+
+/// The descriptors without their comments, which every short command would pay to decode.
+const SHAPES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shapes.bin"));
 
 pub fn descriptors() -> Result<&'static DescriptorPool> {
     static POOL: LazyLock<Result<DescriptorPool, DescriptorError>> =
-        LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS));
+        LazyLock::new(|| DescriptorPool::decode(SHAPES));
     POOL.as_ref().map_err(Error::internal)
 }
 

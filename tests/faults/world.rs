@@ -10,10 +10,12 @@ use std::{
 use harness_tests::{Cluster, Machine, Outcome, Process, Proxy, Replicas, Shell, Space};
 
 /// A Work's file must not say `bad`. The checker does not take the gate's word for that, so the check notes each tree
-/// that passes. The Host holds it back now and then, for batches to form.
+/// that passes. The Host holds it back now and then, for batches to form. That has an end, since a disk stays full
+/// for as long as a confined process lives that began while it was being filled.
 const SETTINGS: &str = r#"[checks.good]
 run = """
-while [ -e ~/hold ]; do sleep 0.2; done
+waited=0
+while [ -e ~/hold ] && [ $((waited += 1)) -le 100 ]; do sleep 0.2; done
 if grep -l bad /dev/null $(ls | grep ^work-); then exit 1; fi
 git rev-parse HEAD^{tree} >> ~/passed
 """"#;

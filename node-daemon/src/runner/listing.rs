@@ -20,6 +20,10 @@ static PASSED: LazyRegex = regex(
 static FAILED: LazyRegex = regex(
     r"^(?:test (.+) \.\.\. FAILED|FAIL +\[.*\] .* ([^ ]+)|FAILED ([^ (]+).*|(?:--- )?FAIL:? +([^\[].*)|not ok +(?:[0-9]+ )?(?:- )?(.+)|[✖✕✗] (.+[^:]))$",
 );
+/// Linters and bundlers put a tick or a cross before their sums, which differ from one commit to the next.
+static TOOLS_SUM: LazyRegex = regex(
+    r"^[✔✓✖✕✗] +([0-9]+ (problem|error|warning|module|file)s?( |$)|(built|Compiled( successfully)?) in [0-9]|Generating static pages)",
+);
 static NOT_RUN: LazyRegex = regex(r"(?i-u) # (skip|todo)");
 /// A time, a line number or a test's parameters.
 static TRAILER: LazyRegex = regex(r"( \((line )?[0-9.]+ ?m?s?\).*| [0-9.]+ ?ms|\[.*\])$");
@@ -106,6 +110,9 @@ impl Listing {
         };
         if LOW_COVERAGE.is_match(line) {
             self.lacks_coverage = true;
+            return;
+        }
+        if TOOLS_SUM.is_match(line) {
             return;
         }
         let has_room = self.passed.len() + self.failed.len() < MOST_NAMES;
@@ -216,6 +223,12 @@ mod tests {
         );
         assert!(!listing(&format!("{low}1 passed, 1 error in 0.1s\n")).lacks_only_coverage());
         assert!(!listing("✔ zero\n1) adds\n1 failing\n").lacks_only_coverage());
+    }
+
+    #[test]
+    fn what_a_linter_or_a_bundler_sums_up_is_no_test() {
+        let sums = "✖ 53 problems (0 errors, 53 warnings)\n✓ 34 modules transformed.\n✓ built in 1.2s\n✓ Compiled in 3s\n";
+        assert!(!listing(sums).names_tests() && listing("✔ 2 filters agree\n").names_tests());
     }
 
     #[test]

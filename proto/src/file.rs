@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{self, Read, Seek, SeekFrom, Write},
-    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -123,9 +123,25 @@ pub fn own_folder(folder: &Path, owner: u32) -> Result<()> {
 /// Whatever is at `path`, without following a link.
 pub fn remove(path: &Path) -> io::Result<()> {
     match fs::symlink_metadata(path) {
-        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path).or_else(|_| {
+            open_up(path);
+            fs::remove_dir_all(path)
+        }),
         Ok(_) => fs::remove_file(path),
         Err(_) => Ok(()),
+    }
+}
+
+/// Gives their owner back the use of a folder and of all the folders in it, as far as it can. It follows no link.
+pub fn open_up(folder: &Path) {
+    let mut left = vec![folder.to_owned()];
+    while let Some(folder) = left.pop() {
+        let Some(found) = fs::symlink_metadata(&folder).ok().filter(fs::Metadata::is_dir) else { continue };
+        if found.mode() & 0o700 != 0o700 {
+            fs::set_permissions(&folder, fs::Permissions::from_mode(found.mode() | 0o700)).ok();
+        }
+        let inner = entries(&folder).filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        left.extend(inner.map(|entry| entry.path()));
     }
 }
 

@@ -15,7 +15,7 @@ fn fresh_turn(space: &Space, dev: &Puppet) -> (Turn, String) {
     let work = space.ok("work create --title Next --owner dev");
     let turn = dev.next_turn();
     assert_eq!(
-        turn.sh("git branch --show-current && git status --porcelain && ls"),
+        turn.sh("git branch --show-current && git status --porcelain && ls -ld . | grep -q ^drwx && ls"),
         format!("{}\nREADME", text(&work["branch"]))
     );
     (turn, text(&work["handle"]).to_owned())
@@ -41,6 +41,7 @@ fn no_mess_in_a_worktree_reaches_the_next_work_or_loses_a_file() {
         "echo '[broken' >> .git/config",
         "touch .git/index.lock .git/HEAD.lock",
         "git checkout -q --orphan other",
+        "mkdir -p shut/in && mv notes shut/in && chmod 0 shut/in && chmod 500 shut .",
         "git checkout -qb side && echo a > README && git commit -qam A && git checkout -q - && echo b > README
          git commit -qam B && ! git rebase side",
     ];

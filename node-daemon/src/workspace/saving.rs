@@ -2,7 +2,8 @@
 
 use std::{fs, path::PathBuf};
 
-use harness_proto::{Result, file, text::megabytes};
+use harness_proto::{Error, Result, file, text::megabytes};
+use tokio::task::spawn_blocking;
 use uuid::Uuid;
 
 use super::{Worktree, git_folder::GitFolder, populate::is_inside, worktree::Note};
@@ -45,7 +46,8 @@ impl Worktree {
     /// Lets go of the branch, and empties the worktree of all but ignored files. Returns where it has put whatever
     /// that would have lost: refs, and a folder for other repositories.
     pub async fn leave(&self, own: &GitFolder) -> Result<Vec<String>> {
-        let note = self.note()?.unwrap_or_default();
+        let (note, path) = (self.note()?.unwrap_or_default(), self.path());
+        spawn_blocking(move || file::open_up(&path)).await.map_err(Error::internal)?;
         let mut places: Vec<String> = self.publish(own).await?.into_iter().collect();
         let (large, sizes): (Vec<String>, Vec<u64>) = too_large(own).await?.into_iter().unzip();
         let size = megabytes(sizes.iter().sum());

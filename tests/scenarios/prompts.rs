@@ -130,6 +130,29 @@ fn a_candidate_that_conflicts_goes_back_before_any_reviewer_is_woken() {
 }
 
 #[test]
+fn work_that_waits_for_an_agents_review_goes_back_once_a_landing_conflicts_with_it() {
+    let space = Space::up();
+    let [lead, ann, bob] = ["lead", "ann", "bob"].map(|name| Puppet::on(&space, name));
+    space.project("app");
+    space.open_run(&format!(
+        "--project app --host {} --member {} --member {}",
+        lead.spec(),
+        ann.spec(),
+        bob.spec()
+    ));
+    let host = lead.next_turn();
+    for (owner, work) in [(&ann, "W1"), (&bob, "W2")] {
+        let name = owner.spec().split(':').next().unwrap().to_owned();
+        host.ok(&format!("work create --title Greet --owner {name} --no-plan-first"));
+        owner.next_turn().done(&format!("echo {name} > README"));
+        space.until_reviewable(work);
+    }
+    host.ok("work accept W1 --expected-version 3");
+    bob.next_turn().was_told(&["It conflicts with"]);
+    assert!(space.alerts().is_empty());
+}
+
+#[test]
 fn standing_instructions_reach_members_of_every_kind_and_those_who_come_later() {
     let (space, dev) = team_of_one();
     let early = space.external("early");

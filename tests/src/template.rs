@@ -29,7 +29,8 @@ fn template() -> PathBuf {
         let up = machine.ok(&format!("up --listen {} --console-listen {}", free_address(), free_address()));
         ["node/daemon.pid", "server/server.pid"].into_iter().for_each(|service| machine.kill(service));
         let database = Database::connect(text(&up["database_url"]));
-        let tables = "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'schema_history'";
+        let tables =
+            "SELECT tablename FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'schema_history'";
         database.column(&format!("TRUNCATE {}", database.column(tables).join(", ")));
         // It is a third of the files, and `CREATE DATABASE` copies the other template.
         database.column("ALTER DATABASE template0 IS_TEMPLATE false");

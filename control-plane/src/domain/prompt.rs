@@ -15,7 +15,7 @@ use harness_proto::{
 pub use self::{
     assignment::{Assignment, MOST_DEPENDENCIES, MOST_INSIGHTS, MOST_NEIGHBOURS, MOST_SAID},
     briefing::{Recap, brief},
-    review::{MOST_REVIEWS, asks_for_review},
+    review::{MOST_REVIEWS, Review, asks_for_review},
 };
 use super::{
     delivery::DeliveryContent,
@@ -52,7 +52,7 @@ pub struct Material<'a> {
     /// The member's own Work that is blocked.
     pub blocked: &'a [Subject],
     /// The Work that some of those ask it to review.
-    pub reviews: &'a [Work],
+    pub reviews: &'a [Review],
 }
 
 /// What the Host is told of the board.
@@ -105,8 +105,8 @@ pub fn turn(team: &Team, member: &Member, material: &Material) -> (String, Vec<D
         let reviewed = material
             .reviews
             .iter()
-            .find(|work| asks_for_review(content) && work.id.0 == content.delivery.topic);
-        let in_full = reviewed.map(|work| news::tell_with(team, content, share, &review::tell(member, work)));
+            .find(|review| asks_for_review(content) && review.work.id.0 == content.delivery.topic);
+        let in_full = reviewed.map(|it| news::tell_with(team, content, share, &review::tell(member, it)));
         let text =
             in_full.filter(|text| text.len() < room).unwrap_or_else(|| news::tell(team, content, share));
         let Some(left) = room.checked_sub(text.len() + 1) else { break };

@@ -115,7 +115,7 @@ impl Change<'_> {
 
         if let Some(earlier) = earlier {
             own.detail += match earlier.passed() {
-                true => ", and passes with the earlier tests",
+                true => ", and also with the tests as they were before this change",
                 false if earlier.listing.found_none() => ", and selects none of the earlier tests",
                 false => ", and does not pass with the earlier tests",
             };

@@ -88,9 +88,9 @@ impl Workspace {
             .await?;
         let mut parts: Vec<String> = Vec::new();
         if !landed.is_empty() {
-            let place = if files.is_empty() { "" } else { " in your files" };
+            let place = if files.is_empty() { "" } else { " in the files of this Work" };
             parts.push(format!(
-                "What has landed{place}, latest first:\n{}",
+                "Other Work that has landed{place}, latest first:\n{}",
                 quoted(&landed.replace("\n\n", "\n"), LANDED_BYTES)
             ));
         }

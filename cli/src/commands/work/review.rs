@@ -160,11 +160,18 @@ pub async fn landed(client: &Client, accepted: &v1::Work, most_waits: u32) -> Re
             (Code::GateNotPassed, "needs a ruling on the tests that it changes once it is merged")
         }
         WorkStatus::Review => (Code::GateNotPassed, "stays in review"),
+        WorkStatus::Open if work.owner.is_none() => (Code::GateNotPassed, "is back on the board"),
         WorkStatus::Open if why.is_empty() => (Code::InvalidTransition, "was given to somebody else"),
-        _ => (Code::GateNotPassed, "is back with its owner"),
+        _ => (Code::GateNotPassed, "is back with its owner, who is told"),
     };
     let cause = format!("{handle} did not land, and {fate}{}{why}", if why.is_empty() { "" } else { ": " });
-    Err(code.because(cause, format!("`harness work show {handle}` has more.")))
+    let next_step = match work.status() {
+        WorkStatus::Open | WorkStatus::InProgress => {
+            "Do nothing: you hear when it is submitted again.".to_owned()
+        }
+        _ => format!("`harness work show {handle}` has more."),
+    };
+    Err(code.because(cause, next_step))
 }
 
 async fn wait_for_landing(context: &Context, client: &Client, accepted: &v1::Work) -> Result<()> {

@@ -1,11 +1,12 @@
 //! What a reviewer is told of a submission, so that a small one needs no call but the ruling.
 
-use harness_proto::text::quoted;
+use harness_proto::text::{clip, one_line, quoted};
 
 use super::assignment::terms;
 use crate::domain::{
     alert::Kind,
     delivery::{Class, DeliveryContent},
+    message::Message,
     team::Member,
     work::{Work, assessment::Verdict},
 };
@@ -13,11 +14,17 @@ use crate::domain::{
 /// In one prompt. Further alerts come without it.
 pub const MOST_REVIEWS: usize = 3;
 
+/// A submitted Work, and the reviewer's latest mail about it, oldest first.
+pub struct Review {
+    pub work: Work,
+    pub conversation: Vec<Message>,
+}
+
 pub fn asks_for_review(content: &DeliveryContent) -> bool {
     matches!(content.delivery.class, Class::Alert(Kind::Review | Kind::ReviewRequested))
 }
 
-pub fn tell(reviewer: &Member, work: &Work) -> String {
+pub fn tell(reviewer: &Member, Review { work, conversation }: &Review) -> String {
     let (handle, assessment, changes) = (work.handle, &work.assessment, &work.assessment.changes);
     let gates: Vec<String> = assessment.verdicts.iter().map(Verdict::line).collect();
     let request = assessment.requests.iter().find(|request| request.by == reviewer.id);
@@ -26,7 +33,11 @@ pub fn tell(reviewer: &Member, work: &Work) -> String {
     } else {
         "Its whole diff"
     };
+    let said = conversation
+        .iter()
+        .map(|it| format!("{}: {}\n", it.sender.name, one_line(&clip(&it.content.body, 400))));
     let parts = [
+        ("What was said about it", &*said.collect::<String>(), 1700),
         ("What you last asked for", request.map_or("", |request| &request.words), 2500),
         (
             "The report of the submission before this",

@@ -6,15 +6,15 @@ use harness_proto::{
 };
 
 use super::{
-    Change, State, Step, Work,
-    assessment::{GateStatus, Verdict, Wait},
+    Change, State, Status, Step, Work,
+    assessment::{GateStatus, Stage, Verdict, Wait},
     job::held_up,
     judging::{self, DETAIL_BYTES},
 };
 use crate::domain::{
     delivery::Kind,
     event::EventKind,
-    queue::{Check, Context},
+    queue::{self, Check, Context},
     team::{Actor, Team},
 };
 
@@ -106,12 +106,26 @@ pub fn resolve(team: &Team, work: &Work, head: &str) -> Option<Change> {
 pub fn inspect_again(team: &Team, work: &Work) -> Change {
     let (mut after, was) = (work.clone(), &work.assessment);
     after.reassess(team);
-    after.assessment.stays_accepted = was.stays_accepted || was.stage == super::Stage::Landing;
+    after.assessment.stays_accepted = was.stays_accepted || was.stage == Stage::Landing;
     Change::of_record(
         after,
         EventKind::GateRerun,
         "the project's settings or its base have changed".to_owned(),
     )
+}
+
+/// For Work that waits for an agent's review, once others have landed in `files`. If it conflicts now, it goes back
+/// before a turn is spent on reviewing it.
+pub fn inspect_beside(team: &Team, work: &Work, files: &[String]) -> Option<Change> {
+    let assessment = &work.assessment;
+    let is_waiting =
+        work.status() == Status::Review && assessment.stage == Stage::Judging && assessment.trouble.is_none();
+    let overlaps = assessment.changes.files.iter().any(|file| files.contains(file));
+    (is_waiting && overlaps && !queue::has_entry(work)).then(|| {
+        let mut after = work.clone();
+        after.reassess(team);
+        Change::of_record(after, EventKind::GateRerun, "other Work has landed in its files".to_owned())
+    })
 }
 
 /// `commit` is its own merge, if there was anything to land.

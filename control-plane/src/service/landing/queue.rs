@@ -20,7 +20,7 @@ use crate::{
         work::{Change, Status, Work, draft, job, queued},
     },
     service::call::{Dirty, TeamTx},
-    store::{self, queue::Stored},
+    store::{self, queue::Stored, read_if},
 };
 
 /// Each round of acts moves some Work on for good, so this is reached only through a fault of Harness's own.
@@ -294,8 +294,18 @@ impl TeamTx {
         }
         let acts = live.queue.take_landed(live.integration.head.clone());
         self.act(live, acts).await?;
+        let changes = all.iter().filter_map(|work| live.works.get(work)).map(|work| &work.assessment.changes);
+        let files: Vec<String> = changes.flat_map(|changes| changes.files.clone()).collect();
         for (work, merge, detail) in landed {
             self.change(live, work, |team, work| queued::land(team, work, merge, detail)).await?;
+        }
+        for work in
+            read_if(self.team.host_is_agent(), store::work::awaiting_host(&self.db, self.team.id)).await?
+        {
+            if let Some(change) = queued::inspect_beside(&self.team, &work, &files) {
+                let after = self.carry_out(Actor::Harness, &work, change).await?;
+                live.put(&self.team, after);
+            }
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Makes a turn of a plan: moves the Work that the plan sets aside, gives or brings back, and reads all that its prompt tells.
 
+use futures::future::try_join_all;
 use harness_proto::{
     Error, Result,
     ids::{DeliveryId, RunId, WorkId},
@@ -11,7 +12,7 @@ use crate::{
         alert,
         delivery::{Class, DeliveryContent},
         paths,
-        prompt::{self, Assignment, Material},
+        prompt::{self, Assignment, Material, Review},
         team::{Actor, InTurn, Member, Team},
         turn::{MemberState, Plan, Share, Situation},
         work::{Change, Work, waiting},
@@ -79,7 +80,7 @@ impl TeamTx {
             contents: &contents,
             owed: &owed,
             blocked,
-            reviews: &store::work::get_all(&self.db, self.team.id, reviews).await?,
+            reviews: &self.reviews(member, reviews).await?,
         };
         let (prompt, deliveries) = prompt::turn(&self.team, member, &material);
         let work = assignment.map(|assignment| assignment.work);
@@ -128,6 +129,16 @@ impl TeamTx {
         )?;
         DeliveryContent::enclose(&mut contents, messages);
         Ok(contents)
+    }
+
+    async fn reviews(&self, reviewer: &Member, works: Vec<WorkId>) -> Result<Vec<Review>> {
+        let (tx, team) = (&self.db, self.team.id);
+        let with_mail = async |work: Work| {
+            let mail =
+                store::message::latest(tx, team, Some(work.id.0), Some(reviewer.id), prompt::MOST_SAID);
+            Ok(Review { conversation: mail.await?, work })
+        };
+        try_join_all(store::work::get_all(tx, team, works).await?.into_iter().map(with_mail)).await
     }
 
     async fn assignment(&self, member: &Member, work: Option<Work>) -> Result<Option<Assignment>> {

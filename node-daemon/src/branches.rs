@@ -8,10 +8,7 @@ use tokio::{sync::watch, time::timeout};
 
 use crate::{
     config::{Config, Project, home::NodeHome},
-    git::{
-        Git, Source,
-        refs::{saved_ref, set_aside},
-    },
+    git::{Git, Source, refs::saved_ref},
 };
 
 const CATCH_UP: Duration = Duration::from_secs(20);
@@ -26,8 +23,6 @@ pub struct Start {
 #[derive(Default)]
 pub struct Branches {
     desired: Mutex<HashMap<TeamId, watch::Sender<v1::DesiredRepository>>>,
-    /// The refs that hold what was found on a Team's branch, until the control plane has heard of them.
-    pub rescued: Mutex<HashMap<TeamId, String>>,
     /// For the Teams that this Node helps: where their Work starts, as last fetched.
     starts: Mutex<HashMap<TeamId, Start>>,
 }
@@ -97,6 +92,7 @@ impl Branches {
         self.head(team)
     }
 
+    /// It leaves the branch alone while that has commits which the control plane has yet to hear of.
     pub async fn move_branch(&self, team: TeamId, git: Git<'_>) -> Result<()> {
         let Some(v1::Integration { branch, head: Some(head), .. }) = self.integration(team) else {
             return Ok(());
@@ -111,17 +107,19 @@ impl Branches {
             return Err(Code::NotReady.because(cause, "Run `git switch --detach` there."));
         }
         if let Some(tip) = &tip
-            && !git.contains(&head, tip).await?
-            // A sync that has started the branch afresh has kept its old head, and said so.
-            && git.commit(&saved_ref(&branch, tip)).await?.is_none()
+            && is_unknown(git, &branch, tip, &head).await?
         {
-            let saved = set_aside(git, &branch, tip).await?;
-            self.rescued.lock().insert(team, saved);
+            return Ok(());
         }
         git.run([&"update-ref", &"-m", &"harness: follow the board", &name, &head, &tip.unwrap_or_default()])
             .await
             .map(drop)
     }
+}
+
+/// Whether `tip` has commits that are neither in the board's head nor set aside.
+pub async fn is_unknown(git: Git<'_>, branch: &str, tip: &str, head: &str) -> Result<bool> {
+    Ok(tip != head && !git.contains(head, tip).await? && git.commit(&saved_ref(branch, tip)).await?.is_none())
 }
 
 /// Whether a sync has yet to see if the user has deleted the branch.

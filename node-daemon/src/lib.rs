@@ -24,6 +24,7 @@ mod provider;
 mod queries;
 mod runner;
 mod session;
+mod take;
 mod uplink;
 mod workspace;
 
@@ -47,9 +48,11 @@ pub use crate::{
         reaper::run_as_reaper,
         sandbox::{Sandbox, check as check_sandbox},
     },
-    git::{Git, Source, inspect_project},
+    git::{Git, Landing, Source, inspect_project},
     jobs::{
-        github::{Issue, check as check_github, labelled as github_issues, parse_root as parse_github_api},
+        github::{
+            Issue, TakePull, check as check_github, labelled as github_issues, parse_root as parse_github_api,
+        },
         try_checks,
     },
     machine::{LEAST_FREE_BYTES, require_room},
@@ -59,6 +62,7 @@ pub use crate::{
         CommandRunner, PORT_BASE_VARIABLE, Site, is_a_secret, matters_to_agents, run_alone,
         withheld_variables,
     },
+    take::replay,
 };
 
 /// Runs the Node until `stop` completes, or until it is fenced or revoked. The caller makes sure that no other

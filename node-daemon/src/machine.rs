@@ -1,12 +1,18 @@
 //! The machine under the daemon: whether its disk has room, and keeping it awake while there is something to do.
 
-use std::{convert::Infallible, path::Path, process::Stdio, time::Duration};
+use std::{
+    convert::Infallible,
+    path::{Path, PathBuf},
+    process::Stdio,
+    time::Duration,
+};
 
-use harness_proto::{Code, Error, Result, text::megabytes};
+use harness_proto::{Code, Error, Result, file, text::megabytes};
 use nix::sys::statvfs::statvfs;
 use tokio::{
     process::Command,
     sync::watch,
+    task::spawn_blocking,
     time::{Instant, sleep, timeout_at},
 };
 use tracing::debug;
@@ -55,6 +61,11 @@ pub async fn until_full(place: &Path) {
             return;
         }
     }
+}
+
+/// What a folder takes up.
+pub async fn size(folder: PathBuf) -> Result<i64> {
+    spawn_blocking(move || file::size(&folder).try_into().unwrap_or(i64::MAX)).await.map_err(Error::internal)
 }
 
 pub fn tells_of_full_disk(printed: &str) -> bool {

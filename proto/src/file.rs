@@ -132,6 +132,19 @@ pub fn remove(path: &Path) -> io::Result<()> {
     }
 }
 
+/// What a file, or a folder with all that is in it, takes up on its disk. It follows no link.
+pub fn size(path: &Path) -> u64 {
+    let (mut left, mut bytes) = (vec![path.to_owned()], 0);
+    while let Some(path) = left.pop() {
+        let Ok(found) = fs::symlink_metadata(&path) else { continue };
+        bytes += found.blocks() * 512;
+        if found.is_dir() {
+            left.extend(entries(&path).map(|entry| entry.path()));
+        }
+    }
+    bytes
+}
+
 /// Gives their owner back the use of a folder and of all the folders in it, as far as it can. It follows no link.
 pub fn open_up(folder: &Path) {
     let mut left = vec![folder.to_owned()];

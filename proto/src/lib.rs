@@ -7,7 +7,7 @@ pub mod file;
 mod types;
 
 pub use api::{
-    insight, json,
+    insight, json, page,
     rpc::{Calls, Encoded, Rpc, call, introduce},
     trace, version,
     work_action::{WorkAction, WorkUpdate},

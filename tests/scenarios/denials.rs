@@ -225,6 +225,11 @@ fn table(
         ReleaseWorkRequest {} ALL;
         RebindWorkRequest {"owner": "member"} ALL;
         CancelWorkRequest {} ALL;
+        RevertWorksRequest {"works": ["W1"], "reason": "x"} ALL;
+        RetryWorkRequest {} ALL;
+        GetReportRequest {} NOT_IN_TEAM;
+        RecordTakeRequest {} ALL;
+        ClearWorksRequest {} ALL;
         UpdateWorkRequest {"title": "x"} ALL;
         DependWorkRequest {"add": ["W2"]} ALL;
 

@@ -143,20 +143,19 @@ fn the_branch_is_not_moved_under_the_user_and_their_commits_on_it_are_kept() {
     let (space, dev, repository) = checked_team(SETTINGS);
     agreed_head(&space, &repository);
     let theirs = repository.commit_after(&format!("git switch -q {BRANCH} && touch mine"));
+    space.wait_for_events("work_landed", 1);
     space.ok("work create --title One --owner dev --accept-when-green");
-    space.ok("work create --title Two --owner dev --depends-on W1");
+    space.ok("work create --title Two --owner dev --depends-on W2");
     dev.next_turn().submit("touch one");
-    assert_eq!(dev.next_turn().sh("echo *"), "README harness.toml one");
+    assert_eq!(dev.next_turn().sh("echo *"), "README harness.toml mine one");
     space.until("team-run status", |run| {
         run["integration"]["trouble"].as_str().is_some_and(|it| it.contains("checked out"))
     });
     assert_eq!(repository.sh("git rev-parse HEAD && git status --porcelain"), theirs);
 
     repository.sh("git switch -q main");
-    agreed_head(&space, &repository);
-    let event = &space.wait_for_events("integration_restored", 1)[0];
-    let saved = repository.sh(&format!("git for-each-ref --format='%(refname)' --points-at {theirs}"));
-    assert!(saved.starts_with("refs/harness/saved/") && text(&event["detail"]).contains(&saved));
+    let head = agreed_head(&space, &repository);
+    repository.sh(&format!("git merge-base --is-ancestor {theirs} {head}"));
 }
 
 #[test]

@@ -14,7 +14,7 @@ const CONTROL_PLANE: &str = "lib
 const NODE_DAEMON: &str = "lib
     link outbox admin_socket desktop
     session jobs queries
-    checking
+    checking take
     gateway provider earlier_tests
     workspace
     runner branches

@@ -12,12 +12,20 @@ const PID_FILES: [&str; 3] = ["postgres/data/postmaster.pid", "server/server.pid
 const PASSWORD_FILE: &str = "server/postgres-password";
 
 #[test]
-fn the_demo_makes_the_samples_tests_pass_and_leaves_the_users_state_alone() {
+fn the_demo_plays_evening_to_morning_and_leaves_the_users_state_alone() {
     let machine = Machine::default();
-    let demo = machine.ok("demo");
-    assert_eq!((&demo["tests_passed_before"], &demo["tests_passed_after"]), (&false.into(), &true.into()));
-    assert_eq!(each(&demo["works"], "status"), ["done"; 3]);
-    assert_eq!(demo["run"]["status"], "completed");
+    let printed = machine.read("demo");
+    let story = [
+        "submits: Slugs are short now. All tests pass!",
+        "sends it back: Its checks pass, but it changes the tests",
+        "Dependencies: W3",
+        "its tests fail without it; 1 return",
+        "night has 2 commits on top of main",
+        "ok    slugify 'Hello, World' is 'hello-world'",
+    ];
+    story.iter().fold(&*printed, |rest, step| {
+        rest.split_once(step).unwrap_or_else(|| panic!("no {step:?} in {printed}")).1
+    });
     assert_eq!(machine.sh("ls -A . user"), ".:\nbin\nuser\n\nuser:");
 }
 

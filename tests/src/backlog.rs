@@ -67,8 +67,17 @@ impl Backlog {
 
     /// One Work for each script, with these keys of a plan file. In a script, `$work` is its handle.
     pub fn add(&self, keys: &str, scripts: impl IntoIterator<Item = impl AsRef<str>>) {
-        let (mut plan, known) = (String::new(), fs::read_dir(self.directory.join("user/works")).unwrap());
-        let first = 1 + known.filter(|entry| entry.as_ref().unwrap().path().extension().is_none()).count();
+        let known = fs::read_dir(self.directory.join("user/works")).unwrap();
+        self.add_from(
+            1 + known.filter(|entry| entry.as_ref().unwrap().path().extension().is_none()).count(),
+            keys,
+            scripts,
+        );
+    }
+
+    /// The same, where other Work has been made since: `first` is the next number.
+    pub fn add_from(&self, first: usize, keys: &str, scripts: impl IntoIterator<Item = impl AsRef<str>>) {
+        let mut plan = String::new();
         for (script, number) in scripts.into_iter().zip(first..) {
             self.write(&format!("user/works/W{number}"), script.as_ref());
             writeln!(plan, "[[work]]\ntitle = 'Item {number}'\n{keys}").unwrap();

@@ -1,2 +1,2 @@
 # Prints the plural of an English noun.
-echo "$1"
+echo "${1}s"

@@ -1,9 +1,7 @@
-# Tests every script, or only the one that is named.
-only=${1-}
+# Runs every file in tests/.
 status=0
 
 check() {
-    [ -z "$only" ] || [ "$only" = "$1" ] || return 0
     got=$(sh "$1.sh" "$2")
     if [ "$got" = "$3" ]; then
         echo "ok    $1 '$2' is '$3'"
@@ -13,8 +11,7 @@ check() {
     fi
 }
 
-check slugify "Hello, World" hello-world
-check pluralize team teams
-check pluralize branch branches
-check pluralize delivery deliveries
+for file in tests/*; do
+    . "./$file"
+done
 exit $status

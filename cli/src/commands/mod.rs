@@ -6,6 +6,7 @@ pub mod control;
 mod directory;
 mod doctor;
 mod follow;
+mod gc;
 pub mod grants;
 pub mod inbox;
 mod init;
@@ -20,6 +21,7 @@ mod project;
 mod provider;
 mod reference;
 mod replica;
+mod report;
 pub mod request;
 mod roster;
 pub mod run;
@@ -28,6 +30,7 @@ mod server;
 mod session;
 mod space;
 mod succession;
+mod take;
 pub mod team;
 pub mod ticket;
 pub mod work;
@@ -69,11 +72,15 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Watch a scripted Team fix a sample repository. It needs no model key, and leaves your own state alone.
+    /// Watch a scripted Team work through a night in a sample repository. It needs no model key, and leaves your own state alone.
     Demo(demo::Demo),
     /// Have a Team carry out an objective in this repository. It starts whatever is missing, and follows the run
     /// until it is over or needs you.
     Run(launch::Launch),
+    /// Read what your Teams have done since you last took a result: what needs you, and where to look.
+    Report(report::Report),
+    /// Make a new branch here of what has landed, with one commit for each Work.
+    Take(take::Take),
     /// Read everything that needs you, across your Teams.
     Inbox(inbox::Everywhere),
     /// Open the Team Console in your browser, with a link that works once.
@@ -86,6 +93,8 @@ pub enum Command {
     Doctor(doctor::Doctor),
     /// Write a harness.toml for this repository: the checks that every submission must pass.
     Init(init::Init),
+    /// Free the worktrees, branches and refs of Work that was taken or cancelled.
+    Gc(gc::Gc),
     /// Teams and their rosters.
     #[command(subcommand)]
     Team(team::Command),
@@ -177,6 +186,9 @@ impl Command {
         match self {
             Self::Demo(demo) => demo.run(context).await,
             Self::Run(launch) => launch.run(context).await,
+            Self::Report(report) => report.run(context).await,
+            Self::Take(take) => take.run(context).await,
+            Self::Gc(gc) => gc.run(context).await,
             Self::Inbox(inbox) => inbox.run(context).await,
             Self::Console(open) => open.run(context).await,
             Self::Up(up) => up.run(context).await,

@@ -8,7 +8,12 @@ use harness_node_daemon::{
     config::{Config, Landing, Project},
     inspect_project, parse_github_api,
 };
-use harness_proto::{Code, Error, Name, Result, json::to_json, text::one_line, v1};
+use harness_proto::{
+    Code, Error, Name, Result,
+    json::to_json,
+    text::{clip, one_line, some_of},
+    v1,
+};
 use serde_json::json;
 
 use super::grants;
@@ -29,6 +34,11 @@ pub enum Command {
     },
     /// List this machine's projects.
     List,
+    /// Stop offering a project. Nothing in its folder is touched.
+    Remove {
+        /// Its name, or its folder.
+        project: String,
+    },
 }
 
 #[derive(Args, Default)]
@@ -42,6 +52,9 @@ pub struct Options {
     /// branch, or pr to push each submission and open a GitHub pull request [default: branch].
     #[arg(long, value_name = "HOW", value_parser = |text: &str| text.parse::<Landing>().or(Err("use branch or pr")))]
     landing: Option<Landing>,
+    /// Start Work from the base as its remote has it, and bring in what is pushed there while a run is open.
+    #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
+    follow: Option<bool>,
     /// Run after a branch switch and before each check, instead of what harness.toml says. Empty to undo that.
     #[arg(long, value_name = "COMMAND")]
     setup: Option<String>,
@@ -64,6 +77,7 @@ impl Options {
         replace(&mut project.settings.setup, &self.setup);
         replace(&mut project.github_api, &self.github_api);
         project.landing = self.landing.unwrap_or(project.landing);
+        project.follow = self.follow.unwrap_or(project.follow);
         if let Some(copy) = input::replacement(self.copy.clone()) {
             project.settings.copy = Some(copy.values).filter(|globs| !globs.is_empty());
         }
@@ -82,6 +96,7 @@ impl Command {
                 let name = added.name;
                 context.out.hint(format!("Next: `harness team create NAME --project {name} --member SPEC`."));
             }
+            Self::Remove { project } => remove(context, &project).await?,
             Self::List => {
                 let projects = Config::load(&context.home()?.node())?.offered_projects();
                 let objects = projects.iter().map(to_json).collect::<Result<Vec<_>>>()?;
@@ -122,7 +137,10 @@ pub async fn add(context: &Context, path: &Path, options: Options) -> Result<v1:
     options.apply(&mut project)?;
     project.github_api.as_deref().map(parse_github_api).transpose()?;
     // Outside git, this refuses the options that need it.
-    let needs_git = project.base.is_some() || project.landing == Landing::Pr || !project.settings.is_empty();
+    let needs_git = project.base.is_some()
+        || project.landing == Landing::Pr
+        || project.follow
+        || !project.settings.is_empty();
     let base = if needs_git { Some(Source::read(&project).await?.base) } else { None };
     let mut id = project.id;
     let offer = stack::configure_node(context, |config| {
@@ -140,6 +158,54 @@ pub async fn add(context: &Context, path: &Path, options: Options) -> Result<v1:
     });
     let added = offer.await?.projects.into_iter().find(|project| project.id == id.to_string());
     Ok(v1::Project { base, ..added.unwrap_or_default() })
+}
+
+async fn remove(context: &Context, named: &str) -> Result<()> {
+    let (projects, place) =
+        (Config::load(&context.home()?.node())?.projects, Path::new(named).canonicalize().ok());
+    let by_name = projects.keys().find(|name| name.matches(named));
+    let by_place = projects.iter().find(|(_, project)| Some(project.place()) == place).map(|(name, _)| name);
+    let name = by_name.or(by_place).ok_or_else(|| {
+        Code::NotFound.because(
+            format!("this machine has no project {:?}", clip(named, 200)),
+            "See `harness project list`.",
+        )
+    })?;
+    require_unused(context, &format!("the project {name}"), |team, node| {
+        name.matches(team.project())
+            && (team.node == node || team.also_on.iter().any(|helper| helper == node))
+    })
+    .await?;
+    let forget = |config: &mut Config| {
+        config.projects.retain(|other, _| other != name);
+        Ok(())
+    };
+    stack::configure_node(context, forget).await?;
+    context.out.report(&json!({ "removed": name }), format!("Removed the project {name}."));
+    Ok(())
+}
+
+/// Refuses while any Team that is not archived `uses` something on the Node of that name, which is this machine.
+pub async fn require_unused(
+    context: &Context,
+    what: &str,
+    uses: impl Fn(&v1::Team, &str) -> bool,
+) -> Result<()> {
+    let (home, Some(id)) = (context.home()?, context.own_node()?) else { return Ok(()) };
+    // A Node that nobody is logged in on cannot ask.
+    if !home.login().exists() {
+        return Ok(());
+    }
+    let client = context.client().await?;
+    let node = client.read(v1::GetNodeRequest { node: id }).await?.node.unwrap_or_default().name;
+    let teams = client.read_all(v1::ListTeamsRequest::default()).await?.teams;
+    match Vec::from_iter(teams.iter().filter(|team| uses(team, &node)).map(|team| &team.name))[..] {
+        [] => Ok(()),
+        ref users => Err(Code::InvalidTransition.because(
+            format!("{what} is in use, by the Team {}", some_of(users, 10)),
+            "Archive that with `harness team archive`, and free what it has left with `harness gc`; or remove its member.",
+        )),
+    }
 }
 
 /// One of this machine's git projects, as it is now.
@@ -164,7 +230,7 @@ pub async fn source_here(context: &Context) -> Result<Source> {
 pub async fn follow_checkout(context: &Context, id: &str, is_free: bool) -> Result<()> {
     let Some(Source { project, base: old, settings, .. }) = source(context, id).await? else { return Ok(()) };
     let branch = Git::at(&project.path).ask([&"symbolic-ref", &"--quiet", &"--short", &"HEAD"]).await?;
-    let follows = settings.base.is_none() && project.landing == Landing::Branch;
+    let follows = settings.base.is_none() && project.landing == Landing::Branch && !project.follow;
     let Some(new) = branch.filter(|new| follows && *new != old && !new.starts_with("harness/")) else {
         return Ok(());
     };

@@ -7,11 +7,11 @@ use harness_node_daemon::{
     config::{Config, Kind, Price, Provider},
     provider_version,
 };
-use harness_proto::{Code, Name, Result, file, json::to_json, v1};
+use harness_proto::{Code, Name, Result, file, json::to_json, text::clip, v1};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::grants;
+use super::{grants, project};
 use crate::{context::Context, home::Home, output::table, stack};
 
 #[derive(Subcommand)]
@@ -34,6 +34,8 @@ pub enum Command {
     },
     /// List this machine's providers, with their versions and what each can do.
     List,
+    /// Remove a provider that was added.
+    Remove { name: String },
     /// Say what a model costs, for a provider that reports only tokens.
     Price {
         /// A model, or a provider for whatever model it uses.
@@ -81,9 +83,39 @@ impl Command {
                 out.report(&object, "The price counts from the next turn on.");
             }
             Self::List => list(context, &home).await?,
+            Self::Remove { name } => remove(context, &home, &name).await?,
         }
         Ok(())
     }
+}
+
+async fn remove(context: &Context, home: &Home, named: &str) -> Result<()> {
+    let name =
+        Config::load(&home.node())?.providers.into_keys().find(|name| name.matches(named)).ok_or_else(
+            || {
+                Code::NotFound.because(
+                    format!("no provider {:?} has been added to this machine", clip(named, 200)),
+                    "See `harness provider list`. One that is found on PATH goes when its program does.",
+                )
+            },
+        )?;
+    let is_on_it = |member: &v1::Membership| {
+        let fallbacks = member.fallbacks.iter().filter_map(|fallback| fallback.split(':').next());
+        fallbacks.chain([member.provider()]).any(|provider| name.matches(provider))
+    };
+    project::require_unused(context, &format!("the provider {name}"), |team, node| {
+        team.members
+            .iter()
+            .any(|member| is_on_it(member) && member.node.as_ref().unwrap_or(&team.node) == node)
+    })
+    .await?;
+    let forget = |config: &mut Config| {
+        config.providers.retain(|other, _| *other != name);
+        Ok(())
+    };
+    stack::configure_node(context, forget).await?;
+    context.out.report(&json!({ "removed": name }), format!("Removed the provider {name}."));
+    Ok(())
 }
 
 /// Each provider that this machine offers, and its version or what is wrong with it.

@@ -11,6 +11,7 @@ use harness_proto::{
 
 use super::{roster, succession::Succeed};
 use crate::{
+    client::Client,
     context::Context,
     input::{
         self, Scope,
@@ -219,15 +220,27 @@ impl Command {
     }
 }
 
-async fn sync(context: &Context, scope: Option<v1::Scope>) -> Result<()> {
-    let (client, request) =
-        (context.client().await?, v1::SyncTeamRequest { scope, idempotency_key: context.key() });
-    let integration = loop {
+/// Brings the base in, and waits for that unless the Team's Node is offline.
+pub async fn synced(
+    context: &Context,
+    client: &Client,
+    scope: Option<v1::Scope>,
+    idempotency_key: String,
+) -> Result<v1::SyncTeamResponse> {
+    let request = v1::SyncTeamRequest { scope, idempotency_key };
+    loop {
         match client.call(request.clone()).await? {
             v1::SyncTeamResponse { busy: true, .. } => context.out.hint("The merge is still being checked…"),
-            reply => break reply.integration.unwrap_or_default(),
+            reply => return Ok(reply),
         }
-    };
+    }
+}
+
+async fn sync(context: &Context, scope: Option<v1::Scope>) -> Result<()> {
+    let integration = synced(context, &context.client().await?, scope, context.key())
+        .await?
+        .integration
+        .unwrap_or_default();
     context.fail_if(integration.sync_failed && !integration.syncing);
     context.out.show(&integration, |integration| match integration.syncing {
         true => "The Team's Node is offline. It brings the base in when it is back.".to_owned(),

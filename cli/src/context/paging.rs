@@ -42,6 +42,7 @@ macro_rules! paged {
     };
 }
 
+paged!(GetReportRequest, works, |page| after_seq = page.cursor);
 paged!(GetWorkHistoryRequest, events, |page| after_seq = page.events.last()?.seq);
 paged!(ListEventsRequest, events, |page| after_seq = page.events.last()?.seq);
 paged!(ListMessagesRequest, messages, |page| after_seq = page.messages.last()?.seq);
@@ -50,6 +51,6 @@ paged!(ListPeopleRequest, people, |page| after = page.people.last()?.name.clone(
 paged!(ListRequestsRequest, requests, |page| before = page.requests.last()?.id.clone());
 paged!(ListRunsRequest, runs, |page| before = Some(page.runs.last()?.number));
 paged!(ListSessionsRequest, sessions, |page| after = page.sessions.last()?.id.clone());
-paged!(ListTeamsRequest, teams, |page| after = page.teams.last()?.name.clone());
+paged!(ListTeamsRequest, teams, |page| after = page.teams.last()?.id.clone());
 paged!(ListWorksRequest, works, |page| since = page.cursor);
 paged!(WhoRequest, matches, |page| after = page.matches.last()?.id.clone());

@@ -24,18 +24,17 @@ use crate::{
 macro_rules! files {
     ($($path:literal),+) => { [$(($path, include_str!(concat!("../../demo/", $path)))),+] };
 }
-const FILES: [(&str, &str); 9] = files![
+const FILES: [(&str, &str); 8] = files![
+    "backlog.md",
     "member.sh",
-    "plan.toml",
     "repository/harness.toml",
     "repository/pluralize.sh",
     "repository/slugify.sh",
     "repository/test.sh",
-    "solutions/pluralize-hasty.sh",
-    "solutions/pluralize.sh",
-    "solutions/slugify.sh"
+    "repository/tests/pluralize.sh",
+    "repository/tests/slugify.sh"
 ];
-const TOOLS: [&str; 7] = ["cat", "cp", "git", "sed", "sh", "sleep", "tr"];
+const TOOLS: [&str; 6] = ["cat", "git", "sed", "sh", "sleep", "tr"];
 
 pub struct DemoFolder {
     folder: TempDir,
@@ -53,7 +52,7 @@ impl DemoFolder {
             .tempdir();
         let demo = Self { folder: folder.map_err(file::at(&std::env::temp_dir()))?, out, postgres };
         let root = demo.folder.path();
-        for name in ["bin", "repository", "solutions", "user"] {
+        for name in ["bin", "repository/tests", "user"] {
             file::private_folder(&root.join(name))?;
         }
         for (path, content) in FILES {
@@ -64,10 +63,9 @@ impl DemoFolder {
                 .map_err(|_| Code::NotFound.because(format!("the demo needs {tool}"), "Install it."))?;
             symlink(found, root.join("bin").join(tool)).map_err(file::at(root))?;
         }
-        let commit = "git -c user.name=demo -c user.email=demo@harness.invalid commit -qm 'Add tests, and nothing that passes them'";
-        let script =
-            format!("git init -q -b main && git add . && {commit} && git worktree add -q --detach ../review");
-        succeeded(demo.run("sh", &["-c", &script]).await?)?;
+        let script = "git config --global user.name you && git config --global user.email you@harness.invalid
+                      git init -q -b main && git add . && git commit -qm 'Add slugify and pluralize'";
+        succeeded(demo.run("sh", &["-ec", script]).await?)?;
         Ok(demo)
     }
 
@@ -94,27 +92,32 @@ impl DemoFolder {
         self.say(format!("\n{BOLD}── {text}{BOLD:#}"));
     }
 
-    /// Runs a `harness` command in plain sight.
-    pub async fn show(&self, arguments: &[&str]) -> Result<()> {
-        let quoted = |word: &&str| if word.contains(' ') { format!("{word:?}") } else { (*word).to_owned() };
-        let words = arguments.iter().map(quoted).collect::<Vec<String>>().join(" ");
-        self.say(format!("{DIM}${DIM:#} {BOLD}harness {words}{BOLD:#}"));
-        let printed = succeeded(self.run(program()?, arguments).await?)?;
-        self.say(printed.lines().map(|line| format!("  {line}\n")).collect::<String>());
+    /// Shows a command as if it were typed.
+    pub fn prompt(&self, line: &str) {
+        self.say(format!("{DIM}${DIM:#} {BOLD}{line}{BOLD:#}"));
+    }
+
+    /// Runs a `harness` command in plain sight. No word of it has a space.
+    pub async fn show(&self, line: &str) -> Result<()> {
+        self.prompt(&format!("harness {line}"));
+        self.indent(self.run(program()?, &Vec::from_iter(line.split(' '))).await?)
+    }
+
+    /// The same, for a line of shell.
+    pub async fn shell(&self, line: &str) -> Result<()> {
+        self.prompt(line);
+        self.indent(self.run("sh", &["-ec", line]).await?)
+    }
+
+    fn indent(&self, output: Output) -> Result<()> {
+        self.say(succeeded(output)?.lines().map(|line| format!("  {line}\n")).collect::<String>());
         Ok(())
     }
 
     /// Runs one quietly, for its JSON.
     pub async fn json(&self, arguments: &[&str]) -> Result<Value> {
-        let printed = succeeded(self.run(program()?, &[arguments, &["--json"]].concat()).await?)?;
+        let printed = succeeded(self.run(program()?, &[&["--json"], arguments].concat()).await?)?;
         serde_json::from_str(&printed).map_err(Error::internal)
-    }
-
-    /// Whether the tests pass on a clean checkout of `revision`, and what they printed.
-    pub async fn test(&self, revision: &str) -> Result<(bool, String)> {
-        let script = r#"cd ../review && git checkout -q --detach "$1" && sh test.sh"#;
-        let output = self.run("sh", &["-c", script, "review", revision]).await?;
-        Ok((output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned()))
     }
 
     async fn run(&self, program: impl AsRef<OsStr>, arguments: &[&str]) -> Result<Output> {

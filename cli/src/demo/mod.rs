@@ -1,5 +1,5 @@
-//! `harness demo`: a scripted Team makes a sample repository's tests pass, through the commands that a user types.
-//! This file plays the Host; `demo/member.sh` plays the members.
+//! `harness demo`: an evening, a night and a morning in a sample repository, through the commands that a user types.
+//! This file plays the user; `demo/member.sh` plays the agents.
 
 mod folder;
 
@@ -9,8 +9,9 @@ use std::{
     time::Duration,
 };
 
+use anstyle::Style;
 use clap::Args;
-use harness_proto::{Error, Result, text::one_line};
+use harness_proto::{Error, Result, report_form, text::one_line};
 use serde_json::{Value, json};
 use tokio::{
     sync::oneshot,
@@ -21,11 +22,13 @@ use self::folder::DemoFolder;
 use crate::{
     commands::console,
     context::Context,
-    output::{BOLD, DIM, Output},
+    output::{ALARM, BOLD, DIM, Output},
     stack::service,
 };
 
 const DEADLINE: Duration = Duration::from_mins(5);
+const PAUSE: Duration = Duration::from_millis(100);
+const NIGHT: &str = "run --plan ../backlog.md --member dev:developer:scripted --agents 3 --unattended";
 
 #[derive(Args)]
 pub struct Demo {
@@ -56,7 +59,7 @@ impl Demo {
             None => "The demo's folder is gone, and your own Harness state was not touched.".to_owned(),
         };
         summary["folder"] = json!(folder);
-        let text = format!("\n{farewell}\nFor a real Team: `harness up`, in your own repository.");
+        let text = format!("\n{farewell}\nFor a real Team: `harness run`, in your own repository.");
         context.out.report(&summary, text);
         Ok(())
     }
@@ -65,43 +68,42 @@ impl Demo {
 /// Returns what came of it, and whether somebody may be looking at the console.
 async fn run_steps(demo: &DemoFolder, out: Output) -> Result<(Value, bool)> {
     demo.say(format!(
-        "{BOLD}A scripted Team.{BOLD:#} No model is called: the members are a shell script, and this program is their Host.\n\
+        "{BOLD}A scripted night.{BOLD:#} No model is called: the agents are a shell script.\n\
          The rest is real: PostgreSQL, mTLS, a daemon, git worktrees."
     ));
-    demo.heading("The sample repository's tests fail");
-    let (passed_before, log) = demo.test("main").await?;
-    demo.say(&log);
-
-    demo.heading("Start Harness, and give a Team its plan");
-    demo.show(&["up"]).await?;
+    demo.heading("In the evening, hand over a backlog");
+    demo.show("up").await?;
     let link = demo.json(&["console"]).await?["url"].as_str().unwrap_or_default().to_owned();
     demo.say(format!("\nWatch it in the Team Console: {BOLD}{link}{BOLD:#}\n"));
     let is_watched = console::open(out, &link) && stdin().is_terminal();
-    let script = demo.path("member.sh");
-    demo.show(&["provider", "add", "scripted", "--kind", "exec", "--", "sh", &script]).await?;
-    let (slugs, plurals) = ("slugs:developer:scripted@slugify.sh", "plurals:developer:scripted@pluralize.sh");
-    let objective = "Make the tests pass";
-    demo.show(&["team-run", "create", "--objective", objective, "--member", slugs, "--member", plurals])
+    demo.json(&["provider", "add", "scripted", "--kind", "exec", "--", "sh", &demo.path("member.sh")])
         .await?;
-    demo.show(&["work", "import", "../plan.toml"]).await?;
+    demo.shell("cat ../backlog.md").await?;
+    demo.prompt(&format!("harness {NIGHT}"));
 
-    demo.heading("The members work; Harness checks each submitted commit, and lands those that pass");
-    host(demo).await?;
-    demo.show(&["team-run", "complete"]).await?;
+    demo.heading("In the night, Harness checks each submission itself, and lands those that pass");
+    let night = Vec::from_iter(NIGHT.split(' '));
+    let (run, ()) = tokio::try_join!(demo.json(&night), narrate(demo))?;
+    let report = loop {
+        let report = demo.json(&["report"]).await?["teams"][0].take();
+        if items(&report["works"]).all(|work| work["new_tests_untried"] == false) {
+            break report;
+        }
+        sleep(PAUSE).await;
+    };
 
-    let run = demo.json(&["team-run", "status"]).await?;
-    let branch = run["integration"]["branch"].as_str().unwrap_or_default();
-    demo.heading(&format!("The tests, on {branch}"));
-    let (passed, log) = demo.test(branch).await?;
-    demo.say(&log);
-    if !passed {
-        return Err(Error::internal("the demo's tests do not pass"));
-    }
-    let works = demo.json(&["work", "list"]).await?;
-    Ok((
-        json!({ "run": run, "works": works["works"], "tests_passed_before": passed_before, "tests_passed_after": passed }),
-        is_watched,
-    ))
+    demo.heading("In the morning, read one page");
+    demo.show("report").await?;
+    demo.heading("Leave out what you dislike, and take the rest");
+    demo.show("take night --without W3").await?;
+    demo.shell("git switch -q night && git log --stat --format=%n%s main..").await?;
+    demo.shell("sh test.sh").await?;
+    let works = demo.json(&["work", "list"]).await?["works"].take();
+    Ok((json!({ "run": run, "report": report, "works": works }), is_watched))
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 /// On a thread that nothing waits for, because a read of a terminal cannot be called off.
@@ -111,40 +113,33 @@ async fn enter() {
     heard.await.ok();
 }
 
-/// Tells of the events, and accepts the Work that was not accepted in advance, until none is left.
-async fn host(demo: &DemoFolder) -> Result<()> {
-    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+/// Tells of the run's events, from when there is one until it is over.
+async fn narrate(demo: &DemoFolder) -> Result<()> {
+    while items(&demo.json(&["team", "list"]).await?["teams"]).next().is_none() {
+        sleep(PAUSE).await;
+    }
     let mut cursor = json!(0);
     loop {
-        let run = demo.json(&["team-run", "status"]).await?;
         let page = demo.json(&["team-run", "events", "--after-seq", &cursor.to_string()]).await?;
         cursor = page["cursor"].clone();
-        for event in page["events"].as_array().into_iter().flatten() {
+        for event in items(&page["events"]) {
             let [kind, actor, handle, detail] =
-                ["kind", "actor", "work", "detail"].map(|key| text(&event[key]));
-            let detail = match &*kind {
+                ["kind", "actor", "work", "detail"].map(|key| event[key].as_str().unwrap_or_default());
+            let (style, words) = match kind {
+                "run_completed" => return Ok(()),
                 "turn_ended" if detail != "completed" => {
                     return Err(Error::internal(format!("{actor}'s turn {detail}")));
                 }
                 "work_held_up" => return Err(Error::internal(detail)),
-                "work_returned" => detail.lines().find(|line| line.starts_with("FAIL")).unwrap_or(&detail),
-                "work_started" | "work_ready" | "work_submitted" | "gate_judged" | "work_landed" => &detail,
+                "work_submitted" => (Style::new(), format!("submits: {}", report_form::summary(detail))),
+                "work_returned" => {
+                    (ALARM, format!("sends it back: {}", detail.lines().next().unwrap_or_default()))
+                }
+                "work_landed" => (Style::new(), "lands it".to_owned()),
                 _ => continue,
             };
-            let (seq, detail) = (event["seq"].to_string(), one_line(detail));
-            demo.say(format!("{DIM}#{seq:<3}{DIM:#} {actor:<8} {kind:<15} {handle}  {detail}"));
+            demo.say(format!("  {handle}  {DIM}{actor:<7}{DIM:#} {style}{}{style:#}", one_line(&words)));
         }
-        for alert in run["alerts"].as_array().into_iter().flatten() {
-            let [kind, work, what, detail] = ["kind", "work", "text", "detail"].map(|key| text(&alert[key]));
-            match &*kind {
-                "board_finished" => return Ok(()),
-                "review" => {
-                    demo.show(&["work", "diff", &work]).await?;
-                    demo.show(&["work", "accept", &work]).await?;
-                }
-                _ => return Err(Error::internal(format!("{what} {detail}"))),
-            }
-        }
-        sleep(Duration::from_millis(100)).await;
+        sleep(PAUSE).await;
     }
 }

@@ -13,7 +13,11 @@ use std::{
 
 use clap::Args;
 use harness_proto::{Code, Result, file, identity::envelope, json, limits, v1};
-use jiff::{Timestamp, Zoned, civil::Time};
+use jiff::{
+    Timestamp, Zoned,
+    civil::{Date, Time},
+    tz::TimeZone,
+};
 
 use crate::{context::Context, env::variable};
 
@@ -179,4 +183,20 @@ pub fn time(text: &str) -> Result<SystemTime, String> {
     };
     let moment = Time::strptime("%k:%M", text).and_then(next).or_else(|_| text.parse::<Timestamp>());
     moment.map(SystemTime::from).map_err(|_| "expected a time such as 07:00, or 2027-01-31T07:00Z".to_owned())
+}
+
+/// A time of day, for the last time that it was that here; a moment with its offset; or the start of a day here.
+pub fn past_time(text: &str) -> Result<SystemTime, String> {
+    let last = |at: Time| {
+        let now = Zoned::now();
+        let today = now.with().time(at).build()?;
+        if today <= now { Ok(today) } else { now.yesterday()?.with().time(at).build() }
+            .map(|then| then.timestamp())
+    };
+    let day = |_| Date::strptime("%F", text)?.to_zoned(TimeZone::system()).map(|start| start.timestamp());
+    let moment =
+        Time::strptime("%k:%M", text).and_then(last).or_else(|_| text.parse::<Timestamp>()).or_else(day);
+    moment
+        .map(SystemTime::from)
+        .map_err(|_| "expected a time such as 18:00, 2027-01-31 or 2027-01-31T18:00Z".to_owned())
 }

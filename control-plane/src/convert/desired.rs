@@ -76,11 +76,14 @@ pub fn repository(
     // The head moves for one thing at a time.
     let sync = integration.sync_job().filter(|_| queue.landing().is_none()).map(|id| {
         let may_restart = (integration.opening || !team.run_is_open) && integration.seen.tip == *head;
-        let task = Some(v1::job::Task::Sync(v1::SyncTask { onto: head.clone(), may_restart }));
+        let gates = integration.checks.iter().filter(|_| !integration.opening).map(Gate::to_string).collect();
+        let task = Some(v1::job::Task::Sync(v1::SyncTask { onto: head.clone(), may_restart, gates }));
         v1::Job { id, candidate: None, permission: v1::Permission::from(team.permission).into(), task }
     });
+    // A revert is made on the head, which a sync may be about to replace.
     let own = works
         .values()
+        .filter(|work| !work.is_harness_own() || integration.sync.is_none())
         .flat_map(|work| job::wanted(work).into_iter().map(|job| describe_job(team, work, job)));
     let mut jobs: Vec<v1::Job> =
         sync.into_iter().chain(queued::jobs(team, queue, leases, works)).chain(own).collect();
@@ -124,6 +127,13 @@ fn describe_job(team: &Team, work: &Work, Job { id, task }: Job) -> v1::Job {
     job_for(team, work, id, work.submission.candidate.clone().unwrap_or_default(), task)
 }
 
+/// For Work that has landed with new tests.
+pub fn try_tests_job(team: &Team, work: &Work) -> v1::Job {
+    let gates = work.tests_to_try().into_iter().map(String::from).collect();
+    let (id, task) = (format!("{} tests", work.id), v1::job::Task::TryTests(v1::TryTestsTask { gates }));
+    job_for(team, work, id, work.submission.candidate.clone().unwrap_or_default(), task)
+}
+
 /// Runs `gates` on a revision that has not been submitted.
 pub fn check_job(team: &Team, work: &Work, gates: Vec<Gate>, revision: String) -> v1::Job {
     let task = inspect_task(team, work, gates, Some(&revision));
@@ -138,6 +148,13 @@ fn inspect_task(team: &Team, work: &Work, gates: Vec<Gate>, revision: Option<&st
         with_uncommitted: revision == branch.as_deref()
             && team.owner_of(work).is_some_and(|it| it.session().is_some()),
         reviewed: work.assessment.requests.last().and_then(|request| request.commit.clone()),
+        is_harness_own: work.is_harness_own(),
+        undo: work
+            .reverts
+            .iter()
+            .filter(|_| work.is_harness_own() && work.source.is_none())
+            .map(|it| it.commit.clone())
+            .collect(),
     })
 }
 
@@ -153,6 +170,7 @@ pub fn candidate(team: &Team, work: &Work, revision: String) -> v1::Candidate {
         fork: work.assessment.fork.clone().unwrap_or_default(),
         artifact_refs: work.submission.artifact_refs.clone(),
         trace: work.trace.clone(),
+        reverts: work.reverts.iter().map(|it| it.id.to_string()).collect(),
     }
 }
 

@@ -60,6 +60,8 @@ impl Kind {
         Self::Blocked,
         Self::DependencyCancelled,
     ];
+    /// Those that say that the night is over. A notifier gets the report with them.
+    pub const CLOSING: [Self; 3] = [Self::BoardFinished, Self::Stall, Self::Paused];
     /// Those whose topic is a member.
     pub const OF_MEMBERS: [Self; 3] = [Self::Failure, Self::TurnStalled, Self::RecoveryRequired];
     /// Those that [`of_work`] gives.

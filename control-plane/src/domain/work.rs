@@ -13,6 +13,8 @@ pub mod performing;
 #[cfg(test)]
 mod properties;
 pub mod queued;
+pub mod retrying;
+pub mod reverting;
 pub mod terms;
 pub mod waiting;
 
@@ -24,7 +26,8 @@ use harness_proto::{
 
 use self::assessment::Stage;
 pub use self::model::{
-    ClaimMode, Holder, Priority, Source, State, Status, Submission, Terms, Work, WorkRef, WorkSummary, suits,
+    ClaimMode, Holder, Landed, Priority, Source, State, Status, Submission, Terms, Work, WorkRef,
+    WorkSummary, suits,
 };
 use super::{
     delivery::{self, Kind, Notice},
@@ -207,7 +210,8 @@ fn wrong_status(work: &Work, verb: &Verb) -> Error {
         Status::Review => {
             "The Host decides next, with `harness work accept` or `harness work request-changes`."
         }
-        Status::Done | Status::Cancelled => "That is final. Create new Work for what remains.",
+        Status::Done => "That is final. Create new Work for what remains, or see `harness work revert`.",
+        Status::Cancelled => "That is final. `harness work retry` makes fresh Work of it.",
     };
     Code::InvalidTransition
         .because(format!("cannot {name} {}: it is {}, not {needs}", work.handle, work.status()), next_step)

@@ -7,6 +7,7 @@ pub mod landing;
 pub mod mail;
 pub mod nodes;
 pub mod requests;
+mod results;
 pub mod routes;
 pub mod teams;
 pub mod turns;

@@ -67,6 +67,9 @@ fn all() -> HashMap<&'static str, Route> {
         requests::delegation: allow_delegation, read_request_bundle;
         requests::directory: who, send_direct, read_personal_inbox;
         requests::request: raise_request, list_requests, get_request, move_request, respond_to_request;
+        results::report: get_report;
+        results::revert: revert_works, retry_work;
+        results::take: record_take, clear_works;
         teams::ceiling: update_member, set_team_ceiling;
         teams::helper: set_helper, read_start, read_helper_bundle;
         teams::pool: scale_pool;

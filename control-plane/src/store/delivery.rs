@@ -192,6 +192,15 @@ pub async fn full(
     tx.all(statement).await
 }
 
+/// The oldest of a member's alerts, and of the mail that waits for its answer.
+pub async fn needing(tx: &Tx, team: TeamId, member: MembershipId) -> Result<Vec<DeliveryContent>> {
+    const TEXT: &str = concat!(
+        select_content!(),
+        "d.member_id = $2 AND ((d.outstanding AND d.class = 'alert' AND d.lasts) OR d.awaited) ORDER BY d.seq LIMIT 200"
+    );
+    tx.all(sql!(TEXT, team, member)).await
+}
+
 pub fn queue(team: TeamId, content: DeliveryContent) -> Statement {
     let delivery = content.delivery;
     let class = match delivery.class {

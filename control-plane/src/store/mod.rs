@@ -31,6 +31,7 @@ pub mod ranking;
 pub mod receipt;
 pub mod request;
 pub mod restore;
+pub mod result;
 mod row;
 pub mod run;
 mod search;

@@ -13,8 +13,8 @@ use tokio_postgres::types::{
 use uuid::Uuid;
 
 use crate::domain::{
-    alert, control, cross_team, delivery, event, insight, loop_counters, message, node, queue, request, run,
-    session, succession, team, turn, work,
+    alert, control, cross_team, delivery, event, insight, integration, loop_counters, message, node, queue,
+    request, run, session, succession, team, turn, work,
 };
 
 type SqlResult<T> = Result<T, Box<dyn StdError + Send + Sync>>;
@@ -149,5 +149,5 @@ stored_as! {
 stored_as! {
     Json<Self>, Json, |json| Ok(json.0);
     cross_team::CrossTeamMessage, cross_team::Origin, insight::InsightContent, request::Request, succession::Succession,
-    queue::Found, queue::Queue, work::assessment::Assessment
+    queue::Found, queue::Queue, work::assessment::Assessment, integration::Taken
 }

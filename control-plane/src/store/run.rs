@@ -73,6 +73,12 @@ pub async fn event_range(tx: &Tx, id: RunId) -> Result<(Seq, Seq)> {
     Ok((after.unwrap_or_default(), through.unwrap_or(Seq(i64::MAX))))
 }
 
+/// Its Host's closing words, if it ended after that event.
+pub async fn summary_after(tx: &Tx, id: RunId, after: Seq) -> Result<Option<String>> {
+    tx.optional(sql!("SELECT left(summary, 4000) FROM team_run WHERE id = $1 AND ended_seq > $2", id, after))
+        .await
+}
+
 /// Handles have no gaps, and the latest run has all the unfinished Work. So what is open is what is left over.
 pub async fn counts(tx: &Tx, team: &Team, id: RunId) -> Result<Counts> {
     let statement = sql!(

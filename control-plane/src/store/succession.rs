@@ -35,7 +35,8 @@ pub async fn landed(tx: &Tx, team: TeamId) -> Result<Vec<Landed>> {
     let statement = sql!(
         "SELECT * FROM (
              SELECT id, handle, seq, title, assessment->>'landed' AS commit FROM work
-             WHERE team_id = $1 AND status = 'done' AND assessment->>'landed' IS NOT NULL ORDER BY seq DESC LIMIT 1000) last
+             WHERE team_id = $1 AND status = 'done' AND assessment->>'landed' IS NOT NULL
+               AND reverts IS NULL AND reverted_by IS NULL ORDER BY seq DESC LIMIT 1000) last
          ORDER BY seq",
         team
     );

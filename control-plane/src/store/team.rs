@@ -83,11 +83,13 @@ async fn members(tx: &Tx, team: TeamId) -> Result<Vec<Member>> {
 pub async fn list(tx: &Tx, member: Option<PersonId>, archived: bool, after: &str) -> Result<Page<Team>> {
     const TEXT: &str = concat!(
         select_team!(),
-        "WHERE t.name_key > $3 AND ($2 OR NOT t.archived) AND t.home_id IS NULL
+        "WHERE t.name_key > coalesce((SELECT name_key FROM team WHERE id = $5), $3)
+           AND ($2 OR NOT t.archived) AND t.home_id IS NULL
            AND ($1::uuid IS NULL OR t.id IN (SELECT team_id FROM membership WHERE person_id = $1 AND removed_at IS NULL))
          ORDER BY t.name_key LIMIT $4"
     );
-    let statement = sql!(TEXT, member, archived, after.to_lowercase(), DIRECTORY_PAGE + 1);
+    let statement =
+        sql!(TEXT, member, archived, after.to_lowercase(), DIRECTORY_PAGE + 1, after.parse::<TeamId>().ok());
     let mut page: Page<Team> = tx.page(statement, DIRECTORY_PAGE).await?;
     let rosters = futures::future::try_join_all(page.items.iter().map(|team| roster(tx, team.id))).await?;
     page.items.iter_mut().zip(rosters).for_each(|(team, roster)| (team.members, team.helpers) = roster);
@@ -104,6 +106,13 @@ pub async fn find(tx: &Tx, text: &str) -> Result<Option<Team>> {
     let found = tx.optional(sql!("SELECT id FROM team WHERE id = $1 OR name_key = $2", id, key)).await?;
     let Some(id) = found else { return Ok(None) };
     get(tx, id).await.map(Some)
+}
+
+/// Lets another Team have the name, if that of an archived one. It can then be called only by its id.
+pub async fn release_name(tx: &Tx, name: &Name) -> Result<()> {
+    let statement =
+        sql!("UPDATE team SET name_key = name_key || ' ' || id WHERE name_key = $1 AND archived", name.key());
+    tx.all::<()>(statement).await.map(drop)
 }
 
 pub async fn names_starting(tx: &Tx, stem: &Name) -> Result<Vec<String>> {

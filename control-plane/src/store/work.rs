@@ -1,10 +1,11 @@
 //! Work and its dependencies.
 
 use harness_proto::{
-    Error, Gate, Result,
+    Error, Gate, Name, Result,
     ids::{Handle, MembershipId, NodeId, RunId, Seq, TeamId, WorkId},
     limits::PAGE_BYTES,
 };
+use tokio_postgres::types::Json;
 use uuid::Uuid;
 
 use super::{FromRow, Page, Row, Statement, Tx, insert, read_if, rows, sql};
@@ -18,6 +19,7 @@ use crate::domain::{
         assessment::{Assessment, Wait},
         draft::Existing,
         job,
+        reverting::COMMIT_SOURCE,
     },
 };
 
@@ -29,7 +31,7 @@ macro_rules! select_work {
                     w.artifact_refs, w.check_refs, w.title, w.priority, w.claim_mode, w.eligible_roles, w.paths,
                     w.parent_handle, w.creator_id, w.creator, needs.*, w.assessment, w.gates, w.confined,
                     w.pre_accepted_by, w.request_id, w.source_id, w.trace, w.plan_first, w.needs_acceptance,
-                    w.source, w.source_digest, w.helper_node_id,
+                    w.source, w.source_digest, w.helper_node_id, w.reverts, w.reverted_by,
                     w.turns, w.unpriced_turns, w.tokens, w.microdollars,
                     (SELECT name FROM membership WHERE team_id = w.team_id AND id = w.owner_id) AS owner,
                     CASE WHEN ", $brief, " THEN '' ELSE w.context END AS context,
@@ -53,7 +55,8 @@ rows! {
         id, handle, run: run_id, version, state: _, binding: session_id, trace, reason, submission: _, terms: _, usage: _,
         assessment: (|row| row.get("assessment").map(Option::unwrap_or_default)), parent: parent_handle, creator: _,
         dependencies: (dependencies), request: request_id, original: source_id, source: (source),
-        helper_node: helper_node_id,
+        helper_node: helper_node_id, reverted_by,
+        reverts: (|row| Ok(row.get::<Option<Json<_>>>("reverts")?.map(|json| json.0).unwrap_or_default())),
     }
     Submission { summary: result_summary, candidate: candidate_revision, artifact_refs, check_refs, earlier_summaries }
     Terms {
@@ -67,8 +70,8 @@ rows! {
 
 impl FromRow for State {
     fn from_row(row: &Row, _: usize) -> Result<Self> {
-        let owner =
-            row.get::<Option<_>>("owner_id")?.zip(row.get("owner")?).map(|(id, name)| Holder { id, name });
+        let (id, name): (Option<MembershipId>, Option<Name>) = (row.get("owner_id")?, row.get("owner")?);
+        let owner = id.map(|id| name.map_or_else(Holder::harness, |name| Holder { id, name }));
         Self::from_parts(row.get("status")?, owner)
             .ok_or_else(|| Error::internal("started Work has no owner"))
     }
@@ -148,6 +151,15 @@ pub async fn any_unfinished(tx: &Tx, team: TeamId, besides: WorkId) -> Result<bo
     tx.one(statement).await
 }
 
+/// How much [`unfinished`] would have with no limit.
+pub async fn count_unfinished(tx: &Tx, team: TeamId) -> Result<i64> {
+    let statement = sql!(
+        "SELECT count(*) FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND claim_mode <> 'proposal'",
+        team
+    );
+    tx.one(statement).await
+}
+
 /// Unfinished Work but for proposals, without its long texts. What waits for no other Work comes first.
 pub async fn unfinished(tx: &Tx, team: TeamId, limit: i64) -> Result<Page<Work>> {
     const TEXT: &str = concat!(
@@ -191,6 +203,15 @@ pub async fn proposals(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
         "w.claim_mode = 'proposal' AND w.status = 'open' ORDER BY w.handle LIMIT 20"
     );
     tx.all(sql!(TEXT, team)).await
+}
+
+/// The reverts, and the commits of the user's, that have yet to land. They are without their long texts.
+pub async fn unfinished_corrections(tx: &Tx, team: TeamId) -> Result<Vec<Work>> {
+    const TEXT: &str = concat!(
+        select_work!("true"),
+        "w.status NOT IN ('done', 'cancelled') AND (w.reverts IS NOT NULL OR w.source ^@ $2) ORDER BY w.handle"
+    );
+    tx.all(sql!(TEXT, team, COMMIT_SOURCE)).await
 }
 
 /// Whether somebody has asked something about it, and is waiting for the answer.
@@ -369,6 +390,7 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
         pre_accepted_by: terms.pre_accepted_by, request_id: work.request, source_id: work.original,
         source: source.map(|it| it.name.clone()), source_key: source.map(Source::key), source_digest: source.map(|it| it.digest.clone()),
         reason: work.reason.clone(), trace: harness_proto::trace::current(), ready: work.is_ready(),
+        reverts: (!work.reverts.is_empty()).then(|| Json(work.reverts.clone())),
     } }
 }
 

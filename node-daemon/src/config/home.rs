@@ -42,7 +42,7 @@ impl NodeHome {
         self.0.join("journal.redb")
     }
 
-    pub(crate) fn workspaces(&self) -> PathBuf {
+    pub fn workspaces(&self) -> PathBuf {
         self.builds().join("workspaces")
     }
 
@@ -136,7 +136,7 @@ impl NodeHome {
         std::os::unix::fs::symlink(worktree, &link).map(|()| base).map_err(file::at(&link))
     }
 
-    pub(crate) fn logs(&self) -> PathBuf {
+    pub fn logs(&self) -> PathBuf {
         self.0.join("logs")
     }
 

@@ -30,7 +30,7 @@ pub struct Config {
     pub start_seconds: u32,
     /// More finish sooner, and compete with the agents for the machine. It is read when the daemon starts.
     pub checks_at_once: NonZeroUsize,
-    /// Between looks at a pull request. Shorter notices a merge sooner, and uses more of GitHub's rate limit.
+    /// Between looks at a pull request, or at a remote that is followed. Shorter notices a merge sooner, and uses more of GitHub's rate limit.
     pub github_poll_seconds: NonZeroU32,
     pub providers: BTreeMap<Name, Provider>,
     pub projects: BTreeMap<Name, Project>,
@@ -153,6 +153,9 @@ pub struct Project {
     pub base: Option<String>,
     #[serde(default)]
     pub landing: Landing,
+    /// Work starts from the base as its remote has it, which is fetched and brought in while a run is open.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub follow: bool,
     /// The base URL of GitHub's REST API. It gets the operator's token, so no file in the repository can set it.
     pub github_api: Option<String>,
     /// As for a provider, but for the project's members, its set-up and its checks.
@@ -187,6 +190,7 @@ impl Project {
             folder: None,
             base,
             landing,
+            follow: false,
             github_api,
             writable,
             readable,

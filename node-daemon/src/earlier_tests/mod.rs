@@ -15,13 +15,18 @@ use std::collections::HashMap;
 use harness_proto::{Result, v1::GateStatus};
 use parking_lot::Mutex;
 
-use self::{files::TestFiles, rollback::Rollback};
+use self::{
+    files::{Kind, TestFiles},
+    rollback::Rollback,
+};
 use crate::{
     git::Git,
     runner::{Finished, escape_in, listing::Listing},
 };
 
 const MOST_NAMED: usize = 50;
+/// No test is expected to fail without a change to such a file.
+const PROSE: [&str; 3] = [".md", ".rst", ".adoc"];
 const MOST_REMEMBERED: usize = 32;
 
 /// What came of a check.
@@ -115,7 +120,7 @@ impl Change<'_> {
 
         if let Some(earlier) = earlier {
             own.detail += match earlier.passed() {
-                true => ", and also with the tests as they were before this change",
+                true => "; its code also passes the tests as they were before it",
                 false if earlier.listing.found_none() => ", and selects none of the earlier tests",
                 false => ", and does not pass with the earlier tests",
             };
@@ -130,6 +135,28 @@ impl Change<'_> {
         let files = TestFiles::find(self, "").await?.with_workflows();
         let rollback = Rollback::of(self, &files).await?;
         Ok(bounded(rollback.files.iter().filter(|file| !file.only_adds).map(ToString::to_string).collect()))
+    }
+
+    /// What it does to tests other than add to them; and whether it has new tests for new code.
+    pub async fn tests(&self) -> Result<(Vec<String>, bool)> {
+        let files = TestFiles::find(self, "").await?;
+        let Rollback { files: restored, sources } = Rollback::of(self, &files).await?;
+        let edited =
+            restored.iter().filter(|file| !file.only_adds && !file.has_moved).map(ToString::to_string);
+        let has_new =
+            restored.iter().any(|file| !file.is_deleted && files.kind(&file.path) != Kind::Configuration);
+        let has_code =
+            sources.iter().any(|it| it.before != it.after && !PROSE.iter().any(|end| it.path.ends_with(end)));
+        Ok((bounded(edited.collect()), has_new && has_code))
+    }
+
+    /// A commit that has its tests, on the code from before it.
+    pub async fn without_its_code(&self, command: &str) -> Result<String> {
+        let undoing = Change { from: self.to, to: self.from, ..*self };
+        Rollback::of(&undoing, &TestFiles::find(&undoing, command).await?)
+            .await?
+            .commit(&undoing, Vec::new())
+            .await
     }
 
     /// Whether it touches a script that `command` runs.

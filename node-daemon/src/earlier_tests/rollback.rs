@@ -22,7 +22,7 @@ pub struct Rollback {
 }
 
 pub struct Restored {
-    path: String,
+    pub path: String,
     /// `None` for one that is taken out.
     to: Option<Blob>,
     pub is_deleted: bool,

@@ -93,7 +93,16 @@ impl<'a> Git<'a> {
 
     /// For a command that reads `input`.
     pub async fn feed<const N: usize>(self, arguments: Arguments<'_, N>, input: &[u8]) -> Result<Vec<u8>> {
-        let mut command = self.command(arguments, &[])?;
+        self.feed_with(arguments, &[], input).await
+    }
+
+    pub async fn feed_with<const N: usize>(
+        self,
+        arguments: Arguments<'_, N>,
+        more: &[String],
+        input: &[u8],
+    ) -> Result<Vec<u8>> {
+        let mut command = self.command(arguments, more)?;
         let output = within_deadline(async {
             let mut child =
                 command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;

@@ -17,9 +17,34 @@ impl Git<'_> {
     /// The same, for one that is to stay in the user's history. If they sign their commits it is signed, in their name.
     pub async fn commit_for_user(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
         match self.signs_commits().await? {
-            true => self.run_with([&Words("commit-tree -S -m"), &message, &tree], &flags(parents)).await,
+            true => self.commit_as_user(tree, parents, message).await,
             false => self.commit_tree(tree, parents, message).await,
         }
+    }
+
+    /// One that is the user's own, as `git commit` would make it; or Harness's, if git does not know who they are.
+    pub async fn commit_as_user(self, tree: &str, parents: &[&str], message: &str) -> Result<String> {
+        match self.signs_commits().await? {
+            true => self.run_with([&Words("commit-tree -S -m"), &message, &tree], &flags(parents)).await,
+            false if self.ask([&Words("var GIT_COMMITTER_IDENT")]).await?.is_none() => {
+                self.commit_tree(tree, parents, message).await
+            }
+            false => self.run_with([&Words("commit-tree -m"), &message, &tree], &flags(parents)).await,
+        }
+    }
+
+    /// Makes to the files of `onto` the change that leads from `from` to `to`. It returns what [`Self::merge`] does.
+    pub async fn apply(self, from: &str, to: &str, onto: &str) -> Result<(String, Option<Vec<String>>)> {
+        let (before, after, start) = tokio::try_join!(self.tree(from), self.tree(to), self.tree(onto))?;
+        if before == start {
+            return Ok((after, None));
+        }
+        let (parents, message) = ([from], "Stand in for one side of a change");
+        let (ours, theirs) = tokio::try_join!(
+            self.commit_tree(&start, &parents, message),
+            self.commit_tree(&after, &parents, message)
+        )?;
+        self.merge(&ours, &theirs).await
     }
 
     pub async fn signs_commits(self) -> Result<bool> {

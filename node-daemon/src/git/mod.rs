@@ -2,6 +2,7 @@
 
 mod bundle;
 mod command;
+mod landings;
 mod merging;
 mod objects;
 pub mod refs;
@@ -10,6 +11,7 @@ mod source;
 
 pub use self::{
     command::{Git, REPOSITORY_VARIABLES, Words, pathspecs},
+    landings::Landing,
     objects::{Blob, Difference},
     settings::GitSettings,
     source::{Source, Upstream, inspect_project},

@@ -35,6 +35,12 @@ pub fn saved_refs(branch: &str) -> String {
     format!("refs/harness/saved/{}", branch.strip_prefix("harness/").unwrap_or("no-work"))
 }
 
+/// For `git rev-list`: the earlier heads of the integration branch beside `branch`.
+pub fn earlier_heads(branch: &str) -> String {
+    let team = branch.rsplit_once('/').map_or(branch, |(team, _)| team);
+    format!("--glob={}/*", saved_refs(&format!("{team}/integration")))
+}
+
 /// The ref that keeps a submitted commit reachable.
 pub fn submitted_ref(commit: &str) -> String {
     format!("refs/harness/submitted/{commit}")

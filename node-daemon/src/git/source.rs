@@ -53,10 +53,10 @@ impl Source {
 
     async fn at(project: &Project, base: &str, fetch: bool) -> Result<Self> {
         let (git, mut base) = (Git::at(&project.path), base.to_owned());
-        if project.landing == Landing::Pr {
+        if project.landing == Landing::Pr || project.follow {
             let upstream = Upstream::of(git, &base).await?;
             base = upstream.to_string();
-            if fetch || git.commit(&base).await?.is_none() {
+            if (fetch && project.landing == Landing::Pr) || git.commit(&base).await?.is_none() {
                 upstream.fetch(git).await?;
             }
         }
@@ -96,6 +96,20 @@ impl Source {
 
     pub async fn upstream(&self) -> Result<Upstream> {
         Upstream::of(self.git(), &self.base).await
+    }
+
+    /// Fetches the base of a project that follows its remote.
+    pub async fn follow(&self) -> Result<()> {
+        self.upstream().await?.fetch(self.git()).await
+    }
+
+    /// The remote branch that the base is pulled from, and how many commits it is known to have that the base lacks.
+    pub async fn remote_ahead(&self) -> Result<Option<(String, i64)>> {
+        let (git, wanted) = (self.git(), format!("{}@{{upstream}}", self.base));
+        let found =
+            git.ask([&Words("rev-parse --verify --quiet --abbrev-ref --end-of-options"), &wanted]).await?;
+        let Some(remote) = found else { return Ok(None) };
+        git.lacks(&self.commit, &remote).await.map(|ahead| Some((remote, ahead)))
     }
 }
 

@@ -9,7 +9,7 @@ use harness_proto::{
 use super::{Job, Outcome, Repository, job::closing, merged, rewriting::Dropped};
 use crate::{
     checking::landings,
-    git::{Git, Source, Words},
+    git::{Git, Landing, Source, Words},
     machine,
 };
 
@@ -123,9 +123,8 @@ impl Build<'_> {
                 return Ok(Step::GivesWayTo((*first).clone()));
             }
         }
-        let (handle, title, id, closes) =
-            (&candidate.handle, &candidate.title, &candidate.work_id, closing(candidate));
-        let message = format!("Land {handle}: {title}\n\n{closes}Harness-Work: {id}");
+        let v1::Candidate { handle, title, work_id, reverts, .. } = candidate;
+        let message = Landing::message(handle, title, &closing(candidate), work_id, reverts);
         let commit = git.commit_for_user(&tree, &[&onto.commit, revision], &message).await?;
         Ok(Step::Merged(v1::Point { commit, tree }))
     }

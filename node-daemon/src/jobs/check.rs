@@ -1,6 +1,9 @@
 //! Runs a check on a commit, in a worktree that holds only that commit, the copied files and the caches.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use harness_proto::{
     Error, Gate, Name, Result, file,
@@ -28,7 +31,7 @@ const PREFIX: &str = ".checks-";
 struct Slot<'a> {
     jobs: &'a Jobs,
     worktree: Worktree,
-    _permit: SemaphorePermit<'a>,
+    _permit: Option<SemaphorePermit<'a>>,
 }
 
 impl Drop for Slot<'_> {
@@ -75,7 +78,7 @@ impl Site<'_> {
         loop {
             let folder = self.folder.join(format!("{PREFIX}{}-{number}", self.ceiling));
             if in_use.insert(folder.clone()) {
-                return Ok(Slot { jobs: self.jobs, worktree: Worktree(folder), _permit: permit });
+                return Ok(Slot { jobs: self.jobs, worktree: Worktree(folder), _permit: Some(permit) });
             }
             number += 1;
         }
@@ -181,10 +184,31 @@ impl Repository {
     }
 
     pub(super) async fn remove_check_worktrees(&self) -> Result<()> {
-        let (project, entries) = (self.project()?, file::entries(&self.folder()));
-        for entry in entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX)) {
-            discard(&self.jobs.runner, &project, &Worktree(entry.path())).await?;
+        self.jobs.clear_check_worktrees(&self.project()?, &self.folder(), false).await.map(drop)
+    }
+}
+
+impl Jobs {
+    /// Removes those in a Team's folder in which no check is running.
+    pub async fn clear_check_worktrees(
+        &self,
+        project: &Project,
+        folder: &Path,
+        dry_run: bool,
+    ) -> Result<v1::ClearWorksResponse> {
+        let mut cleared = v1::ClearWorksResponse::default();
+        for entry in
+            file::entries(folder).filter(|entry| entry.file_name().to_string_lossy().starts_with(PREFIX))
+        {
+            if self.in_use.lock().insert(entry.path()) {
+                let slot = Slot { jobs: self, worktree: Worktree(entry.path()), _permit: None };
+                (cleared.worktrees, cleared.bytes) =
+                    (cleared.worktrees + 1, cleared.bytes + machine::size(entry.path()).await?);
+                if !dry_run {
+                    discard(&self.runner, project, &slot.worktree).await?;
+                }
+            }
         }
-        Ok(())
+        Ok(cleared)
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use harness_proto::{
-    Error, Gate, Result,
+    Code, Error, Gate, Result,
     text::{clip, some_of},
     v1::{self, GateStatus},
 };
@@ -63,6 +63,27 @@ impl Job {
         move_branch(source.git(), branch, &commit).await.map(|_| Some(commit))
     }
 
+    /// A commit on `head` that takes these landings out again, or the files in which that conflicts.
+    async fn undo(
+        &self,
+        git: Git<'_>,
+        head: &str,
+        landings: &[String],
+    ) -> Result<Result<String, Vec<String>>> {
+        let mut tree = git.tree(head).await?;
+        for landing in landings {
+            let onto = git.commit(&format!("{landing}^")).await?.ok_or_else(|| {
+                let cause = format!("the Team's Node no longer has the landing {landing:.12}");
+                Code::NotFound.because(cause, "Cancel this, and use `git revert` on your own branch.")
+            })?;
+            tree = match git.apply(landing, &onto, &tree).await? {
+                (_, Some(files)) => return Ok(Err(files)),
+                (tree, None) => tree,
+            };
+        }
+        git.commit_for_user(&tree, &[head], &self.candidate.title).await.map(Ok)
+    }
+
     pub(super) async fn inspect(
         &self,
         source: &Source,
@@ -71,7 +92,19 @@ impl Job {
     ) -> Result<Outcome> {
         let (git, revision) = (source.git(), &self.candidate.revision);
         let refuse = |detail: String| Ok(obstructed("", detail));
-        let latest = self.gather(source, task, purpose).await?;
+        let head = self.repository.head().unwrap_or_else(|| source.commit.clone());
+        let latest = match task.undo.is_empty() {
+            true => self.gather(source, task, purpose).await?,
+            false => match self.undo(git, &head, &task.undo).await? {
+                Ok(commit) => Some(commit),
+                Err(files) => {
+                    let (branch, files) = (self.repository.branch(), some_of(files, 20));
+                    return refuse(format!(
+                        "The revert conflicts with what {branch} has had since, in {files}."
+                    ));
+                }
+            },
+        };
         let Some(mut commit) = git.commit(latest.as_ref().unwrap_or(revision)).await? else {
             // Its author named no commit, and the Work turns out to have no branch either.
             if revision.strip_prefix("refs/heads/") == Some(&self.candidate.branch) {
@@ -82,7 +115,12 @@ impl Job {
                 clip(revision, 200)
             ));
         };
-        let head = self.repository.head().unwrap_or_else(|| source.commit.clone());
+        if task.is_harness_own {
+            git.run_retrying([&"update-ref", &format!("refs/heads/{}", self.candidate.branch), &commit])
+                .await?;
+        }
+        // Gathering may have taken long.
+        let head = self.repository.head().unwrap_or(head);
         let dropped = Dropped::of(&self.repository.jobs.home, source).await?;
         if let brought @ [newest, ..] = &dropped.brought_by(&commit, &head).await?[..] {
             let message = format!(
@@ -127,7 +165,8 @@ impl Job {
         if purpose == Purpose::Submission {
             git.make_durable(&objects).await?;
             keep_submitted(git, &commit).await?;
-            changes = Some(changes::describe(git, &fork, &commit, task.reviewed.as_deref()).await?);
+            let change = Change { git, from: &fork, to: &commit, patterns: source.settings.tests() };
+            changes = Some(changes::describe(&change, task.reviewed.as_deref()).await?);
         }
         let conflicts = if fork == head { Vec::new() } else { self.conflicts(source, &commit).await? };
         if purpose == Purpose::Preview && !conflicts.is_empty() {

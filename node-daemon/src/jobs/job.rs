@@ -52,12 +52,12 @@ pub fn closing(candidate: &v1::Candidate) -> String {
 }
 
 pub fn merged(commit: &str, detail: String) -> Outcome {
-    Outcome::Merged(v1::Merge { commit: commit.to_owned(), detail, warning: None })
+    Outcome::Merged(v1::Merge { commit: commit.to_owned(), detail, ..Default::default() })
 }
 
 /// `commit` is what it conflicts with, or empty.
 pub fn obstructed(commit: &str, detail: String) -> Outcome {
-    Outcome::Obstructed(v1::Merge { commit: commit.to_owned(), detail, warning: None })
+    Outcome::Obstructed(v1::Merge { commit: commit.to_owned(), detail, ..Default::default() })
 }
 
 impl Job {
@@ -68,7 +68,7 @@ impl Job {
     pub fn span(&self) -> Span {
         let task = match self.wanted.task {
             Some(Task::Inspect(_)) => "inspect",
-            Some(Task::Evaluate(_) | Task::Check(_)) => "evaluate",
+            Some(Task::Evaluate(_) | Task::Check(_) | Task::TryTests(_)) => "evaluate",
             Some(Task::Build(_)) => "build",
             Some(Task::Follow(_)) => "follow",
             Some(Task::Land(_)) => "land",
@@ -125,7 +125,8 @@ impl Job {
             Some(Task::Build(task)) => self.build(&source, task).await,
             Some(Task::Follow(task)) => github::watch(self, &source, Gate::PullRequest, Some(task)).await,
             Some(Task::Land(task)) => self.land(&source, task).await,
-            Some(Task::Sync(task)) => self.sync(&source, task).await,
+            Some(Task::Sync(task)) => self.sync(source, task).await,
+            Some(Task::TryTests(task)) => self.try_tests(&source, task).await,
             Some(Task::Inherit(_)) | None => {
                 Err(Code::CapabilityUnsupported
                     .because("this Node's Harness is too old for that", "Upgrade it."))
@@ -161,6 +162,7 @@ impl Job {
         let gate = match &self.wanted.task {
             Some(Task::Evaluate(gate) | Task::Check(v1::CheckTask { gate, .. })) => gate.parse().ok(),
             Some(Task::Follow(_)) => Some(Gate::PullRequest),
+            Some(Task::TryTests(_)) => return Outcome::TriedTests(v1::TriedTests { fail: None }),
             _ => None,
         };
         match gate {

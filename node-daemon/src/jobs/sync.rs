@@ -3,29 +3,58 @@
 
 use harness_proto::{
     Gate, Result,
-    text::{clip, ending, some_of},
+    text::{clip, counted, ending, one_line, some_of},
     v1::{self, GateStatus},
 };
 
-use super::{Job, Outcome, merged, obstructed, rewriting::Dropped};
-use crate::git::{Source, Words, refs::set_aside};
+use super::{
+    Job, Outcome, merged,
+    merged_take::{self, MergedTake},
+    obstructed,
+    rewriting::Dropped,
+};
+use crate::git::{
+    Source, Words,
+    refs::{keep_submitted, set_aside},
+};
 
 const LOG_ENDING_BYTES: usize = 4000;
 
-enum Merged {
-    Passed(String),
-    Conflicted(Vec<String>),
-    Failed(v1::Verdict),
-}
-
 impl Job {
-    pub(super) async fn sync(&self, source: &Source, task: &v1::SyncTask) -> Result<Outcome> {
+    pub(super) async fn sync(&self, mut source: Source, task: &v1::SyncTask) -> Result<Outcome> {
+        let mut note = String::new();
+        if source.project.follow {
+            match self.unless_stopped(source.follow()).await? {
+                Ok(()) => source = Source::read(&source.project).await?,
+                Err(error) => {
+                    note = format!(" That is as it was last fetched: {}.", one_line(&error.message))
+                }
+            }
+        }
+        let (base, (remote, remote_ahead)) = (&source.base, source.remote_ahead().await?.unwrap_or_default());
+        if remote_ahead > 0 {
+            note += &format!(
+                " {remote} is {} ahead of {base}: pull on the Team's Node, or use `harness project add --follow`.",
+                counted(remote_ahead, "commit")
+            );
+        }
+        Ok(match self.bring_in(&source, task).await? {
+            Outcome::Merged(merge) => Outcome::Merged(v1::Merge {
+                detail: merge.detail + &note,
+                base_commit: source.commit,
+                remote_ahead,
+                ..merge
+            }),
+            outcome => outcome,
+        })
+    }
+
+    async fn bring_in(&self, source: &Source, task: &v1::SyncTask) -> Result<Outcome> {
         let Source { base, commit, .. } = source;
         let dropped = Dropped::of(&self.repository.jobs.home, source).await?;
         let Some(onto) = &task.onto else { return Ok(merged(commit, format!("It starts at {base}."))) };
         let branch = self.repository.branch();
-        let (git, checks): (_, Vec<Gate>) =
-            (source.git(), source.settings.gates()?.into_iter().filter(Gate::is_check).collect());
+        let (git, checks) = (source.git(), checks(source, task)?);
         let (head, tip) = (git.commit(onto).await?, git.commit(&format!("refs/heads/{branch}")).await?);
         // A purge that has rewritten every branch has also pruned the head that the board knows.
         let Some(onto) = &head.clone().or(tip.clone()).filter(|_| tip.is_some() || !task.may_restart) else {
@@ -46,25 +75,53 @@ impl Job {
         if !brought.is_empty() {
             return self.rebuild(source, &dropped, onto, &brought, &checks).await;
         }
+        let board = self.repository.desired.borrow().integration.clone().unwrap_or_default();
+        if let Some(found) = merged_take::find(source, &board, onto).await? {
+            return self.move_past(source, &dropped, onto, found, &checks).await;
+        }
         if git.contains(onto, commit).await? {
             return Ok(merged(onto, format!("It already has all of {base}.")));
         }
         if git.contains(commit, onto).await? {
             return Ok(merged(commit, format!("It was fast-forwarded to {base}.")));
         }
-        Ok(match self.merge(source, onto, commit, &format!("Bring in {base}"), &checks).await? {
-            Merged::Passed(commit) => merged(&commit, format!("{base} was merged into it.")),
-            Merged::Conflicted(files) => {
-                obstructed(commit, format!("{base} conflicts with it in {}.", some_of(files, 20)))
-            }
-            Merged::Failed(verdict) => {
-                let log = ending(&verdict.log, LOG_ENDING_BYTES);
-                let cause = format!("Once {base} was merged in, {}:\n{log}", verdict.detail);
-                match verdict.status() {
-                    GateStatus::Failed => obstructed(commit, cause),
-                    _ => Outcome::Trouble(cause),
-                }
-            }
+        self.merge(source, onto, commit, &checks).await
+    }
+
+    /// For a base that has a take in it: from now on the base says what the Work of that take has come to.
+    async fn move_past(
+        &self,
+        source: &Source,
+        dropped: &Dropped<'_>,
+        onto: &str,
+        found: MergedTake,
+        checks: &[Gate],
+    ) -> Result<Outcome> {
+        let (Source { base, commit, .. }, git, stand_in) =
+            (source, source.git(), found.stand_in(source).await?);
+        let mut said = format!("{base} has {} now. ", found.take.branch);
+        if !found.left_out.is_empty() {
+            said += &format!("It has no sign of {}, so that stays out. ", some_of(&found.left_out, 20));
+        }
+        let outcome = if git.merge_tree(onto, &stand_in).await? == Ok(git.tree(commit).await?) {
+            set_aside(git, &self.repository.branch(), onto).await?;
+            dropped.add(onto)?;
+            self.protect(source, commit).await?;
+            merged(commit, "The branch starts afresh there.".to_owned())
+        } else if git.contains(onto, commit).await? {
+            merged(onto, format!("The branch already has all of {base}."))
+        } else {
+            // Work may have to merge it.
+            keep_submitted(git, &stand_in).await?;
+            self.merge(source, onto, &stand_in, checks).await?
+        };
+        Ok(match outcome {
+            Outcome::Merged(merge) => Outcome::Merged(v1::Merge {
+                detail: said + &merge.detail,
+                merged_head: Some(found.take.head),
+                ..merge
+            }),
+            outcome => outcome,
         })
     }
 
@@ -130,7 +187,7 @@ impl Job {
         let lacks_work =
             carried.is_err() || (!gone.is_empty() && git.tree(head).await? != git.tree(old).await?);
         let warning = lacks_work.then(|| detail.clone());
-        Ok(Outcome::Merged(v1::Merge { commit: head.clone(), detail, warning }))
+        Ok(Outcome::Merged(v1::Merge { commit: head.clone(), detail, warning, ..Default::default() }))
     }
 
     /// Keeps a new head safe from `git gc` while it is checked, and for as long as the branch cannot be moved.
@@ -155,29 +212,45 @@ impl Job {
             .await
     }
 
-    async fn merge(
-        &self,
-        source: &Source,
-        onto: &str,
-        theirs: &str,
-        message: &str,
-        checks: &[Gate],
-    ) -> Result<Merged> {
-        let git = source.git();
+    /// `theirs` has the files of the base.
+    async fn merge(&self, source: &Source, onto: &str, theirs: &str, checks: &[Gate]) -> Result<Outcome> {
+        let (git, base) = (source.git(), &source.base);
         let tree = match git.merge_tree(onto, theirs).await? {
             Ok(tree) => tree,
-            Err(files) => return Ok(Merged::Conflicted(files)),
+            Err(files) => {
+                return Ok(obstructed(
+                    theirs,
+                    format!("{base} conflicts with it in {}.", some_of(files, 20)),
+                ));
+            }
         };
-        let commit = git.commit_for_user(&tree, &[onto, theirs], message).await?;
+        let commit = git.commit_for_user(&tree, &[onto, theirs], &format!("Bring in {base}")).await?;
         self.protect(source, &commit).await?;
-        let is_new = tree != git.tree(theirs).await?;
-        let checks = if is_new { checks } else { &[] };
+        let checks = if tree == git.tree(theirs).await? { &[] } else { checks };
         for gate in checks {
             let verdict = self.check_base(source, gate, onto, &commit).await?;
-            if verdict.status() != GateStatus::Passed {
-                return Ok(Merged::Failed(verdict));
+            let cause = || {
+                format!(
+                    "Once {base} was merged in, {}:\n{}",
+                    verdict.detail,
+                    ending(&verdict.log, LOG_ENDING_BYTES)
+                )
+            };
+            match verdict.status() {
+                GateStatus::Passed => {}
+                GateStatus::Failed => return Ok(obstructed(theirs, cause())),
+                _ => return Ok(Outcome::Trouble(cause())),
             }
         }
-        Ok(Merged::Passed(commit))
+        Ok(merged(&commit, format!("{base} was merged into it.")))
     }
+}
+
+fn checks(source: &Source, task: &v1::SyncTask) -> Result<Vec<Gate>> {
+    let mut checks: Vec<Gate> = source.settings.gates()?.into_iter().filter(Gate::is_check).collect();
+    let more = task.gates.iter().filter_map(|gate| gate.parse::<Gate>().ok());
+    let more: Vec<Gate> =
+        more.filter(|gate| !checks.contains(gate) && source.settings.check(gate).is_ok()).collect();
+    checks.extend(more);
+    Ok(checks)
 }

@@ -1,5 +1,6 @@
 //! Answers what a caller elsewhere is waiting for from this Node.
 
+mod clearing;
 pub mod readiness;
 mod sharing;
 
@@ -35,6 +36,9 @@ pub async fn run(workspaces: Arc<Workspaces>, jobs: Arc<Jobs>, connection: Conne
         Some(Task::Survey(project)) => survey(home, &project).await.map(Answer::Survey),
         Some(Task::Start(_)) => sharing::start(&workspaces, &query.team_id).await.map(Answer::Start),
         Some(Task::Check(job)) => jobs.preview(&query.team_id, job).await.map(Answer::Checked),
+        Some(Task::Clear(errand)) => {
+            clearing::clear(&workspaces, &jobs, &query.team_id, errand).await.map(Answer::Cleared)
+        }
         None => {
             Err(Code::CapabilityUnsupported.because("this Node's Harness is too old for that", "Upgrade it."))
         }

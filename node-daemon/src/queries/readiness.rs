@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use harness_proto::{Gate, Result, v1};
+use harness_proto::{Gate, Result, text::counted, v1};
 use tokio::time::timeout;
 
 use crate::{
@@ -27,7 +27,12 @@ pub async fn survey(source: &Source) -> Result<v1::ProjectSurvey> {
     let slow = [signing, github].into_iter().flatten().collect::<Result<Vec<Option<String>>>>()?;
     Ok(v1::ProjectSurvey {
         unchecked: unchecked?,
-        warnings: unmatched?.into_iter().chain(programs?).chain(slow.into_iter().flatten()).collect(),
+        warnings: unmatched?
+            .into_iter()
+            .chain(programs?)
+            .chain(unpushed(source).await?)
+            .chain(slow.into_iter().flatten())
+            .collect(),
         checks: source.settings.default_checks()?.into_iter().map(|check| check.run).collect(),
         check_names: source.settings.checks.keys().map(ToString::to_string).collect(),
         instructions: source.settings.instructions.clone().unwrap_or_default(),
@@ -82,6 +87,18 @@ fn missing_program(script: &str) -> Option<String> {
     });
     (is_plain && !SHELL_WORDS.split(' ').any(|word| word == first) && which::which(&first).is_err())
         .then_some(first)
+}
+
+async fn unpushed(source: &Source) -> Result<Option<String>> {
+    if !source.project.follow {
+        return Ok(None);
+    }
+    let (git, own) = (source.git(), source.upstream().await?.branch);
+    let Some(tip) = git.commit(&format!("refs/heads/{own}")).await? else { return Ok(None) };
+    let count = git.lacks(&source.commit, &tip).await?;
+    Ok((count > 0).then(|| {
+        format!("Work starts from {}, which lacks {} of {own}.", source.base, counted(count, "commit"))
+    }))
 }
 
 async fn unusable_key(source: &Source) -> Result<Option<String>> {

@@ -61,6 +61,12 @@ impl Workspaces {
         Occupancy { evicted: occupant.evicted, _gone: occupant.gone.drop_guard() }
     }
 
+    /// Does something brief to a worktree, unless somebody is in it. Nobody can enter meanwhile.
+    pub(super) fn if_vacant<T>(&self, worktree: &Worktree, act: impl FnOnce() -> T) -> Option<T> {
+        let turns = self.turns.lock();
+        turns.get(worktree).is_none_or(|occupant| occupant.gone.is_cancelled()).then(act)
+    }
+
     pub(super) async fn evict(&self, worktree: &Worktree) {
         let occupant = self.turns.lock().remove(worktree);
         if let Some(occupant) = occupant {

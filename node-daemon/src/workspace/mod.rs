@@ -2,6 +2,7 @@
 //!
 //! The user's own checkout and branches are never touched, and uncommitted files are never discarded.
 
+mod clearing;
 mod description;
 mod fetching;
 mod git_folder;
@@ -37,7 +38,7 @@ use crate::{
     config::{Ceiling, Config, Project},
     git::{
         Git, Source, Words,
-        refs::{keep_submitted, move_branch, set_aside},
+        refs::{earlier_heads, keep_submitted, move_branch, set_aside},
     },
     journal::Subject,
     runner::{CacheUser, Site},
@@ -233,7 +234,12 @@ impl Workspace {
         let (head, is_parked) =
             (self.all.branches.head(self.subject.team), note.parked_for.as_deref() == Some(run));
         let stays = match (note.work, &head, &note.published) {
-            (Some(_), Some(head), Some(tip)) => !Git::at(&project.path).contains(head, tip).await?,
+            (Some(_), Some(head), Some(tip)) => {
+                let (first, earlier) = (Words("rev-list --max-count=1"), earlier_heads(&note.branch));
+                let unlanded =
+                    Git::at(&project.path).ask([&first, tip, &"--not", head, &earlier, &"--"]).await?;
+                unlanded.is_none_or(|commit| !commit.is_empty())
+            }
             (Some(_), ..) => true,
             (None, ..) => is_parked && (head.is_none() || head == note.parked_at),
         };

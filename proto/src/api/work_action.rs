@@ -42,8 +42,6 @@ pub enum WorkAction {
     /// Return submitted Work to its owner, with what must change.
     #[strum(props(flags = "reason"))]
     RequestChanges,
-    /// Give up unfinished Work. A turn that is working on it is interrupted.
-    #[strum(props(flags = "reason"))]
     Cancel,
     Waive,
     Rerun,
@@ -169,7 +167,7 @@ impl WorkUpdate {
             }
             Assign => send!(AssignWorkRequest { owner }),
             Rebind => send!(RebindWorkRequest { owner }),
-            Accept => send!(AcceptWorkRequest { feedback: reason }),
+            Accept => send!(AcceptWorkRequest { feedback: reason, only_if_green: false }),
             RequestChanges => send!(RequestChangesRequest { reason }),
             Cancel => send!(CancelWorkRequest { reason }),
             Waive => send!(WaiveGateRequest { gate, reason }),

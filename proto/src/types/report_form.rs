@@ -78,6 +78,36 @@ pub fn lacks_evidence(report: &str) -> bool {
     section(report, "result").is_some() && !evidence.any(|line| line.contains(char::is_alphanumeric))
 }
 
+/// What is under SUMMARY. With no such heading, it is what comes before any other, less the stated result.
+pub fn summary(report: &str) -> String {
+    let is_other = |line: &str| HEADINGS[1..].iter().any(|name| after_heading(line, name).is_some());
+    let opening = report.lines().take_while(|line| !is_other(line));
+    let opening = opening.map(|line| match (after_heading(line, "result"), result(line)) {
+        (Some(rest), Some(_)) => {
+            let rest = rest.trim_start_matches(|c: char| !c.is_alphabetic());
+            rest.trim_start_matches(char::is_alphabetic)
+                .trim_start_matches(['.', ',', ':', ';', '-', '*', ' '])
+        }
+        (Some(_), None) if line.starts_with('#') => "",
+        _ => line,
+    });
+    text_under(report, "summary").unwrap_or_else(|| Vec::from_iter(opening).join("\n").trim().to_owned())
+}
+
+/// What is under ASSUMPTIONS, unless that says that there are none.
+pub fn assumptions(report: &str) -> Option<String> {
+    let is_none = |text: &str| {
+        let words = text.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
+        ["", "none", "n/a", "no", "nothing", "no assumptions", "none made", "none needed"].contains(&&*words)
+    };
+    text_under(report, "assumptions").filter(|text| !is_none(text))
+}
+
+fn text_under(report: &str, name: &str) -> Option<String> {
+    let text = Vec::from_iter(section(report, name)?).join("\n");
+    Some(text.trim_start_matches([':', '*']).trim().to_owned())
+}
+
 /// The lines under a `## NAME` or `NAME:` heading, in any letter case, starting with the rest of its own.
 fn section<'a>(report: &'a str, name: &str) -> Option<impl Iterator<Item = &'a str> + use<'a>> {
     let mut lines = report.lines();
@@ -116,6 +146,15 @@ mod tests {
         assert!(lacks_evidence("RESULT: done\nSUMMARY: the evidence is good"));
         assert!(lacks_evidence("## Result\r\ndone\r\n## Evidence\r\n-\r\n## Blockers\r\nnone"));
         assert!(!lacks_evidence("result: done\nevidence:\n12 tests pass") && !lacks_evidence("Over to you."));
+    }
+
+    #[test]
+    fn a_summary_and_assumptions_are_found_with_or_without_headings() {
+        let read = |report| (summary(report), assumptions(report));
+        let whole = "RESULT: done\r\n**Summary:** Adds a.\r\nAnd b.\r\nASSUMPTIONS: UTC.\r\nEVIDENCE: x";
+        assert_eq!(read(whole), ("Adds a.\nAnd b.".to_owned(), Some("UTC.".to_owned())));
+        assert_eq!(read("RESULT: done. Adds a.\n## Assumptions\n- None."), ("Adds a.".to_owned(), None));
+        assert_eq!([summary("RESULT: done"), summary("Result: 5 pass")], ["", "Result: 5 pass"]);
     }
 
     #[test]

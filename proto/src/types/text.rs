@@ -1,6 +1,6 @@
 //! Shows other parties' text without letting it act on a terminal or outgrow its place.
 
-use std::{borrow::Cow, error::Error, time::Duration};
+use std::{borrow::Cow, error::Error, fmt::Display, time::Duration};
 
 /// What the last of an error's sources says. The layers above it seldom tell a user anything.
 pub fn root_cause(error: &dyn Error) -> String {
@@ -78,6 +78,12 @@ pub fn some_of<T: ToString>(items: impl IntoIterator<Item = T>, most: usize) -> 
         (false, 0) => shown.join(", "),
         (false, rest) => format!("{} and {rest} more", shown.join(", ")),
     }
+}
+
+/// Such as `1 file` and `2 files`.
+pub fn counted(count: impl Display, noun: &str) -> String {
+    let (count, plural) = (count.to_string(), if noun.ends_with("ch") { "es" } else { "s" });
+    format!("{count} {noun}{}", if count == "1" { "" } else { plural })
 }
 
 /// A length of time, roughly.

@@ -12,9 +12,9 @@ use std::{
 use clap::Args;
 use harness_node_daemon::{LEAST_FREE_BYTES, check_sandbox, config::Config, require_room};
 use harness_proto::{
-    Code, Error, Result,
+    Code, Error, Result, file,
     login::Login,
-    text::{inert, one_line, span},
+    text::{inert, megabytes, one_line, span},
     v1, version,
 };
 use serde::Serialize;
@@ -120,7 +120,15 @@ fn disk(home: &Home) -> Result<String> {
     let places: Vec<PathBuf> =
         projects.chain([home.0.clone(), home.postgres(), home.node().builds()]).collect();
     require_room(places.iter().map(PathBuf::as_path), LEAST_FREE_BYTES)?;
-    Ok("there is room for the home and the projects".to_owned())
+    let (node, database) = (home.node(), home.postgres().canonicalize().unwrap_or_default());
+    let parts = [
+        ("worktrees", node.workspaces()),
+        ("package caches", node.builds().join("caches")),
+        ("agents' logs", node.logs()),
+        ("the database", database),
+    ];
+    let sizes = parts.map(|(part, folder)| format!("{} for {part}", megabytes(file::size(&folder))));
+    Ok(format!("there is room. In use: {}. `harness gc` frees worktrees", sizes.join(", ")))
 }
 
 async fn git() -> Result<String> {

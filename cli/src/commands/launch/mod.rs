@@ -10,12 +10,13 @@ use std::{path::PathBuf, time::SystemTime};
 use clap::{ArgGroup, Args};
 use harness_proto::{
     Gate, Result,
+    page::page,
     text::{clip, one_line, some_of},
     v1,
 };
 
 use self::{outcome::Objective, setup::Setup};
-use super::{backlog, follow::Follower, inbox, project, team::Placement, work};
+use super::{backlog, follow::Follower, inbox, project, report, team::Placement, work};
 use crate::{
     client::Client,
     context::Context,
@@ -249,11 +250,8 @@ async fn conclude(
     if context.out.json {
         return Ok(());
     }
-    let scope = run_scope(&run);
-    if !is_open(&run) || run.settings.unwrap_or_default().unattended() {
-        show_results(context, client, &run).await?;
-    }
     if !is_open(&run) {
+        show_report(context, client, &run).await?;
         if has_unfinished_work(&run) {
             context.out.hint(
                 "Work is left on the board: `harness work list` shows it, and the next run takes it up.",
@@ -265,16 +263,21 @@ async fn conclude(
         }
         return Ok(());
     }
-    let request = v1::ReadInboxRequest { scope, idempotency_key: context.key(), ..Default::default() };
-    let waiting = client.call(request).await?;
     let headline = match exit {
         Exit::AtLimit => "The run has stopped at a limit, and needs you.",
         Exit::FailedOrCancelled => "A member has failed, and the run needs you.",
         _ => "The run needs you.",
     };
     output::print(format!("\n{BOLD}{headline}{BOLD:#}"));
-    if waiting != v1::ReadInboxResponse::default() {
-        inbox::show(context, &waiting, false)?;
+    if run.settings.unwrap_or_default().unattended() {
+        show_report(context, client, &run).await?;
+    } else {
+        let (scope, idempotency_key) = (run_scope(&run), context.key());
+        let waiting =
+            client.call(v1::ReadInboxRequest { scope, idempotency_key, ..Default::default() }).await?;
+        if waiting != v1::ReadInboxResponse::default() {
+            inbox::show(context, &waiting, false)?;
+        }
     }
     context.out.hint(match run.pause_reason {
         Some(_) => "Once it is resumed, `harness run` follows it again.",
@@ -286,17 +289,17 @@ async fn conclude(
     Ok(())
 }
 
-async fn show_results(context: &Context, client: &Client, run: &v1::Run) -> Result<()> {
-    let (scope, statuses) = (run_scope(run), vec![v1::WorkStatus::Done.into()]);
-    let done = client
-        .read_all(v1::ListWorksRequest { scope, statuses, brief: true, ..Default::default() })
-        .await?
-        .works;
-    output::print(render::results(&done));
-    if let Some(landed) = done.iter().find(|work| work.landed_revision.is_some())
-        && let Some(integration) = work::settled(client, landed, 1).await?.integration
+async fn show_report(context: &Context, client: &Client, run: &v1::Run) -> Result<()> {
+    let report = report::read(client, &run.team_id, None).await?;
+    output::print(format!("\n{}", page(std::slice::from_ref(&report), render::TERMINAL)));
+    // It ends only once the branch is where the board says.
+    if let Some(landed) = report.works.iter().rfind(|work| work.outcome() == v1::WorkOutcome::Landed)
+        && let Some(integration) =
+            work::settled(client, &v1::Work { id: landed.id.clone(), ..Default::default() }, 1)
+                .await?
+                .integration
     {
-        context.out.hint(render::next_merge(&integration));
+        context.out.hint(render::next_take(&integration, None));
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ mod action;
 mod author;
 pub mod check;
 mod checkout;
+mod deciding;
 mod lifecycle;
 mod read;
 mod review;
@@ -11,7 +12,11 @@ mod review;
 use clap::Subcommand;
 use harness_proto::Result;
 
-pub use self::{lifecycle::resolve_revision, read::settled, review::landed};
+pub use self::{
+    deciding::{landed, tell_of_revert},
+    lifecycle::resolve_revision,
+    read::settled,
+};
 use crate::context::Context;
 
 #[derive(Subcommand)]
@@ -26,6 +31,8 @@ pub enum Command {
     Lifecycle(lifecycle::Command),
     #[command(flatten)]
     Review(review::Command),
+    #[command(flatten)]
+    Deciding(deciding::Command),
 }
 
 impl Command {
@@ -36,6 +43,7 @@ impl Command {
             Self::Action(command) => command.run(context).await,
             Self::Lifecycle(command) => command.run(context).await,
             Self::Review(command) => command.run(context).await,
+            Self::Deciding(command) => command.run(context).await,
         }
     }
 }

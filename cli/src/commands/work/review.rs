@@ -1,29 +1,16 @@
-//! Judging submitted Work: looking at it, ruling on its gates, and accepting it.
+//! Judging submitted Work: looking at it, and ruling on its gates.
 
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Subcommand};
-use harness_proto::{
-    Code, Result,
-    text::inert,
-    v1::{self, GateStatus, WorkStatus},
-};
+use harness_proto::{Result, text::inert, v1};
 
-use super::{
-    check::Check,
-    checkout::Checkout,
-    lifecycle::Target,
-    read::{Which, settled},
-};
+use super::{check::Check, checkout::Checkout, lifecycle::Target, read::Which};
 use crate::{
-    client::Client,
     context::Context,
     input,
     output::{self, render},
 };
-
-/// An agent's tool call is commonly cut off after two minutes.
-const AGENTS_WAITS: u32 = 3;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -82,17 +69,6 @@ pub enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Accept submitted Work whose gates have passed, and wait for it to land on the integration branch.
-    Accept {
-        /// Passed on to the owner.
-        #[arg(long, value_name = "TEXT")]
-        feedback: Option<String>,
-        /// Return without waiting for the landing.
-        #[arg(long)]
-        no_wait: bool,
-        #[command(flatten)]
-        target: Target,
-    },
 }
 
 impl Command {
@@ -129,67 +105,7 @@ impl Command {
                 let (command, gate) = (target.command(context), gate.unwrap_or_default());
                 client.call(v1::RerunGatesRequest { command, gate }).await?.work
             }
-            Self::Accept { feedback, no_wait, target } => {
-                let (command, feedback) = (target.command(context), feedback.unwrap_or_default());
-                match client.call(v1::AcceptWorkRequest { command, feedback }).await?.work {
-                    Some(work) if work.stage() == v1::Stage::Landing && !no_wait => {
-                        return wait_for_landing(context, &client, &work).await;
-                    }
-                    work => work,
-                }
-            }
         };
         context.out.show(&work.unwrap_or_default(), render::work_line)
     }
-}
-
-/// Waits for accepted Work to land, as [`settled`] does. It is an error if it has been turned back.
-pub async fn landed(client: &Client, accepted: &v1::Work, most_waits: u32) -> Result<v1::GetWorkResponse> {
-    let (handle, reply) = (&accepted.handle, settled(client, accepted, most_waits).await?);
-    let work = reply.work.clone().unwrap_or_default();
-    if work.status() == WorkStatus::Done || work.stage() == v1::Stage::Landing {
-        return Ok(reply);
-    }
-    let stuck =
-        work.gates.iter().find(|gate| matches!(gate.status(), GateStatus::Failed | GateStatus::Error));
-    let trouble = work.trouble.as_ref().or(stuck.map(|gate| &gate.detail));
-    let why = trouble.unwrap_or(&work.reason);
-    let (code, fate) = match work.status() {
-        WorkStatus::Cancelled => (Code::InvalidTransition, "was cancelled"),
-        WorkStatus::Review if !work.changed_tests.is_empty() && trouble.is_none() => {
-            (Code::GateNotPassed, "needs a ruling on the tests that it changes once it is merged")
-        }
-        WorkStatus::Review => (Code::GateNotPassed, "stays in review"),
-        WorkStatus::Open if work.owner.is_none() => (Code::GateNotPassed, "is back on the board"),
-        WorkStatus::Open if why.is_empty() => (Code::InvalidTransition, "was given to somebody else"),
-        _ => (Code::GateNotPassed, "is back with its owner, who is told"),
-    };
-    let cause = format!("{handle} did not land, and {fate}{}{why}", if why.is_empty() { "" } else { ": " });
-    let next_step = match work.status() {
-        WorkStatus::Open | WorkStatus::InProgress => {
-            "Do nothing: you hear when it is submitted again.".to_owned()
-        }
-        _ => format!("`harness work show {handle}` has more."),
-    };
-    Err(code.because(cause, next_step))
-}
-
-async fn wait_for_landing(context: &Context, client: &Client, accepted: &v1::Work) -> Result<()> {
-    let handle = &accepted.handle;
-    if !context.has_envelope() {
-        context.out.hint(format!("{handle} is accepted, and is landing. Ctrl-C stops only the waiting."));
-    }
-    let reply =
-        landed(client, accepted, if context.has_envelope() { AGENTS_WAITS } else { u32::MAX }).await?;
-    let work = reply.work.unwrap_or_default();
-    context.out.show(&work, render::work_line)?;
-    context.out.hint(match (work.status(), &work.pull_request, reply.integration) {
-        (WorkStatus::Done, _, Some(integration)) if !context.has_envelope() => {
-            render::next_merge(&integration)
-        }
-        (WorkStatus::Done, ..) => return Ok(()),
-        (_, Some(address), _) => format!("It is done once {address} is merged."),
-        _ => format!("It goes on without you; `harness work why {handle}` says what it waits for."),
-    });
-    Ok(())
 }

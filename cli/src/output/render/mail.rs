@@ -24,32 +24,9 @@ pub fn inbox(inbox: &v1::ReadInboxResponse, name_teams: bool) -> String {
 }
 
 fn alert(alert: &v1::Alert) -> String {
-    let (team, work) = (format!("--team {}", alert.team), alert.work());
-    let next_step = match &*alert.kind {
-        "review" => {
-            format!("`harness work show {work} {team}`, then `work accept` or `work request-changes`")
-        }
-        "review_requested" => {
-            format!("`harness work diff {work} {team}`, then `work review --approve` or `--reject`")
-        }
-        "sync_failed" => format!("`harness team sync {team}`, once the cause is put right"),
-        "blocked" | "no_progress" | "dependency_cancelled" | "gate_trouble" | "merge" => {
-            format!("`harness work why {work} {team}`")
-        }
-        "board_finished" => format!("`harness team-run complete {team}`"),
-        "budget_warning" | "work_budget" => format!("`harness team-run budget {team}`"),
-        "paused" if alert.text.contains("budget") => {
-            format!("`harness team-run budget {team}`, with a higher limit")
-        }
-        "paused" => format!("`harness team-run resume {team}`"),
-        "turn_stalled" | "recovery_required" => {
-            format!("`harness team-run logs {team} --member NAME` shows what it last did")
-        }
-        "failure" | "mail_loop" => format!("`harness team-run resume {team}`, once the cause is put right"),
-        _ => format!("`harness team-run status {team}`"),
-    };
+    let (command, then) = alert.next_step();
     let (kind, text, detail) = (&alert.kind, &alert.text, quoted(&alert.detail));
-    format!("{ALARM}{kind}{ALARM:#} {text}\n{detail}{DIM}Next: {next_step}.{DIM:#}\n")
+    format!("{ALARM}{kind}{ALARM:#} {text}\n{detail}{DIM}Next: `{command}`{then}.{DIM:#}\n")
 }
 
 fn work_delivery(delivery: &v1::WorkDelivery) -> String {

@@ -10,14 +10,13 @@ mod work;
 
 use std::time::SystemTime;
 
-use harness_proto::{
-    text::{dollars, inert},
-    v1, word,
-};
+use harness_proto::{page::Form, text::inert, word};
 use prost_types::Timestamp;
 
 pub use self::{directory::*, insight::*, mail::*, request::*, run::*, work::*};
 use super::BOLD;
+
+pub const TERMINAL: Form = Form { heading: ["\x1b[1m", "\x1b[0m"], ..Form::PLAIN };
 
 fn indented(body: &str) -> String {
     inert(body).lines().map(|line| format!("  {line}\n")).collect()
@@ -25,18 +24,6 @@ fn indented(body: &str) -> String {
 
 fn section(heading: &str, body: &str) -> String {
     if body.is_empty() { String::new() } else { format!("\n{BOLD}{heading}{BOLD:#}\n{}", indented(body)) }
-}
-
-fn usage(usage: v1::Usage) -> String {
-    format!("{} turns, {} tokens, {}", usage.turns, usage.tokens, cost(usage))
-}
-
-fn cost(usage: v1::Usage) -> String {
-    match usage.cost_usd {
-        Some(cost) => dollars(cost),
-        None if usage.known_cost_usd > 0.0 => format!("at least {}", dollars(usage.known_cost_usd)),
-        None => "cost unknown".to_owned(),
-    }
 }
 
 pub fn time(at: Option<Timestamp>) -> String {

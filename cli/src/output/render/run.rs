@@ -5,7 +5,7 @@ use harness_proto::{
     v1,
 };
 
-use super::{ago, cost, indented, integration, queue::queue, requests, section, time, usage, word};
+use super::{ago, indented, integration, queue::queue, requests, section, time, word};
 use crate::output::{ALARM, BOLD, DIM, fields, table};
 
 pub fn run(run: &v1::Run) -> String {
@@ -19,7 +19,7 @@ pub fn run(run: &v1::Run) -> String {
         ("objective", clip(&run.objective, 300).into()),
         ("work", counts(run.works.unwrap_or_default())),
         ("branch", run.integration.as_ref().map(integration).unwrap_or_default()),
-        ("usage", usage(run.usage.unwrap_or_default())),
+        ("usage", run.usage.unwrap_or_default().describe()),
         ("budget", budget(run.budget.unwrap_or_default())),
         ("attendance", attendance(run.settings.unwrap_or_default())),
         ("dashboard_url", run.dashboard_url().to_owned()),
@@ -34,7 +34,7 @@ pub fn run(run: &v1::Run) -> String {
             ago(member.last_heartbeat),
             member.unacked.to_string(),
             used.map(|used| used.turns.to_string()).unwrap_or_default(),
-            used.map(|used| cost(used).replace("cost ", "")).unwrap_or_default(),
+            used.map(|used| used.cost().replace("cost ", "")).unwrap_or_default(),
             clip(member.action(), 110).into(),
         ]
     });

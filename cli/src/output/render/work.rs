@@ -5,7 +5,7 @@ use harness_proto::{
     v1,
 };
 
-use super::{indented, section, time, usage, word};
+use super::{indented, section, time, word};
 use crate::output::{BOLD, DIM, fields, table};
 
 /// The result of a command on one Work.
@@ -61,6 +61,9 @@ fn gates(gates: &[v1::Gate]) -> String {
 fn status(work: &v1::Work) -> String {
     let status = word!(WorkStatus, work.status());
     let unmet = work.dependencies.iter().filter(|needed| needed.status() != v1::WorkStatus::Done);
+    if let Some(revert) = &work.reverted_by {
+        return format!("{status}, reverted by {revert}");
+    }
     if work.stage() == v1::Stage::Landing {
         return format!("{status}, accepted and landing");
     }
@@ -90,9 +93,10 @@ pub fn work(work: &v1::Work) -> String {
         ("candidate", work.candidate_revision().to_owned()),
         ("pull request", work.pull_request().to_owned()),
         ("landed as", work.landed_revision().to_owned()),
+        ("reverts", work.reverts.join(", ")),
         ("acceptance", if work.accept_when_green { "when green" } else { "" }.to_owned()),
         ("plan", if work.plan_first { "first" } else { "" }.to_owned()),
-        ("usage", work.usage.filter(|used| used.turns > 0).map(usage).unwrap_or_default()),
+        ("usage", work.usage.filter(|used| used.turns > 0).map(v1::Usage::describe).unwrap_or_default()),
         ("delegated in", work.request_id().to_owned()),
         ("copy of", work.source_work_id().to_owned()),
         ("source", work.source().to_owned()),
@@ -174,31 +178,25 @@ pub fn why(why: &v1::ExplainWorkResponse) -> String {
     format!("{BOLD}{handle}{BOLD:#}: {status}.{rest}\n{}", reasons.collect::<String>())
 }
 
-/// Where accepted Work is to be found.
-pub fn results(done: &[v1::Work]) -> String {
-    let rows = done.iter().filter(|work| work.landed_revision.is_some()).map(|work| {
-        [work.handle.clone(), format!("{:.12}", work.landed_revision()), clip(&work.title, 80).into()]
-    });
-    let rows: Vec<[String; 3]> = rows.collect();
-    if rows.is_empty() { String::new() } else { format!("\n{}", table(["DONE", "LANDED AS", "TITLE"], rows)) }
-}
-
 pub fn integration(integration: &v1::Integration) -> String {
-    let v1::Integration { branch, base, behind, .. } = integration;
+    let v1::Integration { branch, base, behind, remote_ahead, .. } = integration;
     let notes = [
         integration.head.as_ref().map(|head| format!(" at {head:.12}")),
         (!base.is_empty()).then(|| {
             if *behind > 0 { format!(", {behind} behind {base}") } else { format!(", from {base}") }
         }),
+        (*remote_ahead > 0).then(|| format!(", whose remote is {remote_ahead} ahead of that")),
         integration.syncing.then(|| ", syncing".to_owned()),
         integration.trouble.as_ref().map(|trouble| format!(" (not moved: {trouble})")),
     ];
     one_line(&format!("{branch}{}", notes.into_iter().flatten().collect::<String>()))
 }
 
-pub fn next_merge(integration: &v1::Integration) -> String {
-    let v1::Integration { branch, moved, trouble, .. } = integration;
-    let what = if *moved { branch } else { &format!("{:.12}", integration.head()) };
-    let trouble = trouble.as_ref().map(|trouble| format!("{branch} was not moved: {trouble}.\n"));
-    format!("{}Next: bring it into your own branch with `git merge {what}`.", trouble.unwrap_or_default())
+/// `team` is for somebody who has to name it.
+pub fn next_take(integration: &v1::Integration, team: Option<&str>) -> String {
+    let v1::Integration { branch, trouble, .. } = integration;
+    let trouble =
+        trouble.as_ref().map(|trouble| format!("{branch} was not moved: {trouble}.\n")).unwrap_or_default();
+    let team = team.map(|team| format!(" --team {team}")).unwrap_or_default();
+    format!("{trouble}Next: `harness take{team}`, in your repository, makes a branch of what has landed.")
 }

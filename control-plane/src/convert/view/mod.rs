@@ -3,6 +3,7 @@
 mod across;
 mod mail;
 mod queue;
+mod report;
 mod run;
 mod work;
 
@@ -12,8 +13,9 @@ pub use self::{
     across::{insight, notifier, party, personal_message, request, request_briefly},
     mail::{alert, inbox, message},
     queue::queue,
+    report::{need, offline_need, request_need, work_report},
     run::{counts, dashboard_url, run, run_summary},
-    work::{gate, integration, work},
+    work::{gate, integration, proposal, work},
 };
 use crate::{
     domain::{
@@ -185,7 +187,7 @@ pub fn reason(team: &Team, reason: Reason) -> v1::Reason {
     v1::Reason { awaits: reason.awaits, who, next_step: reason.next_step }
 }
 
-fn usage(usage: Usage) -> v1::Usage {
+pub fn usage(usage: Usage) -> v1::Usage {
     let known_cost_usd = usage.microdollars as f64 / MICRODOLLARS;
     v1::Usage {
         turns: usage.turns,

@@ -4,7 +4,7 @@ use harness_proto::{report_form, v1};
 
 use super::usage;
 use crate::domain::{
-    integration::Integration,
+    integration::{Integration, Take},
     paths,
     team::Team,
     work::{
@@ -63,6 +63,8 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
         request_id: work.request.map(|id| id.to_string()),
         source_work_id: work.original.map(|id| id.to_string()),
         source: work.source.map(|source| source.name),
+        reverts: work.reverts.iter().rev().map(|it| it.handle.to_string()).collect(),
+        reverted_by: work.reverted_by.map(|by| by.to_string()),
     }
 }
 
@@ -103,5 +105,21 @@ pub fn integration(team: &Team, integration: Integration) -> v1::Integration {
         last_sync: integration.last_sync,
         sync_failed: integration.sync_failed,
         trouble: integration.seen.trouble,
+        base_commit: integration.base_commit,
+        remote_ahead: integration.seen.remote_ahead,
+        takes: integration.taken.unmerged.into_iter().map(take).collect(),
+        merged_head: integration.taken.merged_head,
+    }
+}
+
+fn take(Take { head, base_commit, branch, commit, pushed_to }: Take) -> v1::Take {
+    v1::Take { head, base_commit, branch, commit, pushed_to }
+}
+
+pub fn proposal(work: Work) -> v1::ProposedWork {
+    v1::ProposedWork {
+        handle: work.handle.to_string(),
+        title: work.terms.title,
+        by: work.creator.name.to_string(),
     }
 }

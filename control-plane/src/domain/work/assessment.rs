@@ -102,6 +102,7 @@ impl Wait {
 
 /// What the candidate changes, in no more than a prompt can show.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Changes {
     pub files: Vec<String>,
     pub stat: String,
@@ -109,6 +110,24 @@ pub struct Changes {
     pub diff: String,
     /// `diff` has only what has changed since the last request.
     pub is_since_review: bool,
+    pub size: Size,
+    /// What it does to tests, other than add to them.
+    pub edited_tests: Vec<String>,
+    /// It adds or changes tests, and other code too.
+    pub has_new_tests: bool,
+    /// Its files that bear on each of these.
+    pub ci: Vec<String>,
+    pub dependencies: Vec<String>,
+    pub permissions: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Size {
+    pub files: i64,
+    pub added: i64,
+    pub removed: i64,
+    /// How many of those lines are in lock files.
+    pub generated: i64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -325,7 +344,19 @@ impl Work {
             }
         }
         gates.extend(by_pull_request.then_some(Gate::PullRequest));
+        // A person has asked for it, so only what runs its code has a say.
+        gates.retain(|gate| !self.is_harness_own() || gate.is_check() || gate.is_ci());
         gates
+    }
+
+    /// The checks that have run its tests, if it has new ones: they should fail without its code.
+    pub fn tests_to_try(&self) -> Vec<Gate> {
+        let is_new = self.assessment.changes.has_new_tests && self.reverts.is_empty();
+        let passed = self
+            .assessment
+            .with(GateStatus::Passed)
+            .filter(|it| is_new && it.ran_tests && it.gate.is_check());
+        passed.map(|verdict| verdict.gate.clone()).collect()
     }
 
     /// Has the submission judged again. The verdicts that are left in it stand.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use harness_proto::{
-    Code, Error, Gate, Name, Result,
+    Code, Error, Gate, Result,
     ids::{Handle, MembershipId, RunId, Version, WorkId},
     limits,
     text::clip,
@@ -17,7 +17,6 @@ use crate::domain::{
     budget::Usage,
     delivery::Kind,
     event::EventKind,
-    roster::HARNESS,
     team::{Member, Team},
 };
 
@@ -211,9 +210,14 @@ impl<'a> Plan<'a> {
 
 /// Unowned Work that Harness itself puts on the board.
 pub fn create_unowned(team: &mut Team, terms: Terms) -> Result<Change> {
-    let run = team.require_open(None)?;
+    team.require_open(None)?;
+    add(team, terms, Holder::harness())
+}
+
+/// Unowned Work in the latest run. If that has ended, the next takes it up.
+pub(super) fn add(team: &mut Team, terms: Terms, creator: Holder) -> Result<Change> {
+    let run = team.latest_run.map_or_else(|| team.require_open(None), Ok)?;
     team.last_handle = team.last_handle.next();
-    let creator = Holder { id: MembershipId(uuid::Uuid::nil()), name: Name::derive(HARNESS, HARNESS) };
     Ok(created(WorkSummary::new(team.last_handle), run, terms, creator))
 }
 
@@ -271,6 +275,8 @@ fn created(WorkSummary { id, handle, .. }: WorkSummary, run: RunId, terms: Terms
         source: None,
         helper_node: None,
         usage: Usage::default(),
+        reverts: Vec::new(),
+        reverted_by: None,
     };
     Change::of_record(work, EventKind::WorkCreated, title)
 }

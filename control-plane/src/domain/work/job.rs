@@ -14,6 +14,7 @@ use super::{
 };
 use crate::domain::{
     event::EventKind,
+    integration::Base,
     team::{Actor, Permission, Team},
 };
 
@@ -50,6 +51,8 @@ pub enum Outcome {
         commit: Option<String>,
         detail: String,
         warning: Option<String>,
+        /// What a sync has seen of it.
+        base: Base,
     },
     /// Somebody has to change the code.
     Obstructed {
@@ -168,6 +171,10 @@ fn inspected(team: &Team, work: &Work, inspection: Inspection) -> Change {
     after.assessment.wait =
         Some(inspection.conflicts).filter(|files| !files.is_empty()).map(|files| Wait::Conflict { files });
     after.lay_out_verdicts(team);
+    if work.is_harness_own() {
+        (after.assessment.stage, after.assessment.tests_ruled_by) =
+            (Stage::Landing, Some(work.creator.name.to_string()));
+    }
     let mut logs: Vec<(Gate, String)> = Vec::new();
     for (verdict, log) in findings {
         if after.assessment.of(&verdict.gate).is_some_and(|old| old.status == GateStatus::Pending) {

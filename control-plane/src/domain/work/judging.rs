@@ -209,8 +209,8 @@ pub fn consequence(team: &Team, change: &Change) -> Option<Change> {
         returned.work.assessment.told_of_tests = true;
         return Some(returned);
     }
-    let is_green = assessment.stage == Stage::Judging && assessment.trouble.is_none();
-    let is_accepted = is_green && (assessment.stays_accepted || is_pre_accepted(team, work) == Some(Ok(())));
+    let is_judged = assessment.stage == Stage::Judging && assessment.trouble.is_none();
+    let is_accepted = is_judged && (assessment.stays_accepted || is_pre_accepted(team, work) == Some(Ok(())));
     is_accepted.then(|| step.accept(owner.clone(), String::new()).ok())?
 }
 
@@ -263,11 +263,17 @@ pub fn is_pre_accepted(team: &Team, work: &Work) -> Option<Result<(), &'static s
     // A run accepts only what a check has passed on.
     let by_run = team.accepts_green_work() && !work.terms.needs_acceptance && !work.assessment.is_unchecked();
     let by = work.terms.pre_accepted_by.or(by_run.then_some(team.host))?;
+    Some(match team.member(by).is_some_and(|by| by.is_agent() && work.is_owned_by(by)) {
+        true => Err("an agent cannot accept its own Work"),
+        false => is_green(work),
+    })
+}
+
+/// Whether it can be accepted unread, once its gates are clear.
+fn is_green(work: &Work) -> Result<(), &'static str> {
     let vouches =
         |verdict: &Verdict| work.assessment.is_verified(verdict) && verdict.gate != Gate::PullRequest;
-    Some(if team.member(by).is_some_and(|by| by.is_agent() && work.is_owned_by(by)) {
-        Err("an agent cannot accept its own Work")
-    } else if report_form::result(&work.submission.summary).is_some_and(|result| result != Reported::Done) {
+    if report_form::result(&work.submission.summary).is_some_and(|result| result != Reported::Done) {
         Err("its author does not say that it is done")
     } else if work.assessment.empty {
         Err("it changes nothing")
@@ -277,6 +283,14 @@ pub fn is_pre_accepted(team: &Team, work: &Work) -> Option<Result<(), &'static s
         Err("none of its gates is verified")
     } else {
         Ok(())
+    }
+}
+
+pub fn require_green(work: &Work) -> Result<()> {
+    is_green(work).map_err(|why| {
+        let handle = work.handle;
+        Code::GateNotPassed
+            .because(format!("{handle} needs reading: {why}"), format!("See `harness work show {handle}`."))
     })
 }
 

@@ -8,9 +8,12 @@ use harness_proto::{
     ids::{Handle, MembershipId, NodeId, RequestId, RunId, SessionId, Version, WorkId},
     text::web_address,
 };
+use serde::{Deserialize, Serialize};
 
 use super::assessment::Assessment;
-use crate::domain::{budget::Usage, check_version, not_found, paths::OwnedPath, team::Member, words};
+use crate::domain::{
+    budget::Usage, check_version, not_found, paths::OwnedPath, roster::HARNESS, team::Member, words,
+};
 
 words! {
     pub enum Status { Open, InProgress, Blocked, Review, Done, Cancelled }
@@ -61,12 +64,23 @@ pub struct Work {
     pub creator: Holder,
     /// The delegation that it was made for.
     pub request: Option<RequestId>,
-    /// The Work of an earlier Team that it is a copy of.
+    /// What it is a copy of: Work that is retried, or Work of an earlier Team.
     pub original: Option<WorkId>,
     pub source: Option<Source>,
     /// The helper's Node on which its branch was last worked on.
     pub helper_node: Option<NodeId>,
     pub usage: Usage,
+    /// What it takes out again, the last to have landed first.
+    pub reverts: Vec<Landed>,
+    pub reverted_by: Option<Handle>,
+}
+
+/// A Work, and its merge into the integration branch.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Landed {
+    pub id: WorkId,
+    pub handle: Handle,
+    pub commit: String,
 }
 
 /// The item of a plan, or the issue, that a Work was imported from.
@@ -202,6 +216,11 @@ impl Work {
         self.owner().is_some_and(|owner| owner.id == member.id)
     }
 
+    /// Whether no member has worked on it: it is a revert, or a commit of the user's, that Harness has submitted.
+    pub fn is_harness_own(&self) -> bool {
+        self.owner().is_some_and(|owner| owner.id.0.is_nil())
+    }
+
     pub fn dependency_handles(&self) -> Vec<Handle> {
         self.dependencies.iter().map(|dependency| dependency.handle).collect()
     }
@@ -246,6 +265,12 @@ impl State {
             Status::Done => Self::Done(owner?),
             Status::Cancelled => Self::Cancelled(owner),
         })
+    }
+}
+
+impl Holder {
+    pub fn harness() -> Self {
+        Self { id: MembershipId(uuid::Uuid::nil()), name: Name::derive(HARNESS, HARNESS) }
     }
 }
 

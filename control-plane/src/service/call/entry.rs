@@ -181,6 +181,7 @@ impl Service {
         // Only what is read from the database is a whole roster, and that waits for the commit.
         let plan =
             if tx.dirty == Dirty::Turns && !tx.changes_roster() { Some(tx.plan(false).await?) } else { None };
+        tx.send_reports().await?;
         let keeps_roster = !tx.changes_roster();
         let (team, is_dirty, revision) = (tx.team.clone(), tx.dirty != Dirty::Nothing, row.revision.next());
         // The hint goes when this is dropped, so also if the caller hangs up while the commit is under way.

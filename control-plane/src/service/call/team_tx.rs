@@ -57,6 +57,8 @@ pub struct TeamTx {
     pub(crate) wants_lock: bool,
     pub(crate) dirty: Dirty,
     pub(crate) receipt: Option<(Key, Receipt)>,
+    /// Those whose notifiers are to get the report before the commit, and what it is to begin with.
+    pub(crate) reports_due: Vec<(MembershipId, String)>,
     stored_counters: LoopCounters,
     events: Vec<Event>,
 }
@@ -76,6 +78,7 @@ impl TeamTx {
             wants_lock: false,
             dirty: Dirty::Nothing,
             receipt: None,
+            reports_due: Vec::new(),
             stored_counters,
             events: Vec::new(),
         }
@@ -140,9 +143,13 @@ impl TeamTx {
         let (to, wakes) = (content.delivery.to, content.delivery.wakes != Wakes::Never);
         let is_managed = self.team.member(to).is_some_and(|member| member.session().is_some());
         self.mark(if is_managed && wakes { Dirty::Turns } else { Dirty::Node });
-        if matches!(content.delivery.class, Class::Alert(kind) if wakes || kind == alert::Kind::BudgetWarning)
-        {
-            self.notify(to, || [&*content.text, &content.quote].join("\n"));
+        let text = || [&*content.text, &content.quote].join("\n");
+        match content.delivery.class {
+            Class::Alert(kind) if wakes && alert::Kind::CLOSING.contains(&kind) => {
+                self.notify_with_report(to, text())
+            }
+            Class::Alert(kind) if wakes || kind == alert::Kind::BudgetWarning => self.notify(to, text),
+            _ => {}
         }
         self.db.write(store::delivery::queue(self.team.id, content));
     }
@@ -153,6 +160,12 @@ impl TeamTx {
         self.db.write_all(person.map(|id| {
             store::notification::queue(id, &format!("[{}] {}", self.team.name, text().trim_end()))
         }));
+    }
+
+    /// The same, with the Team's report after `headline`.
+    pub fn notify_with_report(&mut self, member: MembershipId, headline: String) {
+        let is_notifiable = self.team.member(member).is_some_and(|member| member.notifiable);
+        self.reports_due.extend(is_notifiable.then(|| (member, headline.trim_end().to_owned())));
     }
 
     /// Queues an alert about the last event.

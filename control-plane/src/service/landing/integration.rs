@@ -15,12 +15,13 @@ use crate::{
     },
     identity::Caller,
     service::call::{Call, Dirty, TeamTx},
-    store,
+    store::{self, read_if},
 };
 
 pub async fn sync_team(call: Call, _: v1::SyncTeamRequest) -> Result<v1::SyncTeamResponse> {
     let asked = call.command(async |tx, actor: &Member| {
-        integration::check_sync(&tx.team, actor)?;
+        tx.team.require_host(actor, "bring the base in")?;
+        integration::require_branch(&tx.team)?;
         let seq = tx.record(&actor.name, EventKind::SyncRequested, None, "");
         tx.ask_for_sync(tx.integration().await?.unwrap_or_default(), seq);
         Ok(v1::SyncTeamResponse::default())
@@ -30,7 +31,9 @@ pub async fn sync_team(call: Call, _: v1::SyncTeamRequest) -> Result<v1::SyncTea
         let integration = tx.integration().await?.unwrap_or_default();
         let busy = (integration.sync.is_some() || integration.is_moving()) && tx.node().await?.online;
         let integration = Some(view::integration(&tx.team, integration));
-        Ok((!busy, v1::SyncTeamResponse { integration, busy }))
+        let awaited = read_if(!busy, store::work::unfinished_corrections(&tx.db, tx.team.id)).await?;
+        let awaited = awaited.iter().map(|work| work.handle.to_string()).collect();
+        Ok((!busy, v1::SyncTeamResponse { integration, busy, cursor: tx.team.seq.0, awaited }))
     })
     .await
 }
@@ -45,7 +48,11 @@ pub async fn report_repository(
             let Some(integration) = store::integration::get(&tx.db, tx.team.id).await? else {
                 return Ok(v1::ReportRepositoryResponse {});
             };
-            if let Some(saved) = &request.saved_ref {
+            // A branch that the board has never seen is not this Team's own.
+            let is_own = !integration.seen.base.is_empty() && !tx.team.archived;
+            if let Some(own) = request.own_commits.as_ref().filter(|_| is_own) {
+                tx.keep_commits(own).await?;
+            } else if let Some(saved) = &request.saved_ref {
                 let detail = format!("it had commits that Harness did not land; they are in {}", text(saved));
                 tx.record(HARNESS, EventKind::IntegrationRestored, None, detail);
             }
@@ -53,6 +60,7 @@ pub async fn report_repository(
                 tip: request.tip.as_deref().map(text),
                 base: text(&request.base),
                 behind: request.behind,
+                remote_ahead: request.remote_ahead,
                 trouble: request.trouble.as_deref().map(text),
             };
             let may_sync = integration.sync.is_none() && !integration.sync_failed && !tx.team.archived;
@@ -61,6 +69,15 @@ pub async fn report_repository(
             } else if request.rewritten && may_sync {
                 let seq = tx.record(HARNESS, EventKind::SyncRequested, None, "the base has been rewritten");
                 tx.ask_for_sync(Integration { seen, ..integration }, seq);
+            } else if let Some(commit) = &request.followed_to
+                && *commit != integration.base_commit
+                && tx.team.run_is_open
+                && integration.sync.is_none()
+                && integration.sync_work.is_none()
+            {
+                let seq =
+                    tx.record(HARNESS, EventKind::SyncRequested, None, format!("{} has moved", seen.base));
+                tx.ask_for_sync(Integration { seen, base_commit: text(commit), ..integration }, seq);
             } else if seen != integration.seen {
                 tx.save_integration(Integration { seen, ..integration });
             }
@@ -98,7 +115,7 @@ impl TeamTx {
         Ok(())
     }
 
-    fn ask_for_sync(&mut self, integration: Integration, seq: Seq) {
+    pub(crate) fn ask_for_sync(&mut self, integration: Integration, seq: Seq) {
         self.resolve(&[alert::Kind::SyncFailed], None);
         self.save_integration(Integration { sync: Some(seq), ..integration });
     }
@@ -106,10 +123,16 @@ impl TeamTx {
     pub(crate) fn end_sync(&mut self, before: Integration, outcome: Outcome) -> Result<()> {
         let mut after = Integration { sync: None, opening: false, sync_failed: true, ..before.clone() };
         match outcome {
-            Outcome::Merged { commit, detail, warning } => {
+            Outcome::Merged { commit, detail, warning, base } => {
                 warning.inspect(|warning| self.raise(&integration::rewrite_alert(&self.team, warning)));
                 (after.head, after.last_sync, after.sync_failed) = (commit.or(after.head), detail, false);
-                after.seen.behind = 0;
+                (after.seen.behind, after.seen.remote_ahead, after.base_commit) =
+                    (0, base.remote_ahead, base.commit);
+                base.merged_head.into_iter().for_each(|head| after.taken.note_merged(head));
+                // However the user has come by it, the base has all that the earlier runs have landed.
+                if before.opening && after.head.as_ref() == Some(&after.base_commit) {
+                    after.taken.through = before.sync.unwrap_or_default();
+                }
                 // Nobody was watching the branch, so it may be gone.
                 after.seen.tip = after.seen.tip.filter(|_| self.team.run_is_open);
             }

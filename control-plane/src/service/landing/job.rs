@@ -13,16 +13,17 @@ use super::queue::LiveQueue;
 use crate::{
     convert::parse,
     domain::{
+        integration::Base,
         queue::{Act, Built, Found, Point, Settings, Step},
         team::Team,
         work::{
-            assessment::{Changes, GateStatus, Verdict, Wait},
+            assessment::{Changes, GateStatus, Size, Verdict, Wait},
             job::{self, Finding, Inspection, Job, Outcome},
             judging::DETAIL_BYTES,
         },
     },
     identity::Caller,
-    service::call::{Call, TeamTx},
+    service::call::{Call, Dirty, TeamTx},
     store,
 };
 
@@ -39,6 +40,12 @@ pub async fn report_job(call: Call, request: v1::ReportJobRequest) -> Result<v1:
                 (&*request.job_id, request.outcome.ok_or_else(|| parse::missing("outcome"))?);
             let reported = match reported {
                 Reported::Inherited(found) => return tx.end_inheritance(integration, found).await,
+                Reported::TriedTests(tried) => {
+                    let work = request.work_id.unwrap_or_default().parse()?;
+                    tx.db.write(store::result::set_tests_tried(tx.team.id, work, tried.fail));
+                    tx.mark(Dirty::Node);
+                    return Ok(());
+                }
                 reported if integration.sync_job().as_deref() == Some(job) => {
                     tx.end_sync(integration, outcome(&tx.team, reported)?)?;
                     tx.db.flush().await.map(|()| None)?
@@ -184,6 +191,11 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
             commit: parse::non_empty(entry(&merge.commit)),
             detail: entry(&merge.detail),
             warning: merge.warning.as_deref().map(entry),
+            base: Base {
+                commit: entry(&merge.base_commit),
+                remote_ahead: merge.remote_ahead,
+                merged_head: merge.merged_head.as_deref().map(entry),
+            },
         },
         Reported::Obstructed(merge) => Outcome::Obstructed {
             commit: entry(&merge.commit),
@@ -191,13 +203,27 @@ fn outcome(team: &Team, reported: Reported) -> Result<Outcome> {
         },
         Reported::Trouble(cause) => Outcome::Trouble(entry(&cause)),
         Reported::Outdated(_) => Outcome::Outdated,
-        Reported::Inherited(_) | Reported::Built(_) => return Err(parse::missing("outcome of that job")),
+        Reported::Inherited(_) | Reported::Built(_) | Reported::TriedTests(_) => {
+            return Err(parse::missing("outcome of that job"));
+        }
     })
 }
 
-fn changes(v1::Changes { files, stat, diff, is_since_review }: v1::Changes) -> Changes {
-    let [stat, diff] = [stat, diff].map(|text| parse::storable(&text, 2 * limits::ENTRY_BYTES));
-    Changes { files: lines(&files), stat, diff, is_since_review }
+fn changes(found: v1::Changes) -> Changes {
+    let [stat, diff] = [found.stat, found.diff].map(|text| parse::storable(&text, 2 * limits::ENTRY_BYTES));
+    let v1::Changes { file_count, added, removed, generated, is_since_review, has_new_tests, .. } = found;
+    Changes {
+        files: lines(&found.files),
+        stat,
+        diff,
+        is_since_review,
+        size: Size { files: file_count, added, removed, generated },
+        edited_tests: lines(&found.edited_tests),
+        has_new_tests,
+        ci: lines(&found.ci),
+        dependencies: lines(&found.dependencies),
+        permissions: lines(&found.permissions),
+    }
 }
 
 pub(crate) fn finding(team: &Team, verdict: &v1::Verdict) -> Result<Finding> {

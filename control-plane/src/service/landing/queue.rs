@@ -11,8 +11,8 @@ use crate::{
     convert::view,
     domain::{
         event::EventKind,
-        integration::Integration,
-        lease::{self, Lease},
+        integration::{self, Integration},
+        lease::{self, Lease, Term},
         node::Landing,
         queue::{self, Act, Board, Check, Entry, Found, Queue, Seconds},
         roster::HARNESS,
@@ -68,6 +68,11 @@ impl LiveQueue {
     /// The check of a lease.
     pub fn check(&self, job: &str) -> Option<(&queue::Batch, &Check)> {
         self.queue.checks(&lease::taken(&self.leases)).into_iter().find(|(_, check)| check.job() == job)
+    }
+
+    /// Whether the Team's Node could run one more check than the queue has for it.
+    pub fn has_free_place(&self) -> bool {
+        self.leases.iter().filter(|lease| lease.term == Term::Lasting).count() < self.places.max(1)
     }
 
     fn put(&mut self, team: &Team, work: Work) {
@@ -289,7 +294,9 @@ impl TeamTx {
         };
         let landed: Vec<(Handle, Option<String>, String)> = landing.works.iter().map(describe).collect();
         if head.is_some() {
-            live.integration.head = head;
+            let works = all.iter().filter_map(|work| live.works.get(work));
+            (live.integration.head, live.integration.checks) =
+                (head, integration::checks_of(&self.team, works));
             self.save_integration(live.integration.clone());
         }
         let acts = live.queue.take_landed(live.integration.head.clone());

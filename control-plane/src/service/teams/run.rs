@@ -20,7 +20,7 @@ use crate::{
         run::{self, Run, Settings, Status},
         summary,
         team::Member,
-        work::{Work, draft::Draft, terms},
+        work::{draft::Draft, terms},
     },
     service::{
         call::{About, Call, TeamTx},
@@ -195,6 +195,7 @@ impl TeamTx {
         self.db.write(store::run::set_summary(id, summary));
         self.db.write_all(store::delivery::end_run(self.team.id));
         self.db.write(store::turn::interrupt_unanswerable(self.team.id));
+        self.tell_of_end(actor, "completed");
         Ok(id)
     }
 
@@ -203,6 +204,14 @@ impl TeamTx {
         self.db.write(store::run::end(id, Status::Cancelled, seq));
         self.db.write_all(store::delivery::end_run(self.team.id));
         self.interrupt(None);
+        self.tell_of_end(actor, "cancelled");
+    }
+
+    /// A person who ends a run is there to see it.
+    fn tell_of_end(&mut self, actor: &Member, how: &str) {
+        for person in alert::people_in_charge(&self.team).into_iter().filter(|_| actor.is_agent()) {
+            self.notify_with_report(person, format!("{} has {how} the run.", actor.name));
+        }
     }
 
     /// The Team's latest run and what it used, if that has ended.
@@ -270,15 +279,10 @@ impl TeamTx {
             )?;
         alerts.retain(|_| self.team.open_run() == Some(id));
         requests.items.retain(|_| self.team.open_run() == Some(id));
-        let proposal = |work: Work| v1::ProposedWork {
-            handle: work.handle.to_string(),
-            title: work.terms.title,
-            by: work.creator.name.to_string(),
-        };
         let has_queue = self.team.latest_run == Some(id) && self.team.landing().is_some();
         Ok(v1::Run {
             queue: read_if(has_queue, self.show_queue()).await?,
-            proposals: proposals.into_iter().map(proposal).collect(),
+            proposals: proposals.into_iter().map(view::proposal).collect(),
             requests: requests.map(view::request_briefly).items,
             alerts: alerts.into_iter().rev().map(|alert| view::alert(&self.team, alert)).collect(),
             integration: integration.map(|integration| view::integration(&self.team, integration)),

@@ -337,6 +337,9 @@ pub(crate) async fn choose_name(tx: &Tx, asked: &str, like: Option<&Name>) -> Re
         "" => Name::derive(like.map_or("", |name| name), "team"),
         asked => Name::parse("Team name", asked)?,
     };
+    if !asked.is_empty() {
+        store::team::release_name(tx, &wanted).await?;
+    }
     let taken = store::team::names_starting(tx, &wanted).await?;
     let free = wanted.first_free(|name| taken.contains(&name.key()));
     if free != wanted && !asked.is_empty() {

@@ -72,9 +72,16 @@ impl TeamTx {
             ask_again_in = ask_again_in.into_iter().chain(self.advance(&mut queue).await?).min();
         }
         let (link, succession) = (live.link, succession.map(|(_, succession)| succession));
-        let repository = live.integration.as_ref().and_then(|it| {
+        let mut repository = live.integration.as_ref().and_then(|it| {
             desired::repository(&self.team, it, (&queue.queue, &queue.leases), &queue.works, succession)
         });
+        let untried = live.integration.as_ref().and_then(|it| it.untried);
+        let untried = self
+            .find_work(untried.filter(|_| queue.has_free_place() && !is_syncing && !self.team.archived))
+            .await?;
+        if let Some((repository, work)) = repository.as_mut().zip(untried) {
+            repository.jobs.push(desired::try_tests_job(&self.team, &work));
+        }
         let mut parts = self.parts(live).await?;
         let part = parts.remove(&self.team.node).unwrap_or_default();
         let others = parts.into_iter().map(|(node, part)| (node, Other::Helper(part))).collect();

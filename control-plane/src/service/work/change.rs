@@ -140,6 +140,11 @@ impl TeamTx {
     async fn finish(&mut self, actor: Actor<'_>, work: &Work) -> Result<bool> {
         self.team.counters.note_outcome(work.status());
         self.db.write(store::run::count_finished(work.run, work.status()));
+        if work.status() == Status::Done {
+            self.note_reverted(work).await?;
+            let has_tests = work.assessment.landed.is_some() && !work.tests_to_try().is_empty();
+            self.db.write_all(has_tests.then(|| store::result::ask_to_try_tests(work.id)));
+        }
         let (dependents, any_left) = futures::try_join!(
             store::work::dependents(&self.db, self.team.id, work.id),
             store::work::any_unfinished(&self.db, self.team.id, work.id),

@@ -14,6 +14,7 @@ use crate::{
             self, Change, Verb, Work, WorkRef, WorkSummary,
             assessment::Stage,
             edit::{self, DependencyEdit},
+            judging,
         },
     },
     identity::Claim,
@@ -81,12 +82,13 @@ async fn once_inspected(call: &Call) -> Result<v1::Work> {
 
 pub async fn accept_work(call: Call, request: v1::AcceptWorkRequest) -> Result<v1::AcceptWorkResponse> {
     let verb = Verb::Accept { feedback: limits::text("the feedback", request.feedback)? };
-    match apply(&call, verb.clone()).await {
+    let guard = if request.only_if_green { judging::require_green } else { |_: &Work| Ok(()) };
+    match apply_if(&call, verb.clone(), guard).await {
         Err(refusal) if refusal.code == Code::GateNotPassed => {}
         outcome => return Ok(v1::AcceptWorkResponse { work: outcome? }),
     }
     once_inspected(&call).await?;
-    Ok(v1::AcceptWorkResponse { work: apply(&call, verb).await? })
+    Ok(v1::AcceptWorkResponse { work: apply_if(&call, verb, guard).await? })
 }
 
 pub async fn update_work(call: Call, request: v1::UpdateWorkRequest) -> Result<v1::UpdateWorkResponse> {
@@ -128,10 +130,16 @@ pub async fn report_work(call: Call, request: v1::ReportWorkRequest) -> Result<v
 }
 
 async fn apply(call: &Call, verb: Verb) -> Result<Option<v1::Work>> {
+    apply_if(call, verb, |_| Ok(())).await
+}
+
+/// `guard` has the last word on a change that the rules allow.
+async fn apply_if(call: &Call, verb: Verb, guard: fn(&Work) -> Result<()>) -> Result<Option<v1::Work>> {
     let changed = call.command(async |tx, actor: &Member| {
         let (actor, mut work, expected) =
             tx.acting_on(actor, call.expected, matches!(verb, Verb::Submit(_))).await?;
         if let Some(change) = work::apply(&tx.team, &actor, &work, expected, verb)? {
+            guard(&work)?;
             work = tx.carry_out((&actor).into(), &work, change).await?;
         }
         Ok(view::work(&tx.team, work))
@@ -223,7 +231,7 @@ impl TeamTx {
         Ok(DependencyEdit { add, remove, reachable })
     }
 
-    async fn summaries(&self, texts: &[String]) -> Result<Vec<WorkSummary>> {
+    pub(crate) async fn summaries(&self, texts: &[String]) -> Result<Vec<WorkSummary>> {
         let references = texts.iter().map(|text| text.parse()).collect::<Result<Vec<WorkRef>>>()?;
         let found = store::work::summaries(&self.db, self.team.id, &references).await?;
         let link =

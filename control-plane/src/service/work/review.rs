@@ -2,15 +2,20 @@
 
 use harness_proto::{
     Code, Result, limits,
+    text::is_commit_id,
     v1::{self, answer_errand_request::Answer, errand::Task},
 };
 
 use super::lifecycle::change_work;
 use crate::{
     convert::{desired, parse},
-    domain::work::judging::{self, Ruling},
+    domain::{
+        integration,
+        team::Member,
+        work::judging::{self, Ruling},
+    },
     service::{
-        call::{About, Call, Checker, Role},
+        call::{About, Call, Checker, Role, TeamTx},
         nodes::queries::{another_answer, bundle_from, query_node},
     },
     store::{self, Isolation},
@@ -101,20 +106,14 @@ pub async fn read_bundle(call: Call, request: v1::ReadBundleRequest) -> Result<v
         )
         .await;
     }
-    let call = call.about(About::Work(request.work.parse()?));
+    let call = if request.is_head { call } else { call.about(About::Work(request.work.parse()?)) };
     let (commit, haves) = (request.commit, request.haves);
     let answer = query_node(&call, async |tx, reader| {
-        let work = tx.work()?;
-        let leases = store::lease::list(&tx.db, tx.team.id).await?;
-        let is_leased = leases
-            .iter()
-            .any(|lease| lease.member == Some(reader.id) && lease.commit.as_ref() == Some(&commit));
-        let is_candidate = work.has_commit(&tx.team) && work.submission.candidate.as_ref() == Some(&commit);
-        if !(is_candidate || is_leased) {
-            return Err(Code::NotFound.because(
-                format!("that commit is not the candidate of {}", work.handle),
-                "Read the Work again, and ask for the one that it has.",
-            ));
+        match request.is_head {
+            true if !is_commit_id(&commit) => return Err(parse::missing("whole hash of a commit")),
+            // The branch may move on while the parts are read.
+            true => integration::require_person(&tx.team, reader, "take the result")?,
+            false => require_candidate(tx, reader, &commit).await?,
         }
         tx.bundle_task(
             tx.team.node,
@@ -123,4 +122,17 @@ pub async fn read_bundle(call: Call, request: v1::ReadBundleRequest) -> Result<v
     });
     let Answer::Bundle(part) = answer.await? else { return Err(another_answer()) };
     Ok(part)
+}
+
+async fn require_candidate(tx: &mut TeamTx, reader: &Member, commit: &str) -> Result<()> {
+    let (work, leases) = (tx.work()?, store::lease::list(&tx.db, tx.team.id).await?);
+    let is_leased =
+        leases.iter().any(|lease| lease.member == Some(reader.id) && lease.commit.as_deref() == Some(commit));
+    if is_leased || (work.has_commit(&tx.team) && work.submission.candidate.as_deref() == Some(commit)) {
+        return Ok(());
+    }
+    Err(Code::NotFound.because(
+        format!("that commit is not the candidate of {}", work.handle),
+        "Read the Work again, and ask for the one that it has.",
+    ))
 }

@@ -230,7 +230,10 @@ async fn token(host: &str) -> Result<String> {
         }
         _ => Err(Code::NotAuthorized.because(
             format!("there is no GitHub token for {host}"),
-            format!("On the Team's Node, run `gh auth login`, or start its daemon with {} set.", names[0]),
+            format!(
+                "Run `gh auth login`, or set {}. For a gate, do that on the Team's Node, for its daemon.",
+                names[0]
+            ),
         )),
     }
 }

@@ -6,6 +6,7 @@ mod issues;
 mod pull;
 mod push;
 mod remote;
+mod take;
 
 use std::time::Duration;
 
@@ -27,6 +28,7 @@ use self::{
 pub use self::{
     api::parse_root,
     issues::{Issue, labelled},
+    take::TakePull,
 };
 use super::{Job, Outcome, merged, obstructed, verdict};
 use crate::{config::Config, earlier_tests::Change, git::Source};

@@ -9,8 +9,7 @@ const PUSH: Words = Words("push --quiet --no-follow-tags --no-recurse-submodules
 /// It replaces an earlier submission, and never anybody else's commits. If there are some, it says what to do.
 pub async fn push(source: &Source, remote: &str, candidate: &v1::Candidate) -> Result<Option<String>> {
     let (git, commit, name) = (source.git(), &candidate.revision, format!("refs/heads/{}", candidate.branch));
-    let listed = git.run_retrying([&"ls-remote", &"--", &remote, &name]).await?;
-    let tip = listed.split('\t').next().unwrap_or_default();
+    let tip = &remote_tip(git, remote, &name).await?;
     if !tip.is_empty() && git.commit(&submitted_ref(tip)).await?.is_none() {
         let theirs = Upstream { remote: remote.to_owned(), branch: candidate.branch.clone() };
         theirs.fetch(git).await?;
@@ -20,10 +19,25 @@ pub async fn push(source: &Source, remote: &str, candidate: &v1::Candidate) -> R
             )));
         }
     }
+    push_over(git, remote, (&candidate.fork, commit), (&name, tip)).await.map(|()| None)
+}
+
+/// Empty if the remote has no ref of that name.
+pub async fn remote_tip(git: Git<'_>, remote: &str, name: &str) -> Result<String> {
+    let listed = git.run_retrying([&"ls-remote", &"--", &remote, &name]).await?;
+    Ok(listed.split('\t').next().unwrap_or_default().to_owned())
+}
+
+/// Pushes the change from `from` to `commit` to the ref `name`, if that is still at `tip`.
+pub async fn push_over(
+    git: Git<'_>,
+    remote: &str,
+    (from, commit): (&str, &str),
+    (name, tip): (&str, &str),
+) -> Result<()> {
     let (lease, refspec) = (format!("--force-with-lease={name}:{tip}"), format!("{commit}:{name}"));
-    push_what_it_needs(git, remote, &candidate.fork, commit, &name).await?;
-    git.run_retrying([&PUSH, &lease, &"--", &remote, &refspec]).await?;
-    Ok(None)
+    push_what_it_needs(git, remote, from, commit, name).await?;
+    git.run_retrying([&PUSH, &lease, &"--", &remote, &refspec]).await.map(drop)
 }
 
 /// The files in Git LFS, which a hook would push for the user; and commits in submodules, each to its own `origin`, as

@@ -1,0 +1,1 @@
+check pluralize team teams

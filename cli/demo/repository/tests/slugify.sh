@@ -1,0 +1,1 @@
+check slugify "Hello, World" hello-world

@@ -1,2 +1,0 @@
-# Prints the plural of an English noun.
-echo "${1}s"

@@ -97,6 +97,10 @@ fn two_nodes_land_a_backlog_on_one_branch_and_the_same_command_then_finds_nothin
     assert!(here >= 4 && there >= 4 && here + there == ITEMS, "{here} and {there}");
     assert_eq!(each(&two.space.ok("team list")["teams"], "name"), ["app"]);
     assert_eq!(each(&two.repository.ok("team-run list")["runs"], "status"), ["completed"]);
+
+    two.repository.ok("take");
+    two.repository.ok("gc");
+    assert_eq!(two.far.within("app").sh("git branch --list 'harness/app/W*'"), "");
 }
 
 #[test]

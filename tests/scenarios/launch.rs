@@ -98,7 +98,7 @@ fn work_that_passes_the_check_is_accepted_for_the_user_unless_they_ask_or_an_age
     let (dev, repository) = (Puppet::scripted(&space, "dev", SUBMITS), space.repository("app"));
     let outcome = exits(&repository, &format!("run One --member {dev} --check 'ls result'"), 0);
     assert!(
-        outcome.stdout.contains("completed") && outcome.stderr.contains("git merge harness/app/integration"),
+        outcome.stdout.contains("completed") && outcome.stderr.contains("`harness take`"),
         "{outcome:#?}"
     );
     let run = needs_user(&repository, "run Two --check 'ls result' --ask-me");

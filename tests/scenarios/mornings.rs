@@ -1,7 +1,8 @@
 //! Taking a night's Work, merging it, and going on the next night.
 
+use harness_proto::v1;
 use harness_tests::{
-    Backlog, Machine, Shell, Space, each,
+    Backlog, Machine, Shell, Space, block_on, each,
     github::{Github, TOKEN},
     text,
 };
@@ -215,8 +216,8 @@ fn each_commit_says_what_its_work_did_and_a_base_that_fails_with_it_is_not_taken
     assert_eq!(repository.ok("take")["branch"], Value::Null);
     land(&team, &["echo clash > W1.txt; echo 'SUMMARY: Adds one.'; echo 'EVIDENCE: x'"]);
     repository.sh("git config user.name Pat && git config user.email pat@harness.invalid");
-    for name in ["harness/x", "a..b", "main"] {
-        assert_eq!(repository.run(&format!("take {name}")).status, Some(1));
+    for name in ["harness/x", "a..b", "main/x", "refs/heads/x", "@"] {
+        repository.refused(&format!("take {name}"), "INVALID_ARGUMENT");
     }
     let stranger = team.repository("other");
     stranger.sh(&format!("{AS_USER} commit -q --amend -m Other"));
@@ -230,6 +231,141 @@ fn each_commit_says_what_its_work_did_and_a_base_that_fails_with_it_is_not_taken
     repository.commit_after("echo clash > theirs.txt");
     repository.refused("take two", "GATE_NOT_PASSED");
     assert_eq!(repository.sh("git branch --list two"), "");
+}
+
+#[test]
+fn a_new_run_does_not_let_a_base_in_that_fails_the_checks_which_the_landed_work_passed() {
+    let team = team(1);
+    team.add(&format!("{GREEN}\ncheck = '[ ! -e theirs ]'"), [OWN_FILE]);
+    team.until_work("W1", "done");
+    team.ok("team-run complete");
+    team.repository.commit_after("touch theirs");
+    team.ok("team-run create --team alpha --objective Again");
+    team.until("team-run status", |run| run["integration"]["sync_failed"] == true);
+    team.repository.refused("take", "GATE_NOT_PASSED");
+}
+
+#[test]
+fn a_colleague_who_makes_one_of_the_same_changes_has_merged_no_take() {
+    let team = team(1);
+    land(&team, &[OWN_FILE; 3]);
+    team.repository.ok("take night");
+    team.repository.commit_after("echo W1 > W1.txt");
+    team.repository.ok("take again");
+    assert_eq!(files(&team.repository, "again"), "W1 W2 W3");
+}
+
+#[test]
+fn what_was_left_out_stays_out_of_a_base_that_is_rebased_afterwards() {
+    let team = team(1);
+    let repository = &team.repository;
+    repository.commit_after("touch unpushed");
+    team.ok("team sync");
+    land(&team, &[OWN_FILE; 2]);
+    repository.ok("take night");
+    land(&team, &[OWN_FILE]);
+    repository.sh(&format!(
+        "{AS_USER} cherry-pick night~1 && git switch -qc remote main~2 && {AS_USER} commit -q --allow-empty -m Theirs
+         git switch -q main && {AS_USER} rebase -q remote"
+    ));
+    assert_eq!(
+        (&repository.ok("take next")["works"], files(repository, "next")),
+        (&json!(["W3"]), "W1 W3".to_owned())
+    );
+}
+
+#[test]
+fn a_squash_that_was_touched_up_and_names_no_work_counts_as_merged() {
+    let team = team(1);
+    let repository = &team.repository;
+    land(&team, &["printf '%s\\n' a b c d > W1.txt", OWN_FILE]);
+    repository.ok("take night");
+    repository.commit_after("printf '%s\\n' a b c fixed > W1.txt");
+    assert_eq!(repository.ok("take next")["branch"], Value::Null);
+    assert!(repository.read("report").contains("no sign of W2"));
+}
+
+#[test]
+fn a_conflict_with_a_merged_take_is_resolved_once() {
+    let team = team(1);
+    let repository = &team.repository;
+    land(&team, &[OWN_FILE]);
+    repository.ok("take night");
+    land(&team, &["echo later > W1.txt"]);
+    repository.sh("git merge -q --ff-only night");
+    repository.commit_after("echo edited > W1.txt");
+    team.write("user/works/W3", "git merge -q $head >&2 || true; echo both > W1.txt; git commit -qam Merge");
+    assert_eq!(team.run("team sync").status, Some(1));
+    team.until_reviewable("W3");
+    team.ok("work accept W3");
+    repository.commit_after("touch unrelated");
+    assert_eq!(team.ok("team sync")["sync_failed"], false);
+}
+
+#[test]
+fn the_users_own_merge_of_the_base_is_checked_and_kept() {
+    let team = team(1);
+    let repository = &team.repository;
+    land(&team, &[OWN_FILE]);
+    team.heads();
+    team.ok("team-run complete");
+    repository.commit_after("echo theirs > W1.txt");
+    repository.refused("take", "GATE_NOT_PASSED");
+    assert!(repository.read("report").contains("Nothing can be taken until the base is brought in"));
+    repository.commit_after(&format!(
+        "git switch -q harness/alpha/integration; {AS_USER} merge -q main || echo both > W1.txt"
+    ));
+    repository.sh("git switch -q main");
+    repository.ok("take night");
+    assert_eq!(repository.sh("git show night:W1.txt"), "both");
+}
+
+#[test]
+fn leaving_out_the_work_that_the_base_conflicts_with_lets_the_rest_be_taken() {
+    let team = team(1);
+    land(&team, &[OWN_FILE; 2]);
+    team.ok("team-run complete");
+    team.repository.commit_after("echo theirs > W1.txt");
+    assert_eq!(team.repository.ok("take --without W1")["works"], json!(["W2"]));
+}
+
+#[test]
+fn a_pull_request_has_what_was_given_up_and_no_private_question_and_is_never_repeated() {
+    let team = team(1);
+    let github = Github::hosting(&team, &team.repository);
+    let (_laptop, clone) = laptop(&team, &github);
+    team.ok("work create --title Dropped --owner admin");
+    team.ok("work cancel W1");
+    for number in [2, 3] {
+        team.add_from(number, GREEN, [OWN_FILE]);
+        team.until_work(&format!("W{number}"), "done");
+    }
+    team.ok("team-run send --to pat --kind question --body 'A secret?'");
+    clone.ok("take night --pr");
+    let body = github.pulls()[0].body.clone();
+    assert!(body.contains("W1 Dropped — cancelled") && !body.contains("secret"), "{body}");
+
+    // The pull request gets W4, and its reviewer drops that again.
+    team.add_from(4, GREEN, [OWN_FILE]);
+    team.until_work("W4", "done");
+    clone.ok("take night --pr");
+    github.remote.sh("git update-ref refs/heads/night night~1");
+    github.squash(1);
+    assert!(text(&clone.refused("take --pr", "NOT_READY")["message"]).contains("is merged"));
+    team.repository.sh("git pull -q --ff-only");
+    assert_eq!((&clone.ok("take --pr")["branch"], github.pulls().len()), (&Value::Null, 1));
+}
+
+#[test]
+fn a_take_is_given_no_commit_from_outside_the_integration_branch() {
+    let team = team(1);
+    land(&team, &[OWN_FILE]);
+    let commit = team.repository.commit_after("git switch -qc private && touch secret");
+    let owner = team.caller("pat", &team.address);
+    team.ok("team add-owner pat");
+    let asked = v1::ReadBundleRequest { commit, is_head: true, ..Default::default() };
+    let refusal = block_on(harness_proto::call(&owner, tonic::Request::new(asked)));
+    assert!(refusal.unwrap_err().message.contains("not on the Team's integration branch"));
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn four_agents_land_twelve_of_fifteen_and_the_run_ends_naming_the_three_that_ask
     assert_eq!((&run["works"]["done"], &run["usage"]["turns"]), (&json!(12), &json!(15)));
     let named = night.stdout.lines().filter(|line| line.contains("is waiting for admin's answer"));
     let named =
-        Vec::from_iter(named.map(|line| line.trim_start_matches(['>', ' ']).split(':').next().unwrap()));
+        Vec::from_iter(named.map(|line| line.trim_start_matches(['>', ' ']).split(' ').next().unwrap()));
     assert!(["W1", "W2", "W7"].iter().all(|handle| named.contains(handle)), "{}", night.stdout);
 
     for question in each(&repository.ok("member inbox")["messages"], "handle") {

@@ -23,6 +23,7 @@ fn a_revert_that_conflicts_or_fails_becomes_work_and_holds_up_a_take() {
     );
     team.refused("work revert W2 --reason Again", "ALREADY_EXISTS");
     team.repository.refused("take", "GATE_NOT_PASSED");
+    assert_eq!(each(&team.ok("report")["teams"][0]["needs"], "kind"), ["take_held_up"]);
     assert_eq!((&team.ok("work show W2")["reverted_by"], team.lines("turns").len()), (&json!(null), 3));
 
     team.write("user/works/W4", "rm shared.txt");
@@ -45,6 +46,17 @@ fn a_revert_that_conflicts_or_fails_becomes_work_and_holds_up_a_take() {
     team.ok("work cancel W8");
     team.repository.ok("take night");
     assert_eq!(team.repository.sh(&format!("git diff night {BRANCH}")), "");
+}
+
+#[test]
+fn a_revert_that_its_agent_leaves_undone_has_reverted_nothing() {
+    let team = team(1);
+    land(&team, &["echo one > shared.txt", "echo two > shared.txt"]);
+    team.write("user/works/W3", "true");
+    team.refused("work revert W1 --reason No", "GATE_NOT_PASSED");
+    team.until_reviewable("W3");
+    assert_eq!(team.ok("work accept W3")["status"], "done");
+    assert_eq!(team.ok("work show W1")["reverted_by"], json!(null));
 }
 
 #[test]
@@ -115,6 +127,22 @@ fn the_users_own_revert_on_the_branch_is_checked_and_kept_and_a_bad_commit_becom
         (repository.sh(&format!("git rev-parse {}", work["branch"])), last_head(&team)),
         (bad, "W2".to_owned())
     );
+}
+
+#[test]
+fn the_users_own_revert_counts_as_one_beside_another_commit() {
+    let team = team(1);
+    let repository = &team.repository;
+    land(&team, &[OWN_FILE; 2]);
+    team.heads();
+    team.ok("team-run complete");
+    let landing = team.ok("work show W1")["landed_revision"].clone();
+    repository.commit_after(&format!("git switch -q {BRANCH} && touch mine.txt"));
+    repository.sh(&format!(
+        "git -c user.name=admin -c user.email=admin@harness.invalid revert --no-edit -m 1 {landing}; git switch -q main"
+    ));
+    assert_eq!(repository.ok("take")["works"], json!(["W2", "W3"]));
+    assert_eq!(team.ok("work show W1")["reverted_by"], "W4");
 }
 
 #[test]

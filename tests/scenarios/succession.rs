@@ -95,3 +95,13 @@ fn a_node_that_still_answers_hands_over_its_branches_and_delegations_go_on() {
         each(&inbox["messages"], "body").contains(&json!("No time"))
     });
 }
+
+#[test]
+fn what_was_left_out_of_a_take_stays_out_in_a_successor() {
+    let scene = half_done();
+    let Scene { clone, space, .. } = &scene;
+    clone.ok("take night");
+    space.ok("team succeed --team alpha");
+    let run = space.until("team-run status", |run| run["integration"]["syncing"] == false);
+    assert_eq!(each(&run["integration"]["takes"], "branch"), ["night"]);
+}

@@ -11,7 +11,7 @@ use harness_node_daemon::{
 use harness_proto::{
     Code, Error, Name, Result,
     json::to_json,
-    text::{clip, one_line, some_of},
+    text::{clip, counted, one_line, some_of},
     v1,
 };
 use serde_json::json;
@@ -202,8 +202,8 @@ pub async fn require_unused(
     match Vec::from_iter(teams.iter().filter(|team| uses(team, &node)).map(|team| &team.name))[..] {
         [] => Ok(()),
         ref users => Err(Code::InvalidTransition.because(
-            format!("{what} is in use, by the Team {}", some_of(users, 10)),
-            "Archive that with `harness team archive`, and free what it has left with `harness gc`; or remove its member.",
+            format!("{what} is in use, by {}: {}", counted(users.len(), "Team"), some_of(users, 10)),
+            "Archive each with `harness team archive`, and free what it has left with `harness gc`.",
         )),
     }
 }

@@ -70,7 +70,15 @@ impl Take {
         let (board, cursor) = taking.settle().await?;
         taking.fetch(&board, &root).await?;
         let (head, base) = (board.head(), &board.base);
+        if board.remote_ahead > 0 {
+            output::note(&board.last_sync);
+        }
         if git.tree(head).await? == git.tree(&board.base_commit).await? {
+            if let Some(branch) = board.takes.iter().rev().find_map(|take| take.pushed_to.as_ref()) {
+                output::note(format!(
+                    "{branch} still has what an earlier take pushed. Close any pull request of it."
+                ));
+            }
             let nothing =
                 json!({ "branch": null, "commit": null, "commits": 0, "works": [], "pull_request": null });
             context.out.report(
@@ -91,20 +99,18 @@ impl Take {
             false => None,
         };
         let pull = match &source {
-            Some(source) => Some(TakePull::find(source, &earlier).await?),
+            Some(source) => Some(TakePull::find(source, &board.base_commit, &earlier).await?),
             None => None,
         };
         let mut take = taking.make_branch(self.branch, &board, &landings, &report).await?;
         take.pushed_to = pull.as_ref().map(|pull| pull.branch().unwrap_or(&take.branch).to_owned());
-        let (scope, idempotency_key) = (taking.scope(), format!("{} take", context.key()));
-        taking
-            .client
-            .call(v1::RecordTakeRequest { scope, idempotency_key, take: Some(take.clone()), cursor })
-            .await?;
-        let address = match pull {
-            Some(pull) => Some(pull.publish(&take, &earlier, &title(&report), &body(&report)).await?),
-            None => None,
-        };
+        let mut address = None;
+        if let Some(pull) = pull {
+            // What is pushed has to be on record, and the report has to stay until the pull request has it.
+            taking.record(&take, 0).await?;
+            address = Some(pull.publish(&take, &earlier, &title(&report), &body(&report)).await?);
+        }
+        taking.record(&take, cursor).await?;
         let clear =
             v1::ClearWorksRequest { scope: taking.scope(), keep_worktrees: true, ..Default::default() };
         if let Err(error) = taking.client.read(clear).await {
@@ -117,10 +123,16 @@ impl Take {
 /// With `may_exist`, another name is found if it does.
 async fn require_usable(git: Git<'_>, name: &str, may_exist: bool) -> Result<()> {
     let is_valid = git.ask([&"check-ref-format", &format!("refs/heads/{name}")]).await?.is_some();
-    if !is_valid || name.starts_with('-') || name == "HEAD" || name.split('/').next() == Some("harness") {
+    let is_reserved = ["HEAD", "@", "harness", "refs"].contains(&name.split('/').next().unwrap_or_default());
+    let branches = git.run([&"for-each-ref", &"--format=%(refname:lstrip=2)", &"refs/heads"]).await?;
+    let is_under = |inner: &str, outer: &str| inner.starts_with(&format!("{outer}/"));
+    let clashes = branches.lines().any(|other| is_under(name, other) || is_under(other, name));
+    if !is_valid || is_reserved || clashes || name.starts_with('-') {
         let cause = format!("{:?} cannot be the name of a branch of yours", clip(name, 100));
-        return Err(Code::InvalidArgument
-            .because(cause, "Choose one that git allows, and that is not under harness/."));
+        return Err(Code::InvalidArgument.because(
+            cause,
+            "Choose one that git allows beside your other branches, and that is not under harness/.",
+        ));
     }
     if !may_exist && tip(git, name).await?.is_some() {
         let cause = format!("there is a branch {name} already, and none is ever overwritten");
@@ -171,7 +183,7 @@ impl Taking<'_> {
                 let cause = format!("Node {} is offline, and only it has what has landed", self.team.node);
                 return Err(Code::NotReady.because(cause, "Start its daemon, and try again."));
             }
-            if board.sync_failed {
+            if board.sync_failed && reply.awaited.is_empty() {
                 let cause = format!(
                     "what has landed is not fit to take on {} as it is now. {}",
                     board.base, board.last_sync
@@ -252,6 +264,15 @@ impl Taking<'_> {
         Ok(v1::Take { head, base_commit, branch, commit, pushed_to: None })
     }
 
+    /// The next report starts after the event `cursor`.
+    async fn record(&self, take: &v1::Take, cursor: i64) -> Result<()> {
+        let (scope, idempotency_key) = (self.scope(), format!("{} take {cursor}", self.context.key()));
+        self.client
+            .call(v1::RecordTakeRequest { scope, idempotency_key, take: Some(take.clone()), cursor })
+            .await
+            .map(drop)
+    }
+
     async fn tell(
         &self,
         take: &v1::Take,
@@ -302,11 +323,11 @@ fn title(report: &v1::GetReportResponse) -> String {
     }
 }
 
-/// A squash keeps no commit's message for certain, so the issues are named here too.
+/// A squash keeps no commit's message for certain, so the issues are named here too. What needs its taker is private.
 fn body(report: &v1::GetReportResponse) -> String {
     let closing: String =
         landed(report).filter_map(|work| Some(format!("\nCloses {}", work.closes.as_ref()?))).collect();
-    let whole = page(std::slice::from_ref(report), Form::MARKDOWN);
+    let whole = page(&[v1::GetReportResponse { needs: Vec::new(), ..report.clone() }], Form::MARKDOWN);
     let room = BODY_BYTES.saturating_sub(closing.len());
     match whole.len() <= room {
         true => whole + &closing,

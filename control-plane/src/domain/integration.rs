@@ -31,7 +31,7 @@ pub struct Integration {
     pub seen: BranchStatus,
     /// The commit of the base that the last sync was about.
     pub base_commit: String,
-    /// Those that the last landing passed. Until the next run, a sync is held to them too.
+    /// Those that the last landing passed. A sync that has to merge is held to them too.
     pub checks: Vec<Gate>,
     pub taken: Taken,
     /// The landed Work whose new tests are next to be tried without its code.
@@ -96,6 +96,11 @@ pub struct BranchStatus {
 }
 
 impl Integration {
+    /// What a successor's branch starts with. The events that `through` counts stay behind.
+    pub fn inherited(self) -> Self {
+        Self { checks: self.checks, taken: Taken { through: Seq(0), ..self.taken }, ..Self::default() }
+    }
+
     pub fn sync_job(&self) -> Option<String> {
         self.sync.map(|seq| format!("sync {seq} {}", self.head.as_deref().unwrap_or_default()))
     }
@@ -155,8 +160,8 @@ pub fn sync_alert(team: &Team, cause: &str) -> Alert {
     alert::from_node(team, alert::Kind::SyncFailed, text, cause)
 }
 
-pub fn rewrite_alert(team: &Team, cause: &str) -> Alert {
-    let text = "The base was rewritten, and the integration branch no longer has all that had landed. Take what you \
+pub fn loss_alert(team: &Team, cause: &str) -> Alert {
+    let text = "After a change of the base, the integration branch no longer has all that had landed. Take what you \
                 want from the old branch; `harness team sync` then ends this alert.";
     alert::from_node(team, alert::Kind::SyncFailed, text, cause)
 }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use harness_proto::{
     Result,
-    ids::{Handle, Seq, TeamId, WorkId},
+    ids::{Handle, NodeId, Seq, TeamId, WorkId},
     limits::PAGE_ROWS,
 };
 
@@ -25,7 +25,7 @@ pub struct Finished {
 
 rows! { Finished { handle, seq, account, returns, seconds, tests_untried, tests_fail_alone } }
 
-/// What has become final or was reverted after that event, in order. With `ids`, only those.
+/// What has become final or was reverted after that event, in order. With `ids`, only those, and what has not landed.
 pub async fn finished(tx: &Tx, team: TeamId, after: Seq, ids: Vec<WorkId>) -> Result<Page<Finished>> {
     macro_rules! select_where {
         ($condition:literal) => {
@@ -46,7 +46,13 @@ pub async fn finished(tx: &Tx, team: TeamId, after: Seq, ids: Vec<WorkId>) -> Re
     let limit = PAGE_ROWS as i64;
     let statement = match ids.is_empty() {
         true => sql!(select_where!(""), team, after, limit + 1),
-        false => sql!(select_where!(" AND id = ANY($4)"), team, after, limit + 1, ids),
+        false => sql!(
+            select_where!(" AND (id = ANY($4) OR assessment ->> 'landed' IS NULL)"),
+            team,
+            after,
+            limit + 1,
+            ids
+        ),
     };
     tx.page(statement, limit).await
 }
@@ -107,6 +113,17 @@ pub async fn untaken(tx: &Tx, team: TeamId, after: Seq) -> Result<Vec<Handle>> {
          SELECT handle FROM work WHERE team_id = $1 AND status IN ('done', 'cancelled') AND status = 'done' AND seq > $2",
         team,
         after,
+    );
+    tx.all(statement).await
+}
+
+/// The latest candidates to have landed from a helper's Node.
+pub async fn landed_from(tx: &Tx, team: TeamId, node: NodeId) -> Result<Vec<String>> {
+    let statement = sql!(
+        "SELECT candidate_revision FROM work WHERE team_id = $1 AND status IN ('done', 'cancelled') AND helper_node_id = $2
+           AND assessment ->> 'landed' IS NOT NULL AND candidate_revision IS NOT NULL ORDER BY seq DESC LIMIT 20000",
+        team,
+        node,
     );
     tx.all(statement).await
 }

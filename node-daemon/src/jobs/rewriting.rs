@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     config::home::NodeHome,
-    git::{Source, Words},
+    git::{Git, Landing, Source, Words},
 };
 
 const VERSION: u32 = 1;
@@ -99,5 +99,24 @@ impl<'a> Dropped<'a> {
         let mut record = self.read()?;
         change(record.tips.entry(self.source.base.clone()).or_default());
         file::write_toml(&self.record, &Record { version: VERSION, ..record })
+    }
+}
+
+/// The files of `carried`, reached from `onto` by one landing for each of `landings`, so that a take can tell them
+/// apart. `carried` itself if any does not apply there.
+pub async fn reland(git: Git<'_>, landings: &[Landing], onto: &str, carried: &str) -> Result<String> {
+    let mut head = onto.to_owned();
+    for landing in landings {
+        let (tree, None) = git.apply(&landing.onto, &landing.commit, &head).await? else {
+            return Ok(carried.to_owned());
+        };
+        let message =
+            git.run([&Words("log -1 --no-show-signature --format=%B"), &landing.commit, &"--"]).await?;
+        let change = git.commit_for_user(&tree, &[&head], &landing.title).await?;
+        head = git.commit_for_user(&tree, &[&head, &change], &message).await?;
+    }
+    match git.tree(carried).await? {
+        tree if tree == git.tree(&head).await? => Ok(head),
+        tree => git.commit_for_user(&tree, &[&head], "Carry the rest over to the rewritten base").await,
     }
 }

@@ -11,7 +11,7 @@ use super::{
     Job, Outcome, merged,
     merged_take::{self, MergedTake},
     obstructed,
-    rewriting::Dropped,
+    rewriting::{Dropped, reland},
 };
 use crate::git::{
     Source, Words,
@@ -71,21 +71,39 @@ impl Job {
                 format!("It was built on {old}, and starts afresh at {base}. What it had is in {saved}."),
             ));
         }
-        let brought = dropped.brought_by(onto, commit).await?;
-        if !brought.is_empty() {
-            return self.rebuild(source, &dropped, onto, &brought, &checks).await;
-        }
         let board = self.repository.desired.borrow().integration.clone().unwrap_or_default();
-        if let Some(found) = merged_take::find(source, &board, onto).await? {
-            return self.move_past(source, &dropped, onto, found, &checks).await;
-        }
+        let (brought, found) =
+            (dropped.brought_by(onto, commit).await?, merged_take::find(source, &board, onto).await?);
+        let outcome = match &found {
+            _ if !brought.is_empty() => {
+                let taken = found.as_ref().map(|found| &found.take.head);
+                self.rebuild(source, &dropped, (onto, taken), &brought, &checks).await?
+            }
+            Some(found) => self.move_past(source, &dropped, onto, found, &checks).await?,
+            None => self.catch_up(source, onto, &checks).await?,
+        };
+        Ok(match (outcome, found) {
+            (Outcome::Merged(merge), Some(found)) => Outcome::Merged(v1::Merge {
+                detail: found.describe(base) + &merge.detail,
+                warning: merge
+                    .warning
+                    .or((found.is_inferred && !found.left_out.is_empty()).then(|| found.describe(base))),
+                merged_head: Some(found.take.head),
+                ..merge
+            }),
+            (outcome, _) => outcome,
+        })
+    }
+
+    async fn catch_up(&self, source: &Source, onto: &str, checks: &[Gate]) -> Result<Outcome> {
+        let (Source { base, commit, .. }, git) = (source, source.git());
         if git.contains(onto, commit).await? {
             return Ok(merged(onto, format!("It already has all of {base}.")));
         }
         if git.contains(commit, onto).await? {
             return Ok(merged(commit, format!("It was fast-forwarded to {base}.")));
         }
-        self.merge(source, onto, commit, &checks).await
+        self.merge(source, onto, commit, checks).await
     }
 
     /// For a base that has a take in it: from now on the base says what the Work of that take has come to.
@@ -94,16 +112,12 @@ impl Job {
         source: &Source,
         dropped: &Dropped<'_>,
         onto: &str,
-        found: MergedTake,
+        found: &MergedTake,
         checks: &[Gate],
     ) -> Result<Outcome> {
         let (Source { base, commit, .. }, git, stand_in) =
-            (source, source.git(), found.stand_in(source).await?);
-        let mut said = format!("{base} has {} now. ", found.take.branch);
-        if !found.left_out.is_empty() {
-            said += &format!("It has no sign of {}, so that stays out. ", some_of(&found.left_out, 20));
-        }
-        let outcome = if git.merge_tree(onto, &stand_in).await? == Ok(git.tree(commit).await?) {
+            (source, source.git(), found.stand_in(source, onto).await?);
+        Ok(if git.merge_tree(onto, &stand_in).await? == Ok(git.tree(commit).await?) {
             set_aside(git, &self.repository.branch(), onto).await?;
             dropped.add(onto)?;
             self.protect(source, commit).await?;
@@ -114,14 +128,6 @@ impl Job {
             // Work may have to merge it.
             keep_submitted(git, &stand_in).await?;
             self.merge(source, onto, &stand_in, checks).await?
-        };
-        Ok(match outcome {
-            Outcome::Merged(merge) => Outcome::Merged(v1::Merge {
-                detail: said + &merge.detail,
-                merged_head: Some(found.take.head),
-                ..merge
-            }),
-            outcome => outcome,
         })
     }
 
@@ -139,24 +145,29 @@ impl Job {
     }
 
     /// For a base that has been rewritten: a new head on it, with what has landed and without what it has dropped.
+    /// `taken` is the head of a take that is in it, up to which the base decides.
     async fn rebuild(
         &self,
         source: &Source,
         dropped: &Dropped<'_>,
-        old: &str,
+        (old, taken): (&str, Option<&String>),
         brought: &[String],
         checks: &[Gate],
     ) -> Result<Outcome> {
         let (Source { base, commit, .. }, git) = (source, source.git());
         let saved = set_aside(git, &self.repository.branch(), old).await?;
-        let known: Vec<String> = brought.iter().chain([commit]).cloned().collect();
+        let anchors: Vec<String> = brought.iter().chain(taken).cloned().collect();
+        let known: Vec<String> = anchors.iter().chain([commit]).cloned().collect();
         let messages = Words("log --first-parent --reverse --no-show-signature --format=%B");
         let landed = git.run_with([&messages, &old, &"--not"], &known).await?;
         let message = format!("Carry landed Work over to the rewritten {base}\n\n{landed}");
         let mut carried = dropped
-            .carry_over(old, brought, commit, &clip(&message, 60_000))
+            .carry_over(old, &anchors, commit, &clip(&message, 60_000))
             .await?
             .map_err(|files| format!("conflicts with it in {}", some_of(files, 20)));
+        if let Some(new) = carried.as_mut().ok().filter(|new| *new != commit) {
+            *new = reland(git, &git.landings(old, &known).await?, commit, new).await?;
+        }
         for gate in checks {
             let Some(new) = carried.as_ref().ok().filter(|new| *new != commit) else { break };
             match self.check_base(source, gate, commit, new).await? {

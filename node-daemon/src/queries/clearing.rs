@@ -95,9 +95,7 @@ async fn clear_refs(
     let beyond_all_heads = unreached(git, &refs, &lasting).await?;
     lasting.push("--remotes".to_owned());
     let only_here = unreached(git, &refs, &lasting).await?;
-    // A helper gives a commit that ref when it sends it to the Team's own Node.
-    let was_sent =
-        |commit: &str| errand.is_helping && refs.iter().any(|(_, it)| it.name == submitted_ref(commit));
+    let landed: HashSet<&String> = errand.landed.iter().collect();
     let is_idle = errand.kept.is_empty();
     let is_alone = is_idle && refs.iter().all(|(kind, _)| *kind != Kind::Foreign);
 
@@ -108,7 +106,7 @@ async fn clear_refs(
         let is_submitted = *name == submitted_ref(commit);
         let (is_spare, may_be_forced) = match kind {
             Kind::OfFinishedWork if !is_checked_out => {
-                (!only_here.contains(commit) || was_sent(commit), true)
+                (!only_here.contains(commit) || landed.contains(commit), true)
             }
             Kind::EarlierHead => (!beyond_the_head.contains(commit), is_idle),
             Kind::Unnamed => {

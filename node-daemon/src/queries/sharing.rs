@@ -98,6 +98,13 @@ pub async fn bundle(
                 "Ask its author to submit one that it has.",
             )
         })?;
+    if let Some(head) = &query.within
+        && !Git::at(&project.path).contains(head, &query.commit).await?
+    {
+        return Err(
+            Code::NotFound.because("that commit is not on the Team's integration branch", "Take again.")
+        );
+    }
     if query.resolve {
         return Ok(v1::ReadBundleResponse { commit: query.commit, ..Default::default() });
     }

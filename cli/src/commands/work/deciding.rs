@@ -32,7 +32,7 @@ pub enum Command {
         /// Return without waiting for the landing.
         #[arg(long)]
         no_wait: bool,
-        /// All the Work that waits only for that. What changes tests, or has no verified gate, is left out.
+        /// All the Work that waits only for that. What needs a ruling on changed tests, or has no verified gate, is left out.
         #[arg(long, conflicts_with_all = ["works", "work_id", "expected_version"])]
         green: bool,
         #[command(flatten)]

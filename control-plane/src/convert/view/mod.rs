@@ -13,7 +13,7 @@ pub use self::{
     across::{insight, notifier, party, personal_message, request, request_briefly},
     mail::{alert, inbox, message},
     queue::queue,
-    report::{need, offline_need, request_need, work_report},
+    report::{base_need, correction_need, need, offline_need, request_need, work_report},
     run::{counts, dashboard_url, run, run_summary},
     work::{gate, integration, proposal, work},
 };

@@ -10,6 +10,7 @@ use super::{alert, request_briefly, usage};
 use crate::{
     domain::{
         delivery::{Class, DeliveryContent},
+        integration::Integration,
         node::Node,
         request::Request,
         team::Team,
@@ -122,9 +123,10 @@ pub fn need(team: &Team, content: DeliveryContent) -> Option<v1::Need> {
     let message =
         content.message.filter(|it| it.origin.as_ref().is_none_or(|origin| origin.request.is_none()))?;
     let about = work.as_ref().map(|work| format!(" about {work}")).unwrap_or_default();
+    let body = message.content.body.trim_start_matches("RESULT: question").trim_start();
     Some(v1::Need {
         kind: "question".to_owned(),
-        text: format!("{} asks{about}: {}", message.sender.name, clip(&message.content.body, TEXT_BYTES)),
+        text: format!("{} asks{about}: {}", message.sender.name, clip(body, TEXT_BYTES)),
         command: format!(
             "harness member message reply --message-id {} --team {} --body TEXT",
             message.handle(),
@@ -143,4 +145,29 @@ pub fn request_need(request: Request) -> v1::Need {
 pub fn offline_need(node: &Node) -> v1::Need {
     let text = format!("Node {} is offline, so nothing that is left can go on. Run this there:", node.name);
     v1::Need { kind: "node_offline".to_owned(), text, work: None, command: "harness doctor".to_owned() }
+}
+
+/// For a revert, or a commit of the user's, that no open run is there to finish.
+pub fn correction_need(team: &Team, work: &Work) -> v1::Need {
+    let (handle, title) = (work.handle, clip(&work.terms.title, 100));
+    v1::Need {
+        kind: "take_held_up".to_owned(),
+        text: format!(
+            "{handle} ({title}) could not land by itself. Nothing can be taken until a run has finished it, or it is cancelled."
+        ),
+        work: Some(handle.to_string()),
+        command: format!("harness work show {handle} --team {}", team.name),
+    }
+}
+
+pub fn base_need(team: &Team, integration: &Integration) -> v1::Need {
+    v1::Need {
+        kind: "take_held_up".to_owned(),
+        text: format!(
+            "Nothing can be taken until the base is brought in. {}",
+            clip(&integration.last_sync, TEXT_BYTES)
+        ),
+        work: None,
+        command: format!("harness team sync --team {}", team.name),
+    }
 }

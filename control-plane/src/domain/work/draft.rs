@@ -240,6 +240,7 @@ pub fn copy(team: &mut Team, actor: &Member, sources: &[Work]) -> Result<Vec<Cha
         let work = &mut change.work;
         (work.state, work.original) = (State::Open(owner.map(Holder::from)), Some(source.id));
         work.source.clone_from(&source.source);
+        work.reverts.clone_from(&source.reverts);
         work.request = source.request.filter(|_| !source.status().is_final());
         work.parent = source.parent.and_then(|parent| handles.get(&parent).copied());
         work.dependencies =

@@ -29,9 +29,11 @@ pub fn landed(work: &Work, unfinished: &[Work]) -> Result<Landed> {
         (_, Some(by), _) => {
             (Code::AlreadyExists, format!("{by} has reverted it"), "Leave it out.".to_owned())
         }
-        (.., Some(Work { handle: by, .. })) => {
-            (Code::AlreadyExists, format!("{by} is to do that"), format!("See `harness work why {by}`."))
-        }
+        (.., Some(Work { handle: by, .. })) => (
+            Code::AlreadyExists,
+            format!("{by} is to do that"),
+            format!("Wait for it; or, to revert in another way, first run `harness work cancel {by}`."),
+        ),
         _ if !work.status().is_final() => (
             Code::InvalidTransition,
             format!("it is {}, and has not landed", work.status()),

@@ -50,8 +50,10 @@ pub async fn report_repository(
             };
             // A branch that the board has never seen is not this Team's own.
             let is_own = !integration.seen.base.is_empty() && !tx.team.archived;
-            if let Some(own) = request.own_commits.as_ref().filter(|_| is_own) {
-                tx.keep_commits(own).await?;
+            if is_own && !request.own_commits.is_empty() {
+                for own in request.own_commits.iter().take(limits::DEPENDENCIES) {
+                    tx.keep_commits(own).await?;
+                }
             } else if let Some(saved) = &request.saved_ref {
                 let detail = format!("it had commits that Harness did not land; they are in {}", text(saved));
                 tx.record(HARNESS, EventKind::IntegrationRestored, None, detail);
@@ -124,7 +126,7 @@ impl TeamTx {
         let mut after = Integration { sync: None, opening: false, sync_failed: true, ..before.clone() };
         match outcome {
             Outcome::Merged { commit, detail, warning, base } => {
-                warning.inspect(|warning| self.raise(&integration::rewrite_alert(&self.team, warning)));
+                warning.inspect(|warning| self.raise(&integration::loss_alert(&self.team, warning)));
                 (after.head, after.last_sync, after.sync_failed) = (commit.or(after.head), detail, false);
                 (after.seen.behind, after.seen.remote_ahead, after.base_commit) =
                     (0, base.remote_ahead, base.commit);

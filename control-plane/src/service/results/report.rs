@@ -32,7 +32,9 @@ pub async fn get_report(call: Call, request: v1::GetReportRequest) -> Result<v1:
         time.map_err(|error| Code::InvalidArgument.because(error.to_string(), "Give another time."))?;
     let (mut tx, reader) = call.query().await?;
     let since = match time {
-        _ if !ids.is_empty() => store::result::seq_before_works(&tx.db, tx.team.id, ids.clone()).await?,
+        _ if !ids.is_empty() => store::result::seq_before_works(&tx.db, tx.team.id, ids.clone())
+            .await?
+            .min(tx.taken_through().await?),
         Some(time) => store::result::seq_before_time(&tx.db, tx.team.id, time, tx.team.seq).await?,
         None => tx.taken_through().await?,
     };
@@ -96,12 +98,15 @@ impl TeamTx {
 
     async fn needs(&self, reader: &Member, has_work: bool) -> Result<Vec<v1::Need>> {
         let (db, team, person) = (&self.db, self.team.id, reader.person());
-        let (mut waiting, requests, node) = futures::try_join!(
+        let is_at_rest = person.is_some() && !self.team.run_is_open;
+        let (mut waiting, requests, node, corrections, integration) = futures::try_join!(
             store::delivery::needing(db, team, reader.id),
             read_if(person.is_some(), async {
                 Ok(store::request::list(db, vec![team.0], false, None).await?.items)
             }),
             self.node(),
+            read_if(is_at_rest, store::work::unfinished_corrections(db, team)),
+            read_if(is_at_rest, self.integration()),
         )?;
         store::message::enclose(db, team, &mut waiting).await?;
         let is_theirs =
@@ -109,7 +114,15 @@ impl TeamTx {
         let offline = (!node.online && has_work && self.team.run_is_open).then(|| view::offline_need(&node));
         let requests = requests.into_iter().rev().filter(is_theirs).map(view::request_need);
         let inbox = waiting.into_iter().filter_map(|content| view::need(&self.team, content));
-        Ok(offline.into_iter().chain(requests).chain(inbox).collect())
+        let stuck = corrections.iter().filter(|work| !work.is_harness_own());
+        let base = integration.filter(|it| it.sync_failed).map(|it| view::base_need(&self.team, &it));
+        let obstacles = stuck.map(|work| view::correction_need(&self.team, work)).chain(base);
+        let mut needs = Vec::from_iter(offline.into_iter().chain(requests).chain(inbox).chain(obstacles));
+        // A stall only repeats the others, and what is left.
+        if needs.len() > 1 {
+            needs.retain(|need| need.kind != alert::Kind::Stall.word());
+        }
+        Ok(needs)
     }
 
     async fn left(&mut self, works: Vec<Work>) -> Result<Vec<v1::LeftWork>> {

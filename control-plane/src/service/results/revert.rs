@@ -147,10 +147,11 @@ impl TeamTx {
         self.submit_own(Actor::Harness, submitted).await.map(drop)
     }
 
-    /// For Work that has just become done.
+    /// For Work that has just become done. An agent that has landed nothing has reverted nothing.
     pub(crate) async fn note_reverted(&mut self, revert: &Work) -> Result<()> {
-        let handles = revert.reverts.iter().map(|it| it.handle).collect();
-        for work in store::work::with_handles(&self.db, self.team.id, handles).await? {
+        let is_out = revert.assessment.landed.is_some() || revert.is_harness_own();
+        let ids = revert.reverts.iter().filter(|_| is_out).map(|it| it.id).collect();
+        for work in store::work::get_all(&self.db, self.team.id, ids).await? {
             let seq = self.record(
                 HARNESS,
                 EventKind::WorkReverted,

@@ -1,5 +1,6 @@
 //! Noting that a person has taken what has landed, and clearing away what was kept for it.
 
+use futures::future::try_join_all;
 use harness_proto::{
     Code, Result,
     ids::{NodeId, Seq, TeamId},
@@ -31,8 +32,10 @@ pub async fn record_take(call: Call, request: v1::RecordTakeRequest) -> Result<v
         let mut integration = tx.integration().await?.ok_or_else(|| parse::missing("run"))?;
         let (detail, through) =
             (format!("{:.12}, as {}", take.head, take.branch), tx.team.seq.min(Seq(request.cursor)));
+        if !integration.taken.unmerged.contains(&take) {
+            tx.record(&actor.name, EventKind::ResultTaken, None, detail);
+        }
         integration.taken.add(take, through);
-        tx.record(&actor.name, EventKind::ResultTaken, None, detail);
         tx.save_integration(integration);
         Ok(v1::RecordTakeResponse {})
     })
@@ -64,13 +67,14 @@ pub async fn clear_works(call: Call, mut request: v1::ClearWorksRequest) -> Resu
         head: tx.integration_head().await?,
         kept: kept.into_iter().map(|handle| handle.0).collect(),
         last_handle: if has_name { team.last_handle.0 } else { 0 },
-        is_helping: false,
+        landed: Vec::new(),
     };
+    let landed =
+        try_join_all(team.helpers.iter().map(|it| store::result::landed_from(db, team.id, it.node))).await?;
     drop(tx);
     let mut all = clear_on(&call.service, team.id, team.node, errand.clone()).await?;
-    for helper in &team.helpers {
-        let errand =
-            v1::ClearErrand { project_id: helper.project.to_string(), is_helping: true, ..errand.clone() };
+    for (helper, landed) in team.helpers.iter().zip(landed) {
+        let errand = v1::ClearErrand { project_id: helper.project.to_string(), landed, ..errand.clone() };
         match clear_on(&call.service, team.id, helper.node, errand).await {
             Ok(mut more) => {
                 more.only_copies.iter_mut().for_each(|name| *name += &format!(", on {}", helper.node_name));

@@ -98,6 +98,7 @@ struct Handover {
     delegations: Vec<Request>,
     /// What is unread, with its recipient's name.
     mail: Vec<(Name, Message)>,
+    integration: Integration,
 }
 
 impl TeamTx {
@@ -211,7 +212,8 @@ impl TeamTx {
             let messages = inbox.into_iter().filter_map(|content| content.message);
             mail.extend(messages.map(|message| (member.name.clone(), message)));
         }
-        Ok(Handover { works, run, delegations, mail })
+        let integration = self.integration().await?.unwrap_or_default().inherited();
+        Ok(Handover { works, run, delegations, mail, integration })
     }
 
     /// This is the successor's transaction.
@@ -247,7 +249,7 @@ impl TeamTx {
         succession.pending = succession.head.is_some() || !succession.branches.is_empty();
         if succession.pending {
             let sync = Some(self.team.seq);
-            self.save_integration(Integration { sync, opening: true, ..Integration::default() });
+            self.save_integration(Integration { sync, opening: true, ..handover.integration });
         }
         self.db.write(store::succession::save(self.team.id, old.id, succession));
         self.db.write(store::succession::inherit_allowed(self.team.id, old.id));

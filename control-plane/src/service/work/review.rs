@@ -109,16 +109,17 @@ pub async fn read_bundle(call: Call, request: v1::ReadBundleRequest) -> Result<v
     let call = if request.is_head { call } else { call.about(About::Work(request.work.parse()?)) };
     let (commit, haves) = (request.commit, request.haves);
     let answer = query_node(&call, async |tx, reader| {
-        match request.is_head {
-            true if !is_commit_id(&commit) => return Err(parse::missing("whole hash of a commit")),
+        let mut wanted = v1::BundleErrand { commit, haves, offset: request.offset, ..Default::default() };
+        if request.is_head {
+            integration::require_person(&tx.team, reader, "take the result")?;
+            integration::require_branch(&tx.team)?;
             // The branch may move on while the parts are read.
-            true => integration::require_person(&tx.team, reader, "take the result")?,
-            false => require_candidate(tx, reader, &commit).await?,
+            let head = tx.integration_head().await?.filter(|_| is_commit_id(&wanted.commit));
+            wanted.within = Some(head.ok_or_else(|| parse::missing("whole hash of a commit"))?);
+        } else {
+            require_candidate(tx, reader, &wanted.commit).await?;
         }
-        tx.bundle_task(
-            tx.team.node,
-            v1::BundleErrand { commit, haves, offset: request.offset, ..Default::default() },
-        )
+        tx.bundle_task(tx.team.node, wanted)
     });
     let Answer::Bundle(part) = answer.await? else { return Err(another_answer()) };
     Ok(part)

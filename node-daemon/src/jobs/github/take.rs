@@ -20,13 +20,22 @@ pub struct TakePull<'a> {
 }
 
 impl<'a> TakePull<'a> {
-    /// It changes nothing.
-    pub async fn find(source: &'a Source, earlier: &[v1::Take]) -> Result<Self> {
+    /// It changes nothing. `base` is the commit that the new take starts from.
+    pub async fn find(source: &'a Source, base: &str, earlier: &[v1::Take]) -> Result<Self> {
         let (mut api, upstream, mut open) = (Api::connect(source).await?, source.upstream().await?, None);
         api.probe("pulls").await?;
         if let Some(branch) = earlier.iter().rev().find_map(|take| take.pushed_to.clone()) {
             let head = format!("{}:{branch}", api.repository.split('/').next().unwrap_or_default());
-            let pulls: Vec<Pull> = api.all("pulls", &[("state", "open"), ("head", &head)], "").await?;
+            let pulls: Vec<Pull> = api.all("pulls", &[("state", "all"), ("head", &head)], "").await?;
+            if let Some(Pull { html_url, merge_commit_sha: Some(merge), .. }) =
+                pulls.iter().max_by_key(|pull| pull.number).filter(|pull| pull.is_merged())
+                && !source.git().contains(base, merge).await?
+            {
+                return Err(Code::NotReady.because(
+                    format!("{html_url} is merged, and the Team's Node has yet to see that, so a new one would repeat it"),
+                    "Pull on that Node, or use `harness project add --follow` there; then take again.",
+                ));
+            }
             open = pulls.into_iter().find(Pull::is_open).map(|pull| (pull, branch));
         }
         Ok(Self { source, api, upstream, open })

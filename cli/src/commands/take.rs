@@ -174,7 +174,7 @@ impl Taking<'_> {
 
     /// The branch and the Team's last event, once that has the base and every revert, and has passed its checks with them.
     async fn settle(&self) -> Result<(v1::Integration, i64)> {
-        let mut key = self.context.key();
+        let (mut key, mut failed_on) = (self.context.key(), None::<Option<String>>);
         loop {
             key += "+";
             let reply = team::synced(self.context, &self.client, self.scope(), key.clone()).await?;
@@ -184,6 +184,10 @@ impl Taking<'_> {
                 return Err(Code::NotReady.because(cause, "Start its daemon, and try again."));
             }
             if board.sync_failed && reply.awaited.is_empty() {
+                // Work that mends that may have landed since, which leaves the branch with all of the base.
+                if board.behind == 0 && failed_on.replace(board.head.clone()).as_ref() != Some(&board.head) {
+                    continue;
+                }
                 let cause = format!(
                     "what has landed is not fit to take on {} as it is now. {}",
                     board.base, board.last_sync

@@ -135,8 +135,6 @@ impl TeamTx {
                 if before.opening && after.head.as_ref() == Some(&after.base_commit) {
                     after.taken.through = before.sync.unwrap_or_default();
                 }
-                // Nobody was watching the branch, so it may be gone.
-                after.seen.tip = after.seen.tip.filter(|_| self.team.run_is_open);
             }
             Outcome::Obstructed { commit, detail } if self.team.run_is_open && before.sync_work.is_none() => {
                 let terms = integration::merging_work(&self.team, &commit, &detail)?;
@@ -157,6 +155,8 @@ impl TeamTx {
             }
             Outcome::Inspected(_) | Outcome::Judged { .. } | Outcome::Outdated => return Ok(()),
         }
+        // Nobody was watching the branch, so it may be gone, or have commits of the user's.
+        after.seen.tip = after.seen.tip.filter(|_| self.team.run_is_open);
         // That a run begins with nothing to bring in is no news.
         let is_routine =
             before.opening && !after.sync_failed && (before.head.is_none() || before.head == after.head);

@@ -1,75 +1,32 @@
-// Fetches a page with this browser's login, keeps it live, and posts its forms without leaving it.
+// Fetches a page with this browser's login, and keeps it live for as long as that lasts.
+
+import { recall } from "./drafts.js";
+import { expireRefusals, preview } from "./forms.js";
+import { morph } from "./morph.js";
+import "./review.js";
+import { ask, parse, say } from "./site.js";
+import { steadily } from "./steady.js";
 
 const RETRY_MS = 1000;
-const TOAST_MS = 4000;
 /** How long a page that was wanted waits for a login. */
 const WANTED_MS = 15 * 60 * 1000;
 
 const app = document.getElementById("app");
 const connection = document.getElementById("connection");
-const toast = document.getElementById("toast");
 
-/** Forms that are being filled in. They stay, with the version that their writer saw. @type {Set<HTMLFormElement>} */
-const drafts = new Set();
-/** A post that may have arrived is repeated with the same key. @type {WeakMap<HTMLFormElement, [string, string]>} */
-const attempts = new WeakMap();
-
-/** @param {Node} node @returns {string | null} */
-const keyOf = (node) => (node instanceof Element ? node.getAttribute("id") : null);
-/** @param {Node} node @returns {boolean} */
-const holdsDraft = (node) => [...drafts].some((form) => node.contains(form));
-/** @param {Node} node @returns {boolean} */
-const isOurs = (node) => node instanceof Element && node.matches("[role=alert]");
-/** @param {string} html @returns {Document} */
-const parse = (html) => new DOMParser().parseFromString(html, "text/html");
-
-/**
- * The login is in storage that no other port can read, and goes only where this sends it.
- * @param {string} address @param {string} accept @param {RequestInit} [options] @returns {Promise<Response>}
- */
-function ask(address, accept, options) {
-  const login = localStorage.getItem("login");
-  const headers = { accept, "x-requested-with": "fetch", ...(login && { authorization: `Bearer ${login}` }) };
-  return fetch(address, { ...options, headers, mode: "same-origin", cache: "no-store" });
-}
-
-/** Makes `shown` like `wanted`, and touches nothing that is the same. @param {Node} shown @param {Node} wanted */
-function morph(shown, wanted) {
-  if (!(shown instanceof Element && wanted instanceof Element)) {
-    if (shown.nodeValue !== wanted.nodeValue) shown.nodeValue = wanted.nodeValue;
-    return;
-  }
-  const isPinned = shown.matches("input[name=version]") && drafts.has(shown.closest("form")) && !shown.dataset.refused;
-  if (isPinned || shown.matches("[data-load], textarea")) return;
-  for (const name of new Set([...shown.getAttributeNames(), ...wanted.getAttributeNames()])) {
-    const value = wanted.getAttribute(name);
-    if (name === "open" || value === shown.getAttribute(name)) continue;
-    if (value === null) shown.removeAttribute(name);
-    else shown.setAttribute(name, value);
-  }
-
-  const keys = new Set([...wanted.childNodes].map(keyOf));
-  const left = [...shown.childNodes].filter((node) => {
-    if (isOurs(node)) return false;
-    if (keyOf(node) === null || keys.has(keyOf(node))) return true;
-    if (!holdsDraft(node)) node.remove();
-    return false;
-  });
-  for (const next of [...wanted.childNodes]) {
-    const at = left.findIndex((node) => keyOf(node) === keyOf(next) && node.nodeName === next.nodeName);
-    const [match] = at < 0 ? [] : left.splice(at, 1);
-    if (at !== 0) shown.insertBefore(match ?? next, left[0] ?? [...shown.childNodes].find(isOurs) ?? null);
-    if (match) morph(match, next);
-  }
-  left.filter((node) => !holdsDraft(node)).forEach((node) => node.remove());
-}
+/** The page as the server last drew it. */
+let drawn = "";
 
 /** @param {Document} page */
 function show(page) {
-  const focused = document.activeElement;
+  const [focused, wanted] = [document.activeElement, page.getElementById("app")];
+  if (drawn !== wanted.innerHTML) expireRefusals();
+  drawn = wanted.innerHTML;
   document.title = page.title;
-  morph(app, page.getElementById("app"));
-  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  steadily(() => morph(app, wanted));
+  if (focused !== document.activeElement || focused.disabled) {
+    (focused.isConnected && !focused.disabled ? focused : document.getElementById("content")).focus({ preventScroll: true });
+  }
   loadParts();
 }
 
@@ -80,8 +37,9 @@ function loadParts() {
     part.setAttribute("aria-busy", "true");
     ask(part.dataset.load, "*/*")
       .then(async (reply) => {
-        if (reply.ok) part.replaceChildren(...parse(await reply.text()).getElementById("part").childNodes);
-        else part.append(` (${(await reply.json()).error.message})`);
+        const body = await reply.text();
+        if (reply.ok) steadily(() => part.replaceChildren(...parse(body).getElementById("part").childNodes));
+        else part.append(` (${JSON.parse(body).error.message})`);
         part.setAttribute("aria-busy", "false");
       })
       .catch(() => part.removeAttribute("aria-busy"));
@@ -116,10 +74,10 @@ async function follow() {
   const { signal } = stream;
   try {
     const reply = await ask(location.href, "text/event-stream", { signal });
-    if (reply.status === 403 && drafts.size === 0) return location.reload();
+    if (reply.status === 403) return leave();
+    connection.hidden = reply.ok;
     for await (const html of events(reply)) {
       if (signal.aborted) break;
-      connection.hidden = true;
       show(parse(html));
     }
   } catch {
@@ -130,36 +88,10 @@ async function follow() {
   retry = setTimeout(follow, RETRY_MS);
 }
 
-/** @param {HTMLFormElement} form @param {HTMLElement | null} submitter */
-async function post(form, submitter) {
-  const fields = new URLSearchParams(new FormData(form, submitter));
-  const [sent, key] = attempts.get(form) ?? [];
-  const attempt = sent === `${fields}` ? key : crypto.getRandomValues(new Uint32Array(4)).join("-");
-  attempts.set(form, [`${fields}`, attempt]);
-  fields.set("key", attempt);
-  form.querySelector("[role=alert]")?.remove();
-
-  const unreachable = { error: { message: "The control plane did not answer", next_step: "Try again." } };
-  const posted = ask("/act", "application/json", { method: "POST", body: fields });
-  const { notice, error } = await posted.then((reply) => reply.json()).catch(() => unreachable);
-  if (error) {
-    const isStale = error.code === "VERSION_CONFLICT";
-    const advice = isStale ? "Nothing was changed. Read the page again, and repeat it if it still holds." : error.next_step;
-    const alert = Object.assign(document.createElement("p"), { role: "alert" });
-    alert.textContent = `${error.code ? `${error.code}: ` : ""}${error.message}. ${advice}`;
-    form.append(alert);
-    drafts.add(form);
-    if (isStale) form.querySelector("input[name=version]").dataset.refused = "true";
-    if (isStale) follow();
-    return;
-  }
-  attempts.delete(form);
-  drafts.delete(form);
-  form.reset();
-  form.closest("details.menu")?.removeAttribute("open");
-  toast.textContent = notice;
-  setTimeout(() => toast.textContent === notice && toast.replaceChildren(), TOAST_MS);
-  follow();
+/** For a page that its reader may no longer see, whatever they have typed into it. */
+function leave() {
+  app.replaceChildren();
+  location.reload();
 }
 
 /** Spends the link in the address bar, and puts the wanted page there. @returns {Promise<Response | undefined>} a refusal */
@@ -175,6 +107,8 @@ async function logIn() {
 async function logOut() {
   await ask("/logout", "application/json", { method: "POST" }).catch(() => null);
   localStorage.removeItem("login");
+  sessionStorage.clear();
+  app.replaceChildren();
   location.assign("/");
 }
 
@@ -189,12 +123,23 @@ async function enter() {
   document.body.toggleAttribute("data-live", "live" in page.body.dataset);
   connection.hidden = true;
   show(page);
-  // The browser tried this while there was nothing to scroll.
-  const isReturn = ["reload", "back_forward"].includes(performance.getEntriesByType("navigation")[0]?.type);
-  if (isReturn) scrollTo(0, Number(sessionStorage.getItem(location.href)));
-  else if (location.hash) document.getElementById(location.hash.slice(1))?.scrollIntoView();
-  addEventListener("pagehide", () => sessionStorage.setItem(location.href, `${scrollY}`));
+  for (const form of app.querySelectorAll("form[action='/act']")) {
+    if (recall(form) && "preview" in form.dataset) preview(form);
+  }
+  say(sessionStorage.getItem("notice") ?? "");
+  sessionStorage.removeItem("notice");
+  findPlace();
   follow();
+}
+
+/** The browser tried this while there was nothing to scroll. */
+function findPlace() {
+  const isReturn = ["reload", "back_forward"].includes(performance.getEntriesByType("navigation")[0]?.type);
+  const target = document.getElementById(location.hash.slice(1));
+  if (target?.matches("details")) target.open = true;
+  if (isReturn) scrollTo(0, Number(sessionStorage.getItem(location.href)));
+  else target?.scrollIntoView();
+  addEventListener("pagehide", () => sessionStorage.setItem(location.href, `${scrollY}`));
 }
 
 function keepEntering() {
@@ -206,27 +151,8 @@ function keepEntering() {
   });
 }
 
-document.addEventListener("submit", (event) => {
-  const action = event.target.getAttribute("action");
-  if (action !== "/act" && action !== "/logout") return;
-  event.preventDefault();
-  if (action === "/act") post(event.target, event.submitter);
-  else logOut();
-});
-document.addEventListener("input", ({ target: { form } }) => {
-  const isFilledIn = [...form.querySelectorAll("textarea, select, input:not([type=hidden])")].some((field) =>
-    field.matches("select") ? field.selectedIndex > 0 : field.type === "radio" ? field.checked : field.value !== "",
-  );
-  if (isFilledIn) drafts.add(form);
-  else drafts.delete(form);
-});
-document.addEventListener("keydown", (event) => {
-  const menu = event.target.closest("details.menu[open]");
-  if (event.key === "Escape" && menu) {
-    menu.removeAttribute("open");
-    menu.querySelector("summary").focus();
-  }
-});
+document.addEventListener("click", ({ target }) => target.id === "log-out" && logOut());
 document.addEventListener("toggle", loadParts, true);
+document.addEventListener("posted", follow);
 document.addEventListener("visibilitychange", follow);
 keepEntering();

@@ -27,11 +27,11 @@ use tracing::warn;
 pub use crate::{
     background::probes::Probes,
     console::{Console, ConsoleSettings},
-    domain::{bounds::Bounds, work::graph::cycle},
+    domain::bounds::Bounds,
     egress::{AddressRange, Egress},
     grpc::Rates,
     identity::Secret,
-    service::{Restored, Timing},
+    service::{Restored, Timing, work::import::first_import},
 };
 use crate::{
     background::{measuring, webhooks},

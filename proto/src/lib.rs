@@ -4,6 +4,7 @@
 mod api;
 mod auth;
 pub mod file;
+pub mod plan;
 mod types;
 
 pub use api::{

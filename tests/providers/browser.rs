@@ -3,11 +3,11 @@
 use harness_tests::{Browser, Bystander, Http, Puppet, Space, block_on, each, text};
 use serde_json::json;
 
-const TAB: &str = "\u{e004}";
-const ENTER: &str = "\u{e007}";
-const ESCAPE: &str = "\u{e00c}";
+pub const TAB: &str = "\u{e004}";
+pub const ENTER: &str = "\u{e007}";
+pub const ESCAPE: &str = "\u{e00c}";
 
-fn team() -> (Space, Puppet) {
+pub fn team() -> (Space, Puppet) {
     let space = Space::up();
     let dev = Puppet::on(&space, "dev");
     space.project("app");
@@ -95,15 +95,23 @@ fn a_link_works_in_one_browser_and_a_login_lasts_until_it_is_ended() {
     browser.until("location.pathname.endsWith('W1') && scrollY === 900");
 
     let login = browser.eval("localStorage.login");
-    browser.fill("form.me button", ENTER);
+    browser.fill("#log-out", ENTER);
     browser.sees("h1", "Log in");
     assert_eq!(site.bearing(text(&login)).get("/").status, 403);
     browser.go(text(&link));
     browser.sees("main", "used already");
 
     browser.go(text(&mate.ok("console")["url"]));
-    browser.sees("nav", "mate");
+    browser.go("/teams/alpha/work/W1");
+    browser.fill("#thread textarea", "H");
     space.ok("person revoke mate");
+    browser.sees("h1", "Log in");
+
+    browser.go("/logout");
+    browser.sees("main", "no such page");
+    browser.go(text(&space.ok("console")["url"]));
+    browser.go("/start");
+    site.bearing(text(&browser.eval("localStorage.login"))).post("/logout", &[]);
     browser.sees("h1", "Log in");
 }
 
@@ -141,20 +149,22 @@ fn a_person_creates_work_answers_its_owner_reviews_it_and_accepts_it() {
     browser.go("/teams/alpha");
     browser.click("Steer");
     browser.sees("#members", "does not have the capability");
+    browser.fill("#members textarea", "Say it kindly");
     browser.click("Interrupt");
     turn.wait_until_over();
+    let turn = dev.next_turn();
+    turn.was_told(&["Say it kindly"]);
     browser.click("Pause");
     browser.sees("#head", "Paused");
     browser.click("Resume");
     browser.sees("#head", "Running");
-    space.ok("team-run send --to dev --body 'Go on'");
-    dev.next_turn().submit("echo Howdy > greeting");
+    turn.submit("echo Howdy > greeting");
 
     browser.go("/");
     browser.click("Review W1");
     browser.sees("#changes .added", "+Howdy");
     browser.sees("#gates", "Verified");
-    browser.sees("#report", "Claimed");
+    browser.sees("#own-report", "Claimed");
     browser.click("Log");
     browser.sees(".log", "Howdy");
     browser.click("Accept");
@@ -221,7 +231,7 @@ fn nothing_that_anybody_writes_becomes_markup_on_any_page() {
     space.ok("work show W1 --wait");
 
     let browser = Browser::of(&space);
-    let tabs = ["board", "graph", "timeline"].map(|tab| format!("/teams/alpha?tab={tab}"));
+    let tabs = ["board", "graph", "timeline", "report"].map(|tab| format!("/teams/alpha?tab={tab}"));
     let others = "/ /teams/alpha?tab=conversations /teams/alpha/work /teams/alpha/work/W1 /teams/alpha/work/W1/diff /teams/alpha/work/W1/log /knowledge";
     let named = [format!("/requests/{}", text(&request)), format!("/knowledge/{}", text(&insight["id"]))];
     for path in others.split(' ').chain(tabs.iter().chain(&named).map(String::as_str)) {
@@ -272,6 +282,69 @@ fn it_works_by_keyboard_alone_and_in_the_dark() {
         browser.press(keys);
     }
     browser.sees("#column-open", "By keyboard");
+    assert_eq!(browser.eval("document.activeElement.innerText"), "New Work");
+}
+
+#[test]
+fn an_answer_in_a_works_thread_is_the_answer_and_the_recipient_stays_chosen() {
+    let (space, dev) = team();
+    space.ok("work create --title One --owner dev");
+    dev.next_turn().say("RESULT: question\nWhich colour?");
+    let browser = Browser::of(&space);
+    browser.go("/teams/alpha/work/W1");
+    browser.sees("#needs", "Which colour?");
+    browser.fill("#thread textarea", "Blue");
+    browser.click("Send");
+    let turn = dev.next_turn();
+    turn.was_told(&["Blue"]).act("start");
+    assert_eq!(each(&space.ok("member message list")["messages"], "awaits_answer"), [false; 2]);
+
+    let id = turn.ok("request ask --to-person admin --body 'Which shade?'")["id"].clone();
+    browser.sees("#needs", "Which shade?");
+    browser.fill("#thread textarea", "Navy");
+    browser.click("Send");
+    space.until(&format!("request show {id}"), |request| request["response"]["text"] == "Navy");
+
+    browser.go("/teams/alpha?tab=conversations");
+    browser.fill("select[name=to]", "dev");
+    browser.fill("#conversations textarea", "One more");
+    browser.click("Send");
+    browser.sees("#found", "One more");
+    assert_eq!(browser.eval("document.querySelector('[name=to]').value"), "dev");
+}
+
+#[test]
+fn a_draft_outlasts_a_visit_to_another_tab_and_a_refusal_does_not_outlast_its_cause() {
+    let (space, _) = team();
+    let browser = Browser::of(&space);
+    browser.go("/teams/alpha");
+    browser.click("New Work");
+    browser.fill("[name=title]", "Half");
+    browser.fill("[name=depends_on]", "W1");
+    browser.eval("document.querySelector('h1').click()");
+    browser.until("!document.getElementById('new-work').open");
+    browser.click("Graph");
+    browser.sees("#graph", "No Work in this run waits");
+    browser.click("Create");
+    browser.sees("[role=alert]", "W1");
+    assert_eq!(browser.eval("document.querySelector('[role=alert]').textContent.includes('`')"), false);
+    space.ok("work create --title First");
+    browser.until("!document.querySelector('[role=alert]')");
+    browser.click("Create");
+    browser.sees("#graph", "Half");
+
+    let ask = "request authorize --change Deploy --blast-radius All";
+    let [refused, written] = [(); 2].map(|()| text(&space.ok(ask)["id"]).to_owned());
+    browser.go("/");
+    browser.click("Decline");
+    browser.sees("[role=alert]", "needs a reason");
+    browser.fill(&format!("#need-{written} textarea"), "Only if");
+    [&refused, &written].into_iter().for_each(|id| drop(space.ok(&format!("request accept {id}"))));
+    browser.sees(".kept", "what you wrote was not sent");
+    browser.until("!document.querySelector('[role=alert], #needs form button:enabled')");
+    browser.click("Dismiss");
+    browser.point_at("alpha");
+    browser.until("!document.querySelector('#needs .card')");
 }
 
 #[test]

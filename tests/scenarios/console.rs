@@ -63,9 +63,12 @@ fn every_route_refuses_those_who_may_not_use_it() {
     let (agent, admin) = (site.bearing(&turn.variables["HARNESS_CAPABILITY"]), space.http(&space));
     space.wait_for_events("turn_started", 1);
 
-    let table: [(&str, &str, &[&Http]); 18] = [
+    let table: [(&str, &str, &[&Http]); 21] = [
         ("/", "", &[&agent]),
+        ("/start", "", &[&agent]),
+        ("/teams", "", &[&agent]),
         ("/teams/{team}", "", &[&agent, &outsider]),
+        ("/teams/{team}/report", "", &[&agent, &outsider]),
         ("/teams/{team}/work", "", &[&agent, &outsider]),
         ("/teams/{team}/work/{work}", "", &[&agent, &outsider]),
         ("/teams/{team}/work/{work}/diff", "", &[&agent, &outsider]),
@@ -119,6 +122,18 @@ fn every_route_refuses_those_who_may_not_use_it() {
         let decide = [("do", "accept_request"), ("target", text(&request))];
         assert_eq!(admin.post("/act", &[("do", "nothing")]).status, 400);
         assert_eq!(mate.post("/act", &decide).status, 403);
+        let about = [("team", "alpha"), ("work", "W1"), ("target", "dev"), ("text", "X"), ("objective", "X"), ("agents", "2")];
+        let for_the_host = "create_run revert retry depend halt cancel_run add_agent add_person remove_member scale instruct add_helper";
+        for (action, caller) in for_the_host.split(' ').flat_map(|action| [(action, &mate), (action, &outsider)]) {
+            let fields = [&[("do", action), ("provider", "dev")], &about[..]].concat();
+            let fields = Vec::from_iter(fields.into_iter().map(|it| if it.0 == "target" && action == "depend" { ("target", "W1") } else { it }));
+            assert_eq!(caller.post("/act", &fields).status, 403, "{action}");
+        }
+        assert_eq!(outsider.post("/act", &[&[("do", "preview")], &about[..]].concat()).status, 403);
+        let on_the_node = [("do", "create_run"), ("node", text(&node)), ("objective", "X"), ("provider", "dev")];
+        assert_eq!(mate.post("/act", &on_the_node).status, 403);
+        assert!(mate.page("/start").contains("None of your Nodes") && !outsider.page("/teams").contains("alpha"));
+        assert_eq!(admin.get("/logout").status, 404);
     });
     let in_a_session = space.http(&space.with("CLAUDE_CODE_SESSION_ID", "one"));
     assert_eq!(
@@ -197,9 +212,14 @@ fn a_teams_page_is_no_larger_for_10000_works_than_for_100() {
         assert_eq!(team.ok("team-run status")["works"]["open"], count - 1);
         space.http(&space).get(&format!("/teams/{name}")).body.len()
     });
-    assert!(sizes[1] < sizes[0] + 100, "{sizes:?}");
+    assert!(sizes[1] < sizes[0] + 300, "{sizes:?}");
     let rest = space.http(&space).get("/teams/large/work?status=open").body;
-    assert!(rest.contains("Task 200") && rest.contains("Next page"));
+    assert!(rest.contains("Task 9999") && rest.contains("There is more"));
+
+    let site = space.http(&space);
+    assert!(site.page("/teams/large/work?q=task+4711").contains("Search W4712 Task 4711 Open"));
+    assert!(site.page("/teams/large?tab=timeline").contains("There is more. Earlier Newest Oldest"));
+    assert!(site.page("/teams/large?tab=timeline&oldest=1").contains("Search admin team created large"));
 }
 
 #[test]

@@ -285,6 +285,7 @@ fn table(
         GetOperatorViewRequest {"node": node} ALL;
         GetGlobalWorkRequest {} NOT_A_PERSON;
         GetWorkViewRequest {"work": "W1"} NOT_IN_TEAM;
+        FindRequest {"kind": "FIND_KIND_WORK"} NOT_IN_TEAM;
         CreateConsoleLinkRequest {} NOT_A_PERSON;
 
         // Served only on the socket of the machine's owner.

@@ -29,7 +29,7 @@ const CLI: &str = "main reaper retired
     client
     home output exit
     env";
-const PROTO: &str = "auth
+const PROTO: &str = "auth plan
     api file
     types lib";
 

@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command};
 
-use harness_tests::{Database, Outcome, Puppet, Space, each, free_address, text};
+use harness_tests::{Database, Http, Outcome, Puppet, Space, each, free_address, text};
 use serde_json::json;
 
 const RECORDED_IN: &str = "/tmp/harness-recorded";
@@ -38,6 +38,9 @@ fn the_first_releases_team_carries_on_with_work_in_every_state() {
     let (dev, repository) = (Puppet::on(&space, "dev"), space.within("app"));
     let up = space.ok(&format!("up --listen {} --console-listen {}", free_address(), free_address()));
     let database = Database::connect(text(&up["database_url"]));
+    let site = Http::to(text(&up["console_url"])).bearing(text(&space.ok("console --token")["token"]));
+    let team = text(&space.ok("team show")["name"]).to_owned();
+    assert!(site.page(&format!("/teams/{team}/work?q=cancelled")).contains("W6 Cancelled"));
     let keys = |title: &str| {
         database
             .column(&format!("SELECT key FROM receipt WHERE position('{title}' IN reply) > 0 ORDER BY key"))

@@ -1,8 +1,12 @@
 //! Real headless Chromium, driven over WebDriver.
 
-use std::{net::TcpStream, process::Stdio};
+use std::{fs, net::TcpStream, path::Path, process::Stdio, time::Duration};
 
-use fantoccini::{Client, ClientBuilder, Locator, elements::Element};
+use fantoccini::{
+    Client, ClientBuilder, Locator,
+    actions::{InputSource, MOUSE_BUTTON_LEFT, MouseActions, PointerAction},
+    elements::Element,
+};
 use hyper_util::client::legacy::connect::HttpConnector;
 use nix::unistd::geteuid;
 use serde_json::{Value, json};
@@ -77,17 +81,75 @@ impl Browser {
         wait_for(&format!("{locator:?}"), || block_on(self.client.find(locator)).ok())
     }
 
-    /// The link, button or menu with these words.
+    /// The first link, button or menu with these words that can be used.
+    #[track_caller]
+    fn control(&self, words: &str) -> Element {
+        self.find(Locator::XPath(&format!(
+            "//main//*[self::a or self::button or self::summary or self::label][normalize-space() = '{words}']
+               [not(@disabled or @data-settling)][not(ancestor::form/parent::details[not(@open)])]"
+        )))
+    }
+
+    /// Does to a control what `act` does, and again for as long as the page says that the control had just changed.
+    #[track_caller]
+    fn insist(&self, words: &str, act: impl Fn(Element)) {
+        wait_until(&format!("a click on {words} to be taken"), || {
+            self.eval("document.getElementById('toast')?.replaceChildren()");
+            act(self.control(words));
+            self.eval("document.getElementById('toast')?.textContent.includes('had just changed')") != true
+        });
+    }
+
     #[track_caller]
     pub fn click(&self, words: &str) {
-        let path = format!(
-            "//main//*[self::a or self::button or self::summary or self::label][normalize-space() = '{words}'][not(@disabled)]"
-        );
+        self.insist(words, |control| block_on(control.click()).unwrap());
+    }
+
+    /// Two real clicks, 150 ms apart; and one more at the instant at which a redraw puts another button under the pointer.
+    #[track_caller]
+    pub fn double_click(&self, words: &str) {
+        self.insist(words, |_| {
+            self.point_at(words);
+            self.eval(
+                "document.addEventListener('click', ({target, clientX, clientY}) => new MutationObserver((_, self) => {
+                     const other = document.elementFromPoint(clientX, clientY)?.closest('button');
+                     if (!other || other === target) return;
+                     self.disconnect();
+                     other.dispatchEvent(new MouseEvent('click', {bubbles: true, cancelable: true, detail: 1}));
+                     document.getElementById('toast').replaceChildren();
+                 }).observe(document.getElementById('app'), {childList: true, subtree: true}), {once: true})",
+            );
+            let pause = PointerAction::Pause { duration: Duration::from_millis(150) };
+            self.mouse(one_click().into_iter().chain([pause]).chain(one_click()));
+        });
+    }
+
+    /// Rests the pointer on a control.
+    #[track_caller]
+    pub fn point_at(&self, words: &str) {
+        let element = self.control(words);
         block_on(
-            self.find(Locator::XPath(&format!("{path}[not(ancestor::form/parent::details[not(@open)])]")))
-                .click(),
+            self.client.execute("arguments[0].scrollIntoView({block: 'nearest'})", vec![json!(element)]),
         )
         .unwrap();
+        self.mouse([PointerAction::MoveToElement { element, duration: None, x: 0.0, y: 0.0 }]);
+    }
+
+    /// Wherever the pointer is.
+    pub fn click_here(&self) {
+        self.mouse(one_click());
+    }
+
+    fn mouse(&self, actions: impl IntoIterator<Item = PointerAction>) {
+        let actions = actions.into_iter().fold(MouseActions::new("mouse".to_owned()), MouseActions::then);
+        block_on(self.client.perform_actions(actions)).unwrap();
+    }
+
+    /// Saves a picture of the window in `target/screenshots`.
+    pub fn screenshot(&self, name: &str) {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/screenshots");
+        fs::create_dir_all(&folder).unwrap();
+        fs::write(folder.join(format!("{name}.png")), block_on(self.client.screenshot()).unwrap()).unwrap();
     }
 
     #[track_caller]
@@ -103,6 +165,10 @@ impl Browser {
     pub fn resize(&self, width: u32, height: u32) {
         block_on(self.client.set_window_size(width, height)).unwrap();
     }
+}
+
+fn one_click() -> [PointerAction; 2] {
+    [PointerAction::Down { button: MOUSE_BUTTON_LEFT }, PointerAction::Up { button: MOUSE_BUTTON_LEFT }]
 }
 
 impl Drop for Browser {

@@ -41,6 +41,22 @@ impl Http {
         self.send(Method::GET, path, &[])
     }
 
+    /// The words of a page, without its tags.
+    #[track_caller]
+    pub fn page(&self, path: &str) -> String {
+        let answer = self.get(path);
+        assert_eq!(answer.status, 200, "{}", answer.body);
+        let pieces = answer.body.split('<').filter_map(|piece| Some(piece.split_once('>')?.1));
+        Vec::from_iter(pieces.flat_map(str::split_whitespace)).join(" ")
+    }
+
+    /// Posts one of the console's forms, and returns its notice.
+    #[track_caller]
+    pub fn act(&self, action: &str, fields: &[(&str, &str)]) -> String {
+        let answer = self.post("/act", &[&[("do", action)], fields].concat());
+        answer.json()["notice"].as_str().unwrap_or_else(|| panic!("{}", answer.body)).to_owned()
+    }
+
     pub fn post(&self, path: &str, fields: &[(&str, &str)]) -> Answer {
         self.send(Method::POST, path, fields)
     }

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use harness_proto::{Result, v1};
+use harness_proto::{Result, plan::Plan, v1};
 
 use super::project;
 use crate::{
     context::Context,
-    input::plan::Plan,
+    input::plan,
     output::{self, render},
 };
 
@@ -19,8 +19,8 @@ pub async fn read(
     again: bool,
 ) -> Result<Option<Plan>> {
     let mut plan = match (file, label) {
-        (Some(file), _) => Plan::read(file, project::repository_root())?,
-        (_, Some(label)) => Plan::of_label(&project::source_here(context).await?, label).await?,
+        (Some(file), _) => plan::of_file(file, project::repository_root())?,
+        (_, Some(label)) => plan::of_label(&project::source_here(context).await?, label).await?,
         _ => return Ok(None),
     };
     plan.notes.iter().for_each(output::note);
@@ -35,30 +35,9 @@ pub fn show(
     is_dry_run: bool,
 ) -> Result<()> {
     context.out.show(imported, |all| render::imported(&all.works))?;
-    context.out.hint(summary(plan, &imported.works));
+    context.out.hint(plan.summary(&imported.works));
     if is_dry_run {
         context.out.hint("That was a dry run: nothing has changed.");
     }
     Ok(())
-}
-
-pub fn summary(plan: &Plan, works: &[v1::ImportedWork]) -> String {
-    let count = |outcome: v1::ImportOutcome| works.iter().filter(|work| work.outcome() == outcome).count();
-    let (done, cancelled) = (v1::WorkStatus::Done, v1::WorkStatus::Cancelled);
-    let [done, cancelled] =
-        [done, cancelled].map(|status| works.iter().filter(|it| it.status() == status).count());
-    let others = [
-        (count(v1::ImportOutcome::Updated), "updated"),
-        (count(v1::ImportOutcome::Unchanged), "on the board already"),
-        (count(v1::ImportOutcome::Skipped) - done - cancelled, "skipped as under way"),
-        (done, "skipped as done"),
-        (cancelled, "skipped as cancelled"),
-        (plan.finished, "skipped as ticked off"),
-    ];
-    let others: String = others
-        .iter()
-        .filter(|(count, _)| *count > 0)
-        .map(|(count, what)| format!(", {count} {what}"))
-        .collect();
-    format!("From {}: {} new{others}.", plan.name, count(v1::ImportOutcome::Created))
 }

@@ -112,8 +112,9 @@ impl Confirmation {
         }
         let cause = || format!("{}: {}", describe(&control).trim_end_matches('.'), control.detail);
         match control.state() {
-            ControlState::NotApplied => Err(Code::InvalidTransition
-                .because(cause(), "See `harness team-run status`; mail always arrives.")),
+            ControlState::NotApplied => {
+                Err(Code::InvalidTransition.because(cause(), "See `harness team-run status`."))
+            }
             ControlState::RecoveryRequired => Err(Code::RecoveryRequired
                 .because(cause(), "The Node's operator settles it with `harness session resolve`.")),
             _ => Ok(control),

@@ -1,8 +1,8 @@
 //! What users type and write: scopes, long text, member SPECs and plan files.
 
+mod issues;
 pub mod plan;
 pub mod spec;
-pub mod work;
 
 use std::{
     fs::File,
@@ -12,7 +12,8 @@ use std::{
 };
 
 use clap::Args;
-use harness_proto::{Code, Result, file, identity::envelope, json, limits, v1};
+use harness_proto::{Code, Result, file, identity::envelope, limits, v1};
+pub use harness_proto::{json::words_of, plan::replacement};
 use jiff::{
     Timestamp, Zoned,
     civil::{Date, Time},
@@ -160,17 +161,6 @@ pub fn read(path: &Path, most_bytes: usize) -> Result<String> {
             .because(format!("{} is not UTF-8 text: {error}", path.display()), "Save it as UTF-8.")
     })?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
-}
-
-/// A clap parser for [`json::number`].
-pub fn words_of(enum_name: &'static str) -> impl Fn(&str) -> Result<i32, String> + Clone {
-    move |text| json::number(enum_name, text)
-}
-
-/// The list to store, if the flag was given at all. A lone empty value clears it.
-pub fn replacement(values: Vec<String>) -> Option<v1::TextList> {
-    let given = !values.is_empty();
-    given.then(|| v1::TextList { values: values.into_iter().filter(|value| !value.is_empty()).collect() })
 }
 
 /// A time of day, for the next time that it is that here; or a moment with its offset.

@@ -11,7 +11,7 @@ mod work;
 
 use std::time::Duration;
 
-use harness_proto::{Code, Error, Result, WorkUpdate, json, login::Login, text::clip, v1};
+use harness_proto::{Code, Error, Result, WorkUpdate, json, login::Login, plan::WorkInput, text::clip, v1};
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -25,12 +25,7 @@ use tokio::{task::LocalSet, time::timeout};
 use uuid::Uuid;
 
 use self::tool::{Audience, Call, Entry, entry};
-use crate::{
-    claude,
-    context::Context,
-    input::{Scope, work::WorkInput},
-    output::Output,
-};
+use crate::{claude, context::Context, input::Scope, output::Output};
 
 /// A client that gets no list of tools in time gives up on the server.
 const ROLE_DEADLINE: Duration = Duration::from_secs(5);

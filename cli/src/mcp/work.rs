@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use harness_proto::{
     Result, WorkAction, WorkUpdate, json, limits,
+    plan::WorkInput,
     text::{clip, ending},
     v1,
 };
@@ -16,10 +17,7 @@ use super::{
     Role,
     tool::{Call, Effect, Tool, action, retain, to_object},
 };
-use crate::{
-    commands::work::{check, landed, resolve_revision},
-    input::work::WorkInput,
-};
+use crate::commands::work::{check, landed, resolve_revision};
 
 /// Clients cut a result off at about twice this.
 const TEXT_BYTES: usize = 40 << 10;
@@ -102,7 +100,7 @@ impl Tool for WorkShow {
             }
             "why" => json::to_json(&call.read(v1::ExplainWorkRequest { scope, work }).await?),
             "diff" => {
-                let all = call.read(v1::ReadDiffRequest { scope, work, stat: false }).await?;
+                let all = call.read(v1::ReadDiffRequest { scope, work, ..Default::default() }).await?;
                 let (diff, truncated) =
                     (clip(&all.diff, TEXT_BYTES).into_owned(), all.diff.len() > TEXT_BYTES);
                 json::to_json(&v1::ReadDiffResponse { diff, truncated, ..all })

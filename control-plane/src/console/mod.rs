@@ -14,6 +14,7 @@ use axum::{
     extract::DefaultBodyLimit,
     http::header::CONTENT_TYPE,
     middleware,
+    response::{IntoResponse, Response},
     routing::{MethodRouter, get, post},
 };
 use harness_proto::{Calls, Code, Error, Result, Rpc, json, limits, v1};
@@ -23,6 +24,7 @@ pub use self::listener::{Console, ConsoleSettings};
 use self::{
     live::{page, still_page},
     page_request::{PageRequest, Refusal},
+    pages::team::Tab,
 };
 use crate::service::Service;
 
@@ -53,10 +55,13 @@ pub async fn serve(service: Arc<Service>, console: Console) -> Result<()> {
 fn routes() -> Router<Arc<Site>> {
     Router::new()
         .route("/", page(pages::needs::show))
+        .route("/start", still_page(pages::start::show))
+        .route("/teams", page(pages::teams::list))
         .route("/teams/{team}", page(pages::team::show))
-        .route("/teams/{team}/work", page(pages::board::list))
+        .route("/teams/{team}/report", page(|it| pages::team::show_tab(it, Tab::Report)))
+        .route("/teams/{team}/work", page(|it| pages::team::show_tab(it, Tab::Work)))
         .route("/teams/{team}/work/{work}", page(pages::work::show))
-        .route("/teams/{team}/work/{work}/diff", still_page(pages::evidence::diff))
+        .route("/teams/{team}/work/{work}/diff", still_page(pages::diff::show))
         .route("/teams/{team}/work/{work}/log", page(pages::evidence::log))
         .route("/requests/{id}", page(pages::request::show))
         .route("/nodes", page(pages::nodes::show))
@@ -71,23 +76,18 @@ fn routes() -> Router<Arc<Site>> {
         )
         .route(
             "/v1/views/team-workspace/{team}",
-            view(|it| v1::GetTeamWorkspaceRequest { scope: it.scope() }),
+            view(|it| v1::GetTeamWorkspaceRequest { scope: it.scope(), with_graph: false }),
         )
         .route("/v1/views/host-console/{team}", view(|it| v1::GetHostConsoleRequest { scope: it.scope() }))
         .route("/v1/views/operator/{id}", view(|it| v1::GetOperatorViewRequest { node: it.get("id") }))
         .route("/v1/views/global-work", view(|_| v1::GetGlobalWorkRequest::default()))
-        .route(
-            "/assets/console.css",
-            asset("text/css; charset=utf-8", include_str!("../../assets/console.css")),
-        )
-        .route(
-            "/assets/console.js",
-            asset("text/javascript; charset=utf-8", include_str!("../../assets/console.js")),
-        )
-        .route("/assets/icon.svg", asset("image/svg+xml", include_str!("../../assets/icon.svg")))
-        .fallback(async |page_request: PageRequest| {
-            page_request.refuse(Code::NotFound.because("there is no such page", "Check the address."))
-        })
+        .route("/assets/{name}", get(asset))
+        .method_not_allowed_fallback(no_page)
+        .fallback(no_page)
+}
+
+async fn no_page(page_request: PageRequest) -> Response {
+    page_request.refuse(Code::NotFound.because("there is no such page", "Check the address."))
 }
 
 fn view<R: Rpc<Response: Name>>(request: fn(&PageRequest) -> R) -> MethodRouter<Arc<Site>> {
@@ -97,6 +97,18 @@ fn view<R: Rpc<Response: Name>>(request: fn(&PageRequest) -> R) -> MethodRouter<
     })
 }
 
-fn asset(kind: &'static str, content: &'static str) -> MethodRouter<Arc<Site>> {
-    get(([(CONTENT_TYPE, kind)], content))
+async fn asset(page_request: PageRequest) -> Response {
+    macro_rules! assets {
+        ($($kind:literal: $($name:literal)+;)+) => {
+            match &*page_request.get("name") {
+                $($($name => ([(CONTENT_TYPE, $kind)], include_str!(concat!("../../assets/", $name))).into_response(),)+)+
+                _ => no_page(page_request).await,
+            }
+        };
+    }
+    assets! {
+        "text/css; charset=utf-8": "console.css";
+        "text/javascript; charset=utf-8": "console.js" "drafts.js" "forms.js" "morph.js" "review.js" "site.js" "steady.js";
+        "image/svg+xml": "icon.svg";
+    }
 }

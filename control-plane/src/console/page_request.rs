@@ -1,6 +1,6 @@
 //! One HTTP request: who makes it, what it names, and how it is refused.
 
-use std::{collections::HashMap, convert::Infallible, sync::Arc};
+use std::{collections::HashMap, convert::Infallible, str::FromStr, sync::Arc};
 
 use axum::{
     Json,
@@ -12,7 +12,7 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use harness_proto::{Calls, Code, Error, Result, Rpc, json, v1};
+use harness_proto::{Calls, Code, Error, Result, Rpc, json, text::clip, v1};
 use prost::Message;
 use tracing::error;
 
@@ -29,6 +29,8 @@ pub struct PageRequest {
     pub site: Arc<Site>,
     /// Those of the path and of the query; for a form, its fields too.
     pub parameters: HashMap<String, String>,
+    /// For a page: what is around it, such as what needs its reader.
+    pub around: Arc<v1::GetGlobalWorkResponse>,
     headers: HeaderMap,
     /// Whose calls it makes, once that has been looked up.
     credential: Option<Credential>,
@@ -43,7 +45,13 @@ impl FromRequestParts<Arc<Site>> for PageRequest {
         if let Ok(Path(named)) = Path::<HashMap<String, String>>::from_request_parts(parts, site).await {
             parameters.extend(named);
         }
-        Ok(Self { site: site.clone(), parameters, headers: parts.headers.clone(), credential: None })
+        Ok(Self {
+            site: site.clone(),
+            parameters,
+            around: Arc::default(),
+            headers: parts.headers.clone(),
+            credential: None,
+        })
     }
 }
 
@@ -55,6 +63,18 @@ impl PageRequest {
     /// Empty if it is not given.
     pub fn get(&self, name: &str) -> String {
         self.parameters.get(name).cloned().unwrap_or_default()
+    }
+
+    /// Trimmed, and `None` if it is blank.
+    pub fn filled(&self, name: &str) -> Option<String> {
+        Some(self.get(name).trim().to_owned()).filter(|text| !text.is_empty())
+    }
+
+    pub fn number<N: FromStr>(&self, name: &str) -> Result<Option<N>> {
+        let not_one = |text: &str| {
+            Code::InvalidArgument.because(format!("{name} is {:?}", clip(text, 80)), "Give a number.")
+        };
+        self.filled(name).map(|text| text.parse().map_err(|_| not_one(&text))).transpose()
     }
 
     pub fn scope(&self) -> Option<v1::Scope> {

@@ -291,7 +291,7 @@ pub fn proposal(request: v1::SubmitWorkRequest, worktree: Option<v1::WorktreeFin
         candidate: non_empty(revision),
         artifact_refs: limits::list("the list of artifact refs", request.artifact_refs)?,
         check_refs: limits::list("the list of check refs", request.check_refs)?,
-        earlier_summaries: Vec::new(),
+        ..Submission::default()
     };
     Ok(Proposal { submission, worktree: worktree.map(finding) })
 }

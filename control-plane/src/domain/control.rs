@@ -30,6 +30,8 @@ pub struct Control {
     pub turn: Option<TurnId>,
     /// What the provider is to be given.
     pub text: String,
+    /// For a steer: who gave it, and their own words.
+    pub steer: Option<(MembershipId, String)>,
     /// For an answer: the question, and the copy of the reply that it delivers.
     pub answers: Option<(MessageId, DeliveryId)>,
     pub state: State,
@@ -39,7 +41,7 @@ pub struct Control {
 impl Control {
     pub fn pending(member: MembershipId, kind: Kind, turn: Option<TurnId>) -> Self {
         let (id, text, detail) = (ControlId::generate(), String::new(), String::new());
-        Self { id, member, kind, turn, text, answers: None, state: State::Pending, detail }
+        Self { id, member, kind, turn, text, steer: None, answers: None, state: State::Pending, detail }
     }
 
     pub fn is_pending_in(&self, turn: TurnId) -> bool {
@@ -92,8 +94,9 @@ pub fn request(team: &Team, actor: &Member, kind: Kind, body: &str, target: &Tar
                 let next_step = format!("Mail wakes it: `harness team-run send --to {name}`.");
                 return refuse(format!("{name} is not in a turn"), &next_step);
             }
-            let text = if kind == Kind::Steer { prompt::steer(team, actor, body) } else { String::new() };
-            Ok(Control { turn: target.turn, text, ..control })
+            let steer = (kind == Kind::Steer).then(|| (actor.id, body.to_owned()));
+            let text = steer.as_ref().map(|_| prompt::steer(team, actor, body)).unwrap_or_default();
+            Ok(Control { turn: target.turn, text, steer, ..control })
         }
         Kind::Close | Kind::Retire if member.id == team.host => refuse(
             format!("{name} is the Host"),

@@ -169,6 +169,8 @@ pub struct Event {
     pub actor: String,
     pub subject: Option<Subject>,
     pub detail: String,
+    /// What else a search is to find it by, such as a Message's body. It is not read back.
+    pub searched: String,
     /// The database's time, once it is stored.
     pub at: Option<SystemTime>,
 }

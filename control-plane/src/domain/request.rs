@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     check_version,
     cross_team::{Address, CrossTeamMessage},
+    delivery::Wakes,
     message::{DesiredResponse, Urgency},
     team::Team,
     words,
@@ -367,6 +368,15 @@ impl Request {
             self.moved(gone, Status::Cancelled, Grounds { reason: reason.to_owned(), evidence: Vec::new() });
         messages.push(news::for_addressee(&after, gone));
         (after, messages)
+    }
+
+    /// For when what it was about is given up. That is no cause for a turn.
+    pub fn lapsed(&self, by: &Address, reason: &str) -> Change {
+        let (after, messages) = self.abandoned(by, reason);
+        (
+            after,
+            messages.into_iter().map(|message| CrossTeamMessage { wakes: Wakes::Never, ..message }).collect(),
+        )
     }
 
     /// What its addressee is first sent.

@@ -10,7 +10,7 @@ use harness_proto::{
 use super::{
     bounds::Bounds,
     budget::Usage,
-    run::Counts,
+    run::{self, Counts},
     session::Hold,
     team::{Kind, Session},
     turn::{Fault, History},
@@ -29,6 +29,7 @@ pub enum MemberState {
     Stalled,
     Held(Hold),
     Invited,
+    Offline,
     Retired,
 }
 
@@ -50,6 +51,9 @@ pub struct MemberRun {
     pub native_session_id: Option<String>,
     pub hold: Option<Hold>,
     pub retired: bool,
+    /// It is managed, and its Node is offline.
+    pub is_offline: bool,
+    pub run_status: run::Status,
     pub turn: Option<OpenTurn>,
     /// Its Work in progress; failing that, one that is blocked; failing that, one in review.
     pub started_work: Option<(Handle, Status)>,
@@ -74,6 +78,22 @@ pub struct OpenTurn {
 impl MemberRun {
     /// What it is doing, and to which Work.
     pub fn state(&self) -> (MemberState, Option<Handle>) {
+        match self.last_known() {
+            (MemberState::Working | MemberState::Stalled, work) if self.is_offline => {
+                (MemberState::Offline, work)
+            }
+            (MemberState::Working, work) if self.waits_for_run() => (MemberState::Waiting, work),
+            known => known,
+        }
+    }
+
+    /// It has Work in progress, and gets no turn for it.
+    fn waits_for_run(&self) -> bool {
+        let has_work = matches!(self.started_work, Some((_, Status::InProgress)));
+        has_work && self.session.is_some() && self.turn.is_none() && self.run_status != run::Status::Running
+    }
+
+    fn last_known(&self) -> (MemberState, Option<Handle>) {
         let handle = self.started_work.map(|(handle, _)| handle);
         let fault = self.history.failing.as_ref().map(|failing| failing.fault);
         let waiting = self.history.wait.is_some() || self.history.held.is_some() || self.asked.is_some();
@@ -115,7 +135,9 @@ impl MemberRun {
             }
             _ if self.history.held.is_some() => Some("interrupted".to_owned()),
             (None, Some(wait)) => Some(format!("waiting: {}", clip(wait, 200))),
-            (None, None) => for_answer(),
+            (None, None) => {
+                for_answer().or(self.waits_for_run().then(|| format!("the run is {}", self.run_status)))
+            }
         }
     }
 }
@@ -135,12 +157,14 @@ pub fn board(counts: Counts, members: &[MemberRun]) -> String {
         MemberState::Held(_) => "held",
         MemberState::Idle => "idle",
         MemberState::Invited => "invited",
+        MemberState::Offline => "offline",
         MemberState::Retired => "",
     };
     let names_in = |group: &str| -> Vec<String> {
         members.iter().filter(|member| label(member) == group).map(name_and_work).collect()
     };
-    let groups = ["working", "awaiting-review", "blocked", "waiting", "failed", "held", "idle", "invited"];
+    let groups =
+        ["working", "awaiting-review", "blocked", "waiting", "failed", "offline", "held", "idle", "invited"];
     let groups = groups.map(|group| (group, names_in(group)));
     let render = |most: usize| -> String {
         let filled = groups.iter().filter(|(_, names)| !names.is_empty());
@@ -175,6 +199,8 @@ mod tests {
             native_session_id: None,
             hold: None,
             retired: false,
+            is_offline: false,
+            run_status: run::Status::Running,
             turn: None,
             started_work,
             history: History::default(),

@@ -81,6 +81,7 @@ fn all() -> HashMap<&'static str, Route> {
         turns::control: control_member, get_control;
         turns::session: list_sessions, stop_session, start_session, reset_session, resolve_session;
         turns::pause: pause_run, resume_run, set_budget;
+        views::find: find;
         views::overview: get_member_workbench, get_team_workspace, get_host_console, get_operator_view,
             get_global_work, get_work_view;
         work::board: create_work, list_works, get_work, get_work_history, explain_work;

@@ -11,6 +11,7 @@ use crate::domain::control::{Control, State};
 rows! {
     Control {
         id, member: member_id, kind, turn: turn_id, text, state, detail,
+        steer: (|row| Ok(row.get::<Option<_>>("sender_id")?.zip(row.get("body")?))),
         answers: (|row| Ok(row.get::<Option<_>>("question_id")?.zip(row.get("delivery_id")?))),
     }
 }
@@ -39,15 +40,18 @@ pub async fn unsettled(tx: &Tx, team: TeamId, member: Option<MembershipId>) -> R
 
 pub fn insert(team: TeamId, control: &Control) -> Statement {
     let (question, delivery) = control.answers.unzip();
+    let (sender, body) = control.steer.clone().unzip();
     insert! { control {
         team_id: team, id: control.id, member_id: control.member, kind: control.kind, turn_id: control.turn,
         text: control.text.clone(), question_id: question, delivery_id: delivery, state: control.state,
+        sender_id: sender, body: body.unwrap_or_default(),
     } }
 }
 
 pub fn end(team: TeamId, id: ControlId, state: State, detail: String) -> Statement {
     sql!(
-        "UPDATE control SET state = $3, detail = $4, text = '' WHERE team_id = $1 AND id = $2",
+        "UPDATE control SET state = $3, detail = $4, text = '', body = CASE WHEN $3 = 'recovery_required' THEN body ELSE '' END
+         WHERE team_id = $1 AND id = $2",
         team,
         id,
         state,

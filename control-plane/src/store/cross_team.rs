@@ -6,6 +6,7 @@ use harness_proto::{
     Result,
     ids::{PersonId, TeamId},
 };
+use uuid::Uuid;
 
 use super::{Statement, Tx, insert, sql};
 use crate::domain::cross_team::CrossTeamMessage;
@@ -61,4 +62,13 @@ pub async fn count_unread(tx: &Tx, person: PersonId) -> Result<i64> {
 
 pub fn mark_read(numbers: Vec<i64>) -> Statement {
     sql!("UPDATE post SET read_at = now() WHERE number = ANY($1)", numbers)
+}
+
+/// Ends the unread notices that name `id`, once that needs nothing more of anybody.
+pub fn withdraw(id: Uuid) -> Statement {
+    sql!(
+        "UPDATE post SET read_at = now() WHERE person_id IS NOT NULL AND read_at IS NULL
+         AND strpos(record -> 'mark' ->> 'notice', $1) > 0",
+        id.to_string()
+    )
 }

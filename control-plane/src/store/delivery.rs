@@ -6,7 +6,7 @@ use harness_proto::{
 };
 use uuid::Uuid;
 
-use super::{Row, Statement, Tx, insert, rows, sql};
+use super::{Page, Row, Statement, Tx, insert, rows, sql};
 use crate::domain::{
     alert,
     delivery::{Class, Delivery, DeliveryContent, Proof, State},
@@ -49,6 +49,7 @@ macro_rules! in_inbox {
 
 /// More than a prompt can show. The Work's history has all of it.
 const QUOTE_BYTES: usize = 16 << 10;
+const MOST_NEEDING: i64 = 200;
 
 rows! {
     Delivery {
@@ -154,11 +155,13 @@ pub async fn settled(
     tx.all(sql!(TEXT, team, member, limit as i64)).await
 }
 
-/// The latest alerts whose causes still hold, newest first.
+/// Alerts whose causes still hold, newest first. Those about no one Work are the last to be left out.
 pub async fn alerts(tx: &Tx, team: TeamId) -> Result<Vec<DeliveryContent>> {
     const TEXT: &str = concat!(
+        "SELECT * FROM (",
         select_content!(),
-        "d.outstanding AND d.class = 'alert' AND d.lasts ORDER BY d.seq DESC LIMIT 50"
+        "d.outstanding AND d.class = 'alert' AND d.lasts ORDER BY d.work_id IS NOT NULL, d.seq DESC LIMIT 50) kept
+         ORDER BY seq DESC"
     );
     tx.all(sql!(TEXT, team)).await
 }
@@ -192,13 +195,13 @@ pub async fn full(
     tx.all(statement).await
 }
 
-/// The oldest of a member's alerts, and of the mail that waits for its answer.
-pub async fn needing(tx: &Tx, team: TeamId, member: MembershipId) -> Result<Vec<DeliveryContent>> {
+/// The oldest of a member's alerts, and of the mail that waits for its answer or its acknowledgement.
+pub async fn needing(tx: &Tx, team: TeamId, member: MembershipId) -> Result<Page<DeliveryContent>> {
     const TEXT: &str = concat!(
         select_content!(),
-        "d.member_id = $2 AND ((d.outstanding AND d.class = 'alert' AND d.lasts) OR d.awaited) ORDER BY d.seq LIMIT 200"
+        "d.member_id = $2 AND ((d.outstanding AND d.class <> 'work' AND d.lasts) OR d.awaited) ORDER BY d.seq LIMIT $3"
     );
-    tx.all(sql!(TEXT, team, member)).await
+    tx.page(sql!(TEXT, team, member, MOST_NEEDING + 1), MOST_NEEDING).await
 }
 
 pub fn queue(team: TeamId, content: DeliveryContent) -> Statement {

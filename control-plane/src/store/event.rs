@@ -9,7 +9,9 @@ use harness_proto::{
 use super::{
     Page, Statement, Tx,
     receipt::{Key, Receipt},
-    rows, sql,
+    rows,
+    search::{self, event_words, vector},
+    sql,
 };
 use crate::domain::{
     event::{Event, Subject},
@@ -25,7 +27,7 @@ pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) ->
         events.iter().map(field).collect()
     }
     sql!(
-        "WITH saved AS (
+        concat!("WITH saved AS (
              UPDATE team SET revision = revision + 1, seq = $2, last_handle = $3, host_id = $4, latest_run_id = $5,
                              run_is_open = $6, archived = $7, mail_turns = $22, loop_reported = $23, fruitless_turns = $24,
                              stall_told = $25, finish_told = $26,
@@ -36,9 +38,10 @@ pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) ->
              WHERE id = $1),
          kept AS (INSERT INTO receipt (team_id, caller_id, key, object_id, payload_hash, reply)
                   SELECT $1, $17::uuid, $18, $19, $20, $21 WHERE $17 IS NOT NULL)
-         INSERT INTO event (team_id, seq, kind, actor, work_id, work_handle, version, detail)
-         SELECT $1, * FROM unnest($8::bigint[], $9::text[], $10::text[], $11::uuid[], $12::bigint[], $13::bigint[],
-                                  $14::text[])",
+         INSERT INTO event (team_id, seq, kind, actor, work_id, work_handle, version, detail, words)
+         SELECT $1, seq, kind, actor, work_id, work_handle, version, detail, ", event_words!(), "
+         FROM unnest($8::bigint[], $9::text[], $10::text[], $11::uuid[], $12::bigint[], $13::bigint[], $14::text[], $27::text[])
+              AS new (seq, kind, actor, work_id, work_handle, version, detail, text)"),
         team.id,
         team.seq,
         team.last_handle,
@@ -65,6 +68,7 @@ pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) ->
         team.counters.fruitless_turns,
         team.counters.stall_told,
         team.counters.finish_told,
+        column(events, search::text_of),
     )
 }
 
@@ -73,7 +77,8 @@ macro_rules! page_where {
     ($condition:literal) => {
         concat!(
             "SELECT * FROM (
-                 SELECT lead(true, 1, false) OVER earlier AS followed, *,
+                 SELECT lead(true, 1, false) OVER earlier AS followed,
+                        seq, kind, actor, work_id, work_handle, version, detail, at,
                         sum(octet_length(detail)) OVER earlier - octet_length(detail) AS bytes_before
                  FROM event WHERE team_id = $1 AND ",
             $condition,
@@ -107,12 +112,13 @@ macro_rules! latest_where {
     };
 }
 
-pub async fn latest(tx: &Tx, team: TeamId, (after, through): (Seq, Seq), most: i64) -> Result<Vec<Event>> {
-    tx.all(sql!(latest_where!("seq > $3 AND seq <= $4"), team, most, after, through)).await
-}
-
 pub async fn latest_of_work(tx: &Tx, team: TeamId, work: WorkId, most: i64) -> Result<Vec<Event>> {
     tx.all(sql!(latest_where!("work_id = $3"), team, most, work)).await
+}
+
+pub async fn with_numbers(tx: &Tx, team: TeamId, numbers: Vec<i64>) -> Result<Vec<Event>> {
+    let most = numbers.len() as i64;
+    tx.all(sql!(latest_where!("seq = ANY($3)"), team, most, numbers)).await
 }
 
 async fn page(tx: &Tx, statement: Statement) -> Result<Page<Event>> {
@@ -122,6 +128,6 @@ async fn page(tx: &Tx, statement: Statement) -> Result<Page<Event>> {
 }
 
 rows! {
-    Event { seq, kind, actor, subject: [work_id], detail, at }
+    Event { seq, kind, actor, subject: [work_id], detail, searched: (), at }
     Subject { id: work_id, handle: work_handle, version }
 }

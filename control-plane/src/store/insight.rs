@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Result,
-    ids::{InsightId, Version},
+    ids::{InsightId, PersonId, Version},
     insight::RecordType,
 };
 use uuid::Uuid;
@@ -36,12 +36,7 @@ pub async fn lock(tx: &Tx, id: InsightId) -> Result<()> {
     tx.all::<()>(sql!("SELECT FROM insight WHERE id = $1 FOR NO KEY UPDATE", id)).await.map(drop)
 }
 
-/// A bitmap scan is the only way to read the index of words.
-pub fn allow_search() -> Statement {
-    sql!("SET LOCAL enable_bitmapscan = on")
-}
-
-/// With nothing `asked`, the newest come first. Its transaction begins with [`allow_search`].
+/// With nothing `asked`, the newest come first. It needs a transaction.
 pub async fn search(tx: &Tx, asked: &str, statuses: &[Status], offset: u32) -> Result<Page<Insight>> {
     let (statuses, offset) = (statuses.to_vec(), i64::from(offset));
     let statement = if asked.trim().is_empty() {
@@ -56,7 +51,20 @@ pub async fn search(tx: &Tx, asked: &str, statuses: &[Status], offset: u32) -> R
         );
         sql!(TEXT, statuses, PAGE + 1, offset, search::words(asked))
     };
-    tx.page(statement, PAGE).await
+    search::page(tx, statement, PAGE).await
+}
+
+/// The oldest of the corrections that are a person's to decide: of their own Insights, and of those of their Teams' agents.
+pub async fn awaiting(tx: &Tx, person: PersonId) -> Result<Page<Insight>> {
+    const TEXT: &str = concat!(
+        select_insight!(),
+        ", LATERAL (SELECT lesson -> 'author' AS author FROM insight WHERE id = i.supersedes OFFSET 0) original
+         WHERE i.status = 'proposed' AND coalesce((author ->> 'person')::uuid = $1, EXISTS (
+             SELECT FROM membership WHERE team_id = (author -> 'place' ->> 'team')::uuid AND person_id = $1 AND is_owner
+               AND removed_at IS NULL))
+         ORDER BY i.id LIMIT $2"
+    );
+    tx.page(sql!(TEXT, person, PAGE + 1), PAGE).await
 }
 
 /// The current Insights that share the most words with `text`, and at least two. Only the latest are looked at, so that

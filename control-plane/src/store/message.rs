@@ -146,19 +146,30 @@ pub async fn list(
     page(tx, team, statement, limit).await
 }
 
-/// As [`list`], but the last `most`.
+/// The last `most` in one conversation that `party` sent or was sent.
 pub async fn latest(
     tx: &Tx,
     team: TeamId,
-    correlation: Option<Uuid>,
-    party: Option<MembershipId>,
+    correlation: Uuid,
+    party: MembershipId,
     most: i64,
 ) -> Result<Vec<Message>> {
-    let statement = match correlation {
-        Some(id) => sql!(sizes_where!(" AND correlation_id = $5", "DESC"), team, Seq(0), party, most, id),
-        None => sql!(sizes_where!("", "DESC"), team, Seq(0), party, most),
-    };
+    let statement =
+        sql!(sizes_where!(" AND correlation_id = $5", "DESC"), team, Seq(0), party, most, correlation);
     Ok(page(tx, team, statement, most).await?.items)
+}
+
+/// As many of these as fit a page, taken in the order given, and then oldest first.
+pub async fn with_numbers(tx: &Tx, team: TeamId, numbers: Page<i64>) -> Result<Page<Message>> {
+    let most = numbers.items.len() as i64;
+    let statement = sql!(
+        "SELECT id, octet_length(concat(body, options))::bigint FROM unnest($2::bigint[]) WITH ORDINALITY wanted (number, place),
+             LATERAL (SELECT * FROM message WHERE team_id = $1 AND seq = number OFFSET 0) m ORDER BY place",
+        team,
+        numbers.items,
+    );
+    let page = page(tx, team, statement, most).await?;
+    Ok(Page { has_more: page.has_more || numbers.has_more, ..page })
 }
 
 async fn page(tx: &Tx, team: TeamId, statement: Statement, limit: i64) -> Result<Page<Message>> {

@@ -3,6 +3,7 @@
 //!
 //! A plan is made once, perhaps while its table is still empty. `LATERAL (… OFFSET 0)` keeps it to a lookup by key.
 
+pub mod board;
 pub mod console;
 pub mod control;
 pub mod credential;
@@ -11,6 +12,7 @@ mod db;
 pub mod delivery;
 pub mod directory;
 pub mod event;
+pub mod find;
 pub mod gate_log;
 pub mod helper;
 pub mod hint;
@@ -34,7 +36,7 @@ pub mod restore;
 pub mod result;
 mod row;
 pub mod run;
-mod search;
+pub mod search;
 pub mod session;
 pub mod shelf;
 pub mod space;

@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Result,
-    ids::{MembershipId, RequestId, TeamId, WorkId},
+    ids::{MembershipId, PersonId, RequestId, TeamId, WorkId},
 };
 use uuid::Uuid;
 
@@ -10,6 +10,8 @@ use super::{DIRECTORY_PAGE, Page, Statement, Tx, rows, sql};
 use crate::domain::{request::Request, turn::LinkedWait};
 
 rows! { LinkedWait { request: request_id, member: member_id, work: work_id, reason } }
+
+const MOST_NEEDING: i64 = 200;
 
 pub async fn find(tx: &Tx, id: RequestId) -> Result<Option<Request>> {
     tx.optional(sql!("SELECT record FROM request WHERE id = $1", id)).await
@@ -56,6 +58,52 @@ pub async fn list(
     tx.page(statement, DIRECTORY_PAGE).await
 }
 
+/// The oldest of those that wait for a person.
+pub async fn needing(tx: &Tx, person: PersonId) -> Result<Page<Request>> {
+    let statement = sql!(
+        "SELECT record FROM request_party p, LATERAL (SELECT * FROM request WHERE id = p.request_id OFFSET 0) r
+         WHERE party_id = $1 AND is_waiting AND record -> 'to' ->> 'person' = $1::text ORDER BY request_id LIMIT $2",
+        person.0,
+        MOST_NEEDING + 1,
+    );
+    let mut page: Page<Request> = tx.page(statement, MOST_NEEDING).await?;
+    page.items.retain(|request| request.needs(person));
+    Ok(page)
+}
+
+/// The newest of those to and from a Team whose askers are still waiting.
+pub async fn waiting_in(tx: &Tx, team: TeamId) -> Result<Vec<Request>> {
+    let statement = sql!(
+        "SELECT record FROM request_party p, LATERAL (SELECT record FROM request WHERE id = p.request_id OFFSET 0) r
+         WHERE party_id = $1 AND is_waiting ORDER BY request_id DESC LIMIT $2",
+        team.0,
+        DIRECTORY_PAGE,
+    );
+    tx.all(statement).await
+}
+
+/// All that a Team's members are waiting for: about one Work, or any.
+pub async fn lock_waiting(tx: &Tx, team: TeamId, work: Option<WorkId>) -> Result<Vec<Request>> {
+    let statement = sql!(
+        "SELECT record FROM request WHERE id = ANY(ARRAY(SELECT request_id FROM request_party WHERE party_id = $1 AND is_waiting))
+           AND record -> 'from' -> 'place' ->> 'team' = $1::text AND ($2::uuid IS NULL OR record -> 'work' ->> 0 = $2::text)
+         ORDER BY id FOR NO KEY UPDATE",
+        team.0,
+        work,
+    );
+    tx.all(statement).await
+}
+
+/// The newest that were raised about a Work.
+pub async fn about(tx: &Tx, work: WorkId, most: i64) -> Result<Vec<Request>> {
+    let statement = sql!(
+        "SELECT record FROM request WHERE record -> 'work' ->> 0 = $1 ORDER BY id DESC LIMIT $2",
+        work.to_string(),
+        most
+    );
+    tx.all(statement).await
+}
+
 /// How many that `asker` has raised are still `requested`.
 pub async fn count_unanswered(tx: &Tx, asker: Uuid) -> Result<i64> {
     let statement = sql!(
@@ -85,6 +133,10 @@ pub fn save(request: &Request) -> [Statement; 2] {
     let sides = [&request.from, &request.to];
     let parties: Vec<Uuid> =
         sides.iter().flat_map(|side| [Some(side.id()), side.team().map(|team| team.0)]).flatten().collect();
+    let teams =
+        sides.iter().filter_map(|side| side.team()).filter(|_| request.is_awaited()).map(|team| team.0);
+    let waiting: Vec<Uuid> =
+        teams.chain(request.to.person.filter(|id| request.needs(*id)).map(|id| id.0)).collect();
     [
         sql!(
             "INSERT INTO request (id, status, record) VALUES ($1, $2, $3)
@@ -95,11 +147,12 @@ pub fn save(request: &Request) -> [Statement; 2] {
         ),
         sql!(
             "WITH dropped AS (DELETE FROM request_party WHERE request_id = $1 AND party_id <> ALL($2))
-             INSERT INTO request_party SELECT DISTINCT unnest($2::uuid[]), $1::uuid, $3::boolean
-             ON CONFLICT (party_id, request_id) DO UPDATE SET is_open = $3",
+             INSERT INTO request_party SELECT DISTINCT party, $1::uuid, $3::boolean, party = ANY($4) FROM unnest($2::uuid[]) party
+             ON CONFLICT (party_id, request_id) DO UPDATE SET is_open = $3, is_waiting = excluded.is_waiting",
             request.id,
             parties,
             !request.status.is_final(),
+            waiting,
         ),
     ]
 }

@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use harness_proto::{
     Result,
-    ids::{Handle, NodeId, Seq, TeamId, WorkId},
+    ids::{Handle, NodeId, RunId, Seq, TeamId, WorkId},
     limits::PAGE_ROWS,
 };
 
@@ -115,6 +115,11 @@ pub async fn untaken(tx: &Tx, team: TeamId, after: Seq) -> Result<Vec<Handle>> {
         after,
     );
     tx.all(statement).await
+}
+
+pub async fn count_partly_done(tx: &Tx, run: RunId) -> Result<i64> {
+    tx.one(sql!("SELECT count(*) FROM work WHERE run_id = $1 AND status = 'done' AND result <> 'done'", run))
+        .await
 }
 
 /// The latest candidates to have landed from a helper's Node.

@@ -4,6 +4,7 @@ use harness_proto::{
     Result,
     ids::{MemberRunId, MembershipId, RunId, Seq, TeamId},
 };
+use uuid::Uuid;
 
 use super::{DIRECTORY_PAGE, Page, Row, Statement, Tx, hold, insert, rows, session::fixed_columns, sql};
 use crate::domain::{
@@ -24,6 +25,7 @@ rows! {
     Counts { open, in_progress, blocked, review, done: done_count, cancelled: cancelled_count }
     MemberRun {
         id, name, role, kind, invited, leased, native_session_id, session: [session_id], fallback, hold, retired,
+        is_offline, run_status,
         turn: [turn_id], history: (history), unacknowledged, unread, asked, usage: _,
         started_work: (|row| Ok(row.get::<Option<_>>("handle")?.zip(row.get("work_status")?))),
     }
@@ -58,6 +60,11 @@ pub async fn list(tx: &Tx, team: TeamId, before: Option<i64>) -> Result<Page<Run
         DIRECTORY_PAGE + 1,
     );
     tx.page(statement, DIRECTORY_PAGE).await
+}
+
+/// Those of `runs` that are paused.
+pub async fn paused(tx: &Tx, runs: Vec<RunId>) -> Result<Vec<Uuid>> {
+    tx.all(sql!("SELECT id FROM team_run WHERE id = ANY($1) AND status = 'paused'", runs)).await
 }
 
 /// The events that belong to a run are those after the first number, up to the second.
@@ -107,6 +114,8 @@ pub async fn members(tx: &Tx, team: TeamId, run: RunId) -> Result<Vec<MemberRun>
                    AND NOT EXISTS (SELECT FROM work WHERE id = l.work_id AND status IN ('review', 'done', 'cancelled'))
                  LIMIT 1) AS linked_wait, ",
         hold!(), " AS hold, extract(epoch FROM clock_timestamp() - r.last_ended_at)::float8 AS rested,
+                (SELECT status FROM team_run WHERE id = $2) AS run_status,
+                EXISTS (SELECT FROM node WHERE id = s.node_id AND NOT coalesce(online_until > now(), false)) AS is_offline,
                 r.status = 'retired' AS retired, t.id AS turn_id, t.stalled, cardinality(t.question_ids) > 0 AS asking,
                 t.started_at IS NOT NULL AS turn_started, t.action,
                 (SELECT handle FROM work WHERE id = t.charged_id) AS turn_work, w.handle, w.status AS work_status, mail.*,

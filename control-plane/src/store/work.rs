@@ -4,6 +4,7 @@ use harness_proto::{
     Error, Gate, Name, Result,
     ids::{Handle, MembershipId, NodeId, RunId, Seq, TeamId, WorkId},
     limits::PAGE_BYTES,
+    report_form,
 };
 use tokio_postgres::types::Json;
 use uuid::Uuid;
@@ -37,6 +38,7 @@ macro_rules! select_work {
                     CASE WHEN ", $brief, " THEN '' ELSE w.context END AS context,
                     CASE WHEN ", $brief, " THEN '' ELSE w.completion_criteria END AS completion_criteria,
                     CASE WHEN ", $brief, " THEN '' ELSE w.result_summary END AS result_summary,
+                    CASE WHEN ", $brief, " THEN w.result END AS brief_result,
                     CASE WHEN ", $brief, " THEN '{}' ELSE w.earlier_summaries END AS earlier_summaries,
                     CASE WHEN ", $brief, " THEN '' ELSE w.reason END AS reason
              FROM work w, LATERAL (
@@ -49,6 +51,7 @@ macro_rules! select_work {
         )
     };
 }
+pub(super) use select_work;
 
 rows! {
     Work {
@@ -58,7 +61,7 @@ rows! {
         helper_node: helper_node_id, reverted_by,
         reverts: (|row| Ok(row.get::<Option<Json<_>>>("reverts")?.map(|json| json.0).unwrap_or_default())),
     }
-    Submission { summary: result_summary, candidate: candidate_revision, artifact_refs, check_refs, earlier_summaries }
+    Submission { summary: result_summary, candidate: candidate_revision, artifact_refs, check_refs, earlier_summaries, brief_result }
     Terms {
         title, context, completion_criteria, priority, claim_mode, eligible_roles, confined, pre_accepted_by, plan_first,
         needs_acceptance,
@@ -303,21 +306,6 @@ pub async fn list(tx: &Tx, team: TeamId, filter: Filter) -> Result<(Page<Work>, 
     Ok((Page { items: tx.all(works).await?, has_more }, last))
 }
 
-/// Up to `most` of each status, without their long texts: of final Work the latest, and of other Work the earliest.
-pub async fn board(tx: &Tx, team: TeamId, run: RunId, most: i64) -> Result<Vec<Work>> {
-    const TEXT: &str = concat!(
-        select_work!("w.status <> 'blocked'"),
-        "w.id = ANY(ARRAY(
-             SELECT id FROM unnest('{open,in_progress,blocked,review}'::text[]) wanted, LATERAL (
-                 SELECT id FROM work WHERE team_id = $1 AND run_id = $2 AND status = wanted ORDER BY seq LIMIT $3) first
-             UNION ALL
-             SELECT id FROM unnest('{done,cancelled}'::text[]) wanted, LATERAL (
-                 SELECT id FROM work WHERE team_id = $1 AND run_id = $2 AND status = wanted ORDER BY seq DESC LIMIT $3) last))
-         ORDER BY w.seq"
-    );
-    tx.all(sql!(TEXT, team, run, most)).await
-}
-
 pub async fn summaries(tx: &Tx, team: TeamId, references: &[WorkRef]) -> Result<Vec<Existing>> {
     let (mut ids, mut handles) = (Vec::new(), Vec::new());
     for reference in references {
@@ -397,6 +385,7 @@ pub fn insert(team: TeamId, work: &Work, seq: Seq) -> Statement {
 /// Stores where the Work stands. Its terms, which may be long, are left as they are.
 pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
     let (submission, jobs) = (work.submission.clone(), job::wanted(work));
+    let result = report_form::result(&submission.summary).map(|result| result.to_string());
     let node_task = match (queue::has_entry(work), &work.assessment.wait) {
         _ if jobs.iter().any(|job| job.task == job::Task::Inspect) => Some("running"),
         (true, Some(Wait::RedBase { .. })) => Some("waiting"),
@@ -406,7 +395,7 @@ pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
     sql!(
         "UPDATE work SET version = $2, seq = $3, status = $4::text, owner_id = $5, session_id = $6, reason = $7,
                          result_summary = $8, candidate_revision = $9, artifact_refs = $10, check_refs = $11,
-                         assessment = $12, node_task = $13, by_runner = $14, earlier_summaries = $15
+                         assessment = $12, node_task = $13, by_runner = $14, earlier_summaries = $15, result = $16
          WHERE id = $1",
         work.id,
         work.version,
@@ -423,6 +412,7 @@ pub fn save_state(work: &Work, seq: Seq, by_runner: bool) -> Statement {
         node_task,
         by_runner,
         submission.earlier_summaries,
+        result,
     )
 }
 

@@ -15,10 +15,8 @@ use std::collections::HashMap;
 use harness_proto::{Result, v1::GateStatus};
 use parking_lot::Mutex;
 
-use self::{
-    files::{Kind, TestFiles},
-    rollback::Rollback,
-};
+pub use self::files::{Kind, TestFiles};
+use self::rollback::Rollback;
 use crate::{
     git::Git,
     runner::{Finished, escape_in, listing::Listing},

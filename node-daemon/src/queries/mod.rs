@@ -1,6 +1,7 @@
 //! Answers what a caller elsewhere is waiting for from this Node.
 
 mod clearing;
+mod diff;
 pub mod readiness;
 mod sharing;
 
@@ -31,7 +32,7 @@ pub async fn run(workspaces: Arc<Workspaces>, jobs: Arc<Jobs>, connection: Conne
     let home = &workspaces.runner.home;
     let outcome = match query.task {
         Some(Task::Log(log)) => read_log(home, log).await.map(Answer::Log),
-        Some(Task::Diff(diff)) => sharing::diff(&workspaces, &query.team_id, diff).await.map(Answer::Diff),
+        Some(Task::Diff(diff)) => diff::diff(&workspaces, &query.team_id, diff).await.map(Answer::Diff),
         Some(Task::Bundle(bundle)) => sharing::bundle(&workspaces, bundle).await.map(Answer::Bundle),
         Some(Task::Survey(project)) => survey(home, &project).await.map(Answer::Survey),
         Some(Task::Start(_)) => sharing::start(&workspaces, &query.team_id).await.map(Answer::Start),

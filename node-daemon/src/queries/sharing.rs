@@ -1,4 +1,4 @@
-//! Shows a Work, or where Work starts, to somebody who does not have the repository: as a diff, or as a git bundle.
+//! Shows a Work, or where Work starts, to somebody who does not have the repository: as a git bundle.
 
 use std::{
     fs,
@@ -12,7 +12,7 @@ use harness_proto::{
     Code, Error, Result, file,
     identity::sha256,
     limits::{BUNDLE_BYTES, PAGE_BYTES},
-    text::{clip, is_commit_id},
+    text::is_commit_id,
     v1,
 };
 use tokio::{
@@ -26,44 +26,12 @@ use crate::{
         Git, Source, Words,
         refs::{keep_submitted, submitted_ref},
     },
-    workspace::{Wanted, Workspaces},
+    workspace::Workspaces,
 };
 
 /// How long one call waits for a bundle to be made. It is well inside a query's lifetime.
 const PATIENCE: Duration = Duration::from_secs(10);
 const BUNDLE_LIFETIME: Duration = Duration::from_mins(30);
-
-pub async fn diff(
-    workspaces: &Arc<Workspaces>,
-    team: &str,
-    query: v1::DiffErrand,
-) -> Result<v1::ReadDiffResponse> {
-    let (team, branches) = (team.parse()?, &workspaces.branches);
-    let project = branches.project(&workspaces.runner.home, team)?;
-    let git = Git::at(&project.path);
-    let fetched = match &query.elsewhere {
-        Some(v1::Candidate { work_id: work, .. }) => {
-            workspaces
-                .fetch_work(&project, Wanted { team, work, revision: &query.to, with_uncommitted: false })
-                .await?
-        }
-        None => workspaces.publish_branch(&project, &query.to).await.map(|()| None)?,
-    };
-    let to = git.commit(fetched.as_ref().unwrap_or(&query.to)).await?.ok_or_else(|| {
-        Code::NotFound
-            .because("that Work has no commits on the Team's Node", "Wait until its owner has started it.")
-    })?;
-    let start = match query.from.or_else(|| branches.head(team)) {
-        Some(start) => start,
-        None => Source::read(&project).await?.commit,
-    };
-    let from = git.run([&"merge-base", &"--end-of-options", &start, &to]).await?;
-    let (form, mut bytes) = (if query.stat { "--stat=120" } else { "--patch" }, Vec::new());
-    let flags = Words("-c core.quotePath=false diff-tree -r -M");
-    let whole = git.stream([&flags, &form, &from, &to], &[], &mut bytes, PAGE_BYTES as u64).await?;
-    let diff = clip(&String::from_utf8_lossy(&bytes), PAGE_BYTES).into_owned();
-    Ok(v1::ReadDiffResponse { from, to, diff, truncated: !whole })
-}
 
 /// For a helper's Node.
 pub async fn start(workspaces: &Workspaces, team: &str) -> Result<v1::ReadStartResponse> {

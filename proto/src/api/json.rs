@@ -44,6 +44,11 @@ pub fn word(enum_name: &str, value_name: &str) -> String {
     value_name.splitn(prefix_words + 1, '_').last().unwrap_or_default().to_lowercase()
 }
 
+/// A clap parser for [`number`].
+pub fn words_of(enum_name: &'static str) -> impl Fn(&str) -> Result<i32, String> + Clone {
+    move |text| number(enum_name, text)
+}
+
 /// The number of the API enum's value that `text` stands for, in any letter case and with `-` for `_`.
 pub fn number(enum_name: &str, text: &str) -> Result<i32, String> {
     let all = descriptors().ok().and_then(|pool| pool.get_enum_by_name(&format!("harness.v1.{enum_name}")));

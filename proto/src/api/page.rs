@@ -43,18 +43,31 @@ fn markdown(text: &str) -> String {
     escaped
 }
 
+/// Reports' Work, in the order in which it is best read.
+pub struct Sorted<'a> {
+    /// The weightiest concerns first.
+    pub doubted: Vec<(&'a Report, &'a WorkReport)>,
+    /// Reverted or cancelled.
+    pub out: Vec<(&'a Report, &'a WorkReport)>,
+    pub plain: Vec<(&'a Report, &'a WorkReport)>,
+}
+
+impl<'a> Sorted<'a> {
+    pub fn of(reports: &'a [Report]) -> Self {
+        let works = reports.iter().flat_map(|team| team.works.iter().map(move |work| (team, work)));
+        let (stay, out): (Vec<_>, Vec<_>) =
+            works.partition(|(_, work)| matches!(work.outcome(), WorkOutcome::Landed | WorkOutcome::Done));
+        let (plain, mut doubted): (Vec<_>, Vec<_>) =
+            stay.into_iter().partition(|(_, work)| work.concerns.is_empty());
+        doubted.sort_by_key(|(_, work)| work.concerns[0].kind);
+        Self { doubted, out, plain }
+    }
+}
+
 /// What needs the reader comes first, and then where to look.
 pub fn page(reports: &[Report], form: Form) -> String {
     let mut page = Page { form, names_teams: reports.len() > 1, heading: None, text: String::new() };
-    let works: Vec<(&Report, &WorkReport)> =
-        reports.iter().flat_map(|team| team.works.iter().map(move |work| (team, work))).collect();
-    let (stay, out): (Vec<_>, Vec<_>) = works
-        .into_iter()
-        .partition(|(_, work)| matches!(work.outcome(), WorkOutcome::Landed | WorkOutcome::Done));
-    let (plain, mut doubted): (Vec<_>, Vec<_>) =
-        stay.into_iter().partition(|(_, work)| work.concerns.is_empty());
-    doubted.sort_by_key(|(_, work)| work.concerns[0].kind);
-
+    let Sorted { doubted, out, plain } = Sorted::of(reports);
     page.needs(reports, "Needs you", 0, NEEDS_AT_THE_TOP);
     page.index(&doubted);
     page.needs(reports, "Also needs you", NEEDS_AT_THE_TOP, usize::MAX);
@@ -69,7 +82,7 @@ pub fn page(reports: &[Report], form: Form) -> String {
     page.heading = Some("Work with nothing to flag");
     for (team, work) in plain {
         let summary = clip(&one_line(&work.summary), TITLE_BYTES).into_owned();
-        page.work(team, &work.handle, &work.title, &format!("{}{}", facts(work), after(". ", &summary)));
+        page.work(team, &work.handle, &work.title, &format!("{}{}", work.facts(), after(". ", &summary)));
     }
     page.what_is_left(reports);
     page.heading = Some("Totals");
@@ -134,7 +147,7 @@ impl Page {
     }
 
     fn in_full(&mut self, team: &Report, work: &WorkReport) {
-        self.work(team, &work.handle, &work.title, &facts(work));
+        self.work(team, &work.handle, &work.title, &work.facts());
         self.detail(&work.summary);
         for concern in &work.concerns {
             self.detail(&format!("{}{}", concern.kind().label(), after(": ", &concern.detail)));
@@ -158,19 +171,7 @@ impl Page {
     }
 
     fn totals(&mut self, team: &Report) {
-        use WorkOutcome::*;
-        let with =
-            |outcome: WorkOutcome| team.works.iter().filter(|work| work.outcome() == outcome).count() as i64;
-        let counts = [
-            (with(Done), "done with nothing to land"),
-            (with(Reverted), "reverted"),
-            (with(Cancelled), "cancelled"),
-            (team.left_count, "left"),
-        ];
-        let counts =
-            counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
-        let (landed, usage) = (with(Landed), team.usage.unwrap_or_default().describe());
-        self.item(&format!("Team {}: {landed} landed{}; {usage}", team.team, counts.collect::<String>()));
+        self.item(&format!("Team {}: {}", team.team, team.totals()));
         let untried: Vec<&String> =
             team.works.iter().filter(|it| it.new_tests_untried).map(|it| &it.handle).collect();
         if !untried.is_empty() {
@@ -193,24 +194,43 @@ fn after(separator: &str, words: &str) -> String {
     if words.is_empty() { String::new() } else { format!("{separator}{words}") }
 }
 
-fn facts(work: &WorkReport) -> String {
-    let facts = [
-        (work.outcome() == WorkOutcome::Done).then(|| "nothing to land".to_owned()),
-        (work.files > 0)
-            .then(|| format!("{} +{} -{}", counted(work.files, "file"), work.added, work.removed)),
-        (!work.checks.is_empty()).then(|| format!("passed {}", some_of(work.check_names(40), 3))),
-        work.new_tests_fail_without_code().then(|| "its tests fail without it".to_owned()),
-        (work.returns > 0).then(|| counted(work.returns, "return")),
-        work.usage.filter(|used| used.turns > 0).map(|used| match used.known_cost_usd > 0.0 {
-            true => used.cost(),
-            false => counted(used.turns, "turn"),
-        }),
-        work.seconds.map(|seconds| span(Duration::from_secs(seconds.unsigned_abs()))),
-    ];
-    facts.into_iter().flatten().collect::<Vec<String>>().join("; ")
+impl Report {
+    pub fn totals(&self) -> String {
+        use WorkOutcome::*;
+        let with =
+            |outcome: WorkOutcome| self.works.iter().filter(|work| work.outcome() == outcome).count() as i64;
+        let counts = [
+            (with(Done), "done with nothing to land"),
+            (with(Reverted), "reverted"),
+            (with(Cancelled), "cancelled"),
+            (self.left_count, "left"),
+        ];
+        let counts =
+            counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!(", {count} {what}"));
+        let (landed, usage) = (with(Landed), self.usage.unwrap_or_default().describe());
+        format!("{landed} landed{}; {usage}", counts.collect::<String>())
+    }
 }
 
 impl WorkReport {
+    /// Its size, checks, returns, cost and time.
+    pub fn facts(&self) -> String {
+        let facts = [
+            (self.outcome() == WorkOutcome::Done).then(|| "nothing to land".to_owned()),
+            (self.files > 0)
+                .then(|| format!("{} +{} -{}", counted(self.files, "file"), self.added, self.removed)),
+            (!self.checks.is_empty()).then(|| format!("passed {}", some_of(self.check_names(40), 3))),
+            self.new_tests_fail_without_code().then(|| "its tests fail without it".to_owned()),
+            (self.returns > 0).then(|| counted(self.returns, "return")),
+            self.usage.filter(|used| used.turns > 0).map(|used| match used.known_cost_usd > 0.0 {
+                true => used.cost(),
+                false => counted(used.turns, "turn"),
+            }),
+            self.seconds.map(|seconds| span(Duration::from_secs(seconds.unsigned_abs()))),
+        ];
+        facts.into_iter().flatten().collect::<Vec<String>>().join("; ")
+    }
+
     /// The names of its checks, or the commands of those that have none.
     pub fn check_names(&self, most_bytes: usize) -> impl Iterator<Item = String> {
         self.checks.iter().map(move |gate| {

@@ -45,6 +45,13 @@ pub fn blocked_on(report: &str) -> Vec<Handle> {
     words.filter(|word| !joins(word)).skip(1).map_while(Handle::parse).collect()
 }
 
+/// What a report asks, without the line that only says that it does.
+pub fn question(report: &str) -> &str {
+    let asked =
+        report.strip_prefix("RESULT: question").map(|rest| rest.trim_start_matches([':', '.']).trim());
+    asked.filter(|asked| !asked.is_empty()).unwrap_or(report)
+}
+
 /// The result, and the text that it starts. Of several, one in capitals counts before a tool's "Result: …", and any
 /// other before done.
 fn stated(report: &str) -> Option<(Reported, &str)> {

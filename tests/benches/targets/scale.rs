@@ -1,8 +1,10 @@
 //! Whether a large board, or a large plan, costs more than it should.
 
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use futures::{StreamExt, stream};
 use harness_proto::{Rpc, call, v1};
-use harness_tests::{Http, Puppet, Space, block_on, text};
+use harness_tests::{Http, Puppet, Space, block_on, text, wait_until};
 use tonic::{Request, transport::Channel};
 use uuid::Uuid;
 
@@ -15,6 +17,8 @@ struct Board {
     scope: Option<v1::Scope>,
     /// From before its last ten changes.
     cursor: i64,
+    /// The same moment, in seconds.
+    since: u64,
     browser: Http,
     page: String,
     space: Space,
@@ -45,8 +49,19 @@ pub fn boards() -> Vec<Figure> {
             };
             time(|| assert_eq!(board.call(request).works.len(), 10))
         }),
-        compare("The Team page", 200, |board| {
-            time(|| assert_eq!(board.browser.get(&board.page).status, 200))
+        compare("The Team page", 200, |board| board.time_page("", "Long")),
+        compare("The page that finds one Work by two words", 200, |board| {
+            let number = fastrand::usize(2..=board.size);
+            board.time_page(&format!("&tab=work&q=mend+part{number}"), &format!("/work/W{number}\""))
+        }),
+        compare("The page with the first events", 200, |board| {
+            board.time_page("&tab=timeline&oldest=1", "Long")
+        }),
+        compare("The report of ten Works", 200, |board| {
+            board.time_page(
+                &format!("&tab=report&since={}", board.since),
+                &format!("reported-W{}\"", board.size),
+            )
         }),
         // Last, because it makes the boards larger. In threes, so that what one sets off is felt by the next.
         compare("Create", 20, |board| {
@@ -62,8 +77,10 @@ pub fn boards() -> Vec<Figure> {
 fn draft(number: usize) -> v1::WorkDraft {
     v1::WorkDraft {
         key: number.to_string(),
-        title: "t".repeat(60),
-        context: "c".repeat(400),
+        title: format!("Mend part{number} of the parser, so that it takes what users write"),
+        context:
+            "It drops the last line of a file that has no line end. Keep that line, and add a test for it. "
+                .repeat(4),
         eligible_roles: vec!["developer".to_owned()],
         ..Default::default()
     }
@@ -83,6 +100,7 @@ impl Board {
             channel: space.channel("login"),
             scope: Some(v1::Scope { team: text(&run["team_id"]).to_owned(), ..Default::default() }),
             cursor: 0,
+            since: 0,
             browser: space.http(&space),
             page: text(&run["dashboard_url"]).to_owned(),
             space,
@@ -95,6 +113,9 @@ impl Board {
         let (earlier, last) = finished.split_at(finished.len() - 10);
         board.cancel(earlier);
         board.cursor = board.call(v1::GetRunRequest { scope: board.scope.clone() }).run.unwrap().cursor;
+        let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+        board.since = now() + 1;
+        wait_until("the next second", || now() >= board.since);
         board.cancel(last);
         board.space.database().column("VACUUM ANALYZE");
         board.space.database().column("CHECKPOINT");
@@ -111,6 +132,10 @@ impl Board {
             let request = v1::CancelWorkRequest { command: Some(command), ..Default::default() };
             call(&self.channel, Request::new(request)).await.unwrap();
         }));
+    }
+
+    fn time_page(&self, query: &str, shows: &str) -> f64 {
+        time(|| assert!(self.browser.get(&format!("{}{query}", self.page)).body.contains(shows), "{query}"))
     }
 
     fn call<R: Rpc>(&self, request: R) -> R::Response {

@@ -102,13 +102,13 @@ impl Launch {
         }
 
         if let Some(plan) = plan.as_ref().filter(|plan| plan.drafts.is_empty()) {
-            context.out.hint(backlog::summary(plan, &[]) + " There is nothing to do.");
+            context.out.hint(plan.summary(&[]) + " There is nothing to do.");
             return context.out.show(&v1::ImportWorksResponse::default(), |_| String::new());
         }
         if let Some(plan) =
             plan.as_ref().filter(|_| self.dry_run && !is_placed && self.placement.is_on_this_machine())
         {
-            return backlog::show(context, plan, &plan::all_new(plan)?, true);
+            return backlog::show(context, plan, &harness_control_plane::first_import(&plan.drafts)?, true);
         }
 
         Up::start_missing(context).await?;

@@ -1,9 +1,8 @@
 //! How much of a backlog a Team has already, which tells `harness run` whether there is anything to do.
 
-use std::collections::HashMap;
-
+use harness_control_plane::first_import;
 use harness_proto::{
-    Code, Result,
+    Result,
     v1::{self, ImportOutcome, WorkStatus},
 };
 
@@ -11,7 +10,7 @@ use super::{outcome::Objective, setup::Setup};
 use crate::{
     client::Client,
     commands::{backlog, team::Placement},
-    input::{plan::Plan, team_scope},
+    input::team_scope,
 };
 
 /// How the Work for a backlog's items stands, before the command has changed anything.
@@ -21,35 +20,6 @@ pub struct Standing {
     pub has_unfinished: bool,
     pub objective: Objective,
     pub summary: String,
-}
-
-/// What becomes of a backlog in a Team that does not exist yet.
-pub fn all_new(plan: &Plan) -> Result<v1::ImportWorksResponse> {
-    let mut places: HashMap<String, usize> = HashMap::new();
-    for (place, draft) in plan.drafts.iter().enumerate().filter(|(_, draft)| !draft.key.is_empty()) {
-        if places.insert(draft.key.to_lowercase(), place).is_some() {
-            let cause = format!("two items have the key {:?}", draft.key);
-            return Err(Code::InvalidArgument.because(cause, "Give each a key of its own."));
-        }
-    }
-    let needs = |draft: &v1::WorkDraft| {
-        draft.depends_on.iter().filter_map(|key| places.get(&key.to_lowercase()).copied()).collect()
-    };
-    let edges: HashMap<usize, Vec<usize>> = plan.drafts.iter().map(needs).enumerate().collect();
-    if let Some(cycle) = harness_control_plane::cycle(0..edges.len(), &edges) {
-        let keys: Vec<&str> = cycle.into_iter().map(|place| &*plan.drafts[place].key).collect();
-        return Err(Code::DependencyCycle
-            .because(format!("this makes a cycle: {}", keys.join(" depends on ")), "Drop one of those."));
-    }
-    let works = plan.drafts.iter().zip(1..).map(|(draft, number): (_, u32)| v1::ImportedWork {
-        key: draft.key.clone(),
-        id: String::new(),
-        handle: format!("W{number}"),
-        title: draft.title.clone(),
-        outcome: ImportOutcome::Created.into(),
-        status: WorkStatus::Open.into(),
-    });
-    Ok(v1::ImportWorksResponse { works: works.collect() })
 }
 
 /// The Work that each draft stands for. Only what it is known by is sent, because the rest may name members who have yet
@@ -83,7 +53,7 @@ impl Setup<'_> {
         let Some(plan) = &self.plan else { return Ok(None) };
         let works = match team {
             Some(team) => look_up(self.client, &team.id, &plan.drafts, self.again).await?,
-            None => all_new(plan)?.works,
+            None => first_import(&plan.drafts)?.works,
         };
         let has_unfinished =
             works.iter().any(|work| !matches!(work.status(), WorkStatus::Done | WorkStatus::Cancelled));
@@ -97,7 +67,7 @@ impl Setup<'_> {
             has_new: works.iter().any(|work| work.outcome() == ImportOutcome::Created),
             has_unfinished,
             objective: Objective::Items(judged.map(|(draft, _)| draft.clone()).collect()),
-            summary: backlog::summary(plan, &works),
+            summary: plan.summary(&works),
         }))
     }
 
@@ -112,7 +82,7 @@ impl Setup<'_> {
         let unowned = plan.drafts.iter().map(|draft| v1::WorkDraft { owner: String::new(), ..draft.clone() });
         let imported = match team {
             Some(team) => dry_run(self.client, &team.id, unowned.collect()).await?,
-            None => all_new(&plan)?,
+            None => first_import(&plan.drafts)?,
         };
         backlog::show(self.context, &plan, &imported, true)
     }

@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Code, Result, limits,
-    text::{clip, one_line},
+    plan::Plan,
     v1::{self, RunStatus},
 };
 
@@ -11,11 +11,8 @@ use crate::{
     client::Client,
     commands::{project, team::Placement},
     context::Context,
-    input::{plan::Plan, run_scope, spec::Staffing, team_scope},
+    input::{run_scope, spec::Staffing, team_scope},
 };
-
-/// How much of an objective's first line becomes the title of its Work.
-const TITLE_BYTES: usize = 120;
 
 pub struct Setup<'a> {
     pub context: &'a Context,
@@ -182,19 +179,12 @@ impl Setup<'_> {
     /// The plan; or nothing, for a managed Host to fill in; or else the objective as one Work, which is the only
     /// agent's, or the first free one's.
     fn works(&self, roster: &Roster, objective: &str) -> Vec<v1::WorkDraft> {
-        let title =
-            clip(&one_line(objective.trim().lines().next().unwrap_or_default()), TITLE_BYTES).into_owned();
-        let context = if title == objective.trim() { String::new() } else { objective.to_owned() };
         let owner = match &roster.agents[..] {
             [only] if !roster.has_pool => only.clone(),
             _ => String::new(),
         };
-        let whole = (!roster.host_is_managed()).then(|| v1::WorkDraft {
-            title,
-            context,
-            owner,
-            ..Default::default()
-        });
+        let whole =
+            (!roster.host_is_managed()).then(|| v1::WorkDraft { owner, ..v1::WorkDraft::whole(objective) });
         self.plan.as_ref().map_or(whole.into_iter().collect(), |plan| plan.drafts.clone())
     }
 

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args, Subcommand};
-use harness_proto::{Result, v1};
+use harness_proto::{Result, plan::WorkInput, v1};
 
 use super::lifecycle::Target;
 use crate::{
     commands::backlog,
     context::Context,
-    input::{self, Scope, work::WorkInput},
+    input::{self, Scope},
     output::render,
 };
 

@@ -79,7 +79,7 @@ impl Command {
             Self::Checkout(checkout) => return checkout.run(context, &client).await,
             Self::Diff { stat, which } => {
                 let (scope, work) = which.split(context);
-                let reply = client.read(v1::ReadDiffRequest { scope, work, stat }).await?;
+                let reply = client.read(v1::ReadDiffRequest { scope, work, stat, paths: Vec::new() }).await?;
                 context.out.show(&reply, |reply| inert(&reply.diff))?;
                 if reply.truncated {
                     output::note("That is only the first 2 MiB. `harness work checkout` gets all of it.");

@@ -17,7 +17,7 @@ pub fn run(run: &v1::Run) -> String {
         ("node", format!("{} ({})", run.node, if run.node_online { "online" } else { "offline" })),
         ("also on", run.helpers.iter().map(helper).collect::<Vec<String>>().join(", ")),
         ("objective", clip(&run.objective, 300).into()),
-        ("work", counts(run.works.unwrap_or_default())),
+        ("work", counts(run.works.unwrap_or_default(), run.partly_done)),
         ("branch", run.integration.as_ref().map(integration).unwrap_or_default()),
         ("usage", run.usage.unwrap_or_default().describe()),
         ("budget", budget(run.budget.unwrap_or_default())),
@@ -79,9 +79,14 @@ fn proposals(all: &[v1::ProposedWork]) -> String {
     if all.is_empty() { String::new() } else { format!("\n{}", table(["PROPOSED", "BY", "TITLE"], rows)) }
 }
 
-fn counts(v1::WorkCounts { open, in_progress, blocked, review, done, cancelled }: v1::WorkCounts) -> String {
+fn counts(
+    v1::WorkCounts { open, in_progress, blocked, review, done, cancelled }: v1::WorkCounts,
+    partly: i64,
+) -> String {
+    let partly =
+        if partly > 0 { format!(" ({partly} only in part, by its author's word)") } else { String::new() };
     format!(
-        "{open} open, {in_progress} in progress, {blocked} blocked, {review} in review, {done} done, {cancelled} cancelled"
+        "{open} open, {in_progress} in progress, {blocked} blocked, {review} in review, {done} done{partly}, {cancelled} cancelled"
     )
 }
 

@@ -1,35 +1,42 @@
 //! The board: a column for each status, the whole of one as a list, and adding to it.
 
 use harness_proto::{
-    Calls, Result,
     text::{clip, one_line, some_of},
     v1, word,
 };
 use maud::{Markup, html};
 
 use super::{
-    Page,
     form::{self, button, form},
-    parts::{badge, count, empty, label, status_of, team_path, work_path},
+    parts::{badge, count, empty, label, query, shortfall, team_path, work_path, work_rows},
 };
-use crate::console::page_request::PageRequest;
 
-const PAGE: u32 = 200;
-
-pub fn columns(run: &v1::Run, board: &[v1::Column]) -> Markup {
-    if board.iter().all(|column| column.count == 0) {
-        let advice = "Add to it with New Work, or import a plan with `harness work import FILE`.";
-        return empty("The board is empty", advice);
+pub fn draw(team: &str, view: &v1::GetTeamWorkspaceResponse, run: &v1::Run) -> Markup {
+    html! {
+        @if view.board.iter().any(|column| column.count > 0) {
+            (columns(team, run, &view.board))
+        } @else if view.taken_over.is_empty() {
+            (empty("The board is empty", "Add to it with New Work, or import a plan with `harness work import FILE`."))
+        }
+        @if !view.taken_over.is_empty() {
+            section #taken-over {
+                h2 { "Left to a later run" span.faint { "The first of it, as it stands now" } }
+                (work_rows(team, &view.taken_over))
+            }
+        }
     }
+}
+
+fn columns(team: &str, run: &v1::Run, board: &[v1::Column]) -> Markup {
     html! {
         div.board {
             @for column in board.iter().filter(|it| it.count > 0 || it.status() != v1::WorkStatus::Cancelled) {
                 @let status = word!(WorkStatus, column.status());
                 section.column.vacant[column.count == 0] id={ "column-" (status) } {
                     h2 { (badge(&status)) span.count { (count(column.count)) } }
-                    @for work in &column.works { (card(&run.team, work)) }
+                    @for work in &column.works { (card(team, work)) }
                     @if column.count > column.works.len() as i64 {
-                        a.more href={ (team_path(&run.team)) "/work?team_run_id=" (run.id) "&status=" (status) } { "All " (column.count) }
+                        a.more href={ (team_path(team)) "/work" (query([("team_run_id", &*run.id), ("status", &status)])) } { "All " (column.count) }
                     }
                 }
             }
@@ -57,44 +64,12 @@ fn card(team: &str, work: &v1::Work) -> Markup {
                 v1::WorkStatus::Review if work.stage() == v1::Stage::Landing => span.faint { "Accepted, and landing" },
                 v1::WorkStatus::Review if !work.gates.is_empty() => span.faint.failing[has_failed] { (clear) " of " (work.gates.len()) " gates clear" },
                 v1::WorkStatus::InProgress if has_failed => span.failing { "Returned by a gate" },
+                _ if let Some(by) = &work.reverted_by => span.faint { "Reverted by " (by) },
                 _ => {}
             }
+            @if !shortfall(work).0.is_empty() { span { (shortfall(work)) } }
         }
     }
-}
-
-pub async fn list(page_request: PageRequest) -> Result<Page> {
-    let team =
-        page_request.call(v1::GetTeamRequest { scope: page_request.scope() }).await?.team.unwrap_or_default();
-    let status =
-        v1::WorkStatus::from_str_name(&format!("WORK_STATUS_{}", page_request.get("status").to_uppercase()));
-    let asked = v1::ListWorksRequest {
-        scope: page_request.scope(),
-        since: page_request.get("since").parse().unwrap_or_default(),
-        statuses: Vec::from_iter(status.map(i32::from)),
-        brief: true,
-        limit: PAGE,
-        ..Default::default()
-    };
-    let page = page_request.call(asked).await?;
-    let status = status.map(|status| word!(WorkStatus, status)).unwrap_or_default();
-    let content = html! {
-        header #head.head { a.faint href=(team_path(&team.name)) { (team.name) " /" } h1 { (label(if status.is_empty() { "all" } else { &status })) " Work" } }
-        @if page.works.is_empty() { (empty("There is none", "The Team's page has the whole board.")) }
-        ul #works.rows {
-            @for work in &page.works {
-                li {
-                    span.handle { (work.handle) }
-                    a.clip.grow href=(work_path(&team.name, &work.handle)) { (one_line(&work.title)) }
-                    span.faint { (work.owner()) } (status_of(work))
-                }
-            }
-        }
-        @if let (true, Some(last)) = (page.has_more, page.works.last()) {
-            a.more href={ "?team_run_id=" (last.team_run_id) "&status=" (status) "&since=" (page.cursor) } { "Next page" }
-        }
-    };
-    Ok(Page::of_team(format!("{} Work", team.name), &team, content))
 }
 
 pub fn new_work(team: &v1::Team, about: &[(&str, &str)]) -> Markup {
@@ -108,7 +83,7 @@ pub fn new_work(team: &v1::Team, about: &[(&str, &str)]) -> Markup {
                 label { "Completion criteria" textarea name="criteria" rows="2" {} }
                 label { "Check" input name="check" placeholder="A command that Harness runs on the submitted commit"; }
                 div.row {
-                    label.grow { "Owner" (form::members("owner", "Owner", team, html! { option value="" { "Whoever claims it" } })) }
+                    label.grow { "Owner" (form::members("owner", "Owner", team, ("", "Whoever claims it"))) }
                     label.grow { "Priority" select name="priority" { @for it in priorities { option value=(it as i32) { (label(&word!(Priority, it))) } } } }
                     label.grow { "After" input name="depends_on" placeholder="W1, W2"; }
                 }

@@ -15,9 +15,6 @@ use super::{
 };
 use crate::console::page_request::PageRequest;
 
-/// More makes a browser slow. `harness work diff` has it all.
-const MOST_LINES: usize = 10_000;
-
 /// What whoever accepts it, or has, must know.
 pub fn doubts(work: &v1::Work) -> Markup {
     html! {
@@ -34,7 +31,7 @@ pub fn doubts(work: &v1::Work) -> Markup {
 }
 
 /// The script puts the page at `path` in its place, once it is in view, and again when `version` changes.
-fn loaded(path: &str, version: &str, label: &str) -> Markup {
+pub fn loaded(path: &str, version: &str, label: &str) -> Markup {
     let id = hex::encode(&sha256(format!("{path} {version}").as_bytes())[..6]);
     html! { div id={ "part-" (id) } data-load=(path) { a href=(path) { (label) } } }
 }
@@ -82,14 +79,14 @@ pub fn changes(team: &str, work: &v1::Work) -> Markup {
     html! {
         @if work.branch.is_some() && (is_submitted || is_under_way) {
             section #changes {
-                h2 { "Changes" }
+                h2 { "Changes" span.faint.keys { kbd { "j" } kbd { "k" } " files " kbd { "↓" } kbd { "↑" } " lines " kbd { "c" } " comment" } }
                 @if is_submitted { (loaded(&path, work.candidate_revision(), "Open the diff")) } @else { a href=(path) { "What it has committed so far" } }
             }
         }
     }
 }
 
-fn alone(page_request: &PageRequest, title: &str, part: Markup) -> Page {
+pub fn alone(page_request: &PageRequest, title: &str, part: Markup) -> Page {
     let (team, work) = (page_request.get("team"), page_request.get("work"));
     let content = html! {
         header #head.head { a.faint href=(work_path(&team, &escaped(&work).to_string())) { (team) " / " (work) " /" } h1 { (title) } }
@@ -106,40 +103,4 @@ pub async fn log(page_request: PageRequest) -> Result<Page> {
     };
     let found = page_request.call(asked).await?;
     Ok(alone(&page_request, &one_line(&found.gate), html! { pre.log tabindex="0" { (inert(&found.log)) } }))
-}
-
-pub async fn diff(page_request: PageRequest) -> Result<Page> {
-    let asked =
-        v1::ReadDiffRequest { scope: page_request.scope(), work: page_request.get("work"), stat: false };
-    let found = page_request.call(asked).await?;
-    let text = inert(&found.diff);
-    let lines: Vec<&str> = text.lines().take(MOST_LINES).collect();
-    let part = html! {
-        @for patch in lines.chunk_by(|_, next| !next.starts_with("diff --git ")) { (file(patch)) }
-        @if lines.is_empty() { p.faint { "It changes no file." } }
-        @if found.truncated || lines.len() == MOST_LINES { p.notice { (sentence("This is only the start. `harness work checkout` gives you all of it")) } }
-    };
-    Ok(alone(&page_request, "Changes", part))
-}
-
-fn file(patch: &[&str]) -> Markup {
-    let (header, hunks) =
-        patch.split_at(patch.iter().position(|line| line.starts_with("@@")).unwrap_or(patch.len()));
-    let named = |prefix: &str| header.iter().find_map(|line| line.strip_prefix(prefix));
-    let name = named("+++ b/").or(named("--- a/")).or(named("diff --git ")).unwrap_or_default();
-    let notes = header
-        .iter()
-        .filter(|line| !["diff ", "index ", "--- ", "+++ "].iter().any(|it| line.starts_with(it)));
-    let count = |sign: char| hunks.iter().filter(|line| line.starts_with(sign)).count();
-    html! {
-        details.file open {
-            summary { code.grow { (name) } span.added { "+" (count('+')) } span.removed { "−" (count('-')) } }
-            pre tabindex="0" { code {
-                @for line in notes { span.hunk { (line) } }
-                @for line in hunks {
-                    span.added[line.starts_with('+')].removed[line.starts_with('-')].hunk[line.starts_with("@@")] { (line) }
-                }
-            } }
-        }
-    }
 }

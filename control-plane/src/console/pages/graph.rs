@@ -25,11 +25,11 @@ struct Node<'a> {
     row: usize,
 }
 
-/// By handle. It has the Work on the board that has dependencies, and those.
+/// By handle. It has Work that has dependencies, and those.
 type Graph<'a> = BTreeMap<&'a str, Node<'a>>;
 
-fn gather(board: &[v1::Column]) -> (Graph<'_>, bool) {
-    let (works, mut graph, mut is_whole) = (board.iter().flat_map(|it| &it.works), Graph::new(), true);
+fn gather(works: &[v1::Work]) -> (Graph<'_>, bool) {
+    let (works, mut graph, mut is_whole) = (works.iter(), Graph::new(), true);
     let waits =
         |work: &&v1::Work| !work.dependencies.is_empty() && work.status() != v1::WorkStatus::Cancelled;
     for work in works.clone().filter(waits) {
@@ -46,7 +46,7 @@ fn gather(board: &[v1::Column]) -> (Graph<'_>, bool) {
     for work in works {
         graph.entry(&work.handle).and_modify(|node| (node.title, node.status) = (&work.title, work.status()));
     }
-    (graph, is_whole && board.iter().all(|column| column.count == column.works.len() as i64))
+    (graph, is_whole)
 }
 
 /// A column is the longest way to a Work. Its row is the first free one from where its dependencies stand.
@@ -101,11 +101,11 @@ fn edge(from: &Node, to: &Node) -> String {
     )
 }
 
-pub fn draw(team: &str, board: &[v1::Column]) -> Markup {
-    let (mut graph, is_whole) = gather(board);
+pub fn draw(team: &str, view: &v1::GetTeamWorkspaceResponse) -> Markup {
+    let (mut graph, is_whole) = gather(&view.graph);
     if graph.is_empty() {
         let advice = "`harness work depend W2 --add W1` adds a dependency.";
-        return empty("No Work on the board waits for other Work", advice);
+        return empty("No Work in this run waits for other Work", advice);
     }
     lay_out(&mut graph);
     let extent = |of: fn(&Node) -> usize| graph.values().map(of).max().unwrap_or_default();
@@ -130,6 +130,6 @@ pub fn draw(team: &str, board: &[v1::Column]) -> Markup {
                 }
             }
         }
-        @if !is_whole { p.faint { "This shows the Work that is on the board's first page, and what that waits for." } }
+        @if !is_whole || view.graph_is_partial { p.faint { "This is only a part: the most urgent of the Work that waits, and what that waits for." } }
     }
 }

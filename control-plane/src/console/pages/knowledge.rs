@@ -1,12 +1,17 @@
 //! Insights: searching them, and reviewing corrections.
 
-use harness_proto::{Calls, Result, v1, word};
+use harness_proto::{
+    Calls, Result,
+    insight::{Record, RecordType},
+    text::one_line,
+    v1, word,
+};
 use maud::{Markup, html};
 
 use super::{
     Page,
     form::{button, form},
-    parts::{ago, badge, empty, escaped, facts, reference},
+    parts::{ago, badge, empty, escaped, facts, reference, work_path},
     prose::{prose, section},
 };
 use crate::console::page_request::PageRequest;
@@ -23,11 +28,15 @@ pub async fn search(page_request: PageRequest) -> Result<Page> {
     let statuses =
         if all { [Current, Proposed, Superseded, Rejected].map(i32::from).into() } else { Vec::new() };
     let found = page_request.call(v1::SearchInsightsRequest { text: text.clone(), statuses, offset }).await?;
-    let mut corrections: Vec<(v1::Insight, v1::Insight)> = Vec::new();
+    let (mut corrections, mut later) = (Vec::<Markup>::new(), None::<usize>);
     if text.is_empty() && offset == 0 {
-        let asked = v1::SearchInsightsRequest { statuses: vec![Proposed.into()], ..Default::default() };
-        for proposed in page_request.call(asked).await?.insights {
-            corrections.push((get(&page_request, proposed.supersedes()).await?, proposed));
+        let offset = page_request.number("corrections")?.unwrap_or_default();
+        let page = page_request
+            .call(v1::SearchInsightsRequest { statuses: vec![Proposed.into()], offset, ..Default::default() })
+            .await?;
+        later = page.has_more.then_some(offset as usize + page.insights.len());
+        for proposed in &page.insights {
+            corrections.push(correction(&page_request, proposed).await?);
         }
     }
     let content = html! {
@@ -38,7 +47,9 @@ pub async fn search(page_request: PageRequest) -> Result<Page> {
             button.plain { "Search" }
         }
         @if !corrections.is_empty() {
-            section #corrections { h2 { "Corrections to review" } div #proposals.stack { @for (original, proposed) in &corrections { (correction(original, proposed)) } } }
+            section #corrections { h2 { "Corrections to review" } div #proposals.stack { @for correction in &corrections { (correction) } }
+                @if let Some(offset) = later { a.more href={ "?corrections=" (offset) } { "More corrections" } }
+            }
         }
         section #found {
             h2 { (if text.is_empty() { "Insights" } else { "Matches" }) }
@@ -62,8 +73,8 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
         header #head.head { a.faint href="/knowledge" { "Knowledge /" } h1 { "Insight" } (badge(&word!(InsightStatus, insight.status()))) }
         div #body.split {
             section #lesson {
-                (lesson(&insight))
-                @if insight.status() == v1::InsightStatus::Proposed { (decision(&insight, true)) }
+                @if insight.status() == v1::InsightStatus::Proposed { (correction(&page_request, &insight).await?) }
+                @else { (lesson(&page_request, &insight).await) }
             }
             aside #side {
                 (facts([
@@ -95,23 +106,48 @@ fn heading(insight: &v1::Insight) -> Markup {
     }
 }
 
-fn lesson(insight: &v1::Insight) -> Markup {
+async fn lesson(page_request: &PageRequest, insight: &v1::Insight) -> Markup {
     html! {
         (prose(&insight.claim))
         (section("Why it is a correction", &insight.correction_reason))
         (section("Limitations", &insight.limitations))
         h3 { "Evidence" }
-        ul { @for piece in &insight.evidence { li { span.faint { (word!(EvidenceKind, piece.kind())) " " } (reference(&piece.locator)) } } }
+        ul { @for piece in &insight.evidence { li {
+            span.faint { (word!(EvidenceKind, piece.kind())) " " }
+            (cited(page_request, piece).await.unwrap_or_else(|| reference(&piece.locator)))
+        } } }
     }
 }
 
-fn correction(original: &v1::Insight, proposed: &v1::Insight) -> Markup {
-    html! {
-        article.card id={ "correction-" (proposed.id) } {
-            div.compared { div { (heading(original)) (lesson(original)) } div { (heading(proposed)) (lesson(proposed)) } }
-            (decision(proposed, original.status() == v1::InsightStatus::Current))
+/// A link to a record. A Work is named only to those who may read it.
+async fn cited(page_request: &PageRequest, piece: &v1::InsightEvidence) -> Option<Markup> {
+    let Record { kind, id, version } =
+        Record::parse(&piece.locator).ok().filter(|_| piece.kind() == v1::EvidenceKind::Record)?;
+    let (path, words) = match kind {
+        RecordType::Work => {
+            let work = page_request
+                .call(v1::GetWorkRequest { work: id.to_string(), ..Default::default() })
+                .await
+                .ok()?
+                .work?;
+            (work_path(&work.team_id, &work.handle), format!("{} {}", work.handle, one_line(&work.title)))
         }
-    }
+        RecordType::Request => (format!("/requests/{}", escaped(id)), "A Request".to_owned()),
+        RecordType::Insight => (format!("/knowledge/{}", escaped(id)), "An Insight".to_owned()),
+        RecordType::Message => return None,
+    };
+    Some(html! { a.link href=(path) { (words) } span.faint { " at version " (version) } })
+}
+
+async fn correction(page_request: &PageRequest, proposed: &v1::Insight) -> Result<Markup> {
+    let original = get(page_request, proposed.supersedes()).await?;
+    Ok(html! {
+        article.card id={ "correction-" (proposed.id) } {
+            div.compared { @for insight in [&original, proposed] { div { (heading(insight)) (lesson(page_request, insight).await) } } }
+            @if proposed.decidable { (decision(proposed, original.status() == v1::InsightStatus::Current)) }
+            @else { p.faint { "It is for the original's author to decide, or for an owner of that agent's Team." } }
+        }
+    })
 }
 
 fn decision(proposed: &v1::Insight, can_accept: bool) -> Markup {

@@ -14,7 +14,7 @@ enum Kind {
     Loading,
     LoggedOut,
     Live,
-    Still,
+    Refusal,
 }
 
 fn shell(title: &str, kind: Kind, body: Markup) -> Markup {
@@ -39,25 +39,27 @@ fn shell(title: &str, kind: Kind, body: Markup) -> Markup {
     }
 }
 
-pub fn document(page: Page, around: &v1::GetGlobalWorkResponse, is_live: bool) -> Markup {
-    let waiting = around.needs.as_ref().map_or(0, needs::count);
-    let entry = |path: &str, content: Markup| html! { a href=(path) aria-current=[(path == page.section).then_some("page")] { (content) } };
+pub fn document(page: Page, around: &v1::GetGlobalWorkResponse) -> Markup {
+    let waiting = needs::count(around);
+    let entry = |path: &str, content: Markup| html! { a id={ "to-" (path) } href=(path) aria-current=[(path == page.section).then_some("page")] { (content) } };
     let title = if waiting > 0 { format!("({waiting}) {}", page.title) } else { page.title.clone() };
     let body = html! {
         nav #navigation aria-label="Main" {
             a.brand href="/" { img src="/assets/icon.svg" alt="" width="20" height="20"; span { "Harness" } }
             (entry("/", html! { "Needs you" @if waiting > 0 { span.count.loud { (waiting) } } }))
+            (entry("/start", html! { "Start a run" }))
+            (entry("/teams", html! { "Teams" }))
+            @for team in &around.teams {
+                @let state = if team.paused { "paused" } else if team.running { "running" } else { "idle" };
+                (entry(&team_path(&team.name), html! { span.dot.(state) role="img" aria-label=(state) title=(state) {} span.clip { (team.name) } }))
+            }
             (entry("/nodes", html! { "Nodes" }))
             (entry("/knowledge", html! { "Knowledge" }))
-            @if !around.teams.is_empty() { h2 { "Teams" } }
-            @for team in &around.teams {
-                (entry(&team_path(&team.name), html! { span.dot.running[team.running] {} span.clip { (team.name) } }))
-            }
-            form.me method="post" action="/logout" { span.clip { (around.person) } button.quiet { "Log out" } }
+            div.me { span.clip { (around.person) } button #log-out.quiet type="button" { "Log out" } }
         }
         main #content tabindex="-1" { (page.content) }
     };
-    shell(&title, if is_live { Kind::Live } else { Kind::Still }, body)
+    shell(&title, Kind::Live, body)
 }
 
 /// What every address gives a browser that has just navigated to it. It is the same for everybody.
@@ -76,7 +78,7 @@ pub fn loading() -> Markup {
 pub fn refusal(error: &Error) -> Markup {
     let (heading, kind) = match error.number("logged_out") {
         Some(_) => ("Log in", Kind::LoggedOut),
-        None => ("That did not work", Kind::Still),
+        None => ("That did not work", Kind::Refusal),
     };
     let body = html! {
         main #content.alone {

@@ -7,24 +7,12 @@ use harness_proto::{
 use maud::{Markup, html};
 
 use super::{
-    form::{self, Actions, button, form},
-    parts::{ago, label, sentence, work_link},
+    form::{self, button, form},
+    parts::{ago, exact, label, sentence, work_link},
     prose::prose,
 };
 
-/// `work` is what they are all about.
-pub fn conversation(
-    team: &v1::Team,
-    work: Option<&v1::Work>,
-    messages: &[v1::Message],
-    actions: Actions,
-) -> Markup {
-    let mut about = vec![("team", &*team.id)];
-    about.extend(work.map(|work| ("work", &*work.id)));
-    let first = match work.and_then(|work| work.owner.as_ref()) {
-        Some(owner) => html! { option value=(owner) { (owner) " (its owner)" } },
-        None => html! { option value="all" { "Everyone" } },
-    };
+pub fn messages(team: &str, names_work: bool, messages: &[v1::Message]) -> Markup {
     html! {
         div #messages.messages {
             @for message in messages {
@@ -33,22 +21,37 @@ pub fn conversation(
                         strong { (message.from) }
                         span.faint { "to " (some_of(message.deliveries.iter().map(|copy| format!("{} ({})", copy.to, word!(DeliveryState, copy.state()))), 4)) }
                         @if message.kind() != v1::MessageKind::Note { span.badge.plain { (label(&word!(MessageKind, message.kind()))) } }
-                        @if work.is_none() { (work_link(&team.name, message.work.as_deref())) }
-                        (ago(message.created_at))
+                        @if names_work { (work_link(team, message.work.as_deref())) }
+                        span.handle { (message.handle()) } (ago(message.created_at))
                     }
-                    (prose(&message.body))
+                    (body(message))
                     @if !message.options.is_empty() { ul.faint { @for option in &message.options { li { (inert(option)) } } } }
-                    @if let Some(id) = &message.request_id { a href={ "/requests/" (id) } { "See the Request" } }
                 }
             }
         }
-        @if actions.allows("send", "") {
-            (form("send", &about, html! {
-                (form::text("Write a message", 2))
-                div.row { (form::members("to", "To", team, first)) (button("send", "Send", "plain")) }
-            }))
-        }
     }
+}
+
+/// What asks for something is shown letter for letter.
+pub fn body(message: &v1::Message) -> Markup {
+    html! {
+        @if message.needs_acknowledgement { (exact(&message.body)) } @else { (prose(&message.body)) }
+        @if let Some(id) = &message.request_id { a.link href={ "/requests/" (id) } { "See the Request" } }
+    }
+}
+
+/// `asks` has what its writer has been asked about `work`, as `NAME=message:ID` or `NAME=request:ID`.
+pub fn compose(team: &v1::Team, work: Option<&v1::Work>, asks: &str) -> Markup {
+    let mut about = vec![("team", &*team.id), ("asks", asks)];
+    about.extend(work.map(|work| ("work", &*work.id)));
+    let owner =
+        work.and_then(|work| work.owner.as_deref()).map(|owner| (owner, format!("{owner} (its owner)")));
+    let first = owner.as_ref().map_or(("all", "Everyone"), |(name, words)| (name, words));
+    let content = html! {
+        (form::text("Write a message", 2))
+        div.row { (form::members("to", "To", team, first)) (button("send", "Send", "plain")) }
+    };
+    form("send", &about, content)
 }
 
 /// For its recipient.

@@ -1,18 +1,27 @@
 //! The pages. Each reads a view and draws it. Maud escapes every text, and only [`prose`] makes markup of one.
 
-pub mod board;
+mod board;
+mod decisions;
+pub mod diff;
 pub mod evidence;
+mod find;
 mod form;
 mod graph;
+mod highlight;
 pub mod knowledge;
 pub mod layout;
 mod mail;
 pub mod needs;
 pub mod nodes;
-mod parts;
+pub mod parts;
 mod prose;
+mod report;
 pub mod request;
+mod roster;
+mod run;
+pub mod start;
 pub mod team;
+pub mod teams;
 pub mod work;
 
 use harness_proto::v1;
@@ -33,6 +42,6 @@ impl Page {
     }
 
     fn of_team(title: impl Into<String>, team: &v1::Team, content: Markup) -> Self {
-        Self { team: team.id.clone(), ..Self::new(title, &parts::team_path(&team.name), content) }
+        Self { team: team.id.clone(), ..Self::new(title, &parts::team_path(parts::key_of(team)), content) }
     }
 }

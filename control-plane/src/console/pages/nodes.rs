@@ -6,9 +6,9 @@ use maud::{Markup, html};
 use super::{
     Page,
     form::{Actions, button, form},
-    parts::{ago, badge, empty, escaped, facts, team_path},
+    parts::{ago, badge, empty, escaped, facts, sentence, team_path},
 };
-use crate::console::page_request::PageRequest;
+use crate::{console::page_request::PageRequest, service::views::overview::SESSIONS};
 
 pub async fn show(page_request: PageRequest) -> Result<Page> {
     let page = page_request.call(v1::ListNodesRequest { after: page_request.get("after") }).await?;
@@ -39,14 +39,14 @@ fn node(view: &v1::GetOperatorViewResponse) -> Markup {
             }
             @for doubt in &view.doubts {
                 @let session = doubt.session.clone().unwrap_or_default();
-                div.notice id={ "doubt-" (session.id) } {
+                div.notice id={ "doubt-" (doubt.turn_id) } {
                     p {
                         "A crash has left it unknown whether " strong { (session.team) "/" (session.member) } " got its last prompt"
                         @for control in &doubt.controls { ", and the " (word!(ControlKind, control.kind())) }
-                        ". Look at its worktree and its provider's session. If it did not arrive, it is sent again."
+                        ". Look at its worktree and its provider's session. If it did not arrive, the prompt's mail is sent again, and a steer goes as mail."
                     }
                     @if actions.allows("resolve", "") {
-                        (form("resolve", &[("target", &session.id)], html! { div.row { (button("applied", "It arrived", "plain")) (button("not_applied", "It did not", "plain")) } }))
+                        (form("resolve", &[("target", &session.id), ("turn", &doubt.turn_id)], html! { div.row { (button("applied", "It arrived", "plain")) (button("not_applied", "It did not", "plain")) } }))
                     }
                     (actions.why_not("resolve", ""))
                 }
@@ -65,6 +65,7 @@ fn node(view: &v1::GetOperatorViewResponse) -> Markup {
                             (badge(&word!(SessionState, session.state())))
                         }
                     }
+                    @if view.sessions.len() as i64 == SESSIONS { li.faint { (sentence("There may be more; `harness session list` has them all")) } }
                 }
             }
         }

@@ -15,6 +15,17 @@ pub fn escaped(text: &str) -> PercentEncode<'_> {
     utf8_percent_encode(text, RESERVED)
 }
 
+/// What addresses call a Team. The name of an archived one may be another's by now.
+pub fn key_of(team: &v1::Team) -> &str {
+    if team.archived { &team.id } else { &team.name }
+}
+
+/// An address's query, less the parameters that are empty.
+pub fn query<'a>(parameters: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    let given = parameters.into_iter().filter(|(_, value)| !value.is_empty());
+    format!("?{}", Vec::from_iter(given.map(|(name, value)| format!("{name}={}", escaped(value)))).join("&"))
+}
+
 pub fn team_path(team: &str) -> String {
     format!("/teams/{}", escaped(team))
 }
@@ -39,12 +50,11 @@ fn capitalised(text: &str) -> String {
 /// A state, in words and in a colour.
 pub fn badge(word: &str) -> Markup {
     let tone = match word {
-        "done" | "completed" | "passed" | "online" | "current" | "accepted" | "verified" => "good",
+        "done" | "completed" | "passed" | "online" | "current" | "accepted" | "verified" | "landed" => "good",
         "in_progress" | "working" | "running" | "in_turn" | "landing" => "busy",
         "review" | "awaiting_review" | "requested" | "proposed" => "review",
-        "paused" | "waiting" | "parked" | "draining" | "attached" | "claimed" | "waived" | "pending" => {
-            "warn"
-        }
+        "paused" | "waiting" | "parked" | "draining" | "attached" | "claimed" | "waived" | "pending"
+        | "reverted" | "deferred" => "warn",
         "blocked" | "failed" | "error" | "offline" | "stalled" | "recovery_required" => "bad",
         _ => "plain",
     };
@@ -52,10 +62,39 @@ pub fn badge(word: &str) -> Markup {
 }
 
 pub fn status_of(work: &v1::Work) -> Markup {
-    if work.stage() == v1::Stage::Landing {
-        badge("landing")
-    } else {
-        badge(&word!(WorkStatus, work.status()))
+    let status = match work.stage() {
+        v1::Stage::Landing => "landing".to_owned(),
+        _ if work.reverted_by.is_some() => "reverted".to_owned(),
+        _ => word!(WorkStatus, work.status()),
+    };
+    html! { (badge(&status)) (shortfall(work)) }
+}
+
+/// Marks submitted Work that is not done by its author's word.
+pub fn shortfall(work: &v1::Work) -> Markup {
+    let is_submitted = matches!(work.status(), v1::WorkStatus::Review | v1::WorkStatus::Done);
+    html! {
+        @if let Some(result) = work.result.as_ref().filter(|result| is_submitted && *result != "done") {
+            span.badge.warn title="What its author's report says" { (label(result)) }
+        }
+    }
+}
+
+/// Somebody's words, letter for letter.
+pub fn exact(text: &str) -> Markup {
+    html! { div.exact { (inert(text.trim_end())) } }
+}
+
+pub fn work_rows<'a>(team: &str, works: impl IntoIterator<Item = &'a v1::Work>) -> Markup {
+    html! {
+        ul.rows { @for work in works {
+            li id={ "row-" (work.id) } {
+                span.handle { (work.handle) }
+                a.clip.grow href=(work_path(team, &work.handle)) { (one_line(&work.title)) }
+                @if work.priority() > v1::Priority::Normal { span.priority { (label(&word!(Priority, work.priority()))) } }
+                span.faint.clip { (work.owner()) } (status_of(work))
+            }
+        } }
     }
 }
 
@@ -135,17 +174,17 @@ pub fn facts<const N: usize>(pairs: [(&str, Markup); N]) -> Markup {
 }
 
 /// `team` is `None` on a Work's own page.
-pub fn timeline(team: Option<&str>, events: &[v1::Event]) -> Markup {
+pub fn timeline<'a>(team: Option<&str>, events: impl IntoIterator<Item = &'a v1::Event>) -> Markup {
     html! {
         ol.timeline {
-            @for event in events.iter().rev() {
+            @for event in events {
                 li id={ "event-" (event.seq) } {
                     span.what {
                         strong { (event.actor) } " " span.faint { (event.kind.trim_start_matches("work_").replace('_', " ")) } " "
                         @if let Some(team) = team { (work_link(team, event.work.as_deref())) }
                     }
                     @if event.detail.len() > 120 || event.detail.trim().contains('\n') {
-                        details.detail { summary.clip { (excerpt(&event.detail, 160)) } div.exact { (inert(&event.detail)) } }
+                        details.detail { summary.clip { (excerpt(&event.detail, 160)) } (exact(&event.detail)) }
                     } @else {
                         span.detail { (inert(&event.detail)) }
                     }

@@ -10,8 +10,37 @@ pub fn prose(text: &str) -> Markup {
     let (text, mut drawn) = (inert(text), String::new());
     let mut open: Vec<bool> = Vec::new();
     let events = Parser::new_ext(&text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH);
+    let (mut end_of_text, mut is_in_code) = (0, false);
+    let events = events.into_offset_iter().map(|(event, range)| {
+        is_in_code = matches!(event, Event::Start(Tag::CodeBlock(_)))
+            || (is_in_code && matches!(event, Event::Text(_)));
+        match event {
+            Event::Text(_) if !is_in_code => {
+                let is_escaped = range.start > end_of_text && text[..range.start].ends_with('\\');
+                end_of_text = range.end;
+                Event::Text(text[range.start - usize::from(is_escaped)..range.end].into())
+            }
+            event => keep_marks(event, &text[range]),
+        }
+    });
     push_html(&mut drawn, events.filter_map(|event| sanitize(event, &mut open)));
     html! { @if !drawn.is_empty() { div.prose { (PreEscaped(drawn)) } } }
+}
+
+/// Stars, underscores and tildes are far more often a glob, a name or a path than they are emphasis. So only `**` and
+/// `~~` before a word are markup. `source` is what `event` was read from.
+fn keep_marks<'a>(event: Event<'a>, source: &'a str) -> Event<'a> {
+    use Event::{End, Start};
+    let length = match event {
+        Start(Tag::Emphasis) | End(TagEnd::Emphasis) => 1,
+        Start(Tag::Strong) | End(TagEnd::Strong) => 2,
+        Start(Tag::Strikethrough) | End(TagEnd::Strikethrough) => 1 + usize::from(source.starts_with("~~")),
+        _ => return event,
+    };
+    let (mark, rest) = source.split_at(length);
+    let is_markup =
+        ["**", "~~"].contains(&mark) && rest.starts_with(|c: char| c.is_alphanumeric() || c == '`');
+    if is_markup { event } else { Event::Text(mark.into()) }
 }
 
 /// `open` says whether each link or image that is open has been made a link.
@@ -43,4 +72,21 @@ fn sanitize<'a>(event: Event<'a>, open: &mut Vec<bool>) -> Option<Event<'a>> {
 
 pub fn section(heading: &str, text: &str) -> Markup {
     html! { @if !text.trim().is_empty() { h3 { (heading) } (prose(text)) } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn globs_names_and_paths_keep_every_character() {
+        for text in
+            [r"Delete *.pyc and __pycache__ in C:\dir\*", r"**/*.rs and src/**, ~/a or ~/b~ in \\host\_x_"]
+        {
+            assert_eq!(prose(text).0, format!("<div class=\"prose\"><p>{text}</p>\n</div>"));
+        }
+        assert!(
+            prose("**Bold** &amp; `a\\*`").0.contains("<strong>Bold</strong> &amp;amp; <code>a\\*</code>")
+        );
+    }
 }

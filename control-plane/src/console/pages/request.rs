@@ -1,28 +1,24 @@
 //! A Request, and deciding it.
 
-use harness_proto::{
-    Calls, Result,
-    text::{inert, one_line},
-    v1, word,
-};
+use harness_proto::{Calls, Result, text::one_line, v1, word};
 use maud::{Markup, html};
 
 use super::{
     Page,
     form::{self, button, form},
-    parts::{ago, badge, facts, label, reference},
-    prose::{prose, section},
+    parts::{ago, badge, exact, facts, label, reference, work_link},
+    prose::section,
 };
 use crate::console::page_request::PageRequest;
 
 pub async fn show(page_request: PageRequest) -> Result<Page> {
     let found = page_request.call(v1::GetRequestRequest { request_id: page_request.get("id") }).await?;
     let request = found.request.unwrap_or_default();
-    let needs = page_request.call(v1::GetGlobalWorkRequest { brief: true }).await?.needs.unwrap_or_default();
-    let (title, is_mine) =
-        (label(&word!(RequestKind, request.kind())), needs.requests.iter().any(|it| it.id == request.id));
+    let title = label(&word!(RequestKind, request.kind()));
+    let is_mine =
+        page_request.around.needs.iter().flat_map(|needs| &needs.requests).any(|it| it.id == request.id);
     let content = html! {
-        header #head.head { h1 { (title) " from " (request.from) } (badge(&word!(RequestStatus, request.status()))) }
+        header #head.head { h1 { (title) " from " (asker(&request)) } (badge(&word!(RequestStatus, request.status()))) }
         div #body.split {
             section #terms {
                 (terms(&request))
@@ -37,8 +33,8 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
                     ("To", html! { (request.to) }),
                     ("Raised", ago(request.created_at)),
                     ("Urgency", html! { (word!(Urgency, request.urgency())) }),
-                    ("Asker's Work", html! { (request.work()) }),
-                    ("Their Work", html! { (request.target_work()) }),
+                    ("Asker's Work", work_link(request.from_team(), request.work.as_deref())),
+                    ("Their Work", work_link(request.to_team(), request.target_work.as_deref())),
                     ("Commit", html! { @if let Some(commit) = &request.candidate_revision { code { (format!("{commit:.12}")) } } }),
                     ("Evidence (claimed)", html! { @for piece in &request.evidence { div { (reference(piece)) } } }),
                 ]))
@@ -48,18 +44,27 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
     Ok(Page::new(title, "/", content))
 }
 
-pub fn terms(request: &v1::Request) -> Markup {
-    let is_authorization = request.kind() == v1::RequestKind::Authorization;
-    html! {
-        // What is approved is shown letter for letter: Markdown could hide part of it.
-        @if is_authorization {
-            div.exact { (inert(&request.body)) }
-            h3 { "Blast radius" } div.exact { (inert(&request.blast_radius)) }
-        } @else {
-            (prose(&request.body))
+/// A delegation is from one Team to another.
+pub fn asker(request: &v1::Request) -> String {
+    match request.kind() {
+        v1::RequestKind::Delegation => {
+            format!("{} of Team {} to Team {}", request.from, request.from_team(), request.to_team())
         }
-        (section("Limits", &request.limits))
-        (section("Expected evidence", &request.expected_evidence))
+        _ => request.from.clone(),
+    }
+}
+
+pub fn is_deferred(request: &v1::Request) -> bool {
+    request.response.as_ref().is_some_and(|response| response.kind() == v1::ResponseKind::Defer)
+}
+
+pub fn terms(request: &v1::Request) -> Markup {
+    html! {
+        // What is answered or approved is shown letter for letter: Markdown could hide part of it.
+        (exact(&request.body))
+        @for (heading, text) in [("Blast radius", &request.blast_radius), ("Limits", &request.limits), ("Expected evidence", &request.expected_evidence)] {
+            @if !text.is_empty() { h3 { (heading) } (exact(text)) }
+        }
         @if request.cancellation_requested { (section("Its asker wants it cancelled", if request.reason.is_empty() { "No reason was given." } else { &request.reason })) }
     }
 }
@@ -70,6 +75,7 @@ pub fn decision(request: &v1::Request) -> Markup {
     let content = html! {
         @match request.kind() {
             v1::RequestKind::Question => {
+                (form::options(&request.options, None))
                 (form::text("Your answer", 2))
                 div.row {
                     (button("answer_request", "Answer", "primary")) (button("defer_request", "Defer", "plain"))
@@ -95,7 +101,9 @@ pub fn table(requests: &[v1::Request]) -> Markup {
         ul.rows {
             @for request in requests {
                 li {
-                    (badge(&word!(RequestStatus, request.status())))
+                    @if is_deferred(request) { (badge("deferred")) }
+                    @else if request.status() == v1::RequestStatus::Requested && request.response.is_some() { (badge("answered")) }
+                    @else { (badge(&word!(RequestStatus, request.status()))) }
                     a.clip.grow href={ "/requests/" (request.id) } { (one_line(&request.body)) }
                     span.faint { (word!(RequestKind, request.kind())) " from " (request.from) " to " (request.to) }
                 }

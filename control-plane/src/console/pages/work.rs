@@ -1,14 +1,18 @@
-//! One Work: what was asked, what was handed in, what shows that it is right, and deciding on it.
+//! One Work: what was asked, what was handed in, and what shows that it is right.
 
 use harness_proto::{Calls, Result, text::one_line, v1, word};
 use maud::{Markup, html};
 
 use super::{
-    Page, evidence,
-    form::{self, Actions, button, form},
-    mail,
-    parts::{badge, facts, label, reference, sentence, spend, status_of, team_path, timeline, work_link},
+    Page, decisions, evidence,
+    form::Actions,
+    mail, needs,
+    parts::{
+        badge, exact, facts, key_of, label, query, reference, sentence, spend, status_of, team_path,
+        timeline, work_link,
+    },
     prose::{prose, section},
+    report, request,
 };
 use crate::console::page_request::PageRequest;
 
@@ -22,39 +26,62 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
     let about = [("team", &*team.id), ("work", &*work.id), ("version", &*version)];
     let commit =
         |id: &Option<String>| html! { @if let Some(id) = id { code { (one_line(&format!("{id:.12}"))) } } };
+    let (key, mut waiting) = (key_of(&team), needs::within(&page_request.around, &team.name, Some(&work)));
+    // The rest of the page is what the others lead to.
+    waiting
+        .alerts
+        .retain(|alert| ["no_progress", "work_budget", "dependency_cancelled"].contains(&&*alert.kind));
+    let stepper = match page_request.number("step")? {
+        Some(step) => Some(report::stepper(&page_request, key, &work.handle, step).await?),
+        None => None,
+    };
+    let earlier = |has_more: bool, tab: &str| {
+        html! {
+            @if has_more { a.more href={ (team_path(key)) (query([("tab", tab), ("q", &work.handle)])) } { "This is only the latest. See all" } }
+        }
+    };
+    let changes = evidence::changes(key, &work);
     let content = html! {
         header #head.head {
-            a.faint href=(team_path(&team.name)) { (team.name) " /" } span.handle { (work.handle) }
+            a.faint href=(team_path(key)) { (team.name) " /" } span.handle { (work.handle) }
             h1 { (one_line(&work.title)) } (status_of(&work))
         }
         div #body.split {
             div #story {
-                div #trouble { @if let Some(trouble) = &work.trouble { p.notice { (sentence(trouble)) } } }
-                @if !work.reason.is_empty() { section #reason { h2 { "Latest reason" } (prose(&work.reason)) } }
+                @if let Some(stepper) = &stepper { (stepper) }
+                div #needs.stack { @if let Some(trouble) = &work.trouble { p.notice { (sentence(trouble)) } } (needs::cards(&waiting)) }
+                @if stepper.is_some() { (evidence::doubts(&work)) (changes) }
+                @if !work.reason.is_empty() { section #reason { h2 { "Latest reason" } (exact(&work.reason)) } }
                 section #context {
                     h2 { "Context" }
                     @if work.context.trim().is_empty() { p.faint { "None was given." } } @else { (prose(&work.context)) }
                     (section("Completion criteria", &work.completion_criteria))
                 }
-                @if !work.result_summary.is_empty() { (report(&work)) }
-                (evidence::doubts(&work))
-                @if !work.gates.is_empty() { (evidence::gates(&team.name, &work, &about, actions)) }
-                (evidence::changes(&team.name, &work))
+                @if !work.result_summary.is_empty() { (own_report(&work)) }
+                @if stepper.is_none() { (evidence::doubts(&work)) }
+                @if !work.gates.is_empty() { (evidence::gates(key, &work, &about, actions)) }
+                @if stepper.is_none() { (changes) }
+                @if !view.requests.is_empty() { section #requests { h2 { "Requests" } (request::table(&view.requests)) } }
                 @if !view.messages.is_empty() || actions.allows("send", "") {
-                    section #thread { h2 { "Thread" } (mail::conversation(&team, Some(&work), &view.messages, actions)) }
+                    section #thread {
+                        h2 { "Thread" } (earlier(view.has_more_messages, "conversations")) (mail::messages(key, false, &view.messages))
+                        @if actions.allows("send", "") { (mail::compose(&team, Some(&work), &asks(&waiting))) }
+                    }
                 }
-                section #history { h2 { "History" } (timeline(None, &view.events)) }
+                section #history { h2 { "History" } (timeline(None, view.events.iter().rev())) (earlier(view.has_more_events, "timeline")) }
             }
             aside #side {
-                (decisions(&team, &about, actions))
+                (decisions::draw(&team, &about, actions))
                 div #facts {
                     @for reason in &view.reasons { p.faint { (sentence(&reason.awaits)) } }
                     (facts([
                         ("Owner", html! { (work.owner.as_deref().unwrap_or("Nobody")) }),
                         ("Priority", html! { (label(&word!(Priority, work.priority()))) }),
                         ("Spend", html! { @if let Some(used) = work.usage.filter(|it| it.turns > 0) { (spend(work.usage)) span.faint { " · turns: " (used.turns) } } }),
-                        ("After", html! { @for needed in &work.dependencies { div { (work_link(&team.name, Some(&needed.handle))) " " (badge(&word!(WorkStatus, needed.status()))) } } }),
-                        ("Part of", work_link(&team.name, work.parent.as_deref())),
+                        ("After", html! { @for needed in &work.dependencies { div { (work_link(key, Some(&needed.handle))) " " (badge(&word!(WorkStatus, needed.status()))) } } }),
+                        ("Part of", work_link(key, work.parent.as_deref())),
+                        ("Reverts", html! { @for handle in &work.reverts { (work_link(key, Some(handle))) " " } }),
+                        ("Reverted by", work_link(key, work.reverted_by.as_deref())),
                         ("Paths", html! { @for path in &work.paths { div { code { (one_line(path)) } } } }),
                         ("Candidate", commit(&work.candidate_revision)),
                         ("Landed as", commit(&work.landed_revision)),
@@ -71,10 +98,10 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
     Ok(Page::of_team(format!("{} {}", work.handle, work.title), &team, content))
 }
 
-fn report(work: &v1::Work) -> Markup {
+fn own_report(work: &v1::Work) -> Markup {
     let list = |heading: &str, items: &[String]| html! { @if !items.is_empty() { h3 { (heading) } ul { @for item in items { li { (reference(item)) } } } } };
     html! {
-        section #report {
+        section #own-report {
             h2 { "Report" (badge("claimed")) span.faint { "Its author's word" } }
             (prose(&work.result_summary))
             (list("Artifacts", &work.artifact_refs))
@@ -86,33 +113,16 @@ fn report(work: &v1::Work) -> Markup {
     }
 }
 
-fn decisions(team: &v1::Team, about: &[(&str, &str)], actions: Actions) -> Markup {
-    let applies = |name: &str| actions.find(name, "").is_some();
-    html! {
-        @if applies("review") {
-            (form("review", about, html! {
-                (form::text("What you found", 3))
-                div.row { (button("approve", "Approve", "primary")) (button("reject", "Reject", "danger")) }
-            }))
-        }
-        @if applies("request_changes") {
-            (form("verdict", about, html! {
-                @if actions.allows("request_changes", "") { (form::text("Feedback, or what must change", 3)) }
-                div.row { (actions.button("accept", "", "Accept", "primary")) (actions.button("request_changes", "", "Request changes", "plain")) }
-                (actions.why_not("accept", ""))
-            }))
-        }
-        @if actions.allows("resume", "") {
-            (form("resume", about, html! { (form::text("What unblocks it", 3)) div.row { (button("resume", "Resume", "primary")) } }))
-        }
-        @for (name, label) in [("assign", "Assign"), ("rebind", "Hand over")] { @if actions.allows(name, "") {
-            (form(name, about, html! { div.row { (form::members("owner", "New owner", team, html! { option value="" { "Choose a member" } })) (button(name, label, "plain")) } }))
-        } }
-        @if actions.allows("cancel", "") {
-            details #cancel {
-                summary.faint { "Cancel this Work" }
-                (form("cancel", about, html! { (form::text("Why", 1)) div.row { (button("cancel", "Cancel it for good", "danger")) } }))
-            }
-        }
-    }
+/// What the reader has been asked here, for [`mail::compose`]. Of one member's, the latest comes first.
+fn asks(waiting: &v1::ReadInboxResponse) -> String {
+    let messages = waiting
+        .messages
+        .iter()
+        .rev()
+        .filter(|it| it.awaits_answer)
+        .map(|it| format!("{}=message:{}", it.from, it.id));
+    let questions = waiting.requests.iter().rev().filter(|it| it.kind() == v1::RequestKind::Question);
+    let requests =
+        questions.map(|it| format!("{}=request:{}", it.from.rsplit('/').next().unwrap_or_default(), it.id));
+    Vec::from_iter(messages.chain(requests)).join(" ")
 }

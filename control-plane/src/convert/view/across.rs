@@ -31,6 +31,8 @@ pub fn request(request: Request) -> v1::Request {
         }),
         notified: request.notified,
         to_person: request.to.person.is_some(),
+        from_team: request.from.place.map(|place| place.team_name.to_string()),
+        to_team: request.to.place.map(|place| place.team_name.to_string()),
         blast_radius: asked.blast_radius,
         options: asked.options,
         work_id: request.work.map(|(id, _)| id.to_string()),
@@ -84,6 +86,7 @@ pub fn insight(insight: Insight) -> v1::Insight {
         decided_by: insight.decided_by,
         corrections: insight.corrections.iter().map(ToString::to_string).collect(),
         created_at: Some(insight.created_at.into()),
+        decidable: false,
     }
 }
 

@@ -123,10 +123,9 @@ pub fn need(team: &Team, content: DeliveryContent) -> Option<v1::Need> {
     let message =
         content.message.filter(|it| it.origin.as_ref().is_none_or(|origin| origin.request.is_none()))?;
     let about = work.as_ref().map(|work| format!(" about {work}")).unwrap_or_default();
-    let body = message.content.body.trim_start_matches("RESULT: question").trim_start();
     Some(v1::Need {
         kind: "question".to_owned(),
-        text: format!("{} asks{about}: {}", message.sender.name, clip(body, TEXT_BYTES)),
+        text: format!("{} asks{about}: {}", message.sender.name, clip(&message.content.body, TEXT_BYTES)),
         command: format!(
             "harness member message reply --message-id {} --team {} --body TEXT",
             message.handle(),

@@ -114,6 +114,7 @@ fn member_run(team: &Team, member: &MemberRun, node: &Node) -> v1::MemberRun {
         MemberState::Held(Hold::Attached) => v1::MemberState::Attached,
         MemberState::Retired => v1::MemberState::Retired,
         MemberState::Invited => v1::MemberState::Invited,
+        MemberState::Offline => v1::MemberState::Offline,
     };
     v1::MemberRun {
         name: member.name.to_string(),
@@ -124,7 +125,7 @@ fn member_run(team: &Team, member: &MemberRun, node: &Node) -> v1::MemberRun {
         node: (node.id != team.node).then(|| node.name.to_string()),
         state: state.into(),
         work: work.map(|handle| handle.to_string()),
-        action: match node.online || node.id == team.node {
+        action: match node.online || (node.id == team.node && state != v1::MemberState::Offline) {
             true => member.action(team.bounds),
             false => Some(format!("unknown, because {} is offline", node.name)),
         },

@@ -28,7 +28,9 @@ pub fn work(team: &Team, work: Work) -> v1::Work {
         version: work.version.0,
         owner: work.owner().map(|owner| owner.name.to_string()),
         ready: work.is_ready(),
-        result: report_form::result(&work.submission.summary).map(|result| result.to_string()),
+        result: report_form::result(&work.submission.summary)
+            .map(|result| result.to_string())
+            .or(work.submission.brief_result.clone()),
         gates: gates(team, &work),
         changed_tests: work.assessment.changed_tests(),
         tests_ruled_by: work.assessment.tests_ruled_by.clone(),

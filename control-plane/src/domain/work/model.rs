@@ -165,6 +165,8 @@ pub struct Submission {
     pub check_refs: Vec<String>,
     /// The starts of the summaries before this one, oldest first.
     pub earlier_summaries: Vec<String>,
+    /// Only in Work that was read without its long texts: what the summary gives as its result.
+    pub brief_result: Option<String>,
 }
 
 /// Another Work, seen from one that refers to it.

@@ -134,8 +134,13 @@ impl TeamTx {
         }
         self.team.seq = self.team.seq.next();
         let (seq, actor, detail) = (self.team.seq, actor.to_owned(), detail.into());
-        self.events.push(Event { seq, kind, actor, subject, detail, at: None });
+        self.events.push(Event { seq, kind, actor, subject, detail, searched: String::new(), at: None });
         seq
+    }
+
+    /// Has a search find the last event by these texts too.
+    pub fn index(&mut self, texts: &[&str]) {
+        self.events.last_mut().into_iter().for_each(|event| event.searched = texts.join("\n"));
     }
 
     /// Queues a delivery of the last event.

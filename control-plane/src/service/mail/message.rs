@@ -142,6 +142,7 @@ impl TeamTx {
         // The body stays out of the event, which every member can read.
         let to = some_of(message.copies.iter().map(|copy| &copy.to), 10);
         self.record(&sender.name, EventKind::MessageSent, message.work, format!("{} to {to}", message.kind));
+        self.index(&[&message.content.body]);
         self.db.write(store::message::insert(team, message));
         for copy in &message.copies {
             self.queue(DeliveryContent::blank(copy.delivery.clone(), &sender.name, message.work));

@@ -83,7 +83,7 @@ async fn take_in(tx: &mut TeamTx, node: NodeId, request: v1::ReportRequest) -> R
             let id = ended.control_id.parse()?;
             if let Some(control) = controls.iter().find(|it| it.id == id && it.state == State::Pending) {
                 let detail = parse::storable(&ended.detail, limits::ENTRY_BYTES);
-                tx.end_control(control, &session.member_name, state, detail);
+                tx.end_control(control, &session.member_name, state, detail).await?;
             }
         }
         Report::SessionAttached(v1::SessionAttached { attached }) => {

@@ -63,7 +63,7 @@ impl TeamTx {
             self.record(&member, EventKind::TurnEnded, None, format!("{}: {WHY}", Outcome::Lost));
             for control in store::control::unsettled(&self.db, team, Some(turn.member)).await? {
                 if control.is_pending_in(turn.id) {
-                    self.end_control(&control, &member, State::NotApplied, WHY.to_owned());
+                    self.end_control(&control, &member, State::NotApplied, WHY.to_owned()).await?;
                 }
             }
         }

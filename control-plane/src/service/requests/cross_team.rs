@@ -2,7 +2,7 @@
 
 use harness_proto::{
     Result,
-    ids::{MessageId, PersonId},
+    ids::{MessageId, PersonId, WorkId},
     v1,
 };
 
@@ -13,7 +13,7 @@ use crate::{
         delivery::DeliveryContent,
         event::{EventKind, Subject},
         request::{Change, Kind},
-        team::Member,
+        team::{Actor, Member},
         work::Work,
     },
     service::call::{Dirty, TeamTx},
@@ -81,6 +81,25 @@ impl TeamTx {
         Ok(())
     }
 
+    /// Cancels the undecided authorizations that the Team's agents have asked for: about `work`, or all of them.
+    pub(crate) async fn withdraw_authorizations(
+        &mut self,
+        actor: Actor<'_>,
+        work: Option<WorkId>,
+        reason: &str,
+    ) -> Result<()> {
+        let by = actor.id().and_then(|id| self.team.member(id)).map(|it| Address::member(&self.team, it));
+        for request in store::request::lock_waiting(&self.db, self.team.id, work).await? {
+            if request.kind() == Kind::Authorization && request.from.person.is_none() && request.is_awaited()
+            {
+                self.db.write(store::delivery::settle_request(self.team.id, request.id));
+                save(&mut self.db, request.lapsed(by.as_ref().unwrap_or(&request.from), reason));
+                self.mark(Dirty::Node);
+            }
+        }
+        Ok(())
+    }
+
     /// Keeps a delegation's status in step with the Work that was made for it.
     pub(crate) async fn follow_delegation(&mut self, work: &Work) -> Result<()> {
         let Some(id) = work.request else { return Ok(()) };
@@ -136,6 +155,7 @@ impl TeamTx {
         self.by_person = message.origin.from.person.is_some();
         let detail = format!("{} to {}", message.kind, recipient.name);
         self.record(&from, EventKind::MessageReceived, work, detail);
+        self.index(&[&message.body]);
         self.by_person = false;
         let received = message.into_message(&self.team, recipient, work);
         self.db.write(store::message::insert(self.team.id, &received));

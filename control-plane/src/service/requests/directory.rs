@@ -65,7 +65,7 @@ pub async fn read_personal_inbox(
     request: v1::ReadPersonalInboxRequest,
 ) -> Result<v1::ReadPersonalInboxResponse> {
     call.space_command(async |mut tx, person| {
-        let open = store::request::list(&tx, vec![person.id.0], false, None).await?;
+        let open = store::request::needing(&tx, person.id).await?;
         let earlier =
             if request.all { store::cross_team::read(&tx, person.id, HISTORY).await? } else { Vec::new() };
         let Page { items, has_more } =
@@ -73,8 +73,7 @@ pub async fn read_personal_inbox(
         let earlier =
             earlier.into_iter().rev().map(|it| view::personal_message(it, v1::DeliveryState::Delivered));
         let messages = earlier.chain(items).collect();
-        let requests =
-            open.items.into_iter().filter(|it| it.needs(person.id)).map(view::request_briefly).collect();
+        let requests = open.items.into_iter().map(view::request_briefly).collect();
         Ok((tx, v1::ReadPersonalInboxResponse { messages, has_more, requests }))
     })
     .await

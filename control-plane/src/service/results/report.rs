@@ -12,12 +12,7 @@ use harness_proto::{
 
 use crate::{
     convert::view,
-    domain::{
-        alert,
-        request::{self, Request},
-        team::Member,
-        work::Work,
-    },
+    domain::{alert, request::Request, team::Member, work::Work},
     service::call::{Call, TeamTx},
     store::{self, read_if},
 };
@@ -101,19 +96,20 @@ impl TeamTx {
         let is_at_rest = person.is_some() && !self.team.run_is_open;
         let (mut waiting, requests, node, corrections, integration) = futures::try_join!(
             store::delivery::needing(db, team, reader.id),
-            read_if(person.is_some(), async {
-                Ok(store::request::list(db, vec![team.0], false, None).await?.items)
-            }),
+            async {
+                let Some(person) = person else { return Ok(Vec::new()) };
+                Ok(store::request::needing(db, person).await?.items)
+            },
             self.node(),
             read_if(is_at_rest, store::work::unfinished_corrections(db, team)),
             read_if(is_at_rest, self.integration()),
         )?;
-        store::message::enclose(db, team, &mut waiting).await?;
-        let is_theirs =
-            |request: &Request| request.to.person == person && request.status == request::Status::Requested;
+        store::message::enclose(db, team, &mut waiting.items).await?;
+        let is_here =
+            |request: &Request| [&request.from, &request.to].iter().any(|side| side.team() == Some(team));
         let offline = (!node.online && has_work && self.team.run_is_open).then(|| view::offline_need(&node));
-        let requests = requests.into_iter().rev().filter(is_theirs).map(view::request_need);
-        let inbox = waiting.into_iter().filter_map(|content| view::need(&self.team, content));
+        let requests = requests.into_iter().filter(is_here).map(view::request_need);
+        let inbox = waiting.items.into_iter().filter_map(|content| view::need(&self.team, content));
         let stuck = corrections.iter().filter(|work| !work.is_harness_own());
         let base = integration.filter(|it| it.sync_failed).map(|it| view::base_need(&self.team, &it));
         let obstacles = stuck.map(|work| view::correction_need(&self.team, work)).chain(base);

@@ -1,6 +1,6 @@
 //! Recording, finding and correcting Insights.
 
-use futures::future::OptionFuture;
+use futures::future::{OptionFuture, try_join_all};
 use harness_proto::{
     Code, Result,
     ids::{InsightId, Version},
@@ -21,8 +21,9 @@ use crate::{
         team::Team,
         work::WorkRef,
     },
+    identity::Caller,
     service::{
-        call::{About, Call},
+        call::{About, Call, Person},
         requests::personal::CallerTx,
     },
     store::{self, Isolation, Page, Tx},
@@ -71,15 +72,18 @@ pub async fn search_insights(
 ) -> Result<v1::SearchInsightsResponse> {
     let statuses: Vec<Status> = parse::each(asked.statuses, parse::insight_status)?;
     let statuses = if statuses.is_empty() { vec![Status::Current] } else { statuses };
-    let (text, tx) = (limits::sized("the search", asked.text, limits::ENTRY_BYTES)?, reader(&call).await?);
-    let Page { items, has_more } =
-        store::insight::search(&tx, &text, &statuses, asked.offset).await?.map(view::insight);
-    Ok(v1::SearchInsightsResponse { insights: items, has_more })
+    let text = limits::sized("the search", asked.text, limits::ENTRY_BYTES)?;
+    let (tx, caller) = reader(&call).await?;
+    let Page { items, has_more } = store::insight::search(&tx, &text, &statuses, asked.offset).await?;
+    let insights =
+        try_join_all(items.into_iter().map(|insight| shown_to(&tx, caller.as_ref(), insight))).await?;
+    Ok(v1::SearchInsightsResponse { insights, has_more })
 }
 
 pub async fn get_insight(call: Call, asked: v1::GetInsightRequest) -> Result<v1::GetInsightResponse> {
-    let insight = find(&reader(&call).await?, &asked.insight_id).await?;
-    Ok(v1::GetInsightResponse { insight: Some(view::insight(insight)) })
+    let (tx, caller) = reader(&call).await?;
+    let insight = shown_to(&tx, caller.as_ref(), find(&tx, &asked.insight_id).await?).await?;
+    Ok(v1::GetInsightResponse { insight: Some(insight) })
 }
 
 pub async fn decide_insight(
@@ -101,10 +105,7 @@ pub async fn decide_insight(
         })?;
         store::insight::lock(&tx, id).await?;
         let (correction, original) = (find(&tx, &asked.insight_id).await?, find(&tx, &id.to_string()).await?);
-        if !person.admin {
-            let team = authors_team(&tx, &original).await?;
-            original.check_decider(&Address::person(person.id, person.name.clone(), None), team.as_ref())?;
-        }
+        check_decider(&tx, &person, &original).await??;
         correction.check_version(asked.expected_version.map(Version))?;
         correction.require(Status::Proposed, "It has been decided already.")?;
         if asked.accept {
@@ -113,18 +114,43 @@ pub async fn decide_insight(
         }
         let status = if asked.accept { Status::Current } else { Status::Rejected };
         tx.write(store::insight::set_status(correction.id, status, Some(person.name.to_string())));
+        tx.write(store::cross_team::withdraw(correction.id.0));
         let insight = Some(shown(&mut tx, correction.id).await?);
         Ok((tx, v1::DecideInsightResponse { insight }))
     })
     .await
 }
 
-async fn reader(call: &Call) -> Result<Tx> {
+/// With the caller, if that is a person and no agent on their login.
+async fn reader(call: &Call) -> Result<(Tx, Option<Person>)> {
     call.credential.require_insider()?;
     let tx = call.service.db.connect().await?;
-    let begun = tx.begin(Isolation::Snapshot, store::insight::allow_search()).await?;
-    futures::try_join!(begun, call.credential.verify(&tx))?;
-    Ok(tx)
+    let begun = tx.begin(Isolation::Snapshot, store::search::forbid_bitmaps()).await?;
+    let person = match futures::try_join!(begun, call.credential.verify(&tx))?.1 {
+        Caller::Person { id, name, admin } if call.credential.is_in_person() => {
+            Some(Person { id, name, admin })
+        }
+        _ => None,
+    };
+    Ok((tx, person))
+}
+
+/// The inner result is the ruling.
+async fn check_decider(tx: &Tx, person: &Person, original: &Insight) -> Result<Result<()>> {
+    let (decider, team) =
+        (Address::person(person.id, person.name.clone(), None), authors_team(tx, original).await?);
+    Ok(if person.admin { Ok(()) } else { original.check_decider(&decider, team.as_ref()) })
+}
+
+async fn shown_to(tx: &Tx, person: Option<&Person>, insight: Insight) -> Result<v1::Insight> {
+    let decidable = match person.zip(insight.lesson.supersedes).filter(|_| insight.status == Status::Proposed)
+    {
+        Some((person, (original, _))) => {
+            check_decider(tx, person, &find(tx, &original.to_string()).await?).await?.is_ok()
+        }
+        None => false,
+    };
+    Ok(v1::Insight { decidable, ..view::insight(insight) })
 }
 
 impl CallerTx<'_> {

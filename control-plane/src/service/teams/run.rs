@@ -124,6 +124,7 @@ pub async fn cancel_run(call: Call, request: v1::CancelRunRequest) -> Result<v1:
     call.command(async |tx, actor: &Member| {
         let id = run::cancel(&mut tx.team, actor, tx.run)?;
         tx.end_by_cancelling(actor, id, reason);
+        tx.withdraw_authorizations(actor.into(), None, "the run is cancelled").await?;
         Ok(v1::CancelRunResponse { run: Some(tx.show_run(id).await?) })
     })
     .await
@@ -264,26 +265,39 @@ impl TeamTx {
     /// The run, with this transaction's own writes in it.
     pub(crate) async fn show_run(&mut self, id: RunId) -> Result<v1::Run> {
         self.db.flush().await?;
-        let (integration, run, counts, members, node, others, mut alerts, mut requests, console, proposals) =
-            futures::try_join!(
-                self.integration(),
-                store::run::get(&self.db, id),
-                store::run::counts(&self.db, &self.team, id),
-                store::run::members(&self.db, self.team.id, id),
-                self.node(),
-                read_if(!self.team.helpers.is_empty(), store::helper::nodes(&self.db, self.team.id)),
-                store::delivery::alerts(&self.db, self.team.id),
-                store::request::list(&self.db, vec![self.team.id.0], false, None),
-                store::space::console_url(&self.db),
-                read_if(self.team.latest_run == Some(id), store::work::proposals(&self.db, self.team.id)),
-            )?;
+        let (
+            integration,
+            run,
+            counts,
+            members,
+            node,
+            others,
+            mut alerts,
+            mut requests,
+            console,
+            proposals,
+            partly_done,
+        ) = futures::try_join!(
+            self.integration(),
+            store::run::get(&self.db, id),
+            store::run::counts(&self.db, &self.team, id),
+            store::run::members(&self.db, self.team.id, id),
+            self.node(),
+            read_if(!self.team.helpers.is_empty(), store::helper::nodes(&self.db, self.team.id)),
+            store::delivery::alerts(&self.db, self.team.id),
+            store::request::waiting_in(&self.db, self.team.id),
+            store::space::console_url(&self.db),
+            read_if(self.team.latest_run == Some(id), store::work::proposals(&self.db, self.team.id)),
+            store::result::count_partly_done(&self.db, id),
+        )?;
         alerts.retain(|_| self.team.open_run() == Some(id));
-        requests.items.retain(|_| self.team.open_run() == Some(id));
+        requests.retain(|_| self.team.open_run() == Some(id));
         let has_queue = self.team.latest_run == Some(id) && self.team.landing().is_some();
         Ok(v1::Run {
             queue: read_if(has_queue, self.show_queue()).await?,
             proposals: proposals.into_iter().map(view::proposal).collect(),
-            requests: requests.map(view::request_briefly).items,
+            requests: requests.into_iter().map(view::request_briefly).collect(),
+            partly_done,
             alerts: alerts.into_iter().rev().map(|alert| view::alert(&self.team, alert)).collect(),
             integration: integration.map(|integration| view::integration(&self.team, integration)),
             dashboard_url: console.map(|console| view::dashboard_url(&console, &self.team, id)),

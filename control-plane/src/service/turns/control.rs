@@ -9,6 +9,7 @@ use crate::{
         control::{self, Control, Kind, State, Target},
         delivery::Proof,
         event::EventKind,
+        message::{self, Content, Draft},
         roster::HARNESS,
         team::Member,
     },
@@ -118,12 +119,27 @@ impl TeamTx {
         self.resolve(&[alert::Kind::Failure], Some(member.0));
     }
 
-    pub(crate) fn end_control(&mut self, control: &Control, member: &str, state: State, detail: String) {
+    pub(crate) async fn end_control(
+        &mut self,
+        control: &Control,
+        member: &str,
+        state: State,
+        mut detail: String,
+    ) -> Result<()> {
         self.record(HARNESS, EventKind::ControlEnded, None, format!("{} {member}: {state}", control.kind));
+        if let Some((sender, body)) = control.steer.clone().filter(|_| state == State::NotApplied)
+            && let Some(sender) = self.team.member(sender).cloned()
+            && let mail = Draft::new(&[control.member], message::Kind::Note, Content::plain(body))
+            && let Ok(sending) = message::send(&self.team, &sender, mail, &[])
+        {
+            self.send(&sender, &sending).await?;
+            detail += &format!(", so it has gone as mail, {}", sending.message.handle());
+        }
         self.db.write(store::control::end(self.team.id, control.id, state, detail));
         // An answer that did not get into the turn stays queued, and so goes into the next.
         if let Some((_, reply)) = control.answers.filter(|_| state == State::Applied) {
             self.db.write(store::delivery::prove(self.team.id, vec![reply], Proof::Receipt));
         }
+        Ok(())
     }
 }

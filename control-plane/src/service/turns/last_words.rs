@@ -158,7 +158,8 @@ impl TeamTx {
     }
 
     async fn ask(&mut self, member: &Member, work: Option<Subject>, words: &str) -> Result<()> {
-        let (to, content) = (alert::askable(&self.team, member.id), Content::plain(words.to_owned()));
+        let (to, content) =
+            (alert::askable(&self.team, member.id), Content::plain(report_form::question(words).to_owned()));
         self.send(member, &message::send(&self.team, member, Draft::question(&to, content, work), &[])?).await
     }
 

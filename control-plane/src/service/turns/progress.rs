@@ -181,7 +181,7 @@ impl TeamTx {
             read_if(has_controls, store::control::unsettled(&self.db, team, Some(turn.member))).await?;
         for control in controls.iter().filter(|it| it.is_pending_in(turn.id)) {
             let (state, detail) = control.outlived(outcome);
-            self.end_control(control, &session.member_name, state, detail.to_owned());
+            self.end_control(control, &session.member_name, state, detail.to_owned()).await?;
         }
         let seen = if ended.was_stopped { Outcome::Interrupted } else { outcome };
         let in_doubt = self.settle_deliveries(&turn, seen, ended.arrival()).await?

@@ -134,8 +134,7 @@ impl TeamTx {
     async fn reviews(&self, reviewer: &Member, works: Vec<WorkId>) -> Result<Vec<Review>> {
         let (tx, team) = (&self.db, self.team.id);
         let with_mail = async |work: Work| {
-            let mail =
-                store::message::latest(tx, team, Some(work.id.0), Some(reviewer.id), prompt::MOST_SAID);
+            let mail = store::message::latest(tx, team, work.id.0, reviewer.id, prompt::MOST_SAID);
             Ok(Review { conversation: mail.await?, work })
         };
         try_join_all(store::work::get_all(tx, team, works).await?.into_iter().map(with_mail)).await
@@ -156,7 +155,7 @@ impl TeamTx {
             store::work::get_all(tx, team, needed),
             store::work::with_handles(tx, team, others.take(prompt::MOST_NEIGHBOURS).collect()),
             store::insight::matching(tx, &topic, prompt::MOST_INSIGHTS),
-            store::message::latest(tx, team, Some(work.id.0), Some(member.id), prompt::MOST_SAID),
+            store::message::latest(tx, team, work.id.0, member.id, prompt::MOST_SAID),
         )?;
         Ok(Some(Assignment { work, dependencies, under_way, insights, conversation }))
     }

@@ -91,7 +91,7 @@ pub async fn resolve_session(
         });
         let state = if request.applied { State::Applied } else { State::NotApplied };
         for control in controls.iter().filter(|control| control.state == State::RecoveryRequired) {
-            tx.end_control(control, &session.member_name, state, format!("{actor} said so"));
+            tx.end_control(control, &session.member_name, state, format!("{actor} said so")).await?;
         }
         tx.resolve(&[alert::Kind::RecoveryRequired], Some(session.member.0));
         tx.clear_failures(session.member);

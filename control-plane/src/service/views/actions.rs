@@ -4,12 +4,15 @@ use harness_proto::{Result, v1};
 
 use crate::{
     domain::{
+        integration,
         node::{Capability, Node},
         team::Member,
         work::{
-            self, Status, Verb, Work,
+            self, Status, Submission, Verb, Work,
             assessment::Stage,
+            candidate::Proposal,
             judging::{self, Ruling},
+            reverting,
         },
     },
     service::call::{TeamTx, not_a_member},
@@ -26,6 +29,13 @@ impl TeamTx {
         self.team.require_active().and(reader.ok_or_else(not_a_member))
     }
 
+    pub(crate) fn team_actions(&self, reader: Option<&Member>) -> Vec<v1::Action> {
+        let as_host = |act: &str| self.team.require_host(self.actor(reader)?, act);
+        let mut actions = vec![action("roster", "", as_host("change the roster"))];
+        actions.extend((!self.team.run_is_open).then(|| action("create_run", "", as_host("open a run"))));
+        actions
+    }
+
     pub(crate) fn run_actions(&self, reader: Option<&Member>, run: &v1::Run, node: &Node) -> Vec<v1::Action> {
         if !matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused) {
             return Vec::new();
@@ -38,6 +48,7 @@ impl TeamTx {
             action("create_work", "", as_member()),
             action("send", "", as_member()),
             action("budget", "", as_host("change a budget")),
+            action("cancel_run", "", as_host("cancel a run")),
         ];
         actions.push(match run.pause_reason {
             Some(_) => action("resume_run", "", as_host("resume a run")),
@@ -65,6 +76,40 @@ impl TeamTx {
         let someone = || reader.map(|reader| reader.name.to_string()).unwrap_or_default();
 
         let mut actions: Vec<v1::Action> = Vec::new();
+        let as_host = |act: &str| team.require_host(self.actor(reader)?, act);
+        // These are shown only to those who can take them.
+        let mut offer = |name: &str, target: &str, outcome: Result<()>| {
+            actions.extend(outcome.is_ok().then(|| action(name, target, outcome)));
+        };
+        let is_own = reader.is_some_and(|reader| work.is_owned_by(reader));
+        let submission = Submission { summary: why(), ..Submission::default() };
+        match work.status() {
+            Status::Open if is_own => offer("start", "", can(Verb::Start)),
+            Status::Open => offer("claim", "", can(Verb::Claim)),
+            Status::InProgress => {
+                offer("submit", "", can(Verb::Submit(Proposal { submission, worktree: None })));
+                offer("block", "", can(Verb::Block { reason: why() }));
+                offer("release", "", can(Verb::Release { reason: why() }));
+            }
+            _ if !reverting::stands(work) && work.reverts.is_empty() => {
+                offer("retry", "", as_host("retry Work"))
+            }
+            Status::Done
+                if integration::require_branch(team).is_ok() && reverting::landed(work, &[]).is_ok() =>
+            {
+                offer(
+                    "revert",
+                    "",
+                    self.actor(reader).and_then(|it| integration::require_person(team, it, "revert Work")),
+                );
+            }
+            _ => {}
+        }
+        for needed in
+            work.dependencies.iter().filter(|it| it.status == Status::Cancelled && !work.status().is_final())
+        {
+            offer("depend", &needed.handle.to_string(), as_host("change dependencies"));
+        }
         match work.status() {
             Status::Done | Status::Cancelled => return actions,
             Status::Open => actions.push(action("assign", "", can(Verb::Assign { owner: someone() }))),

@@ -1,10 +1,13 @@
 //! The views: for each role, all that it needs to see at once. They read, and deliver nothing.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use futures::future::try_join_all;
-use harness_proto::{Code, Result, ids::RunId, limits, v1};
-use uuid::Uuid;
+use harness_proto::{
+    Code, Result,
+    ids::{Handle, RunId, Seq},
+    limits, v1,
+};
 
 use super::actions::action;
 use crate::{
@@ -13,22 +16,23 @@ use crate::{
         control,
         delivery::DeliveryContent,
         event::{Event, EventKind},
-        team::Member,
-        work::Status,
+        team::{Member, Team},
+        work::{Status, Work},
     },
     service::{
         call::{About, Call, TeamTx, not_a_member},
         nodes::node::readable_node,
     },
-    store::{self, Page, session::Place},
+    store::{self, Page, find::Wanted, read_if, session::Place},
 };
 
 const COLUMN: i64 = 30;
 const EVENTS: i64 = 60;
-const MESSAGES: i64 = 30;
+const GRAPH: i64 = 100;
+const REQUESTS: i64 = 20;
 const OWN_WORKS: i64 = 20;
 const INBOX: usize = 40;
-const SESSIONS: i64 = 500;
+pub const SESSIONS: i64 = 500;
 
 pub async fn get_member_workbench(
     call: Call,
@@ -81,29 +85,38 @@ pub async fn get_member_workbench(
 
 pub async fn get_team_workspace(
     call: Call,
-    _: v1::GetTeamWorkspaceRequest,
+    asked: v1::GetTeamWorkspaceRequest,
 ) -> Result<v1::GetTeamWorkspaceResponse> {
     let (mut tx, reader) = call.about(About::Run).query().await?;
-    let team = Some(tx.show_team().await?);
-    let Some(id) = tx.run else {
-        return Ok(v1::GetTeamWorkspaceResponse { team, ..Default::default() });
+    let (team, node) = futures::try_join!(tx.show_team(), tx.node())?;
+    let mut shown = v1::GetTeamWorkspaceResponse {
+        team: Some(team),
+        providers: node.offer.providers.iter().map(|provider| provider.name.to_string()).collect(),
+        actions: tx.team_actions(reader.as_ref()),
+        ..Default::default()
     };
-    let (run, db) = (tx.show_run(id).await?, &tx.db);
-    let (board, events, messages, runs, node) = futures::try_join!(
+    let Some(id) = tx.run else { return Ok(shown) };
+    let (run, (range, _)) = (tx.show_run(id).await?, tx.narrow(tx.range(EVENTS), String::new()).await?);
+    let (db, team, is_earlier) = (&tx.db, tx.team.id, tx.team.latest_run != Some(id));
+    let (board, events, messages, runs, taken_over, (graph, graph_is_partial)) = futures::try_join!(
         tx.columns(id, run.works.unwrap_or_default()),
-        async { store::event::latest(db, tx.team.id, store::run::event_range(db, id).await?, EVENTS).await },
-        tx.latest_mail(reader.as_ref(), None),
-        store::run::list(db, tx.team.id, None),
-        tx.node(),
+        tx.events_in(range, Wanted::All),
+        tx.mail(reader.as_ref(), range, Wanted::All),
+        store::run::list(db, team, None),
+        read_if(is_earlier, store::board::taken_over(db, team, (id, Seq(range.through)), COLUMN)),
+        read_if(asked.with_graph, tx.graph(id)),
     )?;
+    shown.actions.extend(tx.run_actions(reader.as_ref(), &run, &node));
     Ok(v1::GetTeamWorkspaceResponse {
-        team,
-        actions: tx.run_actions(reader.as_ref(), &run, &node),
         run: Some(run),
         board,
-        events: events.into_iter().map(view::event).collect(),
-        messages,
+        events: events.items,
+        messages: messages.items,
         runs: runs.items.into_iter().map(view::run_summary).collect(),
+        taken_over: taken_over.into_iter().map(|work| view::work(&tx.team, work)).collect(),
+        graph: graph.into_iter().map(|work| view::work(&tx.team, work)).collect(),
+        graph_is_partial,
+        ..shown
     })
 }
 
@@ -146,6 +159,7 @@ pub async fn get_operator_view(
         let controls = controls.filter(|it| it.state == control::State::RecoveryRequired);
         doubts.push(v1::Doubt {
             session: Some(view::session(session, place)),
+            turn_id: session.unsettled_turn.map(|turn| turn.to_string()).unwrap_or_default(),
             controls: controls.map(|it| view::control(place.team_id, it, &session.member_name)).collect(),
         });
     }
@@ -162,20 +176,21 @@ pub async fn get_global_work(
     asked: v1::GetGlobalWorkRequest,
 ) -> Result<v1::GetGlobalWorkResponse> {
     let (tx, person) = call.connect_as_person().await?;
-    let (teams, waiting, personal, open) = futures::try_join!(
+    let (teams, waiting, personal, requests, corrections) = futures::try_join!(
         store::team::list(&tx, person.sees_only(), false, ""),
         store::delivery::teams_waiting_for(&tx, person.id),
-        store::cross_team::unread(&tx, person.id, INBOX as i64),
-        store::request::list(&tx, vec![person.id.0], false, None),
+        store::cross_team::unread(&tx, person.id, INBOX as i64 + 1),
+        store::request::needing(&tx, person.id),
+        store::insight::awaiting(&tx, person.id),
     )?;
+    let open = teams.items.iter().filter_map(Team::open_run).collect();
+    let (paused, personal) = (store::run::paused(&tx, open).await?, Page::of(personal, INBOX as i64));
     drop(tx);
 
     let mut needs = v1::ReadInboxResponse {
-        messages: personal
-            .into_iter()
-            .map(|it| view::personal_message(it, v1::DeliveryState::Queued))
-            .collect(),
-        requests: open.items.into_iter().filter(|it| it.needs(person.id)).map(view::request).collect(),
+        has_more: personal.has_more || requests.has_more,
+        messages: personal.map(|it| view::personal_message(it, v1::DeliveryState::Queued)).items,
+        requests: requests.map(view::request).items,
         ..Default::default()
     };
     for team in waiting {
@@ -186,7 +201,8 @@ pub async fn get_global_work(
     let mut overviews: Vec<v1::TeamOverview> = Vec::new();
     for team in teams.items {
         let (id, name, running) = (team.id.to_string(), team.name.to_string(), team.run_is_open);
-        let mut overview = v1::TeamOverview { id, name, running, ..Default::default() };
+        let paused = team.latest_run.is_some_and(|run| paused.contains(&run.0));
+        let mut overview = v1::TeamOverview { id, name, running, paused, ..Default::default() };
         if let Some(run) = team.latest_run.filter(|_| !asked.brief) {
             let (mut tx, reader) = call.in_team(team.id).query().await?;
             overview.run = Some(tx.show_run(run).await?);
@@ -202,57 +218,70 @@ pub async fn get_global_work(
         teams: overviews,
         has_more: teams.has_more,
         person: person.name.to_string(),
+        has_more_corrections: corrections.has_more,
+        corrections: corrections.map(view::insight).items,
     })
 }
 
 pub async fn get_work_view(call: Call, asked: v1::GetWorkViewRequest) -> Result<v1::GetWorkViewResponse> {
     let (mut tx, reader) = call.about(About::Work(asked.work.parse()?)).query().await?;
-    let (work, team) = (tx.work()?, tx.team.id);
-    let (live, events, messages) = futures::try_join!(
+    let work = tx.work()?;
+    let (live, events, messages, requests) = futures::try_join!(
         store::live::load(&tx.db, &tx.team),
-        store::event::latest_of_work(&tx.db, team, work.id, EVENTS),
-        tx.latest_mail(reader.as_ref(), Some(work.id.0)),
+        tx.events_in(tx.range(EVENTS), Wanted::About(work.id)),
+        tx.mail(reader.as_ref(), tx.range(EVENTS), Wanted::About(work.id)),
+        store::request::about(&tx.db, work.id, REQUESTS),
     )?;
     Ok(v1::GetWorkViewResponse {
         team: Some(view::team(&tx.team)),
         reasons: tx.show_reasons(live.situation.as_ref(), &work).await?,
-        events: events.into_iter().map(view::event).collect(),
-        messages,
+        has_more_events: events.has_more,
+        events: events.items,
+        has_more_messages: messages.has_more,
+        messages: messages.items,
+        requests: requests.into_iter().map(view::request_briefly).collect(),
         actions: tx.work_actions(reader.as_ref(), &work),
         work: Some(view::work(&tx.team, work)),
     })
 }
 
 impl TeamTx {
-    /// The first page of an inbox, left as it is.
+    /// What asks something of `reader`, and then the first page of the rest of their inbox, left as it is.
     async fn peek(&self, reader: &Member) -> Result<v1::ReadInboxResponse> {
-        let waiting =
-            store::delivery::inbox(&self.db, self.team.id, reader.id, reader.working_on, INBOX + 1).await?;
-        let mut page = Page::of(waiting, INBOX as i64);
+        let (mut page, inbox) = futures::try_join!(
+            store::delivery::needing(&self.db, self.team.id, reader.id),
+            store::delivery::inbox(&self.db, self.team.id, reader.id, reader.working_on, INBOX + 1),
+        )?;
+        let Page { items: mut rest, has_more } = Page::of(inbox, INBOX as i64);
+        rest.retain(|content| page.items.iter().all(|asking| asking.delivery.id != content.delivery.id));
+        page.items.extend(rest);
+        page.has_more |= has_more;
         store::message::enclose(&self.db, self.team.id, &mut page.items).await?;
-        let Page { items, has_more } = page.within(limits::TEXT_BYTES, DeliveryContent::bytes);
+        let Page { items, has_more } = page.within(limits::PAGE_BYTES, DeliveryContent::bytes);
         let unread = items.iter().filter(|content| content.delivery.is_unread()).count() as u32;
         Ok(v1::ReadInboxResponse { unread, has_more, ..view::inbox(&self.team, items) })
     }
 
-    async fn latest_mail(
-        &self,
-        reader: Option<&Member>,
-        correlation: Option<Uuid>,
-    ) -> Result<Vec<v1::Message>> {
-        let party = self.team.mail_limited_to(reader);
-        let messages = store::message::latest(&self.db, self.team.id, correlation, party, MESSAGES).await?;
-        Ok(messages.into_iter().map(|message| view::message(&self.team, message)).collect())
+    /// The Work that has dependencies, and then those without their own; and whether more has.
+    async fn graph(&self, run: RunId) -> Result<(Vec<Work>, bool)> {
+        let Page { items: mut works, has_more } =
+            store::board::dependent(&self.db, self.team.id, run, GRAPH).await?;
+        let mut needed: BTreeSet<Handle> = works.iter().flat_map(Work::dependency_handles).collect();
+        needed.retain(|handle| works.iter().all(|work| work.handle != *handle));
+        let needed = needed.into_iter().take(GRAPH as usize).collect();
+        let needed = store::work::with_handles(&self.db, self.team.id, needed).await?;
+        works.extend(needed.into_iter().map(|work| Work { dependencies: Vec::new(), ..work }));
+        Ok((works, has_more))
     }
 
     async fn columns(&self, run: RunId, counts: v1::WorkCounts) -> Result<Vec<v1::Column>> {
-        let mut works = store::work::board(&self.db, self.team.id, run, COLUMN).await?;
+        let mut works = store::board::columns(&self.db, self.team.id, run, COLUMN).await?;
         let v1::WorkCounts { open, in_progress, blocked, review, done, cancelled } = counts;
         let counts = [open, in_progress, blocked, review, done, cancelled];
         let column = |(status, count): (Status, i64)| {
             let mut own: Vec<_> = works.extract_if(.., |work| work.status() == status).collect();
             match status {
-                Status::Open => own.sort_by_key(|it| (!it.is_ready(), Reverse(it.terms.priority), it.handle)),
+                Status::Open => own.sort_by_key(|it| (Reverse(it.terms.priority), !it.is_ready(), it.handle)),
                 Status::Done | Status::Cancelled => own.reverse(),
                 _ => {}
             }

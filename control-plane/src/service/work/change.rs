@@ -66,6 +66,9 @@ impl TeamTx {
     pub(crate) fn save(&mut self, actor: Actor<'_>, before: Option<&Work>, change: &Change) {
         let (team, work) = (self.team.id, &change.work);
         let seq = self.record(actor.name(), change.event, Some(work.into()), &*change.detail);
+        if before.is_none_or(|before| before.terms != work.terms) {
+            self.index(&[&work.terms.title, &work.terms.context, &work.terms.completion_criteria]);
+        }
         let at_it = self.team.owner_of(work).filter(|it| !it.is_ci() && work.status() == Status::InProgress);
         self.team.set_working_on(work.handle, at_it.map(|owner| owner.id));
         if let Actor::Member(actor) = actor
@@ -144,6 +147,10 @@ impl TeamTx {
             self.note_reverted(work).await?;
             let has_tests = work.assessment.landed.is_some() && !work.tests_to_try().is_empty();
             self.db.write_all(has_tests.then(|| store::result::ask_to_try_tests(work.id)));
+        }
+        if work.status() == Status::Cancelled {
+            self.withdraw_authorizations(actor, Some(work.id), &format!("{} is cancelled", work.handle))
+                .await?;
         }
         let (dependents, any_left) = futures::try_join!(
             store::work::dependents(&self.db, self.team.id, work.id),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use harness_proto::{
-    Result,
+    Code, Result,
     ids::{Handle, RunId, WorkId},
     v1,
 };
@@ -54,6 +54,35 @@ pub async fn import_works(call: Call, request: v1::ImportWorksRequest) -> Result
     tx.run = tx.team.open_run().or(Some(RunId::generate()));
     (tx.team.latest_run, tx.team.run_is_open) = (tx.run, true);
     Ok(reply(tx.work_out_import(&reader.ok_or_else(not_a_member)?, &drafts).await?.outcomes))
+}
+
+/// What becomes of a backlog in a Team that does not exist yet.
+pub fn first_import(drafts: &[v1::WorkDraft]) -> Result<v1::ImportWorksResponse> {
+    let mut places: HashMap<String, usize> = HashMap::new();
+    for (place, draft) in drafts.iter().enumerate().filter(|(_, draft)| !draft.key.is_empty()) {
+        if places.insert(draft.key.to_lowercase(), place).is_some() {
+            let cause = format!("two items have the key {:?}", draft.key);
+            return Err(Code::InvalidArgument.because(cause, "Give each a key of its own."));
+        }
+    }
+    let needs = |draft: &v1::WorkDraft| {
+        draft.depends_on.iter().filter_map(|key| places.get(&key.to_lowercase()).copied()).collect()
+    };
+    let edges: HashMap<usize, Vec<usize>> = drafts.iter().map(needs).enumerate().collect();
+    if let Some(cycle) = graph::cycle(0..edges.len(), &edges) {
+        let keys: Vec<&str> = cycle.into_iter().map(|place| &*drafts[place].key).collect();
+        return Err(Code::DependencyCycle
+            .because(format!("this makes a cycle: {}", keys.join(" depends on ")), "Drop one of those."));
+    }
+    let works = drafts.iter().zip(1..).map(|(draft, number): (_, u32)| v1::ImportedWork {
+        key: draft.key.clone(),
+        id: String::new(),
+        handle: format!("W{number}"),
+        title: draft.title.clone(),
+        outcome: v1::ImportOutcome::Created.into(),
+        status: v1::WorkStatus::Open.into(),
+    });
+    Ok(v1::ImportWorksResponse { works: works.collect() })
 }
 
 impl TeamTx {

@@ -86,7 +86,13 @@ pub async fn read_diff(call: Call, request: v1::ReadDiffRequest) -> Result<v1::R
             Some(to) => (to, work.assessment.fork),
             None => (format!("refs/heads/{branch}"), None),
         };
-        Ok(Task::Diff(v1::DiffErrand { to, from, stat: request.stat, elsewhere }))
+        Ok(Task::Diff(v1::DiffErrand {
+            to,
+            from,
+            stat: request.stat,
+            elsewhere,
+            paths: limits::list("the paths", request.paths)?,
+        }))
     });
     let Answer::Diff(diff) = answer.await? else { return Err(another_answer()) };
     Ok(diff)

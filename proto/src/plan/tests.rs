@@ -115,10 +115,7 @@ fn tables_are_read_as_trackers_export_them() {
                 Audit,APP-4,10004,To Do,,,OPS-9,\n";
     assert_eq!(drafts("a.csv", jira), ["Log in | Two\nlines, \"quoted\"", "Log out |  | APP-1", "Audit"]);
     let plan = read("a.csv", jira).unwrap();
-    assert_eq!(
-        (plan.drafts[0].priority(), &*plan.drafts[0].source),
-        (harness_proto::v1::Priority::Urgent, "a.csv#APP-1")
-    );
+    assert_eq!((plan.drafts[0].priority(), &*plan.drafts[0].source), (v1::Priority::Urgent, "a.csv#APP-1"));
     assert_eq!(
         plan.notes,
         [

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use csv::{ReaderBuilder, StringRecord};
-use harness_proto::{
+use crate::{
     Code, Result,
     text::{one_line, some_of, web_address},
 };
+use csv::{ReaderBuilder, StringRecord};
 
 use super::item::{Item, Mention, Place};
 
@@ -195,7 +195,7 @@ fn names(row: &StringRecord) -> Vec<String> {
     row.iter().map(|cell| one_line(&cell.replace(['_', '-'], " ")).to_lowercase()).collect()
 }
 
-fn open_quote(place: &Place, line: usize) -> harness_proto::Error {
+fn open_quote(place: &Place, line: usize) -> crate::Error {
     place.refusal(
         line,
         "a quotation mark is opened, and not closed",

@@ -3,13 +3,8 @@
 use harness_node_daemon::Issue;
 use harness_proto::{
     Result, limits,
+    plan::{Item, Place, Plan, read_fields},
     text::{one_line, quoted},
-};
-
-use super::{
-    Plan,
-    item::{Item, Place},
-    markdown,
 };
 
 pub fn plan(label: &str, issues: Vec<Issue>) -> Result<Plan> {
@@ -23,7 +18,7 @@ pub fn plan(label: &str, issues: Vec<Issue>) -> Result<Plan> {
             }
         };
         let mut fields = Item::default();
-        markdown::read_fields(&body, &mut fields);
+        read_fields(&body, &mut fields);
         // It may name any issue, and only those with the label are here.
         fields.depends_on.iter_mut().for_each(|mention| mention.is_certain = false);
         let (title, author) = (one_line(&title), one_line(&author));

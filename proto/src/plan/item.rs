@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use harness_proto::{
+use crate::{
     Code, Error, Result,
     identity::sha256,
     ids::Handle,

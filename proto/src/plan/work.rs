@@ -1,11 +1,12 @@
 //! A Work as it is written: in flags, in a plan file, or in a tool's arguments.
 
+use crate::{
+    json::{self, words_of},
+    v1,
+};
 use clap::Args;
-use harness_proto::{json, v1};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, de};
-
-use super::{replacement, words_of};
 
 // A comment is both a flag's help and what a model reads, unless one has words of its own.
 // Each field also answers to its flag's name.
@@ -134,6 +135,12 @@ impl WorkInput {
             accept_when_green: self.accept_when_green,
         }
     }
+}
+
+/// The list to store, if the flag was given at all. A lone empty value clears it.
+pub fn replacement(values: Vec<String>) -> Option<v1::TextList> {
+    let given = !values.is_empty();
+    given.then(|| v1::TextList { values: values.into_iter().filter(|value| !value.is_empty()).collect() })
 }
 
 fn priority<'de, D: Deserializer<'de>>(input: D) -> Result<Option<i32>, D::Error> {

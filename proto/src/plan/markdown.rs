@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use harness_proto::{Code, Result};
+use crate::{Code, Result};
 use pulldown_cmark::{Event, Parser, Tag};
 
 use super::item::{Item, Mention, Place};

@@ -2,15 +2,14 @@
 
 use std::path::Path;
 
-use harness_proto::{Code, Result, file, v1::WorkDraft};
+use crate::{Code, Result, file, v1::WorkDraft};
 use prost::Message;
 use serde::{Deserialize, Deserializer, de};
 
 use super::{
-    Plan,
+    Plan, WorkInput,
     item::{Place, Titles, version},
 };
-use crate::input::work::WorkInput;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

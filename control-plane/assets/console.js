@@ -123,6 +123,7 @@ async function enter() {
   document.body.toggleAttribute("data-live", "live" in page.body.dataset);
   connection.hidden = true;
   show(page);
+  forgetOthersDrafts();
   for (const form of app.querySelectorAll("form[action='/act']")) {
     if (recall(form) && "preview" in form.dataset) preview(form);
   }
@@ -130,6 +131,14 @@ async function enter() {
   sessionStorage.removeItem("notice");
   findPlace();
   follow();
+}
+
+/** A tab outlasts a login. */
+function forgetOthersDrafts() {
+  const [reader, last] = [document.getElementById("reader")?.textContent, sessionStorage.getItem("reader")];
+  if (reader === undefined) return;
+  if (last !== null && last !== reader) sessionStorage.clear();
+  sessionStorage.setItem("reader", reader);
 }
 
 /** The browser tried this while there was nothing to scroll. */

@@ -15,8 +15,11 @@ export function isEdited(field) {
 /** A recipient stays chosen after sending, so by itself it is no draft. @param {Element} field @returns {boolean} */
 const isWritten = (field) => field.name !== "to" && !field.closest("form:not([action='/act'])") && isEdited(field);
 
+/** Comments on a diff's lines go with whichever decision is sent first. @param {HTMLFormElement} form @returns {HTMLTextAreaElement[]} */
+export const commentsFor = (form) => (form.querySelector("[data-takes-comments]") ? [...document.querySelectorAll(".comment-box textarea")] : []);
+
 /** @param {HTMLFormElement | null} form @returns {boolean} */
-export const isDraft = (form) => form !== null && [...form.elements].some(isWritten);
+export const isDraft = (form) => form !== null && [...form.elements, ...commentsFor(form)].some(isWritten);
 
 /** @param {Node} node @returns {boolean} */
 export const holdsDraft = (node) => node instanceof Element && [...node.querySelectorAll(FIELDS)].some(isWritten);
@@ -47,7 +50,7 @@ export function recall(form) {
 /** @param {HTMLFormElement} form */
 export function forget(form) {
   const recipient = form.elements.to?.value;
-  [...form.elements].forEach((field) => field.closest(".comment-box")?.remove());
+  commentsFor(form).forEach((field) => field.parentElement.remove());
   form.reset();
   if (recipient) form.elements.to.value = recipient;
   remember(form);

@@ -1,6 +1,6 @@
 // Posts a form without leaving its page, and opens and closes the menus that hold some.
 
-import { forget, remember } from "./drafts.js";
+import { commentsFor, forget, remember } from "./drafts.js";
 import { ask, make, parse, say } from "./site.js";
 import { steadily } from "./steady.js";
 
@@ -37,6 +37,8 @@ export function expireRefusals() {
 /** @param {HTMLFormElement} form @param {HTMLElement | null} submitter */
 async function post(form, submitter) {
   const fields = new URLSearchParams(new FormData(form, submitter));
+  commentsFor(form).forEach(({ name, value }) => fields.set(name, value));
+  const texts = [...form.querySelectorAll("textarea")].map((field) => [field, field.value]);
   const [sent, key] = attempts.get(form) ?? [];
   const attempt = sent === `${fields}` ? key : crypto.getRandomValues(new Uint32Array(4)).join("-");
   attempts.set(form, [`${fields}`, attempt]);
@@ -50,14 +52,17 @@ async function post(form, submitter) {
     return;
   }
   attempts.delete(form);
+  const typedSince = texts.filter(([field, old]) => field.value !== old).map(([field, old]) => [field, field.value.replace(old, "")]);
   steadily(() => forget(form));
+  typedSince.forEach(([field, text]) => (field.value = text));
+  remember(form);
   if (go) {
     sessionStorage.setItem("notice", notice);
     location.assign(go);
     // No second click may start another while the next page loads.
     return new Promise(() => {});
   }
-  close(form.closest("details.menu"));
+  if (typedSince.length === 0) close(form.closest("details.menu"));
   say(notice);
 }
 
@@ -84,7 +89,7 @@ document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.getAttribute("action") !== "/act") return;
   event.preventDefault();
-  if (posting.has(form)) return;
+  if (posting.has(form)) return say("The last click is still being carried out, so this one did nothing.");
   posting.add(form);
   await post(form, event.submitter);
   posting.delete(form);

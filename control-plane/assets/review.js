@@ -28,7 +28,7 @@ function stepLine(direction) {
   line?.focus();
 }
 
-/** It becomes a field of the form that decides on the Work. @param {HTMLElement | null} line */
+/** @param {HTMLElement | null} line */
 function comment(line) {
   const form = document.querySelector("form:not([data-gone]):has([data-takes-comments])");
   if (!line) return say("First go to a line, with the arrow keys.");
@@ -37,7 +37,6 @@ function comment(line) {
     const place = [line.closest(".file").dataset.path, Number(line.dataset.number), line.textContent.slice(0, QUOTED_CHARACTERS)];
     const label = "A comment on this line. It is sent with your decision.";
     const field = make("textarea", { name: `comment ${JSON.stringify(place)}`, rows: 2, placeholder: label, ariaLabel: label });
-    field.setAttribute("form", form.getAttribute("id"));
     line.after(make("span", { className: "comment-box" }, field));
     form.closest("details")?.setAttribute("open", "");
   }

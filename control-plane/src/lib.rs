@@ -22,23 +22,22 @@ use futures::future::OptionFuture;
 use harness_proto::{Code, Error, Name, Result, tls, v1};
 use tokio::{net::TcpListener, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tracing::warn;
 
+use crate::{
+    background::{measuring, upkeep, webhooks},
+    identity::Authority,
+    service::{Service, access::enrolment, nodes::restore},
+    store::{Db, Isolation, space::Space},
+    wakeups::Wakeups,
+};
 pub use crate::{
-    background::probes::Probes,
+    background::{probes::Probes, upkeep::Retention},
     console::{Console, ConsoleSettings},
     domain::bounds::Bounds,
     egress::{AddressRange, Egress},
     grpc::Rates,
     identity::Secret,
     service::{Restored, Timing, work::import::first_import},
-};
-use crate::{
-    background::{measuring, webhooks},
-    identity::Authority,
-    service::{Service, access::enrolment, nodes::restore},
-    store::{Db, Isolation, space::Space},
-    wakeups::Wakeups,
 };
 
 /// How long calls under way get to finish when a replica stops.
@@ -58,12 +57,6 @@ pub struct Replica {
     pub retention: Retention,
     /// How long it goes on serving, no longer ready, once it is told to stop.
     pub notice: Duration,
-}
-
-#[derive(Clone, Copy)]
-pub struct Retention {
-    pub receipt_days: u16,
-    pub log_days: u16,
 }
 
 /// A database, and what can be done with it before serving from it.
@@ -188,29 +181,11 @@ impl ControlPlane {
             never = measuring::probe(&service) => match never {},
             never = measuring::report_totals(&service), if is_measured => match never {},
             Some(served) = OptionFuture::from(probes.map(|it| it.serve(service.health.ready.subscribe()))) => served,
-            () = expire_rows(&service.db, retention) => Ok(()),
+            () = upkeep::run(&service.db, retention) => Ok(()),
         };
         service.stopping.cancel();
         service.streams.close();
         tokio::time::timeout(DRAIN, service.streams.wait()).await.ok();
         outcome
-    }
-}
-
-async fn expire_rows(db: &Db, retention: Retention) {
-    loop {
-        for statement in [
-            store::receipt::expire(retention.receipt_days),
-            store::gate_log::expire(retention.log_days),
-            store::queue::expire_results(),
-            store::console::expire(),
-            store::node_query::expire(),
-            store::ticket::forget_ended_keys(),
-        ] {
-            if let Err(error) = db.execute(statement).await {
-                warn!(%error, "cannot delete rows that have expired");
-            }
-        }
-        sleep(Duration::from_mins(10)).await;
     }
 }

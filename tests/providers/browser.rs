@@ -1,10 +1,12 @@
 //! The Team Console, in real headless Chromium.
 
-use harness_tests::{Browser, Bystander, Http, Puppet, Space, block_on, each, text};
+use harness_tests::{Browser, Bystander, Http, Puppet, Space, block_on, each, signal, text};
+use nix::sys::signal::Signal;
 use serde_json::json;
 
 pub const TAB: &str = "\u{e004}";
 pub const ENTER: &str = "\u{e007}";
+pub const DOWN: &str = "\u{e015}";
 pub const ESCAPE: &str = "\u{e00c}";
 
 pub fn team() -> (Space, Puppet) {
@@ -230,9 +232,15 @@ fn nothing_that_anybody_writes_becomes_markup_on_any_page() {
     ));
     space.ok("work show W1 --wait");
 
+    space.ok(&format!("team instruct {said}"));
     let browser = Browser::of(&space);
-    let tabs = ["board", "graph", "timeline", "report"].map(|tab| format!("/teams/alpha?tab={tab}"));
-    let others = "/ /teams/alpha?tab=conversations /teams/alpha/work /teams/alpha/work/W1 /teams/alpha/work/W1/diff /teams/alpha/work/W1/log /knowledge";
+    browser.go("/start");
+    browser.fill("[name=backlog]", &format!("- {hostile}"));
+    browser.sees("#preview", "<script>");
+    assert_eq!(browser.eval("[window.hit, document.querySelector('#hit, main img')]"), json!([null, null]));
+    let tabs = ["board", "graph", "requests", "timeline", "report", "roster"]
+        .map(|tab| format!("/teams/alpha?tab={tab}"));
+    let others = "/ /teams/alpha?tab=conversations /teams/alpha/work /teams/alpha/work/W1 /teams/alpha/work/W1?step=0 /teams/alpha/work/W1/diff /teams/alpha/work/W1/log /knowledge";
     let named = [format!("/requests/{}", text(&request)), format!("/knowledge/{}", text(&insight["id"]))];
     for path in others.split(' ').chain(tabs.iter().chain(&named).map(String::as_str)) {
         browser.resize(1400, 1000);
@@ -345,6 +353,52 @@ fn a_draft_outlasts_a_visit_to_another_tab_and_a_refusal_does_not_outlast_its_ca
     browser.click("Dismiss");
     browser.point_at("alpha");
     browser.until("!document.querySelector('#needs .card')");
+}
+
+#[test]
+fn stepping_through_the_report_misses_no_work_and_comments_go_with_whichever_decision_is_sent() {
+    let (space, dev) = team();
+    for handle in ["W1", "W2", "W3"] {
+        space.ok("work create --title One --owner dev --gate review:admin");
+        dev.next_turn().submit(&format!("echo first > {handle}"));
+        space.until_work(handle, "review");
+    }
+    space.ok("team-run pause");
+    let browser = Browser::of(&space);
+    browser.go("/teams/alpha/report");
+    browser.press("n");
+    browser.sees("#changes", "+first");
+    for key in ["j", DOWN, "c", "Not this", ESCAPE] {
+        browser.press(key);
+    }
+    browser.click("Request changes");
+    browser.sees("#stepper", "1 of 3");
+    browser.until("!document.querySelector('[value=request_changes]:enabled')");
+    assert_eq!(space.ok("work show W1")["reason"], "W1, line 1:\n    +first\nNot this");
+    for next in ["W2", "W3"] {
+        browser.press("n");
+        browser.sees("#head", next);
+    }
+}
+
+#[test]
+fn what_is_typed_while_a_post_is_under_way_is_kept_and_no_draft_passes_to_the_next_login() {
+    let space = Space::with_run();
+    let (mate, browser) = (space.teammate("mate"), Browser::of(&space));
+    browser.go("/teams/alpha?tab=conversations");
+    browser.fill("#conversations textarea", "First");
+    let server = space.pid("server/server.pid");
+    signal(server, Signal::SIGSTOP);
+    browser.click("Send");
+    browser.fill("#conversations textarea", "Second");
+    signal(server, Signal::SIGCONT);
+    browser.sees("#found", "First");
+    let typed = || browser.eval("document.querySelector('#conversations textarea').value");
+    browser.go("/teams/alpha?tab=conversations");
+    assert_eq!(typed(), "Second");
+    browser.go(text(&mate.ok("console")["url"]));
+    browser.go("/teams/alpha?tab=conversations");
+    assert_eq!(typed(), "");
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn without_postgresql(machine: &Machine, source: &str, line: &str) -> Outcome {
 fn the_demo_downloads_postgresql_once_and_runs_on_it() {
     let machine = Machine::default();
     let demo = without_postgresql(&machine, &mirror(|_, _| ()), "demo");
-    assert_eq!(demo.json()["tests_passed_after"], true, "{demo:#?}");
+    assert_eq!(demo.json()["run"]["status"], "completed", "{demo:#?}");
     assert!(demo.stderr.contains("Downloading PostgreSQL 17"), "{demo:#?}");
 
     let found = without_postgresql(&machine, &format!("http://{}", free_address()), "server postgres").json();

@@ -5,11 +5,10 @@ use nix::sys::signal::Signal;
 
 use crate::{
     agent::Agent::Claude,
-    browser::{ENTER, ESCAPE, TAB},
+    browser::{DOWN, ENTER, ESCAPE, TAB},
     scripts::{obedient, order},
 };
 
-const DOWN: &str = "\u{e015}";
 const BACKLOG: &str =
     "- Greet people by name\n- Say goodbye\n  Depends on: Greet people by name\n- [x] Choose a licence\n";
 /// It asks before it greets, and then has to change a test. It answers a comment by mending that line.
@@ -49,7 +48,14 @@ fn from_an_empty_space_through_a_backlog_a_question_and_a_ruling_to_the_report_a
     browser.go(text(&space.ok("console")["url"]));
 
     inspect(&browser, "empty");
+    space.project("another");
     browser.click("Start a run");
+    browser.fill("#place summary", ENTER);
+    browser.click(&format!(
+        "A new Team: greeter-with-a-rather-long-name on {}",
+        text(&space.ok("node show")["name"])
+    ));
+    browser.sees("#place summary", "greeter");
     browser.fill("[name=backlog]", BACKLOG);
     browser.sees("#preview", "2 new, 1 skipped as ticked off");
     browser.sees("#preview li", "after W1");
@@ -82,7 +88,7 @@ fn from_an_empty_space_through_a_backlog_a_question_and_a_ruling_to_the_report_a
     let team = "/teams/greeter-with-a-rather-long-name";
     browser.go("/");
     browser.sees("#needs", "Complete the run");
-    for tab in ["board", "graph", "work", "conversations", "timeline", "roster", "runs"] {
+    for tab in ["board", "graph", "work", "conversations", "requests", "timeline", "roster", "runs"] {
         browser.go(&format!("{team}?tab={tab}"));
         inspect(&browser, tab);
     }
@@ -131,8 +137,7 @@ fn a_real_agent_is_steered_and_a_steer_that_does_not_get_into_its_turn_arrives_a
     let steer = |words: &str| {
         browser.click("Steer");
         browser.fill("#members textarea", words);
-        browser.until("!document.querySelector('[data-settling]')");
-        browser.fill("#members button[value=steer]", ENTER);
+        browser.double_click("Steer it");
     };
 
     begin_a_turn();
@@ -141,7 +146,7 @@ fn a_real_agent_is_steered_and_a_steer_that_does_not_get_into_its_turn_arrives_a
     space.write("user/signs/go", "");
     space.wait_for_events("turn_ended", 1);
     assert!(has_heard("Mind the gap"));
-    assert_eq!(space.events("control_ended")[0]["detail"], "steer dev: applied");
+    assert_eq!(each(&space.events("control_ended").into(), "detail"), ["steer dev: applied"]);
 
     begin_a_turn();
     signal(space.pid("node/daemon.pid"), Signal::SIGSTOP);

@@ -9,6 +9,7 @@ mod claude;
 mod clicks;
 mod codex;
 mod conformance;
+mod double_clicks;
 mod download;
 mod evenings;
 mod false_greens;

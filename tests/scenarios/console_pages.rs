@@ -51,6 +51,20 @@ fn what_needs_you_is_not_hidden_behind_notes_or_decided_requests() {
     assert_eq!(each(&space.ok("team-run status")["requests"], "id"), [text(&id)]);
     assert_eq!(each(&space.ok("inbox")["requests"], "id"), [id]);
     assert!(space.read("report").contains("Drop the table"));
+    assert!(!shows(&site, "/teams/alpha?tab=requests", &["Earlier Requests"]).contains("Drop the table"));
+    let last = each(&space.ok("request list --all")["requests"], "id").swap_remove(49);
+    shows(&site, &format!("/teams/alpha?tab=requests&before={}", text(&last)), &["Drop the table"]);
+}
+
+#[test]
+fn a_question_that_is_only_acknowledged_still_needs_you() {
+    let (space, dev) = team_of_one();
+    space.ok("work create --title One --owner dev");
+    dev.next_turn().say("RESULT: question\nWhich colour?");
+    let inbox = space.until("member inbox", |inbox| inbox["messages"] != json!([]));
+    assert_eq!(each(&inbox["messages"], "body"), ["Which colour?"]);
+    space.ok(&format!("member message ack --message-id {}", inbox["messages"][0]["id"]));
+    shows(&space.http(&space), "/", &["Which colour?"]);
 }
 
 #[test]
@@ -188,6 +202,7 @@ fn an_earlier_run_has_its_own_mail_and_says_where_its_work_went() {
     space.ok("team-run send --to admin --body Tuesday");
     let earlier = format!("/teams/alpha?team_run_id={}", text(&first));
     assert!(!shows(&site, &earlier, &["Left to a later run", "W1 Unfinished"]).contains("Newer"));
+    assert!(!shows(&site, &format!("{earlier}&tab=report"), &["Left to a later run"]).contains("Report"));
     assert!(!shows(&site, &format!("{earlier}&tab=conversations"), &["Monday"]).contains("Tuesday"));
     let view = site.get(&format!("/v1/views/team-workspace/alpha?team_run_id={}", text(&first))).json();
     assert_eq!(each(&view["messages"], "body"), ["Monday"]);
@@ -256,7 +271,7 @@ fn each_alert_leads_to_its_remedy() {
     dev.next_turn().end();
     dev.next_turn().end();
     space.wait_for_alert("no_progress for admin");
-    shows(&site, "/teams/alpha/work/W2", &["Let it try again"]);
+    shows(&site, "/teams/alpha/work/W2", &["Resume the run, to try again"]);
     site.act("resume_run", &[ALPHA]);
     dev.next_turn().was_told(&["W2"]);
     assert_eq!(site.act("retry", &[ALPHA, ("work", "W1")]), "W3 is open.");
@@ -323,6 +338,9 @@ fn a_finished_team_starts_again_with_more_agents_on_more_machines_and_its_roster
     ];
     let preview = site.post("/act", &[&[("do", "preview")], &form[..]].concat()).json();
     assert!(text(&preview["preview"]).contains("<strong>lead</strong>, an agent Host, splits"));
+    assert!(text(&preview["preview"]).contains("nothing is accepted for you"));
+    let unknown = site.post("/act", &[("do", "preview"), ("backlog", "- One\n  Depends on: W7")]).json();
+    assert_eq!(unknown["error"]["message"], "there is no Work \"W7\" to refer to");
     let unoffered =
         site.post("/act", &[("do", "create_run"), ALPHA, ("objective", "X"), ("provider", "sh")]).json();
     assert!(text(&unoffered["error"]["message"]).contains("sh"), "{unoffered}");

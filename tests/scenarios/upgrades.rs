@@ -2,8 +2,7 @@
 
 use std::{fs, process::Command};
 
-use harness_tests::{Database, Http, Outcome, Puppet, Space, each, free_address, text};
-use serde_json::json;
+use harness_tests::{Database, Http, Outcome, Puppet, Space, each, free_address, text, wait_until};
 
 const RECORDED_IN: &str = "/tmp/harness-recorded";
 
@@ -26,6 +25,11 @@ fn as_left_by(release: &str) -> Space {
     database.column("DROP SCHEMA public CASCADE; CREATE SCHEMA public; ALTER ROLE harness PASSWORD NULL");
     database.column(&dump);
     database.column("UPDATE public.receipt SET created_at = now()");
+    database.column("UPDATE public.work SET context = 'ÜBER' WHERE handle = 6");
+    database.column("UPDATE public.work SET result_summary = E'## Result\\n\\nPartial' WHERE handle = 1");
+    database.column(
+        "UPDATE public.work SET result_summary = E'Result: done\\ntest result: FAILED' WHERE handle = 2",
+    );
     space.ok("down");
     space.write("harness/postgres/data/pg_hba.conf", "local all all trust\n");
     space.sh("mv harness/postgres old/harness && rm -r harness && mv old/harness old/app .");
@@ -40,7 +44,9 @@ fn the_first_releases_team_carries_on_with_work_in_every_state() {
     let database = Database::connect(text(&up["database_url"]));
     let site = Http::to(text(&up["console_url"])).bearing(text(&space.ok("console --token")["token"]));
     let team = text(&space.ok("team show")["name"]).to_owned();
-    assert!(site.page(&format!("/teams/{team}/work?q=cancelled")).contains("W6 Cancelled"));
+    wait_until("old Work to be found", || {
+        site.page(&format!("/teams/{team}/work?q=über")).contains("W6 Cancelled")
+    });
     let keys = |title: &str| {
         database
             .column(&format!("SELECT key FROM receipt WHERE position('{title}' IN reply) > 0 ORDER BY key"))
@@ -98,5 +104,5 @@ fn the_first_releases_team_carries_on_with_work_in_every_state() {
         "Blocked.txt Blue.txt Busy.txt Landed.txt README Submitted.txt Waiting.txt harness.toml notes staged"
     );
     let run = space.ok("team-run complete");
-    assert_eq!((&run["works"]["done"], &run["budget"]["turns"]), (&json!(5), &json!(100)));
+    assert_eq!([&run["works"]["done"], &run["partly_done"], &run["budget"]["turns"]], [5, 1, 100]);
 }

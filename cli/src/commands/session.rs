@@ -83,7 +83,10 @@ impl Command {
             }
             Self::Resolve { which, applied, .. } => {
                 let session_id = id(which).await?;
-                client.call(v1::ResolveSessionRequest { idempotency_key, session_id, applied }).await?.session
+                client
+                    .call(v1::ResolveSessionRequest { idempotency_key, session_id, applied, turn_id: None })
+                    .await?
+                    .session
             }
         };
         context.out.show(&session.unwrap_or_default(), |it| render::sessions(std::slice::from_ref(it)))

@@ -2,4 +2,5 @@
 
 pub mod measuring;
 pub mod probes;
+pub mod upkeep;
 pub mod webhooks;

@@ -112,6 +112,7 @@ impl PageRequest {
         }
         // A navigation cannot carry the login, so the script asks again, with it. What the script asks has a header.
         let is_navigation = self.header(ASKED_BY).is_empty() && self.token().is_empty();
+        let error = without_commands(error);
         let page = if is_navigation { pages::layout::loading() } else { pages::layout::refusal(&error) };
         (status(&error), page).into_response()
     }
@@ -134,6 +135,17 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         (status(&self.0), Json(json::error_to_json(&self.0))).into_response()
     }
+}
+
+/// A next step that names a flag or a command is for a terminal. Only a login has to begin there.
+pub fn without_commands(mut error: Error) -> Error {
+    if error.number("logged_out").is_some() {
+        return error;
+    }
+    let is_for_a_browser = |sentence: &&str| !sentence.contains("--") && !sentence.contains('`');
+    error.next_step =
+        error.next_step.split_inclusive(". ").filter(is_for_a_browser).collect::<String>().trim().to_owned();
+    error
 }
 
 fn status(error: &Error) -> StatusCode {

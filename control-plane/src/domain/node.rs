@@ -74,9 +74,13 @@ words! {
 }
 
 impl Node {
+    pub fn is_operator(&self, person: PersonId) -> bool {
+        self.operators.iter().any(|(id, _)| *id == person)
+    }
+
     /// `act` completes "only an operator can …".
     pub fn require_operator(&self, person: PersonId, act: &str) -> Result<()> {
-        if self.operators.iter().any(|(id, _)| *id == person) {
+        if self.is_operator(person) {
             return Ok(());
         }
         Err(Code::NotAuthorized.because(

@@ -30,7 +30,6 @@ pub enum MemberState {
     Held(Hold),
     Invited,
     Offline,
-    Retired,
 }
 
 /// A member's part in a run.
@@ -98,7 +97,6 @@ impl MemberRun {
         let fault = self.history.failing.as_ref().map(|failing| failing.fault);
         let waiting = self.history.wait.is_some() || self.history.held.is_some() || self.asked.is_some();
         match (&self.turn, self.started_work.map(|(_, status)| status)) {
-            _ if self.retired => (MemberState::Retired, None),
             _ if self.invited => (MemberState::Invited, None),
             _ if let Some(first) = self.leased.first() => (MemberState::Working, Some(*first)),
             _ if let Some(hold) = self.hold => (MemberState::Held(hold), handle),
@@ -119,7 +117,7 @@ impl MemberRun {
 
     pub fn action(&self, bounds: Bounds) -> Option<String> {
         let for_answer = || self.asked.as_ref().map(|name| format!("waiting for {name}'s answer"));
-        if let Some((hold, session)) = self.hold.zip(self.session.as_ref()).filter(|_| !self.retired) {
+        if let Some((hold, session)) = self.hold.zip(self.session.as_ref()) {
             return Some(hold.explain(&self.name, session.id).1);
         }
         match (&self.turn, &self.history.wait) {
@@ -158,10 +156,9 @@ pub fn board(counts: Counts, members: &[MemberRun]) -> String {
         MemberState::Idle => "idle",
         MemberState::Invited => "invited",
         MemberState::Offline => "offline",
-        MemberState::Retired => "",
     };
     let names_in = |group: &str| -> Vec<String> {
-        members.iter().filter(|member| label(member) == group).map(name_and_work).collect()
+        members.iter().filter(|member| !member.retired && label(member) == group).map(name_and_work).collect()
     };
     let groups =
         ["working", "awaiting-review", "blocked", "waiting", "failed", "offline", "held", "idle", "invited"];

@@ -32,8 +32,8 @@ pub async fn dependent(tx: &Tx, team: TeamId, run: RunId, most: i64) -> Result<P
     const TEXT: &str = concat!(
         select_work!("true"),
         "w.id = ANY(ARRAY(
-             SELECT id FROM (SELECT DISTINCT work_id FROM work_dependency WHERE team_id = $1) edge,
-                 LATERAL (SELECT * FROM work WHERE id = edge.work_id OFFSET 0) w WHERE run_id = $2 AND status <> 'cancelled'
+             SELECT id FROM work w WHERE team_id = $1 AND run_id = $2 AND status <> 'cancelled'
+               AND EXISTS (SELECT FROM work_dependency WHERE team_id = $1 AND work_id = w.id OFFSET 0)
              ORDER BY status = 'done', array_position('{urgent,high,normal,low}', priority::text), handle LIMIT $3))
          ORDER BY w.status = 'done', array_position('{urgent,high,normal,low}', w.priority::text), w.handle"
     );

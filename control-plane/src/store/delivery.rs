@@ -166,12 +166,13 @@ pub async fn alerts(tx: &Tx, team: TeamId) -> Result<Vec<DeliveryContent>> {
     tx.all(sql!(TEXT, team)).await
 }
 
-/// The Teams in which something is outstanding for a person.
+/// The Teams in which something is outstanding for a person, or waits for their answer.
 pub async fn teams_waiting_for(tx: &Tx, person: PersonId) -> Result<Vec<TeamId>> {
     let statement = sql!(
         "SELECT t.id FROM membership m JOIN team t ON t.id = m.team_id
          WHERE m.person_id = $1 AND m.removed_at IS NULL AND NOT t.archived
-           AND EXISTS (SELECT FROM delivery WHERE team_id = t.id AND member_id = m.id AND outstanding)
+           AND (EXISTS (SELECT FROM delivery WHERE team_id = t.id AND member_id = m.id AND outstanding)
+                OR EXISTS (SELECT FROM delivery WHERE team_id = t.id AND member_id = m.id AND awaited))
          ORDER BY t.name_key",
         person,
     );

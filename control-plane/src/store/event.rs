@@ -68,7 +68,7 @@ pub fn append(team: &Team, events: &[Event], receipt: Option<(Key, Receipt)>) ->
         team.counters.fruitless_turns,
         team.counters.stall_told,
         team.counters.finish_told,
-        column(events, search::text_of),
+        column(events, |event| search::text_of(&event.detail, &event.searched)),
     )
 }
 

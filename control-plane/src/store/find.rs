@@ -75,6 +75,10 @@ pub async fn works(tx: &Tx, range: Range, words: Option<String>, filter: WorkFil
         };
     }
     let statement = match &words {
+        None if !filter.statuses.iter().any(|status| status.is_final()) => filtered!(
+            "(SELECT * FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') OFFSET 0) unfinished WHERE $6 = ''",
+            ""
+        ),
         None => filtered!("work WHERE team_id = $1 AND $6 = ''", ""),
         Some(words) => filtered!(
             concat!(

@@ -135,7 +135,7 @@ impl<T> Page<T> {
 }
 
 /// The page size of lists of people, Nodes, Teams and runs.
-const DIRECTORY_PAGE: i64 = 50;
+pub const DIRECTORY_PAGE: i64 = 50;
 
 #[cfg(test)]
 mod tests {

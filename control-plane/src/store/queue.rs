@@ -74,6 +74,10 @@ pub async fn checkers(tx: &Tx, team: TeamId) -> Result<Vec<(Uuid, Name)>> {
     tx.all(statement).await
 }
 
+pub async fn is_checker(tx: &Tx, team: TeamId, id: Uuid) -> Result<bool> {
+    Ok(checkers(tx, team).await?.iter().any(|(allowed, _)| *allowed == id))
+}
+
 pub fn set_checker(team: TeamId, id: Uuid, is_allowed: bool) -> Statement {
     sql!(
         "INSERT INTO checker VALUES ($1, $2, $3) ON CONFLICT (team_id, id) DO UPDATE SET is_allowed = $3",

@@ -62,7 +62,7 @@ pub async fn list(
 pub async fn needing(tx: &Tx, person: PersonId) -> Result<Page<Request>> {
     let statement = sql!(
         "SELECT record FROM request_party p, LATERAL (SELECT * FROM request WHERE id = p.request_id OFFSET 0) r
-         WHERE party_id = $1 AND is_waiting AND record -> 'to' ->> 'person' = $1::text ORDER BY request_id LIMIT $2",
+         WHERE party_id = $1 AND is_open AND is_waiting AND record -> 'to' ->> 'person' = $1::text ORDER BY request_id LIMIT $2",
         person.0,
         MOST_NEEDING + 1,
     );
@@ -75,17 +75,17 @@ pub async fn needing(tx: &Tx, person: PersonId) -> Result<Page<Request>> {
 pub async fn waiting_in(tx: &Tx, team: TeamId) -> Result<Vec<Request>> {
     let statement = sql!(
         "SELECT record FROM request_party p, LATERAL (SELECT record FROM request WHERE id = p.request_id OFFSET 0) r
-         WHERE party_id = $1 AND is_waiting ORDER BY request_id DESC LIMIT $2",
+         WHERE party_id = $1 AND is_open AND is_waiting ORDER BY request_id DESC LIMIT $2",
         team.0,
         DIRECTORY_PAGE,
     );
-    tx.all(statement).await
+    Ok(tx.all(statement).await?.into_iter().filter(Request::is_awaited).collect())
 }
 
 /// All that a Team's members are waiting for: about one Work, or any.
 pub async fn lock_waiting(tx: &Tx, team: TeamId, work: Option<WorkId>) -> Result<Vec<Request>> {
     let statement = sql!(
-        "SELECT record FROM request WHERE id = ANY(ARRAY(SELECT request_id FROM request_party WHERE party_id = $1 AND is_waiting))
+        "SELECT record FROM request WHERE id = ANY(ARRAY(SELECT request_id FROM request_party WHERE party_id = $1 AND is_open AND is_waiting))
            AND record -> 'from' -> 'place' ->> 'team' = $1::text AND ($2::uuid IS NULL OR record -> 'work' ->> 0 = $2::text)
          ORDER BY id FOR NO KEY UPDATE",
         team.0,

@@ -3,11 +3,14 @@
 //! Work and mail are found through the events that brought their texts. Those never change, so one index serves all three,
 //! and no change to a Work's state has to be indexed again.
 
-use harness_proto::{Result, text::clip};
+use harness_proto::{
+    Result,
+    ids::{Seq, TeamId},
+    text::clip,
+};
 use unicode_width::UnicodeWidthChar;
 
-use super::{FromRow, Page, Statement, Tx, sql};
-use crate::domain::event::Event;
+use super::{Db, FromRow, Page, Statement, Tx, rows, sql};
 
 const SEARCHED_BYTES: usize = 16_000;
 
@@ -23,8 +26,9 @@ pub fn forbid_bitmaps() -> Statement {
     sql!("SET LOCAL enable_bitmapscan = off")
 }
 
-pub fn text_of(event: &Event) -> String {
-    words(&clip(&format!("{}\n{}", clip(&event.detail, SEARCHED_BYTES), event.searched), SEARCHED_BYTES))
+/// `more` is the text of the Work or the Message that the event brought.
+pub fn text_of(detail: &str, more: &str) -> String {
+    words(&clip(&format!("{}\n{more}", clip(detail, SEARCHED_BYTES)), SEARCHED_BYTES))
 }
 
 /// The SQL for an event's words: its `text` with the weight A, its kind and actor, and the id of its Team, `$1`.
@@ -77,3 +81,43 @@ macro_rules! query {
     };
 }
 pub(super) use query;
+
+struct WordlessEvent {
+    team: TeamId,
+    seq: Seq,
+    detail: String,
+    more: String,
+}
+
+rows! { WordlessEvent { team: team_id, seq, detail, more } }
+
+/// Gives their words to the events that an earlier release has written.
+pub async fn catch_up(db: &Db) -> Result<()> {
+    loop {
+        let statement = sql!(
+            "SELECT team_id, seq, detail, left(coalesce(
+                 (SELECT concat_ws(' ', title, context, completion_criteria) FROM work WHERE id = e.work_id AND e.kind = 'work_created'),
+                 (SELECT body FROM message m WHERE m.team_id = e.team_id AND m.seq = e.seq), ''), $1) AS more
+             FROM event e WHERE words IS NULL ORDER BY team_id, seq LIMIT 200",
+            SEARCHED_BYTES as i32
+        );
+        let events: Vec<WordlessEvent> = db.connect().await?.all(statement).await?;
+        if events.is_empty() {
+            return Ok(());
+        }
+        for own in events.chunk_by(|a, b| a.team == b.team) {
+            db.execute(sql!(
+                concat!(
+                    "UPDATE event SET words = ",
+                    event_words!(),
+                    " FROM unnest($2::bigint[], $3::text[]) AS old (number, text)
+                         WHERE team_id = $1 AND seq = number AND words IS NULL"
+                ),
+                own[0].team,
+                Vec::from_iter(own.iter().map(|it| it.seq)),
+                Vec::from_iter(own.iter().map(|it| text_of(&it.detail, &it.more))),
+            ))
+            .await?;
+        }
+    }
+}

@@ -12,10 +12,10 @@ use axum::{
     extract::rejection::FormRejection,
     response::{IntoResponse, Response},
 };
-use harness_proto::{Code, Error, Result};
+use harness_proto::{Code, Result};
 use serde::Serialize;
 
-use super::page_request::PageRequest;
+use super::page_request::{PageRequest, without_commands};
 
 type Fields = Form<HashMap<String, String>>;
 
@@ -75,12 +75,4 @@ async fn carry_out(form: &PageRequest) -> Result<Done> {
         "revert" => work::revert(form).await?.into(),
         _ => work::change(form).await?.into(),
     })
-}
-
-/// A next step that names a flag or a command is for a terminal.
-fn without_commands(mut error: Error) -> Error {
-    let is_for_a_browser = |sentence: &&str| !sentence.contains("--") && !sentence.contains('`');
-    error.next_step =
-        error.next_step.split_inclusive(". ").filter(is_for_a_browser).collect::<String>().trim().to_owned();
-    error
 }

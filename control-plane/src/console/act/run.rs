@@ -28,7 +28,7 @@ pub async fn change(form: &PageRequest, action: &str) -> Result<&'static str> {
             "The run is completed."
         }
         "cancel_run" => {
-            form.call(v1::CancelRunRequest { scope, idempotency_key, reason: form.get("text") }).await?;
+            form.call(v1::CancelRunRequest { scope, idempotency_key, reason: String::new() }).await?;
             "The run is cancelled."
         }
         _ => {
@@ -93,6 +93,7 @@ pub async fn settle(form: &PageRequest, applied: bool) -> Result<&'static str> {
         idempotency_key: form.get("key"),
         session_id: form.get("target"),
         applied,
+        turn_id: form.filled("turn"),
     })
     .await?;
     Ok("Settled.")

@@ -88,6 +88,13 @@ impl Start {
             .next()
     }
 
+    /// The run's Host, unless that is who asks.
+    async fn other_host(&self, form: &PageRequest) -> Result<Option<&str>> {
+        let me = form.call(v1::WhoAmIRequest {}).await?.name;
+        let present = self.team.as_ref().map(|team| &*team.host).filter(|host| *host != me);
+        Ok(self.lead.as_ref().map(|lead| &*lead.name).or(present))
+    }
+
     fn drafts(&self) -> Vec<v1::WorkDraft> {
         match &self.plan {
             Some(plan) => plan.drafts.clone(),
@@ -111,8 +118,10 @@ pub async fn preview(form: &PageRequest) -> Result<Done> {
     } else {
         first_import(&drafts)?
     };
-    let splitter = start.agent_host().filter(|_| start.plan.is_none() && !start.objective.is_empty());
-    let preview = start::preview(start.plan.as_ref(), &drafts, &imported.works, splitter);
+    let splits = start.agent_host().is_some() && start.plan.is_none();
+    let host =
+        start.other_host(form).await?.filter(|_| !start.objective.is_empty()).map(|host| (host, splits));
+    let preview = start::preview(start.plan.as_ref(), &drafts, &imported.works, host);
     Ok(Done { preview: Some(preview.into_string()), ..Done::default() })
 }
 
@@ -123,8 +132,7 @@ pub async fn start(form: &PageRequest) -> Result<Done> {
         return Err(Code::InvalidArgument
             .because("there is nothing to do", "Type an objective, or paste a backlog with an open item."));
     }
-    let me = form.call(v1::WhoAmIRequest {}).await?.name;
-    let is_host = start.lead.is_none() && start.team.as_ref().is_none_or(|team| team.host == me);
+    let is_host = start.other_host(form).await?.is_none();
     let [accepts, unattended] = ["accept_when_green", "unattended"].map(|name| form.filled(name).is_some());
     let fields =
         (0..).map(|place| format!("check{place}")).take_while(|name| form.parameters.contains_key(name));

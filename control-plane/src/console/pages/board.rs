@@ -22,6 +22,7 @@ pub fn draw(team: &str, view: &v1::GetTeamWorkspaceResponse, run: &v1::Run) -> M
             section #taken-over {
                 h2 { "Left to a later run" span.faint { "The first of it, as it stands now" } }
                 (work_rows(team, &view.taken_over))
+                a.more href={ (team_path(team)) "/work" } { "All the Team's Work" }
             }
         }
     }

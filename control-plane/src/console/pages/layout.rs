@@ -55,7 +55,7 @@ pub fn document(page: Page, around: &v1::GetGlobalWorkResponse) -> Markup {
             }
             (entry("/nodes", html! { "Nodes" }))
             (entry("/knowledge", html! { "Knowledge" }))
-            div.me { span.clip { (around.person) } button #log-out.quiet type="button" { "Log out" } }
+            div.me { span #reader.clip { (around.person) } button #log-out.quiet type="button" { "Log out" } }
         }
         main #content tabindex="-1" { (page.content) }
     };

@@ -7,10 +7,10 @@ use super::{
     Page,
     form::{button, form},
     mail,
-    parts::{ago, badge, empty, excerpt, label, sentence, status_of, team_path, work_link, work_path},
+    parts::{ago, badge, empty, excerpt, label, query, sentence, status_of, team_path, work_link, work_path},
     request, team, teams,
 };
-use crate::console::page_request::PageRequest;
+use crate::{console::page_request::PageRequest, service::views::overview::OWN_WORKS};
 
 /// A Request that waits for the reader is shown as itself, and not as its Message.
 fn messages(needs: &v1::ReadInboxResponse) -> impl Iterator<Item = &v1::Message> {
@@ -83,13 +83,16 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
                     }
                 }
                 @if !notes.is_empty() { section #notes { h2 { "Unread" } div #unread.stack { @for message in notes { (message_card(message)) } } } }
-                @if needs.has_more || all.has_more_corrections { p #behind.faint { "More is waiting behind these." } }
+                @if needs.has_more || all.has_more_corrections { p #behind.faint { "More is waiting behind these, and comes up as you deal with them. A Team's Conversations has all its mail." } }
                 @if !own.is_empty() {
                     section #own {
                         h2 { "Your Work" }
                         ul.rows { @for (team, work) in own { li {
                             (status_of(work)) a.clip.grow href=(work_path(team, &work.handle)) { (one_line(&work.title)) } span.faint { (team) " " (work.handle) }
                         } } }
+                        @for team in all.teams.iter().filter(|team| team.works.len() as i64 >= OWN_WORKS) {
+                            a.more href={ (team_path(&team.name)) "/work" (query([("owner", &*all.person)])) } { "All of yours in " (team.name) }
+                        }
                     }
                 }
             }
@@ -179,7 +182,11 @@ fn correction_card(correction: &v1::Insight) -> Markup {
 fn alert(alert: &v1::Alert) -> Markup {
     let team = team_path(&alert.team);
     let on_the_run = |action: &str, label: &str| {
-        form(action, &[("team", &alert.team), ("alert", &alert.id)], button(action, label, "primary"))
+        form(
+            action,
+            &[("team", &alert.team), ("team_run_id", &alert.team_run_id), ("alert", &alert.id)],
+            button(action, label, "primary"),
+        )
     };
     let go = |path: &str, label: &str| html! { a.button.primary href=(path) { (label) } };
     let action = match (&*alert.kind, &alert.work) {
@@ -199,7 +206,7 @@ fn alert(alert: &v1::Alert) -> Markup {
             on_the_run("resume_run", "Resume the run")
         }
         ("no_progress", Some(work)) => html! {
-            (on_the_run("resume_run", "Let it try again")) a.button href=(work_path(&alert.team, work)) { "Open " (work) }
+            (on_the_run("resume_run", "Resume the run, to try again")) a.button href=(work_path(&alert.team, work)) { "Open " (work) }
         },
         ("stall", _) => go(&format!("{team}/report"), "Read the report"),
         (_, Some(work)) => go(&work_path(&alert.team, work), &format!("Open {work}")),

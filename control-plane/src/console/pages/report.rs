@@ -154,14 +154,13 @@ fn taking(team: &v1::Team, branch: &v1::Integration) -> Markup {
 /// For a Work's page that was reached from the report: where it is among the steps, and what the report says of it.
 pub async fn stepper(page_request: &PageRequest, team: &str, handle: &str, step: usize) -> Result<Markup> {
     let report = read(page_request).await?;
-    let mut steps = steps(&report);
-    // Deciding on it may have moved it, or taken it out.
-    steps.retain(|other| *other != handle);
+    // Deciding on it may have moved it, or taken it out. The others' places are those that they have now.
+    let steps = Vec::from_iter(steps(&report).into_iter().enumerate().filter(|(_, other)| *other != handle));
     let step = step.min(steps.len());
     let link = |other: Option<usize>, key: &str, words: &str| {
         html! {
-            @if let Some((other, handle)) = other.and_then(|other| Some((other, steps.get(other)?))) {
-                a.button data-key=(key) href=(step_path(page_request, team, handle, other + usize::from(other >= step))) { (words) " " kbd { (key) } }
+            @if let Some((place, handle)) = other.and_then(|other| steps.get(other)) {
+                a.button data-key=(key) href=(step_path(page_request, team, handle, *place)) { (words) " " kbd { (key) } }
             }
         }
     };

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::{
     Page,
     form::{self, button, form},
-    parts::{ago, badge, exact, facts, label, reference, work_link},
+    parts::{ago, badge, empty, exact, facts, label, reference, team_path, work_link},
     prose::section,
 };
 use crate::console::page_request::PageRequest;
@@ -96,7 +96,34 @@ pub fn decision(request: &v1::Request) -> Markup {
     form("decide", &[("target", &request.id), ("version", &request.version.to_string())], content)
 }
 
-pub fn table(requests: &[v1::Request]) -> Markup {
+/// All of a Team's, a page at a time.
+pub async fn list(page_request: &PageRequest, team: &str) -> Result<Markup> {
+    let asked = v1::ListRequestsRequest {
+        scope: page_request.scope(),
+        all: true,
+        before: page_request.get("before"),
+    };
+    let page = page_request.call(asked).await?;
+    Ok(html! {
+        @if page.requests.is_empty() { (empty("There is none yet", "Questions, authorizations and delegations are listed here.")) }
+        (table(&page.requests))
+        @if let Some(last) = page.requests.last().filter(|_| page.has_more) {
+            a.more href={ (team_path(team)) "?tab=requests&before=" (last.id) } { "Earlier Requests" }
+        }
+    })
+}
+
+/// For a list that stops at `most`.
+pub fn latest(team: &str, heading: &str, requests: &[v1::Request], most: i64) -> Markup {
+    html! {
+        @if !requests.is_empty() { section #latest-requests {
+            h2 { (heading) } (table(requests))
+            @if requests.len() as i64 >= most { a.more href={ (team_path(team)) "?tab=requests" } { "These are only the latest. See all" } }
+        } }
+    }
+}
+
+fn table(requests: &[v1::Request]) -> Markup {
     html! {
         ul.rows {
             @for request in requests {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use harness_proto::{Calls, Result, v1, word};
+use harness_proto::{Result, v1, word};
 use maud::{Markup, html};
 
 use super::{
@@ -18,7 +18,7 @@ pub async fn draw(
     team: &v1::Team,
 ) -> Result<Markup> {
     let may_change = Actions(&view.actions).allows("roster", "");
-    let nodes = page_request.call(v1::ListNodesRequest::default()).await?.nodes;
+    let nodes = start::nodes(page_request).await?;
     let others = Vec::from_iter(
         start::possible_helpers(&nodes, &team.node, team.project())
             .filter(|name| !team.also_on.contains(name)),

@@ -14,6 +14,7 @@ use super::{
     parts::{ago, badge, count, exact, progress, sentence, spend, work_link},
     request,
 };
+use crate::store::DIRECTORY_PAGE;
 
 /// A longer objective is folded.
 const OBJECTIVE_BYTES: usize = 200;
@@ -112,7 +113,7 @@ pub fn members(team: &str, run: &v1::Run, about: &[(&str, &str)], actions: Actio
                             summary.button.quiet { "Steer" }
                             (form("control", &[about, &[("target", &*member.name)]].concat(), html! {
                                 (form::text(&format!("What {} should know now", member.name), 3))
-                                div.row { (actions.button("steer", &member.name, "Steer", "primary")) (button("interrupt", "Interrupt", "danger")) }
+                                div.row { (actions.button("steer", &member.name, "Steer it", "primary")) (button("interrupt", "Interrupt", "danger")) }
                                 (actions.why_not("steer", &member.name))
                             }))
                         }
@@ -120,7 +121,7 @@ pub fn members(team: &str, run: &v1::Run, about: &[(&str, &str)], actions: Actio
                 }
             }
         }
-        @if !run.requests.is_empty() { section #requests { h2 { "Open Requests" } (request::table(&run.requests)) } }
+        (request::latest(team, "Open Requests", &run.requests, DIRECTORY_PAGE))
     }
 }
 

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 
 use super::{
     Page,
-    form::{self, button, checkbox, select},
+    form::{self, button, checkbox},
     parts::{badge, empty, label, sentence},
 };
 use crate::console::page_request::PageRequest;
@@ -43,7 +43,8 @@ pub fn possible_helpers<'a>(
     nodes.iter().filter(can_help).map(|node| &node.name)
 }
 
-async fn nodes(page_request: &PageRequest) -> Result<Vec<v1::Node>> {
+/// Those that the reader operates.
+pub async fn nodes(page_request: &PageRequest) -> Result<Vec<v1::Node>> {
     let (mut nodes, mut has_more) = (Vec::<v1::Node>::new(), true);
     while has_more {
         let after = nodes.last().map(|node| node.name.clone()).unwrap_or_default();
@@ -96,9 +97,11 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
     let chosen = places.iter().find(|place| place.id == page_request.get("place")).or(places.first());
     let body = match chosen {
         Some(place) => html! {
-            form #place.row action="/start" {
-                (select("place", "Where", &place.id, places.iter().map(|it| (&it.id, &it.words))))
-                button.plain { "Choose" }
+            details #place {
+                summary { strong { (place.words) } @if places.len() > 1 { span.faint { " Choose another" } } }
+                ul.rows { @for other in &places { li {
+                    a.link href={ "/start?place=" (other.id) } aria-current=[(other.id == place.id).then_some("page")] { (other.words) }
+                } } }
             }
             (fields(&page_request, place, &nodes).await?)
         },
@@ -167,19 +170,23 @@ async fn fields(page_request: &PageRequest, place: &Place, nodes: &[v1::Node]) -
     })
 }
 
-/// `works` is what would become of `drafts`. `splitter` is the agent Host that gets the objective instead.
+/// `works` is what would become of `drafts`. `host` is another than the reader, and whether it splits the objective.
 pub fn preview(
     plan: Option<&Plan>,
     drafts: &[v1::WorkDraft],
     works: &[v1::ImportedWork],
-    splitter: Option<&str>,
+    host: Option<(&str, bool)>,
 ) -> Markup {
     let handles: HashMap<String, &String> =
         works.iter().map(|work| (work.key.to_lowercase(), &work.handle)).collect();
     html! {
         h2 { "The Work that it makes" @if let Some(plan) = plan { span.faint { (plan.summary(works)) } } }
         @for note in plan.iter().flat_map(|plan| &plan.notes) { p.notice { (sentence(note)) } }
-        @if let Some(host) = splitter { p { strong { (host) } ", an agent Host, splits the objective into Work, and reviews that." } }
+        @if let Some((host, splits)) = host { p {
+            strong { (host) }
+            @if splits { ", an agent Host, splits the objective into Work, and reviews that." } @else { " is the Host, and reviews the Work." }
+            " So nothing is accepted for you."
+        } }
         @else if works.is_empty() { p.faint { "It appears here as you type." } }
         ul.rows {
             @for (draft, work) in drafts.iter().zip(works).take(MOST_SHOWN) { li {

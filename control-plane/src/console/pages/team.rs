@@ -9,7 +9,7 @@ use super::{
     form::Actions,
     graph,
     parts::{ago, badge, empty, key_of, label, query, team_path},
-    report, roster, run,
+    report, request, roster, run,
 };
 use crate::console::page_request::PageRequest;
 
@@ -21,6 +21,7 @@ pub enum Tab {
     Graph,
     Work,
     Conversations,
+    Requests,
     Timeline,
     Roster,
     Runs,
@@ -53,7 +54,9 @@ async fn draw(page_request: PageRequest, tab: Option<Tab>) -> Result<Page> {
     };
     let (key, is_open) = (key_of(&team), team.open_run_id() == run.id);
     let is_latest = view.runs.first().is_some_and(|latest| latest.id == run.id);
-    let tab = tab.unwrap_or(if is_latest && !is_open { Tab::Report } else { Tab::Board });
+    // The report is about what has yet to be taken, whichever run made it.
+    let is_offered = |tab: &Tab| is_latest || *tab != Tab::Report;
+    let tab = tab.filter(is_offered).unwrap_or(if is_latest && !is_open { Tab::Report } else { Tab::Board });
     let (run_id, text) = (if is_latest { "" } else { &*run.id }, page_request.get("q"));
     let about = [("team", &*team.id), ("team_run_id", &*run.id)];
     let body = match tab {
@@ -65,6 +68,7 @@ async fn draw(page_request: PageRequest, tab: Option<Tab>) -> Result<Page> {
         Tab::Work | Tab::Conversations | Tab::Timeline => {
             find::draw(&page_request, tab, &team, run, actions).await?
         }
+        Tab::Requests => request::list(&page_request, key).await?,
         Tab::Roster => roster::draw(&page_request, &view, &team).await?,
         Tab::Runs => runs(&page_request, key).await?,
     };
@@ -79,7 +83,7 @@ async fn draw(page_request: PageRequest, tab: Option<Tab>) -> Result<Page> {
         }
         (run::summary(run, &about, actions))
         nav #tabs.tabs aria-label="The run" {
-            @for other in Tab::iter() {
+            @for other in Tab::iter().filter(is_offered) {
                 @let name = other.to_string();
                 a href={ (team_path(key)) (query([("team_run_id", run_id), ("tab", &name), ("q", &text)])) }
                     aria-current=[(other == tab).then_some("page")] { (label(&name)) }

@@ -14,7 +14,7 @@ use super::{
     prose::{prose, section},
     report, request,
 };
-use crate::console::page_request::PageRequest;
+use crate::{console::page_request::PageRequest, service::views::overview::REQUESTS};
 
 pub async fn show(page_request: PageRequest) -> Result<Page> {
     let view = page_request
@@ -61,7 +61,7 @@ pub async fn show(page_request: PageRequest) -> Result<Page> {
                 @if stepper.is_none() { (evidence::doubts(&work)) }
                 @if !work.gates.is_empty() { (evidence::gates(key, &work, &about, actions)) }
                 @if stepper.is_none() { (changes) }
-                @if !view.requests.is_empty() { section #requests { h2 { "Requests" } (request::table(&view.requests)) } }
+                (request::latest(key, "Requests", &view.requests, REQUESTS))
                 @if !view.messages.is_empty() || actions.allows("send", "") {
                     section #thread {
                         h2 { "Thread" } (earlier(view.has_more_messages, "conversations")) (mail::messages(key, false, &view.messages))

@@ -78,6 +78,7 @@ pub fn alert(team: &Team, content: DeliveryContent) -> v1::Alert {
         work_id: content.work.map(|work| work.id.to_string()),
         work: content.work.map(|work| work.handle.to_string()),
         team: team.name.to_string(),
+        team_run_id: team.latest_run.map(|run| run.to_string()).unwrap_or_default(),
         created_at: content.created_at.map(Into::into),
     }
 }

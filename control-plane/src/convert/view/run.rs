@@ -112,7 +112,6 @@ fn member_run(team: &Team, member: &MemberRun, node: &Node) -> v1::MemberRun {
         MemberState::Held(Hold::Closed) => v1::MemberState::Closed,
         MemberState::Held(Hold::Stopped) => v1::MemberState::Stopped,
         MemberState::Held(Hold::Attached) => v1::MemberState::Attached,
-        MemberState::Retired => v1::MemberState::Retired,
         MemberState::Invited => v1::MemberState::Invited,
         MemberState::Offline => v1::MemberState::Offline,
     };

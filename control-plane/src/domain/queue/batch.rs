@@ -353,6 +353,10 @@ impl Queue {
         acts
     }
 
+    pub(super) fn is_head_moving(&self, board: &Board) -> bool {
+        board.is_syncing || self.landing().is_some()
+    }
+
     pub fn landing(&self) -> Option<Landing<'_>> {
         let batch = self.batches.iter().find(|batch| batch.is_landing)?;
         let passed = batch.passed.as_ref()?;

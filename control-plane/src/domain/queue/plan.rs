@@ -110,7 +110,7 @@ impl Queue {
         let mut needs: Vec<(Urgency, Need)> =
             self.batches.iter().flat_map(|it| self.needs_of(board, it)).collect();
         // What was built now would be out of date at once.
-        let is_head_moving = board.is_syncing || self.landing().is_some();
+        let is_head_moving = self.is_head_moving(board);
         let (alone, together): (Vec<&Entry>, _) =
             self.free(board).into_iter().partition(|it| self.goes_alone(it));
         let front = self.front(board);

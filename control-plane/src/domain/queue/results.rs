@@ -26,7 +26,7 @@ impl Queue {
     /// Lands what has passed, or else lets it go on to a later batch.
     fn release(&mut self, board: &Board, number: usize) -> Vec<Act> {
         let is_first = self.front(board).is_none_or(|front| front.id == self.batches[number].id);
-        let is_head_moving = board.is_syncing || self.landing().is_some();
+        let is_head_moving = self.is_head_moving(board);
         let batch = &mut self.batches[number];
         // A search would otherwise retry a change that fails now and then into passing.
         let is_trusted = batch.failure.as_ref().is_none_or(|failure| failure.repeats.is_some())

@@ -59,6 +59,13 @@ pub fn create(
     Ok(changes)
 }
 
+pub fn unknown(reference: &str) -> Error {
+    Code::NotFound.because(
+        format!("there is no Work {:?} to refer to", clip(reference, 80)),
+        "Give a handle or id from `harness work list`, or the key of another Work in the same plan.",
+    )
+}
+
 /// Says which of a plan's Works an error is about.
 pub fn locate(error: Error, index: usize, key: &str, plan_size: usize) -> Error {
     match key {
@@ -167,12 +174,7 @@ impl<'a> Plan<'a> {
             return Ok(self.links[index]);
         }
         let found = text.parse().ok().and_then(|reference: WorkRef| self.existing.get(&reference));
-        found.copied().ok_or_else(|| {
-            Code::NotFound.because(
-                format!("there is no Work {:?} to refer to", clip(text, 80)),
-                "Give a handle or id from `harness work list`, or the key of another Work in the same plan.",
-            )
-        })
+        found.copied().ok_or_else(|| unknown(text))
     }
 
     fn build(&self, index: usize, draft: &Draft) -> Result<Change> {

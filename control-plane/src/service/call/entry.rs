@@ -66,7 +66,7 @@ impl Call {
             (_, Caller::Person { admin: true, .. }) if self.scope.acting_as.is_empty() => {}
             (_, Caller::Person { id, .. }) if self.is_for_operators => {
                 let others = tx.team.helpers.iter().map(|helper| store::node::get(&tx.db, helper.node));
-                if !try_join_all(others).await?.iter().any(|node| node.require_operator(id, "").is_ok()) {
+                if !try_join_all(others).await?.iter().any(|node| node.is_operator(id)) {
                     tx.node().await?.require_operator(id, "look at that")?;
                 }
             }

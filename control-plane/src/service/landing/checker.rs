@@ -25,8 +25,7 @@ impl Consenting {
         caller: &Caller,
         taken_away: Option<&str>,
     ) -> Result<Self> {
-        let is_operator =
-            |node: Node| call.credential.person().and_then(|id| node.require_operator(id, "")).is_ok();
+        let is_operator = |node: Node| call.credential.person().is_ok_and(|id| node.is_operator(id));
         let consenting = match (caller, taken_away) {
             (Caller::Person { name, .. }, Some(node))
                 if store::node::find(&tx.db, node).await.is_ok_and(is_operator) =>
@@ -83,9 +82,7 @@ pub async fn set_checker(call: Call, request: v1::SetCheckerRequest) -> Result<v
                 (node.id.0, node.name, false)
             }
         };
-        if request.remove
-            && store::queue::checkers(&tx.db, tx.team.id).await?.iter().all(|(other, _)| *other != id)
-        {
+        if request.remove && !store::queue::is_checker(&tx.db, tx.team.id, id).await? {
             let cause = format!("{name} does not take that Team's checks");
             return Err(Code::NotFound.because(cause, "There is nothing to undo."));
         }

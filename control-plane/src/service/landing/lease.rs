@@ -170,8 +170,7 @@ impl TeamTx {
 
     async fn require_checker(&self, checker: &Checker) -> Result<()> {
         let (id, name): (Uuid, _) = (checker.id(), checker.name());
-        match store::queue::checkers(&self.db, self.team.id).await?.iter().any(|(allowed, _)| *allowed == id)
-        {
+        match store::queue::is_checker(&self.db, self.team.id, id).await? {
             true => Ok(()),
             false => Err(Code::NotAuthorized.because(
                 format!("{name} may not take this Team's checks"),

@@ -129,11 +129,15 @@ impl TeamTx {
         self.record(HARNESS, EventKind::ControlEnded, None, format!("{} {member}: {state}", control.kind));
         if let Some((sender, body)) = control.steer.clone().filter(|_| state == State::NotApplied)
             && let Some(sender) = self.team.member(sender).cloned()
-            && let mail = Draft::new(&[control.member], message::Kind::Note, Content::plain(body))
-            && let Ok(sending) = message::send(&self.team, &sender, mail, &[])
         {
-            self.send(&sender, &sending).await?;
-            detail += &format!(", so it has gone as mail, {}", sending.message.handle());
+            let mail = Draft::new(&[control.member], message::Kind::Note, Content::plain(body));
+            detail += &match message::send(&self.team, &sender, mail, &[]) {
+                Ok(sending) => {
+                    self.send(&sender, &sending).await?;
+                    format!(", so it has gone as mail, {}", sending.message.handle())
+                }
+                Err(error) => format!(", and it cannot go as mail: {}", error.message),
+            };
         }
         self.db.write(store::control::end(self.team.id, control.id, state, detail));
         // An answer that did not get into the turn stays queued, and so goes into the next.

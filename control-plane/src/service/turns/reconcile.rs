@@ -90,8 +90,7 @@ impl TeamTx {
 
     /// For a helper's Node, or one that takes checks. It only reads: the stream of the Team's own Node starts the turns.
     async fn plan_for_other(&mut self, node: NodeId) -> Result<Desired> {
-        let is_allowed =
-            store::queue::checkers(&self.db, self.team.id).await?.iter().any(|(id, _)| *id == node.0);
+        let is_allowed = store::queue::is_checker(&self.db, self.team.id, node.0).await?;
         let team = &self.team;
         let project =
             team.git_project().filter(|_| is_allowed && team.run_is_open).map(|it| it.name.to_string());

@@ -81,6 +81,11 @@ pub async fn resolve_session(
         let turn = session.unsettled_turn.take().ok_or_else(|| {
             Code::InvalidTransition.because("nothing about that session is in doubt", "Leave it as it is.")
         })?;
+        if request.turn_id.as_ref().is_some_and(|seen| *seen != turn.to_string()) {
+            return Err(
+                Code::VersionConflict.because("a later prompt is in doubt now", "Look at that one first.")
+            );
+        }
         let (deliveries, controls) = futures::try_join!(
             store::turn::deliveries(&tx.db, team, turn),
             store::control::unsettled(&tx.db, team, Some(session.member)),

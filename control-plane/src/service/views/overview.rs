@@ -29,8 +29,8 @@ use crate::{
 const COLUMN: i64 = 30;
 const EVENTS: i64 = 60;
 const GRAPH: i64 = 100;
-const REQUESTS: i64 = 20;
-const OWN_WORKS: i64 = 20;
+pub const REQUESTS: i64 = 20;
+pub const OWN_WORKS: i64 = 20;
 const INBOX: usize = 40;
 pub const SESSIONS: i64 = 500;
 

@@ -65,6 +65,10 @@ pub fn first_import(drafts: &[v1::WorkDraft]) -> Result<v1::ImportWorksResponse>
             return Err(Code::InvalidArgument.because(cause, "Give each a key of its own."));
         }
     }
+    let mut needed = drafts.iter().flat_map(|draft| &draft.depends_on);
+    if let Some(unknown) = needed.find(|key| !places.contains_key(&key.to_lowercase())) {
+        return Err(draft::unknown(unknown));
+    }
     let needs = |draft: &v1::WorkDraft| {
         draft.depends_on.iter().filter_map(|key| places.get(&key.to_lowercase()).copied()).collect()
     };

@@ -203,7 +203,8 @@ fn work_that_began_before_a_take_was_merged_brings_none_of_it_back() {
     team.sh("while [ ! -e ~/begun ]; do sleep 0.1; done");
     repository.ok("take night");
     repository.sh(&format!("{AS_USER} cherry-pick night~1"));
-    assert!(text(&team.ok("team sync")["last_sync"]).contains("no sign of W2"));
+    let synced = team.ok("team sync");
+    assert!(text(&synced["last_sync"]).contains("no sign of W2"), "{synced}");
     team.sh("touch ~/go");
     team.until_counts(&[("done", 3)]);
     assert_eq!(team.heads(), ["W1 W3"]);

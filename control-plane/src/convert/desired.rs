@@ -80,10 +80,14 @@ pub fn repository(
         let task = Some(v1::job::Task::Sync(v1::SyncTask { onto: head.clone(), may_restart, gates }));
         v1::Job { id, candidate: None, permission: v1::Permission::from(team.permission).into(), task }
     });
+    // A commit of the user's has their earlier ones in it, and would land those as its own.
+    let is_commit = |work: &&Work| work.is_harness_own() && work.source.is_some();
+    let first_commit = works.values().find(is_commit).map(|work| work.handle);
     // A revert is made on the head, which a sync may be about to replace.
     let own = works
         .values()
         .filter(|work| !work.is_harness_own() || integration.sync.is_none())
+        .filter(|work| !is_commit(work) || Some(work.handle) == first_commit)
         .flat_map(|work| job::wanted(work).into_iter().map(|job| describe_job(team, work, job)));
     let mut jobs: Vec<v1::Job> =
         sync.into_iter().chain(queued::jobs(team, queue, leases, works)).chain(own).collect();

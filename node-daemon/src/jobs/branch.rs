@@ -49,6 +49,7 @@ impl BranchWatcher {
             return Ok(());
         }
         let mut seen = v1::ReportRepositoryRequest {
+            head: board.head.clone(),
             base: board.base.clone(),
             behind: board.behind,
             remote_ahead: board.remote_ahead,

@@ -65,7 +65,9 @@ pub async fn report_repository(
                 remote_ahead: request.remote_ahead,
                 trouble: request.trouble.as_deref().map(text),
             };
-            let may_sync = integration.sync.is_none() && !integration.sync_failed && !tx.team.archived;
+            // The sync that has replaced that head has dealt with what was wrong with it.
+            let is_current = request.head.is_none() || request.head == integration.head;
+            let may_sync = is_current && integration.sync.is_none() && !integration.sync_failed && !tx.team.archived;
             if request.retired && tx.team.archived {
                 tx.db.write(store::integration::retire(tx.team.id));
             } else if request.rewritten && may_sync {

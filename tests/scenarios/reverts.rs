@@ -143,7 +143,9 @@ fn the_users_own_revert_counts_as_one_beside_another_commit() {
     ));
     assert_eq!(repository.ok("take")["works"], json!(["W2", "W3"]));
     assert_eq!(team.ok("work show W1")["reverted_by"], "W4");
-    let seq = |kind: &str, work: &str| team.events(kind).iter().find(|it| it["work"] == work).unwrap()["seq"].as_i64();
+    let seq = |kind: &str, work: &str| {
+        team.events(kind).iter().find(|it| it["work"] == work).unwrap()["seq"].as_i64()
+    };
     assert!(seq("work_landed", "W3") < seq("work_inspected", "W4"));
 }
 

@@ -74,8 +74,8 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         // A probe that starts a process would otherwise take a core from what it is waiting for.
         sleep(
             (began.elapsed() / 10)
-                .max(asked.elapsed() * 2)
-                .clamp(Duration::from_millis(10), Duration::from_millis(600)),
+                .max(asked.elapsed() * 3)
+                .clamp(Duration::from_millis(10), Duration::from_millis(800)),
         );
     }
 }

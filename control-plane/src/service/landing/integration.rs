@@ -67,7 +67,8 @@ pub async fn report_repository(
             };
             // The sync that has replaced that head has dealt with what was wrong with it.
             let is_current = request.head.is_none() || request.head == integration.head;
-            let may_sync = is_current && integration.sync.is_none() && !integration.sync_failed && !tx.team.archived;
+            let may_sync =
+                is_current && integration.sync.is_none() && !integration.sync_failed && !tx.team.archived;
             if request.retired && tx.team.archived {
                 tx.db.write(store::integration::retire(tx.team.id));
             } else if request.rewritten && may_sync {

@@ -375,4 +375,5 @@ fn the_merge_queue_shows_each_place_and_what_is_being_checked() {
         "/teams/alpha",
         &["Merge queue 2 waiting", "1. W", "2. W", "Running check-pass:test W"],
     );
+    shows(&team.http(&team), "/teams/alpha", &["Spend unknown", "Tokens unknown"]);
 }

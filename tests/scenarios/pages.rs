@@ -1,7 +1,7 @@
 //! The report: what needs you, where to look, and everybody's words as text.
 
 use harness_tests::{
-    Backlog, Space, each, text,
+    Backlog, Puppet, Space, each, text,
     webhook::{Health, Webhook},
 };
 use pulldown_cmark::{Event, Options, Parser, Tag};
@@ -168,5 +168,36 @@ fn a_notifier_gets_it_when_the_board_is_finished() {
     assert!(
         posted.starts_with("[alpha] All the Work is final.") && posted.contains("Dependencies: W1"),
         "{posted}"
+    );
+}
+
+#[test]
+fn what_is_left_begins_with_the_work_that_agents_have_and_counts_no_proposal() {
+    let space = Space::up();
+    let dev = Puppet::on(&space, "dev");
+    space.open_run(&format!("--member {}", dev.spec()));
+    let item = |number: usize| {
+        let priority = ["low", "normal", "high", "urgent"][number % 4];
+        let after = if number == 2 { "depends_on = ['k1']" } else { "" };
+        format!(
+            "[[work]]\nkey = 'k{number}'\ntitle = 'Item'\npriority = '{priority}'\nclaim_mode = 'host_assign'\n{after}\n"
+        )
+    };
+    space.write("plan.toml", (1..=100).map(item).collect::<String>());
+    space.ok("work import plan.toml");
+    space.ok("work cancel W3");
+    space.ok("work assign --work-id W90 --owner dev");
+    let turn = dev.next_turn();
+    turn.ok("member work create --title 'A follow-up'");
+    turn.say("RESULT: blocked\nSUMMARY: There is no key.");
+    space.until_work("W90", "blocked");
+
+    let report = &space.ok("report")["teams"][0];
+    let first = [90, 1].into_iter().chain(4..=21).map(|number| format!("W{number}"));
+    assert_eq!(each(&report["left"], "handle"), Vec::from_iter(first));
+    assert_eq!(report["left"][0]["awaits"], "It is blocked: There is no key.");
+    assert_eq!(
+        (&report["left_count"], each(&report["proposals"], "handle")),
+        (&json!(99), vec![json!("W101")])
     );
 }

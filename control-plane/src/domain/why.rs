@@ -3,6 +3,7 @@
 use harness_proto::{
     Gate,
     ids::{MembershipId, MessageHandle},
+    report_form,
     text::{clip, one_line, some_of, span},
 };
 
@@ -53,7 +54,7 @@ pub fn explain(
         }
         (State::Blocked(_), _) if !work.is_ready() => {}
         (State::Blocked(owner), _) => reasons.push(reason(
-            format!("It is blocked: {}", excerpt(&work.reason)),
+            format!("It is blocked: {}", excerpt(&report_form::obstacle(&work.reason))),
             alert::judges(team, owner.id),
             format!("Remove the obstacle, then `harness work resume {handle} --reason R`."),
         )),

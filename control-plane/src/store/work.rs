@@ -14,7 +14,7 @@ use crate::domain::{
     event::Subject,
     paths::{self, OwnedPath},
     queue,
-    team::Member,
+    team::{Member, Team},
     work::{
         Holder, Source, State, Status, Submission, Terms, Work, WorkRef, WorkSummary,
         assessment::{Assessment, Wait},
@@ -155,20 +155,34 @@ pub async fn any_unfinished(tx: &Tx, team: TeamId, besides: WorkId) -> Result<bo
 }
 
 /// How much [`unfinished`] would have with no limit.
-pub async fn count_unfinished(tx: &Tx, team: TeamId) -> Result<i64> {
-    let statement = sql!(
-        "SELECT count(*) FROM work WHERE team_id = $1 AND status NOT IN ('done', 'cancelled') AND claim_mode <> 'proposal'",
-        team
+pub async fn count_unfinished(tx: &Tx, team: &Team) -> Result<i64> {
+    let Some(run) = team.latest_run else { return Ok(0) };
+    let proposals = sql!(
+        "SELECT count(*) FROM work WHERE team_id = $1 AND claim_mode = 'proposal' AND status = 'open'",
+        team.id
     );
-    tx.one(statement).await
+    let (counts, proposals) =
+        futures::try_join!(super::run::counts(tx, team, run), tx.one::<i64>(proposals))?;
+    Ok(counts.open + counts.in_progress + counts.blocked + counts.review - proposals)
 }
 
 /// Unfinished Work but for proposals, without its long texts. What waits for no other Work comes first.
 pub async fn unfinished(tx: &Tx, team: TeamId, limit: i64) -> Result<Page<Work>> {
+    // Of the open Work that nobody owns, which may be thousands, only the first of each priority can be in it.
     const TEXT: &str = concat!(
         select_work!("w.status <> 'blocked'"),
-        "w.status NOT IN ('done', 'cancelled') AND w.claim_mode <> 'proposal'
-         ORDER BY w.ready DESC, w.status = 'open' AND w.session_id IS NULL, w.handle LIMIT $2"
+        "w.id = ANY(ARRAY(
+             SELECT id FROM (
+                 SELECT id, ready, status, session_id, handle FROM work
+                 WHERE team_id = $1 AND owner_id IS NOT NULL AND status NOT IN ('done', 'cancelled') AND claim_mode <> 'proposal'
+                 UNION
+                 SELECT first.* FROM generate_series(1, 4) rank, LATERAL (
+                     SELECT id, ready, status, session_id, handle FROM work
+                     WHERE team_id = $1 AND status = 'open' AND claim_mode <> 'proposal'
+                       AND array_position('{urgent,high,normal,low}', priority::text) = rank
+                     ORDER BY ready DESC, handle LIMIT $2) first) likely
+             ORDER BY ready DESC, status = 'open' AND session_id IS NULL, handle LIMIT $2))
+         ORDER BY w.ready DESC, w.status = 'open' AND w.session_id IS NULL, w.handle"
     );
     tx.page(sql!(TEXT, team, limit + 1), limit).await
 }

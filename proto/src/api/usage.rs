@@ -7,7 +7,13 @@ use crate::{
 
 impl Usage {
     pub fn describe(self) -> String {
-        format!("{}, {}, {}", counted(self.turns, "turn"), counted(self.tokens, "token"), self.cost())
+        let tokens = self.known_tokens().map_or("tokens unknown".to_owned(), |it| counted(it, "token"));
+        format!("{}, {tokens}, {}", counted(self.turns, "turn"), self.cost())
+    }
+
+    /// `None` if there have been turns, and no provider has counted any.
+    pub fn known_tokens(self) -> Option<i64> {
+        (self.tokens > 0 || self.turns == 0).then_some(self.tokens)
     }
 
     pub fn cost(self) -> String {

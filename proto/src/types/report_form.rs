@@ -101,6 +101,12 @@ pub fn summary(report: &str) -> String {
     text_under(report, "summary").unwrap_or_else(|| Vec::from_iter(opening).join("\n").trim().to_owned())
 }
 
+/// Why Work is blocked, without the headings, if its reason is a report.
+pub fn obstacle(reason: &str) -> String {
+    let told = result(reason).map(|_| summary(reason)).filter(|told| !told.is_empty());
+    told.unwrap_or_else(|| reason.to_owned())
+}
+
 /// What is under ASSUMPTIONS, unless that says that there are none.
 pub fn assumptions(report: &str) -> Option<String> {
     let is_none = |text: &str| {
@@ -153,6 +159,17 @@ mod tests {
         assert!(lacks_evidence("RESULT: done\nSUMMARY: the evidence is good"));
         assert!(lacks_evidence("## Result\r\ndone\r\n## Evidence\r\n-\r\n## Blockers\r\nnone"));
         assert!(!lacks_evidence("result: done\nevidence:\n12 tests pass") && !lacks_evidence("Over to you."));
+    }
+
+    #[test]
+    fn an_obstacle_is_a_reports_summary_and_any_other_reason_whole() {
+        for reason in ["RESULT: blocked\nSUMMARY: No key.\nEVIDENCE: x", "RESULT: failed\nNo key.", "No key."]
+        {
+            assert_eq!(obstacle(reason), "No key.");
+        }
+        for reason in ["RESULT: blocked\nBLOCKERS: No key.", "No key.\nEvidence: x"] {
+            assert_eq!(obstacle(reason), reason);
+        }
     }
 
     #[test]

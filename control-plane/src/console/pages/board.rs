@@ -1,6 +1,7 @@
 //! The board: a column for each status, the whole of one as a list, and adding to it.
 
 use harness_proto::{
+    report_form::obstacle,
     text::{clip, one_line, some_of},
     v1, word,
 };
@@ -61,7 +62,7 @@ fn card(team: &str, work: &v1::Work) -> Markup {
             span.title { (one_line(&clip(&work.title, 160))) }
             @match work.status() {
                 v1::WorkStatus::Open if !work.ready => span.faint { "After " (some_of(unmet, 3)) },
-                v1::WorkStatus::Blocked => span.faint.title { (one_line(&clip(&work.reason, 160))) },
+                v1::WorkStatus::Blocked => span.faint.title { (one_line(&clip(&obstacle(&work.reason), 160))) },
                 v1::WorkStatus::Review if work.stage() == v1::Stage::Landing => span.faint { "Accepted, and landing" },
                 v1::WorkStatus::Review if !work.gates.is_empty() => span.faint.failing[has_failed] { (clear) " of " (work.gates.len()) " gates clear" },
                 v1::WorkStatus::InProgress if has_failed => span.failing { "Returned by a gate" },

@@ -105,7 +105,7 @@ pub async fn list(page_request: &PageRequest, team: &str) -> Result<Markup> {
     };
     let page = page_request.call(asked).await?;
     Ok(html! {
-        @if page.requests.is_empty() { (empty("There is none yet", "Questions, authorizations and delegations are listed here.")) }
+        @if page.requests.is_empty() { (empty("There is no Request yet", "Authorizations, delegations and other Requests are listed here. Mail is under Conversations.")) }
         (table(&page.requests))
         @if let Some(last) = page.requests.last().filter(|_| page.has_more) {
             a.more href={ (team_path(team)) "?tab=requests&before=" (last.id) } { "Earlier Requests" }

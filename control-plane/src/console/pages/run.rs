@@ -78,7 +78,7 @@ fn figures(run: &v1::Run, about: &[(&str, &str)], actions: Actions) -> Markup {
             (figure("Done", count(done), against(done, Some(all))))
             (figure("Spend", spend(run.usage), budget.usd.map(|most| (used.known_cost_usd, most, dollars(most)))))
             (figure("Turns", count(used.turns), against(used.turns, budget.turns)))
-            (figure("Tokens", count(used.tokens), against(used.tokens, budget.tokens)))
+            (figure("Tokens", used.known_tokens().map_or("unknown".to_owned(), count), against(used.tokens, budget.tokens)))
             @if actions.allows("budget", "") {
                 details #limits.menu {
                     summary.button.quiet { "Budget" }

@@ -104,8 +104,8 @@ impl Queue {
                 }
             };
             let is_known = standing.is_moving() && self.check_millis > 0;
-            let wait = is_known.then(|| Duration::from_millis(self.check_millis).mul_f64(rounds));
-            Place { work: entry.handle, number, standing, wait }
+            let wait = Duration::from_millis(self.check_millis).mul_f64(rounds).max(Duration::from_secs(1));
+            Place { work: entry.handle, number, standing, wait: is_known.then_some(wait) }
         };
         board.entries.iter().zip(1..).map(place).collect()
     }

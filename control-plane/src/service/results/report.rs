@@ -60,7 +60,7 @@ impl TeamTx {
         let (finished, left, left_count, proposals, usage, summary, integration) = futures::try_join!(
             store::result::finished(db, team, since.max(page_start), ids),
             store::work::unfinished(db, team, MOST_LEFT),
-            store::work::count_unfinished(db, team),
+            store::work::count_unfinished(db, &self.team),
             store::work::proposals(db, team),
             store::usage::of_runs_after(db, team, since),
             summary,

@@ -152,6 +152,20 @@ fn urgent_work_that_waits_has_a_card_and_is_in_the_graph_however_much_else_is_op
 }
 
 #[test]
+fn the_graph_leaves_out_what_was_done_long_ago_and_says_so() {
+    let space = Space::with_run();
+    let task = |number: usize| format!("[[work]]\ntitle = 'Task {number}'\nowner = 'admin'\n");
+    space.write("plan.toml", String::from_iter((1..=502).map(task)));
+    space.ok("work import plan.toml");
+    space.ok("work depend W2 --add W1");
+    space.database().column(
+        "UPDATE work SET status = 'done', ready = true, seq = handle;
+         UPDATE team_run SET done_count = 502; UPDATE team SET revision = revision + 1",
+    );
+    shows(&space.http(&space), "/teams/alpha?tab=graph", &["No unfinished or recent Work waits"]);
+}
+
+#[test]
 fn an_empty_field_of_the_budget_is_no_limit_and_a_repeated_pause_is_a_pause() {
     let space = Space::with_run();
     let site = space.http(&space);

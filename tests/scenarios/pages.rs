@@ -196,6 +196,10 @@ fn what_is_left_begins_with_the_work_that_agents_have_and_counts_no_proposal() {
     let first = [90, 1].into_iter().chain(4..=21).map(|number| format!("W{number}"));
     assert_eq!(each(&report["left"], "handle"), Vec::from_iter(first));
     assert_eq!(report["left"][0]["awaits"], "It is blocked: There is no key.");
+    assert!(
+        each(&report["needs"], "text").contains(&json!("dev's W90 is blocked. There is no key.")),
+        "{report}"
+    );
     assert_eq!(
         (&report["left_count"], each(&report["proposals"], "handle")),
         (&json!(99), vec![json!("W101")])

@@ -27,17 +27,25 @@ pub async fn columns(tx: &Tx, team: TeamId, run: RunId, most: i64) -> Result<Vec
     tx.all(sql!(TEXT, team, run, most)).await
 }
 
+/// How many of a run's done Works [`dependent`] looks at: the latest.
+pub const DONE_IN_A_GRAPH: i64 = 500;
+
 /// The Work that has dependencies: the unfinished first, and of that the most urgent.
 pub async fn dependent(tx: &Tx, team: TeamId, run: RunId, most: i64) -> Result<Page<Work>> {
     const TEXT: &str = concat!(
         select_work!("true"),
         "w.id = ANY(ARRAY(
-             SELECT id FROM work w WHERE team_id = $1 AND run_id = $2 AND status <> 'cancelled'
-               AND EXISTS (SELECT FROM work_dependency WHERE team_id = $1 AND work_id = w.id OFFSET 0)
+             SELECT id FROM (
+                 SELECT id, status, priority, handle FROM work
+                 WHERE team_id = $1 AND run_id = $2 AND status = ANY('{open,in_progress,blocked,review}'::text[])
+                 UNION ALL
+                 (SELECT id, status, priority, handle FROM work WHERE team_id = $1 AND run_id = $2 AND status = 'done'
+                  ORDER BY seq DESC LIMIT $4)) w
+             WHERE EXISTS (SELECT FROM work_dependency WHERE team_id = $1 AND work_id = w.id OFFSET 0)
              ORDER BY status = 'done', array_position('{urgent,high,normal,low}', priority::text), handle LIMIT $3))
          ORDER BY w.status = 'done', array_position('{urgent,high,normal,low}', w.priority::text), w.handle"
     );
-    tx.page(sql!(TEXT, team, run, most + 1), most).await
+    tx.page(sql!(TEXT, team, run, most + 1, DONE_IN_A_GRAPH), most).await
 }
 
 /// The Work that was there by the event `end`, with which `run` ended, and that belongs to a later run.

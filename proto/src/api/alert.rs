@@ -1,8 +1,13 @@
 //! What to do about each kind of alert.
 
-use crate::v1::Alert;
+use crate::{report_form, v1::Alert};
 
 impl Alert {
+    /// Its detail, for a place that has room only for the start of that.
+    pub fn gist(&self) -> String {
+        if self.kind == "blocked" { report_form::obstacle(&self.detail) } else { self.detail.clone() }
+    }
+
     /// The command to begin with, and words that follow it.
     pub fn next_step(&self) -> (String, &'static str) {
         let (work, once_mended) = (self.work(), ", once the cause is put right");

@@ -105,7 +105,8 @@ pub fn draw(team: &str, view: &v1::GetTeamWorkspaceResponse) -> Markup {
     let (mut graph, is_whole) = gather(&view.graph);
     if graph.is_empty() {
         let advice = "`harness work depend W2 --add W1` adds a dependency.";
-        return empty("No Work in this run waits for other Work", advice);
+        let which = if view.graph_is_partial { "unfinished or recent Work" } else { "Work in this run" };
+        return empty(&format!("No {which} waits for other Work"), advice);
     }
     lay_out(&mut graph);
     let extent = |of: fn(&Node) -> usize| graph.values().map(of).max().unwrap_or_default();

@@ -1,6 +1,6 @@
 //! The first page: what needs its reader in any Team, and how those Teams are doing.
 
-use harness_proto::{Calls, Result, report_form::obstacle, text::one_line, v1, word};
+use harness_proto::{Calls, Result, text::one_line, v1, word};
 use maud::{Markup, html};
 
 use super::{
@@ -213,10 +213,9 @@ fn alert(alert: &v1::Alert) -> Markup {
         (_, None) => go(&team, "Open the Team"),
     };
     let heading = html! { a href=(team) { strong { (alert.team) } } (work_link(&alert.team, alert.work.as_deref())) (ago(alert.created_at)) };
-    let detail = if alert.kind == "blocked" { obstacle(&alert.detail) } else { alert.detail.clone() };
     let content = html! {
         p { (sentence(&alert.text)) }
-        @if !alert.detail.is_empty() { blockquote { (excerpt(&detail, 280)) } }
+        @if !alert.detail.is_empty() { blockquote { (excerpt(&alert.gist(), 280)) } }
         div.row { (action) }
     };
     card(&alert.id, &alert.kind, heading, content)

@@ -117,7 +117,7 @@ pub fn need(team: &Team, content: DeliveryContent) -> Option<v1::Need> {
     let work = content.work.map(|work| work.handle.to_string());
     if matches!(content.delivery.class, Class::Alert(_)) {
         let alert = alert(team, content);
-        let text = clip(format!("{} {}", alert.text, alert.detail).trim_end(), TEXT_BYTES).into_owned();
+        let text = clip(format!("{} {}", alert.text, alert.gist()).trim_end(), TEXT_BYTES).into_owned();
         return Some(v1::Need { command: alert.next_step().0, kind: alert.kind, text, work });
     }
     let message =

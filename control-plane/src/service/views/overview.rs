@@ -104,7 +104,7 @@ pub async fn get_team_workspace(
         tx.mail(reader.as_ref(), range, Wanted::All),
         store::run::list(db, team, None),
         read_if(is_earlier, store::board::taken_over(db, team, (id, Seq(range.through)), COLUMN)),
-        read_if(asked.with_graph, tx.graph(id)),
+        read_if(asked.with_graph, tx.graph(id, run.works.unwrap_or_default().done)),
     )?;
     shown.actions.extend(tx.run_actions(reader.as_ref(), &run, &node));
     Ok(v1::GetTeamWorkspaceResponse {
@@ -262,8 +262,8 @@ impl TeamTx {
         Ok(v1::ReadInboxResponse { unread, has_more, ..view::inbox(&self.team, items) })
     }
 
-    /// The Work that has dependencies, and then those without their own; and whether more has.
-    async fn graph(&self, run: RunId) -> Result<(Vec<Work>, bool)> {
+    /// The Work that has dependencies, and then those without their own; and whether more may have.
+    async fn graph(&self, run: RunId, done: i64) -> Result<(Vec<Work>, bool)> {
         let Page { items: mut works, has_more } =
             store::board::dependent(&self.db, self.team.id, run, GRAPH).await?;
         let mut needed: BTreeSet<Handle> = works.iter().flat_map(Work::dependency_handles).collect();
@@ -271,7 +271,7 @@ impl TeamTx {
         let needed = needed.into_iter().take(GRAPH as usize).collect();
         let needed = store::work::with_handles(&self.db, self.team.id, needed).await?;
         works.extend(needed.into_iter().map(|work| Work { dependencies: Vec::new(), ..work }));
-        Ok((works, has_more))
+        Ok((works, has_more || done > store::board::DONE_IN_A_GRAPH))
     }
 
     async fn columns(&self, run: RunId, counts: v1::WorkCounts) -> Result<Vec<v1::Column>> {

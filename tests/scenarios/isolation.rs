@@ -114,3 +114,18 @@ fn a_change_with_no_event_reaches_its_node_though_its_hint_is_lost() {
         assert!(elsewhere.read("team-run logs --member dev").contains("Hello"));
     }
 }
+
+#[test]
+fn a_command_that_loses_its_wait_for_the_teams_lock_is_tried_again() {
+    let space = Space::with_run();
+    let (holder, database) = (space.database(), space.database());
+    holder.column("BEGIN; SELECT id FROM team FOR UPDATE");
+    let mut creating = space.spawn("work create --title One");
+    let cancel = "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event_type = 'Lock'";
+    for _ in 0..2 {
+        wait_until("the command to wait for the lock", || !database.column(cancel).is_empty());
+    }
+    holder.column("COMMIT");
+    assert_eq!(creating.exit_status(), Some(0), "{}", creating.log());
+    assert_eq!(space.events("work_created").len(), 1);
+}

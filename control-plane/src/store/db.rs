@@ -3,12 +3,16 @@
 use std::{
     error::Error as _,
     fmt::Display,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
     task::Poll,
     time::{Duration, SystemTime},
 };
 
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError, Runtime};
+use futures::TryFutureExt;
 use harness_proto::{Code, Error, Result};
 use tokio_postgres::{
     Client, Config, Connection, Socket, error::SqlState, tls::MakeTlsConnect, types::ToSql,
@@ -20,6 +24,8 @@ use super::{FromRow, Page, Row, sql, target};
 type Stream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 
 const WAIT: Duration = Duration::from_secs(10);
+/// How long a statement that failed only because another had waits for that one's error to be read.
+const CAUSE_WAIT: Duration = Duration::from_secs(1);
 
 /// The timeouts keep a stopped replica from holding a Team's lock for ever. Every query here has one good
 /// plan whatever its parameters, and planning it afresh would cost more than running it. That plan is by index,
@@ -68,7 +74,13 @@ impl Db {
             PoolError::Backend(error) => cannot_connect(&error),
             other => unavailable(other),
         })?;
-        Ok(Tx { client: Some(client), open: AtomicBool::new(false), writes: Vec::new(), flushed: false })
+        Ok(Tx {
+            client: Some(client),
+            open: AtomicBool::new(false),
+            aborted_by: OnceLock::new(),
+            writes: Vec::new(),
+            flushed: false,
+        })
     }
 
     /// Runs one statement in a transaction of its own.
@@ -95,6 +107,7 @@ pub struct Tx {
     /// Taken only by `drop`.
     client: Option<Object>,
     open: AtomicBool,
+    aborted_by: OnceLock<Error>,
     writes: Vec<Statement>,
     /// Whether any write has been sent.
     flushed: bool,
@@ -171,6 +184,29 @@ impl Tx {
         Ok(())
     }
 
+    /// Once one statement has failed, PostgreSQL refuses the rest without saying why. They are joined, so any of their
+    /// errors may be the one that is passed on, and each must be the cause.
+    async fn refusal<T>(&self, error: tokio_postgres::Error) -> Result<T> {
+        let error = match error.code() {
+            Some(&SqlState::IN_FAILED_SQL_TRANSACTION) => {
+                if self.aborted_by.get().is_none() {
+                    tokio::time::sleep(CAUSE_WAIT).await;
+                }
+                return Err(self.aborted_by.get().cloned().unwrap_or_else(|| failure(error)));
+            }
+            // A later release's migration has changed a table under this prepared statement.
+            Some(&SqlState::FEATURE_NOT_SUPPORTED) => {
+                self.client()?.statement_cache.clear();
+                unavailable("its schema has just changed")
+            }
+            _ => failure(error),
+        };
+        if self.open.load(Ordering::Relaxed) {
+            self.aborted_by.get_or_init(|| error.clone());
+        }
+        Err(error)
+    }
+
     /// tokio-postgres sends a prepared statement when its future is first polled. So everything is prepared
     /// first, and then each is polled once, in order; one that cannot be encoded stops the rest from going.
     async fn send_in_order(
@@ -180,18 +216,11 @@ impl Tx {
         let client = self.client()?;
         let mut queries = Vec::with_capacity(statements.len());
         for Statement { text, parameters } in statements {
-            let prepared = client.prepare_cached(text).await.map_err(failure)?;
+            let prepared = client.prepare_cached(text).or_else(|error| self.refusal(error)).await?;
             queries.push(Box::pin(async move {
                 let parameters: Vec<&(dyn ToSql + Sync)> =
                     parameters.iter().map(|value| &**value as _).collect();
-                client.query(&prepared, &parameters).await.map_err(|error| {
-                    // A later release's migration has changed a table under this prepared statement.
-                    if error.code() == Some(&SqlState::FEATURE_NOT_SUPPORTED) {
-                        client.statement_cache.clear();
-                        return unavailable("its schema has just changed");
-                    }
-                    failure(error)
-                })
+                client.query(&prepared, &parameters).or_else(|error| self.refusal(error)).await
             }));
         }
         let mut sent = Vec::with_capacity(queries.len());
@@ -271,4 +300,30 @@ fn unavailable(cause: impl Display) -> Error {
 
 fn cause(error: &tokio_postgres::Error) -> String {
     error.source().map_or_else(|| error.to_string(), |source| format!("{error}: {source}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use harness_tests::{Space, block_on};
+
+    use super::*;
+
+    #[test]
+    fn joined_statements_fail_with_the_cause_even_if_a_later_one_is_looked_at_first() {
+        let space = Space::up();
+        let db = Db::new(space.database_url(), 1).unwrap();
+        // The first time, the later statement has yet to be prepared.
+        for _ in 0..2 {
+            block_on(async {
+                let tx = db.connect().await.unwrap();
+                let failing = sql!("DO 'BEGIN RAISE lock_not_available; END'");
+                let first = tx.begin(Isolation::Command, failing).await.unwrap();
+                let first = tokio::time::sleep(CAUSE_WAIT / 10).then(|()| first);
+                assert_eq!(futures::join!(first, tx.now()).1.unwrap_err().code, Code::Unavailable);
+                drop(tx);
+                db.connect().await.unwrap().now().await.unwrap();
+            });
+        }
+    }
 }

@@ -108,7 +108,13 @@ impl Browser {
     /// Two real clicks, 150 ms apart; and one more at the instant at which a redraw puts another button under the pointer.
     #[track_caller]
     pub fn double_click(&self, words: &str) {
+        let posts = || self.eval("performance.getEntriesByName(location.origin + '/act').length");
+        let before = posts();
         self.insist(words, |_| {
+            // It was the second click that the page refused. Another pair would be a second decision.
+            if posts() != before {
+                return;
+            }
             self.point_at(words);
             self.eval(
                 "document.addEventListener('click', ({target, clientX, clientY}) => new MutationObserver((_, self) => {

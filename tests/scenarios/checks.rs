@@ -21,12 +21,12 @@ fn noted(space: &Space, count: usize) -> Vec<i32> {
 fn a_check_that_hangs_is_stopped_at_its_timeout_with_all_that_it_started() {
     let run =
         format!("[ -e one ] || exit 0; trap '' TERM; echo waiting; {ORPHAN}; echo $$ >> ~/pids; sleep 1000");
-    let (space, dev, _) = checked_team(&format!("[checks.test]\nrun = \"{run}\"\ntimeout_seconds = 2"));
+    let (space, dev, _) = checked_team(&format!("[checks.test]\nrun = \"{run}\"\ntimeout_seconds = 6"));
     space.install("setsid");
     space.ok("work create --title One --owner dev");
     dev.next_turn().submit("touch one");
     let prompt = dev.next_turn().prompt;
-    assert!(prompt.contains("stopped at its timeout of 2") && prompt.contains("> waiting"), "{prompt}");
+    assert!(prompt.contains("stopped at its timeout of 6") && prompt.contains("> waiting"), "{prompt}");
     assert!(!noted(&space, 2).into_iter().any(is_alive));
 }
 

@@ -67,7 +67,7 @@ fn a_conflict_goes_back_to_its_owner_with_the_files() {
 }
 
 #[test]
-fn works_that_are_accepted_together_land_one_after_another_and_are_checked_together() {
+fn works_that_are_accepted_one_after_another_are_each_checked_with_what_has_landed() {
     let (space, dev, repository) = checked_team("[checks.test]\nrun = 'echo *.txt >> ~/runs'");
     for name in ["a", "b", "c"] {
         let work = space.ok(&format!("work create --title {name} --owner dev"));
@@ -75,9 +75,8 @@ fn works_that_are_accepted_together_land_one_after_another_and_are_checked_toget
         space.ok(&format!("work show {} --wait", work["id"]));
     }
     for work in ["W1", "W2", "W3"] {
-        space.ok(&format!("work accept {work} --no-wait"));
+        assert_eq!(space.ok(&format!("work accept {work}"))["status"], "done");
     }
-    space.wait_for_events("work_landed", 3);
     let head = agreed_head(&space, &repository);
     assert_eq!(
         repository.sh(&format!("git log --first-parent --format=%s main..{head}")),

@@ -6,7 +6,6 @@ use serde_json::Value;
 #[test]
 fn a_broken_provider_harms_only_its_own_session_and_status_says_what_happened() {
     let space = Space::up_with(&[("HARNESS_RETRIES", "0")]);
-    space.configure("start_seconds = 10");
     let healthy = Puppet::on(&space, "healthy");
     space.open_run(&format!("--member {}", healthy.spec()));
     space.ok("work create --title One --owner healthy");
@@ -19,10 +18,14 @@ fn a_broken_provider_harms_only_its_own_session_and_status_says_what_happened() 
             "lines that are not its protocol",
         ),
         ("huge", r"head -c 100000000 /dev/zero; sleep 600", "a line of more than 64 MiB"),
-        ("silent", "sleep 600", "did not answer within 10 s"),
         ("quitter", "echo 'no licence' >&2; exit 3", "exit status: 3: no licence"),
+        ("silent", "sleep 600", "did not answer within 2 s"),
     ];
     for (fault, script, cause) in faults {
+        // The others must fail for their own causes, however slow the machine is.
+        if fault == "silent" {
+            space.configure("start_seconds = 2");
+        }
         space.write(fault, script);
         let names = ["claude", "codex", "acp"].map(|kind| {
             let name = format!("{fault}-{kind}");

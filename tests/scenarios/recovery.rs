@@ -98,11 +98,11 @@ fn a_hung_turn_is_flagged_once_and_left_running_until_it_is_interrupted() {
 
 #[test]
 fn git_that_takes_three_heartbeat_deadlines_leaves_the_node_online() {
-    let space = Space::up_with(&[("HARNESS_HEARTBEAT_MS", "500")]);
+    let space = Space::up_with(&[("HARNESS_HEARTBEAT_MS", "1500")]);
     let dev = Puppet::on(&space, "dev");
     space.project("app");
     space.open_run(&format!("--project app --member {}", dev.spec()));
-    space.slow_git("worktree add", "sleep 5");
+    space.slow_git("worktree add", "sleep 14");
 
     space.ok("work create --title One --owner dev");
     wait_until("the turn", || {

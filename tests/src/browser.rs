@@ -1,6 +1,6 @@
 //! Real headless Chromium, driven over WebDriver.
 
-use std::{fs, net::TcpStream, path::Path, process::Stdio, time::Duration};
+use std::{fs, net::TcpStream, path::Path, process::Stdio, thread::sleep, time::Duration};
 
 use fantoccini::{
     Client, ClientBuilder, Locator,
@@ -11,7 +11,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use nix::unistd::geteuid;
 use serde_json::{Value, json};
 
-use crate::{Machine, Shell, block_on, free_address, text, wait_for, wait_until};
+use crate::{Http, Machine, Shell, block_on, free_address, text, wait_for, wait_until};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --disable-dev-shm-usage --window-size=1400,1000";
@@ -19,6 +19,7 @@ const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --di
 pub struct Browser {
     client: Client,
     driver: std::process::Child,
+    driver_address: String,
     _home: Machine,
 }
 
@@ -42,7 +43,7 @@ impl Browser {
                 .capabilities(capabilities)
                 .connect(&format!("http://{address}")),
         );
-        Self { client: client.unwrap(), driver, _home: home }
+        Self { client: client.unwrap(), driver, driver_address: address, _home: home }
     }
 
     /// Logged in as the person whose terminal this is.
@@ -108,13 +109,7 @@ impl Browser {
     /// Two real clicks, 150 ms apart; and one more at the instant at which a redraw puts another button under the pointer.
     #[track_caller]
     pub fn double_click(&self, words: &str) {
-        let posts = || self.eval("performance.getEntriesByName(location.origin + '/act').length");
-        let before = posts();
-        self.insist(words, |_| {
-            // It was the second click that the page refused. Another pair would be a second decision.
-            if posts() != before {
-                return;
-            }
+        self.insist(words, |control| {
             self.point_at(words);
             self.eval(
                 "document.addEventListener('click', ({target, clientX, clientY}) => new MutationObserver((_, self) => {
@@ -125,9 +120,29 @@ impl Browser {
                      document.getElementById('toast').replaceChildren();
                  }).observe(document.getElementById('app'), {childList: true, subtree: true}), {once: true})",
             );
-            let pause = PointerAction::Pause { duration: Duration::from_millis(150) };
-            self.mouse(one_click().into_iter().chain([pause]).chain(one_click()));
+            let middle = "const box = arguments[0].getBoundingClientRect();
+                          return [box.x + box.width / 2, box.y + box.height / 2]";
+            let place = block_on(self.client.execute(middle, vec![json!(control)])).unwrap();
+            self.counted_click(&place, 1);
+            sleep(Duration::from_millis(150));
+            self.counted_click(&place, 2);
         });
+    }
+
+    /// A desktop counts clicks as the mouse makes them. WebDriver counts them as the page takes them, so on a busy machine
+    /// its double click becomes two single ones.
+    fn counted_click(&self, place: &Value, count: u32) {
+        let session = block_on(self.client.session_id()).unwrap().unwrap();
+        let driver = Http::to(&format!("http://{}/session/{session}/goog/cdp/execute", self.driver_address));
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event =
+                json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": count});
+            let command = json!({"cmd": "Input.dispatchMouseEvent", "params": event});
+            block_on(driver.client.post(&driver.site).json(&command).send())
+                .unwrap()
+                .error_for_status()
+                .unwrap();
+        }
     }
 
     /// Rests the pointer on a control.
@@ -143,7 +158,10 @@ impl Browser {
 
     /// Wherever the pointer is.
     pub fn click_here(&self) {
-        self.mouse(one_click());
+        self.mouse([
+            PointerAction::Down { button: MOUSE_BUTTON_LEFT },
+            PointerAction::Up { button: MOUSE_BUTTON_LEFT },
+        ]);
     }
 
     fn mouse(&self, actions: impl IntoIterator<Item = PointerAction>) {
@@ -171,10 +189,6 @@ impl Browser {
     pub fn resize(&self, width: u32, height: u32) {
         block_on(self.client.set_window_size(width, height)).unwrap();
     }
-}
-
-fn one_click() -> [PointerAction; 2] {
-    [PointerAction::Down { button: MOUSE_BUTTON_LEFT }, PointerAction::Up { button: MOUSE_BUTTON_LEFT }]
 }
 
 impl Drop for Browser {

@@ -107,12 +107,12 @@ impl PageRequest {
 
     /// As a page for a browser, and otherwise as JSON.
     pub fn refuse(&self, error: Error) -> Response {
+        let error = without_commands(error);
         if !self.accepts("text/html") {
             return Refusal(error).into_response();
         }
         // A navigation cannot carry the login, so the script asks again, with it. What the script asks has a header.
         let is_navigation = self.header(ASKED_BY).is_empty() && self.token().is_empty();
-        let error = without_commands(error);
         let page = if is_navigation { pages::layout::loading() } else { pages::layout::refusal(&error) };
         (status(&error), page).into_response()
     }
@@ -138,7 +138,7 @@ impl IntoResponse for Refusal {
 }
 
 /// A next step that names a flag or a command is for a terminal. Only a login has to begin there.
-pub fn without_commands(mut error: Error) -> Error {
+fn without_commands(mut error: Error) -> Error {
     if error.number("logged_out").is_some() {
         return error;
     }

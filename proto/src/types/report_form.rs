@@ -103,17 +103,22 @@ pub fn summary(report: &str) -> String {
 
 /// Why Work is blocked, without the headings, if its reason is a report.
 pub fn obstacle(reason: &str) -> String {
-    let told = result(reason).map(|_| summary(reason)).filter(|told| !told.is_empty());
-    told.unwrap_or_else(|| reason.to_owned())
+    let told = result(reason).map(|_| listed_under(reason, "blockers").unwrap_or_else(|| summary(reason)));
+    told.filter(|told| !told.is_empty()).unwrap_or_else(|| reason.to_owned())
 }
 
-/// What is under ASSUMPTIONS, unless that says that there are none.
 pub fn assumptions(report: &str) -> Option<String> {
+    listed_under(report, "assumptions")
+}
+
+/// What is under a heading, unless that says that there are none.
+fn listed_under(report: &str, name: &str) -> Option<String> {
     let is_none = |text: &str| {
         let words = text.trim_matches(|c: char| !c.is_alphanumeric()).to_lowercase();
-        ["", "none", "n/a", "no", "nothing", "no assumptions", "none made", "none needed"].contains(&&*words)
+        ["", "none", "n/a", "no", "nothing", &format!("no {name}"), "none made", "none needed"]
+            .contains(&&*words)
     };
-    text_under(report, "assumptions").filter(|text| !is_none(text))
+    text_under(report, name).filter(|text| !is_none(text))
 }
 
 fn text_under(report: &str, name: &str) -> Option<String> {
@@ -162,12 +167,16 @@ mod tests {
     }
 
     #[test]
-    fn an_obstacle_is_a_reports_summary_and_any_other_reason_whole() {
-        for reason in ["RESULT: blocked\nSUMMARY: No key.\nEVIDENCE: x", "RESULT: failed\nNo key.", "No key."]
-        {
+    fn an_obstacle_is_a_reports_blockers_or_else_its_summary_and_any_other_reason_whole() {
+        for reason in [
+            "RESULT: blocked\nSUMMARY: Wrote half.\nBLOCKERS: No key.\nEVIDENCE: x",
+            "RESULT: blocked\nSUMMARY: No key.\nBLOCKERS: None.",
+            "RESULT: failed\nNo key.",
+            "No key.",
+        ] {
             assert_eq!(obstacle(reason), "No key.");
         }
-        for reason in ["RESULT: blocked\nBLOCKERS: No key.", "No key.\nEvidence: x"] {
+        for reason in ["RESULT: blocked", "No key.\nEvidence: x"] {
             assert_eq!(obstacle(reason), reason);
         }
     }

@@ -15,7 +15,7 @@ use axum::{
 use harness_proto::{Code, Result};
 use serde::Serialize;
 
-use super::page_request::{PageRequest, without_commands};
+use super::page_request::PageRequest;
 
 type Fields = Form<HashMap<String, String>>;
 
@@ -49,7 +49,7 @@ pub async fn take(page_request: PageRequest, form: Result<Fields, FormRejection>
     };
     match outcome.await {
         Ok(done) => Json(done).into_response(),
-        Err(error) => page_request.refuse(without_commands(error)),
+        Err(error) => page_request.refuse(error),
     }
 }
 

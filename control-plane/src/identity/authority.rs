@@ -49,7 +49,7 @@ impl SigningRequest {
 impl Authority {
     /// A new CA: its certificate as PEM, and its key, sealed.
     pub fn generate(space: &str, secret: &Secret) -> Result<(String, Vec<u8>)> {
-        let key = KeyPair::generate().map_err(Error::internal)?;
+        let key = tls::new_key()?;
         let mut params = params(&format!("Harness CA for {space}"), CA_LIFETIME);
         params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         params.key_usages = vec![KeyUsagePurpose::KeyCertSign];
@@ -83,7 +83,7 @@ impl Authority {
 
     /// A new key and certificate for this replica. The chain includes the CA, for clients that have only its fingerprint.
     pub fn certify_server(&self, names: &[String], lifetime: Duration) -> Result<Arc<CertifiedKey>> {
-        let key = KeyPair::generate().map_err(Error::internal)?;
+        let key = tls::new_key()?;
         let mut params = params("Harness control plane", lifetime);
         params.subject_alt_names = CertificateParams::new([&[SERVER_NAME.to_owned()], names].concat())
             .map_err(Error::internal)?

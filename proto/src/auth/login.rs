@@ -91,7 +91,7 @@ impl Login {
         naming: EnrolRequest,
         patience: Duration,
     ) -> Result<(Self, EnrolResponse)> {
-        let key = KeyPair::generate().map_err(Error::internal)?;
+        let key = tls::new_key()?;
         let request = EnrolRequest {
             secret: invitation.secret.to_vec(),
             signing_request: signing_request(&key)?,

@@ -3,6 +3,7 @@
 use std::{io, path::Path, sync::Arc, time::Duration};
 
 use hyper_util::rt::TokioIo;
+use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme,
     client::{
@@ -27,6 +28,11 @@ use crate::{
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// How soon a call on a dead connection fails. Shorter would drop calls to a busy server.
 const KEEPALIVE: Duration = Duration::from_secs(10);
+
+/// Every command shakes hands, which on rcgen's default curve, P-384, costs both ends several times as much.
+pub fn new_key() -> Result<KeyPair> {
+    KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256).map_err(Error::internal)
+}
 
 pub fn crypto() -> Arc<CryptoProvider> {
     Arc::new(aws_lc_rs::default_provider())

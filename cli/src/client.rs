@@ -4,11 +4,12 @@ use std::{path::Path, time::Duration};
 
 use backon::BackoffBuilder;
 use harness_proto::{
-    Calls, Code, Result, Rpc, backoff,
+    Calls, Code, Error, Result, Rpc, backoff, call_encoded,
     identity::{BY_AGENT_HEADER, CAPABILITY_HEADER},
     login::Login,
     tls, trace,
 };
+use prost::{Message, bytes::Bytes};
 use tokio::{sync::Mutex, time::Instant};
 use tonic::{Request, metadata::AsciiMetadataValue, transport::Channel};
 
@@ -95,6 +96,11 @@ impl Client {
     }
 
     async fn send<R: Rpc>(&self, message: R, patience: Duration) -> Result<R::Response> {
+        let reply = self.send_encoded(R::PATH, message.encode_to_vec().into(), patience).await?;
+        R::Response::decode(reply).map_err(Error::internal)
+    }
+
+    async fn send_encoded(&self, path: &'static str, message: Bytes, patience: Duration) -> Result<Bytes> {
         let mut is_repeat = false;
         retry(patience, async || {
             if let (true, Some(login)) = (std::mem::replace(&mut is_repeat, true), &self.login) {
@@ -112,7 +118,7 @@ impl Client {
             if self.by_agent {
                 request.metadata_mut().insert(BY_AGENT_HEADER, AsciiMetadataValue::from_static("1"));
             }
-            harness_proto::call(&channel, request).await
+            call_encoded(&channel, path, request).await
         })
         .await
     }

@@ -9,7 +9,7 @@ mod types;
 
 pub use api::{
     insight, json, page,
-    rpc::{Calls, Encoded, Rpc, call, introduce},
+    rpc::{Calls, Encoded, Rpc, call, call_encoded, introduce},
     trace, version,
     work_action::{WorkAction, WorkUpdate},
 };

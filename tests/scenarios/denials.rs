@@ -1,11 +1,13 @@
 //! Who is refused by each RPC. The table must name every RPC in the protobuf files.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::LazyLock,
+};
 
 use harness_proto::{
-    Code, Error, Rpc, call,
+    Code, DESCRIPTORS, Error, Rpc, call,
     invitation::Invitation,
-    json::descriptors,
     login::Login,
     tls,
     v1::{
@@ -15,7 +17,7 @@ use harness_proto::{
 };
 use harness_tests::{DEADLINE, Puppet, Space, block_on, text};
 use prost::Message;
-use prost_reflect::{DynamicMessage, Value};
+use prost_reflect::{DescriptorPool, DynamicMessage, Value};
 use rcgen::{CertificateParams, KeyPair};
 use serde_json::json;
 use tonic::{Request, metadata::MetadataMap, transport::Channel};
@@ -85,10 +87,12 @@ struct Case {
     send: Box<Attempt>,
 }
 
+static API: LazyLock<DescriptorPool> = LazyLock::new(|| DescriptorPool::decode(DESCRIPTORS).unwrap());
+
 /// A request that is sound in itself, so that only its caller can be why it is refused. It is about `alpha`, and
 /// about W1 if it takes a Work.
 fn case<R: Rpc + Default + prost::Name>(refused: &'static [Who], fields: serde_json::Value) -> Case {
-    let descriptor = descriptors().unwrap().get_message_by_name(&R::full_name()).unwrap();
+    let descriptor = API.get_message_by_name(&R::full_name()).unwrap();
     let mut defaults = json!({});
     for field in descriptor.fields() {
         match field.name() {
@@ -299,7 +303,7 @@ fn table(
 fn every_rpc_has_a_denial_test() {
     let tested: BTreeSet<&str> =
         table("", "", "", [""; 4]).iter().filter(|case| !case.refused.is_empty()).map(|c| c.path).collect();
-    for service in descriptors().unwrap().services() {
+    for service in API.services() {
         for method in service.methods() {
             let path = format!("/{}/{}", service.full_name(), method.name());
             assert!(tested.contains(&*path), "{path} is not in the table of denials");

@@ -138,7 +138,7 @@ async fn logs(context: &Context, scope: Option<v1::Scope>, member: String, follo
     loop {
         let log = client.call(request.clone()).await?;
         let text = |log: &v1::ReadLogResponse| inert(&log.text).trim_end_matches('\n').to_owned();
-        if !log.text.is_empty() && !context.out.stream(&log, text)? {
+        if !log.text.is_empty() && !context.out.stream(&log, text) {
             return Ok(());
         }
         request.cursor = Some(log.cursor);

@@ -53,7 +53,7 @@ pub async fn events(context: &Context, scope: Option<v1::Scope>, after_seq: i64)
     loop {
         let (events, over) = follower.events(WAIT_MS).await?;
         for event in &events {
-            if !context.out.stream(event, render::event_line)? {
+            if !context.out.stream(event, render::event_line) {
                 return Ok(());
             }
         }
@@ -84,7 +84,7 @@ pub async fn watch(context: &Context, scope: Option<v1::Scope>) -> Result<()> {
             let still_read = match &screen {
                 Some(screen) => screen.draw(&render::run(&run), recent.iter().map(render::event_line)),
                 None if !changed => true,
-                None => context.out.stream(&run, render::run)?,
+                None => context.out.stream(&run, render::run),
             };
             if over || !still_read {
                 return Ok(());

@@ -10,7 +10,7 @@ use harness_node_daemon::{
 };
 use harness_proto::{
     Code, Error, Name, Result,
-    json::to_json,
+    json::ToJson,
     text::{clip, counted, one_line, some_of},
     v1,
 };
@@ -99,7 +99,7 @@ impl Command {
             Self::Remove { project } => remove(context, &project).await?,
             Self::List => {
                 let projects = Config::load(&context.home()?.node())?.offered_projects();
-                let objects = projects.iter().map(to_json).collect::<Result<Vec<_>>>()?;
+                let objects = projects.iter().map(ToJson::to_json).collect::<Vec<_>>();
                 let rows = projects.into_iter().map(|it| [it.name, it.base.unwrap_or_default(), it.path]);
                 let text = table(["PROJECT", "BASE", "PATH"], rows);
                 context.out.report(&json!({ "projects": objects, "has_more": false }), text);

@@ -7,7 +7,7 @@ use harness_node_daemon::{
     config::{Config, Kind, Price, Provider},
     provider_version,
 };
-use harness_proto::{Code, Name, Result, file, json::to_json, text::clip, v1};
+use harness_proto::{Code, Name, Result, file, json::ToJson, text::clip, v1};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -136,7 +136,7 @@ pub async fn survey(home: &Home) -> Result<Vec<(v1::Provider, Result<Option<Stri
 async fn list(context: &Context, home: &Home) -> Result<()> {
     let (mut objects, mut rows) = (Vec::new(), Vec::new());
     for (provider, version) in survey(home).await? {
-        let mut object = to_json(&provider)?;
+        let mut object = provider.to_json();
         object["version"] = json!(version.as_ref().ok());
         object["error"] = json!(version.as_ref().err().map(|error| &error.message));
         let words = |key: &str| Vec::<String>::deserialize(&object[key]).unwrap_or_default().join(", ");

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use clap::Args;
 use harness_proto::{
     Result,
-    json::to_json,
+    json::ToJson,
     page::{Form, page},
     v1,
 };
@@ -55,7 +55,7 @@ impl Report {
         };
         context
             .out
-            .report(&json!({ "teams": reports.iter().map(to_json).collect::<Result<Vec<_>>>()? }), text);
+            .report(&json!({ "teams": reports.iter().map(ToJson::to_json).collect::<Vec<_>>() }), text);
         for report in reports.iter().filter(|report| self.since.is_none() && has_landed(report)) {
             let integration = report.integration.iter();
             integration.for_each(|it| {

@@ -1,6 +1,11 @@
 //! The tools for governing a run.
 
-use harness_proto::{Result, json, text::clip, v1};
+use harness_proto::{
+    Result,
+    json::{self, ToJson},
+    text::clip,
+    v1,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -67,7 +72,7 @@ impl Tool for RunCreate {
             no_budget,
         };
         let run = run::open(&call.context, call.named_team, placement, objective, &members, budget).await?;
-        json::to_json(&run)
+        Ok(run.to_json())
     }
 }
 
@@ -104,7 +109,7 @@ impl Tool for RunEvents {
         let mut page =
             call.read(v1::ListEventsRequest { scope, after_seq, limit: EVENTS, wait_ms: 0 }).await?;
         page.events.iter_mut().for_each(|event| event.detail = clip(&event.detail, 300).into_owned());
-        json::to_json(&page)
+        Ok(page.to_json())
     }
 }
 
@@ -119,7 +124,7 @@ impl Tool for BoardSummary {
     const EFFECT: Effect = Effect::Reads;
 
     async fn call(self, call: Call) -> Result<Value> {
-        json::to_json(&call.read(v1::GetBoardSummaryRequest { scope: call.scope.clone() }).await?)
+        Ok(call.read(v1::GetBoardSummaryRequest { scope: call.scope.clone() }).await?.to_json())
     }
 }
 
@@ -160,7 +165,7 @@ impl Tool for RunControl {
             of_a_member => {
                 let kind =
                     json::argument("action", "ControlKind", of_a_member)?.try_into().unwrap_or_default();
-                return json::to_json(&CONFIRMATION.send(&call.context, scope, member, kind, text).await?);
+                return Ok(CONFIRMATION.send(&call.context, scope, member, kind, text).await?.to_json());
             }
         })
     }

@@ -1,6 +1,10 @@
 //! The tools for Insights.
 
-use harness_proto::{Result, json, v1};
+use harness_proto::{
+    Result,
+    json::{self, ToJson},
+    v1,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -106,6 +110,6 @@ impl Tool for Search {
     async fn call(self, call: Call) -> Result<Value> {
         let statuses = if self.all { insight::every_status() } else { Vec::new() };
         let request = v1::SearchInsightsRequest { text: self.text, statuses, offset: self.offset };
-        json::to_json(&call.read(request).await?)
+        Ok(call.read(request).await?.to_json())
     }
 }

@@ -2,7 +2,11 @@
 
 use std::time::Duration;
 
-use harness_proto::{Code, Result, json, v1};
+use harness_proto::{
+    Code, Result,
+    json::{self, ToJson},
+    v1,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -36,9 +40,9 @@ impl Tool for ReadMessages {
             // A person need not have a Team.
             Err(error) if is_a_person && error.code == Code::NotFound && call.named_team.is_none() => {
                 let personal = inbox::read_personal(context, all).await?;
-                json::to_json(&v1::ReadInboxResponse { requests: Vec::new(), ..personal })
+                Ok(v1::ReadInboxResponse { requests: Vec::new(), ..personal }.to_json())
             }
-            inbox => json::to_json(&inbox?),
+            inbox => Ok(inbox?.to_json()),
         }
     }
 }

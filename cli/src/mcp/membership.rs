@@ -3,7 +3,7 @@
 use harness_proto::{
     Code, Result,
     invitation::Invitation,
-    json,
+    json::ToJson,
     text::{clip, some_of},
     v1::{self, InvitationKind, MemberKind},
 };
@@ -51,7 +51,7 @@ impl Tool for LeaveTeam {
     const AUDIENCE: Audience = Audience::Joined;
 
     async fn call(self, call: Call) -> Result<Value> {
-        json::to_json(&ticket::leave(&call.context).await?)
+        Ok(ticket::leave(&call.context).await?.to_json())
     }
 }
 
@@ -77,7 +77,7 @@ impl Tool for CreateJoinTicket {
         let request = v1::CreateTicketRequest { scope, idempotency_key, name, note, ..Default::default() };
         let ticket = call.send(request).await?.ticket.unwrap_or_default();
         call.context.host(&ticket.session_id)?;
-        json::to_json(&ticket)
+        Ok(ticket.to_json())
     }
 }
 

@@ -1,7 +1,8 @@
 //! The tools that reach across Teams: the directory, direct messages, and Requests.
 
 use harness_proto::{
-    Result, json,
+    Result,
+    json::{self, ToJson},
     v1::{self, RequestKind, RequestStatus},
 };
 use schemars::JsonSchema;
@@ -43,7 +44,7 @@ impl Tool for Who {
     const EFFECT: Effect = Effect::Reads;
 
     async fn call(self, call: Call) -> Result<Value> {
-        json::to_json(&call.read(v1::WhoRequest { topic: self.topic, ..Default::default() }).await?)
+        Ok(call.read(v1::WhoRequest { topic: self.topic, ..Default::default() }).await?.to_json())
     }
 }
 
@@ -69,7 +70,7 @@ impl Tool for Send {
         let (Self { to_agent_id: agent, to_person: agent_of, node, text: body }, (scope, idempotency_key)) =
             (self, call.scope_and_key());
         let to = Some(v1::Address { agent, agent_of, node, ..Default::default() });
-        json::to_json(&call.send(v1::SendDirectRequest { scope, idempotency_key, to, body }).await?)
+        Ok(call.send(v1::SendDirectRequest { scope, idempotency_key, to, body }).await?.to_json())
     }
 }
 
@@ -158,12 +159,12 @@ impl Tool for Request {
             "respond" => {
                 let response = json::argument("response", "ResponseKind", &self.response)?;
                 let answered = request::respond(&call.context, request_id, None, response, body).await?;
-                return json::to_json(&answered);
+                return Ok(answered.to_json());
             }
             "show" => return to_object(call.read(v1::GetRequestRequest { request_id }).await?.request),
             "list" => {
                 let request = v1::ListRequestsRequest { scope, ..Default::default() };
-                return json::to_json(&call.read(request).await?);
+                return Ok(call.read(request).await?.to_json());
             }
             "fetch" => return request::fetch(&call.context, request_id, false).await,
             "accept" => RequestStatus::Accepted,
@@ -191,7 +192,7 @@ async fn raise(call: &Call, kind: RequestKind, rest: v1::RaiseRequestRequest) ->
     let (scope, idempotency_key) = call.scope_and_key();
     let request = v1::RaiseRequestRequest { scope, idempotency_key, kind: kind.into(), ..rest };
     let raised = call.send(request).await?.request.unwrap_or_default();
-    let mut shown = json::to_json(&raised)?;
+    let mut shown = raised.to_json();
     if let Some(notice) = render::unnotified(&raised) {
         shown["notice"] = notice.into();
     }
@@ -213,6 +214,6 @@ impl Tool for Wait {
     async fn call(self, call: Call) -> Result<Value> {
         let (scope, idempotency_key) = call.scope_and_key();
         let (reason, request_id) = (self.reason, self.request_id.unwrap_or_default());
-        json::to_json(&call.send(v1::WaitRequest { scope, idempotency_key, reason, request_id }).await?)
+        Ok(call.send(v1::WaitRequest { scope, idempotency_key, reason, request_id }).await?.to_json())
     }
 }

@@ -1,8 +1,7 @@
 //! What a tool is: a struct of arguments, whose comments are what the model reads, and a call.
 
 use futures::future::LocalBoxFuture;
-use harness_proto::{Code, Result, Rpc, json, text::clip, v1};
-use prost::{Message, Name};
+use harness_proto::{Code, Result, Rpc, json::ToJson, text::clip, v1};
 use rmcp::model::{self, ToolAnnotations};
 use schemars::{JsonSchema, generate::SchemaSettings};
 use serde::de::DeserializeOwned;
@@ -152,8 +151,8 @@ pub fn retain(object: &mut Value, keep: impl Fn(&str) -> bool) {
 }
 
 /// The object as `--json` prints it.
-pub fn to_object<M: Message + Name + Default>(object: Option<M>) -> Result<Value> {
-    json::to_json(&object.unwrap_or_default())
+pub fn to_object<M: ToJson + Default>(object: Option<M>) -> Result<Value> {
+    Ok(object.unwrap_or_default().to_json())
 }
 
 /// `text` as one of `actions`, in any letter case and with `-` for `_`.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use harness_proto::{
-    Result, WorkAction, WorkUpdate, json, limits,
+    Result, WorkAction, WorkUpdate,
+    json::{self, ToJson},
+    limits,
     plan::WorkInput,
     text::{clip, ending},
     v1,
@@ -31,14 +33,14 @@ const IN_A_LIST: [&str; 7] = ["id", "handle", "title", "status", "version", "own
 /// The caller has just written the long texts, or has read them before.
 fn changed(work: Option<v1::Work>) -> Result<Value> {
     let more = ["gates", "stage", "candidate_revision", "landed_revision", "pull_request", "branch"];
-    brief(&work.unwrap_or_default(), &more)
+    Ok(brief(&work.unwrap_or_default(), &more))
 }
 
 /// The fields that a list has, and `more`.
-fn brief(work: &v1::Work, more: &[&str]) -> Result<Value> {
-    let mut object = json::to_json(work)?;
+fn brief(work: &v1::Work, more: &[&str]) -> Value {
+    let mut object = work.to_json();
     retain(&mut object, |key| IN_A_LIST.contains(&key) || more.contains(&key));
-    Ok(object)
+    object
 }
 
 /// List the run's Work, a line each. While has_more is true, call again with `since` set to the cursor.
@@ -65,7 +67,7 @@ impl Tool for WorkList {
         let statuses = if status == 0 { Vec::new() } else { vec![status] };
         let request = v1::ListWorksRequest { scope, since, statuses, owner, ready, brief: true, limit: PAGE };
         let page = call.read(request).await?;
-        let works = page.works.iter().map(|work| brief(work, &[])).collect::<Result<Vec<Value>>>()?;
+        let works = page.works.iter().map(|work| brief(work, &[])).collect::<Vec<Value>>();
         Ok(json!({"works": works, "cursor": page.cursor, "has_more": page.has_more}))
     }
 }
@@ -95,15 +97,13 @@ impl Tool for WorkShow {
             return to_object(call.read(v1::GetWorkRequest { scope, work, wait_ms: 0 }).await?.work);
         }
         match action(&part, &PARTS)? {
-            "history" => {
-                json::to_json(&call.read(v1::GetWorkHistoryRequest { scope, work, after_seq }).await?)
-            }
-            "why" => json::to_json(&call.read(v1::ExplainWorkRequest { scope, work }).await?),
+            "history" => Ok(call.read(v1::GetWorkHistoryRequest { scope, work, after_seq }).await?.to_json()),
+            "why" => Ok(call.read(v1::ExplainWorkRequest { scope, work }).await?.to_json()),
             "diff" => {
                 let all = call.read(v1::ReadDiffRequest { scope, work, ..Default::default() }).await?;
                 let (diff, truncated) =
                     (clip(&all.diff, TEXT_BYTES).into_owned(), all.diff.len() > TEXT_BYTES);
-                json::to_json(&v1::ReadDiffResponse { diff, truncated, ..all })
+                Ok(v1::ReadDiffResponse { diff, truncated, ..all }.to_json())
             }
             _ => {
                 let all = call.read(v1::ReadGateLogRequest { scope, work, gate }).await?;
@@ -130,7 +130,7 @@ impl Tool for WorkCheck {
     async fn call(self, call: Call) -> Result<Value> {
         let candidate_revision = resolve_revision(&call.context, self.candidate_revision).await;
         let request = v1::CheckWorkRequest { scope: call.scope, work: self.work_id, candidate_revision };
-        json::to_json(&check::verdicts(&call.context.client().await?, request, CHECK_PATIENCE).await?)
+        Ok(check::verdicts(&call.context.client().await?, request, CHECK_PATIENCE).await?.to_json())
     }
 }
 

@@ -7,8 +7,11 @@ pub mod table;
 use std::{fmt::Display, io::Write};
 
 use anstyle::{AnsiColor, Style};
-use harness_proto::{Error, Result, json, text::inert};
-use prost::{Message, Name};
+use harness_proto::{
+    Error, Result,
+    json::{self, ToJson},
+    text::inert,
+};
 use serde_json::Value;
 
 pub use self::{
@@ -27,9 +30,9 @@ pub struct Output {
 
 impl Output {
     /// Prints the object, or what `text` makes of it. `text` is to neutralise other parties' words itself.
-    pub fn show<M: Message + Name>(self, object: &M, text: impl FnOnce(&M) -> String) -> Result<()> {
+    pub fn show<M: ToJson>(self, object: &M, text: impl FnOnce(&M) -> String) -> Result<()> {
         if self.json {
-            print_json(&json::to_json(object)?);
+            print_json(&object.to_json());
         } else {
             print(text(object));
         }
@@ -42,8 +45,8 @@ impl Output {
     }
 
     /// [`Self::show`] for one of many, a line each. False once nobody is reading them.
-    pub fn stream<M: Message + Name>(self, object: &M, text: impl FnOnce(&M) -> String) -> Result<bool> {
-        Ok(stream(&if self.json { json_line(&json::to_json(object)?) } else { text(object) }))
+    pub fn stream<M: ToJson>(self, object: &M, text: impl FnOnce(&M) -> String) -> bool {
+        stream(&if self.json { json_line(&object.to_json()) } else { text(object) })
     }
 
     /// Text that only people get.

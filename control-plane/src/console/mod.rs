@@ -17,8 +17,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{MethodRouter, get, post},
 };
-use harness_proto::{Calls, Code, Error, Result, Rpc, json, limits, v1};
-use prost::Name;
+use harness_proto::{Calls, Code, Error, Result, Rpc, json::ToJson, limits, v1};
 
 pub use self::listener::{Console, ConsoleSettings};
 use self::{
@@ -90,10 +89,10 @@ async fn no_page(page_request: PageRequest) -> Response {
     page_request.refuse(Code::NotFound.because("there is no such page", "Check the address."))
 }
 
-fn view<R: Rpc<Response: Name>>(request: fn(&PageRequest) -> R) -> MethodRouter<Arc<Site>> {
+fn view<R: Rpc<Response: ToJson>>(request: fn(&PageRequest) -> R) -> MethodRouter<Arc<Site>> {
     get(move |asked: PageRequest| async move {
         let view = async { asked.authenticated().await?.call(request(&asked)).await };
-        view.await.and_then(|view| json::to_json(&view)).map(Json).map_err(Refusal)
+        view.await.map(|view| Json(view.to_json())).map_err(Refusal)
     })
 }
 

@@ -12,7 +12,7 @@ use std::{
 };
 
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError, Runtime};
-use futures::TryFutureExt;
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use harness_proto::{Code, Error, Result};
 use tokio_postgres::{
     Client, Config, Connection, Socket, error::SqlState, tls::MakeTlsConnect, types::ToSql,
@@ -70,7 +70,7 @@ impl Db {
 
     /// A pooled connection. Until [`Tx::begin`], each statement on it commits by itself.
     pub async fn connect(&self) -> Result<Tx> {
-        let client = self.pool.get().await.map_err(|error| match error {
+        let client = self.pool.get().boxed().await.map_err(|error| match error {
             PoolError::Backend(error) => cannot_connect(&error),
             other => unavailable(other),
         })?;
@@ -209,15 +209,12 @@ impl Tx {
 
     /// tokio-postgres sends a prepared statement when its future is first polled. So everything is prepared
     /// first, and then each is polled once, in order; one that cannot be encoded stops the rest from going.
-    async fn send_in_order(
-        &self,
-        statements: Vec<Statement>,
-    ) -> Result<impl Future<Output = Result<Vec<Row>>>> {
+    async fn send_in_order(&self, statements: Vec<Statement>) -> Result<BoxFuture<'_, Result<Vec<Row>>>> {
         let client = self.client()?;
         let mut queries = Vec::with_capacity(statements.len());
         for Statement { text, parameters } in statements {
-            let prepared = client.prepare_cached(text).or_else(|error| self.refusal(error)).await?;
-            queries.push(Box::pin(async move {
+            let prepared = client.prepare_cached(text).or_else(|error| self.refusal(error)).boxed().await?;
+            queries.push(FutureExt::boxed(async move {
                 let parameters: Vec<&(dyn ToSql + Sync)> =
                     parameters.iter().map(|value| &**value as _).collect();
                 client.query(&prepared, &parameters).or_else(|error| self.refusal(error)).await
@@ -231,7 +228,7 @@ impl Tx {
             };
             sent.push((early, query));
         }
-        Ok(async move {
+        Ok(Box::pin(async move {
             let mut last = Vec::new();
             for (early, query) in sent {
                 last = match early {
@@ -240,7 +237,7 @@ impl Tx {
                 };
             }
             Ok(last.into_iter().map(Row).collect())
-        })
+        }))
     }
 }
 
@@ -304,7 +301,6 @@ fn cause(error: &tokio_postgres::Error) -> String {
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
     use harness_tests::{Space, block_on};
 
     use super::*;

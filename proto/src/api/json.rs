@@ -1,28 +1,45 @@
 //! The JSON form of API messages: snake_case keys, enums as lower-case words, integers as numbers,
 //! and every field present, as `null` if it is unset.
 
-use std::sync::LazyLock;
-
-use prost::{Message, Name};
-use prost_reflect::{DescriptorError, DescriptorPool, DynamicMessage, Kind, ReflectMessage, Value};
+use prost_types::Timestamp;
 use serde_json::{Value as Json, json};
 
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, v1};
 
-/// The descriptors without their comments, which every short command would pay to decode.
-const SHAPES: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shapes.bin"));
-
-pub fn descriptors() -> Result<&'static DescriptorPool> {
-    static POOL: LazyLock<Result<DescriptorPool, DescriptorError>> =
-        LazyLock::new(|| DescriptorPool::decode(SHAPES));
-    POOL.as_ref().map_err(Error::internal)
+/// Every API message has it, from the build script.
+pub trait ToJson {
+    fn to_json(&self) -> Json;
 }
 
-pub fn to_json<M: Message + Name>(message: &M) -> Result<Json> {
-    let descriptor = descriptors()?.get_message_by_name(&M::full_name());
-    let mut dynamic = DynamicMessage::new(descriptor.ok_or_else(|| Error::internal("no such message type"))?);
-    dynamic.transcode_from(message).map_err(Error::internal)?;
-    Ok(object(&dynamic))
+include!(concat!(env!("OUT_DIR"), "/json.rs"));
+
+macro_rules! as_they_are {
+    ($($scalar:ty),*) => {$(
+        impl ToJson for $scalar {
+            fn to_json(&self) -> Json {
+                json!(self)
+            }
+        }
+    )*};
+}
+as_they_are!(bool, i32, i64, u32, u64, f32, f64, String);
+
+impl ToJson for Timestamp {
+    fn to_json(&self) -> Json {
+        self.to_string().into()
+    }
+}
+
+impl<T: ToJson> ToJson for Option<T> {
+    fn to_json(&self) -> Json {
+        self.as_ref().map_or(Json::Null, T::to_json)
+    }
+}
+
+impl<T: ToJson> ToJson for Vec<T> {
+    fn to_json(&self) -> Json {
+        self.iter().map(T::to_json).collect()
+    }
 }
 
 pub fn error_to_json(error: &Error) -> Json {
@@ -51,10 +68,8 @@ pub fn words_of(enum_name: &'static str) -> impl Fn(&str) -> Result<i32, String>
 
 /// The number of the API enum's value that `text` stands for, in any letter case and with `-` for `_`.
 pub fn number(enum_name: &str, text: &str) -> Result<i32, String> {
-    let all = descriptors().ok().and_then(|pool| pool.get_enum_by_name(&format!("harness.v1.{enum_name}")));
-    let values = all.iter().flat_map(|all| all.values()).skip(1);
     let (words, numbers): (Vec<String>, Vec<i32>) =
-        values.map(|value| (word(enum_name, value.name()), value.number())).unzip();
+        values(enum_name).skip(1).map(|(name, number)| (word(enum_name, name), *number)).unzip();
     let wanted = text.trim().to_lowercase().replace('-', "_");
     let place = words.iter().position(|word| *word == wanted);
     place.map(|place| numbers[place]).ok_or_else(|| format!("{text:?} is not one of {}", words.join(", ")))
@@ -77,37 +92,17 @@ macro_rules! word {
     };
 }
 
-fn object(message: &DynamicMessage) -> Json {
-    let descriptor = message.descriptor();
-    if descriptor.full_name() == "google.protobuf.Timestamp" {
-        return serde_json::to_value(message).unwrap_or_default();
-    }
-    let fields = descriptor.fields().map(|field| {
-        let unset = field.supports_presence() && !message.has_field(&field);
-        let json = if unset { Json::Null } else { value(&field.kind(), &message.get_field(&field)) };
-        (field.name().to_owned(), json)
-    });
-    Json::Object(fields.collect())
+fn object(fields: Vec<(&str, Json)>) -> Json {
+    fields.into_iter().collect()
 }
 
-fn value(kind: &Kind, field: &Value) -> Json {
-    match field {
-        Value::Bool(flag) => json!(flag),
-        Value::I32(number) => json!(number),
-        Value::I64(number) => json!(number),
-        Value::U32(number) => json!(number),
-        Value::U64(number) => json!(number),
-        Value::F32(number) => json!(number),
-        Value::F64(number) => json!(number),
-        Value::String(text) => json!(text),
-        Value::Message(message) => object(message),
-        Value::List(items) => items.iter().map(|item| value(kind, item)).collect(),
-        Value::EnumNumber(number) => {
-            json!(kind.as_enum().and_then(|all| Some(word(all.name(), all.get_value(*number)?.name()))))
-        }
-        // No message that is shown to anyone has either.
-        Value::Bytes(_) | Value::Map(_) => Json::Null,
-    }
+/// `null` for a number that only a later release knows.
+fn word_for(enum_name: &str, number: i32) -> Json {
+    json!(values(enum_name).find(|value| value.1 == number).map(|(name, _)| word(enum_name, name)))
+}
+
+fn values(enum_name: &str) -> impl Iterator<Item = &'static (&'static str, i32)> {
+    ENUMS.iter().find(|(name, _)| *name == enum_name).into_iter().flat_map(|(_, values)| *values)
 }
 
 #[cfg(test)]
@@ -117,11 +112,25 @@ mod tests {
 
     #[test]
     fn scripts_get_words_numbers_and_every_key() {
-        let work =
-            to_json(&Work { status: WorkStatus::InProgress.into(), version: 3, ..Work::default() }).unwrap();
+        let work = Work { status: WorkStatus::InProgress.into(), version: 3, ..Work::default() }.to_json();
         assert_eq!(work["status"], "in_progress");
         assert_eq!(work["version"], 3);
         assert_eq!(work.get("owner"), Some(&Json::Null));
         assert_eq!(work["artifact_refs"], json!([]));
+    }
+
+    #[test]
+    fn a_time_is_rfc_3339_and_an_enum_value_from_a_later_release_is_null() {
+        assert_eq!(Timestamp { seconds: 86_400, nanos: 5_000_000 }.to_json(), "1970-01-02T00:00:00.005Z");
+        assert_eq!(Work { status: 999, ..Work::default() }.to_json().get("status"), Some(&Json::Null));
+    }
+
+    #[test]
+    fn each_case_of_a_oneof_has_a_key_and_a_list_of_enums_has_words() {
+        let heartbeat = v1::link_request::Frame::Heartbeat(Default::default());
+        let frame = v1::LinkRequest { frame: Some(heartbeat) }.to_json();
+        assert!(frame["heartbeat"].is_object() && frame.get("hello") == Some(&Json::Null), "{frame}");
+        let list = v1::ListWorksRequest { statuses: vec![WorkStatus::Done.into()], ..Default::default() };
+        assert_eq!(list.to_json()["statuses"], json!(["done"]));
     }
 }

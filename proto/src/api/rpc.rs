@@ -49,11 +49,12 @@ pub trait Calls {
 }
 
 pub async fn call<R: Rpc>(channel: &Channel, request: Request<R>) -> Result<R::Response> {
-    let reply = send(channel, R::PATH, request.map(|message| message.encode_to_vec().into())).await?;
+    let reply = call_encoded(channel, R::PATH, request.map(|message| message.encode_to_vec().into())).await?;
     R::Response::decode(reply).map_err(Error::internal)
 }
 
-async fn send(channel: &Channel, path: &'static str, request: Request<Bytes>) -> Result<Bytes> {
+/// The same, for any RPC, with its messages encoded.
+pub async fn call_encoded(channel: &Channel, path: &'static str, request: Request<Bytes>) -> Result<Bytes> {
     let mut grpc = Grpc::new(channel.clone()).max_decoding_message_size(MESSAGE_BYTES);
     grpc.ready().await.map_err(|error| Error::from_transport(&error))?;
     Ok(grpc.unary(introduce(request), PathAndQuery::from_static(path), Encoded).await?.into_inner())

@@ -8,7 +8,7 @@ use harness_node_daemon::{
 use harness_proto::{
     Error, Result, file,
     identity::envelope,
-    json,
+    json::ToJson,
     text::clip,
     v1::{self, LeaseKind},
     word,
@@ -109,7 +109,7 @@ impl Runner {
             launcher.set(PORT_BASE_VARIABLE, (10_000 + std::process::id() % 500 * 20).to_string());
             return Ok(launcher);
         };
-        std::fs::write(&description, json::to_json(work)?.to_string()).map_err(file::at(&description))?;
+        std::fs::write(&description, work.to_json().to_string()).map_err(file::at(&description))?;
         launcher.set("HARNESS_JOB", word!(LeaseKind, lease.kind()));
         launcher.set("HARNESS_COMMIT", lease.commit());
         launcher.set("HARNESS_WORK_FILE", description);

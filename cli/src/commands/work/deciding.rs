@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use harness_proto::{
     Code, Error, Result,
-    json::{error_to_json, to_json},
+    json::{ToJson, error_to_json},
     text::some_of,
     v1::{self, GateStatus, WorkStatus},
 };
@@ -235,7 +235,7 @@ fn show(context: &Context, mut outcomes: Vec<Result<v1::Work>>, left_out: Option
     let (left_out, lines) =
         (left_out.unwrap_or_default(), works.iter().copied().map(render::work_line).collect::<String>());
     let all = json!({
-        "works": works.iter().copied().map(to_json).collect::<Result<Vec<_>>>()?,
+        "works": works.iter().copied().map(ToJson::to_json).collect::<Vec<_>>(),
         "refused": Vec::from_iter(refused.iter().copied().chain(&left_out).map(|it| error_to_json(it)["error"].take())),
     });
     context.out.report(&all, if outcomes.is_empty() { "No Work waits only to be accepted." } else { &lines });

@@ -3,8 +3,10 @@
 //! Most commands take two round trips, after one to look up a Team that is given by name.
 //! The first holds `BEGIN`, the lock and the reads, each a statement of its own so that
 //! it sees what the lock waited for. The second holds the writes and the `COMMIT`.
+//!
+//! The futures that every call shares are boxed. Otherwise the compiler checks them again inside each handler's.
 
-use futures::future::try_join_all;
+use futures::future::{BoxFuture, try_join_all};
 use harness_proto::{
     Code, Error, Result,
     ids::{NodeId, TeamId},
@@ -107,47 +109,52 @@ impl Call {
         Ok(reply)
     }
 
-    pub(crate) async fn enter(&self, isolation: Isolation) -> Result<(TeamTx, TeamRow, Caller, Receipts)> {
-        let Self { credential, scope, key, .. } = self;
-        let db = self.service.db.connect().await?;
-        let id = match locate::team(&db, credential, scope, self.about).await {
-            Ok(id) => id,
-            Err(unlocated) => return credential.verify(&db).await.and(Err(unlocated)),
-        };
-        let work = async {
-            let About::Work(reference) = self.about else { return Ok::<_, Error>(None) };
-            let found = store::work::find(&db, id, reference, credential.caller_id()).await?;
-            Ok(Some(found.ok_or_else(|| reference.not_found())))
-        };
-        let selected = db.begin(isolation, store::team_cache::select(id, isolation)).await?;
-        let (team, caller, receipts, work) = futures::join!(
-            self.service.team(&db, id, selected),
-            credential.verify(&db),
-            key.recall(&db, id.0, credential),
-            work
-        );
-        // The credential first, so that a caller who is refused learns nothing else.
-        let (caller, (team, row), receipts, work) = (caller?, team?, receipts?, work?);
-        if team.is_helper {
-            return Err(Code::InvalidArgument.because(
-                "that Team is a helper, and has no board of its own",
-                "Name the Team that it helps; `harness team list` has it.",
-            ));
-        }
-        let may_call = |node: NodeId| match self.nodes {
-            Nodes::Own => node == team.node,
-            Nodes::OwnAndHelpers => node == team.node || team.helper_on(node).is_some(),
-            Nodes::Any => true,
-        };
-        if matches!(credential.claim, Claim::Node(node, _) if !may_call(node)) {
-            let cause = "that Team is on another Node";
-            return Err(Code::NotAuthorized.because(cause, "Act for this Node's own Teams."));
-        }
-        let run = locate::run(&db, credential, scope, &team).await?;
-        let mut tx = TeamTx::new(db, team);
-        (tx.run, tx.work, tx.revision, tx.now) = (run, work, row.revision, Some(row.now));
-        tx.is_locked = matches!(isolation, Isolation::Command);
-        Ok((tx, row, caller, receipts))
+    pub(crate) fn enter(
+        &self,
+        isolation: Isolation,
+    ) -> BoxFuture<'_, Result<(TeamTx, TeamRow, Caller, Receipts)>> {
+        Box::pin(async move {
+            let Self { credential, scope, key, .. } = self;
+            let db = self.service.db.connect().await?;
+            let id = match locate::team(&db, credential, scope, self.about).await {
+                Ok(id) => id,
+                Err(unlocated) => return credential.verify(&db).await.and(Err(unlocated)),
+            };
+            let work = async {
+                let About::Work(reference) = self.about else { return Ok::<_, Error>(None) };
+                let found = store::work::find(&db, id, reference, credential.caller_id()).await?;
+                Ok(Some(found.ok_or_else(|| reference.not_found())))
+            };
+            let selected = db.begin(isolation, store::team_cache::select(id, isolation)).await?;
+            let (team, caller, receipts, work) = futures::join!(
+                self.service.team(&db, id, selected),
+                credential.verify(&db),
+                key.recall(&db, id.0, credential),
+                work
+            );
+            // The credential first, so that a caller who is refused learns nothing else.
+            let (caller, (team, row), receipts, work) = (caller?, team?, receipts?, work?);
+            if team.is_helper {
+                return Err(Code::InvalidArgument.because(
+                    "that Team is a helper, and has no board of its own",
+                    "Name the Team that it helps; `harness team list` has it.",
+                ));
+            }
+            let may_call = |node: NodeId| match self.nodes {
+                Nodes::Own => node == team.node,
+                Nodes::OwnAndHelpers => node == team.node || team.helper_on(node).is_some(),
+                Nodes::Any => true,
+            };
+            if matches!(credential.claim, Claim::Node(node, _) if !may_call(node)) {
+                let cause = "that Team is on another Node";
+                return Err(Code::NotAuthorized.because(cause, "Act for this Node's own Teams."));
+            }
+            let run = locate::run(&db, credential, scope, &team).await?;
+            let mut tx = TeamTx::new(db, team);
+            (tx.run, tx.work, tx.revision, tx.now) = (run, work, row.revision, Some(row.now));
+            tx.is_locked = matches!(isolation, Isolation::Command);
+            Ok((tx, row, caller, receipts))
+        })
     }
 }
 
@@ -177,26 +184,32 @@ impl Service {
         Ok((Team { bounds: self.bounds, ..self.teams.get(db, id, row).await? }, row))
     }
 
-    async fn commit(&self, mut tx: TeamTx, row: TeamRow) -> Result<()> {
-        // Only what is read from the database is a whole roster, and that waits for the commit.
-        let plan =
-            if tx.dirty == Dirty::Turns && !tx.changes_roster() { Some(tx.plan(false).await?) } else { None };
-        tx.send_reports().await?;
-        let keeps_roster = !tx.changes_roster();
-        let (team, is_dirty, revision) = (tx.team.clone(), tx.dirty != Dirty::Nothing, row.revision.next());
-        // The hint goes when this is dropped, so also if the caller hangs up while the commit is under way.
-        let mut hint = (tx.has_events() || is_dirty || plan.is_some())
-            .then(|| self.wakeups.on_drop(team.node, team.id, is_dirty || plan.is_some()));
-        if !tx.is_changed() {
-            return Ok(());
-        }
-        tx.into_tx().commit().await?;
-        if let Some(hint) = &mut hint {
-            hint.plan = plan.filter(|_| !is_dirty).map(|plan| (revision, plan));
-        }
-        if keeps_roster {
-            self.teams.put(row, revision, team);
-        }
-        Ok(())
+    fn commit(&self, mut tx: TeamTx, row: TeamRow) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            // Only what is read from the database is a whole roster, and that waits for the commit.
+            let plan = if tx.dirty == Dirty::Turns && !tx.changes_roster() {
+                Some(tx.plan(false).await?)
+            } else {
+                None
+            };
+            tx.send_reports().await?;
+            let keeps_roster = !tx.changes_roster();
+            let (team, is_dirty, revision) =
+                (tx.team.clone(), tx.dirty != Dirty::Nothing, row.revision.next());
+            // The hint goes when this is dropped, so also if the caller hangs up while the commit is under way.
+            let mut hint = (tx.has_events() || is_dirty || plan.is_some())
+                .then(|| self.wakeups.on_drop(team.node, team.id, is_dirty || plan.is_some()));
+            if !tx.is_changed() {
+                return Ok(());
+            }
+            tx.into_tx().commit().await?;
+            if let Some(hint) = &mut hint {
+                hint.plan = plan.filter(|_| !is_dirty).map(|plan| (revision, plan));
+            }
+            if keeps_roster {
+                self.teams.put(row, revision, team);
+            }
+            Ok(())
+        })
     }
 }

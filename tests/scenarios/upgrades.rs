@@ -106,3 +106,40 @@ fn the_first_releases_team_carries_on_with_work_in_every_state() {
     let run = space.ok("team-run complete");
     assert_eq!([&run["works"]["done"], &run["partly_done"], &run["budget"]["turns"]], [5, 1, 100]);
 }
+
+/// The archive has no Requests, so these are made today, and then taken back to before the step that marks them.
+#[test]
+fn of_the_requests_from_before_an_upgrade_those_that_wait_are_still_listed() {
+    let space = Space::with_run();
+    let asker = space.teammate("mate");
+    let (ask, authorize) = (
+        "ask --to-person admin --body Port?",
+        "authorize --to-person admin --change Drop --blast-radius All",
+    );
+    let cases = [
+        (ask, "show", true),
+        (ask, "respond --response defer --body Later", true),
+        (ask, "respond --response context --body 7420", false),
+        (ask, "decline --reason No", false),
+        (authorize, "show", true),
+        (authorize, "respond --response defer --body Later", true),
+        (authorize, "respond --response act --body Yes", false),
+        (authorize, "accept", false),
+    ];
+    let mut waiting = Vec::new();
+    for (raise, step, waits) in cases {
+        let id = text(&asker.ok(&format!("request {raise}"))["id"]).to_owned();
+        space.ok(&format!("request {step} {id}"));
+        waiting.extend(waits.then_some(id));
+    }
+
+    let (database, migration) =
+        (space.database(), include_str!("../../control-plane/migrations/V8__finding.sql"));
+    database.column("ALTER TABLE request_party DROP COLUMN is_waiting");
+    database.column(&Vec::from_iter(migration.split(";\n").filter(|it| it.contains("is_waiting"))).join(";"));
+    let marked = "SELECT DISTINCT request_id FROM request_party WHERE is_waiting ORDER BY 1";
+    assert_eq!(database.column(marked), waiting);
+    let mut listed = each(&space.ok("team-run status")["requests"], "id");
+    listed.sort_by_key(ToString::to_string);
+    assert_eq!(listed, waiting);
+}

@@ -308,13 +308,17 @@ mod tests {
     #[test]
     fn joined_statements_fail_with_the_cause_even_if_a_later_one_is_looked_at_first() {
         let space = Space::up();
-        let db = Db::new(space.database_url(), 1).unwrap();
+        let [db, other] = [(); 2].map(|()| Db::new(space.database_url(), 1).unwrap());
         // The first time, the later statement has yet to be prepared.
         for _ in 0..2 {
             block_on(async {
                 let tx = db.connect().await.unwrap();
-                let failing = sql!("DO 'BEGIN RAISE lock_not_available; END'");
+                // It must not have failed by the time that `begin` looks.
+                other.execute(sql!("SELECT pg_advisory_lock(1)")).await.unwrap();
+                let failing =
+                    sql!("DO 'BEGIN PERFORM pg_advisory_xact_lock(1); RAISE lock_not_available; END'");
                 let first = tx.begin(Isolation::Command, failing).await.unwrap();
+                other.execute(sql!("SELECT pg_advisory_unlock(1)")).await.unwrap();
                 let first = tokio::time::sleep(CAUSE_WAIT / 10).then(|()| first);
                 assert_eq!(futures::join!(first, tx.now()).1.unwrap_err().code, Code::Unavailable);
                 drop(tx);

@@ -102,13 +102,14 @@ fn git_that_takes_three_heartbeat_deadlines_leaves_the_node_online() {
     let dev = Puppet::on(&space, "dev");
     space.project("app");
     space.open_run(&format!("--project app --member {}", dev.spec()));
-    space.slow_git("worktree add", "sleep 14");
+    space.slow_git("GIT_AUTHOR_IDENT", "[ -e ~/slowed ] || { sleep 14; touch ~/slowed; }");
 
     space.ok("work create --title One --owner dev");
     wait_until("the turn", || {
         assert_eq!(space.ok("node show")["online"], true);
         dev.turns() == 1
     });
+    assert!(space.directory.join("user/slowed").exists());
     assert_eq!(space.sh("grep -c 'connected to the control plane' harness/node/daemon.log"), "1");
 }
 

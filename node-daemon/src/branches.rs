@@ -87,33 +87,38 @@ impl Branches {
 
     /// Moves the branch if it can, and returns the head either way. The caller has the repository to itself.
     pub async fn align(&self, team: TeamId, git: Git<'_>) -> Option<String> {
+        let is_due = |it: &v1::DesiredRepository| it.in_run && it.integration.iter().any(|it| !it.moved);
+        let may_create = self.subscribe(team).is_some_and(|it| is_due(&it.borrow()));
         // The Team's own task reports why it cannot be moved. Work starts from the head, not from the branch.
-        self.move_branch(team, git).await.ok();
+        self.move_branch(team, git, may_create).await.ok();
         self.head(team)
     }
 
-    /// It leaves the branch alone while that has commits which the control plane has yet to hear of.
-    pub async fn move_branch(&self, team: TeamId, git: Git<'_>) -> Result<()> {
+    /// Returns where the branch is afterwards. It leaves it alone while it has commits which the control plane has yet to
+    /// hear of.
+    pub async fn move_branch(&self, team: TeamId, git: Git<'_>, may_create: bool) -> Result<Option<String>> {
         let Some(v1::Integration { branch, head: Some(head), .. }) = self.integration(team) else {
-            return Ok(());
+            return Ok(None);
         };
         let name = format!("refs/heads/{branch}");
         let tip = git.commit(&name).await?;
-        if tip.as_ref() == Some(&head) || self.subscribe(team).is_some_and(|it| may_restart(&it.borrow())) {
-            return Ok(());
+        if tip.as_ref().map_or(!may_create, |tip| *tip == head)
+            || self.subscribe(team).is_some_and(|it| may_restart(&it.borrow()))
+        {
+            return Ok(tip);
         }
         if let Some(checked_out) = git.checked_out_in(&name).await? {
             let cause = format!("it is checked out in {checked_out}, and is moved once it no longer is");
             return Err(Code::NotReady.because(cause, "Run `git switch --detach` there."));
         }
-        if let Some(tip) = &tip
-            && is_unknown(git, &branch, tip, &head).await?
+        if let Some(commit) = &tip
+            && is_unknown(git, &branch, commit, &head).await?
         {
-            return Ok(());
+            return Ok(tip);
         }
         git.run([&"update-ref", &"-m", &"harness: follow the board", &name, &head, &tip.unwrap_or_default()])
-            .await
-            .map(drop)
+            .await?;
+        Ok(Some(head))
     }
 }
 

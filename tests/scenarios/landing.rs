@@ -5,6 +5,7 @@ use harness_tests::{Puppet, Shell, Space, text, wait_until};
 use crate::gates::{SETTINGS, checked_team, verdicts};
 
 pub const BRANCH: &str = "harness/alpha/integration";
+const HOLD: &str = "touch ~/held; until [ -e ~/go ]; do sleep 0.05; done";
 
 /// Waits until the repository's branch is where the board says, and returns that commit.
 #[track_caller]
@@ -88,10 +89,7 @@ fn works_that_are_accepted_one_after_another_are_each_checked_with_what_has_land
 
 #[test]
 fn sync_and_each_new_run_bring_the_base_in() {
-    let (space, dev, repository) = checked_team(SETTINGS);
-    space.ok("work create --title One --owner dev --accept-when-green");
-    dev.next_turn().submit("touch one");
-    space.wait_for_events("work_landed", 1);
+    let (space, dev, repository) = landed_one(SETTINGS);
     repository.commit_after("touch two");
     space.until("team-run status", |run| run["integration"]["behind"] == 1);
     space.ok("team sync");
@@ -99,9 +97,7 @@ fn sync_and_each_new_run_bring_the_base_in() {
 
     space.ok("team-run complete");
     repository.commit_after("touch three");
-    space.ok("team-run create --team alpha --objective More");
-    space.ok("work create --title Two --owner dev");
-    assert_eq!(dev.next_turn().sh("echo *"), "README harness.toml one three two");
+    assert_eq!(files_of_the_next_run(&space, &dev), "README harness.toml one three two");
 }
 
 #[test]
@@ -172,10 +168,7 @@ fn a_check_that_is_added_or_changed_during_the_review_is_run_before_the_landing(
 
 #[test]
 fn a_branch_that_is_deleted_between_runs_starts_afresh_and_during_one_comes_back() {
-    let (space, dev, repository) = checked_team(SETTINGS);
-    space.ok("work create --title One --owner dev --accept-when-green");
-    dev.next_turn().submit("touch one");
-    space.wait_for_events("work_landed", 1);
+    let (space, dev, repository) = landed_one(SETTINGS);
     let rejected = agreed_head(&space, &repository);
     repository.sh(&format!("git branch -qD {BRANCH}"));
     space.ok("team sync");
@@ -185,9 +178,7 @@ fn a_branch_that_is_deleted_between_runs_starts_afresh_and_during_one_comes_back
 
     space.ok("team-run complete");
     repository.sh(&format!("git branch -qD {BRANCH}"));
-    space.ok("team-run create --team alpha --objective Again");
-    space.ok("work create --title Two --owner dev");
-    assert_eq!(dev.next_turn().sh("echo *"), "README harness.toml");
+    assert_eq!(files_of_the_next_run(&space, &dev), "README harness.toml");
     assert!(text(&space.events("sync_ended")[0]["detail"]).ends_with(&format!("{rejected:.12}.")));
     assert_ne!(repository.sh(&format!("git for-each-ref --points-at {rejected} refs/harness/saved")), "");
 
@@ -196,4 +187,60 @@ fn a_branch_that_is_deleted_between_runs_starts_afresh_and_during_one_comes_back
     repository.sh(&format!("git branch -qD {BRANCH}"));
     space.ok("team sync");
     assert_eq!(agreed_head(&space, &repository), repository.sh("git rev-parse main"));
+}
+
+/// A Team that has landed the file `one`.
+fn landed_one(settings: &str) -> (Space, Puppet, Shell) {
+    let (space, dev, repository) = checked_team(settings);
+    space.ok("work create --title One --owner dev --accept-when-green");
+    dev.next_turn().submit("touch one");
+    space.wait_for_events("work_landed", 1);
+    agreed_head(&space, &repository);
+    (space, dev, repository)
+}
+
+/// Ends the run and deletes the branch while the Node is held up by `HOLD`, and then lets it go on.
+fn reject_while_held(space: &Space, repository: &Shell) {
+    wait_until("the Node to be held up", || space.directory.join("user/held").exists());
+    space.ok("team-run complete");
+    repository.sh(&format!("git branch -qD {BRANCH}"));
+    space.write("user/go", "");
+}
+
+fn files_of_the_next_run(space: &Space, dev: &Puppet) -> String {
+    space.ok("team-run create --team alpha --objective Again");
+    space.ok("work create --title Next --owner dev");
+    dev.next_turn().sh("echo *")
+}
+
+#[test]
+fn a_branch_that_is_deleted_before_the_node_knows_that_the_run_is_over_stays_deleted() {
+    let (space, dev, repository) = landed_one(SETTINGS);
+    space.slow_git(&format!("rev-parse --end-of-options refs/heads/{BRANCH}"), HOLD);
+    reject_while_held(&space, &repository);
+    assert_eq!(files_of_the_next_run(&space, &dev), "README harness.toml");
+}
+
+#[test]
+fn a_branch_that_is_deleted_while_a_sync_outlasts_its_run_starts_afresh() {
+    let (space, dev, repository) =
+        landed_one(&format!("[checks.test]\nrun = 'if [ -e one -a -e two ]; then {HOLD}; fi'"));
+    repository.commit_after("touch two");
+    let mut sync = space.spawn("team sync");
+    reject_while_held(&space, &repository);
+    assert_eq!(sync.exit_status(), Some(0), "{}", sync.log());
+    assert_eq!(files_of_the_next_run(&space, &dev), "README harness.toml two");
+}
+
+#[test]
+fn a_branch_that_was_checked_out_during_the_last_landing_can_be_deleted_too() {
+    let (space, dev, repository) = landed_one(SETTINGS);
+    repository.sh(&format!("git switch -q {BRANCH}"));
+    space.ok("work create --title Two --owner dev --accept-when-green");
+    dev.next_turn().submit("touch two");
+    space.until("team-run status", |run| run["integration"]["trouble"].is_string());
+    space.ok("team-run complete");
+    repository.sh(&format!("git switch -q main && git branch -qD {BRANCH}"));
+    space.until("team-run status", |run| run["integration"]["trouble"].is_null());
+    assert_eq!(files_of_the_next_run(&space, &dev), "README harness.toml");
 }

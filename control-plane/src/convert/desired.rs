@@ -75,7 +75,7 @@ pub fn repository(
     let head = &integration.head;
     // The head moves for one thing at a time.
     let sync = integration.sync_job().filter(|_| queue.landing().is_none()).map(|id| {
-        let may_restart = (integration.opening || !team.run_is_open) && integration.seen.tip == *head;
+        let may_restart = integration.may_be_deleted(team);
         let gates = integration.checks.iter().map(Gate::to_string).collect();
         let task = Some(v1::job::Task::Sync(v1::SyncTask { onto: head.clone(), may_restart, gates }));
         v1::Job { id, candidate: None, permission: v1::Permission::from(team.permission).into(), task }

@@ -105,6 +105,12 @@ impl Integration {
         self.sync.map(|seq| format!("sync {seq} {}", self.head.as_deref().unwrap_or_default()))
     }
 
+    /// Whether a branch that is missing has been deleted on purpose. It is the user's from the end of one run until
+    /// the next has looked for it.
+    pub fn may_be_deleted(&self, team: &Team) -> bool {
+        (self.opening || !team.run_is_open) && self.seen.tip.is_some()
+    }
+
     /// Whether the Node has yet to move the branch, and can.
     pub fn is_moving(&self) -> bool {
         self.seen.tip != self.head && self.head.is_some() && self.seen.trouble.is_none()

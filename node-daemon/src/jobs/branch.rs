@@ -69,7 +69,7 @@ impl BranchWatcher {
         Ok(())
     }
 
-    /// False if nothing has changed.
+    /// False if there is nothing to report.
     async fn survey(
         &mut self,
         repository: &Repository,
@@ -87,6 +87,11 @@ impl BranchWatcher {
         }
         self.last = None;
         let tip = git.commit(&name).await?;
+        // What this Node has heard may be out of date: only the control plane knows whether the run is still open.
+        let missing = v1::ReportRepositoryRequest { missing: true, ..Default::default() };
+        if tip.is_none() && repository.report(missing).await?.deleted {
+            return Ok(false);
+        }
         if let Some(tip) = &tip
             && is_unknown(git, &board.branch, tip, board.head()).await?
         {
@@ -106,9 +111,10 @@ impl BranchWatcher {
         }
         let moved = {
             let _alone = jobs.workspaces.lock(git.folder).await;
-            jobs.branches.move_branch(repository.team, git).await
+            jobs.branches.move_branch(repository.team, git, tip.is_none()).await
         };
-        seen.tip = git.commit(&name).await?;
+        // To report no tip would ask for a branch. If it has gone since, the next look asks about that.
+        seen.tip = moved.as_ref().ok().cloned().flatten().or(tip);
         let source = Source::read(&project).await?;
         seen.behind = git.lacks(board.head(), &source.commit).await?;
         let (dropped, remote) = (Dropped::of(&jobs.home, &source).await?, source.remote_ahead().await?);

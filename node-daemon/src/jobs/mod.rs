@@ -181,11 +181,11 @@ impl Repository {
         if let Err(error) = self.remove_check_worktrees().await {
             warn!(%error, "an archived Team's check worktrees were left in place");
         }
-        self.report(v1::ReportRepositoryRequest { retired: true, ..Default::default() }).await
+        self.report(v1::ReportRepositoryRequest { retired: true, ..Default::default() }).await.map(drop)
     }
 
-    async fn report(&self, request: v1::ReportRepositoryRequest) -> Result<()> {
+    async fn report(&self, request: v1::ReportRepositoryRequest) -> Result<v1::ReportRepositoryResponse> {
         let request = v1::ReportRepositoryRequest { team_id: self.team.to_string(), ..request };
-        self.jobs.uplink.current()?.call(request).await.map(drop)
+        self.jobs.uplink.current()?.call(request).await
     }
 }

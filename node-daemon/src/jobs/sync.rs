@@ -13,9 +13,12 @@ use super::{
     obstructed,
     rewriting::{Dropped, reland},
 };
-use crate::git::{
-    Source, Words,
-    refs::{keep_submitted, set_aside},
+use crate::{
+    branches::may_restart,
+    git::{
+        Source, Words,
+        refs::{keep_submitted, set_aside},
+    },
 };
 
 const LOG_ENDING_BYTES: usize = 4000;
@@ -38,7 +41,13 @@ impl Job {
                 counted(remote_ahead, "commit")
             );
         }
-        Ok(match self.bring_in(&source, task).await? {
+        let outcome = self.bring_in(&source, task).await?;
+        // While its checks ran, the run may have ended, and the user may have deleted the branch.
+        let outcome = match &task.onto {
+            Some(onto) if self.is_deleted(&source).await? => self.restart(&source, onto).await?,
+            _ => outcome,
+        };
+        Ok(match outcome {
             Outcome::Merged(merge) => Outcome::Merged(v1::Merge {
                 detail: merge.detail + &note,
                 base_commit: source.commit,
@@ -57,12 +66,8 @@ impl Job {
         let (git, checks) = (source.git(), checks(source, task)?);
         let (head, tip) = (git.commit(onto).await?, git.commit(&format!("refs/heads/{branch}")).await?);
         // A purge that has rewritten every branch has also pruned the head that the board knows.
-        let Some(onto) = &head.clone().or(tip.clone()).filter(|_| tip.is_some() || !task.may_restart) else {
-            let mut detail = format!("It had been deleted, and starts afresh at {base}.");
-            if head.is_some() && !git.contains(commit, onto).await? {
-                detail += &format!(" What it had is in {}.", set_aside(git, &branch, onto).await?);
-            }
-            return Ok(merged(commit, detail));
+        let Some(onto) = &head.or(tip.clone()).filter(|_| tip.is_some() || !task.may_restart) else {
+            return self.restart(source, onto).await;
         };
         if let Some(old) = self.abandoned_base(source, onto).await?.filter(|_| task.may_restart) {
             let saved = set_aside(git, &branch, onto).await?;
@@ -93,6 +98,22 @@ impl Job {
             }),
             (outcome, _) => outcome,
         })
+    }
+
+    async fn is_deleted(&self, source: &Source) -> Result<bool> {
+        let name = format!("refs/heads/{}", self.repository.branch());
+        Ok(may_restart(&self.repository.desired.borrow()) && source.git().commit(&name).await?.is_none())
+    }
+
+    /// For a branch that the user has deleted, whose head was `old`.
+    async fn restart(&self, source: &Source, old: &str) -> Result<Outcome> {
+        let (Source { base, commit, .. }, git) = (source, source.git());
+        let mut detail = format!("It had been deleted, and starts afresh at {base}.");
+        if git.commit(old).await?.is_some() && !git.contains(commit, old).await? {
+            detail +=
+                &format!(" What it had is in {}.", set_aside(git, &self.repository.branch(), old).await?);
+        }
+        Ok(merged(commit, detail))
     }
 
     async fn catch_up(&self, source: &Source, onto: &str, checks: &[Gate]) -> Result<Outcome> {

@@ -46,8 +46,18 @@ pub async fn report_repository(
     call.by_daemon(&request.team_id)?
         .command(async |tx, _: &Caller| {
             let Some(integration) = store::integration::get(&tx.db, tx.team.id).await? else {
-                return Ok(v1::ReportRepositoryResponse {});
+                return Ok(v1::ReportRepositoryResponse::default());
             };
+            if request.missing {
+                let deleted = integration.may_be_deleted(&tx.team);
+                // There is no branch left to move, or to have trouble with.
+                let seen =
+                    BranchStatus { tip: integration.head.clone(), trouble: None, ..integration.seen.clone() };
+                if deleted && seen != integration.seen {
+                    tx.save_integration(Integration { seen, ..integration });
+                }
+                return Ok(v1::ReportRepositoryResponse { deleted });
+            }
             // A branch that the board has never seen is not this Team's own.
             let is_own = !integration.seen.base.is_empty() && !tx.team.archived;
             if is_own && !request.own_commits.is_empty() {
@@ -86,7 +96,7 @@ pub async fn report_repository(
             } else if seen != integration.seen {
                 tx.save_integration(Integration { seen, ..integration });
             }
-            Ok(v1::ReportRepositoryResponse {})
+            Ok(v1::ReportRepositoryResponse::default())
         })
         .await
 }

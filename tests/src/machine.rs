@@ -11,7 +11,7 @@ use std::{
     sync::atomic::{AtomicU32, Ordering},
 };
 
-use harness_proto::login::Login;
+use harness_proto::{login::Login, text::ending};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -188,6 +188,12 @@ impl Drop for Machine {
         if std::thread::panicking() {
             self.folder.disable_cleanup(true);
             eprintln!("The files and logs of this test are kept in {}.", self.directory.display());
+            // CI keeps only what is printed.
+            for name in ["server/server.log", "node/daemon.log"] {
+                if let Ok(log) = fs::read_to_string(self.home().join(name)) {
+                    eprintln!("The end of {name}:\n{}", ending(&log, 2000));
+                }
+            }
         }
     }
 }

@@ -244,6 +244,8 @@ fn corrections_need_those_who_decide_them_and_all_can_be_reached() {
         &["Accept the correction", "More corrections", "W1 Mend the cache at version 1"],
     );
     shows(&site, "/knowledge?corrections=20", &["Stale 1."]);
+    let timeline = site.get("/teams/alpha?tab=timeline").body;
+    assert!(timeline.contains(&format!("/knowledge/{}", text(&first))), "{timeline}");
     shows(&theirs, "/", &["Nothing needs you"]);
     assert!(!shows(&theirs, "/knowledge", &["for the original's author to decide"]).contains("Accept the"));
     site.act("reject_insight", &[("target", text(&first))]);
@@ -305,6 +307,8 @@ fn requests_show_how_they_stand_and_lead_to_their_work_and_back() {
     shows(&site, "/teams/alpha", &["Open Requests Deferred Which?"]);
     site.act("answer_request", &[("target", &id), ("text", "That")]);
     assert!(!site.page("/teams/alpha").contains("Open Requests"));
+    assert!(!shows(&site, "/teams/alpha?tab=timeline", &["question to admin"]).contains(&id));
+    assert!(site.get("/teams/alpha?tab=timeline").body.contains(&format!("/requests/{id}")));
 
     space.team("beta", "");
     allow(&space, "alpha", "beta");

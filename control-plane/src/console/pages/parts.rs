@@ -9,6 +9,7 @@ use harness_proto::{
 use maud::{Markup, html};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use prost_types::Timestamp;
+use uuid::Uuid;
 
 pub fn escaped(text: &str) -> PercentEncode<'_> {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -183,7 +184,9 @@ pub fn timeline<'a>(team: Option<&str>, events: impl IntoIterator<Item = &'a v1:
                         strong { (event.actor) } " " span.faint { (event.kind.trim_start_matches("work_").replace('_', " ")) } " "
                         @if let Some(team) = team { (work_link(team, event.work.as_deref())) }
                     }
-                    @if event.detail.len() > 120 || event.detail.trim().contains('\n') {
+                    @if let Some((path, words)) = subject(event) {
+                        span.detail { a.link href=(path) { (inert(&words)) } }
+                    } @else if event.detail.len() > 120 || event.detail.trim().contains('\n') {
                         details.detail { summary.clip { (excerpt(&event.detail, 160)) } (exact(&event.detail)) }
                     } @else {
                         span.detail { (inert(&event.detail)) }
@@ -192,5 +195,18 @@ pub fn timeline<'a>(team: Option<&str>, events: impl IntoIterator<Item = &'a v1:
                 }
             }
         }
+    }
+}
+
+/// For an event that gives the id of a Request or an Insight: its page, and the words to link there.
+fn subject(event: &v1::Event) -> Option<(String, String)> {
+    let (ids, words): (Vec<&str>, Vec<&str>) =
+        event.detail.split(' ').partition(|word| Uuid::try_parse(word).is_ok());
+    match &*event.kind {
+        "request_raised" | "request_updated" => {
+            Some((format!("/requests/{}", ids.first()?), words.join(" ")))
+        }
+        "insight_recorded" => Some((format!("/knowledge/{}", ids.first()?), "Read it".to_owned())),
+        _ => None,
     }
 }

@@ -15,17 +15,15 @@ fn a_broken_provider_harms_only_its_own_session_and_status_says_what_happened() 
         (
             "garbage",
             r"while :; do printf '\377\0\033[2J{ nonsense\n'; done",
+            120,
             "lines that are not its protocol",
         ),
-        ("huge", r"head -c 100000000 /dev/zero; sleep 600", "a line of more than 64 MiB"),
-        ("quitter", "echo 'no licence' >&2; exit 3", "exit status: 3: no licence"),
-        ("silent", "sleep 600", "did not answer within 2 s"),
+        ("huge", r"head -c 100000000 /dev/zero; sleep 600", 120, "a line of more than 64 MiB"),
+        ("quitter", "echo 'no licence' >&2; exit 3", 120, "exit status: 3: no licence"),
+        ("silent", "sleep 600", 2, "did not answer within 2 s"),
     ];
-    for (fault, script, cause) in faults {
-        // The others must fail for their own causes, however slow the machine is.
-        if fault == "silent" {
-            space.configure("start_seconds = 2");
-        }
+    for (fault, script, start_seconds, cause) in faults {
+        space.configure(&format!("start_seconds = {start_seconds}"));
         space.write(fault, script);
         let names = ["claude", "codex", "acp"].map(|kind| {
             let name = format!("{fault}-{kind}");

@@ -126,6 +126,12 @@ mod tests {
     }
 
     #[test]
+    fn an_optional_enum_is_a_word_or_null() {
+        let stage = |stage| Work { stage, ..Work::default() }.to_json()["stage"].clone();
+        assert_eq!([Some(v1::Stage::Judging.into()), None].map(stage), [json!("judging"), Json::Null]);
+    }
+
+    #[test]
     fn each_case_of_a_oneof_has_a_key_and_a_list_of_enums_has_words() {
         let heartbeat = v1::link_request::Frame::Heartbeat(Default::default());
         let frame = v1::LinkRequest { frame: Some(heartbeat) }.to_json();

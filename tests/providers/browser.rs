@@ -171,6 +171,7 @@ fn a_person_creates_work_answers_its_owner_reviews_it_and_accepts_it() {
     browser.sees(".log", "Howdy");
     browser.click("Accept");
     browser.sees("#head", "Done");
+    space.until_work("W1", "done");
     assert_eq!(space.within("app").sh("git show harness/alpha/integration:greeting"), "Howdy");
 }
 

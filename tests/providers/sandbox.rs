@@ -209,7 +209,7 @@ fn a_refused_write_names_the_setting_that_allows_it() {
 
     space.ok(&advice);
     turn.insist();
-    space.until("work show W1", |work| work["status"] == "done");
+    space.until_work("W1", "done");
 }
 
 #[test]

@@ -190,6 +190,6 @@ fn a_check_imports_the_candidate_though_the_active_virtualenv_has_the_users_chec
         let turn = dev.next_turn();
         assert!(turn.prompt.contains("Exception: spoilt"), "{}", turn.prompt);
         turn.submit(&format!("echo 'mended = True' > {package}/__init__.py"));
-        space.until("work show W1", |work| work["status"] == "done");
+        space.until_work("W1", "done");
     }
 }

@@ -46,7 +46,7 @@ fn a_member_that_is_confined_in_mid_turn_is_fenced_and_carries_on_with_all_that_
     turn.refused("work show", "GENERATION_FENCED");
     turn.wait_until_over();
 
-    let work = space.until("work show W1", |work| work["status"] == "review");
+    let work = space.until_work("W1", "review");
     let show = |file: &str| repository.sh(&format!("git show {}:{file}", text(&work["candidate_revision"])));
     assert_eq!([show("committed"), show("uncommitted")], ["done", "kept"]);
     let prompt = show("prompt");

@@ -130,7 +130,7 @@ fn a_set_up_that_fails_is_the_hosts_trouble_and_not_the_authors() {
 
     space.write("user/registry", "");
     space.ok("work rerun W1");
-    space.until("work show W1", |work| work["status"] == "done");
+    space.until_work("W1", "done");
     assert_eq!((dev.turns(), space.events("work_returned").len()), (1, 0));
 }
 

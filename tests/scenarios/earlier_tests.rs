@@ -55,7 +55,7 @@ fn the_author_is_told_once_and_then_somebody_elses_accept_is_the_ruling() {
     // With other Work landed first, the merge is checked again, and the ruling still holds there.
     space.ok("work create --title Two --owner dev --accept-when-green");
     dev.next_turn().submit("touch other");
-    space.until("work show W2", |work| work["status"] == "done");
+    space.until_work("W2", "done");
     let accepted = space.ok("work accept W1");
     assert_eq!([&accepted["status"], &accepted["tests_ruled_by"]], ["done", "admin"]);
     assert_eq!(repository.sh("git show harness/alpha/integration:sum.txt"), "3");
@@ -70,7 +70,7 @@ fn an_author_who_takes_the_change_back_needs_nobody() {
     let turn = dev.next_turn();
     assert!(turn.prompt.contains("check.sh is edited"), "{}", turn.prompt);
     turn.submit("git checkout -q HEAD~ check.sh sum.txt && touch feature");
-    assert!(space.until("work show W1", |work| work["status"] == "done")["tests_ruled_by"].is_null());
+    assert!(space.until_work("W1", "done")["tests_ruled_by"].is_null());
 }
 
 #[test]

@@ -10,7 +10,7 @@ fn an_empty_change_is_never_accepted_in_advance_and_lands_as_no_commit() {
     let (space, dev, _) = checked_team(SETTINGS);
     space.ok("work create --title One --owner dev --accept-when-green");
     dev.next_turn().submit("touch one");
-    space.until("work show W1", |work| work["status"] == "done");
+    space.until_work("W1", "done");
 
     for (handle, script) in [("W2", "true"), ("W3", "git commit -q --allow-empty -m Nothing")] {
         space.ok("work create --title More --owner dev --accept-when-green");
@@ -116,7 +116,7 @@ fn nothing_that_one_work_leaves_in_a_worktree_reaches_the_next() {
     let turn = dev.next_turn();
     assert!(turn.prompt.contains("other as a link to another repository"), "{}", turn.prompt);
     turn.submit("git rm -qf --cached other && rm -rf other");
-    space.until("work show W2", |work| work["status"] == "done");
+    space.until_work("W2", "done");
     assert_eq!(
         repository.sh("git ls-tree --name-only harness/alpha/integration"),
         "README\nharness.toml\ntwo"

@@ -65,7 +65,7 @@ fn a_candidate_that_weakens_its_check_still_faces_the_original() {
 
     // Nor does it help to land the weaker file first: the integration branch is not the base.
     turn.submit("rm a.txt");
-    space.until("work show W1", |work| work["status"] == "done");
+    space.until_work("W1", "done");
     space.ok("work create --title Two --owner dev --accept-when-green");
     dev.next_turn().submit("echo broken > b.txt");
     assert!(dev.next_turn().prompt.contains("> b.txt:broken"));
@@ -125,7 +125,7 @@ fn a_reviewer_is_woken_once_the_checks_pass_and_its_rejection_goes_straight_back
     let folder = reviewer.ok("work checkout W1")["path"].clone();
     assert_eq!(reviewer.sh(&format!("cat {folder}/a.txt && rm -r {folder}")), "please");
     reviewer.ok(&format!("work review W1 --approve --expected-version {version}"));
-    let work = space.until("work show W1", |work| work["status"] == "done");
+    let work = space.until_work("W1", "done");
     assert_eq!(work["gates"][0]["evaluator"], "qa");
 }
 

@@ -2,7 +2,10 @@
 
 use harness_tests::{Puppet, Shell, Space, text, wait_until};
 
-use crate::gates::{SETTINGS, checked_team, verdicts};
+use crate::{
+    gates::{SETTINGS, checked_team, verdicts},
+    outcomes::exits,
+};
 
 pub const BRANCH: &str = "harness/alpha/integration";
 const HOLD: &str = "touch ~/held; until [ -e ~/go ]; do sleep 0.05; done";
@@ -243,4 +246,24 @@ fn a_branch_that_was_checked_out_during_the_last_landing_can_be_deleted_too() {
     repository.sh(&format!("git switch -q main && git branch -qD {BRANCH}"));
     space.until("team-run status", |run| run["integration"]["trouble"].is_null());
     assert_eq!(files_of_the_next_run(&space, &dev), "README harness.toml");
+}
+
+#[test]
+fn whoever_ends_or_follows_a_run_finds_the_last_landing_on_the_branch() {
+    let endings = [
+        vec![("team-run complete", 0)],
+        vec![("team-run cancel", 0), ("team-run events --follow", 0)],
+        vec![("work create --title Left --owner admin", 0), ("team-run pause", 0), ("run --team alpha", 4)],
+    ];
+    for commands in endings {
+        let (space, dev, repository) = landed_one(SETTINGS);
+        space.slow_git("harness: follow the board", "touch ~/slowed; sleep 2");
+        space.ok("work create --title Two --owner dev --accept-when-green");
+        dev.next_turn().submit("touch two");
+        space.wait_for_events("work_landed", 2);
+        for (line, status) in commands {
+            exits(&repository, line, status);
+        }
+        repository.sh(&format!("test -e ~/slowed && git show {BRANCH}:two"));
+    }
 }

@@ -32,7 +32,7 @@ fn a_copied_file_does_not_land_by_force_under_another_name_or_in_an_earlier_comm
     }
 
     turn.submit("git reset -q main");
-    space.until("work show W1", |work| work["status"] == "done");
+    space.until_work("W1", "done");
     assert_eq!(repository.sh(&format!("git log --format=%s -S a-secret {BRANCH}")), "");
 }
 
@@ -43,7 +43,7 @@ fn lines_that_the_base_has_already_are_no_secret() {
     repository.sh("cp .env.example .env");
     space.ok("work create --title One --owner dev --accept-when-green");
     dev.next_turn().submit("cat .env >> README");
-    space.until("work show W1", |work| work["status"] == "done");
+    space.until_work("W1", "done");
 }
 
 /// The base has had a secret since its second commit. W1 has landed on it, and W2 waits in review.
@@ -53,7 +53,7 @@ fn team_with_a_secret() -> (Space, Puppet, Shell) {
     space.ok("team sync");
     space.ok("work create --title One --owner dev --accept-when-green");
     dev.next_turn().submit("touch one");
-    space.until("work show W1", |work| work["status"] == "done");
+    space.until_work("W1", "done");
     space.ok("work create --title Two --owner dev");
     dev.next_turn().submit("touch two");
     space.wait_for_alert("review for admin");
@@ -84,7 +84,7 @@ fn the_next_run_keeps_what_has_landed_and_nothing_that_a_rewritten_base_dropped(
     let turn = dev.next_turn();
     assert_eq!(turn.sh("echo *"), "README harness.toml kept one two");
     turn.submit("touch three");
-    space.until("work show W3", |work| work["status"] == "done");
+    space.until_work("W3", "done");
     assert_purged(&repository, "README harness.toml kept one three two");
     let events = space.ok("team-run events").to_string();
     assert!(events.contains("main was rewritten") && !events.contains("did not land"), "{events}");

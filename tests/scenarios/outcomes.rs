@@ -82,7 +82,7 @@ fn a_managed_host_may_cancel_a_part_but_must_get_something_done() {
     let host = lead.next_turn();
     drops_a_part(&host);
     host.ok("work create --title Needed --owner dev --check true --accept-when-green");
-    space.until("work show W3", |work| work["status"] == "done");
+    space.until_work("W3", "done");
     let mut ignored = space.spawn_in(&repository, "run 'And more'");
     space.wait_for_events("message_sent", 1);
     host.ok("member inbox");

@@ -131,7 +131,7 @@ fn a_pull_request_that_is_closed_unmerged_is_never_done_and_can_be_opened_afresh
     space.ok("work rerun W1 --gate pull-request");
     wait_until("another pull request", || github.pulls().get(1).is_some_and(|pull| !pull.draft));
     let squashed = github.squash(2);
-    assert_eq!(space.until("work show W1", |work| work["status"] == "done")["landed_revision"], squashed);
+    assert_eq!(space.until_work("W1", "done")["landed_revision"], squashed);
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn server_errors_and_rate_limits_are_waited_out_and_open_one_pull_request() {
     space.kill("node/daemon.pid");
     github.squash(1);
     space.ok("up");
-    space.until("work show W1", |work| work["status"] == "done");
+    space.until_work("W1", "done");
 
     let calls = github.calls();
     let limited: Vec<_> = calls.windows(2).filter(|pair| matches!(pair[0].status, 403 | 429)).collect();

@@ -65,7 +65,7 @@ fn a_runner_whose_clone_lacks_the_candidate_evaluates_it_and_its_verdict_decides
     assert!(second.prompt.contains("> ticket=\n"), "{}", second.prompt);
     let waiting = far.spawn_in(&clone, &check.replace("--once", ""));
     let commit = second.submit("echo good > a.txt");
-    let gate = space.until("work show W1", |work| work["status"] == "done")["gates"][0].clone();
+    let gate = space.until_work("W1", "done")["gates"][0].clone();
     assert_eq!([&gate["evaluator"], &gate["evidence"], &gate["commit"]], ["ci", "verified", &commit]);
     assert_eq!(space.read("work log W1"), "ticket=\ngood\n");
     waiting.wait_for_log("W1 passed", 1);
@@ -196,5 +196,5 @@ fn a_runner_holds_a_candidate_to_the_earlier_tests_and_is_confined() {
     turn.submit("git checkout -q HEAD~ run.sh && echo good > app.txt");
     space.ok("work show W1 --wait");
     clone.ok("runner --once -- sh run.sh");
-    space.until("work show W1", |work| work["status"] == "done");
+    space.until_work("W1", "done");
 }

@@ -111,11 +111,12 @@ impl Backlog {
         self.lines(&format!("told/{work}")).join("\n")
     }
 
-    /// Waits until the board has so many Works of each status, and returns the run.
+    /// Waits until the board has so many Works of each status and the branch has followed it, and returns the run.
     #[track_caller]
     pub fn until_counts(&self, counts: &[(&str, usize)]) -> Value {
         self.until("team-run status", |run| {
-            counts.iter().all(|(status, count)| run["works"][status] == *count)
+            run["integration"]["moved"] == true
+                && counts.iter().all(|(status, count)| run["works"][status] == *count)
         })
     }
 

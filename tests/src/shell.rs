@@ -97,10 +97,11 @@ impl Shell {
         })
     }
 
-    /// Waits until a Work has this status, and returns it.
+    /// Waits until a Work has this status, and returns it. One that is done is on the integration branch too.
     #[track_caller]
     pub fn until_work(&self, handle: &str, status: &str) -> Value {
-        self.until(&format!("work show {handle}"), |work| work["status"] == status)
+        let work = self.until(&format!("work show {handle}"), |work| work["status"] == status);
+        if status == "done" { self.ok(&format!("work show {handle} --wait")) } else { work }
     }
 
     /// Waits until a Work has passed its gates, and its Host has been told.

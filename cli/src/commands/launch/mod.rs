@@ -31,6 +31,7 @@ use crate::{
 
 /// A Node that goes offline leaves no event, so the run is looked at this often even when nothing has happened.
 const LOOK_MS: u32 = 5000;
+const MOVE_MS: u32 = 200;
 
 #[derive(Args)]
 #[command(
@@ -162,6 +163,10 @@ fn is_open(run: &v1::Run) -> bool {
     matches!(run.status(), v1::RunStatus::Running | v1::RunStatus::Paused)
 }
 
+fn is_branch_moving(run: &v1::Run) -> bool {
+    run.node_online && run.integration.iter().any(|it| it.head.is_some() && !it.moved && it.trouble.is_none())
+}
+
 /// What will be checked, and who accepts. Only the call that opens a run knows the project's checks.
 fn terms(run: &v1::Run, me: &str, is_new: bool) -> String {
     let commands = some_of(run.checks.iter().map(|command| format!("`{}`", one_line(&clip(command, 80)))), 5);
@@ -216,8 +221,9 @@ async fn follow(
             true => is_finished || mine().any(|kind| kind == "stall"),
             false => is_asked || mine().any(|kind| kind != "budget_warning"),
         };
-        // What needs the user is shown only once the events that led to it have been.
-        let caught_up = follower.cursor >= run.cursor;
+        // What needs the user is shown only once the events that led to it have been, and what has landed is on the branch.
+        let is_moving = is_branch_moving(&run);
+        let caught_up = follower.cursor >= run.cursor && !is_moving;
         if run.host == me && !is_asked && is_finished {
             let (scope, idempotency_key) = (run_scope(&run), context.key());
             // Another `harness run` may have completed it since, or given it more to do.
@@ -231,7 +237,8 @@ async fn follow(
         } else if over || (is_open(&run) && caught_up && (needs_me || run.pause_reason.is_some())) {
             return Ok(run);
         }
-        wait_ms = LOOK_MS;
+        // The branch moves with no event.
+        wait_ms = if is_moving { MOVE_MS } else { LOOK_MS };
     }
 }
 

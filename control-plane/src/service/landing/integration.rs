@@ -114,6 +114,12 @@ impl TeamTx {
         Ok(self.integration().await?.and_then(|integration| integration.head))
     }
 
+    /// Whether the branch lacks something that has landed, which its Node is about to put there.
+    pub(crate) async fn is_branch_moving(&self) -> Result<bool> {
+        let is_behind = !self.team.archived && self.integration().await?.is_some_and(|it| it.is_moving());
+        Ok(is_behind && self.node().await?.online)
+    }
+
     pub(crate) fn save_integration(&mut self, integration: Integration) {
         self.db.write(store::integration::save(&self.team, integration));
         self.mark(Dirty::Node);

@@ -111,6 +111,9 @@ pub async fn list_events(call: Call, request: v1::ListEventsRequest) -> Result<v
 
 pub async fn complete_run(call: Call, request: v1::CompleteRunRequest) -> Result<v1::CompleteRunResponse> {
     let (call, summary) = (call.about(About::Run), limits::text("the summary", request.summary)?);
+    // A script's next step may be to merge the branch. Whatever refuses this wait is for the command to say.
+    let has_moved = async |tx: TeamTx| Ok((!tx.is_branch_moving().await?, ()));
+    call.watch(parse::deadline(limits::WAIT_MS), has_moved).await.ok();
     call.command(async |tx, actor: &Member| {
         let id = tx.complete(actor, summary).await?;
         Ok(v1::CompleteRunResponse { run: Some(tx.show_run(id).await?) })
@@ -340,7 +343,10 @@ impl TeamTx {
             cursor: page.items.last().map_or(after, |event| event.seq).0,
             events: page.items.into_iter().map(view::event).collect(),
             has_more: page.has_more,
-            ended: self.run.is_some() && self.run != self.team.open_run() && !in_turn,
+            ended: self.run.is_some()
+                && self.run != self.team.open_run()
+                && !in_turn
+                && !self.is_branch_moving().await?,
         })
     }
 }

@@ -85,7 +85,9 @@ fn contested(story: &Story) -> Vec<String> {
 fn prompted_twice(story: &Story) -> Vec<String> {
     let signatures =
         story.prompts.iter().filter_map(|it| it.text.split_once("(Harness prompt ")?.1.get(..36));
-    let mail = story.messages.iter().map(|it| it.body.clone()).filter(|body| story.times_told(body) > 1);
+    // Every prompt about a Work quotes the latest mail about it, such as its owner's own last words.
+    let letters = story.messages.iter().filter(|it| it.work.is_none());
+    let mail = letters.map(|it| it.body.clone()).filter(|body| story.times_told(body) > 1);
     // An exec provider's prompts have no signature, but there cannot be more of them than turns.
     let members = story.run.members.iter().filter(|member| {
         let turns = story.events.iter().filter(|it| it.kind == "turn_ended" && it.actor == member.name);
@@ -254,6 +256,21 @@ mod tests {
         story.acknowledged.pop();
         story.works.push(open("stuck"));
         story.run.alerts.push(alert("no_progress"));
+        assert_eq!(judge(&story), []);
+    }
+
+    #[test]
+    fn mail_about_a_work_may_be_quoted_in_each_turn_on_it() {
+        let mut story = good();
+        story.messages.push(v1::Message {
+            body: "words".into(),
+            work: Some("W1".into()),
+            ..Default::default()
+        });
+        for seq in [6, 7] {
+            story.events.push(v1::Event { seq, ..story.events[4].clone() });
+            story.prompts.push(Prompt { member: "native".into(), text: "You wrote earlier: words".into() });
+        }
         assert_eq!(judge(&story), []);
     }
 
